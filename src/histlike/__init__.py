@@ -1,0 +1,1 @@
+"""Fast, careful inference on HistFactory likelihoods."""

@@ -1,0 +1,1 @@
+"""Newton and iminuit behind one small interface."""

@@ -1,0 +1,1 @@
+"""A workspace compiled to flat arrays: the likelihood and its derivatives."""

@@ -1,0 +1,1 @@
+"""Tables and plots. This layer draws results and never computes them."""

@@ -1,0 +1,1 @@
+"""Workspace documents: read, validate and patch. Nothing here imports numba."""

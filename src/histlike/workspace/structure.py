@@ -1,0 +1,49 @@
+"""The channels of a valid workspace as typed records. Every array is read-only."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from histlike.arrays import Floats
+
+FactorType = Literal["lumi", "normfactor", "shapefactor", "shapesys", "staterror"]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Variations:
+    """All the normsys, or all the histosys, of one sample, sorted by name.
+
+    `hi` and `lo` have one row per name: a factor for normsys, a yield per bin for histosys.
+    """
+
+    names: tuple[str, ...]
+    hi: Floats
+    lo: Floats
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Factor:
+    """A modifier that multiplies a sample by its own parameter, or by one per bin."""
+
+    name: str
+    type: FactorType
+    uncertainties: Floats | None  # absolute, per bin: for shapesys and staterror
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Sample:
+    name: str
+    nominal: Floats
+    normsys: Variations
+    histosys: Variations
+    factors: tuple[Factor, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Channel:
+    name: str
+    samples: tuple[Sample, ...]  # sorted by name
+    observed: Floats
+
+    @property
+    def n_bins(self) -> int:
+        return len(self.observed)
