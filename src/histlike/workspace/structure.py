@@ -6,6 +6,8 @@ from typing import Literal
 from histlike.arrays import Floats
 
 FactorType = Literal["lumi", "normfactor", "shapefactor", "shapesys", "staterror"]
+NormsysCode = Literal["code1", "code4"]
+HistosysCode = Literal["code0", "code4p"]
 
 
 @dataclass(frozen=True, slots=True, eq=False)

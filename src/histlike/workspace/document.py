@@ -1,0 +1,169 @@
+"""The `Workspace`: a document that has passed its checks."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+from histlike.errors import WorkspaceError, listing, suggestion
+from histlike.workspace.channels import Known
+from histlike.workspace.contents import Contents, read_contents
+from histlike.workspace.faults import refusal
+from histlike.workspace.files import FilePath, origin_of, read_json
+from histlike.workspace.parameters import Measurement
+from histlike.workspace.patches import Patch, PatchSource, apply_patch, read_patch
+from histlike.workspace.resolve import resolve
+from histlike.workspace.settings import measurement_warnings
+from histlike.workspace.structure import Channel, HistosysCode, NormsysCode
+from histlike.workspace.values import Json, counted, member, plain
+
+if TYPE_CHECKING:
+    from histlike.model.model import Model
+
+Source: TypeAlias = "FilePath | Mapping[str, Any] | Workspace"
+
+
+class Workspace:
+    """A valid, immutable workspace. `load` makes one."""
+
+    __slots__ = ("_contents", "_document", "_origin")
+
+    def __init__(self, document: Json, origin: str, contents: Contents) -> None:
+        self._document = document  # never changed or handed out: patched workspaces share it
+        self._origin = origin
+        self._contents = contents
+
+    @property
+    def channels(self) -> tuple[Channel, ...]:
+        """The channels, sorted by name."""
+        return self._contents.channels
+
+    @property
+    def measurement_names(self) -> tuple[str, ...]:
+        """The names of the measurements, the default first."""
+        return tuple(self._contents.measurements)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """What is unusual about the channels. A measurement's warnings start with these."""
+        return self._contents.warnings
+
+    def measurement(self, name: str | None = None) -> Measurement:
+        """Return the POI and the parameters of a measurement, by default the first."""
+        measurements, defaults = self._contents.measurements, self._contents.defaults
+        checked = measurements.get(next(iter(measurements)) if name is None else name)
+        if checked is None:
+            raise WorkspaceError(
+                f"There is no measurement {name!r} in {self._origin}, "
+                f"only {listing(measurements)}.{suggestion(str(name), measurements)}"
+            )
+        if checked.faults:
+            raise refusal(self._document, self._origin, checked.faults)
+        return Measurement(
+            name=checked.name,
+            pois=checked.pois,
+            parameters=resolve(defaults, checked),
+            warnings=(*self.warnings, *measurement_warnings(checked, defaults.parameters)),
+        )
+
+    def model(
+        self,
+        measurement: str | None = None,
+        *,
+        normsys: NormsysCode = "code4",
+        histosys: HistosysCode = "code4p",
+    ) -> "Model":
+        """Compile the likelihood of a measurement, with the given interpolation codes."""
+        from histlike.model.model import Model  # which imports numba
+
+        return Model(
+            self.channels, self.measurement(measurement), normsys=normsys, histosys=histosys
+        )
+
+    def patched(self, *patches: PatchSource, measurement: str | None = None) -> "Workspace":
+        """Return the workspace with JSON patches applied in order. See `load`."""
+        return load(self, patches=patches, measurement=measurement)
+
+    def to_json(self) -> dict[str, Any]:
+        """Return a fresh copy of the document, with its order and its integers as they were."""
+        document: dict[str, Any] = plain(self._document)
+        return document
+
+    def __repr__(self) -> str:
+        sizes = (
+            counted(len(self.channels), "channel"),
+            counted(sum(channel.n_bins for channel in self.channels), "bin"),
+            counted(len(self._contents.defaults.labels), "parameter"),
+        )
+        return f"<Workspace: {', '.join(sizes)}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Identities and read-only flags do not survive pickling, so the copy is read afresh.
+        return _checked, (_Unchecked(self._document, self._origin, {}),)
+
+
+def load(
+    source: Source, *, patches: Iterable[PatchSource] = (), measurement: str | None = None
+) -> Workspace:
+    """Read a workspace, apply any patches, and check the result.
+
+    `source` is a path (gzipped or not), "-" for standard input, a mapping, a `pyhf.Workspace` or
+    a `Workspace`. Each patch is a path, "-" or a list of RFC 6902 operations. A patch's paths that
+    start with /parameters lead to the settings of `measurement`, by default the first.
+
+    Raises `WorkspaceError`, which lists every fault found.
+    """
+    return _checked(_gather(source, patches, measurement))
+
+
+def load_thoroughly(
+    source: Source, *, patches: Iterable[PatchSource], measurement: str | None, strict: bool
+) -> Workspace:
+    """Do as `load`, but refuse a workspace if any one of its measurements has a fault."""
+    return _checked(_gather(source, patches, measurement), thorough=True, strict=strict)
+
+
+class _Unchecked(NamedTuple):
+    document: Json
+    origin: str
+    known: Known
+
+
+def _checked(unchecked: _Unchecked, *, thorough: bool = False, strict: bool = False) -> Workspace:
+    contents = read_contents(*unchecked, thorough=thorough, strict=strict)
+    return Workspace(unchecked.document, unchecked.origin, contents)
+
+
+def _gather(source: Source, patches: Iterable[PatchSource], measurement: str | None) -> _Unchecked:
+    """Read a document and its patches, and apply them."""
+    sources = _patch_list(patches)
+    if sum(isinstance(each, str) and each == "-" for each in (source, *sources)) > 1:
+        raise WorkspaceError("Standard input can be read only once. Give the others as files.")
+    try:
+        document, origin, known = _read(source)
+        for number, patch_source in enumerate(sources, start=1):
+            patch = read_patch(patch_source, number)
+            document = apply_patch(document, patch, measurement)
+            origin += f"{' with' if number == 1 else ','} {patch.origin}"
+    except RecursionError:
+        raise WorkspaceError(
+            "The workspace or a patch contains itself, or is nested hundreds of levels deep."
+        ) from None
+    return _Unchecked(document, origin, known)
+
+
+def _patch_list(patches: Any) -> list[PatchSource]:
+    """Return the patches as a list, also where one was given in place of a list of them."""
+    if isinstance(patches, str | os.PathLike | Patch | Mapping):
+        return [patches]  # type: ignore[list-item]
+    sources = list(patches)
+    return [sources] if sources and member(sources[0], "op") else sources
+
+
+def _read(source: Source) -> _Unchecked:
+    if isinstance(source, Workspace):
+        return _Unchecked(source._document, source._origin, source._contents.samples)
+    if isinstance(source, str) and source.lstrip().startswith("{") and '"' in source:
+        raise WorkspaceError("Expected a path, but found JSON text. Parse it with json.loads.")
+    if isinstance(source, str | os.PathLike):
+        return _Unchecked(read_json(source), origin_of(source), {})
+    return _Unchecked(plain(source), "the workspace", {})

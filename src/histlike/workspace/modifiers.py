@@ -1,0 +1,120 @@
+"""The modifier types: one row each for the data, parameters and constraint of a type."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from enum import Enum, StrEnum, auto
+from types import MappingProxyType
+
+import numpy as np
+
+from histlike.arrays import Floats
+
+
+class Constraint(StrEnum):
+    NONE = "unconstrained"
+    NORMAL = "constrained_by_normal"
+    POISSON = "constrained_by_poisson"
+
+
+class Sharing(Enum):
+    """What the modifiers that have one name have in common."""
+
+    SCALAR = auto()  # one component for all bins
+    BY_BIN = auto()  # bin i of every channel uses component i
+    IN_CHANNEL = auto()  # each bin of each channel has a component, which its samples share
+    NEVER = auto()  # one component per bin, and the name is used once
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModifierType:
+    name: str
+    sharing: Sharing
+    constraint: Constraint
+    init: float  # the nominal value, and the centre of a Gaussian constraint
+    bounds: tuple[float, float]
+    extra_settings: tuple[str, ...] = ()  # besides inits, bounds and fixed
+    required_settings: tuple[str, ...] = ()
+    shares_name_with: tuple[str, ...] = ()
+    # σ or τ from a bin's summed yield and its uncertainties in quadrature. A bin for which
+    # this is not a positive number is degenerate: it is fixed, with σ or τ = 1.
+    strength: Callable[[Floats, Floats], Floats] | None = None
+    alphabetical: bool = False  # order parameters by name, and not by first use
+
+    @property
+    def settings(self) -> tuple[str, ...]:
+        return ("inits", "bounds", "fixed", *self.extra_settings)
+
+
+def _effective_count(nominal: Floats, uncertainty: Floats) -> Floats:
+    return np.where(nominal > 0, nominal**2 / uncertainty**2, 0.0)
+
+
+def _relative_width(nominal: Floats, uncertainty: Floats) -> Floats:
+    return uncertainty / np.abs(nominal)
+
+
+# In the order of the parameter vector.
+_TYPES = (
+    ModifierType(
+        name="histosys",
+        sharing=Sharing.SCALAR,
+        constraint=Constraint.NORMAL,
+        init=0.0,
+        bounds=(-5.0, 5.0),
+        extra_settings=("auxdata",),
+        shares_name_with=("normsys",),
+    ),
+    ModifierType(
+        name="lumi",
+        sharing=Sharing.SCALAR,
+        constraint=Constraint.NORMAL,
+        init=1.0,
+        bounds=(0.0, 10.0),
+        extra_settings=("auxdata", "sigmas"),
+        required_settings=("inits", "bounds", "auxdata"),
+    ),
+    ModifierType(
+        name="normfactor",
+        sharing=Sharing.SCALAR,
+        constraint=Constraint.NONE,
+        init=1.0,
+        bounds=(0.0, 10.0),
+    ),
+    ModifierType(
+        name="normsys",
+        sharing=Sharing.SCALAR,
+        constraint=Constraint.NORMAL,
+        init=0.0,
+        bounds=(-5.0, 5.0),
+        extra_settings=("auxdata",),
+        shares_name_with=("histosys",),
+    ),
+    ModifierType(
+        name="shapefactor",
+        sharing=Sharing.BY_BIN,
+        constraint=Constraint.NONE,
+        init=1.0,
+        bounds=(0.0, 10.0),
+    ),
+    ModifierType(
+        name="shapesys",
+        sharing=Sharing.NEVER,
+        constraint=Constraint.POISSON,
+        init=1.0,
+        bounds=(1e-10, 10.0),
+        extra_settings=("auxdata", "factors"),
+        strength=_effective_count,
+    ),
+    ModifierType(
+        name="staterror",
+        sharing=Sharing.IN_CHANNEL,
+        constraint=Constraint.NORMAL,
+        init=1.0,
+        bounds=(1e-10, 10.0),
+        extra_settings=("auxdata", "sigmas"),
+        strength=_relative_width,
+        alphabetical=True,
+    ),
+)
+
+TYPES: Mapping[str, ModifierType] = MappingProxyType({kind.name: kind for kind in _TYPES})

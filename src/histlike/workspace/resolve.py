@@ -1,0 +1,161 @@
+"""From the defaults of each type and a measurement's settings to the values of `Parameters`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from histlike.arrays import Floats, Mask, read_only
+from histlike.errors import listing
+from histlike.workspace.modifiers import TYPES, Constraint, ModifierType, Sharing
+from histlike.workspace.parameters import Parameter, Parameters
+from histlike.workspace.settings import CheckedMeasurement
+from histlike.workspace.structure import Channel
+from histlike.workspace.values import Json
+
+# The rows of a table that has one column per component.
+_INIT, _LOWER, _UPPER, _SIGMA, _TAU, _AUXDATA = range(6)
+_ROW_OF_SETTING = {"inits": _INIT, "sigmas": _SIGMA, "factors": _TAU, "auxdata": _AUXDATA}
+
+
+def _column(kind: ModifierType) -> tuple[float, ...]:
+    normal = kind.constraint is Constraint.NORMAL
+    return (kind.init, *kind.bounds, float(normal), 0.0, kind.init if normal else 0.0)
+
+
+_TYPE_COLUMNS = read_only(np.array([_column(kind) for kind in TYPES.values()]).T)
+_TYPE_INDEX = {name: index for index, name in enumerate(TYPES)}
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Defaults:
+    """The parameters as the modifiers alone define them."""
+
+    parameters: Mapping[str, Parameter]
+    labels: tuple[str, ...]
+    table: Floats
+    degenerate: Mask  # per-bin components with no uncertainty to constrain them
+    warnings: tuple[str, ...]
+
+
+def find_defaults(channels: Sequence[Channel], parameters: Mapping[str, Parameter]) -> Defaults:
+    labels: list[str] = []
+    types: list[int] = []
+    spans: dict[str, slice] = {}  # the components of a type are adjacent
+    for name, parameter in parameters.items():
+        kind, components = TYPES[parameter.types[0]], parameter.components
+        types += [_TYPE_INDEX[kind.name]] * len(components)
+        if kind.sharing is Sharing.SCALAR:
+            labels.append(name)
+        else:
+            labels += [f"{name}[{index}]" for index in range(len(components))]
+            spans[kind.name] = slice(spans.get(kind.name, components).start, components.stop)
+
+    table = _TYPE_COLUMNS.take(types, axis=1)
+    degenerate = np.zeros(len(labels), dtype=np.bool_)
+    warnings: list[str] = []
+    if spans:
+        with np.errstate(all="ignore"):
+            nominal, uncertainty = _totals(channels, parameters, len(labels))
+            for name, span in spans.items():
+                bins = nominal[span], uncertainty[span]
+                degenerate[span] = _constrain(TYPES[name], table[:, span], *bins)
+                warnings += _negative_yield_warnings(name, labels[span], *bins)
+    return Defaults(parameters, tuple(labels), table, degenerate, tuple(warnings))
+
+
+def _totals(
+    channels: Sequence[Channel], parameters: Mapping[str, Parameter], size: int
+) -> tuple[Floats, Floats]:
+    """Return the yield that each per-bin component scales, and its uncertainty."""
+    nominal, uncertainty = np.zeros(size), np.zeros(size)
+    for channel in channels:
+        for sample in channel.samples:
+            for factor in sample.factors:
+                if factor.uncertainties is not None:
+                    first = parameters[factor.name].first_in_channel[channel.name]
+                    bins = slice(first, first + len(sample.nominal))
+                    nominal[bins] += sample.nominal
+                    uncertainty[bins] = np.hypot(uncertainty[bins], factor.uncertainties)
+    return nominal, uncertainty
+
+
+def _constrain(kind: ModifierType, table: Floats, nominal: Floats, uncertainty: Floats) -> Mask:
+    """Write the constraints of one per-bin type, and return which bins are degenerate."""
+    if kind.strength is None:
+        return np.zeros(len(nominal), dtype=np.bool_)
+    strength = kind.strength(nominal, uncertainty)
+    degenerate = ~(np.isfinite(strength) & (strength > 0))
+    strength[degenerate] = 1.0
+    if kind.constraint is Constraint.POISSON:
+        table[_TAU] = table[_AUXDATA] = strength
+    else:
+        table[_SIGMA] = strength
+    return degenerate
+
+
+def _negative_yield_warnings(
+    kind: str, labels: list[str], nominal: Floats, uncertainty: Floats
+) -> Iterator[str]:
+    negative = [labels[index] for index in (nominal < 0).nonzero()[0] if uncertainty[index] > 0]
+    if negative:
+        outcome = {
+            "staterror": "Its width comes from the absolute yield; pyhf drops the uncertainty.",
+            "shapesys": "It is fixed there and its uncertainty is dropped, as in pyhf.",
+        }
+        yield f"A {kind} acts on a negative yield in {listing(negative)}. {outcome[kind]}"
+
+
+def resolve(defaults: Defaults, measurement: CheckedMeasurement) -> Parameters:
+    """Return the parameters with the settings of a faultless measurement applied."""
+    table, fixed = defaults.table.copy(), defaults.degenerate.copy()
+    for poi in measurement.pois:
+        if poi in defaults.parameters:
+            table[_UPPER, defaults.parameters[poi].components.start] = np.inf
+    for name, entry in measurement.settings.items():
+        components = defaults.parameters[name].components
+        span = slice(components.start, components.stop)
+        _apply(entry, table[:, span], fixed[span])
+    init, lower, upper, sigma, tau, auxdata = read_only(table)
+    return Parameters(
+        by_name=dict(defaults.parameters),
+        labels=defaults.labels,
+        init=init,
+        lower=lower,
+        upper=upper,
+        fixed=read_only(fixed),
+        sigma=sigma,
+        tau=tau,
+        auxdata=auxdata,
+    )
+
+
+def _apply(entry: Json, table: Floats, fixed: Mask) -> None:
+    for key, row in _ROW_OF_SETTING.items():
+        if key in entry:
+            table[row] = entry[key]
+    # A degenerate bin floats only on request, and only once the settings give it a width.
+    if entry.get("fixed") or ("fixed" in entry and ("sigmas" in entry or "factors" in entry)):
+        fixed[:] = entry["fixed"]
+    if "bounds" in entry:
+        table[_LOWER], table[_UPPER] = zip(*entry["bounds"], strict=True)
+
+    for index, (init, lower, upper) in enumerate(table[: _UPPER + 1].T.tolist()):
+        if not lower <= init <= upper:
+            if fixed[index]:  # The value stands, and bounds mean nothing to a constant.
+                table[_LOWER, index], table[_UPPER, index] = min(lower, init), max(upper, init)
+            else:
+                table[_INIT, index] = _start_inside(init, lower, upper)
+        if lower == upper:
+            fixed[index] = True
+
+
+def _start_inside(default: float, lower: float, upper: float) -> float:
+    """Return a start just inside the bound that is nearer to the excluded default.
+
+    >>> _start_inside(1.0, 20.0, 200.0), _start_inside(1.0, 2.0, 1e30), _start_inside(1.0, 0, 0.5)
+    (30.0, 3.0, 0.25)
+    """
+    nearer = lower if default < lower else upper
+    step = min(upper / 2 - lower / 2, max(abs(nearer), 1.0) / 2)
+    return lower + step if default < lower else upper - step

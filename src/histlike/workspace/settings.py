@@ -1,0 +1,166 @@
+"""The checks of a measurement's settings against the parameters that exist."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from math import inf
+
+from histlike.errors import listing, suggestion
+from histlike.workspace.faults import Fault, by_name, within
+from histlike.workspace.modifiers import TYPES, Constraint, ModifierType
+from histlike.workspace.parameters import Parameter
+from histlike.workspace.values import Json, Place, counted, describe, is_finite, length, member
+
+_LIST_SETTINGS = ("inits", "bounds", "auxdata", "sigmas", "factors")
+_MOST_SUGGESTIONS = 6  # each one compares a name with every parameter's
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class CheckedMeasurement:
+    name: str
+    pois: tuple[str, ...]
+    settings: dict[str, Json]  # the entries for parameters that exist, by name
+    absent: dict[str, Place]  # the other entries
+    faults: list[Fault]
+
+
+def check_measurement(
+    source: Json, index: int, parameters: Mapping[str, Parameter]
+) -> CheckedMeasurement:
+    """Check the measurement at `index` in a document whose modifiers call for `parameters`."""
+    faults: list[Fault] = []
+    place = ("measurements", index, "config")
+    config = member(source, "config")
+    pois = _split_pois(member(config, "poi"), parameters)
+    for poi in pois:
+        if poi in parameters and (size := len(parameters[poi].components)) > 1:
+            complaint = (
+                f"names {poi!r} as its POI, a {parameters[poi].types[0]} with {size} components. "
+                "Choose a parameter that has one, such as a normfactor."
+            )
+            faults.append(Fault((*place, "poi"), complaint))
+
+    settings, absent = {}, {}
+    for name, position in by_name(config, "parameters", place, "Merge the two.", faults).items():
+        entry_place = (*place, "parameters", position)
+        if name in parameters:
+            settings[name] = entry = config["parameters"][position]
+            faults += within(entry_place, _entry_faults(entry, parameters[name], name in pois))
+        else:
+            absent[name] = entry_place
+    # lumi is the one type without defaults, and it has a fixed name.
+    if "lumi" in parameters and parameters["lumi"].types == ("lumi",) and "lumi" not in settings:
+        complaint = (
+            "has no settings for the lumi modifier, which has no defaults. Add an entry such as "
+            '{"name": "lumi", "auxdata": [1], "sigmas": [0.02], "inits": [1], '
+            '"bounds": [[0.9, 1.1]]} to its parameters.'
+        )
+        faults.append(Fault(place, complaint))
+    return CheckedMeasurement(member(source, "name"), pois, settings, absent, faults)
+
+
+def _split_pois(poi: Json, parameters: Collection[str]) -> tuple[str, ...]:
+    if type(poi) is not str:
+        return ()
+    return (poi,) if poi in parameters else tuple(dict.fromkeys(re.findall(r"[^\s,]+", poi)))
+
+
+def _entry_faults(entry: Json, parameter: Parameter, is_poi: bool) -> Iterator[Fault]:
+    kind, size = TYPES[parameter.types[0]], len(parameter.components)
+    for key in kind.required_settings:
+        if key not in entry:
+            required = listing(kind.required_settings)
+            yield Fault((), f"has no {key!r}. A {kind.name} has no defaults: give {required}.")
+
+    usable = {}
+    for key in _LIST_SETTINGS:
+        if key not in entry:
+            continue
+        if key not in kind.settings:
+            takes = f"Remove it: a {kind.name} takes {listing(kind.settings)}."
+            yield Fault((key,), f"sets {key!r}, which does not apply to its type. {takes}")
+        elif length(entry[key]) == size:
+            usable[key] = entry[key]
+        elif length(entry[key]) and size:
+            yield Fault(
+                (key,),
+                f"has {counted(len(entry[key]), 'value')} in {key}, but that {kind.name} has "
+                f"{counted(size, 'component')}. Give one for each.",
+            )
+
+    if kind.constraint is Constraint.POISSON:
+        for index, count in enumerate(usable.get("auxdata", ())):
+            if is_finite(count) and count < 0:
+                complaint = f"has {count} as the count of a Poisson constraint. Give 0 or more."
+                yield Fault(("auxdata", index), complaint)
+    if "bounds" in usable:
+        yield from _bounds_faults(entry, usable["bounds"], usable.get("inits"), kind)
+    elif "inits" in usable and "bounds" not in entry and entry.get("fixed") is not True:
+        yield from _default_bounds_faults(usable["inits"], kind, is_poi)
+
+
+def _bounds_faults(entry: Json, bounds: Json, inits: Json, kind: ModifierType) -> Iterator[Fault]:
+    held_at_default = entry.get("fixed") is True and "inits" not in entry
+    for index, pair in enumerate(bounds):
+        if length(pair) != 2 or not (is_finite(pair[0]) and is_finite(pair[1])):
+            continue
+        lower, upper = pair
+        if lower > upper:
+            yield Fault(("bounds", index), f"has the bounds {pair}. Give the lower one first.")
+        elif inits and is_finite(inits[index]) and not lower <= inits[index] <= upper:
+            complaint = (
+                f"starts at {describe(inits[index])}, outside its bounds {pair}. "
+                "Move the start, or widen the bounds."
+            )
+            yield Fault(("inits", index), complaint)
+        elif held_at_default and not lower <= kind.init <= upper:
+            complaint = (
+                f"is fixed at the default {kind.init:g}, outside its bounds {pair}. "
+                "Give its value in 'inits'."
+            )
+            yield Fault(("bounds", index), complaint)
+
+
+def _default_bounds_faults(inits: Json, kind: ModifierType, is_poi: bool) -> Iterator[Fault]:
+    lower, upper = kind.bounds[0], inf if is_poi else kind.bounds[1]
+    for index, init in enumerate(inits):
+        if is_finite(init) and not lower <= init <= upper:
+            complaint = (
+                f"starts at {describe(init)}, outside the default bounds [{lower:g}, {upper:g}] "
+                f"of a {kind.name}. Give 'bounds' that hold the start."
+            )
+            yield Fault(("inits", index), complaint)
+
+
+def absent_faults(measurement: CheckedMeasurement, parameters: Collection[str]) -> Iterator[Fault]:
+    """Yield the faults that settings for absent parameters are to a strict check."""
+    for count, (name, place) in enumerate(measurement.absent.items()):
+        hint = suggestion(name, parameters) if count < _MOST_SUGGESTIONS else ""
+        yield Fault(place, f"matches no modifier.{hint} Correct the name, or remove the entry.")
+
+
+def measurement_warnings(
+    measurement: CheckedMeasurement, parameters: Mapping[str, Parameter]
+) -> Iterator[str]:
+    """Yield what is legal in a measurement, but may not be what its author meant."""
+    title = f"Measurement {measurement.name!r}"
+    if not measurement.pois:
+        yield f"{title} names no POI, so it can be fitted but not tested."
+    missing_pois = [poi for poi in measurement.pois if poi not in parameters]
+    for poi in missing_pois[:_MOST_SUGGESTIONS]:
+        free = [name for name, each in parameters.items() if each.types == ("normfactor",)]
+        yield (
+            f"{title} names the POI {poi!r}, which no sample has.{suggestion(poi, free)} "
+            "If this is a background-only workspace, apply a signal patch."
+        )
+    if ignored := [name for name in measurement.absent if name not in missing_pois]:
+        # A parameter that has settings of its own is not the one that was meant.
+        unset = [name for name in parameters if name not in measurement.settings]
+        hints = dict.fromkeys(suggestion(name, unset) for name in ignored[:_MOST_SUGGESTIONS])
+        yield (
+            f"{title} has settings for {listing(ignored)}, which no sample has, "
+            f"so they are ignored.{''.join(hints)}"
+        )
+    lumi = measurement.settings.get("lumi")
+    if lumi and parameters["lumi"].types == ("lumi",) and "sigmas" not in lumi:
+        yield f"{title} gives 'lumi' no 'sigmas', so its uncertainty is ±1, as in pyhf."

@@ -1,0 +1,123 @@
+"""`validate` and `inspect`: what can be said of a workspace without compiling it."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+from histlike.workspace.document import Source, load, load_thoroughly
+from histlike.workspace.modifiers import TYPES
+from histlike.workspace.patches import PatchSource
+from histlike.workspace.values import plain
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Validation:
+    """The size of a workspace that has no faults, and the warnings of all its measurements."""
+
+    n_channels: int
+    n_bins: int
+    n_samples: int  # distinct names
+    n_parameters: int  # components, so a per-bin modifier counts once per bin
+    measurements: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"valid": True, **plain(asdict(self))}
+
+
+class ChannelSummary(NamedTuple):
+    name: str
+    n_bins: int
+
+
+class ParameterSummary(NamedTuple):
+    name: str
+    constraint: str  # "unconstrained", "constrained_by_normal" or "constrained_by_poisson"
+    types: tuple[str, ...]
+
+
+class MeasurementSummary(NamedTuple):
+    name: str
+    poi: str
+    configured: tuple[str, ...]  # the names that it has settings for
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Inspection:
+    """What a workspace holds. All but the measurements are sorted by name."""
+
+    channels: tuple[ChannelSummary, ...]
+    samples: tuple[str, ...]
+    parameters: tuple[ParameterSummary, ...]
+    measurements: tuple[MeasurementSummary, ...]
+    measurement: str  # the chosen one, to which the warnings belong
+    warnings: tuple[str, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        """Return what `pyhf inspect` writes, and the warnings."""
+        return {
+            "channels": plain(self.channels),
+            "samples": list(self.samples),
+            "modifiers": {name: types[-1] for name, _, types in self.parameters},
+            "parameters": [[name, constraint] for name, constraint, _ in self.parameters],
+            "systematics": plain(self.parameters),
+            "measurements": plain(self.measurements),
+            "warnings": list(self.warnings),
+        }
+
+
+def validate(
+    source: Source,
+    *,
+    strict: bool = False,
+    patches: Iterable[PatchSource] = (),
+    measurement: str | None = None,
+) -> Validation:
+    """Check a workspace and all its measurements, or raise the `WorkspaceError` that lists faults.
+
+    With `strict`, settings for a parameter that does not exist are a fault and not a warning.
+    The other arguments are those of `load`.
+    """
+    workspace = load_thoroughly(source, patches=patches, measurement=measurement, strict=strict)
+    chosen = workspace.measurement(measurement)
+    warnings = (
+        warning
+        for name in workspace.measurement_names
+        for warning in workspace.measurement(name).warnings
+    )
+    channels = workspace.channels
+    return Validation(
+        n_channels=len(channels),
+        n_bins=sum(channel.n_bins for channel in channels),
+        n_samples=len({sample.name for channel in channels for sample in channel.samples}),
+        n_parameters=len(chosen.parameters.labels),
+        measurements=workspace.measurement_names,
+        warnings=tuple(dict.fromkeys(warnings)),
+    )
+
+
+def inspect(
+    source: Source, measurement: str | None = None, *, patches: Iterable[PatchSource] = ()
+) -> Inspection:
+    """List the channels, samples, parameters and measurements of a workspace."""
+    workspace = load(source, patches=patches, measurement=measurement)
+    chosen = workspace.measurement(measurement)
+    channels = workspace.channels
+    return Inspection(
+        channels=tuple(ChannelSummary(channel.name, channel.n_bins) for channel in channels),
+        samples=tuple(sorted({sample.name for channel in channels for sample in channel.samples})),
+        parameters=tuple(
+            ParameterSummary(name, TYPES[parameter.types[0]].constraint.value, parameter.types)
+            for name, parameter in sorted(chosen.parameters.by_name.items())
+        ),
+        measurements=tuple(
+            MeasurementSummary(
+                each["name"],
+                each["config"]["poi"],
+                tuple(entry["name"] for entry in each["config"]["parameters"]),
+            )
+            for each in workspace.to_json()["measurements"]
+        ),
+        measurement=chosen.name,
+        warnings=chosen.warnings,
+    )
