@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from histlike.errors import WorkspaceError, listing, suggestion
 from histlike.workspace.channels import Known
-from histlike.workspace.contents import Contents, read_contents
+from histlike.workspace.contents import read_contents
 from histlike.workspace.faults import refusal
 from histlike.workspace.files import FilePath, origin_of, read_json
 from histlike.workspace.parameters import Measurement
@@ -22,15 +22,26 @@ if TYPE_CHECKING:
 Source: TypeAlias = "FilePath | Mapping[str, Any] | Workspace"
 
 
+class _Unchecked(NamedTuple):
+    document: Json
+    origin: str  # how messages refer to it
+    known: Known
+
+
 class Workspace:
-    """A valid, immutable workspace. `load` makes one."""
+    """A valid, immutable workspace. The arguments are those of `load`."""
 
     __slots__ = ("_contents", "_document", "_origin")
 
-    def __init__(self, document: Json, origin: str, contents: Contents) -> None:
-        self._document = document  # never changed or handed out: patched workspaces share it
-        self._origin = origin
-        self._contents = contents
+    def __init__(
+        self, source: Source, *, patches: Iterable[PatchSource] = (), measurement: str | None = None
+    ) -> None:
+        self._check(_gather(source, patches, measurement))
+
+    def _check(self, given: _Unchecked, *, thorough: bool = False, strict: bool = False) -> None:
+        self._contents = read_contents(*given, thorough=thorough, strict=strict)
+        self._document = given.document  # never changed or handed out: patched copies share it
+        self._origin = given.origin
 
     @property
     def channels(self) -> tuple[Channel, ...]:
@@ -81,7 +92,7 @@ class Workspace:
 
     def patched(self, *patches: PatchSource, measurement: str | None = None) -> "Workspace":
         """Return the workspace with JSON patches applied in order. See `load`."""
-        return load(self, patches=patches, measurement=measurement)
+        return Workspace(self, patches=patches, measurement=measurement)
 
     def to_json(self) -> dict[str, Any]:
         """Return a fresh copy of the document, with its order and its integers as they were."""
@@ -96,9 +107,12 @@ class Workspace:
         )
         return f"<Workspace: {', '.join(sizes)}>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __getstate__(self) -> tuple[Json, str]:
+        return self._document, self._origin
+
+    def __setstate__(self, state: tuple[Json, str]) -> None:
         # Identities and read-only flags do not survive pickling, so the copy is read afresh.
-        return _checked, (_Unchecked(self._document, self._origin, {}),)
+        self._check(_Unchecked(*state, known={}))
 
 
 def load(
@@ -112,25 +126,16 @@ def load(
 
     Raises `WorkspaceError`, which lists every fault found.
     """
-    return _checked(_gather(source, patches, measurement))
+    return Workspace(source, patches=patches, measurement=measurement)
 
 
 def load_thoroughly(
     source: Source, *, patches: Iterable[PatchSource], measurement: str | None, strict: bool
 ) -> Workspace:
     """Do as `load`, but refuse a workspace if any one of its measurements has a fault."""
-    return _checked(_gather(source, patches, measurement), thorough=True, strict=strict)
-
-
-class _Unchecked(NamedTuple):
-    document: Json
-    origin: str
-    known: Known
-
-
-def _checked(unchecked: _Unchecked, *, thorough: bool = False, strict: bool = False) -> Workspace:
-    contents = read_contents(*unchecked, thorough=thorough, strict=strict)
-    return Workspace(unchecked.document, unchecked.origin, contents)
+    workspace = Workspace.__new__(Workspace)
+    workspace._check(_gather(source, patches, measurement), thorough=True, strict=strict)
+    return workspace
 
 
 def _gather(source: Source, patches: Iterable[PatchSource], measurement: str | None) -> _Unchecked:

@@ -118,7 +118,8 @@ class _Draft:
         indices = {name: index for index, name, _ in named(self.document, "measurements")}
         if self._measurement is not None and self._measurement not in indices:
             raise _OperationError(
-                f"is for the measurement {self._measurement!r}, but there is only {listing(indices)}."
+                f"is for the measurement {self._measurement!r}, "
+                f"but the workspace has only {listing(indices)}."
             )
         index = 0 if self._measurement is None else indices[self._measurement]
         return ("measurements", str(index), "config", *steps)

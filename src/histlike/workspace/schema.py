@@ -29,7 +29,10 @@ _TYPE_WORDS = {
 
 def schema_path() -> Path:
     """Return the file of the workspace schema, to give to an editor."""
-    return (Path(__file__).parents[1] / "schemas" / "workspace.schema.json").resolve()
+    package = Path(__file__).resolve().parents[1]
+    # A wheel holds the folder inside the package, and a checkout holds it beside src/.
+    root = package if (package / "schemas").is_dir() else package.parents[1]
+    return root / "schemas" / "workspace.schema.json"
 
 
 @cache

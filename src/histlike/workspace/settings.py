@@ -1,5 +1,6 @@
 """The checks of a measurement's settings against the parameters that exist."""
 
+import difflib
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
@@ -139,6 +140,18 @@ def absent_faults(measurement: CheckedMeasurement, parameters: Collection[str]) 
         yield Fault(place, f"matches no modifier.{hint} Correct the name, or remove the entry.")
 
 
+def poi_advice(poi: str, parameters: Mapping[str, Parameter]) -> str:
+    """Return what to do about a POI that is not among the parameters."""
+    free = [name for name, each in parameters.items() if each.types == ("normfactor",)]
+    # Background factors have names like the signal's, so only a very near one is offered.
+    by_lower_case = {name.lower(): name for name in parameters}
+    if near := difflib.get_close_matches(poi.lower(), by_lower_case, n=1, cutoff=0.8):
+        choice = f"Did you mean {by_lower_case[near[0]]!r}? "
+    else:
+        choice = f"The normfactors are {listing(free)}. " if free else ""
+    return f"{choice}If this is a background-only workspace, apply a signal patch."
+
+
 def measurement_warnings(
     measurement: CheckedMeasurement, parameters: Mapping[str, Parameter]
 ) -> Iterator[str]:
@@ -148,11 +161,7 @@ def measurement_warnings(
         yield f"{title} names no POI, so it can be fitted but not tested."
     missing_pois = [poi for poi in measurement.pois if poi not in parameters]
     for poi in missing_pois[:_MOST_SUGGESTIONS]:
-        free = [name for name, each in parameters.items() if each.types == ("normfactor",)]
-        yield (
-            f"{title} names the POI {poi!r}, which no sample has.{suggestion(poi, free)} "
-            "If this is a background-only workspace, apply a signal patch."
-        )
+        yield f"{title} names the POI {poi!r}, which no sample has. {poi_advice(poi, parameters)}"
     if ignored := [name for name in measurement.absent if name not in missing_pois]:
         # A parameter that has settings of its own is not the one that was meant.
         unset = [name for name in parameters if name not in measurement.settings]
