@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from histlike.errors import listing, suggestion
-from histlike.workspace.faults import MOST_FAULTS_SHOWN, Fault, by_name, within
+from histlike.errors import listing
+from histlike.workspace.faults import Fault, by_name, within
 from histlike.workspace.samples import CheckedSample, check_sample, floats
 from histlike.workspace.structure import Channel
 from histlike.workspace.values import Json, counted, length, member
@@ -34,19 +34,17 @@ def check_channels(
     names = by_name(document, "channels", (), "Rename one, or merge their samples.", faults)
     observations = by_name(document, "observations", (), "Keep one per channel.", faults)
     unmatched = [name for name in observations if name not in names]
+    no_observation = "has no observation. Add its counts to 'observations' under its name."
     if unmatched:
         warnings.append(f"Observations that match no channel are ignored: {listing(unmatched)}.")
+        no_observation += f" These observations match no channel: {listing(unmatched)}."
 
     channels = []
     for index in range(length(member(document, "channels"))):
         name = member(document["channels"][index], "name")
         observation = observations.get(name) if type(name) is str else None
         if observation is None and type(name) is str:
-            hint = suggestion(name, unmatched) if len(faults) < MOST_FAULTS_SHOWN else ""
-            complaint = (
-                f"has no observation. Add its counts to 'observations' under its name.{hint}"
-            )
-            faults.append(Fault(("channels", index), complaint))
+            faults.append(Fault(("channels", index), no_observation))
         channels.append(_check_channel(document, index, observation, known, faults))
     return sorted(channels, key=lambda channel: channel.name)
 
@@ -62,7 +60,7 @@ def _check_channel(
     n_bins = _most_common([*(length(member(each, "data")) for each in sources), length(counts)])
     if observation is not None and length(counts) not in (0, n_bins):
         complaint = (
-            f"has {counted(len(counts), 'count')}, but the samples of that channel have "
+            f"has {counted(length(counts), 'count')}, but the samples of that channel have "
             f"{counted(n_bins, 'bin')}. Give one count per bin."
         )
         faults.append(Fault(("observations", observation, "data"), complaint))

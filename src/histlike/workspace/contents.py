@@ -8,7 +8,6 @@ from histlike.workspace.channels import CheckedChannel, Known, check_channels
 from histlike.workspace.faults import by_name, refusal
 from histlike.workspace.layout import lay_out
 from histlike.workspace.resolve import Defaults, find_defaults
-from histlike.workspace.samples import floats
 from histlike.workspace.schema import schema_faults, tamed
 from histlike.workspace.settings import CheckedMeasurement, absent_faults, check_measurement
 from histlike.workspace.structure import Channel
@@ -35,7 +34,9 @@ def read_contents(
     _refuse_other_formats(document, origin)
     try:
         return _read(document, origin, known, thorough, strict)
-    except OverflowError:  # an integer beyond a double's range, which the schema lets pass
+    except (
+        OverflowError
+    ):  # A sample has an integer too large for a double, which the schema misses.
         return _read(tamed(document), origin, {}, thorough, strict)
 
 
@@ -55,8 +56,6 @@ def _read(document: Json, origin: str, known: Known, thorough: bool, strict: boo
         faults += [fault for each in measurements for fault in each.faults]
         raise refusal(document, origin, faults)
 
-    for measurement in measurements:
-        _require_doubles(measurement)
     records = tuple([channel.record() for channel in channels])
     defaults = find_defaults(records, parameters)
     return Contents(
@@ -66,14 +65,6 @@ def _read(document: Json, origin: str, known: Known, thorough: bool, strict: boo
         (*warnings, *_vanishing_warnings(channels), *defaults.warnings),
         {id(each.source): each for channel in channels for each in channel.samples.values()},
     )
-
-
-def _require_doubles(measurement: CheckedMeasurement) -> None:
-    """Raise OverflowError now, and not when the measurement is first used."""
-    for entry in measurement.settings.values():
-        for values in entry.values():
-            if type(values) is list:
-                floats(values)
 
 
 def _refuse_other_formats(document: Json, origin: str) -> None:

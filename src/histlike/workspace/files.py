@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from histlike.errors import HistlikeError, WorkspaceError, listing, suggestion
+from histlike.workspace.faults import MOST_FAULTS_SHOWN
 from histlike.workspace.values import Json, Place, pointer
 
 FilePath = str | os.PathLike[str]
@@ -32,6 +33,7 @@ _CAUSES = (
     ),
     (r"[“”‘’]", 'this is a typographic quote. Use the plain "'),
     (r"<<<<<<<|=======|>>>>>>>", "this is a merge conflict. Resolve it"),
+    (r"```", "this is a Markdown fence. Remove it"),
     (r"<", "this is XML or HTML, not JSON"),
     (r"version https://git-lfs", "this is a Git LFS pointer. Fetch the file with git lfs pull"),
 )
@@ -137,7 +139,9 @@ def _loads(content: bytes, origin: str) -> Json:
             for place, value in _objects(document)
             if id(value) in repeats
         ]
-        raise WorkspaceError("\n  ".join([f"Found repeated keys in {origin}:", *lines[:50]]))
+        raise WorkspaceError(
+            "\n  ".join([f"Found repeated keys in {origin}:", *lines[:MOST_FAULTS_SHOWN]])
+        )
     return document
 
 

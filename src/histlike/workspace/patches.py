@@ -14,6 +14,8 @@ from histlike.workspace.values import Json, counted, describe, member, named, pl
 
 Steps = tuple[str, ...]  # the parts of a JSON pointer
 
+MAX_COPIED_VALUES = 2_000_000  # in one patch: forty copies into themselves would fill any memory
+
 _OPERANDS = {
     "add": ("path", "value"),
     "remove": ("path",),
@@ -85,6 +87,7 @@ class _Draft:
         self.document = document
         self._measurement = measurement
         self._copies: dict[int, Json] = {}  # held, so that their identities stay unique
+        self._n_copied = 0
 
     def apply(self, operation: Json) -> None:
         verb = _verb(operation)
@@ -95,7 +98,7 @@ class _Draft:
             source = self._steps(operation["from"])
             value = self._find(source)
             if verb == "copy":
-                self._edit("add", path, plain(value))
+                self._edit("add", path, self._duplicate(value))
             elif path != source:
                 if path[: len(source)] == source:
                     raise _OperationError("moves a value into itself.")
@@ -149,11 +152,25 @@ class _Draft:
         if verb != "remove":
             parent[key] = value
 
+    def _duplicate(self, value: Json) -> Json:
+        self._n_copied += _size(value)
+        if self._n_copied > MAX_COPIED_VALUES:
+            raise _OperationError(
+                f"takes the patch past the limit of {MAX_COPIED_VALUES:,} copied values."
+            )
+        return plain(value)
+
     def _own(self, value: Json) -> Json:
         if type(value) in (dict, list) and id(value) not in self._copies:
             value = value.copy()
             self._copies[id(value)] = value
         return value
+
+
+def _size(value: Json) -> int:
+    if type(value) not in (dict, list):
+        return 1
+    return 1 + sum(map(_size, value.values() if type(value) is dict else value))
 
 
 def _verb(operation: Json) -> str:

@@ -41,7 +41,8 @@ def check_measurement(
             )
             faults.append(Fault((*place, "poi"), complaint))
 
-    settings, absent = {}, {}
+    settings: dict[str, Json] = {}
+    absent: dict[str, Place] = {}
     for name, position in by_name(config, "parameters", place, "Merge the two.", faults).items():
         entry_place = (*place, "parameters", position)
         if name in parameters:
@@ -49,8 +50,7 @@ def check_measurement(
             faults += within(entry_place, _entry_faults(entry, parameters[name], name in pois))
         else:
             absent[name] = entry_place
-    # lumi is the one type without defaults, and it has a fixed name.
-    if "lumi" in parameters and parameters["lumi"].types == ("lumi",) and "lumi" not in settings:
+    if _has_lumi(parameters) and "lumi" not in settings:
         complaint = (
             "has no settings for the lumi modifier, which has no defaults. Add an entry such as "
             '{"name": "lumi", "auxdata": [1], "sigmas": [0.02], "inits": [1], '
@@ -58,6 +58,11 @@ def check_measurement(
         )
         faults.append(Fault(place, complaint))
     return CheckedMeasurement(member(source, "name"), pois, settings, absent, faults)
+
+
+def _has_lumi(parameters: Mapping[str, Parameter]) -> bool:
+    """Tell whether there is a lumi modifier: the one type with a set name and no defaults."""
+    return "lumi" in parameters and parameters["lumi"].types == ("lumi",)
 
 
 def _split_pois(poi: Json, parameters: Collection[str]) -> tuple[str, ...]:
@@ -170,6 +175,5 @@ def measurement_warnings(
             f"{title} has settings for {listing(ignored)}, which no sample has, "
             f"so they are ignored.{''.join(hints)}"
         )
-    lumi = measurement.settings.get("lumi")
-    if lumi and parameters["lumi"].types == ("lumi",) and "sigmas" not in lumi:
+    if _has_lumi(parameters) and "sigmas" not in measurement.settings["lumi"]:
         yield f"{title} gives 'lumi' no 'sigmas', so its uncertainty is ±1, as in pyhf."
