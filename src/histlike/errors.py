@@ -16,6 +16,10 @@ class FitError(HistlikeError):
     """A likelihood whose maximum could not be found and certified."""
 
 
+class ZeroLikelihoodError(FitError):
+    """Data that the model cannot produce at any allowed parameter values."""
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """Return a sentence, led by a space, that offers the nearest known name, or nothing.
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from histlike.arrays import Floats, Mask
+from histlike.errors import HistlikeError, suggestion
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -34,6 +35,28 @@ class Parameters:
     @property
     def constrained(self) -> Mask:
         return (self.sigma > 0) | (self.tau > 0)
+
+    def components(self, name: str) -> range:
+        """Return the positions of a parameter, or of one component such as `"stat[2]"`."""
+        if name in self.by_name:
+            return self.by_name[name].components
+        if name not in self.labels:
+            hint = suggestion(name, self.labels) or " `histlike inspect` lists the parameters."
+            raise HistlikeError(f"The model has no parameter {name!r}.{hint}")
+        return range(self.labels.index(name), self.labels.index(name) + 1)
+
+    def index(self, name: str) -> int:
+        """Return the position of a parameter that has one component."""
+        components = self.components(name)
+        if len(components) != 1:
+            raise HistlikeError(
+                f"{name!r} has {len(components)} components. "
+                f"Name one of them, such as {self.labels[components[0]]!r}."
+            )
+        return components[0]
+
+    def labelled(self, mask: Mask) -> tuple[str, ...]:
+        return tuple(self.labels[index] for index in mask.nonzero()[0])
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)

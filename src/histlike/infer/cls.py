@@ -1,0 +1,98 @@
+"""CLs at one signal strength."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Unpack, get_args
+
+from histlike.errors import HistlikeError
+from histlike.infer.asymptotics import BAND, TestStatistic, deficit, log_cls, log_tail
+from histlike.infer.hypothesis import HypothesisTest
+from histlike.infer.problem import Options, Problem
+from histlike.infer.result import Result
+from histlike.model.lapack import serial_blas
+from histlike.model.model import Model, check_choice
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class CLsResult(Result):
+    """CLs = CLs+b / CLb. The observed numbers are None in a blind test."""
+
+    poi: str
+    mu: float
+    test_stat: TestStatistic
+    observed: float | None
+    expected: tuple[float, ...]  # for the background alone, −2σ to +2σ
+    clsb: float | None
+    clb: float | None
+    log10_observed: float | None  # finite where `observed` underflows to 0
+    log10_expected: tuple[float, ...]
+
+    def _fields(self) -> dict[str, Any]:
+        return {
+            "poi": self.poi,
+            "test_poi": self.mu,
+            "test_stat": self.test_stat,
+            "CLs_obs": self.observed,
+            "CLs_exp": self.expected,
+            "CLsb": self.clsb,
+            "CLb": self.clb,
+            "log10_CLs_obs": self.log10_observed,
+            "log10_CLs_exp": self.log10_expected,
+        }
+
+
+def cls(
+    model: Model,
+    mu: float = 1.0,
+    *,
+    test_stat: TestStatistic = "qtilde",
+    poi: str | None = None,
+    **options: Unpack[Options],
+) -> CLsResult:
+    """Return CLs for the signal strength `mu`, and its expected band.
+
+    Read, J. Phys. G 28 (2002) 2693. A signal with CLs < 0.05 is excluded at 95% CL.
+    """
+    if not 0 <= mu < math.inf:
+        raise HistlikeError(f"The signal strength to test is {mu}. Give a number from 0 up.")
+    with serial_blas:
+        test = exclusion_test(Problem(model, options), poi, test_stat)
+        test.check_range(mu, "The tested value")
+        return cls_at(test, float(mu), test_stat)
+
+
+def exclusion_test(problem: Problem, poi: str | None, test_stat: TestStatistic) -> HypothesisTest:
+    check_choice("test_stat", test_stat, _STATISTICS)
+    test = HypothesisTest(problem, poi, generated_at=0.0, signed=test_stat == "q")
+    if test_stat == "q" and test.box.lower[test.index] == 0:
+        problem.warn(
+            f"The statistic q needs {test.name!r} to go negative, but its lower bound stops it. "
+            "Use qtilde, or declare a negative lower bound."
+        )
+    return test
+
+
+_STATISTICS = get_args(TestStatistic)
+
+
+def cls_at(test: HypothesisTest, mu: float, test_stat: TestStatistic) -> CLsResult:
+    s = math.sqrt(test.q(test.asimov, mu)[0])
+    if s == math.inf:
+        test.asimov.at(mu)  # raises the error that explains it
+    if s == 0 < mu:
+        test.problem.warn(f"The data cannot tell {test.name!r} = {mu:g} from 0, so CLs is 1.")
+    test.check_event_count(mu)
+    expected = [log_cls(z, s) for z in BAND]
+    z = None if test.problem.blind else deficit(test.q(test.observed, mu)[0], s, test_stat)
+    return CLsResult(
+        poi=test.name,
+        mu=mu,
+        test_stat=test_stat,
+        observed=None if z is None else math.exp(log_cls(z, s)),
+        expected=tuple(map(math.exp, expected)),
+        clsb=None if z is None else math.exp(log_tail(z + s)),
+        clb=None if z is None else math.exp(log_tail(z)),
+        log10_observed=None if z is None else log_cls(z, s) / math.log(10),
+        log10_expected=tuple(value / math.log(10) for value in expected),
+        warnings=test.problem.warnings,
+    )

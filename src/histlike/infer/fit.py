@@ -1,0 +1,174 @@
+"""The maximum-likelihood fit, with its uncertainties."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, Unpack
+
+import numpy as np
+
+from histlike.arrays import Floats, Mask, read_only
+from histlike.errors import listing
+from histlike.infer.problem import Options, Problem
+from histlike.infer.profile import Profile
+from histlike.infer.result import Result
+from histlike.minimize.box import Box
+from histlike.minimize.covariance import Covariance
+from histlike.minimize.migrad import MOST_PARAMETERS, second_opinion
+from histlike.minimize.minimum import Minimum
+from histlike.model.lapack import serial_blas
+from histlike.model.likelihood import saturated_nll
+from histlike.model.model import Model
+from histlike.workspace.parameters import Parameters
+
+Status = Literal["converged", "confirmed"]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class FitResult(Result):
+    """A likelihood maximum. Arrays are read-only and ordered as `labels`.
+
+    A fixed parameter has an uncertainty of 0. One that is on a bound, or along which the
+    Hessian is flat, has its uncertainty from the profile and no correlations.
+    """
+
+    parameters: Parameters
+    pois: tuple[str, ...]
+    values: Floats
+    uncertainties: Floats
+    twice_nll: float
+    status: Status  # "confirmed" if MIGRAD, started at Newton's minimum, agreed
+    fixed: tuple[str, ...]
+    at_bound: tuple[str, ...]
+    _inverse_hessian: Covariance
+    _profiled: Mask
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.parameters.labels
+
+    def __getitem__(self, name: str) -> Any:
+        """Return a parameter's value: a float, or an array for a whole per-bin parameter."""
+        return self._select(self.values, name)
+
+    def uncertainty(self, name: str) -> Any:
+        return self._select(self.uncertainties, name)
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """The covariance matrix, which is formed on first use."""
+        matrix = self._inverse_hessian.matrix()
+        matrix[self._profiled] = matrix[:, self._profiled] = 0
+        np.fill_diagonal(matrix, self.uncertainties**2)
+        return read_only(matrix)
+
+    @cached_property
+    def correlation(self) -> Floats:
+        scale = np.where(self._profiled | (self.uncertainties == 0), 1, self.uncertainties)
+        matrix = self.covariance / np.outer(scale, scale)
+        np.fill_diagonal(matrix, 1)
+        return read_only(matrix)
+
+    def _select(self, vector: Floats, name: str) -> float | Floats:
+        components = self.parameters.components(name)
+        whole = self.labels[components.start] != name
+        return vector[components] if whole else float(vector[components.start])
+
+    def _by_name(self, vector: Floats) -> Mapping[str, Floats]:
+        return {name: vector[p.components] for name, p in self.parameters.by_name.items()}
+
+    def _fields(self) -> dict[str, Any]:
+        return {
+            "mle_parameters": self._by_name(self.values),
+            "uncertainties": self._by_name(self.uncertainties),
+            "twice_nll": self.twice_nll,
+            "status": self.status,
+            "fixed": self.fixed,
+            "at_bound": self.at_bound,
+        }
+
+
+class BestFit(NamedTuple):
+    """A fit that is good enough to report, and the curvature around it."""
+
+    minimum: Minimum
+    status: Status
+    covariance: Covariance  # with the parameters on a bound held there
+    uncertainties: Floats
+    profiled: Mask  # whose uncertainty is from the profile
+
+
+def fit(model: Model, **options: Unpack[Options]) -> FitResult:
+    """Return the deepest maximum of the likelihood that can be found, or raise `FitError`."""
+    with serial_blas:
+        problem = Problem(model, options)
+        return fit_result(problem, best_fit(problem, problem.box), problem.box)
+
+
+def fit_result(problem: Problem, best: BestFit, box: Box) -> FitResult:
+    model, values = problem.model, best.minimum.values
+    return FitResult(
+        parameters=model.parameters,
+        pois=tuple(poi for poi in model.measurement.pois if poi in model.parameters.by_name),
+        values=read_only(values.copy()),
+        uncertainties=read_only(best.uncertainties),
+        twice_nll=2 * (best.minimum.f + saturated_nll(model.terms.constraints, problem.data)),
+        status=best.status,
+        fixed=model.parameters.labelled(~box.free),
+        at_bound=model.parameters.labelled(box.on_bound(values)),
+        warnings=problem.warnings,
+        _inverse_hessian=best.covariance,
+        _profiled=best.profiled,
+    )
+
+
+def best_fit(problem: Problem, box: Box) -> BestFit:
+    """Search thoroughly, ask MIGRAD for a second opinion, and find the uncertainties."""
+    data, start, evaluator = problem.data, problem.start, problem.minimizer.local.evaluator
+    while True:
+        minimum = problem.minimize(data, box, start, thorough=True)
+        covariance, flat = problem.minimizer.covariance(data, box, minimum.values)
+        confirm = problem.optimizer == "auto" and 0 < covariance.varied.sum() <= MOST_PARAMETERS
+        if confirm:
+            walled = data._replace(wall=minimum.wall)
+            start = second_opinion(evaluator, walled, box, minimum.values, covariance)
+            if evaluator.value(walled, start) < minimum.f - _DISSENT:
+                continue
+        on_bound = box.on_bound(minimum.values)
+        uncertainties = np.sqrt(covariance.variances())
+        for index in np.flatnonzero(on_bound | flat):
+            profile = Profile(problem, data, box, int(index), minimum)
+            uncertainties[index] = _profile_uncertainty(problem, profile)
+            if profile.best.f < minimum.f - _DISSENT:
+                start = profile.best.values
+                break
+        else:
+            _warn(problem, on_bound, flat | np.isinf(uncertainties))
+            status: Status = "confirmed" if confirm else "converged"
+            return BestFit(minimum, status, covariance, uncertainties, on_bound | flat)
+
+
+_DISSENT = 1e-5  # a fall in f that shows a fit to have stopped short
+
+
+def _profile_uncertainty(problem: Problem, profile: Profile) -> float:
+    """Return the larger distance at which −2 ln L rises by 1; infinite if it never does."""
+    metric = problem.minimizer.local.scales(profile.data, profile.best.values).metric
+    guess = 1 / math.sqrt(metric[profile.index])
+    distances = [profile.crossing(1.0, side, guess) for side in (+1, -1)]
+    return max((distance for distance in distances if distance < math.inf), default=math.inf)
+
+
+def _warn(problem: Problem, on_bound: Mask, undetermined: Mask) -> None:
+    labelled = problem.model.parameters.labelled
+    if on_bound.any():
+        problem.warn(
+            f"The fit ends on a bound of {listing(labelled(on_bound))}. An uncertainty there is "
+            "one-sided and comes from the profile; the others are for that parameter held."
+        )
+    if undetermined.any():
+        problem.warn(
+            f"The data do not determine {listing(labelled(undetermined))}: the likelihood is flat "
+            "along some change of these. Fix one of them, or add a region that measures it."
+        )

@@ -1,0 +1,85 @@
+"""The fits behind a test of the POI: CLs, limits and significance share them."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from histlike.arrays import Floats
+from histlike.infer.problem import Problem
+from histlike.infer.profile import Profile
+from histlike.minimize.minimum import Minimum
+
+_FEW_EVENTS = 5
+
+
+class HypothesisTest:
+    """Profiles of the POI on the observed data, and on the Asimov data of one hypothesis.
+
+    The POI's declared upper bound is only a search range, so fits may go past it.
+    """
+
+    def __init__(
+        self, problem: Problem, poi: str | None, *, generated_at: float, signed: bool = False
+    ) -> None:
+        self.problem = problem
+        self.index = index = problem.free_index(poi)
+        self.name = problem.model.labels[index]
+        lower = min(float(problem.box.lower[index]), 0.0) if signed else 0.0
+        self.box = problem.box.bounding(index, lower, math.inf)
+        self._generated_at = generated_at
+
+    @cached_property
+    def _generator(self) -> Minimum:
+        """The fit of the observed data whose expectation is the Asimov dataset."""
+        box = self.box.holding(self.index, self._generated_at)
+        return self.problem.minimize(self.problem.data, box, self.problem.start)
+
+    @cached_property
+    def observed(self) -> Profile:
+        problem, conditional = self.problem, self._generator
+        best = problem.minimize(problem.data, self.box, conditional.values)
+        profile = Profile(problem, problem.data, self.box, self.index, best)
+        profile.add(conditional)
+        self.check_range(profile.estimate, "The best fit")
+        return profile
+
+    @cached_property
+    def asimov(self) -> Profile:
+        values = (self.problem.start if self.problem.blind else self._generator.values).copy()
+        values[self.index] = self._generated_at
+        data = self.problem.expected(values)
+        # These data match their own model in every term, so there is nothing to fit.
+        best = Minimum(values, 0.0, np.zeros(len(values)), data.counts, wall=0.0)
+        return Profile(self.problem, data, self.box, self.index, best)
+
+    def q(self, profile: Profile, mu: float) -> tuple[float, float]:
+        """Return the one-sided statistic for an upper limit, and its slope."""
+        t, slope = profile.t(mu)
+        return (t, slope) if mu > profile.estimate else (0.0, 0.0)
+
+    def check_range(self, mu: float, what: str) -> None:
+        upper = self.problem.box.upper[self.index]
+        if mu > upper:
+            self.problem.warn(
+                f"{what} lies above the declared upper bound of {self.name!r}, {upper:g}. "
+                "The bound was taken as a search range, and widened."
+            )
+
+    def check_event_count(self, mu: float) -> None:
+        """Warn if the asymptotic formulae rest on few events at this signal strength."""
+        asimov, excess = self.asimov.best.rates, self.asimov.at(mu).rates
+        background, total = (asimov, excess) if mu > self._generated_at else (excess, asimov)
+        if (events := _effective_events(background, total)) < _FEW_EVENTS:
+            self.problem.warn(
+                f"The test rests on about {events:.2g} background events, too few for the "
+                "asymptotic formulae. Check it with --calctype toybased, or toys= in Python."
+            )
+
+
+def _effective_events(background: Floats, total: Floats) -> float:
+    """Return the size of the one Poisson bin that is as skewed as the log-likelihood ratio."""
+    b = np.maximum(background, 1e-9)
+    weights = np.abs(np.log(np.maximum(total, 1e-9) / b))
+    variance, third_moment = float(b @ weights**2), float(b @ weights**3)
+    return variance**3 / third_moment**2 if third_moment > 1e-100 else math.inf

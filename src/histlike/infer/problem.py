@@ -1,0 +1,128 @@
+"""The set-up that every question starts from."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import TypedDict, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from histlike.arrays import Floats
+from histlike.errors import HistlikeError, listing
+from histlike.minimize.box import Box, declared_box
+from histlike.minimize.local import Optimizer
+from histlike.minimize.minimum import Minimum
+from histlike.minimize.search import Minimizer
+from histlike.model.model import Data, Model, check_choice
+from histlike.model.terms import Dataset
+
+
+class Options(TypedDict, total=False):
+    """The options that every question takes.
+
+    - `data`: other data than the observed: a vector as `Model.data`, or counts by channel.
+    - `asimov`: stay blind, and use the data expected before any fit.
+    - `fixed`: parameters to hold: values by name, or names to hold at their nominal values.
+    - `optimizer`: "auto" (Newton, confirmed and rescued by MIGRAD), "newton" or "minuit".
+    """
+
+    data: Data | None
+    asimov: bool
+    fixed: Mapping[str, ArrayLike | None] | Iterable[str] | None
+    optimizer: Optimizer
+
+
+class Problem:
+    """A model with the data and bounds to fit it in, and the warnings gathered on the way.
+
+    It owns a minimiser, so it serves one thread.
+    """
+
+    def __init__(self, model: Model, options: Options) -> None:
+        _check(model, options)
+        self.model = model
+        self.blind = options.get("asimov", False)
+        self.optimizer = options.get("optimizer", "auto")
+        self.minimizer = Minimizer(model, self.optimizer)
+        self.box = _with_fixed(model, options.get("fixed"))
+        self.start = self.box.nearest(model.nominal if self.blind else model.parameters.init)
+        self.data = self.expected(self.start) if self.blind else model.dataset(options.get("data"))
+        self._warnings = dict.fromkeys(model.measurement.warnings)
+        self._rivals: dict[int, float] = {}
+
+    def minimize(self, data: Dataset, box: Box, start: Floats, thorough: bool = False) -> Minimum:
+        """Fit, and keep note of what the user should hear about."""
+        return self.noted(self.minimizer.minimize(data, box, start, thorough=thorough))
+
+    def noted(self, minimum: Minimum) -> Minimum:
+        for parameter, excess in minimum.rivals:
+            self._rivals[parameter] = min(excess, self._rivals.get(parameter, math.inf))
+        if minimum.rates.min() < 0:
+            bins = listing(self.model.bin_labels[b] for b in np.flatnonzero(minimum.rates < 0))
+            self.warn(
+                f"The fit would make the rate negative in {bins}, where there are no events. "
+                "The rate is held at 0 there; pyhf lets it go negative."
+            )
+        return minimum
+
+    def expected(self, values: Floats) -> Dataset:
+        """Return the Asimov dataset of `values`."""
+        counts, auxdata, _ = self.minimizer.local.evaluator.expected(values)
+        if counts.min() < -1e-4:
+            bins = listing(self.model.bin_labels[b] for b in np.flatnonzero(counts < 0))
+            raise HistlikeError(
+                f"There are no Asimov data, as the model expects a negative rate in {bins}. "
+                "Correct the negative yields there, or merge those bins with their neighbours."
+            )
+        return Dataset(np.maximum(counts, 0), auxdata)
+
+    def free_index(self, name: str | None) -> int:
+        """Return the position of the named parameter, or of the POI, which must not be fixed."""
+        index = self.model.poi(name)
+        if not self.box.free[index]:
+            raise HistlikeError(
+                f"{self.model.labels[index]!r} is fixed, so it cannot be tested or profiled. "
+                "Remove its 'fixed' setting or option, and give it bounds that differ."
+            )
+        return index
+
+    def warn(self, sentence: str) -> None:
+        self._warnings[sentence] = None
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        if not self._rivals:
+            return tuple(self._warnings)
+        closest_first = sorted(self._rivals, key=self._rivals.__getitem__)
+        several_minima = (
+            "The likelihood has several minima, which differ most in "
+            f"{listing(self.model.labels[p] for p in closest_first)}. The deepest found is used; "
+            f"the next is higher by {2 * max(self._rivals[closest_first[0]], 0):.2f} in −2 ln L."
+        )
+        return (*self._warnings, several_minima)
+
+
+def _check(model: Model, options: Options) -> None:
+    if not isinstance(model, Model):
+        raise TypeError(f"Expected a Model, as from load(...).model(), but found {model!r:.60}.")
+    if unknown := options.keys() - Options.__annotations__.keys():
+        raise TypeError(f"There is no option {listing(sorted(unknown))}.")
+    check_choice("optimizer", options.get("optimizer", "auto"), _OPTIMIZERS)
+    if options.get("asimov") and options.get("data") is not None:
+        raise HistlikeError("Both 'data' and 'asimov' say what to fit. Give only one of them.")
+
+
+_OPTIMIZERS = get_args(Optimizer)
+
+
+def _with_fixed(model: Model, fixed: Mapping[str, ArrayLike | None] | Iterable[str] | None) -> Box:
+    box = declared_box(model.parameters)
+    if fixed is None:
+        return box
+    if not isinstance(fixed, Mapping):
+        fixed = dict.fromkeys([fixed] if isinstance(fixed, str) else fixed)
+    held = np.zeros(len(model.labels), dtype=bool)
+    for name in fixed:
+        held[model.parameters.components(name)] = True
+    values = model.vector({name: value for name, value in fixed.items() if value is not None})
+    return box.holding_all(held, values)

@@ -1,0 +1,39 @@
+"""Roots of functions whose every value costs a fit, and comes with its slope for free."""
+
+import math
+from collections.abc import Callable
+
+# Newton's error is about the square of its last step, so this gives roots to about 1e-6.
+_LAST_STEP = 1e-3
+
+
+def rising_root(
+    function: Callable[[float], tuple[float, float]], guess: float, end: float = math.inf
+) -> float:
+    """Return where a function that is negative at 0 first reaches 0, or infinity if not by `end`.
+
+    `function` returns a value and a slope. Newton's steps are kept within the bracket so far.
+
+    >>> round(rising_root(lambda x: (x * x - 2, 2 * x), guess=100), 5)
+    1.41421
+    >>> rising_root(lambda x: (-1 / (1 + x), 1 / (1 + x) ** 2), guess=1)
+    inf
+    """
+    end = min(end, 1e9 * guess)
+    below, above, x = 0.0, math.inf, min(guess, end)
+    last_step = math.inf
+    while True:
+        value, slope = function(x)
+        if value < 0 and x == end:
+            return math.inf
+        below, above = (x, above) if value < 0 else (below, x)
+        step = -value / slope if 0 < slope < math.inf and math.isfinite(value) else math.nan
+        if abs(step) < _LAST_STEP * x and abs(value) < 10 * _LAST_STEP:
+            return min(x + step, end)
+        if above - below < _LAST_STEP**2 * x or above < 1e-30 * guess:
+            return x
+        if above == math.inf:
+            step = min(step, 9 * x) if step > 0 else 9 * x
+        elif not below < x + step < above or abs(step) > 0.7 * last_step:
+            step = (math.sqrt(below * above) if below else above / 4) - x
+        x, last_step = min(x + step, end), abs(step)

@@ -1,0 +1,64 @@
+"""The significance of an excess."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+from histlike.infer.asymptotics import log_tail
+from histlike.infer.hypothesis import HypothesisTest
+from histlike.infer.problem import Options, Problem
+from histlike.infer.result import Result
+from histlike.model.lapack import serial_blas
+from histlike.model.model import Model
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class SignificanceResult(Result):
+    """A test of the background alone. The observed numbers are None in a blind test."""
+
+    poi: str
+    observed: float | None  # z, in standard deviations
+    expected: float  # the median z for a signal of strength 1
+    p0: float | None
+    p0_expected: float
+    log10_p0: float | None  # finite where `p0` underflows to 0
+
+    def _fields(self) -> dict[str, Any]:
+        return {
+            "poi": self.poi,
+            "z": self.observed,
+            "z_exp": self.expected,
+            "p0": self.p0,
+            "p0_exp": self.p0_expected,
+            "log10_p0": self.log10_p0,
+        }
+
+
+def significance(
+    model: Model, *, poi: str | None = None, **options: Unpack[Options]
+) -> SignificanceResult:
+    """Return z = √q₀ and p₀ = 1 − Φ(z), observed and expected. A deficit has z = 0.
+
+    Cowan, Cranmer, Gross and Vitells, arXiv:1007.1727, section 3.5.
+    """
+    with serial_blas:
+        problem = Problem(model, options)
+        test = HypothesisTest(problem, poi, generated_at=1.0)
+        z = None
+        if not problem.blind:
+            test.observed.at(0.0)  # raises if the background cannot give these data at all
+            z = math.sqrt(test.observed.t(0.0)[0])
+        z_expected = math.sqrt(test.asimov.t(0.0)[0])
+        if z_expected < math.inf:
+            test.check_event_count(0.0)
+        else:
+            problem.warn("The expected significance is infinite: a signal bin has no background.")
+    return SignificanceResult(
+        poi=test.name,
+        observed=z,
+        expected=z_expected,
+        p0=None if z is None else math.exp(log_tail(z)),
+        p0_expected=math.exp(log_tail(z_expected)),
+        log10_p0=None if z is None else log_tail(z) / math.log(10),
+        warnings=problem.warnings,
+    )

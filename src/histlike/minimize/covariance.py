@@ -1,0 +1,94 @@
+"""The inverse of the Hessian, kept as a factor so that its size is linear in the bins."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg.lapack import dtrtri
+
+from histlike.arrays import Floats, Indices, Mask
+from histlike.minimize.linear import RIGID, factorise_hessian
+from histlike.minimize.newton import LEAST_DAMPING, ROUNDING_MARGIN
+from histlike.minimize.scales import Scales
+from histlike.model.hessian import Arrowhead
+from histlike.model.terms import Locals
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Covariance:
+    """V = RRᵀ, where R has a dense column per shared parameter and a sparse one per local."""
+
+    varied: Mask  # the other parameters are held, and have no variance
+    shared_columns: Floats  # [parameter, shared parameter]
+    local_entries: Floats  # [local, slot]
+    local_columns: Indices  # the parameter whose column each of those entries is in
+
+    @property
+    def _n_shared(self) -> int:
+        return int(self.shared_columns.shape[1])
+
+    def variances(self) -> Floats:
+        variances: Floats = np.einsum("ij,ij->i", self.shared_columns, self.shared_columns)
+        variances[self._n_shared :] += np.sum(self.local_entries**2, axis=1)
+        return variances
+
+    def root_times(self, z: Floats) -> Floats:
+        """Return R z."""
+        x = self.shared_columns @ z[: self._n_shared]
+        x[self._n_shared :] += np.sum(self.local_entries * z[self.local_columns], axis=1)
+        return x
+
+    def times_root(self, x: Floats) -> Floats:
+        """Return xᵀR, whose squared length is the variance of xᵀθ."""
+        z = np.zeros(len(x))
+        z[: self._n_shared] = x @ self.shared_columns
+        np.add.at(z, self.local_columns, self.local_entries * x[self._n_shared :, None])
+        return z
+
+    def times(self, x: Floats) -> Floats:
+        """Return V x."""
+        return self.root_times(self.times_root(x))
+
+    def matrix(self) -> Floats:
+        matrix = self.shared_columns @ self.shared_columns.T
+        local_root = np.zeros((len(self.local_entries),) * 2)
+        rows = np.arange(len(local_root))[:, None]
+        np.add.at(local_root, (rows, self.local_columns - self._n_shared), self.local_entries)
+        matrix[self._n_shared :, self._n_shared :] += local_root @ local_root.T
+        return matrix
+
+
+def invert(hessian: Arrowhead, local: Locals, varied: Mask, extra: Floats) -> Covariance | None:
+    """Return the inverse of H + diag(extra) over `varied`, if that is positive definite."""
+    factor = Arrowhead(np.empty_like(hessian.rows), np.zeros_like(hessian.blocks))
+    if not factorise_hessian(hessian, local, np.where(varied, extra, RIGID), factor):
+        return None
+    # With the locals first the factor is [[B, 0], [Yᵀ, L]], and R its inverse, transposed.
+    n_shared = factor.rows.shape[1]
+    columns = np.zeros_like(factor.rows)
+    if n_shared:
+        columns[:n_shared] = dtrtri(np.tril(factor.rows[:n_shared]).T)[0]
+    blocks = np.tile(np.eye(local.members.shape[1]), (len(local.members), 1, 1))
+    blocks[local.bin, local.slot] = factor.blocks
+    entries = np.linalg.inv(blocks)[local.bin, :, local.slot] * varied[n_shared:, None]
+    coupling, partners = factor.rows[n_shared:] @ columns[:n_shared], local.members[local.bin]
+    for slot in range(partners.shape[1]):
+        columns[n_shared:] -= entries[:, slot, None] * coupling[partners[:, slot]]
+    columns[~varied] = 0
+    return Covariance(varied, columns, entries, n_shared + partners.astype(np.intp))
+
+
+def invert_where_curved(
+    hessian: Arrowhead, local: Locals, varied: Mask, scales: Scales
+) -> tuple[Covariance, Mask]:
+    """Return the covariance, and the parameters for which it means nothing as H is flat.
+
+    The others' entries hold all the same, since they do not move along a flat direction.
+    """
+    damping = LEAST_DAMPING * scales.metric + ROUNDING_MARGIN * scales.information
+    covariance = invert(hessian, local, varied, 1e-6 * damping)
+    if covariance is not None and np.all(covariance.variances() * damping < 0.01):
+        return covariance, np.zeros_like(varied)
+    while (covariance := invert(hessian, local, varied, damping)) is None:
+        damping = 10 * damping
+    stiffer = invert(hessian, local, varied, 100 * damping) or covariance
+    return covariance, covariance.variances() > 2 * stiffer.variances()

@@ -1,0 +1,158 @@
+"""From a start to the nearest minimum, whatever is in the way."""
+
+import math
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from histlike.arrays import Floats, Mask
+from histlike.errors import FitError, listing
+from histlike.minimize import newton
+from histlike.minimize.box import Box
+from histlike.minimize.linear import solve_hessian
+from histlike.minimize.migrad import MOST_PARAMETERS, migrad
+from histlike.minimize.minimum import Minimum
+from histlike.minimize.scales import Scales, measure
+from histlike.minimize.start import feasible_start
+from histlike.model.evaluator import Evaluator
+from histlike.model.model import Model
+from histlike.model.terms import Dataset
+
+Optimizer = Literal["auto", "newton", "minuit"]
+
+_WALLS = (10.0, 1e4, 1e7)  # a soft wall is easy to find, and leads to the next
+_BESIDE_KINK = 1e-200
+
+
+class LocalMinimizer:
+    """Finds and certifies local minima of one model. It owns buffers, so it serves one thread."""
+
+    def __init__(self, model: Model, optimizer: Optimizer) -> None:
+        self.model = model
+        self.optimizer = optimizer
+        self.evaluator = Evaluator(model.terms)
+        self._scales = Scales(*np.empty((3, len(model.labels))))
+        self._steps, self._matrices = newton.new_buffers(self.evaluator)
+
+    def minimize(
+        self, data: Dataset, box: Box, start: Floats, ceiling: float = math.inf
+    ) -> Minimum:
+        """Return a certified minimum, or a rough one above `ceiling`. Otherwise raise FitError."""
+        theta = box.nearest(start)
+        descend = self._descend if self._kinked is None else self._descend_across_kinks
+        for wall in _WALLS:
+            f = descend(Dataset(data.counts, data.auxdata, wall), box, theta, ceiling)
+            rates = self.evaluator.rates.bin
+            if f > ceiling or rates.min() > -1e-9:
+                break
+        return Minimum(theta, f, self.evaluator.slopes.gradient.copy(), rates.copy(), wall)
+
+    def scales(self, data: Dataset, theta: Floats) -> Scales:
+        """Return the scales at θ, which hold until the next fit."""
+        evaluator, terms = self.evaluator, self.model.terms
+        evaluator.gradient(data, theta)
+        nu, slopes = evaluator.rates.bin, evaluator.slopes
+        measure(terms.constraints, terms.locals, data.counts, theta, nu, slopes, self._scales)
+        return self._scales
+
+    def _descend(self, data: Dataset, box: Box, theta: Floats, ceiling: float) -> float:
+        """Move θ to a minimum of a smooth likelihood, and return f there."""
+        if self.optimizer == "minuit" and self._migrad(data, box, theta):
+            self.evaluator.gradient(data, theta)
+            return self.evaluator.value(data, theta)
+        can_rescue = len(theta) <= MOST_PARAMETERS
+        for _ in range(50):
+            outcome, f = self._newton(data, box, theta, ceiling)
+            if outcome in (newton.CERTIFIED, newton.ABOVE_CEILING):
+                return f
+            if outcome == newton.INFEASIBLE:
+                theta[:] = feasible_start(self.model, data, box, theta)
+            elif outcome == newton.SADDLE:
+                if not self._leave_saddle(data, box, theta, f):
+                    return self.evaluator.value(data, theta)
+            elif can_rescue:
+                self._migrad(data, box, theta)
+                can_rescue = False
+            else:
+                break
+        raise self._failure(data, box, theta)
+
+    def _newton(self, data: Dataset, box: Box, theta: Floats, ceiling: float) -> tuple[int, float]:
+        evaluator = self.evaluator
+        buffers = evaluator.rates, evaluator.slopes, self._scales, self._steps, self._matrices
+        return newton.descend(self.model.terms, data, box, theta, ceiling, *buffers)
+
+    def _migrad(self, data: Dataset, box: Box, theta: Floats) -> bool:
+        if not math.isfinite(self.evaluator.value(data, theta)):
+            theta[:] = feasible_start(self.model, data, box, theta)
+        scales = self.scales(data, theta)
+        widths = 1 / np.sqrt(scales.metric + scales.information)
+        end, valid = migrad(self.model, self.evaluator, data, box, theta, widths)
+        if not self.evaluator.value(data, end) <= self.evaluator.value(data, theta) + 1e-7:
+            return False
+        theta[:] = end
+        return valid
+
+    def _leave_saddle(self, data: Dataset, box: Box, theta: Floats, f: float) -> bool:
+        """Move θ along the most negative curvature, and return whether that lowers f."""
+        metric = self._scales.metric
+        direction = np.random.default_rng(0).normal(size=len(theta)) / np.sqrt(metric)
+        for _ in range(60):  # inverse iteration, on the damped factor that Newton left
+            direction *= metric
+            solve_hessian(self._matrices.factor, self.model.terms.locals, direction)
+            direction /= np.sqrt(direction**2 @ metric)
+        direction[direction**2 * metric < 1e-30] = 0
+        lengths = np.outer([1, -1], 0.3 ** np.arange(8)).ravel()
+        trials = [box.nearest(theta + length * direction) for length in lengths]
+        lowest, best = min((self.evaluator.value(data, x), i) for i, x in enumerate(trials))
+        if lowest < f - 1e-10:
+            theta[:] = trials[best]
+        return lowest < f - 1e-10
+
+    @cached_property
+    def _kinked(self) -> Mask | None:
+        """The systematics that codes 0 and 1 give a kink at α = 0, if there are any."""
+        normsys, histosys = self.model.terms.normsys, self.model.terms.histosys
+        if normsys.smooth_within and histosys.smooth_within:
+            return None
+        kinked = np.zeros(len(self.model.labels), dtype=bool)
+        if not normsys.smooth_within:
+            kinked[normsys.parameter[normsys.log_hi != -normsys.log_lo]] = True
+        if not histosys.smooth_within:
+            kinked[histosys.parameter[histosys.even != 0]] = True
+        return kinked
+
+    def _descend_across_kinks(
+        self, data: Dataset, box: Box, theta: Floats, ceiling: float
+    ) -> float:
+        """Treat each kink as a bound, and cross it whenever the other side leads downhill."""
+        kinked = self._kinked & (box.lower < 0) & (box.upper > 0)
+        theta[kinked & (theta == 0)] = _BESIDE_KINK
+        for _ in range(100):
+            side = Box(
+                np.where(kinked & (theta > 0), _BESIDE_KINK, box.lower),
+                np.where(kinked & (theta < 0), -_BESIDE_KINK, box.upper),
+            )
+            f = self._descend(data, side, theta, math.inf)
+            on_kink = kinked & (np.abs(theta) <= _BESIDE_KINK)
+            slopes_beyond = self.evaluator.gradient(data, np.where(on_kink, -theta, theta))
+            crossing = on_kink & (slopes_beyond * np.sign(theta) > 1e-5)
+            if not crossing.any():
+                theta[on_kink] = 0
+                return f
+            theta[crossing] *= -1
+        raise self._failure(data, box, theta)
+
+    def _failure(self, data: Dataset, box: Box, theta: Floats) -> FitError:
+        scales, slopes = self.scales(data, theta), self.evaluator.slopes
+        force = np.abs(slopes.gradient) / np.sqrt(scales.metric + scales.information)
+        force[~box.free | box.on_bound(theta)] = 0
+        parameters = [self.model.labels[p] for p in np.argsort(-force)[:3] if force[p] != 0]
+        tension = np.abs(slopes.residual * (self.evaluator.rates.bin - data.counts))
+        bins = [self.model.bin_labels[b] for b in np.argsort(-tension)[:3]]
+        return FitError(
+            f"The fit reached no minimum that could be certified. The likelihood still slopes "
+            f"most in {listing(parameters)}, and fits worst in {listing(bins)}. Look there for "
+            "a variation that is far too large, or bound or fix those parameters."
+        )

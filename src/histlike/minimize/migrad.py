@@ -1,0 +1,68 @@
+"""iminuit as a local minimiser, and as a second opinion on Newton's minimum."""
+
+import numpy as np
+from iminuit import Minuit
+
+from histlike.arrays import Floats
+from histlike.minimize.box import Box
+from histlike.minimize.covariance import Covariance
+from histlike.model.evaluator import Evaluator
+from histlike.model.minuit import new_minuit
+from histlike.model.model import Model
+from histlike.model.terms import Dataset
+
+# Minuit's matrices are dense. Past this many parameters they would cost more than the fit.
+MOST_PARAMETERS = 1000
+
+
+def migrad(
+    model: Model, evaluator: Evaluator, data: Dataset, box: Box, start: Floats, widths: Floats
+) -> tuple[Floats, bool]:
+    """Run MIGRAD and HESSE. Return where they end, and whether they find it a valid minimum."""
+    free, margin = box.free, np.minimum(widths, box.upper - box.lower)
+    # Minuit's transformation has no slope on a bound, so it could neither leave nor reach one.
+    theta = Box(box.lower + 1e-2 * margin, box.upper - 1e-2 * margin).nearest(start)
+    if not free.any():
+        return theta, True
+    minuit = new_minuit(evaluator, data, model.labels, theta, box.lower, box.upper)
+    minuit.errors, minuit.tol = 0.1 * margin[free], 1e-5
+    minuit.migrad().hesse()
+    theta[free] = minuit.values
+    gradient = evaluator.gradient(data, theta)
+    for bound, outward in ((box.lower, gradient > 0), (box.upper, gradient < 0)):
+        reached = outward & (np.abs(theta - bound) < 1e-4 * margin)
+        if evaluator.value(data, snapped := np.where(reached, bound, theta)) < np.inf:
+            theta = snapped
+    return theta, bool(minuit.fmin is not None and minuit.fmin.edm < 1e-5)
+
+
+class _MinuitWithoutCovariance(Minuit):  # type: ignore[misc]
+    def _make_covariance(self) -> None:
+        """Skip a copy, made element by element, that takes ten times as long as MIGRAD."""
+
+
+def second_opinion(
+    evaluator: Evaluator, data: Dataset, box: Box, values: Floats, covariance: Covariance
+) -> Floats:
+    """Return where MIGRAD ends when started at `values`.
+
+    It works in units z, with θ = values + R z and RRᵀ the covariance, because that is the one
+    way to hand it a covariance to start from.
+    """
+    varied = covariance.varied
+
+    def point(z: Floats) -> Floats:
+        whole = np.zeros(len(values))
+        whole[varied] = z
+        return box.nearest(values + covariance.root_times(whole))
+
+    start = np.zeros(varied.sum())
+    minuit = _MinuitWithoutCovariance(
+        lambda z: evaluator.value(data, point(z)),
+        start,
+        grad=lambda z: covariance.times_root(evaluator.gradient(data, point(z)))[varied],
+        g2=lambda z: np.ones(len(z)),
+        name=[str(i) for i in range(len(start))],
+    )
+    minuit.errordef, minuit.strategy = Minuit.LIKELIHOOD, 0
+    return point(np.array(minuit.migrad(iterate=1).values))

@@ -1,0 +1,72 @@
+"""The kernels with the buffers that they write to."""
+
+import numpy as np
+
+from histlike.arrays import Floats
+from histlike.model.hessian import Arrowhead, HessianScratch, fill_hessian
+from histlike.model.lapack import serial_blas
+from histlike.model.likelihood import NEGLIGIBLE, Rates, Slopes, differentiate, evaluate
+from histlike.model.terms import Dataset, Terms
+
+
+class Evaluator:
+    """Evaluates f, the offset −ln L of `likelihood`, and its derivatives.
+
+    Each call overwrites the buffers, so an evaluator serves one thread.
+    """
+
+    def __init__(self, terms: Terms) -> None:
+        n_parameters, n_locals = len(terms.constraints.tau), len(terms.locals.bin)
+        n_bins, n_cells = len(terms.locals.members), len(terms.cells.bin)
+        n_shared = n_parameters - n_locals
+        self.terms = terms
+        self.rates = Rates(
+            bin=np.empty(n_bins),
+            cell=np.empty(n_cells),
+            multiplier=np.empty(n_cells),
+            kappa=np.empty((3, len(terms.normsys.parameter))),
+            q=np.empty((3, n_shared)),
+        )
+        self.slopes = Slopes(
+            gradient=np.empty(n_parameters),
+            residual=np.empty(n_bins),
+            weight=np.empty(n_bins),
+            jacobian=np.empty((n_bins, n_shared)),
+            local_jacobian=np.empty(n_locals),
+            bend=np.empty(n_parameters),
+        )
+        self.scratch = HessianScratch(
+            np.empty(n_shared), np.empty(n_shared), np.empty((n_bins, n_shared))
+        )
+
+    def new_matrix(self) -> Arrowhead:
+        rows = np.empty((len(self.slopes.gradient), self.slopes.jacobian.shape[1]))
+        blocks = np.empty((len(self.terms.locals.bin), self.terms.locals.members.shape[1]))
+        return Arrowhead(rows, blocks)
+
+    def value(self, data: Dataset, theta: Floats) -> float:
+        return evaluate(self.terms, data, theta, self.rates)
+
+    def gradient(self, data: Dataset, theta: Floats) -> Floats:
+        self.value(data, theta)
+        differentiate(self.terms, data, theta, self.rates, self.slopes)
+        return self.slopes.gradient.copy()
+
+    def hessian(self, data: Dataset, theta: Floats) -> Arrowhead:
+        self.gradient(data, theta)
+        matrix = self.new_matrix()
+        with serial_blas:
+            fill_hessian(self.terms, theta, self.rates, self.slopes, self.scratch, matrix)
+        return matrix
+
+    def expected(self, theta: Floats) -> Dataset:
+        """Return the mean of every observation, bins and constraints: the Asimov dataset."""
+        precision, tau = self.terms.constraints
+        auxdata = theta * (tau + (precision > 0))
+        self.value(Dataset(np.zeros(len(self.rates.bin)), auxdata), theta)
+        return Dataset(exact_zeros(self.rates.bin), auxdata)
+
+
+def exact_zeros(yields: Floats) -> Floats:
+    """Return a copy in which yields with an infinitesimal factor are 0 again."""
+    return np.where(np.abs(yields) > NEGLIGIBLE, yields, 0.0)

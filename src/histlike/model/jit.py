@@ -1,0 +1,77 @@
+"""How the numerical kernels are compiled and cached."""
+
+import hashlib
+import logging
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+_OPTIONS = {
+    "nogil": True,
+    "error_model": "numpy",
+    # Everything but the assumption that numbers are finite: infinity means zero likelihood.
+    "fastmath": {"contract", "reassoc", "arcp", "nsz"},
+    # Kernels write to buffers that they are handed. Without reference counts on those,
+    # they compile and run markedly faster.
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+}
+
+
+def _source_digest() -> str:
+    package = Path(__file__).parents[1]
+    files = sorted([*package.glob("model/*.py"), *package.glob("minimize/*.py")])
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
+
+
+_SOURCE_DIGEST = _source_digest()
+
+
+def _compile(function: _Function, **options: bool) -> _Function:
+    # numba checks only the file that defines a kernel, not those of the kernels that it calls.
+    # The cache is keyed by name, so a digest in the name keeps stale code from running.
+    function.__qualname__ += f"_{_SOURCE_DIGEST}"
+    try:
+        compiled = numba.njit(function, cache=True, **_OPTIONS, **options)
+    except RuntimeError:  # no folder is writable
+        compiled = numba.njit(function, **_OPTIONS, **options)
+    return cast(_Function, compiled)
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile a function that Python and other kernels call."""
+    return _compile(function)
+
+
+def subroutine(function: _Function) -> _Function:
+    """Compile a function that only kernels may call, which is quicker to build."""
+    return _compile(function, no_cpython_wrapper=True)
+
+
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    """Explains the pause of a first run, once."""
+
+    def __init__(self) -> None:
+        self._unsaid = threading.Lock()
+
+    def on_start(self, started: Any) -> None:
+        dispatcher = started.data["dispatcher"]
+        if dispatcher.py_func.__module__.startswith("histlike.") and self._unsaid.acquire(False):
+            logging.getLogger("histlike").warning(
+                "histlike is compiling its kernels, which takes a few seconds. %s",
+                "Later runs reuse them."
+                if dispatcher.stats.cache_path
+                else "No cache folder is writable: set NUMBA_CACHE_DIR to compile only once.",
+            )
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

@@ -1,0 +1,60 @@
+"""The likelihood as iminuit wants it."""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+from iminuit import Minuit
+from iminuit.warnings import IMinuitWarning
+
+from histlike.arrays import Floats
+from histlike.model.evaluator import Evaluator
+from histlike.model.hessian import dense
+from histlike.model.terms import Dataset
+
+
+def new_minuit(
+    evaluator: Evaluator,
+    data: Dataset,
+    labels: Sequence[str],
+    start: Floats,
+    lower: Floats,
+    upper: Floats,
+    *,
+    offset: float = 0.0,
+) -> Minuit:
+    """Return a Minuit for 2f + offset over the parameters whose bounds differ.
+
+    The others are left out instead of fixed, because Minuit misreads a supplied Hessian
+    that has a fixed parameter (ROOT issue 20954).
+    """
+    free = np.flatnonzero(lower < upper)
+
+    def embed(x: Floats) -> Floats:
+        theta = start.copy()
+        theta[free] = x
+        return theta
+
+    def cost(x: Floats) -> float:
+        return 2 * evaluator.value(data, embed(x)) + offset
+
+    def gradient(x: Floats) -> Floats:
+        return 2 * evaluator.gradient(data, embed(x))[free]
+
+    def hessian(x: Floats) -> Floats:
+        full = dense(evaluator.hessian(data, embed(x)), evaluator.terms.locals)
+        return 2 * full[np.ix_(free, free)]
+
+    with warnings.catch_warnings():
+        # It says that g2 has no effect beside a Hessian, yet calls it from some starts.
+        warnings.simplefilter("ignore", IMinuitWarning)
+        minuit = Minuit(
+            cost,
+            start[free],
+            grad=gradient,
+            g2=lambda x: hessian(x).diagonal().copy(),
+            hessian=hessian,
+            name=[labels[i] for i in free],
+        )
+    minuit.limits = list(zip(lower[free], upper[free], strict=True))
+    return minuit

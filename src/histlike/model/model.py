@@ -1,0 +1,216 @@
+"""A measurement's likelihood, ready to evaluate and to fit."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import TYPE_CHECKING, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from histlike.arrays import Floats, Mask, read_only
+from histlike.errors import HistlikeError, listing, suggestion
+from histlike.model.compiler import compile_terms
+from histlike.model.evaluator import Evaluator, exact_zeros
+from histlike.model.hessian import dense
+from histlike.model.likelihood import saturated_nll
+from histlike.model.terms import Dataset
+from histlike.workspace.parameters import Measurement
+from histlike.workspace.settings import poi_advice
+from histlike.workspace.structure import Channel, HistosysCode, NormsysCode
+
+if TYPE_CHECKING:
+    from iminuit import Minuit
+
+# A whole vector, or values by name or label; those left out take their nominal values.
+Values = ArrayLike | Mapping[str, ArrayLike]
+# A vector in pyhf's order, with or without the auxiliary data, or counts by channel.
+Data = ArrayLike | Mapping[str, ArrayLike]
+
+
+class Model:
+    """Poisson bins × constraints, with the observed data. Get one from `Workspace.model`.
+
+    Parameters and data are ordered as in pyhf. A model never changes, and threads may share it.
+    """
+
+    def __init__(
+        self,
+        channels: Sequence[Channel],
+        measurement: Measurement,
+        *,
+        normsys: NormsysCode = "code4",
+        histosys: HistosysCode = "code4p",
+    ) -> None:
+        check_choice("normsys", normsys, get_args(NormsysCode))
+        check_choice("histosys", histosys, get_args(HistosysCode))
+        self.channels = tuple(channels)
+        self.measurement = measurement
+        self.parameters = measurement.parameters
+        self.labels = measurement.parameters.labels
+        self.terms = compile_terms(channels, self.parameters, normsys=normsys, histosys=histosys)
+        counts = np.concatenate([channel.observed for channel in channels])
+        self.observed = Dataset(counts, self.parameters.auxdata.copy())
+
+    def __repr__(self) -> str:
+        return (
+            f"<Model {self.measurement.name!r}: {len(self.channels)} channels, "
+            f"{len(self.observed.counts)} bins, {len(self.labels)} parameters>"
+        )
+
+    @property
+    def data(self) -> Floats:
+        """The observed counts, then the auxiliary data."""
+        return self._flattened(self.observed)
+
+    @cached_property
+    def nominal(self) -> Floats:
+        """The pre-fit values: the centre of each constraint, or else the starting value."""
+        p = self.parameters
+        centres = np.clip(p.auxdata / np.where(p.tau > 0, p.tau, 1), p.lower, p.upper)
+        return read_only(np.where(p.constrained & ~p.fixed, centres, p.init))
+
+    @cached_property
+    def systematics(self) -> Mask:
+        """Which parameters are the α of a normsys or histosys that changes some yield."""
+        mask = np.zeros(len(self.labels), dtype=bool)
+        mask[self.terms.normsys.parameter] = mask[self.terms.histosys.parameter] = True
+        return read_only(mask)
+
+    @cached_property
+    def bins(self) -> Mapping[str, slice]:
+        """Where each channel's bins are in the data."""
+        edges = pairwise(accumulate((channel.n_bins for channel in self.channels), initial=0))
+        return {c.name: slice(*edge) for c, edge in zip(self.channels, edges, strict=True)}
+
+    @cached_property
+    def bin_labels(self) -> tuple[str, ...]:
+        return tuple(f"{c.name}[{i}]" for c in self.channels for i in range(c.n_bins))
+
+    def twice_nll(self, values: Values | None = None, *, data: Data | None = None) -> float:
+        """Return −2 ln L with all its constants; infinite where L is 0."""
+        dataset = self.dataset(data)
+        f = Evaluator(self.terms).value(dataset, self.vector(values))
+        return 2 * (f + saturated_nll(self.terms.constraints, dataset))
+
+    def gradient(self, values: Values | None = None, *, data: Data | None = None) -> Floats:
+        """Return the exact gradient of `twice_nll`."""
+        return 2 * Evaluator(self.terms).gradient(self.dataset(data), self.vector(values))
+
+    def hessian(self, values: Values | None = None, *, data: Data | None = None) -> Floats:
+        """Return the exact Hessian of `twice_nll`."""
+        matrix = Evaluator(self.terms).hessian(self.dataset(data), self.vector(values))
+        return 2 * dense(matrix, self.terms.locals)
+
+    def expected_yields(self, values: Values | None = None) -> dict[str, dict[str, Floats]]:
+        """Return the yields by channel and sample."""
+        evaluator = Evaluator(self.terms)
+        evaluator.value(self.observed, self.vector(values))
+        of_samples = iter(np.split(exact_zeros(evaluator.rates.cell), self.terms.cells.start[1:]))
+        return {c.name: {s.name: next(of_samples) for s in c.samples} for c in self.channels}
+
+    def asimov(self, values: Values | None = None) -> Floats:
+        """Return the data expected at `values`, auxiliary data included.
+
+        These are pre-fit Asimov data by default, and post-fit ones for a fit's `values`.
+        """
+        return self._flattened(Evaluator(self.terms).expected(self.vector(values)))
+
+    def sample(
+        self,
+        values: Values | None = None,
+        *,
+        toys: int = 1,
+        seed: int | np.random.Generator | None = None,
+    ) -> Floats:
+        """Return random data at `values`, one row per toy. Auxiliary data are drawn too."""
+        mean = self.asimov(values)
+        self.dataset(mean)  # refuses negative rates
+        sigma = self._flattened(Dataset(np.zeros_like(self.observed.counts), self.parameters.sigma))
+        gaussian, random = sigma > 0, np.random.default_rng(seed)
+        drawn = random.poisson(np.where(gaussian, 0, mean), (toys, len(mean))).astype(float)
+        drawn[:, gaussian] = random.normal(mean[gaussian], sigma[gaussian], (toys, gaussian.sum()))
+        return drawn
+
+    def minuit(self, *, data: Data | None = None) -> "Minuit":
+        """Return an `iminuit.Minuit` for `twice_nll` and its free parameters, ready to run."""
+        from histlike.model.minuit import new_minuit
+
+        p, dataset = self.parameters, self.dataset(data)
+        lower, upper = (np.where(p.fixed, p.init, bound) for bound in (p.lower, p.upper))
+        offset = 2 * saturated_nll(self.terms.constraints, dataset)
+        return new_minuit(
+            Evaluator(self.terms), dataset, self.labels, p.init.copy(), lower, upper, offset=offset
+        )
+
+    def poi(self, name: str | None = None) -> int:
+        """Return the position of the parameter of interest: the measurement's, or `name`."""
+        pois, where = self.measurement.pois, f"Measurement {self.measurement.name!r}"
+        if name is not None:
+            return self.parameters.index(name)
+        if len(pois) != 1:
+            found = f"several POIs, {listing(pois)}" if pois else "no POI"
+            raise HistlikeError(f"{where} has {found}. Name the one to test with --poi, or poi=.")
+        if pois[0] not in self.parameters.by_name and pois[0] not in self.labels:
+            advice = poi_advice(pois[0], self.parameters.by_name)
+            raise HistlikeError(f"{where} names the POI {pois[0]!r}, which no sample has. {advice}")
+        return self.parameters.index(pois[0])
+
+    def vector(self, values: Values | None) -> Floats:
+        """Return `values` as a new, whole parameter vector."""
+        if values is not None and not isinstance(values, Mapping):
+            return _numbers(values, "The parameter vector", [len(self.labels)])
+        theta = self.nominal.copy()
+        for name, value in (values or {}).items():
+            components = self.parameters.components(name)
+            theta[components] = _numbers(value, f"The value of {name!r}", [len(components), 1])
+        return theta
+
+    def dataset(self, data: Data | None) -> Dataset:
+        """Return `data` as the kernels read it. What it leaves out is as observed."""
+        if data is None:
+            return self.observed
+        counts, auxdata = self.observed.counts.copy(), self.observed.auxdata.copy()
+        if isinstance(data, Mapping):
+            for name, of_channel in data.items():
+                bins = self.channel_bins(name)
+                counts[bins] = _numbers(of_channel, f"Channel {name!r}", [len(counts[bins])])
+        else:
+            constrained, n_bins = self.parameters.constrained, len(counts)
+            vector = _numbers(data, "The data vector", [n_bins + int(constrained.sum()), n_bins])
+            counts = vector[:n_bins]
+            if len(vector) > n_bins:
+                auxdata[constrained] = vector[n_bins:]
+        negative = [self.bin_labels[b] for b in np.flatnonzero(counts < 0)]
+        negative += [self.labels[p] for p in np.flatnonzero(auxdata * self.parameters.tau < 0)]
+        if negative:
+            raise HistlikeError(f"Poisson counts cannot be negative, as in {listing(negative)}.")
+        return Dataset(counts, auxdata)
+
+    def channel_bins(self, name: str) -> slice:
+        if name not in self.bins:
+            hint = suggestion(name, self.bins) or f" The channels are {listing(self.bins)}."
+            raise HistlikeError(f"The model has no channel {name!r}.{hint}")
+        return self.bins[name]
+
+    def _flattened(self, dataset: Dataset) -> Floats:
+        return np.concatenate([dataset.counts, dataset.auxdata[self.parameters.constrained]])
+
+
+def check_choice(option: str, value: str, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise HistlikeError(f"{option} is {value!r}, but must be one of {listing(choices)}.")
+
+
+def _numbers(value: ArrayLike, what: str, lengths: Sequence[int]) -> Floats:
+    try:
+        numbers = np.array(value, dtype=np.float64, ndmin=1)
+    except (TypeError, ValueError):
+        raise HistlikeError(f"{what} must be numbers, not {value!r:.60}.") from None
+    if numbers.ndim != 1 or len(numbers) not in lengths:
+        wanted = " or ".join(map(str, dict.fromkeys(lengths)))
+        found = "×".join(map(str, numbers.shape))
+        raise HistlikeError(f"{what} needs {wanted} numbers, but has {found}.")
+    if not np.isfinite(numbers).all():
+        raise HistlikeError(f"{what} must be finite, but has {numbers[~np.isfinite(numbers)][0]}.")
+    return numbers
