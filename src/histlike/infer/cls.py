@@ -8,9 +8,9 @@ from histlike.errors import HistlikeError
 from histlike.infer.asymptotics import BAND, TestStatistic, deficit, log_cls, log_tail
 from histlike.infer.hypothesis import HypothesisTest
 from histlike.infer.problem import Options, Problem
-from histlike.infer.result import Result
 from histlike.model.lapack import serial_blas
 from histlike.model.model import Model, check_choice
+from histlike.result import Result
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

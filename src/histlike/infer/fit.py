@@ -12,14 +12,15 @@ from histlike.arrays import Floats, Mask, read_only
 from histlike.errors import listing
 from histlike.infer.problem import Options, Problem
 from histlike.infer.profile import Profile
-from histlike.infer.result import Result
 from histlike.minimize.box import Box
 from histlike.minimize.covariance import Covariance
+from histlike.minimize.local import DEEPER
 from histlike.minimize.migrad import MOST_PARAMETERS, second_opinion
 from histlike.minimize.minimum import Minimum
 from histlike.model.lapack import serial_blas
 from histlike.model.likelihood import saturated_nll
 from histlike.model.model import Model
+from histlike.result import Result
 from histlike.workspace.parameters import Parameters
 
 Status = Literal["converged", "confirmed"]
@@ -66,7 +67,7 @@ class FitResult(Result):
     @cached_property
     def correlation(self) -> Floats:
         scale = np.where(self._profiled | (self.uncertainties == 0), 1, self.uncertainties)
-        matrix = self.covariance / np.outer(scale, scale)
+        matrix: Floats = self.covariance / np.outer(scale, scale)
         np.fill_diagonal(matrix, 1)
         return read_only(matrix)
 
@@ -133,23 +134,20 @@ def best_fit(problem: Problem, box: Box) -> BestFit:
         if confirm:
             walled = data._replace(wall=minimum.wall)
             start = second_opinion(evaluator, walled, box, minimum.values, covariance)
-            if evaluator.value(walled, start) < minimum.f - _DISSENT:
+            if evaluator.value(walled, start) < minimum.f - DEEPER:
                 continue
         on_bound = box.on_bound(minimum.values)
         uncertainties = np.sqrt(covariance.variances())
         for index in np.flatnonzero(on_bound | flat):
             profile = Profile(problem, data, box, int(index), minimum)
             uncertainties[index] = _profile_uncertainty(problem, profile)
-            if profile.best.f < minimum.f - _DISSENT:
+            if profile.best.f < minimum.f - DEEPER:
                 start = profile.best.values
                 break
         else:
             _warn(problem, on_bound, flat | np.isinf(uncertainties))
             status: Status = "confirmed" if confirm else "converged"
             return BestFit(minimum, status, covariance, uncertainties, on_bound | flat)
-
-
-_DISSENT = 1e-5  # a fall in f that shows a fit to have stopped short
 
 
 def _profile_uncertainty(problem: Problem, profile: Profile) -> float:

@@ -38,7 +38,10 @@ class HypothesisTest:
     @cached_property
     def observed(self) -> Profile:
         problem, conditional = self.problem, self._generator
-        best = problem.minimize(problem.data, self.box, conditional.values)
+        near = problem.minimizer.local.evaluator.value(problem.data, problem.start) > conditional.f
+        best = problem.minimize(
+            problem.data, self.box, conditional.values if near else problem.start
+        )
         profile = Profile(problem, problem.data, self.box, self.index, best)
         profile.add(conditional)
         self.check_range(profile.estimate, "The best fit")

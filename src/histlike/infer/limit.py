@@ -9,10 +9,10 @@ from histlike.infer.asymptotics import BAND, TestStatistic, deficit, sensitivity
 from histlike.infer.cls import exclusion_test
 from histlike.infer.hypothesis import HypothesisTest
 from histlike.infer.problem import Options, Problem
-from histlike.infer.result import Result
 from histlike.infer.roots import rising_root
 from histlike.model.lapack import serial_blas
 from histlike.model.model import Model
+from histlike.result import Result
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -6,8 +6,8 @@ from histlike.errors import ZeroLikelihoodError
 from histlike.infer.problem import Problem
 from histlike.infer.roots import rising_root
 from histlike.minimize.box import Box
+from histlike.minimize.local import DEEPER
 from histlike.minimize.minimum import Minimum
-from histlike.minimize.search import DEEPER
 from histlike.model.terms import Dataset
 
 

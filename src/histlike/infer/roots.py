@@ -30,7 +30,7 @@ def rising_root(
         step = -value / slope if 0 < slope < math.inf and math.isfinite(value) else math.nan
         if abs(step) < _LAST_STEP * x and abs(value) < 10 * _LAST_STEP:
             return min(x + step, end)
-        if above - below < _LAST_STEP**2 * x or above < 1e-30 * guess:
+        if above - below < 1e-5 * x or above < 1e-30 * guess:
             return x
         if above == math.inf:
             step = min(step, 9 * x) if step > 0 else 9 * x

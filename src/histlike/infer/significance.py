@@ -7,9 +7,9 @@ from typing import Any, Unpack
 from histlike.infer.asymptotics import log_tail
 from histlike.infer.hypothesis import HypothesisTest
 from histlike.infer.problem import Options, Problem
-from histlike.infer.result import Result
 from histlike.model.lapack import serial_blas
 from histlike.model.model import Model
+from histlike.result import Result
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -48,13 +48,17 @@ class Covariance:
         """Return V x."""
         return self.root_times(self.times_root(x))
 
+    def root(self) -> Floats:
+        """Return R as a dense matrix."""
+        root = np.zeros((len(self.varied),) * 2)
+        root[:, : self._n_shared] = self.shared_columns
+        rows = np.arange(self._n_shared, len(root))[:, None]
+        np.add.at(root, (rows, self.local_columns), self.local_entries)
+        return root
+
     def matrix(self) -> Floats:
-        matrix = self.shared_columns @ self.shared_columns.T
-        local_root = np.zeros((len(self.local_entries),) * 2)
-        rows = np.arange(len(local_root))[:, None]
-        np.add.at(local_root, (rows, self.local_columns - self._n_shared), self.local_entries)
-        matrix[self._n_shared :, self._n_shared :] += local_root @ local_root.T
-        return matrix
+        root = self.root()
+        return root @ root.T
 
 
 def invert(hessian: Arrowhead, local: Locals, varied: Mask, extra: Floats) -> Covariance | None:

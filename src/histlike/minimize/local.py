@@ -13,6 +13,7 @@ from histlike.minimize.box import Box
 from histlike.minimize.linear import solve_hessian
 from histlike.minimize.migrad import MOST_PARAMETERS, migrad
 from histlike.minimize.minimum import Minimum
+from histlike.minimize.newton import Goal
 from histlike.minimize.scales import Scales, measure
 from histlike.minimize.start import feasible_start
 from histlike.model.evaluator import Evaluator
@@ -21,6 +22,7 @@ from histlike.model.terms import Dataset
 
 Optimizer = Literal["auto", "newton", "minuit"]
 
+DEEPER = 5e-5  # the least fall in f that makes a minimum another, better one
 _WALLS = (10.0, 1e4, 1e7)  # a soft wall is easy to find, and leads to the next
 _BESIDE_KINK = 1e-200
 
@@ -32,19 +34,22 @@ class LocalMinimizer:
         self.model = model
         self.optimizer = optimizer
         self.evaluator = Evaluator(model.terms)
+        terms = model.terms
+        self._has_kinks = not (terms.normsys.smooth_within and terms.histosys.smooth_within)
         self._scales = Scales(*np.empty((3, len(model.labels))))
         self._steps, self._matrices = newton.new_buffers(self.evaluator)
 
     def minimize(
-        self, data: Dataset, box: Box, start: Floats, ceiling: float = math.inf
+        self, data: Dataset, box: Box, start: Floats, to_beat: Minimum | None = None
     ) -> Minimum:
-        """Return a certified minimum, or a rough one above `ceiling`. Otherwise raise FitError."""
+        """Return a certified minimum, or a rough one no deeper than `to_beat`, or raise."""
         theta = box.nearest(start)
-        descend = self._descend if self._kinked is None else self._descend_across_kinks
+        goal = Goal(to_beat.f - DEEPER, to_beat.values) if to_beat else Goal(math.inf, theta)
+        descend = self._descend_across_kinks if self._has_kinks else self._descend
         for wall in _WALLS:
-            f = descend(Dataset(data.counts, data.auxdata, wall), box, theta, ceiling)
+            f = descend(Dataset(data.counts, data.auxdata, wall), box, theta, goal)
             rates = self.evaluator.rates.bin
-            if f > ceiling or rates.min() > -1e-9:
+            if f > goal.ceiling or rates.min() > -1e-9:
                 break
         return Minimum(theta, f, self.evaluator.slopes.gradient.copy(), rates.copy(), wall)
 
@@ -56,14 +61,14 @@ class LocalMinimizer:
         measure(terms.constraints, terms.locals, data.counts, theta, nu, slopes, self._scales)
         return self._scales
 
-    def _descend(self, data: Dataset, box: Box, theta: Floats, ceiling: float) -> float:
+    def _descend(self, data: Dataset, box: Box, theta: Floats, goal: Goal) -> float:
         """Move θ to a minimum of a smooth likelihood, and return f there."""
         if self.optimizer == "minuit" and self._migrad(data, box, theta):
             self.evaluator.gradient(data, theta)
             return self.evaluator.value(data, theta)
         can_rescue = len(theta) <= MOST_PARAMETERS
         for _ in range(50):
-            outcome, f = self._newton(data, box, theta, ceiling)
+            outcome, f = self._newton(data, box, theta, goal)
             if outcome in (newton.CERTIFIED, newton.ABOVE_CEILING):
                 return f
             if outcome == newton.INFEASIBLE:
@@ -78,10 +83,10 @@ class LocalMinimizer:
                 break
         raise self._failure(data, box, theta)
 
-    def _newton(self, data: Dataset, box: Box, theta: Floats, ceiling: float) -> tuple[int, float]:
+    def _newton(self, data: Dataset, box: Box, theta: Floats, goal: Goal) -> tuple[int, float]:
         evaluator = self.evaluator
         buffers = evaluator.rates, evaluator.slopes, self._scales, self._steps, self._matrices
-        return newton.descend(self.model.terms, data, box, theta, ceiling, *buffers)
+        return newton.descend(self.model.terms, data, box, theta, goal, *buffers)
 
     def _migrad(self, data: Dataset, box: Box, theta: Floats) -> bool:
         if not math.isfinite(self.evaluator.value(data, theta)):
@@ -111,11 +116,9 @@ class LocalMinimizer:
         return lowest < f - 1e-10
 
     @cached_property
-    def _kinked(self) -> Mask | None:
-        """The systematics that codes 0 and 1 give a kink at α = 0, if there are any."""
+    def _kinked(self) -> Mask:
+        """The systematics that codes 0 and 1 give a kink at α = 0."""
         normsys, histosys = self.model.terms.normsys, self.model.terms.histosys
-        if normsys.smooth_within and histosys.smooth_within:
-            return None
         kinked = np.zeros(len(self.model.labels), dtype=bool)
         if not normsys.smooth_within:
             kinked[normsys.parameter[normsys.log_hi != -normsys.log_lo]] = True
@@ -123,9 +126,7 @@ class LocalMinimizer:
             kinked[histosys.parameter[histosys.even != 0]] = True
         return kinked
 
-    def _descend_across_kinks(
-        self, data: Dataset, box: Box, theta: Floats, ceiling: float
-    ) -> float:
+    def _descend_across_kinks(self, data: Dataset, box: Box, theta: Floats, goal: Goal) -> float:
         """Treat each kink as a bound, and cross it whenever the other side leads downhill."""
         kinked = self._kinked & (box.lower < 0) & (box.upper > 0)
         theta[kinked & (theta == 0)] = _BESIDE_KINK
@@ -134,7 +135,7 @@ class LocalMinimizer:
                 np.where(kinked & (theta > 0), _BESIDE_KINK, box.lower),
                 np.where(kinked & (theta < 0), -_BESIDE_KINK, box.upper),
             )
-            f = self._descend(data, side, theta, math.inf)
+            f = self._descend(data, side, theta, goal._replace(ceiling=math.inf))
             on_kink = kinked & (np.abs(theta) <= _BESIDE_KINK)
             slopes_beyond = self.evaluator.gradient(data, np.where(on_kink, -theta, theta))
             crossing = on_kink & (slopes_beyond * np.sign(theta) > 1e-5)

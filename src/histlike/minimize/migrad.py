@@ -44,23 +44,21 @@ class _MinuitWithoutCovariance(Minuit):  # type: ignore[misc]
 def second_opinion(
     evaluator: Evaluator, data: Dataset, box: Box, values: Floats, covariance: Covariance
 ) -> Floats:
-    """Return where MIGRAD ends when started at `values`.
+    """Return where MIGRAD ends when started 0.001 σ from `values`.
 
     It works in units z, with θ = values + R z and RRᵀ the covariance, because that is the one
     way to hand it a covariance to start from.
     """
-    varied = covariance.varied
+    root = covariance.root()[:, covariance.varied]
 
     def point(z: Floats) -> Floats:
-        whole = np.zeros(len(values))
-        whole[varied] = z
-        return box.nearest(values + covariance.root_times(whole))
+        return box.nearest(values + root @ z)
 
-    start = np.zeros(varied.sum())
+    start = np.full(root.shape[1], 1e-3 / np.sqrt(root.shape[1]))
     minuit = _MinuitWithoutCovariance(
         lambda z: evaluator.value(data, point(z)),
         start,
-        grad=lambda z: covariance.times_root(evaluator.gradient(data, point(z)))[varied],
+        grad=lambda z: evaluator.gradient(data, point(z)) @ root,
         g2=lambda z: np.ones(len(z)),
         name=[str(i) for i in range(len(start))],
     )

@@ -48,6 +48,13 @@ ROUNDING_MARGIN = 1e-13
 MAX_STEPS = 500
 
 
+class Goal(NamedTuple):
+    """A minimum above the ceiling is located only roughly, and the known one not at all."""
+
+    ceiling: float
+    known: Floats
+
+
 class Steps(NamedTuple):
     """The vectors of one iteration, by parameter unless said otherwise."""
 
@@ -210,23 +217,28 @@ def _next_damping(damping: float, shortened_to: float, share_of_slope_gained: fl
     return damping / 10 if damping > 1e-3 else LEAST_DAMPING
 
 
+@subroutine
+def _distance(x: Floats, y: Floats, metric: Floats) -> float:
+    total = 0.0
+    for p in range(len(x)):
+        total += metric[p] * (x[p] - y[p]) ** 2
+    return math.sqrt(total)
+
+
 @kernel
 def descend(
     terms: Terms,
     data: Dataset,
     box: Box,
     theta: Floats,
-    ceiling: float,
+    goal: Goal,
     rates: Rates,
     slopes: Slopes,
     scales: Scales,
     steps: Steps,
     matrices: Matrices,
 ) -> tuple[int, float]:
-    """Move θ to a local minimum. Return how that ended, and f.
-
-    A minimum that lies above `ceiling` is located only roughly.
-    """
+    """Move θ to a local minimum. Return how that ended, and f."""
     constraints, local = terms.constraints, terms.locals
     f = evaluate(terms, data, theta, rates)
     if not math.isfinite(f):
@@ -272,16 +284,18 @@ def descend(
         else:
             f = evaluate(terms, data, theta, rates)
 
-        if edm < 1e-3 and damping < 1e-2 and not indefinite and f > ceiling + 10 * edm:
-            return ABOVE_CEILING, f
+        if f > goal.ceiling and damping < 1e-2 and not indefinite:
+            settled = edm < 1e-3 and f > goal.ceiling + 10 * edm
+            if settled or (edm < 0.03 and _distance(theta, goal.known, scales.metric) < 0.1):
+                return ABOVE_CEILING, f
         if exact and edm < EDM_GOAL and damping == LEAST_DAMPING:
             return CERTIFIED, f
         if exact and indefinite and max(edm, last_edm) < EDM_GOAL:
             return SADDLE, f
         if not exact:
             # Gauss-Newton converges linearly, so the next EDM can be foreseen.
-            slow_steps += 1 if edm > 0.2 * last_edm else 0
-            exact = edm * min(1.0, edm / last_edm + 1e-3) < 0.3 * EDM_GOAL or slow_steps > 6
+            slow_steps += (1 if edm > 1e-3 else 4) if edm > 0.3 * last_edm else 0
+            exact = edm * min(1.0, edm / last_edm + 1e-3) < 0.3 * EDM_GOAL or slow_steps > 20
         damping = _next_damping(damping, t / first_t, gain / (-t * slope))
         if edm < EDM_GOAL:
             damping = LEAST_DAMPING

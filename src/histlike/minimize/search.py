@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 
 import numpy as np
 
@@ -10,13 +11,12 @@ from histlike.arrays import Floats, Mask
 from histlike.errors import ZeroLikelihoodError
 from histlike.minimize.box import Box
 from histlike.minimize.covariance import Covariance, invert_where_curved
-from histlike.minimize.local import LocalMinimizer, Optimizer
+from histlike.minimize.local import DEEPER, LocalMinimizer, Optimizer
 from histlike.minimize.minimum import Minimum, Rival
 from histlike.minimize.wells import mirror_costs
 from histlike.model.model import Model
 from histlike.model.terms import Dataset
 
-DEEPER = 1e-6  # the least fall in f that counts
 _WORTH_REPORTING = 2.0  # how far above the best a rival may lie, in f
 _SCATTERED_STARTS = 4
 
@@ -48,15 +48,13 @@ class Minimizer:
     ) -> Minimum | None:
         for start in self._restarts(data, box, best, thorough):
             with suppress(ZeroLikelihoodError):
-                found = self.local.minimize(data, box, start, ceiling=best.f - DEEPER)
+                found = self.local.minimize(data, box, start, to_beat=best)
                 if found.f <= best.f - DEEPER:
                     return found
                 others.append(found)
         return None
 
-    def _restarts(
-        self, data: Dataset, box: Box, best: Minimum, thorough: bool
-    ) -> Iterator[Floats]:
+    def _restarts(self, data: Dataset, box: Box, best: Minimum, thorough: bool) -> Iterator[Floats]:
         """Yield starts from which a deeper minimum may be reached. The buffers hold `best`."""
         terms, evaluator, theta = self.model.terms, self.local.evaluator, best.values
         tables = terms.cells, terms.normsys, terms.histosys
@@ -71,17 +69,17 @@ class Minimizer:
                 yield _mirrored(theta, [j])
             if len(wells) > 1:
                 with suppress(ZeroLikelihoodError):
-                    yield self._settled(data, box, _mirrored(theta, wells), wells)
+                    yield self._settled(data, box, best, wells)
         n_bins = len(data.counts)
         if thorough or 2 * best.f > 4 + n_bins + 4 * math.sqrt(2 * n_bins):
-            yield from self._scattered(data, theta)
+            yield from islice(self._scattered(data, theta), None if thorough else 2)
 
-    def _settled(self, data: Dataset, box: Box, start: Floats, held: list[int]) -> Floats:
-        """Let the other parameters adapt to the `held` ones, which would else be pushed back."""
-        mask = np.zeros(len(start), dtype=bool)
-        mask[held] = True
-        box = box.holding_all(mask, box.nearest(start))
-        return self.local.minimize(data, box, start, ceiling=-math.inf).values
+    def _settled(self, data: Dataset, box: Box, best: Minimum, wells: list[int]) -> Floats:
+        """Mirror several systematics, and hold them while the rest adapt and stop pushing back."""
+        start, held = box.nearest(_mirrored(best.values, wells)), np.zeros(len(box.lower), bool)
+        held[wells] = True
+        roughly = best._replace(f=-math.inf)
+        return self.local.minimize(data, box.holding_all(held, start), start, roughly).values
 
     def _scattered(self, data: Dataset, theta: Floats) -> Iterator[Floats]:
         """Yield far-off starts, for minima that come from large modifiers acting together."""

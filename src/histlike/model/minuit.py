@@ -54,7 +54,7 @@ def new_minuit(
             grad=gradient,
             g2=lambda x: hessian(x).diagonal().copy(),
             hessian=hessian,
-            name=[labels[i] for i in free],
+            name=[labels[i] for i in free.tolist()],
         )
     minuit.limits = list(zip(lower[free], upper[free], strict=True))
     return minuit

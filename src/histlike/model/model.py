@@ -16,6 +16,7 @@ from histlike.model.hessian import dense
 from histlike.model.likelihood import saturated_nll
 from histlike.model.terms import Dataset
 from histlike.workspace.parameters import Measurement
+from histlike.workspace.presentation import Presentation
 from histlike.workspace.settings import poi_advice
 from histlike.workspace.structure import Channel, HistosysCode, NormsysCode
 
@@ -41,11 +42,13 @@ class Model:
         *,
         normsys: NormsysCode = "code4",
         histosys: HistosysCode = "code4p",
+        presentation: Presentation | None = None,
     ) -> None:
         check_choice("normsys", normsys, get_args(NormsysCode))
         check_choice("histosys", histosys, get_args(HistosysCode))
         self.channels = tuple(channels)
         self.measurement = measurement
+        self.presentation = presentation or Presentation()
         self.parameters = measurement.parameters
         self.labels = measurement.parameters.labels
         self.terms = compile_terms(channels, self.parameters, normsys=normsys, histosys=histosys)

@@ -4,14 +4,14 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
+from histlike.result import Result
 from histlike.workspace.document import Source, load, load_thoroughly
 from histlike.workspace.modifiers import TYPES
 from histlike.workspace.patches import PatchSource
-from histlike.workspace.values import plain
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Validation:
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Validation(Result):
     """The size of a workspace that has no faults, and the warnings of all its measurements."""
 
     n_channels: int
@@ -19,10 +19,9 @@ class Validation:
     n_samples: int  # distinct names
     n_parameters: int  # components, so a per-bin modifier counts once per bin
     measurements: tuple[str, ...]
-    warnings: tuple[str, ...]
 
-    def to_json(self) -> dict[str, Any]:
-        return {"valid": True, **plain(asdict(self))}
+    def _fields(self) -> dict[str, Any]:
+        return {"valid": True, **asdict(self)}
 
 
 class ChannelSummary(NamedTuple):
@@ -42,8 +41,8 @@ class MeasurementSummary(NamedTuple):
     configured: tuple[str, ...]  # the names that it has settings for
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Inspection:
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Inspection(Result):
     """What a workspace holds. All but the measurements are sorted by name."""
 
     channels: tuple[ChannelSummary, ...]
@@ -51,18 +50,16 @@ class Inspection:
     parameters: tuple[ParameterSummary, ...]
     measurements: tuple[MeasurementSummary, ...]
     measurement: str  # the chosen one, to which the warnings belong
-    warnings: tuple[str, ...]
 
-    def to_json(self) -> dict[str, Any]:
-        """Return what `pyhf inspect` writes, and the warnings."""
+    def _fields(self) -> dict[str, Any]:
+        """Return what `pyhf inspect` writes."""
         return {
-            "channels": plain(self.channels),
-            "samples": list(self.samples),
+            "channels": self.channels,
+            "samples": self.samples,
             "modifiers": {name: types[-1] for name, _, types in self.parameters},
             "parameters": [[name, constraint] for name, constraint, _ in self.parameters],
-            "systematics": plain(self.parameters),
-            "measurements": plain(self.measurements),
-            "warnings": list(self.warnings),
+            "systematics": self.parameters,
+            "measurements": self.measurements,
         }
 
 

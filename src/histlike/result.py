@@ -25,14 +25,14 @@ class Result(ABC):
         return document
 
     def __repr__(self) -> str:
-        from histlike.present.tables import as_text
+        from histlike.present.tabulate import text_with_warnings
 
-        return as_text(self)
+        return text_with_warnings(self)
 
     def _repr_html_(self) -> str:
-        from histlike.present.tables import as_html
+        from histlike.present.tabulate import html_with_warnings
 
-        return as_html(self)
+        return html_with_warnings(self)
 
 
 def strict_json(value: Any) -> Any:

@@ -1,0 +1,3 @@
+from histlike.cli.app import main
+
+main()

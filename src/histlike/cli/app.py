@@ -1,0 +1,64 @@
+"""The `histlike` command."""
+
+import gc
+import io
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+import histlike as hl
+from histlike.cli import documents, inference
+from histlike.cli.command import command
+from histlike.cli.output import say
+from histlike.errors import HistlikeError
+
+_COMMANDS = {
+    "Fits and tests": (inference.fit, inference.cls, inference.limit, inference.significance),
+    "Workspaces": (documents.validate, documents.inspect),
+}
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for panel, functions in _COMMANDS.items():
+    for function in functions:
+        app.command(rich_help_panel=panel)(command(function))
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"histlike {hl.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _histlike(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Fits, limits and more for HistFactory workspaces in pyhf's JSON format.
+
+    Results print as a table at a terminal, and as JSON into a pipe or a file.
+    """
+
+
+def main() -> None:
+    # A short process is mostly start-up: spare it the BLAS threads that it would not use,
+    # and the collections that importing numba sets off.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(1_000_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # for terminals that have no σ
+    try:
+        app()
+    except HistlikeError as error:
+        say(f"Error: {error}")
+        sys.exit(1)
+    finally:
+        gc.freeze()  # nor is there any need to collect on the way out

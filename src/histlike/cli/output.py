@@ -1,0 +1,72 @@
+"""Where results and messages go."""
+
+import json
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Option
+
+from histlike.cli.command import Access
+
+if TYPE_CHECKING:
+    from histlike.result import Result
+
+_PANEL = "Output"
+
+OutputFile = Annotated[
+    Path | None,
+    Option(
+        "--output-file",
+        "-o",
+        metavar="FILE",
+        help="Write here instead of to standard output.",
+        rich_help_panel=_PANEL,
+    ),
+    Access.WRITE,
+]
+
+
+@dataclass(frozen=True)
+class Output:
+    """A table at a terminal, and JSON anywhere else, unless told otherwise."""
+
+    output_file: OutputFile = None
+    json: Annotated[
+        bool, Option("--json", help="Print JSON at a terminal too.", rich_help_panel=_PANEL)
+    ] = False
+    table: Annotated[
+        Literal["text", "markdown", "csv", "latex"] | None,
+        Option(help="Print a table in this format instead of JSON.", rich_help_panel=_PANEL),
+    ] = None
+
+    def show(self, result: "Result", **more_json: Any) -> None:
+        from histlike.present.tabulate import table, warning_line
+        from histlike.result import strict_json
+
+        at_terminal = self.output_file is None and sys.stdout.isatty()
+        if self.json or not (self.table or at_terminal):
+            write(as_json(result.to_json() | strict_json(more_json)), self.output_file)
+        else:
+            write(table(result, self.table or "text"), self.output_file)
+        for warning in result.warnings:
+            say(warning_line(warning))
+
+
+def as_json(document: Any) -> str:
+    """Lay a document out as pyhf does."""
+    return json.dumps(document, indent=4, sort_keys=True, allow_nan=False) + "\n"
+
+
+def write(text: str, file: Path | None) -> None:
+    if file is None or str(file) == "-":
+        print(text, end="", flush=True)
+    else:
+        from histlike.workspace.files import write_atomically
+
+        write_atomically(file, text)
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)

@@ -1,0 +1,59 @@
+"""A table of text and numbers, before it takes any format."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+
+class Number(NamedTuple):
+    value: float
+    spec: str = ".4g"  # as for `format`
+
+    def __str__(self) -> str:
+        text = format(self.value, self.spec) if not math.isnan(self.value) else ""
+        return text.lstrip("+-") if text and float(text) == 0 else text
+
+
+class Estimate(NamedTuple):
+    """A value, shown to the second digit of its uncertainty.
+
+    >>> print(Estimate(0.35978, 0.3134), Estimate(1234567.0, 2345.0), sep="; ")
+    0.36 ± 0.31; 1234600 ± 2300
+    """
+
+    value: float
+    uncertainty: float
+
+    def rounded(self) -> tuple[Number, Number]:
+        return by_uncertainty(self.value, self.uncertainty), by_uncertainty(*self[1:] * 2)
+
+    def __str__(self) -> str:
+        return "{} ± {}".format(*self.rounded())
+
+
+def by_uncertainty(value: float, uncertainty: float, sign: str = "") -> Number:
+    """Round a value to the place of the second digit of an uncertainty."""
+    if not (0 < uncertainty < math.inf and math.isfinite(value)):
+        return Number(value, f"{sign}.4g")
+    place = math.floor(math.log10(float(f"{uncertainty:.2g}"))) - 1
+    value = round(value, -place)
+    if -6 <= place <= 4 or value == 0:
+        return Number(value, f"{sign}.{-place if -6 <= place < 0 else 0}f")
+    return Number(value, f"{sign}.{max(math.floor(math.log10(abs(value))) - place, 0)}e")
+
+
+Cell: TypeAlias = str | Number | Estimate
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """Any string may come from a user's file, so each format escapes it."""
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    caption: str = ""  # the definitions that the numbers follow
+
+    def is_numeric(self, column: int) -> bool:
+        return any(not isinstance(row[column], str) for row in self.rows)

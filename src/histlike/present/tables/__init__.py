@@ -1,0 +1,1 @@
+"""What each result looks like as tables: one module per group of results."""
