@@ -9,13 +9,25 @@ from typing import Annotated
 import typer
 
 import histlike as hl
-from histlike.cli import documents, inference
+from histlike.cli import documents, inference, measurements
 from histlike.cli.command import command
 from histlike.cli.output import say
 from histlike.errors import HistlikeError
 
 _COMMANDS = {
     "Fits and tests": (inference.fit, inference.cls, inference.limit, inference.significance),
+    "Measurements": (
+        measurements.interval,
+        measurements.scan,
+        measurements.contour,
+        measurements.pulls,
+        measurements.impacts,
+        measurements.breakdown,
+        measurements.correlations,
+        measurements.gof,
+        measurements.yields,
+        measurements.templates,
+    ),
     "Workspaces": (documents.validate, documents.inspect),
 }
 

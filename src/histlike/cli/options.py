@@ -58,6 +58,14 @@ class Fitting:
         bool,
         Option("--asimov", help="Stay blind: use pre-fit expected data.", rich_help_panel=_FIT),
     ] = False
+    channel: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            help="Fit only this channel: a name, a pattern or a role. Repeatable.",
+            rich_help_panel=_FIT,
+        ),
+    ] = None
     fix: Annotated[
         list[str] | None,
         Option(
@@ -94,6 +102,7 @@ class Fitting:
     def options(self) -> "Options":
         return {
             "asimov": self.asimov,
+            "channels": self.channel or None,
             "fixed": dict(map(_name_and_value, self.fix or ())),
             "optimizer": "auto" if self.optimizer == "scipy" else self.optimizer,
         }

@@ -93,6 +93,7 @@ class FitResult(Result):
 class BestFit(NamedTuple):
     """A fit that is good enough to report, and the curvature around it."""
 
+    box: Box
     minimum: Minimum
     status: Status
     covariance: Covariance  # with the parameters on a bound held there
@@ -104,11 +105,8 @@ def fit(model: Model, **options: Unpack[Options]) -> FitResult:
     """Return the deepest maximum of the likelihood that can be found, or raise `FitError`."""
     with serial_blas:
         problem = Problem(model, options)
-        return fit_result(problem, best_fit(problem, problem.box), problem.box)
-
-
-def fit_result(problem: Problem, best: BestFit, box: Box) -> FitResult:
-    model, values = problem.model, best.minimum.values
+        best = best_fit(problem, problem.box)
+    box, values = problem.box, best.minimum.values
     return FitResult(
         parameters=model.parameters,
         pois=tuple(poi for poi in model.measurement.pois if poi in model.parameters.by_name),
@@ -124,9 +122,10 @@ def fit_result(problem: Problem, best: BestFit, box: Box) -> FitResult:
     )
 
 
-def best_fit(problem: Problem, box: Box) -> BestFit:
+def best_fit(problem: Problem, box: Box, start: Floats | None = None) -> BestFit:
     """Search thoroughly, ask MIGRAD for a second opinion, and find the uncertainties."""
-    data, start, evaluator = problem.data, problem.start, problem.minimizer.local.evaluator
+    start = problem.start if start is None else start
+    data, evaluator = problem.data, problem.minimizer.local.evaluator
     while True:
         minimum = problem.minimize(data, box, start, thorough=True)
         covariance, flat = problem.minimizer.covariance(data, box, minimum.values)
@@ -140,20 +139,27 @@ def best_fit(problem: Problem, box: Box) -> BestFit:
         uncertainties = np.sqrt(covariance.variances())
         for index in np.flatnonzero(on_bound | flat):
             profile = Profile(problem, data, box, int(index), minimum)
-            uncertainties[index] = _profile_uncertainty(problem, profile)
+            uncertainties[index] = _profile_uncertainty(profile)
             if profile.best.f < minimum.f - DEEPER:
                 start = profile.best.values
                 break
         else:
             _warn(problem, on_bound, flat | np.isinf(uncertainties))
             status: Status = "confirmed" if confirm else "converged"
-            return BestFit(minimum, status, covariance, uncertainties, on_bound | flat)
+            return BestFit(box, minimum, status, covariance, uncertainties, on_bound | flat)
 
 
-def _profile_uncertainty(problem: Problem, profile: Profile) -> float:
+def released_fit(problem: Problem, poi: int) -> BestFit:
+    """Return the best fit with no bounds on the POI, which on a bound could not respond."""
+    bounded = problem.minimizer.minimize(problem.data, problem.box, problem.start)
+    best = best_fit(problem, problem.box.bounding(poi, -math.inf, math.inf), bounded.values)
+    problem.check_released(poi, float(best.minimum.values[poi]))
+    return best
+
+
+def _profile_uncertainty(profile: Profile) -> float:
     """Return the larger distance at which −2 ln L rises by 1; infinite if it never does."""
-    metric = problem.minimizer.local.scales(profile.data, profile.best.values).metric
-    guess = 1 / math.sqrt(metric[profile.index])
+    guess = profile.width()
     distances = [profile.crossing(1.0, side, guess) for side in (+1, -1)]
     return max((distance for distance in distances if distance < math.inf), default=math.inf)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from histlike.arrays import Floats
 from histlike.infer.problem import Problem
-from histlike.infer.profile import Profile
+from histlike.infer.profile import Profile, asimov_profile
 from histlike.minimize.minimum import Minimum
 
 _FEW_EVENTS = 5
@@ -49,12 +49,9 @@ class HypothesisTest:
 
     @cached_property
     def asimov(self) -> Profile:
-        values = (self.problem.start if self.problem.blind else self._generator.values).copy()
+        values = (self.problem.start if self.problem.asimov else self._generator.values).copy()
         values[self.index] = self._generated_at
-        data = self.problem.expected(values)
-        # These data match their own model in every term, so there is nothing to fit.
-        best = Minimum(values, 0.0, np.zeros(len(values)), data.counts, wall=0.0)
-        return Profile(self.problem, data, self.box, self.index, best)
+        return asimov_profile(self.problem, self.box, self.index, values)
 
     def q(self, profile: Profile, mu: float) -> tuple[float, float]:
         """Return the one-sided statistic for an upper limit, and its slope."""
@@ -62,16 +59,13 @@ class HypothesisTest:
         return (t, slope) if mu > profile.estimate else (0.0, 0.0)
 
     def check_range(self, mu: float, what: str) -> None:
-        upper = self.problem.box.upper[self.index]
-        if mu > upper:
-            self.problem.warn(
-                f"{what} lies above the declared upper bound of {self.name!r}, {upper:g}. "
-                "The bound was taken as a search range, and widened."
-            )
+        self.problem.check_range(self.index, mu, what)
 
     def check_event_count(self, mu: float) -> None:
         """Warn if the asymptotic formulae rest on few events at this signal strength."""
         asimov, excess = self.asimov.best.rates, self.asimov.at(mu).rates
+        used = ~np.isnan(asimov)
+        asimov, excess = asimov[used], excess[used]
         background, total = (asimov, excess) if mu > self._generated_at else (excess, asimov)
         if (events := _effective_events(background, total)) < _FEW_EVENTS:
             self.problem.warn(

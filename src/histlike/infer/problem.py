@@ -1,20 +1,20 @@
 """The set-up that every question starts from."""
 
-import math
 from collections.abc import Iterable, Mapping
 from typing import TypedDict, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from histlike.arrays import Floats
+from histlike.arrays import Floats, Mask
 from histlike.errors import HistlikeError, listing
 from histlike.minimize.box import Box, declared_box
 from histlike.minimize.local import Optimizer
 from histlike.minimize.minimum import Minimum
-from histlike.minimize.search import Minimizer
+from histlike.minimize.search import WORTH_REPORTING, Minimizer
 from histlike.model.model import Data, Model, check_choice
 from histlike.model.terms import Dataset
+from histlike.workspace.parameters import matching
 
 
 class Options(TypedDict, total=False):
@@ -22,12 +22,14 @@ class Options(TypedDict, total=False):
 
     - `data`: other data than the observed: a vector as `Model.data`, or counts by channel.
     - `asimov`: stay blind, and use the data expected before any fit.
+    - `channels`: fit only these: names, patterns such as "CR*", or roles from the side file.
     - `fixed`: parameters to hold: values by name, or names to hold at their nominal values.
     - `optimizer`: "auto" (Newton, confirmed and rescued by MIGRAD), "newton" or "minuit".
     """
 
     data: Data | None
     asimov: bool
+    channels: Iterable[str] | None
     fixed: Mapping[str, ArrayLike | None] | Iterable[str] | None
     optimizer: Optimizer
 
@@ -41,24 +43,43 @@ class Problem:
     def __init__(self, model: Model, options: Options) -> None:
         _check(model, options)
         self.model = model
-        self.blind = options.get("asimov", False)
+        self.asimov = options.get("asimov", False)
         self.optimizer = options.get("optimizer", "auto")
         self.minimizer = Minimizer(model, self.optimizer)
         self.box = _with_fixed(model, options.get("fixed"))
-        self.start = self.box.nearest(model.nominal if self.blind else model.parameters.init)
-        self.data = self.expected(self.start) if self.blind else model.dataset(options.get("data"))
+        self.start = self.box.nearest(model.nominal if self.asimov else model.parameters.init)
+        self._unchosen = _unchosen_bins(model, options.get("channels"))
         self._warnings = dict.fromkeys(model.measurement.warnings)
         self._rivals: dict[int, float] = {}
+        # `shown` has every channel, and `data` only those to fit.
+        given = options.get("data")
+        self.shown = self._expected(self.start) if self.asimov else model.dataset(given)
+        self.data = self._chosen(self.shown)
+        # Whether any of the real data that the answer would rest on must stay unseen.
+        self.blind = self.asimov or (bool(model.presentation.channels) and self._note_blinded())
+
+    def _note_blinded(self) -> bool:
+        hidden = np.isnan(self.shown.counts)
+        if self._unchosen is not None:
+            hidden &= ~self._unchosen
+        if names := [name for name, bins in self.model.bins.items() if hidden[bins].any()]:
+            self.warn(f"The side file blinds {listing(names)}, so the data there are not used.")
+        return bool(names)
+
+    def _chosen(self, data: Dataset) -> Dataset:
+        if self._unchosen is None:
+            return data
+        return data._replace(counts=np.where(self._unchosen, np.nan, data.counts))
 
     def minimize(self, data: Dataset, box: Box, start: Floats, thorough: bool = False) -> Minimum:
         """Fit, and keep note of what the user should hear about."""
-        return self.noted(self.minimizer.minimize(data, box, start, thorough=thorough))
-
-    def noted(self, minimum: Minimum) -> Minimum:
-        for parameter, excess in minimum.rivals:
-            self._rivals[parameter] = min(excess, self._rivals.get(parameter, math.inf))
-        if minimum.rates.min() < 0:
-            bins = listing(self.model.bin_labels[b] for b in np.flatnonzero(minimum.rates < 0))
+        minimum = self.minimizer.minimize(data, box, start, thorough=thorough)
+        for parameter, excess, _ in minimum.rivals:
+            if excess < self._rivals.get(parameter, WORTH_REPORTING):
+                self._rivals[parameter] = excess
+        if minimum.wall:
+            held = np.flatnonzero((minimum.rates < 1e-6) & (data.counts == 0))
+            bins = listing(self.model.bin_labels[b] for b in held)
             self.warn(
                 f"The fit would make the rate negative in {bins}, where there are no events. "
                 "The rate is held at 0 there; pyhf lets it go negative."
@@ -66,7 +87,10 @@ class Problem:
         return minimum
 
     def expected(self, values: Floats) -> Dataset:
-        """Return the Asimov dataset of `values`."""
+        """Return the Asimov dataset of `values`, for the channels that are fitted."""
+        return self._chosen(self._expected(values))
+
+    def _expected(self, values: Floats) -> Dataset:
         counts, auxdata, _ = self.minimizer.local.evaluator.expected(values)
         if counts.min() < -1e-4:
             bins = listing(self.model.bin_labels[b] for b in np.flatnonzero(counts < 0))
@@ -85,6 +109,22 @@ class Problem:
                 "Remove its 'fixed' setting or option, and give it bounds that differ."
             )
         return index
+
+    def check_range(self, poi: int, value: float, what: str) -> None:
+        if value > (upper := self.box.upper[poi]):
+            self.warn(
+                f"{what} lies above the declared upper bound of {self.model.labels[poi]!r}, "
+                f"{upper:g}. The bound was taken as a search range, and widened."
+            )
+
+    def check_released(self, poi: int, value: float) -> None:
+        lower, upper = self.box.lower[poi], self.box.upper[poi]
+        if not lower <= value <= upper:
+            side, bound = ("lower", lower) if value < lower else ("upper", upper)
+            self.warn(
+                f"The {side} bound of {self.model.labels[poi]!r}, {bound:g}, is released here, "
+                "so that the POI can respond in both directions."
+            )
 
     def warn(self, sentence: str) -> None:
         self._warnings[sentence] = None
@@ -113,6 +153,19 @@ def _check(model: Model, options: Options) -> None:
 
 
 _OPTIMIZERS = get_args(Optimizer)
+
+
+def _unchosen_bins(model: Model, channels: Iterable[str] | None) -> Mask | None:
+    if channels is None:
+        return None
+    unchosen = np.ones(len(model.observed.counts), dtype=bool)
+    for wanted in [channels] if isinstance(channels, str) else channels:
+        by_role = [name for name in model.bins if model.presentation.channel(name).role == wanted]
+        for name in matching([wanted], model.bins) or by_role or [wanted]:
+            unchosen[model.channel_bins(name)] = False
+    if unchosen.all():
+        raise HistlikeError("The list of channels to fit is empty. Name at least one.")
+    return unchosen
 
 
 def _with_fixed(model: Model, fixed: Mapping[str, ArrayLike | None] | Iterable[str] | None) -> Box:

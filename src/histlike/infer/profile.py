@@ -2,6 +2,9 @@
 
 import math
 
+import numpy as np
+
+from histlike.arrays import Floats, Mask
 from histlike.errors import ZeroLikelihoodError
 from histlike.infer.problem import Problem
 from histlike.infer.roots import rising_root
@@ -20,7 +23,8 @@ class Profile:
         self.best = best
         self.index = index
         self.data = data
-        self._problem, self._box = problem, box
+        self.box = box
+        self._problem = problem
         self._fits = {self.estimate: best}
 
     @property
@@ -32,10 +36,23 @@ class Profile:
         """Take in a conditional fit. If it is below the best fit, that was not the deepest."""
         value = float(fit.values[self.index])
         self._fits[value] = fit
-        within = self._box.lower[self.index] <= value <= self._box.upper[self.index]
+        within = self.box.lower[self.index] <= value <= self.box.upper[self.index]
         if within and fit.f < self.best.f - DEEPER:
-            self.best = self._problem.minimize(self.data, self._box, fit.values)
+            self.best = self._problem.minimize(self.data, self.box, fit.values)
             self._fits[self.estimate] = self.best
+
+    def add_near(self, values: Floats) -> None:
+        """Fit from another minimum's values, which the nearest fit so far may not lead to."""
+        value = float(values[self.index])
+        fit = self._problem.minimize(self.data, self.box.holding(self.index, value), values)
+        if value not in self._fits or fit.f < self._fits[value].f:
+            self.add(fit)
+
+    def holding(self, held: Mask) -> "Profile":
+        """Return the profile with these other parameters held at the best fit."""
+        others = held & (np.arange(len(held)) != self.index)
+        box = self.box.holding_all(others, self.best.values)
+        return Profile(self._problem, self.data, box, self.index, self.best._replace(rivals=()))
 
     def nearest_fitted(self, value: float) -> float:
         return min(self._fits, key=lambda fitted: abs(fitted - value))
@@ -44,7 +61,7 @@ class Profile:
         """Return the fit with the parameter held at `value`, within its bounds or not."""
         if value not in self._fits:
             nearest = self._fits[self.nearest_fitted(value)]
-            box = self._box.holding(self.index, value)
+            box = self.box.holding(self.index, value)
             self.add(self._problem.minimize(self.data, box, nearest.values))
         return self._fits[value]
 
@@ -56,18 +73,35 @@ class Profile:
             return math.inf, math.inf
         return max(0.0, 2 * (fit.f - self.best.f)), 2 * float(fit.gradient[self.index])
 
+    def bound(self, side: int) -> float:
+        return float((self.box.upper if side > 0 else self.box.lower)[self.index])
+
+    def width(self) -> float:
+        """Return a rough uncertainty, which needs no fit."""
+        metric = self._problem.minimizer.local.scales(self.data, self.best.values).metric
+        return 1 / math.sqrt(metric[self.index])
+
     def crossing(self, root_t: float, side: int, guess: float) -> float:
         """Return how far from the estimate √t first reaches `root_t`, going up (+1) or down (−1).
 
         That is infinite if a bound comes first.
         """
-        estimate = self.estimate
-        bound = float((self._box.upper if side > 0 else self._box.lower)[self.index])
-        room = abs(bound - estimate)
+        return self.distance_to(root_t, self.estimate, self.bound(side), guess)
+
+    def distance_to(self, root_t: float, inside: float, end: float, guess: float) -> float:
+        """Do as `crossing`, on the way from any value at which √t is lower, to `end`."""
+        side, room = math.copysign(1, end - inside), abs(end - inside)
 
         def excess(distance: float) -> tuple[float, float]:
-            t, slope = self.t(bound if distance == room else estimate + side * distance)
+            t, slope = self.t(end if distance == room else inside + side * distance)
             # √t is nearly a straight line, which suits Newton's method.
             return math.sqrt(t) - root_t, side * slope / (2 * math.sqrt(t)) if t else 0.0
 
         return rising_root(excess, guess, room) if room else math.inf
+
+
+def asimov_profile(problem: Problem, box: Box, index: int, values: Floats) -> Profile:
+    """Return a profile on the data expected at `values`, which are their best fit already."""
+    data = problem.expected(values)
+    best = Minimum(values, 0.0, np.zeros(len(values)), data.counts, wall=0.0)
+    return Profile(problem, data, box, index, best)

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg.lapack import dtrtri
 
-from histlike.arrays import Floats, Indices, Mask
+from histlike.arrays import Floats, Mask
 from histlike.minimize.linear import RIGID, factorise_hessian
 from histlike.minimize.newton import LEAST_DAMPING, ROUNDING_MARGIN
 from histlike.minimize.scales import Scales
 from histlike.model.hessian import Arrowhead
+from histlike.model.likelihood import Slopes
 from histlike.model.terms import Locals
 
 
@@ -19,8 +20,8 @@ class Covariance:
 
     varied: Mask  # the other parameters are held, and have no variance
     shared_columns: Floats  # [parameter, shared parameter]
-    local_entries: Floats  # [local, slot]
-    local_columns: Indices  # the parameter whose column each of those entries is in
+    local_entries: Floats  # [local, slot of the local in the same bin whose column it is]
+    local: Locals
 
     @property
     def _n_shared(self) -> int:
@@ -31,34 +32,44 @@ class Covariance:
         variances[self._n_shared :] += np.sum(self.local_entries**2, axis=1)
         return variances
 
-    def root_times(self, z: Floats) -> Floats:
-        """Return R z."""
-        x = self.shared_columns @ z[: self._n_shared]
-        x[self._n_shared :] += np.sum(self.local_entries * z[self.local_columns], axis=1)
-        return x
+    def column(self, index: int) -> Floats:
+        """Return the covariance of one parameter with every other."""
+        column: Floats = self.shared_columns @ self.shared_columns[index]
+        if (i := index - self._n_shared) >= 0:
+            same_bin = self.local.bin == self.local.bin[i]
+            column[self._n_shared :][same_bin] += (
+                self.local_entries[same_bin] @ self.local_entries[i]
+            )
+        return column
 
-    def times_root(self, x: Floats) -> Floats:
-        """Return xᵀR, whose squared length is the variance of xᵀθ."""
-        z = np.zeros(len(x))
-        z[: self._n_shared] = x @ self.shared_columns
-        np.add.at(z, self.local_columns, self.local_entries * x[self._n_shared :, None])
-        return z
-
-    def times(self, x: Floats) -> Floats:
-        """Return V x."""
-        return self.root_times(self.times_root(x))
+    def propagate(self, slopes: Slopes) -> tuple[Floats, Floats]:
+        """Return A and d such that the covariance of the yields, J V Jᵀ, is AAᵀ + diag(d)."""
+        by_local = slopes.local_jacobian[:, None]
+        correlated = slopes.jacobian @ self.shared_columns[: self._n_shared]
+        np.add.at(correlated, self.local.bin, by_local * self.shared_columns[self._n_shared :])
+        own = np.zeros(self.local.members.shape)
+        np.add.at(own, self.local.bin, by_local * self.local_entries)
+        return correlated, np.sum(own**2, axis=1)
 
     def root(self) -> Floats:
         """Return R as a dense matrix."""
         root = np.zeros((len(self.varied),) * 2)
         root[:, : self._n_shared] = self.shared_columns
         rows = np.arange(self._n_shared, len(root))[:, None]
-        np.add.at(root, (rows, self.local_columns), self.local_entries)
+        columns = self._n_shared + self.local.members[self.local.bin]
+        np.add.at(root, (rows, columns), self.local_entries)
         return root
 
     def matrix(self) -> Floats:
         root = self.root()
         return root @ root.T
+
+
+def uncorrelated(widths: Floats, local: Locals) -> Covariance:
+    n_shared = len(widths) - len(local.bin)
+    entries = np.zeros((len(local.bin), local.members.shape[1]))
+    entries[np.arange(len(entries)), local.slot] = widths[n_shared:]
+    return Covariance(widths > 0, np.eye(len(widths), n_shared) * widths[:n_shared], entries, local)
 
 
 def invert(hessian: Arrowhead, local: Locals, varied: Mask, extra: Floats) -> Covariance | None:
@@ -78,7 +89,7 @@ def invert(hessian: Arrowhead, local: Locals, varied: Mask, extra: Floats) -> Co
     for slot in range(partners.shape[1]):
         columns[n_shared:] -= entries[:, slot, None] * coupling[partners[:, slot]]
     columns[~varied] = 0
-    return Covariance(varied, columns, entries, n_shared + partners.astype(np.intp))
+    return Covariance(varied, columns, entries, local)
 
 
 def invert_where_curved(

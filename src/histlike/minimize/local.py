@@ -49,7 +49,10 @@ class LocalMinimizer:
         for wall in _WALLS:
             f = descend(Dataset(data.counts, data.auxdata, wall), box, theta, goal)
             rates = self.evaluator.rates.bin
-            if f > goal.ceiling or rates.min() > -1e-9:
+            if rates.min() > -1e-9 or not np.any(rates[data.counts == 0] < -1e-9):
+                wall = 0.0 if wall == _WALLS[0] else wall
+                break
+            if f > goal.ceiling:
                 break
         return Minimum(theta, f, self.evaluator.slopes.gradient.copy(), rates.copy(), wall)
 

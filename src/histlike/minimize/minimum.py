@@ -10,6 +10,7 @@ class Rival(NamedTuple):
 
     parameter: int  # the one in which it differs most
     excess: float  # in f
+    values: Floats
 
 
 class Minimum(NamedTuple):
@@ -17,5 +18,5 @@ class Minimum(NamedTuple):
     f: float  # −ln L, less the constant of `saturated_nll`
     gradient: Floats  # for a fixed parameter, the slope of its profile
     rates: Floats  # by bin
-    wall: float  # the stiffness that was needed to keep every rate from going negative
+    wall: float  # the stiffness that kept a rate from going negative; 0 if none tried to
     rivals: tuple[Rival, ...] = ()

@@ -1,9 +1,10 @@
 """The units in which the minimisers measure each parameter."""
 
+import math
 from typing import NamedTuple
 
 from histlike.arrays import Floats
-from histlike.model.jit import kernel
+from histlike.model.jit import kernel, subroutine
 from histlike.model.likelihood import Slopes, fill
 from histlike.model.terms import Constraints, Locals
 
@@ -12,6 +13,11 @@ class Scales(NamedTuple):
     metric: Floats  # 1 / (natural range)²
     information: Floats  # 1 / (the change that the counts alone could just resolve)²
     variance: Floats  # of the constraint, and 0 where there is none
+
+
+@subroutine
+def _count_variance(n: float, nu: float) -> float:
+    return math.inf if math.isnan(n) else 1 + max(abs(nu), n)
 
 
 @kernel
@@ -37,14 +43,14 @@ def measure(
     fill(information, 0.0)
     fill(metric, 0.0)
     for b in range(n_bins):
-        total = statistical = 1 + max(abs(nu[b]), counts[b])
+        total = statistical = _count_variance(counts[b], nu[b])
         for j in range(n_shared):
             total += slopes.jacobian[b, j] ** 2 * variance[j]
         for j in range(n_shared):
             information[j] += slopes.jacobian[b, j] ** 2 / statistical
             metric[j] += slopes.jacobian[b, j] ** 2 / total
     for i in range(len(local.bin)):
-        statistical = 1 + max(abs(nu[local.bin[i]]), counts[local.bin[i]])
+        statistical = _count_variance(counts[local.bin[i]], nu[local.bin[i]])
         metric[n_shared + i] = slopes.local_jacobian[i] ** 2 / statistical
         information[n_shared + i] = metric[n_shared + i]
     for p in range(len(theta)):

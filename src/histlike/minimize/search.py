@@ -17,7 +17,7 @@ from histlike.minimize.wells import mirror_costs
 from histlike.model.model import Model
 from histlike.model.terms import Dataset
 
-_WORTH_REPORTING = 2.0  # how far above the best a rival may lie, in f
+WORTH_REPORTING = 2.0  # how far above the best a rival may lie, in f
 _SCATTERED_STARTS = 4
 
 
@@ -61,7 +61,7 @@ class Minimizer:
         residual = evaluator.slopes.residual
         least = mirror_costs(*tables, evaluator.rates, residual, theta, data.auxdata, self._costs)
         # The worse the fit, the more the modifiers' products matter, which the costs leave out.
-        margin = (_WORTH_REPORTING if thorough else 0.1) + 0.01 * best.f
+        margin = (WORTH_REPORTING if thorough else 0.1) + 0.01 * best.f
         if least < margin:
             costs = self._costs[0]
             wells = [j for j in np.argsort(costs)[: np.sum(costs < margin)] if box.free[j]]
@@ -70,7 +70,7 @@ class Minimizer:
             if len(wells) > 1:
                 with suppress(ZeroLikelihoodError):
                     yield self._settled(data, box, best, wells)
-        n_bins = len(data.counts)
+        n_bins = len(residual)
         if thorough or 2 * best.f > 4 + n_bins + 4 * math.sqrt(2 * n_bins):
             yield from islice(self._scattered(data, theta), None if thorough else 2)
 
@@ -100,8 +100,9 @@ class Minimizer:
             excess, shifts = other.f - best.f, np.abs(other.values - best.values)
             # A flat valley is one minimum, and a rough fit ends a little above its own.
             moved = shifts * self.model.systematics
-            if excess < _WORTH_REPORTING and (excess > 0.05 or moved.max() > 0.3):
-                rivals.append(Rival(int(np.argmax(moved if moved.any() else shifts)), excess))
+            if excess > 0.05 or moved.max() > 0.3:
+                parameter = int(np.argmax(moved if moved.any() else shifts))
+                rivals.append(Rival(parameter, excess, other.values))
         return tuple(sorted(rivals, key=lambda rival: rival.excess))
 
     def covariance(self, data: Dataset, box: Box, values: Floats) -> tuple[Covariance, Mask]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from histlike.arrays import Floats
+from histlike.arrays import Floats, Mask
 from histlike.model.hessian import Arrowhead, HessianScratch, fill_hessian
 from histlike.model.lapack import serial_blas
 from histlike.model.likelihood import NEGLIGIBLE, Rates, Slopes, differentiate, evaluate
@@ -58,6 +58,13 @@ class Evaluator:
         with serial_blas:
             fill_hessian(self.terms, theta, self.rates, self.slopes, self.scratch, matrix)
         return matrix
+
+    def differentiate_cells(self, theta: Floats, chosen: Mask) -> Slopes:
+        """Return `slopes` with the Jacobian of the yields of the chosen cells alone."""
+        nothing = self.expected(theta)._replace(counts=np.full(len(self.rates.bin), np.nan))
+        self.rates.cell[~chosen] = self.rates.multiplier[~chosen] = 0
+        differentiate(self.terms, nothing, theta, self.rates, self.slopes)
+        return self.slopes
 
     def expected(self, theta: Floats) -> Dataset:
         """Return the mean of every observation, bins and constraints: the Asimov dataset."""

@@ -66,6 +66,19 @@ def poisson_derivatives(n: float, nu: float) -> tuple[float, float]:
 
 
 @subroutine
+def _bin_term(n: float, nu: float, wall: float) -> float:
+    return 0.0 if math.isnan(n) else poisson_deviance(n, nu) + 0.5 * wall * min(nu, 0.0) ** 2
+
+
+@subroutine
+def _bin_derivatives(n: float, nu: float, wall: float) -> tuple[float, float]:
+    if math.isnan(n):
+        return 0.0, 0.0
+    first, second = poisson_derivatives(n, nu)
+    return (first + wall * nu, second + wall) if nu < 0 else (first, second)
+
+
+@subroutine
 def _interpolate_normsys(normsys: Normsys, theta: Floats, out: Floats) -> None:
     # The polynomial goes first and everywhere, because a loop without branches vectorises.
     for e in range(len(normsys.parameter)):
@@ -109,8 +122,7 @@ def evaluate(terms: Terms, data: Dataset, theta: Floats, rates: Rates) -> float:
 
     f = 0.0
     for b in range(len(rates.bin)):
-        f += poisson_deviance(data.counts[b], rates.bin[b])
-        f += 0.5 * data.wall * min(rates.bin[b], 0.0) ** 2
+        f += _bin_term(data.counts[b], rates.bin[b], data.wall)
     for p in range(len(theta)):
         if constraints.tau[p] > 0:
             f += poisson_deviance(data.auxdata[p], theta[p] * constraints.tau[p])
@@ -183,10 +195,7 @@ def differentiate(terms: Terms, data: Dataset, theta: Floats, rates: Rates, out:
     _differentiate_constraints(constraints, data.auxdata, theta, out.gradient, bend)
     fill(out.local_jacobian, 0.0)
     for b in range(n_bins):
-        out.residual[b], out.weight[b] = poisson_derivatives(data.counts[b], rates.bin[b])
-        if rates.bin[b] < 0:
-            out.residual[b] += data.wall * rates.bin[b]
-            out.weight[b] += data.wall
+        out.residual[b], out.weight[b] = _bin_derivatives(data.counts[b], rates.bin[b], data.wall)
         fill(jacobian[b], 0.0)
 
     for s in range(len(cells.start) - 1):

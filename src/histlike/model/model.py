@@ -53,6 +53,9 @@ class Model:
         self.labels = measurement.parameters.labels
         self.terms = compile_terms(channels, self.parameters, normsys=normsys, histosys=histosys)
         counts = np.concatenate([channel.observed for channel in channels])
+        for name, style in self.presentation.channels.items():
+            if style.blind:
+                counts[self.channel_bins(name)] = np.nan
         self.observed = Dataset(counts, self.parameters.auxdata.copy())
 
     def __repr__(self) -> str:
@@ -63,14 +66,14 @@ class Model:
 
     @property
     def data(self) -> Floats:
-        """The observed counts, then the auxiliary data."""
+        """The observed counts, NaN where they are blinded, and then the auxiliary data."""
         return self._flattened(self.observed)
 
     @cached_property
     def nominal(self) -> Floats:
         """The pre-fit values: the centre of each constraint, or else the starting value."""
         p = self.parameters
-        centres = np.clip(p.auxdata / np.where(p.tau > 0, p.tau, 1), p.lower, p.upper)
+        centres = np.clip(p.centres(p.auxdata), p.lower, p.upper)
         return read_only(np.where(p.constrained & ~p.fixed, centres, p.init))
 
     @cached_property
@@ -180,7 +183,7 @@ class Model:
                 counts[bins] = _numbers(of_channel, f"Channel {name!r}", [len(counts[bins])])
         else:
             constrained, n_bins = self.parameters.constrained, len(counts)
-            vector = _numbers(data, "The data vector", [n_bins + int(constrained.sum()), n_bins])
+            vector = _numbers(data, "The data vector", [n_bins + constrained.sum(), n_bins], counts)
             counts = vector[:n_bins]
             if len(vector) > n_bins:
                 auxdata[constrained] = vector[n_bins:]
@@ -205,7 +208,10 @@ def check_choice(option: str, value: str, choices: Sequence[str]) -> None:
         raise HistlikeError(f"{option} is {value!r}, but must be one of {listing(choices)}.")
 
 
-def _numbers(value: ArrayLike, what: str, lengths: Sequence[int]) -> Floats:
+def _numbers(
+    value: ArrayLike, what: str, lengths: Sequence[int], observed: Floats | None = None
+) -> Floats:
+    """Return a checked copy. It may be NaN only where the `observed` counts are blinded."""
     try:
         numbers = np.array(value, dtype=np.float64, ndmin=1)
     except (TypeError, ValueError):
@@ -214,6 +220,9 @@ def _numbers(value: ArrayLike, what: str, lengths: Sequence[int]) -> Floats:
         wanted = " or ".join(map(str, dict.fromkeys(lengths)))
         found = "×".join(map(str, numbers.shape))
         raise HistlikeError(f"{what} needs {wanted} numbers, but has {found}.")
-    if not np.isfinite(numbers).all():
-        raise HistlikeError(f"{what} must be finite, but has {numbers[~np.isfinite(numbers)][0]}.")
+    faulty = ~np.isfinite(numbers)
+    if observed is not None:
+        faulty[: len(observed)] &= ~(np.isnan(observed) & np.isnan(numbers[: len(observed)]))
+    if faulty.any():
+        raise HistlikeError(f"{what} must be finite, but has {numbers[faulty][0]}.")
     return numbers

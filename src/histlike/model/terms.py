@@ -81,6 +81,6 @@ class Dataset(NamedTuple):
     Fits therefore add `wall`·ν²/2 wherever ν < 0, and stiffen it until ν is 0.
     """
 
-    counts: Floats  # by bin
+    counts: Floats  # by bin; NaN leaves a bin out of the likelihood
     auxdata: Floats  # by parameter; 0 where there is no constraint
     wall: float = 0.0

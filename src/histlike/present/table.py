@@ -1,7 +1,7 @@
 """A table of text and numbers, before it takes any format."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -57,3 +57,8 @@ class Table:
 
     def is_numeric(self, column: int) -> bool:
         return any(not isinstance(row[column], str) for row in self.rows)
+
+
+def of_columns(title: str, columns: Mapping[str, Iterable[float]], caption: str = "") -> Table:
+    rows = [[Number(value) for value in row] for row in zip(*columns.values(), strict=True)]
+    return Table(title, list(columns), rows, caption)

@@ -1,7 +1,10 @@
 """The parameters of a measurement, in pyhf's order."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+import numpy as np
 
 from histlike.arrays import Floats, Mask
 from histlike.errors import HistlikeError, suggestion
@@ -36,6 +39,22 @@ class Parameters:
     def constrained(self) -> Mask:
         return (self.sigma > 0) | (self.tau > 0)
 
+    def centres(self, auxdata: Floats) -> Floats:
+        """Return θ₀, where each constraint peaks."""
+        return auxdata / np.where(self.tau > 0, self.tau, 1)
+
+    def widths(self, auxdata: Floats) -> Floats:
+        """Return σ₀, the width of each constraint, and 0 where there is none."""
+        poisson = self.centres(np.sqrt(np.where(auxdata > 0, auxdata, 1)))
+        return np.where(self.tau > 0, poisson, self.sigma)
+
+    def matching(self, patterns: Iterable[str]) -> Mask:
+        """Return the components whose name or label is, or matches, a pattern such as `JES*`."""
+        mask = np.zeros(len(self.labels), dtype=bool)
+        for name in matching(patterns, dict.fromkeys([*self.by_name, *self.labels])):
+            mask[self.components(name)] = True
+        return mask
+
     def components(self, name: str) -> range:
         """Return the positions of a parameter, or of one component such as `"stat[2]"`."""
         if name in self.by_name:
@@ -65,3 +84,18 @@ class Measurement:
     pois: tuple[str, ...]  # as named by the workspace, whether or not they exist
     parameters: Parameters
     warnings: tuple[str, ...]  # all that a user of this measurement should know, as sentences
+
+
+def matching(patterns: Iterable[str], names: Collection[str]) -> list[str]:
+    """Return the names that patterns select. A pattern that is itself a name selects that alone.
+
+    >>> matching(["JES*", "stat[0]"], ["JER", "JES_1", "stat0", "stat[0]"])
+    ['JES_1', 'stat[0]']
+    """
+    return [
+        name
+        for pattern in patterns
+        for name in (
+            [pattern] if pattern in names else (n for n in names if fnmatchcase(n, pattern))
+        )
+    ]

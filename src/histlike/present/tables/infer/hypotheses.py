@@ -1,31 +1,17 @@
-"""Tables of fits and hypothesis tests."""
+"""Tables of hypothesis tests."""
 
 import math
 from collections.abc import Sequence
 
+from histlike.infer import gof
 from histlike.infer.cls import CLsResult
-from histlike.infer.fit import FitResult
 from histlike.infer.limit import LimitResult
+from histlike.infer.scan import CLsScanResult
 from histlike.infer.significance import SignificanceResult
-from histlike.present.table import Cell, Estimate, Number, Table
+from histlike.present.table import Cell, Number, Table, of_columns
 from histlike.present.tabulate import layout
 
 _BAND = ("expected −2σ", "expected −1σ", "expected median", "expected +1σ", "expected +2σ")
-
-
-@layout.register
-def _fit(result: FitResult) -> list[Table]:
-    notes = dict.fromkeys(result.at_bound, "on a bound") | dict.fromkeys(result.fixed, "fixed")
-    free_factor = ~result.parameters.constrained
-    rows = [
-        (label, Estimate(value, sigma) if sigma else Number(value), notes.get(label, ""))
-        for label, value, sigma in zip(
-            result.labels, result.values, result.uncertainties, strict=True
-        )
-    ]
-    order = sorted(range(len(rows)), key=lambda i: (rows[i][0] not in result.pois, ~free_factor[i]))
-    title = f"Best fit: −2 ln L = {result.twice_nll:.4f} ({result.status})"
-    return [Table(title, ("parameter", "value", "note"), [rows[i] for i in order])]
 
 
 def _probability(log10: float) -> Cell:
@@ -66,3 +52,22 @@ def _significance(result: SignificanceResult) -> list[Table]:
     rows.append(("expected", Number(result.expected, ".2f"), Number(result.p0_expected)))
     caption = f"Asymptotic, with the statistic q0. Expected is the median for {result.poi} = 1."
     return [Table(f"Significance of {result.poi} > 0", ("", "z", "p0"), rows, caption)]
+
+
+@layout.register
+def _cls_scan(result: CLsScanResult) -> list[Table]:
+    observed = {} if result.observed is None else {"observed": result.observed}
+    columns = {
+        result.limit.poi: result.mu,
+        **observed,
+        **dict(zip(_BAND, result.expected, strict=True)),
+    }
+    return [*_limit(result.limit), of_columns("CLs against the signal strength", columns)]
+
+
+@layout.register
+def _gof(result: gof.GofResult) -> list[Table]:
+    p_value = "" if result.p_value is None else Number(result.p_value, ".3g")
+    row = (Number(result.statistic, ".2f"), Number(result.ndof, "d"), p_value)
+    header = ("statistic", "degrees of freedom", "p-value")
+    return [Table("Goodness of fit", header, [row], gof.DEFINITION)]

@@ -1,0 +1,148 @@
+"""Commands that measure parameters and examine a fit."""
+
+from typing import Annotated, Literal
+
+from typer import BadParameter, Option
+
+import histlike as hl
+from histlike.cli.options import Fitting, Poi, Source, Workers
+from histlike.cli.output import Output
+
+_Parameter = Annotated[
+    str | None, Option(metavar="NAME", help="The parameter, if not the POI. Per bin: NAME[0].")
+]
+
+
+def interval(
+    source: Source,
+    fitting: Fitting,
+    output: Output,
+    parameter: _Parameter = None,
+    cl: Annotated[float | None, Option(help="The confidence level, if not that of 1σ.")] = None,
+) -> None:
+    """Find the profile-likelihood interval of a parameter."""
+    from histlike.infer.interval import ONE_SIGMA
+
+    level = ONE_SIGMA if cl is None else cl
+    output.show(hl.interval(fitting.model(source), parameter, cl=level, **fitting.options))
+
+
+def scan(
+    source: Source,
+    fitting: Fitting,
+    output: Output,
+    parameter: _Parameter = None,
+    between: Annotated[
+        tuple[float, float] | None, Option(metavar="LOW HIGH", help="The range, if not ±2.5σ.")
+    ] = None,
+    points: Annotated[int, Option(metavar="N", help="How many values to fit at.")] = 41,
+) -> None:
+    """Scan the profile likelihood: observed and expected, total and statistical."""
+    model = fitting.model(source)
+    output.show(hl.scan(model, parameter, between=between, points=points, **fitting.options))
+
+
+def contour(
+    source: Source,
+    fitting: Fitting,
+    output: Output,
+    x: Annotated[str, Option("--x", "-x", metavar="NAME", help="The first parameter.")],
+    y: Annotated[str, Option("--y", "-y", metavar="NAME", help="The second parameter.")],
+    cl: Annotated[
+        list[float] | None, Option(help="A confidence level, if not 68% and 95%. Repeatable.")
+    ] = None,
+) -> None:
+    """Trace the joint confidence regions of two parameters."""
+    from histlike.infer.contour import LEVELS
+
+    output.show(hl.contour(fitting.model(source), x, y, cl=cl or LEVELS, **fitting.options))
+
+
+def pulls(source: Source, fitting: Fitting, output: Output) -> None:
+    """List how far the fit moves and narrows each nuisance parameter."""
+    output.show(hl.pulls(fitting.model(source), **fitting.options))
+
+
+def impacts(
+    source: Source,
+    fitting: Fitting,
+    output: Output,
+    method: Annotated[
+        Literal["refit", "covariance", "shifted"],
+        Option(help="Refits, the covariance, or shifted global observables."),
+    ] = "refit",
+    top: Annotated[
+        int | None, Option(min=1, metavar="N", help="Refit only what can be among the first N.")
+    ] = None,
+    poi: Poi = None,
+    workers: Workers = None,
+) -> None:
+    """Rank the nuisance parameters by their impact on the POI."""
+    model = fitting.model(source)
+    output.show(
+        hl.impacts(model, method=method, top=top, poi=poi, workers=workers, **fitting.options)
+    )
+
+
+def breakdown(
+    source: Source,
+    fitting: Fitting,
+    output: Output,
+    group: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME=PATTERN,...",
+            help="A group, such as 'Jets=JES*,JER*', in place of the side file's. Repeatable.",
+        ),
+    ] = None,
+    poi: Poi = None,
+) -> None:
+    """Split the POI's uncertainty into statistical, systematic and groups."""
+    groups: dict[str, list[str]] = {}
+    for text in group or ():
+        name, _, patterns = text.partition("=")
+        if not (name and patterns):
+            raise BadParameter(f"{text!r} is not NAME=PATTERN.", param_hint="--group")
+        groups.setdefault(name, []).extend(pattern.strip() for pattern in patterns.split(","))
+    model = fitting.model(source)
+    output.show(hl.breakdown(model, groups=groups or None, poi=poi, **fitting.options))
+
+
+def correlations(
+    source: Source,
+    fitting: Fitting,
+    output: Output,
+    above: Annotated[
+        float, Option(help="Keep only the parameters that have a correlation of this size.")
+    ] = 0.0,
+) -> None:
+    """Compute the correlation matrix of the fit."""
+    output.show(hl.correlations(fitting.model(source), above=above, **fitting.options))
+
+
+def gof(source: Source, fitting: Fitting, output: Output) -> None:
+    """Test the goodness of fit against the saturated model."""
+    output.show(hl.gof(fitting.model(source), **fitting.options))
+
+
+def yields(
+    source: Source,
+    fitting: Fitting,
+    output: Output,
+    background_only: Annotated[
+        bool, Option("--background-only", help="Hold the POI at 0 in the fit.")
+    ] = False,
+) -> None:
+    """Compute pre-fit and post-fit yields with their uncertainties."""
+    output.show(
+        hl.yields(fitting.model(source), background_only=background_only, **fitting.options)
+    )
+
+
+def templates(
+    source: Source,
+    output: Output,
+    parameter: Annotated[str, Option(metavar="NAME", help="The systematic to show.")],
+) -> None:
+    """Show what one systematic does to each sample."""
+    output.show(hl.templates(source.load().model(source.measurement), parameter))

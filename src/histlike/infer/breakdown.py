@@ -1,0 +1,149 @@
+"""The POI's uncertainty, split by its sources."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
+
+import numpy as np
+
+from histlike.arrays import Floats, Mask
+from histlike.errors import HistlikeError, listing
+from histlike.infer.fit import BestFit, released_fit
+from histlike.infer.problem import Options, Problem
+from histlike.infer.profile import Profile
+from histlike.model.lapack import serial_blas
+from histlike.model.model import Model
+from histlike.result import Result, named
+
+DEFINITION = (
+    "By fixing: the profile interval at t = 1, less in quadrature that with the group held at "
+    "its fitted values; statistical holds every constrained parameter. By shifted observables "
+    "(arXiv:2307.04007): cov(POI, θ)/σ₀ summed in quadrature over the group; statistical is the "
+    "rest of the Hessian's total. Only these add up."
+)
+MC_STATISTICS, OTHER = "MC statistics", "other systematics"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Component:
+    """One source of uncertainty. All three sizes are positive."""
+
+    name: str
+    up: float  # by fixing
+    down: float
+    shifted: float  # by shifted observables
+    parameters: tuple[str, ...] = ()  # the members of a group
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class BreakdownResult(Result):
+    poi: str
+    value: float
+    total: Component
+    statistical: Component
+    systematic: Component
+    groups: tuple[Component, ...]  # largest first
+
+    def __getitem__(self, name: str) -> Component:
+        return named((*self.groups, self.total, self.statistical, self.systematic), name)
+
+    def _fields(self) -> dict[str, Any]:
+        names = ("poi", "value", "total", "statistical", "systematic", "groups")
+        return {"definition": DEFINITION, **self._named(*names)}
+
+
+def breakdown(
+    model: Model,
+    *,
+    groups: Mapping[str, Iterable[str]] | None = None,
+    poi: str | None = None,
+    **options: Unpack[Options],
+) -> BreakdownResult:
+    """Split the POI's uncertainty into statistical, systematic and groups of systematics.
+
+    `groups` gives patterns of parameter names for each group, in place of the side file's.
+    A parameter joins the first group that matches it. Constrained per-bin parameters that
+    join none are "MC statistics".
+    """
+    with serial_blas:
+        problem = Problem(model, options)
+        index = problem.free_index(poi)
+        members = _members(problem, index, groups)
+        best = released_fit(problem, index)
+        profile = Profile(problem, problem.data, best.box, index, best.minimum)
+        sigma, shares = float(best.uncertainties[index]), _shifted_variances(problem, best, index)
+        total = _reach(profile, sigma)
+
+        def component(name: str, held: Mask, rest: Floats | None = None) -> Component:
+            up, down = _less(total, _reach(profile.holding(held), sigma) if rest is None else rest)
+            shifted, labels = math.sqrt(shares[held].sum()), model.parameters.labelled(held)
+            return Component(name=name, up=up, down=down, shifted=shifted, parameters=labels)
+
+        constrained = model.parameters.constrained & best.box.free
+        constrained[index] = False
+        statistical = _reach(profile.holding(constrained), sigma)
+        systematic = component("systematic", constrained, statistical)
+        found = [component(name, held) for name, held in members.items()]
+    for side, reach in zip((+1, -1), total, strict=True):
+        problem.check_released(index, profile.estimate + side * reach)
+    if systematic.shifted > sigma:
+        problem.warn("The likelihood is far from Gaussian: the shifts alone exceed the total.")
+    return BreakdownResult(
+        poi=model.labels[index],
+        value=profile.estimate,
+        total=_plain("total", total, sigma),
+        statistical=_plain("statistical", statistical, _less(sigma, systematic.shifted)),
+        systematic=replace(systematic, parameters=()),
+        groups=tuple(sorted(found, key=lambda group: -max(group.up, group.down))),
+        warnings=problem.warnings,
+    )
+
+
+def _members(
+    problem: Problem, poi: int, groups: Mapping[str, Iterable[str]] | None
+) -> dict[str, Mask]:
+    parameters, left = problem.model.parameters, problem.box.free
+    left[poi] = False
+    members: dict[str, Mask] = {}
+
+    def join(name: str, wanted: Mask) -> None:
+        if np.any(joining := wanted & left):
+            members[name] = members.get(name, joining) | joining
+            left[joining] = False
+
+    for name, given in (problem.model.presentation.groups if groups is None else groups).items():
+        patterns = [given] if isinstance(given, str) else list(given)
+        wanted = parameters.matching(patterns)
+        # A side file may serve several workspaces, so only a group asked for here must exist.
+        if groups is not None and not wanted.any():
+            raise HistlikeError(
+                f"The group {name!r} is empty: no parameter matches {listing(patterns)}. "
+                "Patterns are as in a shell, such as 'JES*'."
+            )
+        join(name, wanted)
+    per_bin = np.array([label not in parameters.by_name for label in parameters.labels])
+    join(MC_STATISTICS, parameters.constrained & per_bin)
+    join(OTHER, parameters.constrained)
+    return members
+
+
+def _shifted_variances(problem: Problem, best: BestFit, poi: int) -> Floats:
+    widths = problem.model.parameters.widths(problem.data.auxdata)
+    return (best.covariance.column(poi) / np.where(widths > 0, widths, math.inf)) ** 2
+
+
+def _reach(profile: Profile, guess: float) -> Floats:
+    """Return how far the interval at t = 1 reaches up and down."""
+    guess = guess if guess < math.inf else profile.width()
+    return np.array([profile.crossing(1.0, side, guess) for side in (+1, -1)])
+
+
+def _less(total: Floats | float, part: Floats | float) -> Any:
+    """Subtract in quadrature."""
+    with np.errstate(invalid="ignore"):
+        return np.sqrt(np.maximum(np.square(total) - np.square(part), 0)).tolist()
+
+
+def _plain(name: str, reach: Floats, shifted: float) -> Component:
+    return Component(name=name, up=float(reach[0]), down=float(reach[1]), shifted=shifted)

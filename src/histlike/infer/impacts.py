@@ -1,0 +1,147 @@
+"""How much each nuisance parameter moves the POI."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Unpack, get_args
+
+from histlike.errors import HistlikeError, listing
+from histlike.infer.fit import BestFit, released_fit
+from histlike.infer.parallel import Workers, run_tasks
+from histlike.infer.problem import Options, Problem
+from histlike.infer.pulls import Pull, pulls_of
+from histlike.infer.shifts import Changes, Method, Shifter
+from histlike.model.lapack import serial_blas
+from histlike.model.model import Model, check_choice
+from histlike.result import Result, named
+
+DEFINITIONS = {
+    "refit": "Change of the POI on a refit with the parameter held at its fitted value "
+    "± its post-fit uncertainty σ, or ± its pre-fit one σ₀.",
+    "covariance": "Post-fit, ± cov(POI, θ)/σ. Pre-fit, that times σ₀/σ.",
+    "shifted": "Change of the POI on a refit with the centre of the constraint moved by ± σ₀ "
+    "(arXiv:2307.04007).",
+}
+ONE_SIDED, CLIPPED, FAILED = "one-sided", "shift stopped at a bound", "refit failed"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Impact(Pull):
+    """A parameter's pull, and the changes of the POI. None stands for one that is undefined."""
+
+    postfit_up: float | None
+    postfit_down: float | None
+    prefit_up: float | None
+    prefit_down: float | None
+
+    @property
+    def size(self) -> float:
+        """The larger post-fit change, by which impacts are ranked."""
+        return max(abs(self.postfit_up or 0), abs(self.postfit_down or 0))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ImpactsResult(Result):
+    poi: str
+    value: float
+    uncertainty: float
+    method: Method
+    impacts: tuple[Impact, ...]  # largest first
+
+    @property
+    def definition(self) -> str:
+        return DEFINITIONS[self.method]
+
+    def __getitem__(self, name: str) -> Impact:
+        return named(self.impacts, name)
+
+    def _fields(self) -> dict[str, Any]:
+        return self._named("poi", "value", "uncertainty", "method", "definition", "impacts")
+
+
+def impacts(
+    model: Model,
+    *,
+    method: Method = "refit",
+    top: int | None = None,
+    poi: str | None = None,
+    workers: Workers = None,
+    **options: Unpack[Options],
+) -> ImpactsResult:
+    """Rank the nuisance parameters by their impact on the POI.
+
+    With `top`, return that many, and refit only those that can be among them.
+    """
+    check_choice("method", method, get_args(Method))
+    if top is not None and top < 1:
+        raise HistlikeError(f"top is {top}. Give 1 or more, or leave it out for all parameters.")
+    with serial_blas:
+        problem = Problem(model, options)
+        index = problem.free_index(poi)
+        best = released_fit(problem, index)
+        pulls = pulls_of(problem, best)
+        del pulls[index]
+        if method == "shifted":
+            pulls = {i: pull for i, pull in pulls.items() if pull.pull is not None}
+        widths = model.parameters.widths(problem.data.auxdata)
+        shifter = Shifter(model, problem.data, problem.optimizer, best, index, method, widths)
+        ranked = _rank(shifter, pulls, top or len(pulls), workers)
+    _warn(problem, index, best, ranked)
+    return ImpactsResult(
+        poi=model.labels[index],
+        value=float(best.minimum.values[index]),
+        uncertainty=float(best.uncertainties[index]),
+        method=method,
+        impacts=tuple(ranked),
+        warnings=problem.warnings,
+    )
+
+
+def _rank(shifter: Shifter, pulls: dict[int, Pull], top: int, workers: Workers) -> list[Impact]:
+    def measured(indices: Sequence[int]) -> list[Impact]:
+        batches = [indices[i : i + 8] for i in range(0, len(indices), 8)]
+        changes = [
+            each for batch in run_tasks(shifter, batches, workers, "Refitting") for each in batch
+        ]
+        noise = 1e-3 * float(shifter.best.uncertainties[shifter.poi])
+        return [_impact(pulls[i], each, noise) for i, each in zip(indices, changes, strict=True)]
+
+    def ranked(found: list[Impact]) -> list[Impact]:
+        return sorted(found, key=lambda impact: (-impact.size, impact.name))[:top]
+
+    if top >= len(pulls):
+        return ranked(measured(list(pulls)))
+    reach = shifter.reach(list(pulls))
+    likely_first = sorted(reach, key=reach.__getitem__, reverse=True)
+    found = ranked(measured(likely_first[:top]))
+    return ranked(found + measured([i for i in likely_first[top:] if reach[i] >= found[-1].size]))
+
+
+def _impact(pull: Pull, changes: Changes, noise: float) -> Impact:
+    up, down = changes.postfit_up or 0, changes.postfit_down or 0
+    one_sided = up * down > 0 and min(abs(up), abs(down)) > noise
+    flags = {ONE_SIDED: one_sided, CLIPPED: changes.clipped, FAILED: changes.failed}
+    inherited = {field.name: getattr(pull, field.name) for field in fields(Pull)}
+    inherited["flags"] += tuple(flag for flag, holds in flags.items() if holds)
+    return Impact(
+        **inherited,
+        postfit_up=changes.postfit_up,
+        postfit_down=changes.postfit_down,
+        prefit_up=changes.prefit_up,
+        prefit_down=changes.prefit_down,
+    )
+
+
+def _warn(problem: Problem, index: int, best: BestFit, ranked: list[Impact]) -> None:
+    shifts = [
+        shift or 0
+        for i in ranked
+        for shift in (i.postfit_up, i.postfit_down, i.prefit_up, i.prefit_down)
+    ]
+    for shift in (min(shifts, default=0), max(shifts, default=0)):
+        problem.check_released(index, float(best.minimum.values[index]) + shift)
+    for flag, finding in (
+        (CLIPPED, "A shift of {} would leave the parameter's bounds, so it stops there."),
+        (FAILED, "A refit of {} has no answer, so that impact is left out."),
+    ):
+        if names := [impact.name for impact in ranked if flag in impact.flags]:
+            problem.warn(finding.format(listing(names)))

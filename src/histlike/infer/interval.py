@@ -1,0 +1,152 @@
+"""Profile-likelihood intervals."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Unpack
+
+from scipy.special import ndtri
+
+from histlike.infer.limit import check_confidence_level
+from histlike.infer.problem import Options, Problem
+from histlike.infer.profile import Profile
+from histlike.minimize.box import Box
+from histlike.model.lapack import serial_blas
+from histlike.model.model import Model
+from histlike.result import Result
+
+ONE_SIGMA = math.erf(math.sqrt(0.5))
+
+Piece = tuple[float, float]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class IntervalResult(Result):
+    """The values of a parameter at which t = −2Δln L, profiled, is below `threshold`."""
+
+    parameter: str
+    cl: float
+    threshold: float
+    value: float
+    pieces: tuple[Piece, ...]  # rising; nearly always just one
+    lower_is_bound: bool  # whether t was still below the threshold at the parameter's bound
+    upper_is_bound: bool
+
+    @property
+    def lower(self) -> float:
+        return self.pieces[0][0]
+
+    @property
+    def upper(self) -> float:
+        return self.pieces[-1][1]
+
+    def _fields(self) -> dict[str, Any]:
+        names = ("parameter", "cl", "threshold", "value", "lower", "upper", "pieces")
+        return self._named(*names, "lower_is_bound", "upper_is_bound")
+
+
+def interval(
+    model: Model, parameter: str | None = None, *, cl: float = ONE_SIGMA, **options: Unpack[Options]
+) -> IntervalResult:
+    """Return the interval that MINOS would, for any parameter; by default the POI's at t = 1."""
+    check_confidence_level(cl)
+    root_t = -float(ndtri((1 - cl) / 2))
+    with serial_blas:
+        problem = Problem(model, options)
+        index = problem.free_index(parameter)
+        profile = best_profile(problem, search_box(problem, index), index)
+        pieces = region(profile, root_t)
+    name, (lower, upper) = model.labels[index], (pieces[0][0], pieces[-1][1])
+    problem.check_range(index, upper, "The interval's end")
+    for end, side in ((lower, -1), (upper, +1)):
+        if end == profile.bound(side):
+            problem.warn(f"The interval of {name!r} ends at its bound, {end:g}, not at a crossing.")
+    if len(pieces) > 1:
+        problem.warn(f"The region is in {len(pieces)} pieces; 'lower' and 'upper' span them all.")
+    return IntervalResult(
+        parameter=name,
+        cl=cl,
+        threshold=root_t**2,
+        value=profile.estimate,
+        pieces=tuple(pieces),
+        lower_is_bound=lower == profile.bound(-1),
+        upper_is_bound=upper == profile.bound(+1),
+        warnings=problem.warnings,
+    )
+
+
+def search_box(problem: Problem, *indices: int) -> Box:
+    """Return the bounds for a profile: the upper one of a POI is only a search range."""
+    box = problem.box
+    for index in indices:
+        if problem.model.labels[index] in problem.model.measurement.pois:
+            box = box.bounding(index, box.lower[index], math.inf)
+    return box
+
+
+def best_profile(problem: Problem, box: Box, index: int) -> Profile:
+    best = problem.minimize(problem.data, box, problem.start, thorough=True)
+    return Profile(problem, problem.data, box, index, best)
+
+
+def region(profile: Profile, root_t: float) -> list[Piece]:
+    """Return every stretch in which √t < `root_t`."""
+    while True:
+        best = profile.best
+        pieces = _pieces(profile, root_t, _landmarks(profile, root_t))
+        if profile.best is best:  # or else a deeper minimum turned up, and t has changed
+            return pieces
+
+
+def _landmarks(profile: Profile, root_t: float) -> list[float]:
+    """Return values, rising, such that t crosses the threshold at most once between neighbours."""
+    values = {profile.estimate, *_walk(profile, root_t, -1), *_walk(profile, root_t, +1)}
+    for rival in profile.best.rivals:
+        if 2 * rival.excess < root_t**2 + 1:
+            profile.add_near(rival.values)
+            value = float(rival.values[profile.index])
+            values |= {value, (value + profile.estimate) / 2}
+    for left, right in pairwise(sorted(values)):
+        values.update(_turning_points(profile, root_t**2, left, right))
+    return sorted(values)
+
+
+def _walk(profile: Profile, root_t: float, side: int) -> Iterator[float]:
+    """Yield ever farther values, until the profile is well past the threshold or at its bound."""
+    estimate, bound, width = profile.estimate, profile.bound(side), profile.width()
+    reach = profile.crossing(root_t, side, root_t * width)
+    distance = (reach if reach < math.inf else min(width, abs(bound - estimate) / 2)) / 2
+    for _ in range(40):
+        if distance >= abs(bound - estimate):
+            break
+        yield estimate + side * distance
+        if profile.t(estimate + side * distance)[0] > (root_t + 3) ** 2:
+            return
+        distance *= 1.5
+    if math.isfinite(bound):
+        yield bound
+
+
+def _turning_points(profile: Profile, limit: float, left: float, right: float) -> Iterator[float]:
+    """Where the slopes show a dip outside the region or a hump inside it, close in on that."""
+    for _ in range(8):
+        (t_left, slope_left), (t_right, slope_right) = profile.t(left), profile.t(right)
+        is_dip = min(t_left, t_right) > limit and slope_left < 0 < slope_right < math.inf
+        is_hump = max(t_left, t_right) < limit and slope_left > 0 > slope_right
+        if not (is_dip or is_hump):
+            return
+        yield (middle := (left + right) / 2)
+        left, right = (middle, right) if profile.t(middle)[1] * slope_left > 0 else (left, middle)
+
+
+def _pieces(profile: Profile, root_t: float, values: list[float]) -> list[Piece]:
+    inside = [profile.t(value)[0] < root_t**2 for value in values]
+    ends = [profile.bound(-1)] if inside[0] else []
+    for (left, left_inside), (right, right_inside) in pairwise(zip(values, inside, strict=True)):
+        if left_inside != right_inside:
+            inner, outer = (left, right) if left_inside else (right, left)
+            distance = profile.distance_to(root_t, inner, outer, (right - left) * 2 / 3)
+            ends.append(inner + math.copysign(min(distance, right - left), outer - inner))
+    ends += [profile.bound(+1)] if inside[-1] else []
+    return list(zip(ends[::2], ends[1::2], strict=True))

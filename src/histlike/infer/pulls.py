@@ -1,0 +1,87 @@
+"""How far the fit moves and narrows each constrained parameter."""
+
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+import numpy as np
+
+from histlike.errors import listing
+from histlike.infer.fit import BestFit, best_fit
+from histlike.infer.problem import Options, Problem
+from histlike.model.lapack import serial_blas
+from histlike.model.model import Model
+from histlike.result import Result, named
+
+DEFINITION = "pull = (θ − θ₀)/σ₀ and constraint = σ/σ₀, for the fitted θ ± σ and pre-fit θ₀ ± σ₀."
+LARGE_PULL, OVER_CONSTRAINED, ON_BOUND = "large pull", "over-constrained", "on a bound"
+_LARGE, _NARROW = 2.0, 0.5
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Pull:
+    """One fitted parameter. A free factor has a value, but neither pull nor constraint."""
+
+    name: str
+    value: float
+    uncertainty: float
+    pull: float | None
+    constraint: float | None
+    per_bin: bool
+    flags: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class PullsResult(Result):
+    pulls: tuple[Pull, ...]  # the constrained parameters, largest pull first
+    factors: tuple[Pull, ...]  # the free ones
+
+    def __getitem__(self, name: str) -> Pull:
+        return named((*self.pulls, *self.factors), name)
+
+    def _fields(self) -> dict[str, Any]:
+        return {"definition": DEFINITION, **self._named("pulls", "factors")}
+
+
+def pulls(model: Model, **options: Unpack[Options]) -> PullsResult:
+    """Return the pull and the constraint of every parameter that is not fixed."""
+    with serial_blas:
+        problem = Problem(model, options)
+        entries = pulls_of(problem, best_fit(problem, problem.box)).values()
+    constrained = [entry for entry in entries if entry.pull is not None]
+    return PullsResult(
+        pulls=tuple(sorted(constrained, key=lambda entry: -abs(entry.pull or 0))),
+        factors=tuple(entry for entry in entries if entry.pull is None),
+        warnings=problem.warnings,
+    )
+
+
+def pulls_of(problem: Problem, best: BestFit) -> dict[int, Pull]:
+    """Return the free parameters by position, and warn of those that are flagged."""
+    parameters, values, auxdata = (
+        problem.model.parameters,
+        best.minimum.values,
+        problem.data.auxdata,
+    )
+    centres, widths = parameters.centres(auxdata), parameters.widths(auxdata)
+    on_bound = best.box.on_bound(values)
+    entries = {}
+    for i in np.flatnonzero(best.box.free).tolist():
+        value, sigma, width = float(values[i]), float(best.uncertainties[i]), float(widths[i])
+        pull, constraint = ((value - float(centres[i])) / width, sigma / width) if width else (0, 1)
+        flags = {LARGE_PULL: abs(pull) > _LARGE, OVER_CONSTRAINED: constraint < _NARROW}
+        entries[i] = Pull(
+            name=parameters.labels[i],
+            value=value,
+            uncertainty=sigma,
+            pull=pull if width else None,
+            constraint=constraint if width else None,
+            per_bin=parameters.labels[i] not in parameters.by_name,
+            flags=tuple(flag for flag, holds in (flags | {ON_BOUND: on_bound[i]}).items() if holds),
+        )
+    for flag, finding in (
+        (LARGE_PULL, f"pulls {{}} by more than {_LARGE:g}σ"),
+        (OVER_CONSTRAINED, "narrows {} to under half of the pre-fit width"),
+    ):
+        if names := [entry.name for entry in entries.values() if flag in entry.flags]:
+            problem.warn(f"The fit {finding.format(listing(names))}.")
+    return entries

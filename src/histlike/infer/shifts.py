@@ -1,0 +1,121 @@
+"""The refits behind impacts."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from histlike.arrays import Floats
+from histlike.errors import FitError
+from histlike.infer.fit import BestFit
+from histlike.minimize.box import Box
+from histlike.minimize.local import Optimizer
+from histlike.minimize.search import Minimizer
+from histlike.model.evaluator import Evaluator
+from histlike.model.model import Model
+from histlike.model.terms import Dataset
+
+Method = Literal["refit", "covariance", "shifted"]
+
+
+class Changes(NamedTuple):
+    """What the shifts of one parameter do to the POI."""
+
+    postfit_up: float | None
+    postfit_down: float | None
+    prefit_up: float | None
+    prefit_down: float | None
+    clipped: bool = False
+    failed: bool = False
+
+
+class _Refit(NamedTuple):
+    data: Dataset
+    box: Box
+    start: Floats  # where the covariance expects it to end
+    clipped: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Shifter:
+    """Shifts parameters away from a best fit. Threads may share it."""
+
+    model: Model
+    data: Dataset
+    optimizer: Optimizer
+    best: BestFit
+    poi: int
+    method: Method
+    widths: Floats  # σ₀
+
+    def __call__(self, indices: Sequence[int]) -> list[Changes]:
+        minimizer = Minimizer(self.model, self.optimizer)
+        return [self._changes(minimizer, index) for index in indices]
+
+    def reach(self, indices: Sequence[int]) -> dict[int, float]:
+        """Return, for the price of two gradients each, a generous bound on post-fit impacts.
+
+        The covariance alone would miss one-sided effects, so one Newton step follows it.
+        """
+        evaluator, covariance = Evaluator(self.model.terms), self.best.covariance
+        with_poi, bounds = covariance.column(self.poi), {}
+        for index in indices:
+            column, bounds[index] = covariance.column(index), 0.0
+            held = self.method != "shifted" and column[index] > 0
+            response = with_poi - held * column * column[self.poi] / (column[index] or 1)
+            for refit in filter(None, self._refits(index)[:2]):
+                linear = refit.start[self.poi] - self.best.minimum.values[self.poi]
+                correction = response @ evaluator.gradient(refit.data, refit.start)
+                sound = evaluator.rates.bin.min() >= 0 and not self.best.profiled[index]
+                bound = 1.5 * abs(linear) + 3 * abs(correction) if sound else math.inf
+                bounds[index] = max(bounds[index], float(bound))
+        return bounds
+
+    def _changes(self, minimizer: Minimizer, index: int) -> Changes:
+        refits = self._refits(index)
+        up, down, prefit_up, prefit_down = changes = [
+            None if refit is None else self._change(minimizer, refit) for refit in refits
+        ]
+        clipped = any(refit.clipped for refit in refits if refit)
+        return Changes(
+            up, down, prefit_up, prefit_down, clipped, changes.count(None) > refits.count(None)
+        )
+
+    def _change(self, minimizer: Minimizer, refit: _Refit) -> float | None:
+        values = refit.start
+        if self.method != "covariance":
+            try:
+                values = minimizer.minimize(refit.data, refit.box, refit.start).values
+            except FitError:
+                return None
+        return float(values[self.poi] - self.best.minimum.values[self.poi])
+
+    def _refits(self, index: int) -> list[_Refit | None]:
+        """Return the fits for post-fit up and down, then pre-fit up and down."""
+        column, width = self.best.covariance.column(index), float(self.widths[index])
+        if self.method == "shifted":
+            return [*(self._moved(index, side * width, column) for side in (+1, -1)), None, None]
+        return [
+            self._held(index, side * size, column) if 0 < size < math.inf else None
+            for size in (float(self.best.uncertainties[index]), width)
+            for side in (+1, -1)
+        ]
+
+    def _held(self, index: int, shift: float, column: Floats) -> _Refit:
+        box, values = self.best.box, self.best.minimum.values
+        value = wanted = values[index] + shift
+        if self.method == "refit":
+            value = min(max(wanted, box.lower[index]), box.upper[index])
+        start = values.copy()
+        if not self.best.profiled[index]:
+            start += column * ((value - values[index]) / column[index])
+        start[index] = value
+        return _Refit(self.data, box.holding(index, value), start, bool(value != wanted))
+
+    def _moved(self, index: int, shift: float, column: Floats) -> _Refit:
+        auxdata, tau = self.data.auxdata.copy(), self.model.parameters.tau[index]
+        auxdata[index] += shift * (tau or 1)
+        clipped = bool(tau and auxdata[index] < 0)  # a Poisson count
+        auxdata[index] *= not clipped
+        start = self.best.minimum.values + column / shift
+        return _Refit(self.data._replace(auxdata=auxdata), self.best.box, start, clipped)

@@ -1,0 +1,141 @@
+"""Expected yields and their uncertainties, before and after a fit."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+import numpy as np
+
+from histlike.arrays import Floats, Mask, read_only
+from histlike.infer.fit import best_fit
+from histlike.infer.problem import Options, Problem
+from histlike.minimize.covariance import Covariance, uncorrelated
+from histlike.model.evaluator import Evaluator, exact_zeros
+from histlike.model.lapack import serial_blas
+from histlike.model.model import Model
+from histlike.result import Result, named
+
+DEFINITION = (
+    "Uncertainties are J V Jᵀ for the exact Jacobian J of the yields. V is the fit's covariance, "
+    "or before the fit that of the constraints alone."
+)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Yield:
+    """Events in each bin of a channel, and in all of them together."""
+
+    values: Floats
+    uncertainties: Floats
+    sum: float
+    sum_uncertainty: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Prediction:
+    total: Yield
+    samples: Mapping[str, Yield]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class ChannelYields:
+    name: str
+    observed: Floats | None  # None where blinded; the Asimov data if those were fitted
+    fitted: bool  # False where the post-fit yields are an extrapolation
+    prefit: Prediction
+    postfit: Prediction
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class YieldsResult(Result):
+    channels: tuple[ChannelYields, ...]
+    signals: tuple[str, ...]  # the samples that a POI scales
+    background_only: bool
+    asimov: bool
+
+    def __getitem__(self, channel: str) -> ChannelYields:
+        return named(self.channels, channel)
+
+    def _fields(self) -> dict[str, Any]:
+        names = ("channels", "signals", "background_only", "asimov")
+        return {"definition": DEFINITION, **self._named(*names)}
+
+
+def yields(
+    model: Model, *, background_only: bool = False, **options: Unpack[Options]
+) -> YieldsResult:
+    """Return pre-fit and post-fit yields for every channel, whether or not it is fitted.
+
+    With `background_only` the fit holds every POI at 0. The pre-fit yields keep their signal.
+    """
+    pois = [poi for poi in model.measurement.pois if poi in model.parameters.by_name]
+    with serial_blas:
+        problem = Problem(model, options)
+        box = problem.box
+        for poi in pois if background_only else ():
+            box = box.holding(model.parameters.index(poi), 0.0)
+        best = best_fit(problem, box)
+        widths = model.parameters.widths(problem.data.auxdata) * problem.box.free
+        nominal = problem.box.nearest(model.nominal)
+        prefit = _predictions(model, nominal, uncorrelated(widths, model.terms.locals))
+        postfit = _predictions(model, best.minimum.values, best.covariance)
+    channels = []
+    for name, bins in model.bins.items():
+        counts = problem.shown.counts[bins]
+        channels.append(
+            ChannelYields(
+                name=name,
+                observed=None if np.isnan(counts).any() else read_only(counts.copy()),
+                fitted=not np.isnan(problem.data.counts[bins]).any(),
+                prefit=prefit[name],
+                postfit=postfit[name],
+            )
+        )
+    samples = (sample for channel in model.channels for sample in channel.samples)
+    signals = (s.name for s in samples if any(factor.name in pois for factor in s.factors))
+    return YieldsResult(
+        channels=tuple(channels),
+        signals=tuple(dict.fromkeys(signals)),
+        background_only=background_only,
+        asimov=problem.asimov,
+        warnings=problem.warnings,
+    )
+
+
+def _predictions(model: Model, values: Floats, covariance: Covariance) -> dict[str, Prediction]:
+    evaluator, cells = Evaluator(model.terms), model.terms.cells
+
+    def of_cells(chosen: Mask) -> dict[str, Yield]:
+        correlated, own = covariance.propagate(evaluator.differentiate_cells(values, chosen))
+        events = exact_zeros(np.bincount(cells.bin, evaluator.rates.cell).astype(float))
+        return {
+            name: _yield(events[bins], correlated[bins], own[bins])
+            for name, bins in model.bins.items()
+        }
+
+    numbers: dict[str, int] = {}
+    samples = [sample for channel in model.channels for sample in channel.samples]
+    of_sample = [numbers.setdefault(sample.name, len(numbers)) for sample in samples]
+    of_cell = np.repeat(of_sample, np.diff(cells.start))
+    total = of_cells(of_cell >= 0)
+    by_sample = {name: of_cells(of_cell == number) for name, number in numbers.items()}
+    return {
+        c.name: Prediction(
+            total=total[c.name],
+            samples={sample.name: by_sample[sample.name][c.name] for sample in c.samples},
+        )
+        for c in model.channels
+    }
+
+
+def _yield(events: Floats, correlated: Floats, own: Floats) -> Yield:
+    variances = np.append(
+        np.sum(correlated**2, axis=1) + own, np.sum(correlated.sum(axis=0) ** 2) + own.sum()
+    )
+    uncertainties = exact_zeros(np.sqrt(variances))
+    return Yield(
+        values=read_only(events),
+        uncertainties=read_only(uncertainties[:-1]),
+        sum=float(events.sum()),
+        sum_uncertainty=float(uncertainties[-1]),
+    )

@@ -1,0 +1,55 @@
+"""Tables of yields."""
+
+from collections.abc import Sequence
+
+from histlike.infer.templates import TemplatesResult
+from histlike.infer.yields import DEFINITION, ChannelYields, Yield, YieldsResult
+from histlike.present.table import Cell, Estimate, Number, Table
+from histlike.present.tabulate import layout
+
+
+@layout.register
+def _yields(result: YieldsResult) -> list[Table]:
+    fit = "background-only fit" if result.background_only else "fit"
+    header = ("", "pre-fit", "post-fit")
+    tables = []
+    for channel in result.channels:
+        title = f"Yields in {channel.name}" + ("" if channel.fitted else f", not in the {fit}")
+        bins = range(len(channel.prefit.total.values))
+        per_bin = [f"post-fit, bin {b}" for b in bins] if len(bins) > 1 else []
+        rows = _rows(channel, "Asimov data" if result.asimov else "data", len(per_bin))
+        last = channel is result.channels[-1]
+        caption = f"Before and after the {fit}. {DEFINITION}" if last else ""
+        tables.append(Table(title, (*header, *per_bin), rows, caption))
+    return tables
+
+
+def _rows(channel: ChannelYields, data_name: str, n_bins: int) -> list[Sequence[Cell]]:
+    def row(name: str, before: Yield, after: Yield) -> list[Cell]:
+        sums = [Estimate(each.sum, each.sum_uncertainty) for each in (before, after)]
+        return [name, *sums, *map(Estimate, after.values[:n_bins], after.uncertainties)]
+
+    before, after, counts = channel.prefit, channel.postfit, channel.observed
+    largest_first = sorted(after.samples, key=lambda name: -after.samples[name].sum)
+    data: list[Cell] = ["blinded"] * (2 + n_bins)
+    if counts is not None:
+        data = [
+            Number(n, ".10g" if n % 1 == 0 else ".2f")
+            for n in (*[counts.sum()] * 2, *counts[:n_bins])
+        ]
+    return [
+        *(row(name, before.samples[name], after.samples[name]) for name in largest_first),
+        row("total", before.total, after.total),
+        [data_name, *data],
+    ]
+
+
+@layout.register
+def _templates(result: TemplatesResult) -> list[Table]:
+    rows: list[list[Cell]] = [
+        [each.channel, each.sample, Number(b, "d"), *map(Number, events)]
+        for each in result.templates
+        for b, events in enumerate(zip(each.nominal, each.up, each.down, strict=True))
+    ]
+    header = ("channel", "sample", "bin", "nominal", "+1σ", "−1σ")
+    return [Table(f"Variations of {result.parameter}", header, rows, "Pre-fit yields.")]
