@@ -109,7 +109,7 @@ def fit(model: Model, **options: Unpack[Options]) -> FitResult:
     box, values = problem.box, best.minimum.values
     return FitResult(
         parameters=model.parameters,
-        pois=tuple(poi for poi in model.measurement.pois if poi in model.parameters.by_name),
+        pois=model.pois,
         values=read_only(values.copy()),
         uncertainties=read_only(best.uncertainties),
         twice_nll=2 * (best.minimum.f + saturated_nll(model.terms.constraints, problem.data)),

@@ -80,7 +80,7 @@ def search_box(problem: Problem, *indices: int) -> Box:
     """Return the bounds for a profile: the upper one of a POI is only a search range."""
     box = problem.box
     for index in indices:
-        if problem.model.labels[index] in problem.model.measurement.pois:
+        if index in problem.model.poi_positions:
             box = box.bounding(index, box.lower[index], math.inf)
     return box
 

@@ -79,13 +79,13 @@ def limit_of(test: HypothesisTest, cl: float, test_stat: TestStatistic) -> Limit
 def _expected_limits(test: HypothesisTest, alpha: float) -> tuple[float, ...]:
     asimov = test.asimov
     scales = test.problem.minimizer.local.scales(asimov.data, asimov.best.values)
-    sigma = 1 / math.sqrt(scales.metric[test.index])
     if scales.information[test.index] < 1e-100:
         raise HistlikeError(
             f"There is no limit on {test.name!r}, because no yield depends on it. "
             "Check that the signal sample has yields other than 0."
         )
     limits: list[float] = []
+    sigma = 1 / math.sqrt(scales.information[test.index])
     for z in BAND:
         s = sensitivity_needed(z, alpha)
         open_ended = limits and limits[-1] == math.inf

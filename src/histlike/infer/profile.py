@@ -77,9 +77,9 @@ class Profile:
         return float((self.box.upper if side > 0 else self.box.lower)[self.index])
 
     def width(self) -> float:
-        """Return a rough uncertainty, which needs no fit."""
-        metric = self._problem.minimizer.local.scales(self.data, self.best.values).metric
-        return 1 / math.sqrt(metric[self.index])
+        """Return the uncertainty with all else held, which errs low, and needs no fit."""
+        scales = self._problem.minimizer.local.scales(self.data, self.best.values)
+        return 1 / math.sqrt(scales.metric[self.index] + scales.information[self.index])
 
     def crossing(self, root_t: float, side: int, guess: float) -> float:
         """Return how far from the estimate √t first reaches `root_t`, going up (+1) or down (−1).

@@ -21,7 +21,7 @@ def rising_root(
     """
     end = min(end, 1e9 * guess)
     below, above, x = 0.0, math.inf, min(guess, end)
-    last_step = math.inf
+    last_step = last_value = math.inf
     while True:
         value, slope = function(x)
         if value < 0 and x == end:
@@ -33,7 +33,8 @@ def rising_root(
         if above - below < 1e-5 * x or above < 1e-30 * guess:
             return x
         if above == math.inf:
-            step = min(step, 9 * x) if step > 0 else 9 * x
+            least = x if abs(value) > 0.7 * abs(last_value) else 0  # on a plateau, slopes are noise
+            step = min(max(step, least), 20 * x) if step > 0 else 20 * x
         elif not below < x + step < above or abs(step) > 0.7 * last_step:
             step = (math.sqrt(below * above) if below else above / 4) - x
-        x, last_step = min(x + step, end), abs(step)
+        x, last_step, last_value = min(x + step, end), abs(step), value

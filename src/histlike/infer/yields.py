@@ -68,12 +68,11 @@ def yields(
 
     With `background_only` the fit holds every POI at 0. The pre-fit yields keep their signal.
     """
-    pois = [poi for poi in model.measurement.pois if poi in model.parameters.by_name]
     with serial_blas:
         problem = Problem(model, options)
         box = problem.box
-        for poi in pois if background_only else ():
-            box = box.holding(model.parameters.index(poi), 0.0)
+        for poi in model.poi_positions if background_only else ():
+            box = box.holding(poi, 0.0)
         best = best_fit(problem, box)
         widths = model.parameters.widths(problem.data.auxdata) * problem.box.free
         nominal = problem.box.nearest(model.nominal)
@@ -92,7 +91,7 @@ def yields(
             )
         )
     samples = (sample for channel in model.channels for sample in channel.samples)
-    signals = (s.name for s in samples if any(factor.name in pois for factor in s.factors))
+    signals = (s.name for s in samples if any(factor.name in model.pois for factor in s.factors))
     return YieldsResult(
         channels=tuple(channels),
         signals=tuple(dict.fromkeys(signals)),

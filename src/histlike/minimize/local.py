@@ -133,6 +133,7 @@ class LocalMinimizer:
         """Treat each kink as a bound, and cross it whenever the other side leads downhill."""
         kinked = self._kinked & (box.lower < 0) & (box.upper > 0)
         theta[kinked & (theta == 0)] = _BESIDE_KINK
+        f_before = math.inf
         for _ in range(100):
             side = Box(
                 np.where(kinked & (theta > 0), _BESIDE_KINK, box.lower),
@@ -142,10 +143,10 @@ class LocalMinimizer:
             on_kink = kinked & (np.abs(theta) <= _BESIDE_KINK)
             slopes_beyond = self.evaluator.gradient(data, np.where(on_kink, -theta, theta))
             crossing = on_kink & (slopes_beyond * np.sign(theta) > 1e-5)
-            if not crossing.any():
+            if not crossing.any() or f > f_before - 1e-9:
                 theta[on_kink] = 0
                 return f
-            theta[crossing] *= -1
+            theta[crossing], f_before = -theta[crossing], f
         raise self._failure(data, box, theta)
 
     def _failure(self, data: Dataset, box: Box, theta: Floats) -> FitError:

@@ -1,8 +1,8 @@
 """Newton's method within bounds, compiled as one loop.
 
 The trust region is imposed by Levenberg-Marquardt damping, in units of each parameter's
-natural range, so that rescaling a parameter changes nothing. Steps begin on the cheap
-Gauss-Newton matrix where that pays, and end on the exact Hessian, whose Cholesky factor
+natural range, so that rescaling a parameter changes nothing. Steps begin on the
+Gauss-Newton matrix, which is cheap and never indefinite, and end on the exact Hessian, whose Cholesky factor
 certifies the minimum.
 """
 
@@ -70,7 +70,7 @@ class Steps(NamedTuple):
 class Matrices(NamedTuple):
     hessian: Arrowhead
     factor: Arrowhead
-    capacitance: Floats  # bins × bins, or empty where Gauss-Newton steps do not pay
+    capacitance: Floats  # bins × bins, or empty where there are too many bins for that to pay
     scratch: HessianScratch
 
 
@@ -114,9 +114,9 @@ def _damp(
 
 @subroutine
 def _solve(
-    exact: bool, local: Locals, slopes: Slopes, steps: Steps, matrices: Matrices, x: Floats
+    dense: bool, local: Locals, slopes: Slopes, steps: Steps, matrices: Matrices, x: Floats
 ) -> None:
-    if exact:
+    if dense:
         solve_hessian(matrices.factor, local, x)
     else:
         solve_low_rank(matrices.capacitance, slopes, local, steps.diagonal, steps.by_bin, x)
@@ -124,7 +124,7 @@ def _solve(
 
 @subroutine
 def _bounded_step(
-    exact: bool,
+    dense: bool,
     box: Box,
     local: Locals,
     theta: Floats,
@@ -145,7 +145,7 @@ def _bounded_step(
 
     edm, feasible = -1.0, False
     while not feasible:
-        if exact:
+        if dense:
             definite = factorise_hessian(matrices.hessian, local, d, matrices.factor)
         else:
             scratch = matrices.scratch.by_bin
@@ -154,7 +154,7 @@ def _bounded_step(
             return math.nan
         for p in range(len(theta)):
             step[p] = RIGID * (target[p] - theta[p]) if d[p] == RIGID else -gradient[p]
-        _solve(exact, local, slopes, steps, matrices, step)
+        _solve(dense, local, slopes, steps, matrices, step)
         if edm < 0:
             edm = abs(dot(gradient, step)) / 2
 
@@ -171,7 +171,7 @@ def _bounded_step(
 
 @subroutine
 def _bend_step(
-    exact: bool, local: Locals, nu: Floats, slopes: Slopes, steps: Steps, matrices: Matrices
+    dense: bool, local: Locals, nu: Floats, slopes: Slopes, steps: Steps, matrices: Matrices
 ) -> None:
     """Fill the `correction` that undoes the surprise in ν, the yields after the full step.
 
@@ -181,7 +181,7 @@ def _bend_step(
     for b in range(len(nu)):
         steps.by_bin[b] = slopes.weight[b] * (steps.nu_before[b] + steps.by_bin[b] - nu[b])
     pull_back(slopes, local, steps.by_bin, steps.correction)
-    _solve(exact, local, slopes, steps, matrices, steps.correction)
+    _solve(dense, local, slopes, steps, matrices, steps.correction)
 
 
 @subroutine
@@ -243,20 +243,21 @@ def descend(
     f = evaluate(terms, data, theta, rates)
     if not math.isfinite(f):
         return INFEASIBLE, math.inf
-    exact = len(matrices.capacitance) == 0
-    damping, last_edm, slow_steps = LEAST_DAMPING, math.inf, 0
+    low_rank = len(matrices.capacitance) > 0
+    exact, damping, last_edm, slow_steps = False, LEAST_DAMPING, math.inf, 0
 
     for _ in range(MAX_STEPS):
         differentiate(terms, data, theta, rates, slopes)
         measure(constraints, local, data.counts, theta, rates.bin, slopes, scales)
-        if exact:
-            fill_hessian(terms, theta, rates, slopes, matrices.scratch, matrices.hessian)
+        dense = exact or not low_rank
+        if dense:
+            fill_hessian(terms, theta, rates, slopes, matrices.scratch, exact, matrices.hessian)
 
         # Damp until the matrix is positive definite and the step leads downhill.
         indefinite = False
         while True:
             _damp(exact, damping, constraints, theta, slopes, scales, steps.diagonal)
-            edm = _bounded_step(exact, box, local, theta, slopes, steps, matrices)
+            edm = _bounded_step(dense, box, local, theta, slopes, steps, matrices)
             slope = dot(slopes.gradient, steps.step)
             if edm < EDM_GOAL or (slope < 0 and math.isfinite(edm)):
                 break
@@ -274,7 +275,7 @@ def descend(
             if gain >= -0.05 * t * slope - rounding or edm < EDM_GOAL:
                 break
             if attempt == 0 and t == 1 and math.isfinite(gain):
-                _bend_step(exact, local, rates.bin, slopes, steps, matrices)
+                _bend_step(dense, local, rates.bin, slopes, steps, matrices)
             else:
                 t /= 2
         if gain > -rounding - 1e-3 * EDM_GOAL:
@@ -292,10 +293,14 @@ def descend(
             return CERTIFIED, f
         if exact and indefinite and max(edm, last_edm) < EDM_GOAL:
             return SADDLE, f
-        if not exact:
+        if exact and indefinite and edm > 1e-3:
+            # Far from a minimum an indefinite Hessian is a poorer guide than Gauss-Newton.
+            exact, damping, slow_steps = False, LEAST_DAMPING, 0
+        elif not exact:
             # Gauss-Newton converges linearly, so the next EDM can be foreseen.
             slow_steps += (1 if edm > 1e-3 else 4) if edm > 0.3 * last_edm else 0
-            exact = edm * min(1.0, edm / last_edm + 1e-3) < 0.3 * EDM_GOAL or slow_steps > 20
+            next_edm = edm * min(1.0, edm / last_edm + 1e-3)
+            exact = next_edm < 0.3 * EDM_GOAL or slow_steps > (20 if low_rank else 3)
         damping = _next_damping(damping, t / first_t, gain / (-t * slope))
         if edm < EDM_GOAL:
             damping = LEAST_DAMPING

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from functools import cached_property, lru_cache
 
 import numpy as np
 
-from histlike.arrays import Floats, Mask
+from histlike.arrays import Floats, Mask, read_only
 from histlike.errors import ZeroLikelihoodError
 from histlike.minimize.box import Box
 from histlike.minimize.covariance import Covariance, invert_where_curved
@@ -17,8 +17,9 @@ from histlike.minimize.wells import mirror_costs
 from histlike.model.model import Model
 from histlike.model.terms import Dataset
 
-WORTH_REPORTING = 2.0  # how far above the best a rival may lie, in f
-_SCATTERED_STARTS = 4
+WORTH_REPORTING = 2.0  # how far above the best another minimum may lie, in f
+_SMALL_MODEL = 48  # parameters; up to here a restart takes microseconds
+_MOST_SCATTERED = 18
 
 
 class Minimizer:
@@ -29,12 +30,10 @@ class Minimizer:
         self.local = LocalMinimizer(model, optimizer)
         self._costs = np.empty((2, self.local.evaluator.slopes.jacobian.shape[1]))
 
-    def minimize(
-        self, data: Dataset, box: Box, start: Floats, *, thorough: bool = False
-    ) -> Minimum:
+    def minimize(self, data: Dataset, box: Box, start: Floats, thorough: bool = False) -> Minimum:
         """Return the deepest minimum found.
 
-        A `thorough` search also visits wells that are unlikely to be deeper, to report them.
+        A `thorough` search also goes where a deeper one is unlikely, to report what is there.
         """
         best = self.local.minimize(data, box, start)
         others: list[Minimum] = []
@@ -42,6 +41,12 @@ class Minimizer:
             others.append(best)
             best = deeper
         return best._replace(rivals=self._rivals(best, others)) if others else best
+
+    def covariance(self, data: Dataset, box: Box, values: Floats) -> tuple[Covariance, Mask]:
+        """Return the covariance with parameters on a bound held, and those it cannot describe."""
+        hessian = self.local.evaluator.hessian(data, values)
+        varied, scales = box.free & ~box.on_bound(values), self.local.scales(data, values)
+        return invert_where_curved(hessian, self.model.terms.locals, varied, scales)
 
     def _find_deeper(
         self, data: Dataset, box: Box, best: Minimum, thorough: bool, others: list[Minimum]
@@ -56,43 +61,64 @@ class Minimizer:
 
     def _restarts(self, data: Dataset, box: Box, best: Minimum, thorough: bool) -> Iterator[Floats]:
         """Yield starts from which a deeper minimum may be reached. The buffers hold `best`."""
-        terms, evaluator, theta = self.model.terms, self.local.evaluator, best.values
-        tables = terms.cells, terms.normsys, terms.histosys
-        residual = evaluator.slopes.residual
-        least = mirror_costs(*tables, evaluator.rates, residual, theta, data.auxdata, self._costs)
-        # The worse the fit, the more the modifiers' products matter, which the costs leave out.
-        margin = (WORTH_REPORTING if thorough else 0.1) + 0.01 * best.f
-        if least < margin:
-            costs = self._costs[0]
-            wells = [j for j in np.argsort(costs)[: np.sum(costs < margin)] if box.free[j]]
+        if wells := self._wells(data, box, best, thorough):
             for j in wells:
-                yield _mirrored(theta, [j])
+                yield _mirrored(best.values, [j])
             if len(wells) > 1:
                 with suppress(ZeroLikelihoodError):
-                    yield self._settled(data, box, best, wells)
-        n_bins = len(residual)
-        if thorough or 2 * best.f > 4 + n_bins + 4 * math.sqrt(2 * n_bins):
-            yield from islice(self._scattered(data, theta), None if thorough else 2)
+                    yield self._mirrored_together(data, box, best, wells)
+        if count := self._scatter_count(box, best, thorough):
+            yield from self._scattered(data, best.values)[:count]
 
-    def _settled(self, data: Dataset, box: Box, best: Minimum, wells: list[int]) -> Floats:
+    def _wells(self, data: Dataset, box: Box, best: Minimum, thorough: bool) -> list[int]:
+        """Return the systematics whose mirror image may be deeper, the likeliest first."""
+        terms, evaluator = self.model.terms, self.local.evaluator
+        tables = terms.cells, terms.normsys, terms.histosys
+        state = evaluator.rates, evaluator.slopes.residual, best.values
+        # The worse the fit, the more the modifiers' products matter, which the costs leave out.
+        margin = (WORTH_REPORTING if thorough else 0.1) + 0.01 * best.f
+        if mirror_costs(*tables, *state, data.auxdata, self._costs) >= margin:
+            return []
+        costs, free = self._costs[0], box.free
+        return [j for j in np.argsort(costs)[: np.sum(costs < margin)].tolist() if free[j]]
+
+    def _mirrored_together(
+        self, data: Dataset, box: Box, best: Minimum, wells: list[int]
+    ) -> Floats:
         """Mirror several systematics, and hold them while the rest adapt and stop pushing back."""
         start, held = box.nearest(_mirrored(best.values, wells)), np.zeros(len(box.lower), bool)
         held[wells] = True
         roughly = best._replace(f=-math.inf)
         return self.local.minimize(data, box.holding_all(held, start), start, roughly).values
 
-    def _scattered(self, data: Dataset, theta: Floats) -> Iterator[Floats]:
-        """Yield far-off starts, for minima that come from large modifiers acting together."""
-        systematic = self.model.systematics
-        if not systematic.any():
-            return
-        pulls = np.where(systematic, theta - data.auxdata, 0)
-        yield theta + 1.5 * pulls
-        yield theta - 2 * pulls
-        centre = np.where(systematic, data.auxdata, self.model.nominal)
-        for offsets in np.random.default_rng(0).normal(size=(_SCATTERED_STARTS // 2, len(theta))):
-            yield centre + systematic * offsets
-            yield centre - systematic * offsets
+    def _scatter_count(self, box: Box, best: Minimum, thorough: bool) -> int:
+        """Return how many far-off starts to try, for minima that the wells cannot foresee.
+
+        Those come from modifiers that multiply: large ones, those on a sample that a factor
+        has switched off, or any that a bad fit has pulled far.
+        """
+        if self._small_and_rugged:
+            return _MOST_SCATTERED
+        factors = self.model.background_factors
+        if thorough or any(best.values[j] == 0 < box.upper[j] for j in factors):
+            return 6
+        n_bins = len(best.rates)
+        return 2 if 2 * best.f > 4 + n_bins + 4 * math.sqrt(2 * n_bins) else 0
+
+    @cached_property
+    def _small_and_rugged(self) -> bool:
+        return len(self.model.labels) <= _SMALL_MODEL and self.model.largest_variation > 0.25
+
+    def _scattered(self, data: Dataset, theta: Floats) -> Floats:
+        """Return starts as rows: the pulls enlarged, the pulls reversed, and random ones."""
+        model, offsets = self.model, _offsets(len(theta))
+        pulls = np.where(model.systematics, theta - data.auxdata, 0)
+        starts = np.where(model.systematics, data.auxdata + offsets, model.nominal)
+        factors = model.background_factors
+        starts[:, factors] *= np.exp(offsets[:, factors])
+        starts[:, model.poi_positions] = theta[model.poi_positions]
+        starts[0], starts[1] = theta + 1.5 * pulls, theta - 2 * pulls
+        return starts
 
     def _rivals(self, best: Minimum, others: list[Minimum]) -> tuple[Rival, ...]:
         rivals = []
@@ -105,15 +131,17 @@ class Minimizer:
                 rivals.append(Rival(parameter, excess, other.values))
         return tuple(sorted(rivals, key=lambda rival: rival.excess))
 
-    def covariance(self, data: Dataset, box: Box, values: Floats) -> tuple[Covariance, Mask]:
-        """Return the covariance with parameters on a bound held, and those it cannot describe."""
-        hessian = self.local.evaluator.hessian(data, values)
-        varied, scales = box.free & ~box.on_bound(values), self.local.scales(data, values)
-        return invert_where_curved(hessian, self.model.terms.locals, varied, scales)
-
 
 def _mirrored(theta: Floats, systematics: list[int]) -> Floats:
     start = theta.copy()
     for j in systematics:
         start[j] = -math.copysign(max(abs(theta[j]), 0.7), theta[j])
     return start
+
+
+@lru_cache(maxsize=8)
+def _offsets(n_parameters: int) -> Floats:
+    """Return fixed random rows in opposite pairs, so that every fit can be repeated exactly."""
+    rows = np.random.default_rng(0).normal(size=(_MOST_SCATTERED // 2, 1, n_parameters))
+    widths = np.linspace(0.8, 1.8, len(rows))[:, None, None]
+    return read_only((rows * widths * [[1], [-1]]).reshape(_MOST_SCATTERED, n_parameters))

@@ -56,7 +56,7 @@ class Evaluator:
         self.gradient(data, theta)
         matrix = self.new_matrix()
         with serial_blas:
-            fill_hessian(self.terms, theta, self.rates, self.slopes, self.scratch, matrix)
+            fill_hessian(self.terms, theta, self.rates, self.slopes, self.scratch, True, matrix)
         return matrix
 
     def differentiate_cells(self, theta: Floats, chosen: Mask) -> Slopes:

@@ -78,9 +78,10 @@ def fill_hessian(
     rates: Rates,
     slopes: Slopes,
     scratch: HessianScratch,
+    exact: bool,
     out: Arrowhead,
 ) -> None:
-    """Fill `out`, given the `rates` and `slopes` of the same point."""
+    """Fill `out`, given the `rates` and `slopes` of the same point. If not `exact`, with JᵀWJ."""
     rows, blocks, local = out.rows, out.blocks, terms.locals
     n_bins, n_shared = slopes.jacobian.shape
     for p in range(len(rows)):
@@ -88,11 +89,14 @@ def fill_hessian(
     for i in range(len(blocks)):
         fill(blocks[i], 0.0)
 
-    _add_products_of_modifiers(terms, theta, rates, slopes.residual, scratch, out)
-    for j in range(n_shared):
-        for k in range(j + 1):
-            rows[j, k] += rows[k, j]
-        rows[j, j] += slopes.bend[j]
+    if exact:
+        _add_products_of_modifiers(terms, theta, rates, slopes.residual, scratch, out)
+        for j in range(n_shared):
+            for k in range(j + 1):
+                rows[j, k] += rows[k, j]
+            rows[j, j] += slopes.bend[j]
+        for i in range(len(blocks)):
+            blocks[i, local.slot[i]] += slopes.bend[n_shared + i]
 
     for b in range(n_bins):
         root_weight = math.sqrt(slopes.weight[b])
@@ -105,7 +109,6 @@ def fill_hessian(
         add_scaled(rows[n_shared + i], weighted, slopes.jacobian[b])
         for slot in range(local.slot[i] + 1):
             blocks[i, slot] += weighted * slopes.local_jacobian[local.members[b, slot]]
-        blocks[i, local.slot[i]] += slopes.bend[n_shared + i]
 
 
 def dense(matrix: Arrowhead, local: Locals) -> Floats:

@@ -51,6 +51,7 @@ class Model:
         self.presentation = presentation or Presentation()
         self.parameters = measurement.parameters
         self.labels = measurement.parameters.labels
+        self.pois = tuple(poi for poi in measurement.pois if poi in self.parameters.by_name)
         self.terms = compile_terms(channels, self.parameters, normsys=normsys, histosys=histosys)
         counts = np.concatenate([channel.observed for channel in channels])
         for name, style in self.presentation.channels.items():
@@ -82,6 +83,28 @@ class Model:
         mask = np.zeros(len(self.labels), dtype=bool)
         mask[self.terms.normsys.parameter] = mask[self.terms.histosys.parameter] = True
         return read_only(mask)
+
+    @cached_property
+    def poi_positions(self) -> list[int]:
+        """Where those of the measurement's POIs that exist are in the parameter vector."""
+        return [self.parameters.index(poi) for poi in self.pois]
+
+    @cached_property
+    def background_factors(self) -> list[int]:
+        """The positions of the parameters that are neither constrained nor a POI."""
+        unconstrained = np.flatnonzero(~self.parameters.constrained).tolist()
+        return [j for j in unconstrained if j not in self.poi_positions]
+
+    @cached_property
+    def largest_variation(self) -> float:
+        """The largest relative change that a 1σ shift of one parameter makes to a sample."""
+        cells, normsys, histosys = self.terms.cells, self.terms.normsys, self.terms.histosys
+        nominal = np.repeat(np.abs(cells.nominal), np.diff(histosys.start))
+        shifts = np.abs(histosys.odd) + np.abs(histosys.even)
+        p = self.parameters
+        widths = p.widths(p.auxdata)[~self.systematics & ~p.fixed]
+        sizes = (normsys.log_hi, normsys.log_lo, shifts / np.maximum(nominal, shifts), widths)
+        return float(np.abs(np.concatenate(sizes)).max(initial=0))
 
     @cached_property
     def bins(self) -> Mapping[str, slice]:
