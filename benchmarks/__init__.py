@@ -1,0 +1,1 @@
+"""Time histlike beside its peers: `python -m benchmarks`. See docs/performance.md."""

@@ -1,0 +1,74 @@
+"""Time histlike beside its peers, and print the results as Markdown."""
+
+import argparse
+import inspect
+import os
+import sys
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+import histlike as hl
+from benchmarks import commands, models, report
+from benchmarks.peers import PEERS
+from benchmarks.race import race
+from benchmarks.tasks import TASKS
+
+ONE_THREAD = {
+    **{f"{pool}_NUM_THREADS": "1" for pool in ("OMP", "OPENBLAS", "MKL", "NUMBA", "RAYON")},
+    "XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1",
+}
+
+
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    add, tasks = parser.add_argument, [*TASKS, "processes", "memory"]
+    add("--tasks", nargs="+", choices=tasks, default=tasks)
+    add("--peers", nargs="*", choices=PEERS, default=list(PEERS))
+    add("--models", nargs="+", default=[""], metavar="TEXT", help="those whose name has this text")
+    add("--patience", type=float, default=6, metavar="SECONDS", help="for a peer's call (6)")
+    default = models.REPOSITORY.parent / "shared" / "published"
+    add("--published", type=Path, default=default, metavar="FOLDER", help="of published files")
+    return parser.parse_args()
+
+
+def main() -> None:
+    args = arguments()
+    os.environ.update(ONE_THREAD)  # for the processes that we start
+    threadpool_limits(1)
+    found = models.workspaces(args.published)
+    chosen = {name: found[name] for name in found if any(text in name for text in args.models)}
+    if not chosen:
+        sys.exit(f"No model matches. The models are {', '.join(found)}.")
+    if not args.published.is_dir():
+        print(f"There is no {args.published}: timing the examples only.", file=sys.stderr)
+    lacks = {"impacts": not hasattr(hl, "impacts")}
+    lacks["toys"] = "toys" not in inspect.signature(hl.cls).parameters
+    tasks = [task for task in TASKS if task in args.tasks and not lacks.get(task)]
+
+    rows = []
+    for name, workspace in chosen.items():
+        if tasks and models.has_poi(workspace):
+            print(f"Timing {name}", file=sys.stderr)
+            text = models.with_room_for_limits(workspace)
+            rows += race(name, text, tasks, args.peers, args.patience)
+
+    print(report.setting())
+    for task in dict.fromkeys(row.task for row in rows):
+        print("\n" + report.task_table(task, [row for row in rows if row.task == task]), flush=True)
+    if "processes" in args.tasks and args.published.is_dir():
+        print("\n" + report.process_table(commands.whole_processes(args.published)), flush=True)
+    if "memory" in args.tasks:
+        print("\n" + report.memory_table(commands.fits_and_limits(chosen)))
+
+    if deeper := [
+        f"FAILED: {peer} found a deeper minimum than histlike on {row.model}: {outcome.why}."
+        for row in rows
+        for peer, outcome in row.peers.items()
+        if outcome.status == "deeper"
+    ]:
+        sys.exit("\n".join(deeper))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,104 @@
+"""Whole processes, as a user starts them: wall time and peak memory."""
+
+import gzip
+import json
+import os
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import histlike as hl
+from benchmarks.models import has_poi
+from benchmarks.tasks import TASKS, band
+
+REPEATS = 3
+
+
+class Command(NamedTuple):
+    """Words to run in a scratch folder that holds `1Lbb.json` and a link, `published`."""
+
+    words: str
+    versus: str | None = None  # a peer's command that prints the same CLs
+    first_run: bool = False  # with nothing compiled yet
+
+
+COMMANDS = (
+    Command("histlike cls 1Lbb.json", versus="pyhf cls 1Lbb.json"),
+    Command("histlike cls 1Lbb.json", versus="pyhf cls 1Lbb.json", first_run=True),
+    Command("histlike --help"),
+)
+
+# A child's peak memory starts from its parent's, so the parent must be a small process.
+_LAUNCHER = """
+import json, resource, subprocess, sys, time
+start = time.perf_counter()
+output = subprocess.check_output(sys.argv[1:], text=True)
+seconds = time.perf_counter() - start
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+print(json.dumps([seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e6, output]))
+"""
+
+
+class Usage(NamedTuple):
+    seconds: float
+    megabytes: float
+    output: str
+
+
+def measure(words: str, folder: str, **environment: str) -> Usage:
+    program, *arguments = words.split()
+    script = Path(sysconfig.get_path("scripts"), program)
+    done = subprocess.run(
+        [sys.executable, "-c", _LAUNCHER, script, *arguments],
+        cwd=folder,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode:
+        sys.exit(f"`{words}` failed:\n{done.stderr}")
+    return Usage(*json.loads(done.stdout))
+
+
+def whole_processes(published: Path) -> Iterator[tuple[Command, Usage, Usage | None]]:
+    """Yield each command with its best run, and that of the command it is compared with."""
+    with TemporaryDirectory() as folder:
+        Path(folder, "published").symlink_to(published.resolve())
+        unzipped = gzip.decompress((published / "1Lbb/700_250.json.gz").read_bytes())
+        Path(folder, "1Lbb.json").write_bytes(unzipped)
+
+        def best(words: str) -> Usage:
+            return min(measure(words, folder) for _ in range(REPEATS))
+
+        peers = {words: best(words) for words in {each.versus for each in COMMANDS} if words}
+        for command in COMMANDS:
+            if command.first_run:
+                with TemporaryDirectory() as cache:
+                    ours = measure(command.words, folder, NUMBA_CACHE_DIR=cache)
+            else:
+                ours = best(command.words)
+            theirs = peers.get(command.versus)
+            if theirs and (why := TASKS["cls"].disagreement(_cls(ours), _cls(theirs))):
+                sys.exit(f"`{command.versus}` disagrees with `{command.words}`: {why}.")
+            yield command, ours, theirs
+
+
+def _cls(usage: Usage) -> dict[str, float]:
+    printed = json.loads(usage.output)
+    return band(printed["CLs_obs"], printed["CLs_exp"])
+
+
+def fits_and_limits(
+    workspaces: Mapping[str, hl.Workspace],
+) -> Iterator[tuple[str, Usage, Usage | None]]:
+    """Yield what `histlike fit` uses on each workspace, and `histlike limit` if it has a POI."""
+    with TemporaryDirectory() as folder:
+        for name, workspace in workspaces.items():
+            Path(folder, "workspace.json").write_text(json.dumps(workspace.to_json()))
+            fit = measure("histlike fit workspace.json --covariance", folder)
+            limit = measure("histlike limit workspace.json", folder) if has_poi(workspace) else None
+            yield name, fit, limit
