@@ -8,6 +8,7 @@ import histlike as hl
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 NOT_WORKSPACES = ("patch", "-root-")  # patches, patchsets and ROOT's HS3 exports
+PEERS_DEFAULT_BOUND = 10  # of a normfactor; histlike has none
 # Background-only workspaces that are timed with a signal patched in.
 PATCHES = {"sbottom/RegionA/BkgOnly": "sbottom/RegionA/patch.sbottom_1300_205_60.json"}
 
@@ -38,7 +39,8 @@ def with_room_for_limits(workspace: hl.Workspace) -> str:
     model, spec = workspace.model(), workspace.to_json()
     limit, poi = hl.limit(model), model.poi()
     highest = max(filter(math.isfinite, [limit.observed, *limit.expected]), default=0)
-    if highest > model.parameters.upper[poi]:
+    upper = model.parameters.upper[poi]
+    if highest > (upper if math.isfinite(upper) else PEERS_DEFAULT_BOUND):
         settings = spec["measurements"][0]["config"]["parameters"]
         entry = next((each for each in settings if each["name"] == limit.poi), None)
         if entry is None:

@@ -47,7 +47,7 @@ def build_nextstat(text: str) -> tuple[Any, ...]:
 def build_pyhf(backend: str, text: str) -> tuple[Any, ...]:
     import pyhf
 
-    pyhf.set_backend(backend, precision="64b")
+    pyhf.set_backend(backend, "minuit", precision="64b")  # imports iminuit off the clock
     workspace = pyhf.Workspace(json.loads(text))
     model = workspace.model()
     built = pyhf, model, workspace.data(model)

@@ -93,7 +93,9 @@ def nextstat_limit(nextstat, model):
 
 def pyhf_limit(pyhf, model, data):
     pyhf.set_backend(pyhf.tensorlib, "scipy")
-    return band(*pyhf.infer.intervals.upper_limits.upper_limit(data, model))
+    # `upper_limit` is this scan from 0, where CLs can be NaN. It lowers its start as needed.
+    _, upper = model.config.suggested_bounds()[model.config.poi_index]
+    return band(*pyhf.infer.intervals.upper_limits.toms748_scan(data, model, upper / 100, upper))
 
 
 def histlike_impacts(model):
