@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
+from unittest import mock
 
 from scipy.special import ndtr, ndtri
 
@@ -92,10 +93,16 @@ def nextstat_limit(nextstat, model):
 
 
 def pyhf_limit(pyhf, model, data):
+    def hypotest(*args, **kwargs):  # the scan cannot handle JAX's arrays
+        observed, expected = pyhf.infer.hypotest(*args, **kwargs)
+        return float(observed), [float(each) for each in expected]
+
     pyhf.set_backend(pyhf.tensorlib, "scipy")
+    limits = pyhf.infer.intervals.upper_limits
     # `upper_limit` is this scan from 0, where CLs can be NaN. It lowers its start as needed.
     _, upper = model.config.suggested_bounds()[model.config.poi_index]
-    return band(*pyhf.infer.intervals.upper_limits.toms748_scan(data, model, upper / 100, upper))
+    with mock.patch.object(limits, "hypotest", hypotest):
+        return band(*limits.toms748_scan(data, model, upper / 100, upper))
 
 
 def histlike_impacts(model):
