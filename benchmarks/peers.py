@@ -47,13 +47,14 @@ def build_nextstat(text: str) -> tuple[Any, ...]:
 def build_pyhf(backend: str, text: str) -> tuple[Any, ...]:
     import pyhf
 
-    pyhf.set_backend(backend, "minuit", precision="64b")  # imports iminuit off the clock
+    pyhf.set_backend(backend, precision="64b")
     workspace = pyhf.Workspace(json.loads(text))
     model = workspace.model()
     built = pyhf, model, workspace.data(model)
     if backend == "jax":
-        with contextlib.suppress(pyhf.exceptions.FailedMinimization):
-            TASKS["cls"].pyhf(*built)  # compiles the free fit and the conditional one
+        for task in ("fit", "cls"):  # between them, these compile all that the tasks use
+            with contextlib.suppress(pyhf.exceptions.FailedMinimization):
+                TASKS[task].pyhf(*built)
     return built
 
 
