@@ -93,8 +93,9 @@ def nextstat_limit(nextstat, model):
 
 
 def pyhf_limit(pyhf, model, data):
-    def hypotest(*args, **kwargs):  # the scan cannot handle JAX's arrays
-        observed, expected = pyhf.infer.hypotest(*args, **kwargs)
+    # Plain floats: the scan fails on JAX's arrays, and JAX compiles anew for NumPy's scalars.
+    def hypotest(mu, *args, **kwargs):
+        observed, expected = pyhf.infer.hypotest(float(mu), *args, **kwargs)
         return float(observed), [float(each) for each in expected]
 
     pyhf.set_backend(pyhf.tensorlib, "scipy")
