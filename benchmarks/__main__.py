@@ -42,9 +42,9 @@ def main() -> None:
         sys.exit(f"No model matches. The models are {', '.join(found)}.")
     if not args.published.is_dir():
         print(f"There is no {args.published}: timing the examples only.", file=sys.stderr)
-    lacks = {"impacts": not hasattr(hl, "impacts")}
-    lacks["toys"] = "toys" not in inspect.signature(hl.cls).parameters
-    tasks = [task for task in TASKS if task in args.tasks and not lacks.get(task)]
+    tasks = [task for task in TASKS if task in args.tasks]
+    if "toys" in tasks and "toys" not in inspect.signature(hl.cls).parameters:
+        tasks.remove("toys")
 
     rows = []
     for name, workspace in chosen.items():
