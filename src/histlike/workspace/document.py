@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 from histlike.errors import WorkspaceError, listing, suggestion
 from histlike.workspace.channels import Known
 from histlike.workspace.contents import read_contents
+from histlike.workspace.digest import digest
 from histlike.workspace.faults import refusal
 from histlike.workspace.files import FilePath, origin_of, read_json
 from histlike.workspace.parameters import Measurement
@@ -93,6 +94,10 @@ class Workspace:
     def patched(self, *patches: PatchSource, measurement: str | None = None) -> "Workspace":
         """Return the workspace with JSON patches applied in order. See `load`."""
         return Workspace(self, patches=patches, measurement=measurement)
+
+    def digest(self, algorithm: str = "sha256") -> str:
+        """Return the hash of the document, the same as `pyhf digest` gives."""
+        return digest(self._document, algorithm)
 
     def to_json(self) -> dict[str, Any]:
         """Return a fresh copy of the document, with its order and its integers as they were."""
