@@ -5,6 +5,8 @@ from .infer.breakdown import BreakdownResult as BreakdownResult
 from .infer.breakdown import breakdown as breakdown
 from .infer.cls import CLsResult as CLsResult
 from .infer.cls import cls as cls
+from .infer.comparison import Comparison as Comparison
+from .infer.comparison import compare as compare
 from .infer.contour import ContourResult as ContourResult
 from .infer.contour import contour as contour
 from .infer.correlations import CorrelationsResult as CorrelationsResult
@@ -33,6 +35,8 @@ from .infer.yields import YieldsResult as YieldsResult
 from .infer.yields import yields as yields
 from .model.model import Model as Model
 from .present.tabulate import table as table
+from .workspace.difference import Diff as Diff
+from .workspace.difference import diff as diff
 from .workspace.document import Workspace as Workspace
 from .workspace.document import load as load
 from .workspace.summary import inspect as inspect

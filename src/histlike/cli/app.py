@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import histlike as hl
-from histlike.cli import documents, inference, measurements
+from histlike.cli import completion, documents, inference, measurements, toolbox
 from histlike.cli.command import command
 from histlike.cli.output import say
 from histlike.errors import HistlikeError
@@ -29,6 +29,15 @@ _COMMANDS = {
         measurements.templates,
     ),
     "Workspaces": (documents.validate, documents.inspect),
+    "Editing and comparing": (
+        toolbox.prune,
+        toolbox.rename,
+        toolbox.combine,
+        toolbox.sort,
+        toolbox.digest,
+        toolbox.diff,
+    ),
+    "Shell": (completion.completions,),
 }
 
 app = typer.Typer(

@@ -8,6 +8,11 @@ from histlike.errors import WorkspaceError, listing, suggestion
 from histlike.workspace.channels import Known
 from histlike.workspace.contents import read_contents
 from histlike.workspace.digest import digest
+from histlike.workspace.edit.combine import Join, combine
+from histlike.workspace.edit.parts import Edit
+from histlike.workspace.edit.prune import prune
+from histlike.workspace.edit.rename import Names, rename
+from histlike.workspace.edit.sort import sort
 from histlike.workspace.faults import refusal
 from histlike.workspace.files import FilePath, origin_of, read_json
 from histlike.workspace.parameters import Measurement
@@ -32,7 +37,7 @@ class _Unchecked(NamedTuple):
 class Workspace:
     """A valid, immutable workspace. The arguments are those of `load`."""
 
-    __slots__ = ("_contents", "_document", "_origin")
+    __slots__ = ("_contents", "_document", "_notes", "_origin")
 
     def __init__(
         self, source: Source, *, patches: Iterable[PatchSource] = (), measurement: str | None = None
@@ -43,6 +48,7 @@ class Workspace:
         self._contents = read_contents(*given, thorough=thorough, strict=strict)
         self._document = given.document  # never changed or handed out: patched copies share it
         self._origin = given.origin
+        self._notes: tuple[str, ...] = ()
 
     @property
     def channels(self) -> tuple[Channel, ...]:
@@ -95,6 +101,76 @@ class Workspace:
         """Return the workspace with JSON patches applied in order. See `load`."""
         return Workspace(self, patches=patches, measurement=measurement)
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What `prune`, `rename`, `combine` and `sort` dropped, correlated or left dangling."""
+        return self._notes
+
+    def prune(
+        self,
+        *,
+        channels: Iterable[str] = (),
+        samples: Iterable[str] = (),
+        modifiers: Iterable[str] = (),
+        modifier_types: Iterable[str] = (),
+        measurements: Iterable[str] = (),
+        below: float | None = None,
+    ) -> "Workspace":
+        """Return the workspace without the named parts. Its `notes` say what else went.
+
+        `below` drops each normsys and histosys that changes its sample by less than this
+        fraction in every bin. `histlike.compare` shows what that does to the results.
+        """
+        asked = {"channel": channels, "sample": samples, "measurement": measurements}
+        asked |= {"modifier": modifiers, "modifier type": modifier_types}
+        edit = prune(self._document, self._origin, asked, below)
+        return self._edited(edit, f"{self._origin} after pruning")
+
+    def rename(
+        self,
+        *,
+        channels: Names | None = None,
+        samples: Names | None = None,
+        modifiers: Names | None = None,
+        measurements: Names | None = None,
+    ) -> "Workspace":
+        """Return the workspace with names changed, old to new, all at once. None may collide."""
+        asked = {"channel": channels or {}, "sample": samples or {}}
+        asked |= {"modifier": modifiers or {}, "measurement": measurements or {}}
+        edit = rename(self._document, self._origin, asked)
+        return self._edited(edit, f"{self._origin} after renaming")
+
+    def combine(
+        self, other: Source, *, join: Join = "none", merge_channels: bool = False
+    ) -> "Workspace":
+        """Return this workspace, the left, joined with another. `notes` lists what is correlated.
+
+        For a channel or measurement that both have, the join "none" refuses, "outer" needs the
+        two to agree, and "left outer" or "right outer" lets that side win. `merge_channels`
+        unites the samples of channels that have one name.
+        """
+        right = other if isinstance(other, Workspace) else Workspace(other)
+        edit = combine(self._document, right._document, join, merge_channels)
+        return self._edited(edit, f"the combination of {self._origin} and {right._origin}", right)
+
+    def sort(self) -> "Workspace":
+        """Return the workspace with every list ordered by name, and modifiers then by type."""
+        return self._edited(sort(self._document), self._origin)
+
+    def _edited(self, edit: Edit, origin: str, *others: "Workspace") -> "Workspace":
+        sources = (self, *others)
+        known = {key: each for source in sources for key, each in source._contents.samples.items()}
+        result = Workspace.__new__(Workspace)
+        result._check(_Unchecked(edit.document, origin, known))
+        unusable = [
+            f"Measurement {name!r} has faults and cannot be used. `histlike validate` lists them."
+            for name, measurement in result._contents.measurements.items()
+            if measurement.faults
+        ]
+        earlier = (note for source in sources for note in source.notes)
+        result._notes = tuple(dict.fromkeys([*earlier, *edit.notes, *unusable]))
+        return result
+
     def digest(self, algorithm: str = "sha256") -> str:
         """Return the hash of the document, the same as `pyhf digest` gives."""
         return digest(self._document, algorithm)
@@ -143,11 +219,20 @@ def load_thoroughly(
     return workspace
 
 
+def load_pair(first: Source, second: Source) -> tuple[Workspace, Workspace]:
+    _refuse_repeated_input(first, second)
+    return load(first), load(second)
+
+
+def _refuse_repeated_input(*sources: object) -> None:
+    if sum(isinstance(each, str) and each == "-" for each in sources) > 1:
+        raise WorkspaceError("Standard input can be read only once. Give the others as files.")
+
+
 def _gather(source: Source, patches: Iterable[PatchSource], measurement: str | None) -> _Unchecked:
     """Read a document and its patches, and apply them."""
     sources = _patch_list(patches)
-    if sum(isinstance(each, str) and each == "-" for each in (source, *sources)) > 1:
-        raise WorkspaceError("Standard input can be read only once. Give the others as files.")
+    _refuse_repeated_input(source, *sources)
     try:
         document, origin, known = _read(source)
         for number, patch_source in enumerate(sources, start=1):

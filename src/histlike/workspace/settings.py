@@ -32,7 +32,7 @@ def check_measurement(
     faults: list[Fault] = []
     place = ("measurements", index, "config")
     config = member(source, "config")
-    pois = _split_pois(member(config, "poi"), parameters)
+    pois = split_pois(member(config, "poi"), parameters)
     for poi in pois:
         if poi in parameters and (size := len(parameters[poi].components)) > 1:
             complaint = (
@@ -65,7 +65,7 @@ def _has_lumi(parameters: Mapping[str, Parameter]) -> bool:
     return "lumi" in parameters and parameters["lumi"].types == ("lumi",)
 
 
-def _split_pois(poi: Json, parameters: Collection[str]) -> tuple[str, ...]:
+def split_pois(poi: Json, parameters: Collection[str]) -> tuple[str, ...]:
     if type(poi) is not str:
         return ()
     return (poi,) if poi in parameters else tuple(dict.fromkeys(re.findall(r"[^\s,]+", poi)))

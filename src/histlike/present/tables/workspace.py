@@ -1,8 +1,16 @@
 """Tables of what is known about a document."""
 
+import json
+import math
+from collections.abc import Iterable, Sequence
+
 from histlike.present.table import Number, Table
 from histlike.present.tabulate import layout
+from histlike.workspace.difference import Diff, Difference
 from histlike.workspace.summary import Inspection, Validation
+from histlike.workspace.values import counted
+
+_MOST_ROWS = 30
 
 
 @layout.register
@@ -33,3 +41,61 @@ def _inspection(result: Inspection) -> list[Table]:
         Table(f"Parameters ({len(parameters)})", ("name", "constraint", "modifiers"), parameters),
         Table(f"Measurements ({len(measurements)})", ("name", "POI", "settings for"), measurements),
     ]
+
+
+@layout.register
+def _diff(result: Diff) -> list[Table]:
+    differences = result.differences
+    if result.same:
+        return [Table("The workspaces mean the same", ("differences",), [[Number(0, "d")]])]
+    title = f"{counted(len(differences), 'difference')} from A to B"
+    if len(differences) <= _MOST_ROWS:
+        rows = [
+            (each.change, each.what, each.name or "", _place(each), _values(each))
+            for each in differences
+        ]
+        return [Table(title, ("change", "what", "name", "where", "values"), rows)]
+
+    groups: dict[tuple[str, str], list[Difference]] = {}
+    for each in differences:
+        groups.setdefault((each.change, each.what), []).append(each)
+    header = ("change", "what", "count", "largest", "names", "where")
+    caption = "Names and places come largest change first. The JSON lists every difference."
+    return [Table(title, header, [_summary(group) for group in groups.values()], caption)]
+
+
+def _summary(group: Sequence[Difference]) -> tuple[str | Number, ...]:
+    sized = [(0 if math.isnan(size := each.size) else size, each) for each in group]
+    sized.sort(key=lambda pair: -pair[0])
+    largest, first = sized[0]
+    return (
+        first.change,
+        first.what,
+        Number(len(group), "d"),
+        f"{100 * largest:.3g}%" if largest else "",
+        _some(each.name or each.sample for _, each in sized),
+        _some(each.channel or each.measurement for _, each in sized),
+    )
+
+
+def _some(names: Iterable[str | None]) -> str:
+    distinct = [name for name in dict.fromkeys(names) if name]
+    shown = 2 if len("".join(distinct[:2])) < 24 else 1
+    more = f" and {len(distinct) - shown} more" if len(distinct) > shown else ""
+    return ", ".join(distinct[:shown]) + more
+
+
+def _place(difference: Difference) -> str:
+    parts = difference.channel, difference.sample, difference.measurement
+    return " / ".join(part for part in parts if part is not None)
+
+
+def _values(difference: Difference) -> str:
+    """Show the first value that changed, and count the others."""
+    if difference.change != "changed":
+        return ""
+    changed = difference.changes
+    key, a, b = changed[0]
+    more = f" and {len(changed) - 1} more" if len(changed) > 1 else ""
+    shown = " → ".join(json.dumps(value, ensure_ascii=False) for value in (a, b))
+    return f"{key}: {shown}{more}" if key else shown + more

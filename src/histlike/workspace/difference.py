@@ -1,0 +1,245 @@
+"""What differs between two workspaces in meaning, whatever their order and spelling."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from histlike.errors import HistlikeError, listing
+from histlike.result import Result
+from histlike.workspace.document import Source, Workspace, load_pair
+from histlike.workspace.edit.parts import bins_of, by_name, settings_of
+from histlike.workspace.modifiers import TYPES
+from histlike.workspace.parameters import Measurement
+from histlike.workspace.values import Json
+
+
+class Difference(NamedTuple):
+    """One thing that B adds to A, lacks or changes. Fields that do not apply are None."""
+
+    change: Literal["added", "removed", "changed"]
+    # "channel", "bins", "observed", "sample", "yields", a modifier type, "measurement", "poi",
+    # or the key of a setting
+    what: str
+    name: str | None = None  # of the modifier or parameter
+    channel: str | None = None
+    sample: str | None = None
+    measurement: str | None = None
+    a: Json = None
+    b: Json = None
+
+    @property
+    def changes(self) -> list[tuple[str, Json, Json]]:
+        """Each single value that changed: where it is, such as "hi_data[2]", in A and in B."""
+        return list(_changes(self.a, self.b)) if self.change == "changed" else []
+
+    @property
+    def size(self) -> float:
+        """The largest change of a number, relative to its larger value; NaN if there is none."""
+        return _distance(self.a, self.b) if self.change == "changed" else math.nan
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Diff(Result):
+    """All the differences of meaning, by channel and then by measurement."""
+
+    differences: tuple[Difference, ...]
+
+    @property
+    def same(self) -> bool:
+        return not self.differences
+
+    def _fields(self) -> dict[str, Any]:
+        return {"same": self.same, "differences": [each._asdict() for each in self.differences]}
+
+
+def diff(a: Source, b: Source, *, tolerance: float = 0.0) -> Diff:
+    """Compare two workspaces. Numbers within a relative `tolerance` count as equal.
+
+    Order, 1 against 1.0, settings that restate a default and null variations make no difference.
+    """
+    if not 0 <= tolerance < 1:
+        raise HistlikeError(f"The tolerance is {tolerance:g}. Give a fraction, such as 1e-6.")
+    comparison = _Comparison(*map(_Side, load_pair(a, b)), tolerance)
+    differences = (*comparison.channels(), *comparison.measurements())
+    return Diff(differences=differences, warnings=tuple(comparison.warnings))
+
+
+def _changes(a: Json, b: Json, key: str = "") -> Iterator[tuple[str, Json, Json]]:
+    if type(a) is dict:
+        for each in sorted(a):
+            yield from _changes(a[each], b[each], key + each)
+    elif type(a) is list:
+        for index, pair in enumerate(zip(a, b, strict=True)):
+            yield from _changes(*pair, key + f"[{index}]" * (len(a) > 1))
+    elif a != b:
+        yield key, a, b
+
+
+def _distance(a: Json, b: Json) -> float:
+    """Return the largest relative change between two values of one shape, or NaN if not numbers."""
+    pairs = [(x, y) for _, x, y in _changes(a, b)]
+    if not all(type(x) in (int, float) for pair in pairs for x in pair):
+        return math.nan
+    return max((abs(x - y) / max(abs(x), abs(y)) for x, y in pairs), default=0.0)
+
+
+class _Side:
+    """One workspace, with everything found by name."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        document = workspace.to_json()
+        self.channels = {each["name"]: by_name(each["samples"]) for each in document["channels"]}
+        self.observed = {each["name"]: each["data"] for each in document["observations"]}
+        self.settings = {each["name"]: settings_of(each) for each in document["measurements"]}
+        self.measurements = {name: workspace.measurement(name) for name in self.settings}
+        self.bins = bins_of(document)
+        self.acting: set[str] = set()  # the parameters that have some effect
+        self.modifiers = {
+            (channel, name): self._acting(channel, sample)
+            for channel, samples in self.channels.items()
+            for name, sample in samples.items()
+        }
+
+    def _acting(self, channel: str, sample: Json) -> dict[tuple[str, str], Json]:
+        """Return the data of a sample's modifiers by type and name, without the null ones."""
+        nulls = _nulls(sample)
+        acting = {
+            (each["type"], each["name"]): each["data"]
+            for each in sample["modifiers"]
+            if each["data"] != nulls.get(each["type"], ()) and not self._is_idle(channel, each)
+        }
+        self.acting.update(name for _, name in acting)
+        return acting
+
+    def _is_idle(self, channel: str, modifier: Json) -> bool:
+        """Tell whether MC statistics have no uncertainty, and are always held at 1."""
+        if not TYPES[modifier["type"]].strength or any(modifier["data"]):
+            return False
+        for measurement in self.measurements.values():
+            parameters = measurement.parameters
+            first = parameters.by_name[modifier["name"]].first_in_channel[channel]
+            span = slice(first, first + len(modifier["data"]))
+            if not (parameters.fixed[span] & (parameters.init[span] == 1)).all():
+                return False
+        return True
+
+
+def _nulls(sample: Json) -> dict[str, Json]:
+    """Return the data of the variations that leave a sample as it is."""
+    nominal = sample["data"]
+    return {"normsys": {"hi": 1, "lo": 1}, "histosys": {"hi_data": nominal, "lo_data": nominal}}
+
+
+def _one_sided(a: Json, b: Json, what: str, **place: Any) -> Iterator[Difference]:
+    """Yield the channels, samples or measurements that only one side has."""
+    for name in sorted(a.keys() ^ b.keys()):
+        yield Difference("removed" if name in a else "added", what, **place, **{what: name})
+
+
+class _Comparison:
+    def __init__(self, a: _Side, b: _Side, tolerance: float) -> None:
+        self.a, self.b, self.tolerance = a, b, tolerance
+        self.warnings: list[str] = []
+
+    def _close(self, a: Json, b: Json) -> bool:
+        return bool(a == b or (self.tolerance and _distance(a, b) <= self.tolerance))
+
+    def _changed(self, what: str, a: Json, b: Json, **place: Any) -> Iterator[Difference]:
+        if not self._close(a, b):
+            yield Difference("changed", what, a=a, b=b, **place)
+
+    def channels(self) -> Iterator[Difference]:
+        yield from _one_sided(self.a.channels, self.b.channels, "channel")
+        for channel in sorted(self.a.channels.keys() & self.b.channels):
+            a, b = self.a.channels[channel], self.b.channels[channel]
+            counts = self.a.observed[channel], self.b.observed[channel]
+            yield from _one_sided(a, b, "sample", channel=channel)
+            if len(counts[0]) != len(counts[1]):
+                yield Difference(
+                    "changed", "bins", None, channel, a=len(counts[0]), b=len(counts[1])
+                )
+                continue
+            yield from self._changed("observed", *counts, channel=channel)
+            for name in sorted(a.keys() & b):
+                yield from self._sample(channel, a[name], b[name])
+
+    def _sample(self, channel: str, old: Json, new: Json) -> Iterator[Difference]:
+        place = {"channel": channel, "sample": old["name"]}
+        yield from self._changed("yields", old["data"], new["data"], **place)
+        a, b = self.a.modifiers[channel, old["name"]], self.b.modifiers[channel, old["name"]]
+        for key in sorted(a.keys() | b) if a != b else ():
+            kind, name = key
+            if key in a and key in b:
+                yield from self._changed(kind, a[key], b[key], name=name, **place)
+                continue
+            data, null = (a[key], _nulls(old)) if key in a else (b[key], _nulls(new))
+            if kind not in null or not self._close(data, null[kind]):
+                change: Any = "removed" if key in a else "added"
+                yield Difference(change, kind, name, a=a.get(key), b=b.get(key), **place)
+
+    def measurements(self) -> Iterator[Difference]:
+        a, b = self.a.measurements, self.b.measurements
+        pairs = {name: name for name in sorted(a.keys() & b)}
+        only_a, only_b = list(a.keys() - b), list(b.keys() - a)
+        if len(only_a) == len(only_b) == 1:  # Taken as renamed, so that its settings are compared.
+            pairs[only_a[0]] = only_b[0]
+            yield from self._changed("measurement", *only_a, *only_b, measurement=only_a[0])
+        else:
+            yield from _one_sided(a, b, "measurement")
+        first_a, first_b = next(iter(a)), next(iter(b))
+        if pairs.get(first_a) != first_b:
+            self.warnings.append(f"The default measurement is {first_a!r} in A, {first_b!r} in B.")
+        for old, new in pairs.items():
+            if set(a[old].pois) != set(b[new].pois):
+                pois = " ".join(a[old].pois), " ".join(b[new].pois)
+                yield from self._changed("poi", *pois, measurement=old)
+            yield from self._settings(a[old], b[new])
+
+    def _settings(self, old: Measurement, new: Measurement) -> Iterator[Difference]:
+        """Compare the settings that either side states. The rest follow from the modifiers."""
+        stated = self.a.settings[old.name], self.b.settings[new.name]
+        idle = []
+        for name in sorted(stated[0].keys() | stated[1]):
+            entries = [each.get(name, {"name": name}) for each in stated]
+            if name not in self.a.acting or name not in self.b.acting:
+                absent = all(name not in each.parameters.by_name for each in (old, new))
+                idle += [name] * (absent and entries[0] != entries[1])
+                continue
+            # Per-bin values are matched by channel and bin, as their positions may differ.
+            bins = [side.bins.get(name, [("", 0)]) for side in (self.a, self.b)]
+            common = sorted(set(bins[0]) & set(bins[1]))
+            a, b = _resolved(old, name, bins[0], common), _resolved(new, name, bins[1], common)
+            for key in sorted((entries[0].keys() | entries[1]) - {"name"}):
+                yield from self._changed(key, a[key], b[key], name=name, measurement=old.name)
+            declared = ["bounds" in entry for entry in entries]
+            if name in old.pois and declared[0] != declared[1] and a["bounds"] == b["bounds"]:
+                self.warnings.append(
+                    f"Only {'AB'[declared[1]]} declares pyhf's default bounds for the POI "
+                    f"{name!r}. Where none are declared, histlike fits with no upper bound."
+                )
+        if idle:
+            self.warnings.append(
+                f"Measurement {old.name!r} has different settings for {listing(idle)}, which no "
+                "sample has. They would matter after a patch that adds those modifiers."
+            )
+
+
+def _resolved(
+    measurement: Measurement, name: str, bins: Sequence[Any], wanted: Sequence[Any]
+) -> dict[str, Json]:
+    """Return the value of each setting in the `wanted` bins, with defaults filled in."""
+    parameters = measurement.parameters
+    parameter = parameters.by_name[name]
+    position = dict(zip(bins, parameter.components, strict=True))
+    at = [position[each] for each in wanted]
+    default = TYPES[parameter.types[0]].bounds[1]
+    bounds = zip(parameters.lower[at].tolist(), parameters.upper[at].tolist(), strict=True)
+    return {
+        "inits": parameters.init[at].tolist(),
+        "bounds": [[lower, default if upper == math.inf else upper] for lower, upper in bounds],
+        "fixed": parameters.fixed[at].tolist(),
+        "auxdata": parameters.auxdata[at].tolist(),
+        "sigmas": parameters.sigma[at].tolist(),
+        "factors": parameters.tau[at].tolist(),
+    }

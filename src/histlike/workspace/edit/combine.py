@@ -1,0 +1,246 @@
+"""Joining two workspaces. Modifiers that share a name are correlated, but for MC statistics."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from itertools import count
+from typing import Literal, NamedTuple, get_args
+
+from histlike.errors import WorkspaceError, listing
+from histlike.workspace.edit.parts import (
+    Edit,
+    bins_of,
+    by_name,
+    in_full,
+    modifiers_of,
+    realigned,
+    renamed,
+    samples_of,
+    settings_of,
+    with_modifiers,
+    with_settings,
+)
+from histlike.workspace.edit.sort import sorted_channel, sorted_sample
+from histlike.workspace.values import Json, counted
+
+Join = Literal["none", "outer", "left outer", "right outer"]
+
+_MC_STATISTICS = ("staterror", "shapesys")
+_CHOOSE = "or let one side win with the join 'left outer' or 'right outer'"
+
+
+class _Sides(NamedTuple):
+    """The documents in the order of the result. Where they clash, the first wins."""
+
+    first: Json
+    second: Json
+    first_title: str
+    second_title: str
+
+    def dropped(self, what: str) -> str:
+        return f"Dropped {what} of {self.second_title}, in favour of {self.first_title}."
+
+
+def combine(left: Json, right: Json, join: Join, merge_channels: bool) -> Edit:
+    _check_options(join, merge_channels)
+    sides = _Sides(left, right, "the left workspace", "the right workspace")
+    if join == "right outer":
+        sides = _Sides(right, left, sides.second_title, sides.first_title)
+    if join == "none":
+        _refuse_overlap(left, right)
+    if join == "outer":
+        _refuse_differences(left, right, merge_channels)
+
+    notes: list[str] = []
+    added = _additions(sides, merge_channels, notes)
+    apart = _names_apart(sides, added)
+    added = with_modifiers(added, lambda each: [renamed(m, apart) for m in each["modifiers"]])
+    if apart:
+        pairs = ", ".join(f"{old!r} to {new!r}" for old, new in apart.items())
+        notes.append(
+            f"To keep MC statistics independent, renamed in {sides.second_title}: {pairs}."
+        )
+    notes.append(_correlation_note(sides.first, added))
+
+    channels = by_name(sides.first["channels"])
+    for each in added["channels"]:
+        present = channels.get(each["name"], {"samples": []})
+        channels[each["name"]] = each | {"samples": present["samples"] + each["samples"]}
+    observations = _united(sides.first["observations"], sides.second["observations"])
+    result = sides.first | {"channels": list(channels.values()), "observations": observations}
+    if clashing := _differing(sides.first["observations"], sides.second["observations"]):
+        notes.append(sides.dropped(f"the different observed counts in {in_full(clashing)}"))
+    result["measurements"] = _measurements(sides, result, apart, join, notes)
+    return Edit(result, notes)
+
+
+def _united(first: list[Json], second: list[Json]) -> list[Json]:
+    present = by_name(first)
+    return first + [each for each in second if each["name"] not in present]
+
+
+def _differing(
+    first: list[Json], second: list[Json], ordered: Callable[[Json], Json] = dict
+) -> list[str]:
+    """Return the names that both lists have, for entries that differ by more than order."""
+    present = by_name(first)
+    return [
+        name
+        for name, each in by_name(second).items()
+        if name in present and each != present[name] and ordered(each) != ordered(present[name])
+    ]
+
+
+def _check_options(join: Join, merge_channels: bool) -> None:
+    if join not in get_args(Join):
+        raise WorkspaceError(f"There is no join {join!r}, only {listing(get_args(Join))}.")
+    if merge_channels and join == "none":
+        raise WorkspaceError(
+            "Channels cannot be merged with the join 'none'. "
+            "Choose the join 'outer', 'left outer' or 'right outer'."
+        )
+
+
+def _refuse_overlap(left: Json, right: Json) -> None:
+    for key in "channels", "observations", "measurements":
+        if common := sorted(by_name(left[key]).keys() & by_name(right[key])):
+            raise WorkspaceError(
+                f"Both workspaces have the {key} {listing(common)}. "
+                "Rename them in one, or choose the join 'outer' to make one of each pair."
+            )
+
+
+def _refuse_differences(left: Json, right: Json, merge_channels: bool) -> None:
+    channels = _differing(left["channels"], right["channels"], sorted_channel)
+    if channels and not merge_channels:
+        raise WorkspaceError(
+            f"The channels {listing(channels)} differ between the workspaces. "
+            f"Rename them in one, merge channels, {_CHOOSE}."
+        )
+    if observations := _differing(left["observations"], right["observations"]):
+        raise WorkspaceError(
+            f"The observed counts in {listing(observations)} differ between the workspaces. "
+            f"Rename those channels in one, {_CHOOSE}."
+        )
+
+
+def _additions(sides: _Sides, merge_channels: bool, notes: list[str]) -> Json:
+    """Return the channels and samples that the second side adds, and note what it loses."""
+    present, channels = by_name(sides.first["channels"]), []
+    for channel in sides.second["channels"]:
+        name, samples = channel["name"], channel["samples"]
+        if name not in present:
+            channels.append(channel)
+        elif merge_channels:
+            rivals = present[name]["samples"]
+            channels.append(channel | {"samples": _united(rivals, samples)[len(rivals) :]})
+            if lost := _differing(rivals, samples, sorted_sample):
+                notes.append(sides.dropped(f"the different {in_full(lost)} in channel {name!r}"))
+    clashing = _differing(sides.first["channels"], sides.second["channels"], sorted_channel)
+    if clashing and not merge_channels:
+        notes.append(sides.dropped(f"the different channels {in_full(clashing)}"))
+
+    added = {"channels": channels}
+    kept = by_name(modifiers_of(sides.first)) | by_name(modifiers_of(added))
+    if gone := by_name(modifiers_of(sides.second)).keys() - kept.keys():
+        notes.append(f"These parameters were only in what is dropped, and go too: {in_full(gone)}.")
+    return added
+
+
+def _names_apart(sides: _Sides, added: Json) -> dict[str, str]:
+    """Return new names for the added MC statistics whose names the first side uses too."""
+
+    def uses(channel: str, sample: Json) -> set[tuple[str, str]]:
+        return {(m["name"], channel) for m in sample["modifiers"] if m["type"] in _MC_STATISTICS}
+
+    # A staterror on a sample that both sides have alike is one analysis's, seen twice.
+    present = {(channel, each["name"]): each for channel, each in samples_of(sides.first)}
+    common: set[tuple[str, str]] = set()
+    for channel, sample in samples_of(sides.second):
+        twin = present.get((channel, sample["name"]))
+        if twin and sorted_sample(twin) == sorted_sample(sample):
+            common |= uses(channel, sample)
+    new = {name for pair in samples_of(added) for name, _ in uses(*pair) - common}
+
+    in_first, taken = _names_used(sides.first), _names_used(sides.first) | _names_used(sides.second)
+    apart = {}
+    for name in sorted(new & in_first):
+        apart[name] = next(free for n in count(2) if (free := f"{name}_{n}") not in taken)
+        taken.add(apart[name])
+    return apart
+
+
+def _names_used(document: Json) -> set[str]:
+    configured = (name for each in document["measurements"] for name in settings_of(each))
+    return {*by_name(modifiers_of(document)), *configured}
+
+
+def _correlation_note(first: Json, added: Json) -> str:
+    shared = by_name(modifiers_of(first)).keys() & by_name(modifiers_of(added))
+    if not shared:
+        return "The combination correlates no parameters."
+    return f"The combination correlates {counted(len(shared), 'parameter')}: {in_full(shared)}."
+
+
+def _measurements(
+    sides: _Sides, result: Json, apart: Mapping[str, str], join: Join, notes: list[str]
+) -> list[Json]:
+    old = {apart.get(name, name): bins for name, bins in bins_of(sides.second).items()}
+    new, first, second = bins_of(result), sides.first["measurements"], []
+    for each in sides.second["measurements"]:
+        entries = (renamed(entry, apart) for entry in each["config"]["parameters"])
+        second.append(realigned(with_settings(each, entries), old, new, notes))
+
+    measurements, rivals = _united(first, second), by_name(second)
+    if join == "outer":
+        measurements = [_merged(each, rivals.get(each["name"], each)) for each in measurements]
+    elif clashing := _differing(first, second):
+        notes.append(sides.dropped(f"the different measurements {in_full(clashing)}"))
+
+    parameters = by_name(modifiers_of(result))
+    for each in measurements:
+        for title, own in (sides.first_title, first), (sides.second_title, second):
+            source = by_name(own).get(each["name"], own[0])
+            notes += _settings_notes(each, source, title, parameters)
+    # Settings that were idle, for want of their parameter, may now find it on the other side.
+    for document, own in (sides.first, first), (sides.second, second):
+        foreign = parameters.keys() - by_name(modifiers_of(document)) - set(apart.values())
+        for each in own:
+            if each in measurements or join == "outer":
+                notes += _adoption_notes(each, foreign)
+    return measurements
+
+
+def _merged(left: Json, right: Json) -> Json:
+    title, configs = f"Measurement {left['name']!r}", (left["config"], right["config"])
+    if configs[0]["poi"] != configs[1]["poi"]:
+        raise WorkspaceError(
+            f"{title} has the POI {configs[0]['poi']!r} on the left and {configs[1]['poi']!r} on "
+            f"the right. Rename one POI to the other, rename one measurement, {_CHOOSE}."
+        )
+    settings = [config["parameters"] for config in configs]
+    if clashing := _differing(*settings):
+        raise WorkspaceError(
+            f"{title} has different settings for {listing(clashing)} in the two workspaces. "
+            f"Make them agree, rename those modifiers in one, {_CHOOSE}."
+        )
+    return with_settings(left, _united(*settings))
+
+
+def _settings_notes(
+    measurement: Json, source: Json, side: str, parameters: Collection[str]
+) -> Iterator[str]:
+    """Tell which of one side's settings a measurement of the result does without."""
+    own = settings_of(measurement)
+    lost = [n for n, each in settings_of(source).items() if n in parameters and own.get(n) != each]
+    if lost:
+        yield (
+            f"Measurement {measurement['name']!r} does not have the settings that {side} gives "
+            f"{in_full(lost)}. The join 'outer' unites the settings of measurements of one name."
+        )
+
+
+def _adoption_notes(measurement: Json, foreign: set[str]) -> Iterator[str]:
+    if adopted := settings_of(measurement).keys() & foreign:
+        yield (
+            f"The settings of measurement {measurement['name']!r} for {in_full(adopted)} had no "
+            "effect, and now apply to the other workspace's modifiers."
+        )

@@ -1,0 +1,166 @@
+"""Removing parts of a workspace, by name or because they are negligible."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+
+from histlike.errors import WorkspaceError, listing
+from histlike.workspace.edit.parts import (
+    Edit,
+    bins_of,
+    by_name,
+    default_notes,
+    in_full,
+    modifiers_of,
+    names_in,
+    realigned,
+    require,
+    samples_of,
+    settings_of,
+    with_modifiers,
+    with_settings,
+)
+from histlike.workspace.settings import split_pois
+from histlike.workspace.values import Json, counted
+
+_Asked = Mapping[str, Collection[str]]  # names, by what they name
+
+
+def prune(
+    document: Json, origin: str, asked: Mapping[str, Iterable[str]], below: float | None
+) -> Edit:
+    """Remove what `asked` lists under "channel", "sample" and so on, then what is negligible."""
+    gone = {
+        noun: dict.fromkeys([names] if isinstance(names, str) else names)
+        for noun, names in asked.items()
+    }
+    known = names_in(document)
+    known["modifier type"] = sorted({each["type"] for each in modifiers_of(document)})
+    for noun, names in gone.items():
+        require(noun, names, known[noun], origin)
+
+    result = _without(document, gone)
+    _refuse_empty(result, origin)
+    notes = list(default_notes(document, result))
+    remaining = names_in(result)
+    for noun, plural in ("sample", "samples"), ("modifier", "parameters"):
+        if lost := set(known[noun]).difference(remaining[noun], gone[noun]):
+            notes.append(
+                f"These {plural} were only in what is pruned, and go too: {in_full(lost)}."
+            )
+    notes += _staterror_notes(document, result)
+    unwanted = set(gone["modifier"])
+    if below is not None:
+        result, vanished = _without_negligible(result, below, notes)
+        unwanted |= vanished
+
+    old, new, left = bins_of(document), bins_of(result), by_name(modifiers_of(result))
+    measurements = []
+    for each in result["measurements"]:
+        notes += _settings_notes(each, known["modifier"], left, unwanted)
+        kept = (entry for name, entry in settings_of(each).items() if name not in unwanted)
+        measurements.append(realigned(with_settings(each, kept), old, new, notes))
+    return Edit(result | {"measurements": measurements}, notes)
+
+
+def _without(document: Json, gone: _Asked) -> Json:
+    def kept(entries: list[Json], noun: str) -> list[Json]:
+        return [entry for entry in entries if entry["name"] not in gone[noun]]
+
+    def modifiers(sample: Json) -> list[Json]:
+        named = kept(sample["modifiers"], "modifier")
+        return [each for each in named if each["type"] not in gone["modifier type"]]
+
+    channels = kept(document["channels"], "channel")
+    outline = {
+        "channels": [each | {"samples": kept(each["samples"], "sample")} for each in channels],
+        "observations": kept(document["observations"], "channel"),
+        "measurements": kept(document["measurements"], "measurement"),
+    }
+    return with_modifiers(document | outline, modifiers)
+
+
+def _refuse_empty(document: Json, origin: str) -> None:
+    for key in "channels", "measurements":
+        if not document[key]:
+            raise WorkspaceError(f"This would prune all the {key} of {origin}. Keep at least one.")
+    if empty := [each["name"] for each in document["channels"] if not each["samples"]]:
+        raise WorkspaceError(
+            f"This would leave no sample in channel {listing(empty)} of {origin}. "
+            "Prune the channel too, or keep one of its samples."
+        )
+
+
+def _staterror_notes(before: Json, after: Json) -> Iterator[str]:
+    """A staterror's width pools its samples, so it changes when some of them go."""
+
+    def uses(document: Json) -> set[tuple[str, str, str]]:
+        return {
+            (modifier["name"], channel, sample["name"])
+            for channel, sample in samples_of(document)
+            for modifier in sample["modifiers"]
+            if modifier["type"] == "staterror"
+        }
+
+    kept = uses(after)
+    shared = {use[:2] for use in uses(before) - kept} & {use[:2] for use in kept}
+    if names := {name for name, _ in shared}:
+        yield (
+            f"The staterror widths of {listing(sorted(names))} now come from fewer samples, "
+            "except where a measurement sets 'sigmas'."
+        )
+
+
+def _settings_notes(
+    measurement: Json, before: Collection[str], after: Collection[str], unwanted: set[str]
+) -> Iterator[str]:
+    title, settings = f"Measurement {measurement['name']!r}", settings_of(measurement).keys()
+    lost = {name for name in before if name not in after}
+    if dropped := settings & unwanted:
+        yield f"{title} loses its settings for {in_full(dropped)}."
+    if dangling := (settings & lost) - unwanted:
+        yield f"{title} keeps settings for {in_full(dangling)}, which no sample has any more."
+    for poi in split_pois(measurement["config"]["poi"], before):
+        if poi in lost:
+            yield f"{title} still names the POI {poi!r}, which no sample has any more."
+
+
+def _without_negligible(document: Json, below: float, notes: list[str]) -> tuple[Json, set[str]]:
+    """Return the document without its small variations, and the parameters that vanish."""
+    if not 0 <= below < 1:
+        raise WorkspaceError(
+            f"The threshold for pruning is {below:g}. Give a fraction, such as 0.01 for 1%."
+        )
+    before = [each["name"] for each in modifiers_of(document)]
+    pois = {
+        poi
+        for each in document["measurements"]
+        for poi in split_pois(each["config"]["poi"], before)
+    }
+    result = with_modifiers(
+        document,
+        lambda sample: [
+            each
+            for each in sample["modifiers"]
+            if each["name"] in pois or not _is_negligible(each, sample["data"], below)
+        ],
+    )
+    after = [each["name"] for each in modifiers_of(result)]
+    notes.append(
+        f"Dropped {len(before) - len(after)} of {counted(len(before), 'modifier')}: each normsys "
+        f"and histosys that changes no bin of its sample by {100 * below:g}% or more."
+    )
+    if vanished := set(before).difference(after):
+        notes.append(f"These parameters are negligible everywhere, and go: {in_full(vanished)}.")
+    return result, vanished
+
+
+def _is_negligible(modifier: Json, nominal: list[float], below: float) -> bool:
+    data = modifier["data"]
+    if modifier["type"] == "normsys":
+        varied, nominal = [data["hi"], data["lo"]], [1, 1]
+    elif modifier["type"] == "histosys":
+        varied, nominal = data["hi_data"] + data["lo_data"], nominal * 2
+    else:
+        return False
+    # In binary, 1.005 − 1 falls just short of 0.005.
+    limit = below * (1 - 1e-9)
+    return all(abs(v - y) <= limit * abs(y) for v, y in zip(varied, nominal, strict=True))

@@ -1,0 +1,28 @@
+"""Putting every named list in order."""
+
+from histlike.workspace.edit.parts import Edit, default_notes, with_settings
+from histlike.workspace.values import Json
+
+
+def sort(document: Json) -> Edit:
+    result = document | {
+        "channels": _ordered(list(map(sorted_channel, document["channels"]))),
+        "observations": _ordered(document["observations"]),
+        "measurements": [
+            with_settings(each, _ordered(each["config"]["parameters"]))
+            for each in _ordered(document["measurements"])
+        ],
+    }
+    return Edit(result, list(default_notes(document, result)))
+
+
+def sorted_channel(channel: Json) -> Json:
+    return channel | {"samples": _ordered(list(map(sorted_sample, channel["samples"])))}
+
+
+def sorted_sample(sample: Json) -> Json:
+    return sample | {"modifiers": _ordered(sample["modifiers"])}
+
+
+def _ordered(entries: list[Json]) -> list[Json]:
+    return sorted(entries, key=lambda entry: (entry["name"], entry.get("type")))
