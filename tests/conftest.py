@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import HealthCheck, settings
 
 # The same examples on every run. For a longer search: pytest --hypothesis-profile thorough
@@ -13,3 +14,9 @@ settings.register_profile(
     "thorough", settings.get_profile("quick"), max_examples=1000, derandomize=False
 )
 settings.load_profile("quick")
+
+
+@pytest.fixture
+def without_pyhf_validation(monkeypatch):
+    """It takes seconds a file, and changes no output."""
+    monkeypatch.setattr("pyhf.schema.validate", lambda *_, **__: None)

@@ -60,7 +60,8 @@ def diff(a: Source, b: Source, *, tolerance: float = 0.0) -> Diff:
     """
     if not 0 <= tolerance < 1:
         raise HistlikeError(f"The tolerance is {tolerance:g}. Give a fraction, such as 1e-6.")
-    comparison = _Comparison(*map(_Side, load_pair(a, b)), tolerance)
+    first, second = load_pair(a, b)
+    comparison = _Comparison(_Side(first), _Side(second), tolerance)
     differences = (*comparison.channels(), *comparison.measurements())
     return Diff(differences=differences, warnings=tuple(comparison.warnings))
 

@@ -60,7 +60,7 @@ def _diff(result: Diff) -> list[Table]:
     for each in differences:
         groups.setdefault((each.change, each.what), []).append(each)
     header = ("change", "what", "count", "largest", "names", "where")
-    caption = "Names and places come largest change first. The JSON lists every difference."
+    caption = "Among changed values, the largest is named first. The JSON lists every difference."
     return [Table(title, header, [_summary(group) for group in groups.values()], caption)]
 
 
