@@ -32,6 +32,7 @@ from .infer.templates import templates as templates
 from .infer.yields import YieldsResult as YieldsResult
 from .infer.yields import yields as yields
 from .model.model import Model as Model
+from .present.plotting import plot as plot
 from .present.tabulate import table as table
 from .workspace.document import Workspace as Workspace
 from .workspace.document import load as load

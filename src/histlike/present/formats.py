@@ -3,10 +3,13 @@
 import csv
 import html
 import io
+import os
 import re
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Literal
 
+from histlike.errors import HistlikeError
 from histlike.present.table import Cell, Estimate, Number, Table
 
 Format = Literal["text", "markdown", "csv", "latex", "html"]
@@ -14,6 +17,14 @@ Format = Literal["text", "markdown", "csv", "latex", "html"]
 
 def render(tables: Sequence[Table], form: Format = "text") -> str:
     return "\n".join(map(_RENDERERS[form], tables))
+
+
+def image_format(file: str | os.PathLike[str]) -> str:
+    """Return the format of a figure that a file's suffix names."""
+    form = Path(file).suffix.lower().lstrip(".")
+    if form not in ("pdf", "png", "svg"):
+        raise HistlikeError(f"Cannot save a plot as {file}. End its name in .pdf, .png or .svg.")
+    return form
 
 
 def printable(text: str) -> str:
