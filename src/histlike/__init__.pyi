@@ -36,6 +36,7 @@ from .present.plotting import plot as plot
 from .present.tabulate import table as table
 from .workspace.document import Workspace as Workspace
 from .workspace.document import load as load
+from .workspace.presentation import Presentation as Presentation
 from .workspace.summary import inspect as inspect
 from .workspace.summary import validate as validate
 

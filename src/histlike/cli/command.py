@@ -54,6 +54,9 @@ def _protect_inputs(parameters: list[inspect.Parameter], values: dict[str, Any])
 
     inputs = [os.fstat(0) if path == "-" else _status(path) for path in paths(Access.READ)]
     for path in paths(Access.WRITE):
+        from histlike.workspace.side_file import find_side_file
+
+        inputs += [_status(str(side)) for side in map(find_side_file, paths(Access.READ)) if side]
         output = _status(path)
         if output and any(given and os.path.samestat(given, output) for given in inputs):
             raise HistlikeError(f"{path} is an input of this command. Write to another file.")

@@ -19,7 +19,13 @@ def validate(
     """Check a workspace, and list every fault with its place and remedy."""
     patches, measurement = source.patch or (), source.measurement
     output.show(
-        hl.validate(source.workspace, strict=strict, patches=patches, measurement=measurement)
+        hl.validate(
+            source.workspace,
+            strict=strict,
+            patches=patches,
+            measurement=measurement,
+            side_file=source.side_file,
+        )
     )
 
 

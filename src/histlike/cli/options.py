@@ -23,6 +23,11 @@ Patches = Annotated[
     Option("--patch", "-p", metavar="FILE", help="A JSON patch to apply. Repeatable."),
     Access.READ,
 ]
+SideFilePath = Annotated[
+    str | None,
+    Option(metavar="FILE", help="Labels, groups and blinding, if not in NAME.meta.json."),
+    Access.READ,
+]
 MeasurementName = Annotated[
     str | None, Option(metavar="NAME", help="The measurement to use, if not the first.")
 ]
@@ -45,9 +50,15 @@ class Source:
     workspace: WorkspacePath = "-"
     patch: Patches = None
     measurement: MeasurementName = None
+    side_file: SideFilePath = None
 
     def load(self) -> "hl.Workspace":
-        return hl.load(self.workspace, patches=self.patch or (), measurement=self.measurement)
+        return hl.load(
+            self.workspace,
+            patches=self.patch or (),
+            measurement=self.measurement,
+            side_file=self.side_file,
+        )
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,16 @@ from histlike.workspace.faults import refusal
 from histlike.workspace.files import FilePath, origin_of, read_json
 from histlike.workspace.parameters import Measurement
 from histlike.workspace.patches import Patch, PatchSource, apply_patch, read_patch
+from histlike.workspace.presentation import Presentation
 from histlike.workspace.resolve import resolve
 from histlike.workspace.settings import measurement_warnings
+from histlike.workspace.side_file import (
+    SideFile,
+    SideSource,
+    fetch_side_file,
+    find_side_file,
+    read_presentation,
+)
 from histlike.workspace.structure import Channel, HistosysCode, NormsysCode
 from histlike.workspace.values import Json, counted, member, plain
 
@@ -26,20 +34,27 @@ class _Unchecked(NamedTuple):
     document: Json
     origin: str  # how messages refer to it
     known: Known
+    side: SideFile | None = None
 
 
 class Workspace:
     """A valid, immutable workspace. The arguments are those of `load`."""
 
-    __slots__ = ("_contents", "_document", "_origin")
+    __slots__ = ("_contents", "_document", "_origin", "_presentation", "_side_warnings")
 
     def __init__(
-        self, source: Source, *, patches: Iterable[PatchSource] = (), measurement: str | None = None
+        self,
+        source: Source,
+        *,
+        patches: Iterable[PatchSource] = (),
+        measurement: str | None = None,
+        side_file: SideSource | None = None,
     ) -> None:
-        self._check(_gather(source, patches, measurement))
+        self._check(_gather(source, patches, measurement, side_file))
 
     def _check(self, given: _Unchecked, *, thorough: bool = False, strict: bool = False) -> None:
-        self._contents = read_contents(*given, thorough=thorough, strict=strict)
+        self._contents = read_contents(*given[:3], thorough=thorough, strict=strict)
+        self._presentation, self._side_warnings = read_presentation(given.side, self._contents)
         self._document = given.document  # never changed or handed out: patched copies share it
         self._origin = given.origin
 
@@ -49,6 +64,11 @@ class Workspace:
         return self._contents.channels
 
     @property
+    def presentation(self) -> Presentation:
+        """What the side file says: labels, binning, groups and blinding."""
+        return self._presentation
+
+    @property
     def measurement_names(self) -> tuple[str, ...]:
         """The names of the measurements, the default first."""
         return tuple(self._contents.measurements)
@@ -56,7 +76,7 @@ class Workspace:
     @property
     def warnings(self) -> tuple[str, ...]:
         """What is unusual about the channels. A measurement's warnings start with these."""
-        return self._contents.warnings
+        return self._contents.warnings + self._side_warnings
 
     def measurement(self, name: str | None = None) -> Measurement:
         """Return the POI and the parameters of a measurement, by default the first."""
@@ -87,7 +107,11 @@ class Workspace:
         from histlike.model.model import Model  # which imports numba
 
         return Model(
-            self.channels, self.measurement(measurement), normsys=normsys, histosys=histosys
+            self.channels,
+            self.measurement(measurement),
+            normsys=normsys,
+            histosys=histosys,
+            presentation=self.presentation,
         )
 
     def patched(self, *patches: PatchSource, measurement: str | None = None) -> "Workspace":
@@ -107,16 +131,21 @@ class Workspace:
         )
         return f"<Workspace: {', '.join(sizes)}>"
 
-    def __getstate__(self) -> tuple[Json, str]:
-        return self._document, self._origin
+    def __getstate__(self) -> tuple[Json, str, Presentation]:
+        return self._document, self._origin, self._presentation
 
-    def __setstate__(self, state: tuple[Json, str]) -> None:
+    def __setstate__(self, state: tuple[Json, str, Presentation]) -> None:
         # Identities and read-only flags do not survive pickling, so the copy is read afresh.
-        self._check(_Unchecked(*state, known={}))
+        document, origin, presentation = state
+        self._check(_Unchecked(document, origin, {}, fetch_side_file(presentation, document)))
 
 
 def load(
-    source: Source, *, patches: Iterable[PatchSource] = (), measurement: str | None = None
+    source: Source,
+    *,
+    patches: Iterable[PatchSource] = (),
+    measurement: str | None = None,
+    side_file: SideSource | None = None,
 ) -> Workspace:
     """Read a workspace, apply any patches, and check the result.
 
@@ -124,27 +153,44 @@ def load(
     a `Workspace`. Each patch is a path, "-" or a list of RFC 6902 operations. A patch's paths that
     start with /parameters lead to the settings of `measurement`, by default the first.
 
+    `side_file` is a path or a mapping. By default it is the `NAME.meta.json` beside `NAME.json`,
+    if there is one, and a `Workspace` keeps its own. An empty mapping stands for none.
+
     Raises `WorkspaceError`, which lists every fault found.
     """
-    return Workspace(source, patches=patches, measurement=measurement)
+    return Workspace(source, patches=patches, measurement=measurement, side_file=side_file)
 
 
 def load_thoroughly(
-    source: Source, *, patches: Iterable[PatchSource], measurement: str | None, strict: bool
+    source: Source,
+    *,
+    patches: Iterable[PatchSource],
+    measurement: str | None,
+    strict: bool,
+    side_file: SideSource | None = None,
 ) -> Workspace:
     """Do as `load`, but refuse a workspace if any one of its measurements has a fault."""
     workspace = Workspace.__new__(Workspace)
-    workspace._check(_gather(source, patches, measurement), thorough=True, strict=strict)
+    workspace._check(_gather(source, patches, measurement, side_file), thorough=True, strict=strict)
     return workspace
 
 
-def _gather(source: Source, patches: Iterable[PatchSource], measurement: str | None) -> _Unchecked:
-    """Read a document and its patches, and apply them."""
+def _gather(
+    source: Source,
+    patches: Iterable[PatchSource],
+    measurement: str | None,
+    side_file: SideSource | None,
+) -> _Unchecked:
+    """Read a document, its side file and its patches, and apply those."""
     sources = _patch_list(patches)
-    if sum(isinstance(each, str) and each == "-" for each in (source, *sources)) > 1:
+    if sum(isinstance(each, str) and each == "-" for each in (source, side_file, *sources)) > 1:
         raise WorkspaceError("Standard input can be read only once. Give the others as files.")
     try:
-        document, origin, known = _read(source)
+        document, origin, known, _ = _read(source)
+        if side_file is None:
+            own = isinstance(source, Workspace) and source.presentation
+            side_file = own or find_side_file(source)
+        side = fetch_side_file(side_file, document)
         for number, patch_source in enumerate(sources, start=1):
             patch = read_patch(patch_source, number)
             document = apply_patch(document, patch, measurement)
@@ -153,7 +199,7 @@ def _gather(source: Source, patches: Iterable[PatchSource], measurement: str | N
         raise WorkspaceError(
             "The workspace or a patch contains itself, or is nested hundreds of levels deep."
         ) from None
-    return _Unchecked(document, origin, known)
+    return _Unchecked(document, origin, known, side)
 
 
 def _patch_list(patches: Any) -> list[PatchSource]:

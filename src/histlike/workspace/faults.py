@@ -41,7 +41,7 @@ def by_name(
     return indices
 
 
-def subject(document: Json, place: Place) -> str:
+def subject(document: Json, place: Place, whole: str = "the workspace") -> str:
     """Name the thing at a place, as in "normsys 'JES' on sample 'top' in channel 'SR'"."""
     words, value, parent_key = "", document, None
     for key in place:
@@ -51,7 +51,7 @@ def subject(document: Json, place: Place) -> str:
             link = " on " if noun == "modifier" else " in "
             words = _title(noun, key, value) + (link + words if words else "")
         parent_key = key
-    return words or "the workspace"
+    return words or whole
 
 
 def _title(noun: str, index: int, entry: Json) -> str:
@@ -63,11 +63,13 @@ def _title(noun: str, index: int, entry: Json) -> str:
     return f"{noun if ' ' not in noun else 'entry'} number {index}"
 
 
-def refusal(document: Json, origin: str, faults: Sequence[Fault]) -> WorkspaceError:
+def refusal(
+    document: Json, origin: str, faults: Sequence[Fault], whole: str = "the workspace"
+) -> WorkspaceError:
     """Return the error that lists the faults of a document, grouped by place."""
     ordered = sorted(faults, key=lambda fault: [(type(key) is str, key) for key in fault.place])
     lines = [
-        f"{pointer(place) or '/'}: {subject(document, place)} {complaint}"
+        f"{pointer(place) or '/'}: {subject(document, place, whole)} {complaint}"
         for place, complaint in ordered[:MOST_FAULTS_SHOWN]
     ]
     if len(faults) > MOST_FAULTS_SHOWN:

@@ -1,10 +1,23 @@
 """What a workspace cannot say about itself: labels, binning, groups and blinding."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any, Literal, Self
 
 Role = Literal["control", "validation", "signal"]
+
+VERSION = "histlike-meta-1"
+
+
+class MathLabel(str):
+    """A label's plain text, which also has a form with formulas for plots."""
+
+    math: str
+
+    def __new__(cls, text: str, math: str = "") -> Self:
+        label = super().__new__(cls, text)
+        label.math = math
+        return label
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -37,3 +50,49 @@ class Presentation:
 
     def sample(self, name: str) -> SampleStyle:
         return self.samples.get(name, SampleStyle())
+
+    def parameter(self, name: str) -> str:
+        """Return the label of a parameter or of a component such as "stat[2]", else its name."""
+        whole, bracket, index = name.rpartition("[")
+        if name in self.parameters or not bracket or whole not in self.parameters:
+            return self.parameters.get(name, name)
+        label, suffix = self.parameters[whole], f" [{index}"
+        if isinstance(label, MathLabel):
+            return MathLabel(label + suffix, label.math + suffix)
+        return label + suffix
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the side file, without the keys that have their default values."""
+        return {"version": VERSION, **_as_json(self)}
+
+    @classmethod
+    def from_checked_json(cls, document: Mapping[str, Any]) -> Self:
+        def entries(key: str) -> dict[str, Any]:
+            return {name: _from_json(entry) for name, entry in document.get(key, {}).items()}
+
+        return cls(
+            title=_from_json(document.get("title")),
+            channels={name: ChannelStyle(**style) for name, style in entries("channels").items()},
+            samples={name: SampleStyle(**style) for name, style in entries("samples").items()},
+            parameters=entries("parameters"),
+            groups=entries("groups"),
+        )
+
+
+def _from_json(value: Any) -> Any:
+    if isinstance(value, dict) and "math" in value:
+        return MathLabel(**value)
+    if isinstance(value, dict):
+        return {key: _from_json(item) for key, item in value.items()}
+    return tuple(value) if isinstance(value, list) else value
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, MathLabel):
+        return {"text": str(value), "math": value.math}
+    if is_dataclass(value):
+        items = ((each.name, getattr(value, each.name)) for each in fields(value))
+        value = {key: item for key, item in items if item not in (None, False, {})}
+    if isinstance(value, Mapping):
+        return {key: _as_json(item) for key, item in value.items()}
+    return list(value) if isinstance(value, tuple) else value

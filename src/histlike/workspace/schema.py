@@ -14,7 +14,7 @@ from histlike.workspace.faults import ENTRY_NOUNS, Fault
 from histlike.workspace.values import Json, Place, describe, is_finite
 
 # Samples are checked one at a time, so that a patch pays only for those that it touches.
-Part = Literal["outline", "sample"]
+Part = Literal["outline", "sample", "side-file"]
 
 _DEEPER_THAN_THE_SCHEMA = 12
 _TYPE_WORDS = {
@@ -27,16 +27,18 @@ _TYPE_WORDS = {
 }
 
 
-def schema_path() -> Path:
-    """Return the file of the workspace schema, to give to an editor."""
+def schema_path(name: str = "workspace") -> Path:
+    """Return the file of the "workspace" or the "side-file" schema, to give to an editor."""
     package = Path(__file__).resolve().parents[1]
     # A wheel holds the folder inside the package, and a checkout holds it beside src/.
     root = package if (package / "schemas").is_dir() else package.parents[1]
-    return root / "schemas" / "workspace.schema.json"
+    return root / "schemas" / f"{name}.schema.json"
 
 
 @cache
 def _schema(part: Part) -> Json:
+    if part == "side-file":
+        return json.loads(schema_path(part).read_bytes())
     whole = json.loads(schema_path().read_bytes())
     definitions = whole["$defs"]
     if part == "sample":
@@ -50,7 +52,7 @@ def _validator(part: Part) -> jsonschema_rs.Validator:
 
 
 def schema_faults(value: Json, part: Part) -> list[Fault]:
-    """Return every way in which a sample, or a workspace apart from its samples, is malformed."""
+    """Return every way in which a sample, the rest of a workspace, or a side file is malformed."""
     validator = _validator(part)
     try:
         if validator.is_valid(value):
@@ -75,10 +77,11 @@ def tamed(value: Json, depth: int = 0) -> Json:
 
 
 def _explain(error: jsonschema_rs.ValidationError, whole: Json, schema: Json) -> Iterator[Fault]:
-    place = tuple(error.instance_path)
+    place: Place = ()
     found = whole
-    for key in place:
-        found = found[key]
+    for step in error.instance_path:
+        index = str(step) if type(found) is dict else step  # a key of digits comes as a number
+        place, found = (*place, index), found[index]
     *route, keyword = error.evaluation_path
     rule, description = _follow(schema, route)
     field = _field(place)

@@ -8,6 +8,7 @@ from histlike.result import Result
 from histlike.workspace.document import Source, load, load_thoroughly
 from histlike.workspace.modifiers import TYPES
 from histlike.workspace.patches import PatchSource
+from histlike.workspace.side_file import SideSource
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -69,13 +70,16 @@ def validate(
     strict: bool = False,
     patches: Iterable[PatchSource] = (),
     measurement: str | None = None,
+    side_file: SideSource | None = None,
 ) -> Validation:
     """Check a workspace and all its measurements, or raise the `WorkspaceError` that lists faults.
 
     With `strict`, settings for a parameter that does not exist are a fault and not a warning.
     The other arguments are those of `load`.
     """
-    workspace = load_thoroughly(source, patches=patches, measurement=measurement, strict=strict)
+    workspace = load_thoroughly(
+        source, patches=patches, measurement=measurement, strict=strict, side_file=side_file
+    )
     chosen = workspace.measurement(measurement)
     warnings = (
         warning
