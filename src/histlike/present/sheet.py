@@ -1,0 +1,111 @@
+"""A figure laid out in inches, and users' labels made ready for it.
+
+Sizes follow from the number of rows and the length of names, so that nothing is squeezed. This
+also spares the trial drawing that matplotlib's own layout needs.
+"""
+
+import textwrap
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
+
+from matplotlib.axes import Axes
+from matplotlib.cbook import is_math_text
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
+
+from histlike.errors import HistlikeError
+from histlike.present.figure import FONT_SIZE, GREY, Figure, literal
+from histlike.workspace.presentation import MathLabel
+
+Entry: TypeAlias = tuple[Any, str]  # of a legend: an artist or a tuple of them, and its label
+LEGEND: dict[str, Any] = {
+    "borderpad": 0,
+    "columnspacing": 1.2,
+    "handleheight": 0.9,
+    "handlelength": 1.7,
+    "handletextpad": 0.5,
+    "labelspacing": 0.35,
+}
+
+_NOTE_SIZE = 8.5
+_NOTE_LINE = 0.15
+_EDGE = 0.12
+
+
+class Sheet:
+    """A figure with a title above its body and, below it, a note of the definitions used."""
+
+    def __init__(self, width: float, height: float, *, title: str | None, note: str) -> None:
+        per_line = len(note) * (width - 2 * _EDGE) / (1.08 * widest([literal(note)], _NOTE_SIZE))
+        lines = textwrap.wrap(note, int(per_line))
+        self._head = 0.34 if title else 0.05
+        self.width, self._height = width, self._head + height + _NOTE_LINE * len(lines) + 0.1
+        self.figure = Figure(figsize=(width, self._height))
+        if title:
+            self.text(_EDGE, -0.22, label(title, most=int(10 * width)), size=12, weight="bold")
+        text = "\n".join(map(literal, lines))
+        self.text(_EDGE, height, text, size=_NOTE_SIZE, color=GREY)
+
+    def axes(self, left: float, top: float, width: float, height: float, **options: Any) -> Axes:
+        """Add axes, placed in inches from the top left corner of the body."""
+        x, y = self.point(left, top + height)
+        return self.figure.add_axes((x, y, width / self.width, height / self._height), **options)
+
+    def text(self, left: float, top: float, text: str, **options: Any) -> None:
+        self.figure.text(*self.point(left, top), text, va="top", **options)
+
+    def legend(self, left: float, top: float, entries: Sequence[Entry], columns: int = 1) -> None:
+        self.figure.legend(
+            *zip(*entries, strict=True),
+            loc="upper left",
+            bbox_to_anchor=self.point(left, top),
+            borderaxespad=0,
+            ncols=columns,
+            **LEGEND,
+        )
+
+    def point(self, left: float, top: float) -> tuple[float, float]:
+        return left / self.width, 1 - (self._head + top) / self._height
+
+
+def label(text: str, most: int = 64) -> str:
+    """Return a user's label for matplotlib: a formula only by request, and never too long.
+
+    >>> label("a_rather_long_name_for_$1", most=12)
+    'a_rat…for_\\\\$1'
+    """
+    if isinstance(text, MathLabel):
+        widest([text.math])  # which refuses a bad formula while its source is known
+        return text.math
+    if len(text) > most:
+        text = f"{text[: (most - 1) // 2]}…{text[-(most // 2) :]}"
+    return literal(text)
+
+
+def labels(texts: Sequence[str], most: int = 64) -> list[str]:
+    """Return `label` of each, but leave whole those that shortening would confuse."""
+    short = [label(text, most) for text in texts]
+    counts = Counter(short)
+    return [
+        each if counts[each] == 1 else label(text, 3 * most)
+        for text, each in zip(texts, short, strict=True)
+    ]
+
+
+def widest(texts: Iterable[str], size: float = FONT_SIZE) -> float:
+    """Return the width in inches of the widest of some labels."""
+    font, width = FontProperties(size=size), 0.0
+    # Measuring is slow, so only the likely ones are measured. Capitals are wider.
+    likely = sorted(set(texts), key=lambda text: (len(text) + sum(map(str.isupper, text)) / 3, text))
+    for text in likely[-8:]:
+        try:
+            extent = text_to_path.get_text_width_height_descent(text, font, is_math_text(text))
+        except ValueError as error:
+            cause = str(error).strip().splitlines()[-1]
+            raise HistlikeError(
+                f"Cannot draw the formula {text!r} of the side file: {cause}. "
+                "Write it in matplotlib's mathtext, with each backslash doubled in JSON."
+            ) from None
+        width = max(width, extent[0] / 72)
+    return width
