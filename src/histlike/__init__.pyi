@@ -34,11 +34,13 @@ from .infer.templates import templates as templates
 from .infer.yields import YieldsResult as YieldsResult
 from .infer.yields import yields as yields
 from .model.model import Model as Model
+from .present.plotting import plot as plot
 from .present.tabulate import table as table
 from .workspace.difference import Diff as Diff
 from .workspace.difference import diff as diff
 from .workspace.document import Workspace as Workspace
 from .workspace.document import load as load
+from .workspace.presentation import Presentation as Presentation
 from .workspace.summary import inspect as inspect
 from .workspace.summary import validate as validate
 

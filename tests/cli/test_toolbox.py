@@ -129,3 +129,15 @@ def test_completion_works_in_bash():
     result = subprocess.run(["bash", "-c", script], check=True, capture_output=True, text=True)
     # With no reply, bash offers files.
     assert result.stdout.split() == ["[prune]", "[--below]", "[outer]", "[]", "[]"]
+
+
+def test_an_edited_file_stays_blind(tmp_path):
+    source, target = shutil.copy(EXAMPLE, tmp_path / "a.json"), tmp_path / "b.json"
+    side = {"version": "histlike-meta-1", "channels": {"SR": {"blind": True}}}
+    saved(tmp_path / "a.meta.json", side)
+    for _ in range(2):
+        run("rename", str(source), "-c", "SR", "X", "-o", str(target))
+    assert hl.load(target).presentation.channel("X").blind
+    assert "blinding of the side file are not in this output" in run("sort", str(source)).stderr
+    with pytest.raises(hl.HistlikeError, match="says something else"):
+        run("sort", str(source), "-o", str(target))

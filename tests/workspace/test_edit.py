@@ -244,3 +244,20 @@ def test_combining_refuses(right, options, message):
         hl.load(one_region("A", parameters=[{"name": "mu", "inits": [2]}])).combine(
             right, **options
         )
+
+
+def test_the_side_file_follows_every_edit():
+    side = {
+        "version": "histlike-meta-1",
+        "channels": {"SR": {"blind": True}, "CR": {"label": "Top"}},
+        "parameters": {"jes": "Jets", "stat[0]": "First"},
+        "groups": {"Detector": ["j*"], "Theory": ["th*"]},
+    }
+    workspace = hl.load(two_regions(), side_file=side)
+    edited = workspace.sort().prune(channels="CR", below=0.01)
+    styles = edited.rename(channels={"SR": "A"}, modifiers={"jes": "x", "stat": "g"}).presentation
+    assert {name: each.blind for name, each in styles.channels.items()} == {"A": True}
+    assert styles.parameters == {"x": "Jets", "g[0]": "First"}
+    assert styles.groups == {"Detector": ("x",), "Theory": ("th*",)}
+    for join in "outer", "left outer", "right outer":
+        assert hl.load(two_regions()).combine(workspace, join=join).presentation.channel("SR").blind

@@ -146,6 +146,32 @@ def _new_names(pairs: _Pairs, option: str) -> dict[str, str]:
 
 def _emit(workspace: "hl.Workspace", file: Path | None) -> None:
     """Write exactly a workspace, so that it can be piped on. The notes go to standard error."""
+    _keep_side_file(workspace, file)
     write(as_json(workspace.to_json()), file)
     for note in workspace.notes:
         say(f"Note: {note}")
+
+
+def _keep_side_file(workspace: "hl.Workspace", file: Path | None) -> None:
+    """Put the edited side file beside the output, which would otherwise be unblinded."""
+    from histlike.workspace.files import read_json
+    from histlike.workspace.presentation import Presentation
+    from histlike.workspace.side_file import side_file_name
+
+    if workspace.presentation == Presentation():
+        return
+    if file is None or file.suffix != ".json":
+        say(
+            "Note: The labels, groups and blinding of the side file are not in this output. "
+            "Give --output-file NAME.json to keep them."
+        )
+        return
+    target, document = side_file_name(file), workspace.presentation.to_json()
+    if not target.exists():
+        write(as_json(document), target)
+        say(f"Note: Wrote the side file {target}.")
+    elif read_json(target) != document:
+        raise hl.HistlikeError(
+            f"The output needs its own side file, but {target} exists and says something else. "
+            "Remove it, or write to another name."
+        )

@@ -56,6 +56,12 @@ def rename(document: Json, origin: str, asked: Mapping[str, Names]) -> Edit:
     return Edit(result, notes)
 
 
+def new_parameter_name(old: str, parameters: Collection[str], names: Names) -> str:
+    """Rename a parameter, or one of its components, such as "gamma[2]"."""
+    stem = old if old in parameters else re.sub(r"\[\d+\]$", "", old)
+    return names.get(stem, stem) + old[len(stem) :]
+
+
 def _all(entries: Iterable[Json], names: Names) -> list[Json]:
     return [renamed(entry, names) for entry in entries]
 
@@ -115,8 +121,7 @@ def _measurement(source: Json, parameters: Collection[str], names: Names, notes:
     """Rename a measurement's settings, and each of the POIs in its one string."""
 
     def new_name(poi: str) -> str:
-        stem = poi if poi in parameters else re.sub(r"\[\d+\]$", "", poi)  # as in "gamma[2]"
-        return names.get(stem, stem) + poi[len(stem) :]
+        return new_parameter_name(poi, parameters, names)
 
     title, old = f"measurement {source['name']!r}", source["config"]["poi"]
     pois = split_pois(old, parameters)
