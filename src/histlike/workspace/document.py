@@ -7,12 +7,27 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 from histlike.errors import WorkspaceError, listing, suggestion
 from histlike.workspace.channels import Known
 from histlike.workspace.contents import read_contents
+from histlike.workspace.digest import digest
+from histlike.workspace.edit.combine import Join, combine
+from histlike.workspace.edit.parts import Edit
+from histlike.workspace.edit.prune import prune
+from histlike.workspace.edit.rename import Names, rename
+from histlike.workspace.edit.sort import sort
+from histlike.workspace.edit.styles import renamed_styles, united_styles
 from histlike.workspace.faults import refusal
 from histlike.workspace.files import FilePath, origin_of, read_json
 from histlike.workspace.parameters import Measurement
 from histlike.workspace.patches import Patch, PatchSource, apply_patch, read_patch
+from histlike.workspace.presentation import Presentation
 from histlike.workspace.resolve import resolve
 from histlike.workspace.settings import measurement_warnings
+from histlike.workspace.side_file import (
+    SideFile,
+    SideSource,
+    fetch_side_file,
+    find_side_file,
+    read_presentation,
+)
 from histlike.workspace.structure import Channel, HistosysCode, NormsysCode
 from histlike.workspace.values import Json, counted, member, plain
 
@@ -26,27 +41,40 @@ class _Unchecked(NamedTuple):
     document: Json
     origin: str  # how messages refer to it
     known: Known
+    side: SideFile | None = None
 
 
 class Workspace:
     """A valid, immutable workspace. The arguments are those of `load`."""
 
-    __slots__ = ("_contents", "_document", "_origin")
+    __slots__ = ("_contents", "_document", "_notes", "_origin", "_presentation", "_side_warnings")
 
     def __init__(
-        self, source: Source, *, patches: Iterable[PatchSource] = (), measurement: str | None = None
+        self,
+        source: Source,
+        *,
+        patches: Iterable[PatchSource] = (),
+        measurement: str | None = None,
+        side_file: SideSource | None = None,
     ) -> None:
-        self._check(_gather(source, patches, measurement))
+        self._check(_gather(source, patches, measurement, side_file))
 
     def _check(self, given: _Unchecked, *, thorough: bool = False, strict: bool = False) -> None:
-        self._contents = read_contents(*given, thorough=thorough, strict=strict)
+        self._contents = read_contents(*given[:3], thorough=thorough, strict=strict)
+        self._presentation, self._side_warnings = read_presentation(given.side, self._contents)
         self._document = given.document  # never changed or handed out: patched copies share it
         self._origin = given.origin
+        self._notes: tuple[str, ...] = ()
 
     @property
     def channels(self) -> tuple[Channel, ...]:
         """The channels, sorted by name."""
         return self._contents.channels
+
+    @property
+    def presentation(self) -> Presentation:
+        """What the side file says: labels, binning, groups and blinding."""
+        return self._presentation
 
     @property
     def measurement_names(self) -> tuple[str, ...]:
@@ -56,7 +84,7 @@ class Workspace:
     @property
     def warnings(self) -> tuple[str, ...]:
         """What is unusual about the channels. A measurement's warnings start with these."""
-        return self._contents.warnings
+        return self._contents.warnings + self._side_warnings
 
     def measurement(self, name: str | None = None) -> Measurement:
         """Return the POI and the parameters of a measurement, by default the first."""
@@ -87,12 +115,99 @@ class Workspace:
         from histlike.model.model import Model  # which imports numba
 
         return Model(
-            self.channels, self.measurement(measurement), normsys=normsys, histosys=histosys
+            self.channels,
+            self.measurement(measurement),
+            normsys=normsys,
+            histosys=histosys,
+            presentation=self.presentation,
         )
 
     def patched(self, *patches: PatchSource, measurement: str | None = None) -> "Workspace":
         """Return the workspace with JSON patches applied in order. See `load`."""
         return Workspace(self, patches=patches, measurement=measurement)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What `prune`, `rename`, `combine` and `sort` dropped, correlated or left dangling."""
+        return self._notes
+
+    def prune(
+        self,
+        *,
+        channels: Iterable[str] = (),
+        samples: Iterable[str] = (),
+        modifiers: Iterable[str] = (),
+        modifier_types: Iterable[str] = (),
+        measurements: Iterable[str] = (),
+        below: float | None = None,
+    ) -> "Workspace":
+        """Return the workspace without the named parts. Its `notes` say what else went.
+
+        `below` drops each normsys and histosys that changes its sample by less than this
+        fraction in every bin. `histlike.compare` shows what that does to the results.
+        """
+        asked = {"channel": channels, "sample": samples, "measurement": measurements}
+        asked |= {"modifier": modifiers, "modifier type": modifier_types}
+        edit = prune(self._document, self._origin, asked, below)
+        return self._edited(edit, f"{self._origin} after pruning", self.presentation)
+
+    def rename(
+        self,
+        *,
+        channels: Names | None = None,
+        samples: Names | None = None,
+        modifiers: Names | None = None,
+        measurements: Names | None = None,
+    ) -> "Workspace":
+        """Return the workspace with names changed, old to new, all at once. None may collide."""
+        asked = {"channel": channels or {}, "sample": samples or {}}
+        asked |= {"modifier": modifiers or {}, "measurement": measurements or {}}
+        edit = rename(self._document, self._origin, asked)
+        defaults = self._contents.defaults
+        styles = renamed_styles(self.presentation, asked, [*defaults.parameters, *defaults.labels])
+        return self._edited(edit, f"{self._origin} after renaming", styles)
+
+    def combine(
+        self, other: Source, *, join: Join = "none", merge_channels: bool = False
+    ) -> "Workspace":
+        """Return this workspace, the left, joined with another. `notes` lists what is correlated.
+
+        For a channel or measurement that both have, the join "none" refuses, "outer" needs the
+        two to agree, and "left outer" or "right outer" lets that side win. `merge_channels`
+        unites the samples of channels that have one name.
+        """
+        right = other if isinstance(other, Workspace) else Workspace(other)
+        edit = combine(self._document, right._document, join, merge_channels)
+        first, second = (right, self) if join == "right outer" else (self, right)
+        channels = {channel.name for channel in first.channels}
+        styles = united_styles(first.presentation, second.presentation, channels)
+        origin = f"the combination of {self._origin} and {right._origin}"
+        return self._edited(edit, origin, styles, right)
+
+    def sort(self) -> "Workspace":
+        """Return the workspace with every list ordered by name, and modifiers then by type."""
+        return self._edited(sort(self._document), self._origin, self.presentation)
+
+    def _edited(
+        self, edit: Edit, origin: str, styles: Presentation, *others: "Workspace"
+    ) -> "Workspace":
+        sources = (self, *others)
+        known = {key: each for source in sources for key, each in source._contents.samples.items()}
+        result = Workspace.__new__(Workspace)
+        side = fetch_side_file(styles, self._document)
+        result._check(_Unchecked(edit.document, origin, known, side))
+        unusable = [
+            f"Measurement {name!r} has faults and cannot be used. `histlike validate` lists them."
+            for name, measurement in result._contents.measurements.items()
+            if measurement.faults
+        ]
+        earlier = (note for source in sources for note in source.notes)
+        result._notes = tuple(dict.fromkeys([*earlier, *edit.notes, *unusable]))
+        return result
+
+    def digest(self, algorithm: str = "sha256") -> str:
+        """Return the hash of the document, the same as `pyhf digest` gives."""
+        return digest(self._document, algorithm)
 
     def to_json(self) -> dict[str, Any]:
         """Return a fresh copy of the document, with its order and its integers as they were."""
@@ -107,16 +222,21 @@ class Workspace:
         )
         return f"<Workspace: {', '.join(sizes)}>"
 
-    def __getstate__(self) -> tuple[Json, str]:
-        return self._document, self._origin
+    def __getstate__(self) -> tuple[Json, str, Presentation]:
+        return self._document, self._origin, self._presentation
 
-    def __setstate__(self, state: tuple[Json, str]) -> None:
+    def __setstate__(self, state: tuple[Json, str, Presentation]) -> None:
         # Identities and read-only flags do not survive pickling, so the copy is read afresh.
-        self._check(_Unchecked(*state, known={}))
+        document, origin, presentation = state
+        self._check(_Unchecked(document, origin, {}, fetch_side_file(presentation, document)))
 
 
 def load(
-    source: Source, *, patches: Iterable[PatchSource] = (), measurement: str | None = None
+    source: Source,
+    *,
+    patches: Iterable[PatchSource] = (),
+    measurement: str | None = None,
+    side_file: SideSource | None = None,
 ) -> Workspace:
     """Read a workspace, apply any patches, and check the result.
 
@@ -124,27 +244,53 @@ def load(
     a `Workspace`. Each patch is a path, "-" or a list of RFC 6902 operations. A patch's paths that
     start with /parameters lead to the settings of `measurement`, by default the first.
 
+    `side_file` is a path or a mapping. By default it is the `NAME.meta.json` beside `NAME.json`,
+    if there is one, and a `Workspace` keeps its own. An empty mapping stands for none.
+
     Raises `WorkspaceError`, which lists every fault found.
     """
-    return Workspace(source, patches=patches, measurement=measurement)
+    return Workspace(source, patches=patches, measurement=measurement, side_file=side_file)
 
 
 def load_thoroughly(
-    source: Source, *, patches: Iterable[PatchSource], measurement: str | None, strict: bool
+    source: Source,
+    *,
+    patches: Iterable[PatchSource],
+    measurement: str | None,
+    strict: bool,
+    side_file: SideSource | None = None,
 ) -> Workspace:
     """Do as `load`, but refuse a workspace if any one of its measurements has a fault."""
     workspace = Workspace.__new__(Workspace)
-    workspace._check(_gather(source, patches, measurement), thorough=True, strict=strict)
+    workspace._check(_gather(source, patches, measurement, side_file), thorough=True, strict=strict)
     return workspace
 
 
-def _gather(source: Source, patches: Iterable[PatchSource], measurement: str | None) -> _Unchecked:
-    """Read a document and its patches, and apply them."""
-    sources = _patch_list(patches)
-    if sum(isinstance(each, str) and each == "-" for each in (source, *sources)) > 1:
+def load_pair(first: Source, second: Source) -> tuple[Workspace, Workspace]:
+    _refuse_repeated_input(first, second)
+    return load(first), load(second)
+
+
+def _refuse_repeated_input(*sources: object) -> None:
+    if sum(isinstance(each, str) and each == "-" for each in sources) > 1:
         raise WorkspaceError("Standard input can be read only once. Give the others as files.")
+
+
+def _gather(
+    source: Source,
+    patches: Iterable[PatchSource],
+    measurement: str | None,
+    side_file: SideSource | None,
+) -> _Unchecked:
+    """Read a document, its side file and its patches, and apply those."""
+    sources = _patch_list(patches)
+    _refuse_repeated_input(source, side_file, *sources)
     try:
-        document, origin, known = _read(source)
+        document, origin, known, _ = _read(source)
+        if side_file is None:
+            own = isinstance(source, Workspace) and source.presentation
+            side_file = own or find_side_file(source)
+        side = fetch_side_file(side_file, document)
         for number, patch_source in enumerate(sources, start=1):
             patch = read_patch(patch_source, number)
             document = apply_patch(document, patch, measurement)
@@ -153,7 +299,7 @@ def _gather(source: Source, patches: Iterable[PatchSource], measurement: str | N
         raise WorkspaceError(
             "The workspace or a patch contains itself, or is nested hundreds of levels deep."
         ) from None
-    return _Unchecked(document, origin, known)
+    return _Unchecked(document, origin, known, side)
 
 
 def _patch_list(patches: Any) -> list[PatchSource]:
