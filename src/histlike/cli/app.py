@@ -69,6 +69,15 @@ def _histlike(
     """
 
 
+def run(arguments: list[str]) -> None:
+    """Run one command, and exit with its status."""
+    try:
+        app(arguments, prog_name="histlike")
+    except HistlikeError as error:
+        say(f"Error: {error}")
+        sys.exit(1)
+
+
 def main() -> None:
     # A short process is mostly start-up: spare it the BLAS threads that it would not use,
     # and the collections that importing numba sets off.
@@ -77,9 +86,6 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # for terminals that have no σ
     try:
-        app()
-    except HistlikeError as error:
-        say(f"Error: {error}")
-        sys.exit(1)
+        run(sys.argv[1:])
     finally:
         gc.freeze()  # nor is there any need to collect on the way out

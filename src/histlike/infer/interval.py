@@ -101,27 +101,28 @@ def region(profile: Profile, root_t: float) -> list[Piece]:
 
 def _landmarks(profile: Profile, root_t: float) -> list[float]:
     """Return values, rising, such that t crosses the threshold at most once between neighbours."""
-    values = {profile.estimate, *_walk(profile, root_t, -1), *_walk(profile, root_t, +1)}
+    values = {profile.estimate}
     for rival in profile.best.rivals:
         if 2 * rival.excess < root_t**2 + 1:
             profile.add_near(rival.values)
             value = float(rival.values[profile.index])
             values |= {value, (value + profile.estimate) / 2}
+    values |= {*_walk(profile, root_t, min(values), -1), *_walk(profile, root_t, max(values), +1)}
     for left, right in pairwise(sorted(values)):
         values.update(_turning_points(profile, root_t**2, left, right))
     return sorted(values)
 
 
-def _walk(profile: Profile, root_t: float, side: int) -> Iterator[float]:
+def _walk(profile: Profile, root_t: float, start: float, side: int) -> Iterator[float]:
     """Yield ever farther values, until the profile is well past the threshold or at its bound."""
-    estimate, bound, width = profile.estimate, profile.bound(side), profile.width()
+    bound, width = profile.bound(side), profile.width()
     reach = profile.crossing(root_t, side, root_t * width)
-    distance = (reach if reach < math.inf else min(width, abs(bound - estimate) / 2)) / 2
+    distance = (reach if reach < math.inf else min(width, abs(bound - start) / 2)) / 2
     for _ in range(40):
-        if distance >= abs(bound - estimate):
+        if distance >= abs(bound - start):
             break
-        yield estimate + side * distance
-        if profile.t(estimate + side * distance)[0] > (root_t + 3) ** 2:
+        yield start + side * distance
+        if profile.t(start + side * distance)[0] > (root_t + 3) ** 2:
             return
         distance *= 1.5
     if math.isfinite(bound):

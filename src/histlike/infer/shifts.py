@@ -10,7 +10,7 @@ from histlike.errors import FitError
 from histlike.infer.fit import BestFit
 from histlike.minimize.box import Box
 from histlike.minimize.local import Optimizer
-from histlike.minimize.search import Minimizer
+from histlike.minimize.search import WORTH_REPORTING, Minimizer
 from histlike.model.evaluator import Evaluator
 from histlike.model.model import Model
 from histlike.model.terms import Dataset
@@ -59,15 +59,21 @@ class Shifter:
         """
         evaluator, covariance = Evaluator(self.model.terms), self.best.covariance
         with_poi, bounds = covariance.column(self.poi), {}
+        # Any shift may also tip the fit into another minimum.
+        minimum = self.best.minimum
+        others = [
+            rival.values[self.poi] for rival in minimum.rivals if rival.excess < WORTH_REPORTING
+        ]
+        jump = max((abs(other - minimum.values[self.poi]) for other in others), default=0)
         for index in indices:
             column, bounds[index] = covariance.column(index), 0.0
             held = self.method != "shifted" and column[index] > 0
             response = with_poi - held * column * column[self.poi] / (column[index] or 1)
             for refit in filter(None, self._refits(index)[:2]):
-                linear = refit.start[self.poi] - self.best.minimum.values[self.poi]
+                linear = refit.start[self.poi] - minimum.values[self.poi]
                 correction = response @ evaluator.gradient(refit.data, refit.start)
                 sound = evaluator.rates.bin.min() >= 0 and not self.best.profiled[index]
-                bound = 1.5 * abs(linear) + 3 * abs(correction) if sound else math.inf
+                bound = 1.5 * abs(linear) + 3 * abs(correction) + jump if sound else math.inf
                 bounds[index] = max(bounds[index], float(bound))
         return bounds
 

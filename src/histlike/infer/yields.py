@@ -16,8 +16,8 @@ from histlike.model.model import Model
 from histlike.result import Result, named
 
 DEFINITION = (
-    "Uncertainties are J V Jᵀ for the exact Jacobian J of the yields. V is the fit's covariance, "
-    "or before the fit that of the constraints alone."
+    "Uncertainties are propagated with the exact Jacobian: from the fit's full covariance, "
+    "or before the fit from the constraints alone."
 )
 
 

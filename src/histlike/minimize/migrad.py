@@ -18,22 +18,29 @@ MOST_PARAMETERS = 1000
 def migrad(
     model: Model, evaluator: Evaluator, data: Dataset, box: Box, start: Floats, widths: Floats
 ) -> tuple[Floats, bool]:
-    """Run MIGRAD and HESSE. Return where they end, and whether they find it a valid minimum."""
-    free, margin = box.free, np.minimum(widths, box.upper - box.lower)
-    # Minuit's transformation has no slope on a bound, so it could neither leave nor reach one.
-    theta = Box(box.lower + 1e-2 * margin, box.upper - 1e-2 * margin).nearest(start)
-    if not free.any():
-        return theta, True
-    minuit = new_minuit(evaluator, data, model.labels, theta, box.lower, box.upper)
-    minuit.errors, minuit.tol = 0.1 * margin[free], 1e-5
-    minuit.migrad().hesse()
-    theta[free] = minuit.values
-    gradient = evaluator.gradient(data, theta)
-    for bound, outward in ((box.lower, gradient > 0), (box.upper, gradient < 0)):
-        reached = outward & (np.abs(theta - bound) < 1e-4 * margin)
-        if evaluator.value(data, snapped := np.where(reached, bound, theta)) < np.inf:
-            theta = snapped
-    return theta, bool(minuit.fmin is not None and minuit.fmin.edm < 1e-5)
+    """Run MIGRAD and HESSE. Return where they end, and whether they find it a valid minimum.
+
+    Minuit's transformation has no slope on a bound, which it can neither reach nor leave.
+    So a parameter that presses on a bound is held there, and any other starts inside.
+    """
+    theta, margin = start.copy(), np.minimum(widths, box.upper - box.lower)
+    inside = Box(box.lower + 1e-2 * margin, box.upper - 1e-2 * margin)
+    held, valid = np.zeros(len(theta), dtype=bool), False
+    for _ in range(10):
+        gradient, was_held = evaluator.gradient(data, theta), held
+        outward_bound = np.where(gradient > 0, box.lower, box.upper)
+        held = (np.abs(theta - outward_bound) < 1e-3 * margin) & (gradient != 0) | ~box.free
+        if not evaluator.value(data, np.where(held, outward_bound, theta)) < np.inf:
+            held = ~box.free
+        theta = np.where(held, outward_bound, theta)
+        if held.all() or (valid and np.array_equal(held, was_held)):
+            return theta, True
+        theta = np.where(held, theta, inside.nearest(theta))
+        minuit = new_minuit(evaluator, data, model.labels, theta, *box.holding_all(held, theta))
+        minuit.errors, minuit.tol = 0.1 * margin[~held], 1e-4
+        minuit.migrad(ncall=300, iterate=1).hesse()
+        theta[~held], valid = minuit.values, minuit.fmin.edm < 1e-6
+    return theta, False
 
 
 class _MinuitWithoutCovariance(Minuit):  # type: ignore[misc]

@@ -1,9 +1,9 @@
 """Newton's method within bounds, compiled as one loop.
 
 The trust region is imposed by Levenberg-Marquardt damping, in units of each parameter's
-natural range, so that rescaling a parameter changes nothing. Steps begin on the
-Gauss-Newton matrix, which is cheap and never indefinite, and end on the exact Hessian, whose Cholesky factor
-certifies the minimum.
+natural range, so that rescaling a parameter changes nothing. Steps begin on the Gauss-Newton
+matrix, which is cheap and never indefinite. They end on the exact Hessian, whose Cholesky
+factor certifies the minimum.
 """
 
 import math

@@ -126,7 +126,7 @@ class Minimizer:
             excess, shifts = other.f - best.f, np.abs(other.values - best.values)
             # A flat valley is one minimum, and a rough fit ends a little above its own.
             moved = shifts * self.model.systematics
-            if excess > 0.05 or moved.max() > 0.3:
+            if excess > 0.05 or moved.max(initial=0) > 0.3:
                 parameter = int(np.argmax(moved if moved.any() else shifts))
                 rivals.append(Rival(parameter, excess, other.values))
         return tuple(sorted(rivals, key=lambda rival: rival.excess))

@@ -1,0 +1,84 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import helpers as h
+import pytest
+
+import histlike as hl
+
+EXAMPLE = h.EXAMPLES / "control_region.json"
+
+
+def process(*arguments, flags=(), **options):
+    command = [sys.executable, *flags, "-m", "histlike", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+
+
+def test_pyhfs_flags_are_accepted_and_change_nothing(histlike):
+    flags = ["--backend", "jax", "--optimizer", "scipy", "--optconf", "maxiter=10"]
+    assert histlike("fit", EXAMPLE, "--value", *flags).json == histlike("fit", EXAMPLE).json
+    flags += ["--test-poi", "2", "--test-stat", "qtilde", "--calctype", "asymptotics"]
+    assert histlike("cls", EXAMPLE, *flags).json == hl.cls(hl.load(EXAMPLE).model(), 2).to_json()
+
+
+def test_options_reach_the_fit(histlike):
+    arguments = ["--fix", "mu=0.5", "--fix", "lumi", "--covariance", "--histosys", "code0"]
+    output = histlike("fit", EXAMPLE, *arguments).json
+    wanted = hl.fit(hl.load(EXAMPLE).model(histosys="code0"), fixed={"mu": 0.5, "lumi": None})
+    assert output["twice_nll"] == wanted.twice_nll
+    assert output["covariance"] == wanted.covariance.tolist()
+
+
+def test_standard_input_gives_json_into_a_pipe():
+    finished = process("limit", input=EXAMPLE.read_text())
+    assert json.loads(finished.stdout) == hl.limit(hl.load(EXAMPLE).model()).to_json()
+
+
+@pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs a pseudo-terminal")
+def test_a_terminal_gets_a_table():
+    ours, theirs = os.openpty()
+    command = [sys.executable, "-m", "histlike", "validate", EXAMPLE]
+    subprocess.run(command, stdout=theirs, check=True)
+    assert os.read(ours, 1000).decode().startswith("The workspace is valid")
+    os.close(ours), os.close(theirs)
+
+
+def test_an_output_file_never_replaces_an_input(histlike, tmp_path):
+    workspace, link = shutil.copy(EXAMPLE, tmp_path), tmp_path / "link.json"
+    link.symlink_to(workspace)
+    run = histlike("fit", workspace, "--output-file", link)
+    assert (run.status, "is an input" in run.stderr) == (1, True)
+    assert link.read_bytes() == EXAMPLE.read_bytes()
+    assert histlike("fit", workspace, "-o", tmp_path / "fit.json").stdout == ""
+    assert "twice_nll" in h.read(tmp_path / "fit.json")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status"),
+    [(["fit", "absent.json"], 1), (["fit", EXAMPLE, "--fix", "mu=x"], 2), (["fit", "--no"], 2)],
+)
+def test_bad_input_and_bad_usage_have_their_exit_statuses(histlike, arguments, status):
+    run = histlike(*arguments)
+    assert (run.status, run.stdout) == (status, "")
+    assert run.stderr
+
+
+@pytest.mark.parametrize(
+    "arguments", [["--help"], ["validate", EXAMPLE], ["inspect", EXAMPLE, "--table", "text"]]
+)
+def test_commands_on_documents_do_not_import_numba(arguments):
+    finished = process(*arguments, flags=["-X", "importtime"])
+    assert (finished.returncode, "histlike.cli" in finished.stderr) == (0, True)
+    assert "numba" not in finished.stderr
+
+
+def test_with_no_cache_folder_it_compiles_and_says_so():
+    # This locator alone, with no folder named, is how numba finds nowhere to write.
+    locator = {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": ""}
+    finished = process("templates", EXAMPLE, "--parameter", "lumi", env=os.environ | locator)
+    assert json.loads(finished.stdout)["templates"]
+    assert finished.stderr.count("compiling") == 1
+    assert "NUMBA_CACHE_DIR" in finished.stderr

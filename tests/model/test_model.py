@@ -1,0 +1,69 @@
+import pickle
+
+import helpers as h
+import numpy as np
+import pytest
+from oracles import counting, example
+
+import histlike as hl
+
+
+def test_samples_have_the_moments_of_the_model():
+    model = counting(9, 3, 20, h.normsys("a", 1.1, 0.9), h.shapesys("g", [5]))
+    toys = model.sample({"mu": 2, "a": 1}, toys=40_000, seed=1)
+    np.testing.assert_allclose(toys.mean(axis=0), [28, 1, 16], atol=0.08)
+    np.testing.assert_allclose(toys.var(axis=0), [28, 1, 16], rtol=0.03)
+    np.testing.assert_array_equal(toys, model.sample({"mu": 2, "a": 1}, toys=40_000, seed=1))
+
+
+@pytest.mark.parametrize("values", [None, {"mu": 0.3, "jet_scale": -1.2, "staterror_SR": 1.05}])
+def test_a_fit_to_asimov_data_gives_back_their_parameters(values):
+    model = example("control_region")
+    result = hl.fit(model, data=model.asimov(values))
+    np.testing.assert_allclose(result.values, model.vector(values), atol=1e-6)
+
+
+def test_data_may_be_a_vector_counts_alone_or_by_channel():
+    model = example("control_region")
+    data = model.data
+    data[0] = 800
+    values = {model.twice_nll(data=each) for each in (data, data[:4], {"CR": [800]})}
+    assert len(values) == 1
+    assert model.twice_nll() not in values
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"values": [1, 2]}, "needs 9 numbers, but has 2"),
+        ({"values": {"jet_scal": 1}}, "Did you mean 'jet_scale'"),
+        ({"values": {"mu": "one"}}, "must be numbers"),
+        ({"data": [1, 2, 3]}, "needs 11 or 4 numbers"),
+        ({"data": [1, 2, np.nan, 4]}, "finite"),
+        ({"data": {"SR": [1, -2, 3]}}, r"negative, as in 'SR\[1\]'"),
+        ({"data": {"sr": [1, 2, 3]}}, "Did you mean 'SR'"),
+    ],
+)
+def test_bad_arguments_are_explained(arguments, message):
+    with pytest.raises(hl.HistlikeError, match=message):
+        example("control_region").twice_nll(**arguments)
+
+
+def test_minuit_comes_ready_and_leaves_fixed_parameters_out():
+    modifiers = h.normsys("a", 1.1, 0.9), h.normsys("b", 1.2, 0.8)
+    model = counting(70, 10, 50, *modifiers, parameters=[{"name": "a", "fixed": True}])
+    minuit, result = model.minuit().migrad().hesse(), hl.fit(model)
+    assert minuit.parameters == ("mu", "b")
+    assert minuit.fval == pytest.approx(result.twice_nll, abs=1e-3)
+    assert minuit.errors["b"] == pytest.approx(result.uncertainty("b"), rel=0.02)
+
+
+def test_a_model_with_no_parameters_is_only_evaluated():
+    model = hl.load(h.workspace(h.channel("SR", [3], h.sample("b", [2.0])), poi="")).model()
+    assert hl.fit(model).twice_nll == pytest.approx(-2 * np.log(2**3 * np.exp(-2) / 6))
+
+
+def test_models_and_results_pickle():
+    model = example("control_region")
+    result = pickle.loads(pickle.dumps(hl.fit(pickle.loads(pickle.dumps(model)))))
+    assert result.to_json() == hl.fit(model).to_json()
