@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import histlike as hl
-from histlike.cli import completion, documents, inference, measurements, toolbox
+from histlike.cli import completion, documents, inference, measurements, patchset, releases, toolbox
 from histlike.cli.command import command
 from histlike.cli.output import say
 from histlike.errors import HistlikeError
@@ -28,6 +28,7 @@ _COMMANDS = {
         measurements.yields,
         measurements.templates,
     ),
+    "Published searches": (releases.grid, releases.fetch),
     "Workspaces": (documents.validate, documents.inspect),
     "Editing and comparing": (
         toolbox.prune,
@@ -49,6 +50,11 @@ app = typer.Typer(
 for panel, functions in _COMMANDS.items():
     for function in functions:
         app.command(rich_help_panel=panel)(command(function))
+
+_patchset = typer.Typer(no_args_is_help=True, help="List, verify, extract or apply signal patches.")
+for action in (patchset.extract, patchset.apply, patchset.verify, patchset.inspect):
+    _patchset.command()(command(action))
+app.add_typer(_patchset, name="patchset", rich_help_panel="Published searches")
 
 
 def _print_version(asked: bool) -> None:

@@ -59,6 +59,13 @@ class Workspace:
     ) -> None:
         self._check(_gather(source, patches, measurement, side_file))
 
+    @classmethod
+    def adopt(cls, document: Json, origin: str, side: SideFile | None = None) -> "Workspace":
+        """Take over freshly parsed JSON, which nothing may alter afterwards."""
+        workspace = cls.__new__(cls)
+        workspace._check(_Unchecked(document, origin, {}, side))
+        return workspace
+
     def _check(self, given: _Unchecked, *, thorough: bool = False, strict: bool = False) -> None:
         self._contents = read_contents(*given[:3], thorough=thorough, strict=strict)
         self._presentation, self._side_warnings = read_presentation(given.side, self._contents)
@@ -75,6 +82,11 @@ class Workspace:
     def presentation(self) -> Presentation:
         """What the side file says: labels, binning, groups and blinding."""
         return self._presentation
+
+    @property
+    def origin(self) -> str:
+        """Where the workspace came from, as messages put it."""
+        return self._origin
 
     @property
     def measurement_names(self) -> tuple[str, ...]:

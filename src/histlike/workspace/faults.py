@@ -16,6 +16,7 @@ ENTRY_NOUNS = {
     "observations": "the observation of",
     "measurements": "measurement",
     "parameters": "the entry for",
+    "patches": "patch",
 }
 
 

@@ -46,13 +46,17 @@ def origin_of(path: FilePath) -> str:
 
 def read_json(path: FilePath) -> Json:
     """Return the JSON in a file, or on standard input for "-". Either may be gzipped."""
+    return parse_json(read_bytes(path), origin_of(path))
+
+
+def read_bytes(path: FilePath) -> bytes:
+    """Return the content of a file, or of standard input for "-"."""
     origin = origin_of(path)
     try:
         if path == "-":
-            content = _read_limited(_standard_input(), origin)
-        else:
-            with Path(path).expanduser().open("rb") as stream:
-                content = _read_limited(stream, origin)
+            return _read_limited(_standard_input(), origin)
+        with Path(path).expanduser().open("rb") as stream:
+            return _read_limited(stream, origin)
     except FileNotFoundError:
         raise WorkspaceError(f"There is no file {origin}.{_similar_file(Path(path))}") from None
     except IsADirectoryError:
@@ -60,13 +64,11 @@ def read_json(path: FilePath) -> Json:
     except (OSError, ValueError, RuntimeError) as error:
         cause = getattr(error, "strerror", None) or error
         raise WorkspaceError(f"Cannot read {origin}: {cause}.") from None
-    return parse_json(content, origin)
 
 
 def parse_json(content: bytes, origin: str) -> Json:
     """Return the JSON in some bytes, which may be gzipped. Messages call them `origin`."""
-    if content.startswith(_GZIP_MAGIC):
-        content = _decompress(content, origin)
+    content = decompressed(content, origin)
     if content.startswith(b"PK\x03\x04") or content[257:263] in (b"ustar\0", b"ustar "):
         raise WorkspaceError(f"{origin} is an archive. Unpack it, and name a JSON file in it.")
     if not content or content.isspace():
@@ -104,7 +106,10 @@ def _read_limited(stream: BinaryIO | gzip.GzipFile, origin: str) -> bytes:
     return b"".join(chunks)
 
 
-def _decompress(content: bytes, origin: str) -> bytes:
+def decompressed(content: bytes, origin: str) -> bytes:
+    """Return what gzipped bytes hold, and other bytes as they are."""
+    if not content.startswith(_GZIP_MAGIC):
+        return content
     try:
         return _read_limited(gzip.GzipFile(fileobj=io.BytesIO(content)), origin)
     except (OSError, EOFError, zlib.error) as error:

@@ -14,7 +14,7 @@ from histlike.workspace.faults import ENTRY_NOUNS, Fault
 from histlike.workspace.values import Json, Place, describe, is_finite
 
 # Samples are checked one at a time, so that a patch pays only for those that it touches.
-Part = Literal["outline", "sample", "side-file"]
+Part = Literal["outline", "sample", "side-file", "patchset"]
 
 _DEEPER_THAN_THE_SCHEMA = 12
 _TYPE_WORDS = {
@@ -28,7 +28,7 @@ _TYPE_WORDS = {
 
 
 def schema_path(name: str = "workspace") -> Path:
-    """Return the file of the "workspace" or the "side-file" schema, to give to an editor."""
+    """Return the file of the "workspace", "side-file" or "patchset" schema, for an editor."""
     package = Path(__file__).resolve().parents[1]
     # A wheel holds the folder inside the package, and a checkout holds it beside src/.
     root = package if (package / "schemas").is_dir() else package.parents[1]
@@ -37,7 +37,7 @@ def schema_path(name: str = "workspace") -> Path:
 
 @cache
 def _schema(part: Part) -> Json:
-    if part == "side-file":
+    if part in ("side-file", "patchset"):
         return json.loads(schema_path(part).read_bytes())
     whole = json.loads(schema_path().read_bytes())
     definitions = whole["$defs"]
@@ -52,7 +52,7 @@ def _validator(part: Part) -> jsonschema_rs.Validator:
 
 
 def schema_faults(value: Json, part: Part) -> list[Fault]:
-    """Return every way in which a sample, the rest of a workspace, or a side file is malformed."""
+    """Return every way in which a sample, the rest of a workspace, or another file is malformed."""
     validator = _validator(part)
     try:
         if validator.is_valid(value):

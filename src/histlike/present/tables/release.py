@@ -1,0 +1,76 @@
+"""Tables of signal grids. Each is one table, so that its CSV is one that any program reads."""
+
+import math
+from collections.abc import Sequence
+
+from histlike.present.table import Cell, Number, Table
+from histlike.present.tabulate import layout
+from histlike.release.curve import LimitCurveResult
+from histlike.release.exclusion import ExclusionResult
+from histlike.release.grid import GridResult
+from histlike.release.point import GridPoint
+from histlike.workspace.values import counted
+
+_BAND = ("obs", "exp −2σ", "exp −1σ", "exp", "exp +1σ", "exp +2σ")
+
+
+def _with_band(observed: float | None, expected: Sequence[float]) -> list[Cell]:
+    return [Number(math.nan if value is None else value) for value in (observed, *expected)]
+
+
+@layout.register
+def _grid(result: GridResult) -> list[Table]:
+    several = len(result.regions) > 1
+
+    def row(point: GridPoint) -> list[Cell]:
+        cells: list[Cell] = [point.name]
+        cells += [
+            Number(v, ".10g") if isinstance(v, int | float) else v or "" for v in point.values
+        ]
+        cells += [point.region or ""] * several
+        for found in (point.cls, point.limit)[: 1 + result.has_limits]:
+            cells += _with_band(found.observed, found.expected) if found else [""] * len(_BAND)
+        return [*cells, _verdict(point, 1 - result.cl)]
+
+    quantities = ("CLs", "limit")[: 1 + result.has_limits]
+    numbers = [f"{quantity} {curve}" for quantity in quantities for curve in _BAND]
+    header = ["name", *result.labels, *["region"] * several, *numbers, "status"]
+    caption = f"Asymptotic CLs at a signal strength of 1; excluded at {100 * result.cl:g}% CL."
+    caption += " Each point takes the region with the lowest expected CLs." * several
+    return [Table(counted(len(result), "signal point"), header, list(map(row, result)), caption)]
+
+
+def _verdict(point: GridPoint, alpha: float) -> str:
+    if point.error or point.cls is None:
+        return "failed"
+    return "excluded" if point.cls.observed is not None and point.cls.observed < alpha else ""
+
+
+@layout.register
+def _exclusion(result: ExclusionResult) -> list[Table]:
+    rows = [
+        (curve, Number(index, "d"), Number(x, ".6g"), Number(y, ".6g"))
+        for curve, lines in result.lines.items()
+        for index, line in enumerate(lines)
+        for x, y in line.tolist()
+    ]
+    title = f"Exclusion contours at {100 * result.cl:g}% CL"
+    caption = "The significance of CLs is interpolated linearly between the points."
+    return [Table(title, ("curve", "line", *result.axes), rows, caption)]
+
+
+@layout.register
+def _limit_curve(result: LimitCurveResult) -> list[Table]:
+    rows = []
+    for i, mass in enumerate(result.masses):
+        observed = None if result.observed is None else result.observed[i]
+        theory = [] if result.theory is None else [Number(result.theory[i])]
+        rows.append([Number(mass, ".10g"), *_with_band(observed, result.expected[i]), *theory])
+    what = result.poi if result.theory is None else f"the cross-section in {result.unit}"
+    header = [result.axis, *_BAND, *["theory"] * (result.theory is not None)]
+    caption = " ".join(
+        f"The {curve} limit meets the theory at {', '.join(f'{mass:.4g}' for mass in masses)}."
+        for curve, masses in result.crossings.items()
+        if masses
+    )
+    return [Table(f"Upper limits on {what} at {100 * result.cl:g}% CL", header, rows, caption)]

@@ -1,0 +1,1 @@
+"""Published searches: their files, their grids of signals, and what those exclude."""

@@ -1,0 +1,184 @@
+"""CLs and upper limits for every signal of a search."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
+
+from histlike.errors import listing
+from histlike.infer.asymptotics import TestStatistic
+from histlike.infer.limit import check_confidence_level
+from histlike.infer.parallel import Workers, run_tasks
+from histlike.infer.problem import Options
+from histlike.release.documents import ReleaseSource
+from histlike.release.names import without_numbers
+from histlike.release.point import GridPoint, PointTest, Settings
+from histlike.release.reading import load_release
+from histlike.release.resume import Journal
+from histlike.release.signals import Release, index_of, meeting
+from histlike.result import Result
+from histlike.workspace.files import FilePath
+from histlike.workspace.structure import HistosysCode, NormsysCode
+from histlike.workspace.values import counted
+
+_CLS_KEYS = ("CLs_obs", "CLs_exp")
+_LIMIT_KEYS = ("limit_obs", "limit_exp")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class GridResult(Result):
+    """The points of a grid, in the release's order. `result[key]` takes a name or values."""
+
+    labels: tuple[str, ...]
+    regions: tuple[str, ...]
+    cl: float
+    has_limits: bool
+    points: tuple[GridPoint, ...]
+
+    @property
+    def failed(self) -> tuple[str, ...]:
+        return tuple(point.name for point in self.points if point.error)
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def __iter__(self) -> Iterator[GridPoint]:
+        return iter(self.points)
+
+    def __getitem__(self, key: str | Sequence[float | str]) -> GridPoint:
+        return self.points[index_of(key, [(point.name, point.values) for point in self])]
+
+    def where(self, *conditions: str) -> "GridResult":
+        """Return the points that meet every condition, such as "m3=60" or "m1-m2>130"."""
+        kept = meeting(conditions, self.labels, (point.values for point in self))
+        points = tuple(self.points[index] for index in kept)
+        general = self.warnings[len(_warnings(self.points)) :]
+        return replace(self, points=points, warnings=(*_warnings(points), *general))
+
+    def _fields(self) -> dict[str, Any]:
+        kinds = {kind: index for index, kind in enumerate(_by_kind(self.points))}
+        return {
+            "version": 1,
+            "labels": self.labels,
+            "regions": self.regions,
+            "cl": self.cl,
+            "failed": self.failed,
+            "points": [self._point_fields(point, kinds) for point in self.points],
+        }
+
+    def _point_fields(self, point: GridPoint, kinds: Mapping[str, int]) -> dict[str, Any]:
+        fields: dict[str, Any] = dict.fromkeys(_CLS_KEYS + _LIMIT_KEYS * self.has_limits)
+        for result in filter(None, (point.cls, point.limit)):
+            fields |= result._fields()
+        if len(self.regions) > 1:
+            fields["by_region"] = {
+                region: dict(zip(_CLS_KEYS, (cls.observed, cls.expected), strict=True))
+                for region, cls in point.by_region.items()
+            }
+        return fields | {
+            "name": point.name,
+            "values": point.values,
+            "region": point.region,
+            "error": point.error,
+            "warning_indices": sorted({kinds[_kind(warning)] for warning in point.warnings}),
+        }
+
+
+def grid(
+    *sources: ReleaseSource | Release,
+    limits: bool = False,
+    cl: float = 0.95,
+    test_stat: TestStatistic = "qtilde",
+    poi: str | None = None,
+    measurement: str | None = None,
+    normsys: NormsysCode = "code4",
+    histosys: HistosysCode = "code4p",
+    workers: Workers = None,
+    resume: FilePath | None = None,
+    **options: Unpack[Options],
+) -> GridResult:
+    """Return CLs at μ = 1 for every signal point, and with `limits` the upper limits on μ.
+
+    Give a `Release`, or what `load_release` takes. Of several regions, each point takes the one
+    with the lowest median expected CLs. A point that fails has an `error`, and the rest go on.
+    With `resume`, that file keeps each point as it is done, and a later call continues from it.
+    """
+    check_confidence_level(cl)
+    release = _release(sources)
+    settings = Settings(
+        limits=limits,
+        cl=cl,
+        test_stat=test_stat,
+        poi=poi,
+        measurement=measurement,
+        normsys=normsys,
+        histosys=histosys,
+        options=_spelt_out(options),
+    )
+    journal = None if resume is None else Journal(resume, release, settings)
+    found = dict(journal.done) if journal else {}
+    remaining = [point for point in release if point.name not in found]
+    test = PointTest(release.backgrounds, settings)
+    for done in run_tasks(test, remaining, workers, "Signal points"):
+        found[done.name] = done
+        if journal:
+            journal.add(done)
+    points = tuple(found[point.name] for point in release)
+    return GridResult(
+        labels=release.labels,
+        regions=release.regions,
+        cl=cl,
+        has_limits=limits,
+        points=points,
+        warnings=(*_warnings(points), *release.warnings),
+    )
+
+
+def _release(sources: Sequence[ReleaseSource | Release]) -> Release:
+    if len(sources) == 1 and isinstance(sources[0], Release):
+        return sources[0]
+    if any(isinstance(source, Release) for source in sources):
+        raise TypeError("A Release is the whole input of a grid. Give nothing beside it.")
+    return load_release(*sources)  # type: ignore[arg-type]
+
+
+def _spelt_out(options: Options) -> Options:
+    """Give the options one form, which can be used many times and compared with a file's."""
+    fixed = options.get("fixed") or {}
+    if not isinstance(fixed, Mapping):
+        fixed = dict.fromkeys([fixed] if isinstance(fixed, str) else fixed)
+    channels = options.get("channels")
+    if channels is not None:
+        channels = [channels] if isinstance(channels, str) else sorted(channels)
+    defaults: Options = {"data": None, "asimov": False, "optimizer": "auto"}
+    return {**defaults, **options, "fixed": fixed, "channels": channels}
+
+
+def _kind(warning: str) -> str:
+    """Return what is left of a sentence without its numbers and its lists of names."""
+    return without_numbers(re.sub(r"(?<!\w)'[^']*'(, '[^']*')*( and \d+ more)?", "", warning))
+
+
+def _by_kind(points: Sequence[GridPoint]) -> dict[str, dict[str, str]]:
+    """Return, for each kind of warning, how each point that has it words it."""
+    kinds: dict[str, dict[str, str]] = defaultdict(dict)
+    for point in points:
+        for warning in point.warnings:
+            kinds[_kind(warning)].setdefault(point.name, warning)
+    return kinds
+
+
+def _warnings(points: Sequence[GridPoint]) -> list[str]:
+    """Return one sentence for each kind of warning, and then one for each cause of failure."""
+    sentences = []
+    for wordings in _by_kind(points).values():
+        name, warning = next(iter(wordings.items()))
+        many = f"{counted(len(wordings), 'point')}, such as " if len(wordings) > 1 else ""
+        everywhere = len(wordings) == len(points) and len(set(wordings.values())) == 1
+        sentences.append(warning if everywhere else f"At {many}{name!r}: {warning}")
+    failures = defaultdict(list)
+    for point in points:
+        if point.error:
+            failures[point.error].append(point.name)
+    return sentences + [f"{listing(names)} failed. {error}" for error, names in failures.items()]

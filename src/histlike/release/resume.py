@@ -1,0 +1,100 @@
+"""The file from which an interrupted grid continues: a header, then one line of JSON a point."""
+
+import json
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from histlike import __version__
+from histlike.errors import HistlikeError
+from histlike.infer.cls import CLsResult
+from histlike.infer.limit import LimitResult
+from histlike.release.point import GridPoint, Settings
+from histlike.release.signals import Release
+from histlike.workspace.digest import digest
+from histlike.workspace.files import FilePath, read_bytes, write_atomically
+from histlike.workspace.patches import Patch
+from histlike.workspace.values import Json, member, plain
+
+_FORMAT, _VERSION = "histlike-grid-resume", 1
+
+
+class Journal:
+    """The points that are done. Failures are not kept, so each run tries them again."""
+
+    def __init__(self, path: FilePath, release: Release, settings: Settings) -> None:
+        self._path = Path(path).expanduser()
+        self.done: dict[str, GridPoint] = {}
+        header = _header(release, settings)
+        content = read_bytes(self._path) if self._path.is_file() else b""
+        if not content:
+            write_atomically(self._path, json.dumps(header) + "\n")
+            return
+        first, *lines = content.splitlines()
+        self._check(first, header)
+        for line in lines:
+            # A line that a kill cut short is passed over, and its point is done again.
+            with suppress(ValueError, LookupError, TypeError, AttributeError):
+                point = _restored(json.loads(line))
+                self.done[point.name] = point
+        if not content.endswith(b"\n"):
+            self._append("")
+
+    def add(self, point: GridPoint) -> None:
+        if point.error is None:
+            self._append(json.dumps(asdict(point)))
+
+    def _append(self, line: str) -> None:
+        try:
+            with self._path.open("ab") as stream:
+                stream.write(f"{line}\n".encode())
+        except OSError as error:
+            raise HistlikeError(f"Cannot write {self._path}: {error.strerror}.") from None
+
+    def _check(self, line: bytes, header: Json) -> None:
+        found = None
+        with suppress(ValueError, RecursionError):
+            found = json.loads(line)
+        options = member(found, "options")
+        if member(found, "format") != _FORMAT or type(options) is not dict:
+            problem = "it is not a resume file"
+        elif any(member(found, key) != header[key] for key in ("version", "histlike")):
+            problem = f"histlike {member(found, 'histlike')} wrote it, and this is {__version__}"
+        elif member(found, "inputs") != header["inputs"]:
+            problem = "it belongs to other inputs: the backgrounds, patches or points differ"
+        elif changed := [
+            key for key, value in header["options"].items() if options.get(key) != value
+        ]:
+            changes = (f"{k} was {options.get(k)!r}, not {header['options'][k]!r}" for k in changed)
+            problem = f"it belongs to other options: {'; '.join(changes)}"
+        else:
+            return
+        raise HistlikeError(f"Cannot resume from {self._path}: {problem}. Name another file.")
+
+
+def _header(release: Release, settings: Settings) -> Json:
+    inputs: list[Any] = [
+        [region, background.digest(), background.presentation.to_json()]
+        for region, background in release.backgrounds.items()
+    ]
+    for point in release:
+        patches = (point.patches.get(region) for region in release.regions)
+        digests = [digest(p.operations) if isinstance(p, Patch) else None for p in patches]
+        inputs.append([point.name, point.values, digests])
+    return {
+        "format": _FORMAT,
+        "version": _VERSION,
+        "histlike": __version__,
+        "inputs": digest(inputs),
+        "options": plain(settings.flat()),
+    }
+
+
+def _restored(record: Json) -> GridPoint:
+    def tupled(fields: Json) -> Json:
+        return {key: tuple(v) if type(v) is list else v for key, v in fields.items()}
+
+    by_region = {region: CLsResult(**tupled(each)) for region, each in record["by_region"].items()}
+    limit = record["limit"] and LimitResult(**tupled(record["limit"]))
+    return GridPoint(**tupled(record) | {"by_region": by_region, "limit": limit})

@@ -1,0 +1,136 @@
+"""Patchsets: the signal hypotheses of one background workspace, in one document."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from histlike.errors import WorkspaceError, listing, suggestion
+from histlike.workspace.document import Source, Workspace
+from histlike.workspace.faults import Fault, refusal
+from histlike.workspace.files import FilePath, origin_of, read_json
+from histlike.workspace.patches import Patch
+from histlike.workspace.schema import schema_faults
+from histlike.workspace.values import Json, counted, member, plain
+
+Key = str | Sequence[float | str]  # a patch's name, or its values
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Entry:
+    name: str
+    values: tuple[float | str, ...]  # one per label
+    patch: Patch
+
+
+class Patchset:
+    """A valid, immutable patchset, from a path (gzipped or not), "-" or a mapping.
+
+    Iterating gives its entries in order. `patchset[key]` finds one by its name or its values.
+    """
+
+    def __init__(self, source: FilePath | Mapping[str, Any]) -> None:
+        if isinstance(source, str | os.PathLike):
+            self._check(read_json(source), origin_of(source))
+        else:
+            self._check(plain(source), "the patchset")
+
+    @classmethod
+    def adopt(cls, document: Json, origin: str) -> Self:
+        """Take over freshly parsed JSON, which nothing may alter afterwards."""
+        patchset = cls.__new__(cls)
+        patchset._check(document, origin)
+        return patchset
+
+    def _check(self, document: Json, origin: str) -> None:
+        if member(document, "patches") is None:
+            is_workspace = member(document, "channels") is not None
+            found = "a workspace. Give that first" if is_workspace else "no 'patches' in it"
+            raise WorkspaceError(f"Expected a patchset in {origin}, but found {found}.")
+        if faults := schema_faults(document, "patchset") or list(_clashes(document)):
+            raise refusal(document, origin, faults, "the patchset")
+        self.origin = origin  # how messages refer to it
+        self.labels: tuple[str, ...] = tuple(document["metadata"]["labels"])
+        self._document = document
+        self._entries = tuple(_entry(each, origin) for each in document["patches"])
+        self._indices = {
+            key: index
+            for index, entry in enumerate(self._entries)
+            for key in (entry.name, entry.values)
+        }
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """A copy of the description, digests, labels and references."""
+        return dict(plain(self._document["metadata"]))
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __iter__(self) -> Iterator[Entry]:
+        return iter(self._entries)
+
+    def __getitem__(self, key: Key) -> Entry:
+        return self._entries[self._index(key)]
+
+    def __repr__(self) -> str:
+        return f"<Patchset: {counted(len(self), 'signal')} in {', '.join(self.labels)}>"
+
+    def _index(self, key: Key) -> int:
+        index = self._indices.get(key if isinstance(key, str) else tuple(key))
+        if index is None:
+            names = [entry.name for entry in self]
+            hint = suggestion(key, names) if isinstance(key, str) else ""
+            example = f" The first is {names[0]!r}, with the values {self._entries[0].values}."
+            raise WorkspaceError(f"There is no patch {key!r} in {self.origin}.{hint or example}")
+        return index
+
+    def extract(self, key: Key, *, with_metadata: bool = False) -> Json:
+        """Return a copy of one patch's operations, alone or with its metadata and the set's."""
+        entry = plain(self._document["patches"][self._index(key)])
+        entry["metadata"] |= self.metadata
+        return entry if with_metadata else entry["patch"]
+
+    def verify(self, background: Source) -> None:
+        """Raise `WorkspaceError` unless this is the workspace that the patches were made for."""
+        workspace = background if isinstance(background, Workspace) else Workspace(background)
+        for algorithm, declared in self.metadata["digests"].items():
+            if (found := workspace.digest(algorithm)) != declared.lower():
+                raise WorkspaceError(
+                    f"The {algorithm} digest of {workspace.origin} is {found}, but {self.origin} "
+                    f"was made for {declared}. Use the background that was published with it, "
+                    "unedited: patches address samples by position."
+                )
+
+    def apply(self, background: Source, key: Key, *, measurement: str | None = None) -> Workspace:
+        """Verify the background, and return it with one patch applied."""
+        patch = self[key].patch
+        workspace = background if isinstance(background, Workspace) else Workspace(background)
+        self.verify(workspace)
+        return workspace.patched(patch, measurement=measurement)
+
+    def to_json(self) -> dict[str, Any]:
+        """Return a fresh copy of the document."""
+        return dict(plain(self._document))
+
+
+def _entry(source: Json, origin: str) -> Entry:
+    name, values = source["metadata"]["name"], tuple(source["metadata"]["values"])
+    return Entry(name, values, Patch(f"patch {name!r} of {origin}", source["patch"]))
+
+
+def _clashes(document: Json) -> Iterator[Fault]:
+    labels = document["metadata"]["labels"]
+    if len(set(labels)) < len(labels):
+        yield Fault(("metadata", "labels"), "repeats a label. Give each value its own.")
+    first: dict[Any, int] = {}
+    for index, entry in enumerate(document["patches"]):
+        name, values = entry["metadata"]["name"], entry["metadata"]["values"]
+        place = ("patches", index, "metadata")
+        if len(values) != len(labels):
+            complaint = f"has {counted(len(values), 'value')}. Give one each for {listing(labels)}."
+            yield Fault((*place, "values"), f"({name!r}) {complaint}")
+        for field, key in (("name", name), ("values", tuple(values))):
+            if first.setdefault(key, index) != index:
+                complaint = f"has the same {field} as patch number {first[key]}. Give each its own."
+                yield Fault((*place, field), f"({name!r}) {complaint}")
