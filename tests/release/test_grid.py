@@ -70,6 +70,11 @@ def test_warnings_are_grouped():
     assert {tuple(point["warning_indices"]) for point in result.to_json()["points"]} == {(0,)}
 
 
+def test_one_cause_of_failure_is_told_once():
+    result = hl.grid(B, SET, measurement="other")
+    assert (len(result.failed), len(result.warnings)) == (4, 1)
+
+
 def test_csv_has_a_row_for_each_point():
     rows = list(csv.DictReader(io.StringIO(run("grid", SEARCH, "--table", "csv").out)))
     result = hl.grid(SEARCH)

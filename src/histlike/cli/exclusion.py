@@ -65,7 +65,11 @@ class Figures:
             if self.cross_sections:
                 raise BadParameter("--cross-sections is for --plot or --contours. Add one.")
             return False
-        Plotting(self.plot), Plotting(self.limit_map)  # which check the names
+        for flag, image in (("--plot", self.plot), ("--limit-map", self.limit_map)):
+            try:
+                Plotting(image)  # which checks the name
+            except BadParameter as error:
+                raise BadParameter(error.message, param_hint=flag) from None
         if self.contours and self.contours.suffix.lower() not in (".json", ".csv"):
             raise BadParameter("Name a .json or a .csv file.", param_hint="--contours")
         axes, coordinates, _ = place(release.points, release.labels, self.x, self.y)

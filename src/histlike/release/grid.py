@@ -177,8 +177,11 @@ def _warnings(points: Sequence[GridPoint]) -> list[str]:
         many = f"{counted(len(wordings), 'point')}, such as " if len(wordings) > 1 else ""
         everywhere = len(wordings) == len(points) and len(set(wordings.values())) == 1
         sentences.append(warning if everywhere else f"At {many}{name!r}: {warning}")
-    failures = defaultdict(list)
+    causes = defaultdict(list)
     for point in points:
         if point.error:
-            failures[point.error].append(point.name)
-    return sentences + [f"{listing(names)} failed. {error}" for error, names in failures.items()]
+            causes[point.error.replace(point.name, "")].append(point)
+    return sentences + [
+        f"{listing(point.name for point in failed)} failed. {failed[0].error}"
+        for failed in causes.values()
+    ]
