@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import pkgutil
+from collections.abc import Collection
 from functools import singledispatch
 from typing import Any
 
@@ -12,6 +13,7 @@ from histlike.present.figure import Figure, house_style, save
 from histlike.present.formats import image_format
 from histlike.result import Result
 from histlike.workspace.files import FilePath
+from histlike.workspace.presentation import Presentation
 
 
 @singledispatch
@@ -23,17 +25,27 @@ def draw(result: object, **options: Any) -> Figure:
     )
 
 
-def plot(result: Result, file: FilePath | None = None, **options: Any) -> Figure:
+def plot(
+    result: Result,
+    file: FilePath | None = None,
+    *,
+    presentation: Presentation | None = None,
+    **options: Any,
+) -> Figure:
     """Return a result as a matplotlib figure, and save it if `file` is given.
 
-    The file's suffix chooses the format: .pdf, .png or .svg. The options depend on the result,
+    The file's suffix chooses the format: .pdf, .png or .svg. `presentation` gives the labels,
+    colours and binning, as in `Model.presentation`. The other options depend on the result,
     and docs/plots.md lists them.
     """
     if file is not None:
         image_format(file)
     for module in pkgutil.iter_modules(plots.__path__):
         importlib.import_module(f"{plots.__name__}.{module.name}")
-    _check_options(result, options)
+    parameters = inspect.signature(draw.dispatch(type(result))).parameters
+    _check_options(result, options, parameters.values())
+    if "presentation" in parameters:
+        options["presentation"] = presentation or getattr(result, "presentation", Presentation())
     with house_style():
         figure = draw(result, **options)
     if file is not None:
@@ -41,8 +53,9 @@ def plot(result: Result, file: FilePath | None = None, **options: Any) -> Figure
     return figure
 
 
-def _check_options(result: Result, options: dict[str, Any]) -> None:
-    parameters = inspect.signature(draw.dispatch(type(result))).parameters.values()
+def _check_options(
+    result: Result, options: dict[str, Any], parameters: Collection[inspect.Parameter]
+) -> None:
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
         return
     known = [parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY]

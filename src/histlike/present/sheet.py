@@ -4,10 +4,11 @@ Sizes follow from the number of rows and the length of names, so that nothing is
 also spares the trial drawing that matplotlib's own layout needs.
 """
 
+import re
 import textwrap
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Sequence, Sized
+from typing import Any, TypeAlias, TypeVar
 
 from matplotlib.axes import Axes
 from matplotlib.cbook import is_math_text
@@ -28,6 +29,7 @@ LEGEND: dict[str, Any] = {
     "labelspacing": 0.35,
 }
 
+_Item = TypeVar("_Item")
 _NOTE_SIZE = 8.5
 _NOTE_LINE = 0.15
 _EDGE = 0.12
@@ -111,3 +113,27 @@ def widest(texts: Iterable[str], size: float = FONT_SIZE) -> float:
             ) from None
         width = max(width, extent[0] / 72)
     return width
+
+
+def natural(name: str) -> str:
+    """Return a key that sorts SR2 before SR10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name.lower())
+
+
+def first(entries: Sequence[_Item], top: int | None) -> Sequence[_Item]:
+    if top is not None and top < 1:
+        raise HistlikeError(f"top is {top}. Give 1 or more, or None for all.")
+    return entries[:top]
+
+
+def left_out(shown: Sized, whole: Sized, which: str) -> str:
+    """Return a sentence, led by a space, that owns up to showing only a part, or nothing."""
+    return f" The {len(shown)} {which} of {len(whole)} are shown." * (len(shown) < len(whole))
+
+
+def leave_room(axes: Axes, low: float, high: float, room: float) -> None:
+    """Show `low` to `high` on the y axis, with the fraction `room` of its length above them."""
+    if axes.get_yscale() == "log":
+        axes.set_ylim(low, low * (high / low) ** (1 / (1 - room)))
+    else:
+        axes.set_ylim(low, low + (high - low) / (1 - room))

@@ -1,0 +1,142 @@
+"""Every measurement of a model, gathered for the report."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, fields
+from typing import Any, TypeVar, Unpack
+
+from histlike.errors import HistlikeError, listing
+from histlike.infer.breakdown import BreakdownResult, breakdown
+from histlike.infer.contour import ContourResult, contour
+from histlike.infer.correlations import CorrelationsResult, correlations
+from histlike.infer.fit import FitResult, fit
+from histlike.infer.gof import GofResult, gof
+from histlike.infer.impacts import ONE_SIDED, ImpactsResult, impacts
+from histlike.infer.interval import IntervalResult, interval
+from histlike.infer.parallel import Workers
+from histlike.infer.problem import Options
+from histlike.infer.pulls import PullsResult, pulls
+from histlike.infer.scan import CLsScanResult, ScanResult, cls_scan, scan
+from histlike.infer.significance import SignificanceResult, significance
+from histlike.infer.templates import TemplatesResult, templates
+from histlike.infer.yields import YieldsResult, yields
+from histlike.model.model import Model
+from histlike.result import Result
+
+_Part = TypeVar("_Part", bound=Result)
+_LEADING = 10  # how many of the ranked impacts are worth a warning
+_POOR_FIT = 0.05
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ReportResult(Result):
+    """The results in a report. A part with no answer is None, and `notes` says why.
+
+    `warnings` is the list of what needs attention, the weightiest first.
+    """
+
+    fit: FitResult
+    gof: GofResult | None
+    pulls: PullsResult | None
+    correlations: CorrelationsResult | None
+    yields: YieldsResult | None
+    interval: IntervalResult | None = None
+    significance: SignificanceResult | None = None
+    limit: CLsScanResult | None = None
+    impacts: ImpactsResult | None = None
+    shifted_impacts: ImpactsResult | None = None
+    covariance_impacts: ImpactsResult | None = None
+    breakdown: BreakdownResult | None = None
+    scan: ScanResult | None = None
+    background_yields: YieldsResult | None = None
+    contour: ContourResult | None = None  # of the POI and the parameter that moves it most
+    templates: TemplatesResult | None = None  # of the leading systematic
+    notes: Mapping[str, str]  # by the name of the part
+
+    def _fields(self) -> dict[str, Any]:
+        values = self._named(*(field.name for field in fields(self)))
+        return {k: v.to_json() if isinstance(v, Result) else v for k, v in values.items()}
+
+
+class _Gatherer:
+    def __init__(self) -> None:
+        self.parts: dict[str, Any] = {}
+        self.notes: dict[str, str] = {}
+
+    def ask(
+        self, name: str, question: Callable[..., _Part], *arguments: Any, **options: Any
+    ) -> _Part | None:
+        answer = None
+        try:
+            answer = question(*arguments, **options)
+        except HistlikeError as error:
+            self.notes[name] = str(error)
+        self.parts[name] = answer
+        return answer
+
+
+def gather(
+    model: Model, *, poi: str | None = None, workers: Workers = None, **options: Unpack[Options]
+) -> ReportResult:
+    """Answer every question about a model. Only bad options or a failed best fit are errors."""
+    if poi is not None:
+        model.poi(poi)
+    found = _Gatherer()
+    best = found.parts["fit"] = fit(model, **options)
+    found.ask("gof", gof, model, **options)
+    pulled = found.ask("pulls", pulls, model, **options)
+    ranked = _ask_of_poi(found, model, best, poi, workers, options)
+    found.ask("correlations", correlations, model, **options)
+    found.ask("yields", yields, model, **options)
+    if best.pois:
+        found.ask("background_yields", yields, model, background_only=True, **options)
+    leading = ranked.impacts if ranked else pulled.pulls if pulled else ()
+    for each in [each for each in leading if each.pull is not None and not each.per_bin][:1]:
+        found.ask("templates", templates, model, each.name)
+    warnings = tuple(dict.fromkeys(_attention(found)))
+    return ReportResult(**found.parts, notes=found.notes, warnings=warnings)
+
+
+def _ask_of_poi(
+    found: _Gatherer,
+    model: Model,
+    best: FitResult,
+    poi: str | None,
+    workers: Workers,
+    options: Options,
+) -> ImpactsResult | None:
+    try:
+        name = model.labels[model.poi(poi)]
+    except HistlikeError as error:
+        found.notes["poi"] = str(error)
+        return None
+    found.ask("interval", interval, model, name, **options)
+    found.ask("significance", significance, model, poi=name, **options)
+    found.ask("limit", cls_scan, model, poi=name, **options)
+    found.ask("breakdown", breakdown, model, poi=name, **options)
+    found.ask("scan", scan, model, name, **options)
+    shared = {"poi": name, "workers": workers, **options}
+    ranked = found.ask("impacts", impacts, model, **shared)
+    for method in ("shifted", "covariance"):
+        found.ask(f"{method}_impacts", impacts, model, method=method, **shared)
+    if ranked and ranked.impacts:
+        found.ask("contour", contour, model, name, ranked.impacts[0].name, **options)
+    return ranked
+
+
+def _attention(found: _Gatherer) -> Iterator[str]:
+    tested, ranked = found.parts["gof"], found.parts.get("impacts")
+    if tested and tested.p_value is not None and tested.p_value < _POOR_FIT:
+        yield f"The model fits the data poorly: the goodness of fit has p = {tested.p_value:.2g}."
+    openings = set()
+    for part in filter(None, found.parts.values()):
+        for warning in part.warnings:
+            # Each part makes its own fits, and so reports one finding in slightly other words.
+            if (opening := warning.partition("'")[0]) not in openings or part is found.parts["fit"]:
+                yield warning
+            openings.add(opening if len(opening) > 20 else warning)
+    leading = ranked.impacts[:_LEADING] if ranked else ()
+    if names := [impact.name for impact in leading if ONE_SIDED in impact.flags]:
+        yield f"Among the leading impacts, both shifts move the POI one way for {listing(names)}."
+    for name, note in found.notes.items():
+        if name != "poi" or not any("POI" in each for each in found.parts["fit"].warnings):
+            yield note

@@ -1,0 +1,174 @@
+"""One panel of stacked samples against data, above their ratio."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Polygon
+from matplotlib.ticker import MaxNLocator, NullFormatter
+from scipy.special import gammaincinv, ndtr
+
+from histlike.arrays import Floats
+from histlike.present.figure import GREY, PALETTE
+from histlike.present.sheet import Sheet, label, leave_room
+from histlike.workspace.presentation import Presentation
+
+BAND: dict[str, Any] = {"facecolor": "none", "edgecolor": "#444444", "hatch": "/////", "lw": 0}
+OVERLAY: dict[str, Any] = {"color": PALETTE[2], "ls": "--"}
+MAIN_HEIGHT, RATIO_HEIGHT = 3.0, 0.95
+
+_SIGNAL_COLOURS = (PALETTE[2], "#e8559a", "#6b1100")
+_OTHERS_COLOUR = "#d9d9d9"
+
+
+class Layer(NamedTuple):
+    label: str
+    color: str
+    samples: Sequence[str]
+
+
+class Stack(NamedTuple):
+    """What a panel shows. Its bins are those of one channel, or whole channels."""
+
+    edges: Floats
+    samples: Mapping[str, Floats]
+    total: Floats
+    uncertainty: Floats
+    observed: Floats  # NaN where blinded
+    overlay: Floats | None  # a signal that is not in the total
+
+
+def layers(
+    shares: Mapping[str, float], signals: Sequence[str], presentation: Presentation
+) -> list[Layer]:
+    """Return the layers from the top down. Samples that find no colour left are merged."""
+    listed = [name for name in presentation.samples if name in shares]
+    rest = sorted(shares.keys() - set(listed), key=lambda name: (-shares[name], name))
+    taken = {str(presentation.sample(name).color).lower() for name in listed}
+    spare = [colour for colour in PALETTE if colour not in {*taken, *_SIGNAL_COLOURS}]
+    reds = [colour for colour in _SIGNAL_COLOURS if colour not in taken]
+    found, merged = [], []
+    on_top = [name for name in rest if name in signals]
+    for name in dict.fromkeys([*on_top, *listed, *rest]):
+        style, pool = presentation.sample(name), reds if name in signals and reds else spare
+        if style.color or pool:
+            found.append(Layer(style.label or name, style.color or pool.pop(0), [name]))
+        else:
+            merged.append(name)
+    if merged:
+        alone = presentation.sample(merged[0]).label or merged[0]
+        name = f"{len(merged)} others" if merged[1:] else alone
+        found.append(Layer(name, _OTHERS_COLOUR, merged))
+    return found
+
+
+def panel_pair(
+    sheet: Sheet, left: float, top: float, width: float, height: float, edges: Floats
+) -> tuple[Axes, Axes]:
+    """Add a main panel of some height, and a small one below it."""
+    main = sheet.axes(left, top, width, height, xlim=edges[[0, -1]])
+    ratio = sheet.axes(left, top + height + 0.06, width, RATIO_HEIGHT, sharex=main)
+    main.tick_params(labelbottom=False)
+    ratio.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10], prune="both"))
+    for axes in (main, ratio):
+        axes.yaxis.set_label_coords(-0.62 / width, 1)
+    return main, ratio
+
+
+def bin_edges(presentation: Presentation, channel: str, n_bins: int) -> Floats:
+    """Return the side file's edges, or those that centre each bin on its index."""
+    return np.array(presentation.channel(channel).edges or np.arange(n_bins + 1) - 0.5, dtype=float)
+
+
+def name_bins(axes: Axes, presentation: Presentation, channel: str) -> None:
+    style = presentation.channel(channel)
+    if style.edges is None:
+        axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
+        axes.xaxis.minorticks_off()
+        axes.set_xlabel(f"{label(style.axis, 36)}, bin" if style.axis else "Bin")
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]))
+        axes.set_xlabel(label(style.axis or "", 44))
+
+
+def draw_stack(
+    main: Axes, ratio: Axes, stack: Stack, order: Sequence[Layer], *, log: bool | None, room: float
+) -> None:
+    """Draw both panels, and keep the fraction `room` at the top of the main one clear."""
+    edges, total, zero = stack.edges, stack.total, np.zeros_like(stack.total)
+    heights = [
+        sum((stack.samples.get(name, zero) for name in each.samples), zero) for each in order
+    ]
+    # Negative yields lower the base, so that the top of the stack is still the total.
+    base = sum((np.minimum(height, 0) for height in heights), zero)
+    for layer, height in zip(order[::-1], heights[::-1], strict=True):
+        if np.any(height > 0):
+            top = base + np.maximum(height, 0)
+            _fill(main, edges, base, top, facecolor=layer.color, edgecolor="black", lw=0.4)
+            base = top
+    _fill(main, edges, total - stack.uncertainty, total + stack.uncertainty, **BAND)
+    low, high = _poisson_interval(stack.observed)
+    tops = [high, total + np.minimum(stack.uncertainty, 2 * np.abs(total))]
+    if stack.overlay is not None:
+        main.stairs(stack.overlay, edges, baseline=None, lw=1.6, zorder=2, **OVERLAY)
+        tops.append(stack.overlay)
+    _data(main, edges, stack.observed, low, high)
+    _scale(main, np.nanmax(tops) or 1.0, np.append(total, stack.observed), log, room)
+    main.set_ylabel("Events")
+    _ratio(ratio, stack, low, high)
+
+
+def _fill(axes: Axes, edges: Floats, low: Floats, high: Floats, **style: Any) -> None:
+    x = np.repeat(edges, 2)[1:-1]
+    y = np.clip([*np.repeat(high, 2), *np.repeat(low, 2)[::-1]], -1e30, 1e30)
+    # The limits are set by hand, and add_patch would spend long on finding them.
+    axes.add_artist(Polygon(np.column_stack([[*x, *x[::-1]], y]), **style))
+
+
+def _poisson_interval(counts: Floats) -> tuple[Floats, Floats]:
+    """Return Garwood's central 68% interval."""
+    low = np.where(counts == 0, 0, gammaincinv(np.where(counts == 0, 1, counts), ndtr(-1)))
+    return low, gammaincinv(counts + 1, ndtr(1))
+
+
+def _data(axes: Axes, edges: Floats, values: Floats, low: Floats, high: Floats) -> None:
+    seen = np.isfinite(values)
+    centres = (edges[1:] + edges[:-1])[seen] / 2
+    axes.vlines(centres, low[seen], high[seen], color="black", lw=1.1, zorder=3)
+    axes.plot(
+        centres, values[seen], "o", color="black", ms=4.5 if len(values) < 60 else 2, zorder=3
+    )
+
+
+def _scale(axes: Axes, highest: float, values: Floats, log: bool | None, room: float) -> None:
+    smallest = max(values[values > 0].min(initial=abs(highest)), 1e-7 * abs(highest))
+    if log or (log is None and highest > 50 * smallest and highest > 30):
+        axes.set_yscale("log")
+        axes.yaxis.set_minor_formatter(NullFormatter())
+        leave_room(axes, min(smallest / 12, highest / 100), highest, room)
+    else:
+        leave_room(axes, 0, highest, room)
+
+
+def _ratio(axes: Axes, stack: Stack, low: Floats, high: Floats) -> None:
+    edges, total = stack.edges, np.where(stack.total > 0, stack.total, np.nan)
+    ratio, band = stack.observed / total, np.nan_to_num(stack.uncertainty / total)
+    needed = np.concatenate([np.abs(ratio - 1), (high - low) / total / 2, band])
+    reach = float(np.clip(1.35 * np.nanmax(needed), 1e-4, 1.6)) if np.nanmax(needed) else 0.5
+    bottom, top = max(1 - reach, 0), 1 + reach
+    _fill(axes, edges, 1 - band, 1 + band, **BAND)
+    axes.axhline(1, color=GREY, lw=0.8, ls="--")
+    _data(axes, edges, ratio, low / total, high / total)
+    centres, beyond = (edges[1:] + edges[:-1]) / 2, (ratio > top) | (np.isnan(total) & (low > 0))
+    axes.plot(centres[beyond], np.full(beyond.sum(), top - 0.12 * reach), "^", color=PALETTE[2])
+    axes.set_ylim(bottom, top)
+    axes.set_ylabel("Data / pred.", size=10.5)
+    blinded = np.isnan(stack.observed)
+    if blinded.all():
+        place = {"transform": axes.transAxes, "ha": "center", "va": "center"}
+        axes.text(0.5, 0.5, "Blinded", backgroundcolor="white", **place)
+        return
+    for centre in centres[blinded]:
+        place = {"transform": axes.get_xaxis_transform(), "ha": "center", "va": "center"}
+        axes.text(centre, 0.5, "Blinded", rotation=90, size=8, backgroundcolor="white", **place)
