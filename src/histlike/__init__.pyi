@@ -35,6 +35,8 @@ from .infer.yields import YieldsResult as YieldsResult
 from .infer.yields import yields as yields
 from .model.model import Model as Model
 from .present.plotting import plot as plot
+from .infer.report import ReportResult as ReportResult
+from .present.report import report as report
 from .present.tabulate import table as table
 from .release.curve import LimitCurveResult as LimitCurveResult
 from .release.curve import limit_curve as limit_curve

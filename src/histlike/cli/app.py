@@ -27,6 +27,7 @@ _COMMANDS = {
         measurements.gof,
         measurements.yields,
         measurements.templates,
+        report.report,
     ),
     "Published searches": (releases.grid, releases.fetch),
     "Workspaces": (documents.validate, documents.inspect),

@@ -1,5 +1,6 @@
 """Every measurement of a model, gathered for the report."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar, Unpack
@@ -25,6 +26,9 @@ from histlike.result import Result
 _Part = TypeVar("_Part", bound=Result)
 _LEADING = 10  # how many of the ranked impacts are worth a warning
 _POOR_FIT = 0.05
+# What is amiss with these parts does not bear on the result, so it is told only beside them.
+_ASIDES = ("contour", "templates", "background_yields", "shifted_impacts", "covariance_impacts")
+_ESTABLISHED = 10  # a significance beyond which a fit without the signal is slow, and says nothing
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -48,7 +52,7 @@ class ReportResult(Result):
     breakdown: BreakdownResult | None = None
     scan: ScanResult | None = None
     background_yields: YieldsResult | None = None
-    contour: ContourResult | None = None  # of the POI and the parameter that moves it most
+    contour: ContourResult | None = None  # of the POI and the leading parameter that is not per bin
     templates: TemplatesResult | None = None  # of the leading systematic
     notes: Mapping[str, str]  # by the name of the part
 
@@ -84,22 +88,24 @@ def gather(
     best = found.parts["fit"] = fit(model, **options)
     found.ask("gof", gof, model, **options)
     pulled = found.ask("pulls", pulls, model, **options)
-    ranked = _ask_of_poi(found, model, best, poi, workers, options)
+    ranked = _ask_of_poi(found, model, poi, workers, options)
     found.ask("correlations", correlations, model, **options)
     found.ask("yields", yields, model, **options)
-    if best.pois:
+    z = found.parts.get("significance")
+    if z and (z.expected if options.get("asimov") else z.observed or 0) > _ESTABLISHED:
+        found.notes["background_yields"] = f"Left out, as the signal exceeds {_ESTABLISHED}σ."
+    elif best.pois:
         found.ask("background_yields", yields, model, background_only=True, **options)
     leading = ranked.impacts if ranked else pulled.pulls if pulled else ()
     for each in [each for each in leading if each.pull is not None and not each.per_bin][:1]:
         found.ask("templates", templates, model, each.name)
-    warnings = tuple(dict.fromkeys(_attention(found)))
+    warnings = tuple(dict.fromkeys(_attention(found, options)))
     return ReportResult(**found.parts, notes=found.notes, warnings=warnings)
 
 
 def _ask_of_poi(
     found: _Gatherer,
     model: Model,
-    best: FitResult,
     poi: str | None,
     workers: Workers,
     options: Options,
@@ -118,25 +124,34 @@ def _ask_of_poi(
     ranked = found.ask("impacts", impacts, model, **shared)
     for method in ("shifted", "covariance"):
         found.ask(f"{method}_impacts", impacts, model, method=method, **shared)
-    if ranked and ranked.impacts:
-        found.ask("contour", contour, model, name, ranked.impacts[0].name, **options)
+    for partner in sorted(ranked.impacts if ranked else (), key=lambda each: each.per_bin)[:1]:
+        found.ask("contour", contour, model, name, partner.name, **options)
     return ranked
 
 
-def _attention(found: _Gatherer) -> Iterator[str]:
+def finding(warning: str) -> str:
+    """Return what is left of a warning without its numbers, and of several minima their names.
+
+    Each part makes its own fits, and so reports one finding in slightly other words.
+    """
+    return re.sub(r"(?<=several minima).*|(?<= )\d[\d.]*", "", warning)
+
+
+def _attention(found: _Gatherer, options: Options) -> Iterator[str]:
+    if options.get("asimov"):
+        yield "Every result is for the pre-fit Asimov data, and not for the observed data."
+    elif options.get("data") is not None:
+        yield "Every result is for data that were given in place of the workspace's."
     tested, ranked = found.parts["gof"], found.parts.get("impacts")
     if tested and tested.p_value is not None and tested.p_value < _POOR_FIT:
         yield f"The model fits the data poorly: the goodness of fit has p = {tested.p_value:.2g}."
-    openings = set()
-    for part in filter(None, found.parts.values()):
-        for warning in part.warnings:
-            # Each part makes its own fits, and so reports one finding in slightly other words.
-            if (opening := warning.partition("'")[0]) not in openings or part is found.parts["fit"]:
-                yield warning
-            openings.add(opening if len(opening) > 20 else warning)
+    by_finding: dict[str, str] = {}
+    for name, part in found.parts.items():
+        if part and name not in _ASIDES:
+            for warning in part.warnings:
+                by_finding.setdefault(finding(warning), warning)
+    yield from by_finding.values()
     leading = ranked.impacts[:_LEADING] if ranked else ()
     if names := [impact.name for impact in leading if ONE_SIDED in impact.flags]:
         yield f"Among the leading impacts, both shifts move the POI one way for {listing(names)}."
-    for name, note in found.notes.items():
-        if name != "poi" or not any("POI" in each for each in found.parts["fit"].warnings):
-            yield note
+    yield from (note for name, note in found.notes.items() if name not in _ASIDES)

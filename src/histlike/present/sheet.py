@@ -39,8 +39,7 @@ class Sheet:
     """A figure with a title above its body and, below it, a note of the definitions used."""
 
     def __init__(self, width: float, height: float, *, title: str | None, note: str) -> None:
-        per_line = len(note) * (width - 2 * _EDGE) / (1.08 * widest([literal(note)], _NOTE_SIZE))
-        lines = textwrap.wrap(note, int(per_line))
+        lines = _wrapped(note, width - 2 * _EDGE)
         self._head = 0.34 if title else 0.05
         self.width, self._height = width, self._head + height + _NOTE_LINE * len(lines) + 0.1
         self.figure = Figure(figsize=(width, self._height))
@@ -69,6 +68,14 @@ class Sheet:
 
     def point(self, left: float, top: float) -> tuple[float, float]:
         return left / self.width, 1 - (self._head + top) / self._height
+
+
+def _wrapped(note: str, width: float) -> list[str]:
+    per_line = int(len(note) * width / widest([literal(note)], _NOTE_SIZE))
+    while True:
+        lines = textwrap.wrap(note, per_line := int(0.97 * per_line))
+        if widest(map(literal, lines), _NOTE_SIZE) < 0.97 * width:
+            return lines
 
 
 def label(text: str, most: int = 64) -> str:

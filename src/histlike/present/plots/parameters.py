@@ -35,11 +35,11 @@ def _ranking(result: ImpactsResult, *, presentation: Presentation, top: int | No
     note = f"{result.definition} Error bars are σ/σ₀. Free factors have a value and no pull."
     sheet = Sheet(
         max(left + width + widest(remarks, 8.5) + 0.3, 6.4),
-        1.5 + height + 0.55,
+        1.35 + height + 0.55,
         title=presentation.title,
         note=note + left_out(impacts, result.impacts, "largest"),
     )
-    changes = sheet.axes(left, 1.5, width, height)
+    changes = sheet.axes(left, 1.35, width, height)
     entries, reach = [], 0.0
     for stage, words, filled in _stages(result):
         rows = [(getattr(i, f"{stage}_up") or 0, getattr(i, f"{stage}_down") or 0) for i in impacts]
@@ -52,7 +52,7 @@ def _ranking(result: ImpactsResult, *, presentation: Presentation, top: int | No
     changes.xaxis.set_label_position("top")
     changes.set_xlabel(f"Impact on {poi}")
 
-    axes = sheet.axes(left, 1.5, width, height, frameon=False, ylim=changes.get_ylim(), yticks=[])
+    axes = sheet.axes(left, 1.35, width, height, frameon=False, ylim=changes.get_ylim(), yticks=[])
     axes.tick_params(which="both", top=False)
     axes.vlines([-1, 0, 1], -1, len(impacts), color=GREY, lw=0.8, linestyles=["--", ":", "--"])
     _pull_points(axes, impacts, _pull_reach(impacts, least=2))

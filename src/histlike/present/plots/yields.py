@@ -262,7 +262,7 @@ def _templates(
     width, height = 3.5, 2.0
     columns, size = _grid(len(shown), width, height)
     note = "Pre-fit yields at θ₀ and θ₀ ± σ₀, normalisation and shape together."
-    note += left_out(shown, wanted, "largest changes, in units of √yield,")
+    note += left_out(shown, wanted, "most significant variations")
     sheet = Sheet(size[0], size[1] + 0.55, title=presentation.title, note=note)
     sheet.text(_LEFT, 0.05, label(presentation.parameter(result.parameter), 40 * columns), size=12)
     for each, (left, above) in zip(shown, _cells(columns, width, height), strict=False):

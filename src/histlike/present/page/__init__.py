@@ -1,0 +1,1 @@
+"""The HTML report: what goes on the page, and its template, style and script."""

@@ -1,0 +1,61 @@
+"""The few numbers that open a report."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from histlike.infer.report import ReportResult
+from histlike.present.table import Estimate, by_uncertainty
+from histlike.workspace.presentation import Presentation
+
+_MOST_FACTORS = 4
+
+
+class Headline(NamedTuple):
+    name: str
+    value: str
+    detail: str
+
+
+def headlines(result: ReportResult, presentation: Presentation) -> Iterator[Headline]:
+    if (interval := result.interval) is not None:
+        scale = (interval.upper - interval.lower) / 2
+        up, down = (
+            by_uncertainty(abs(end - interval.value), scale)
+            for end in (interval.upper, interval.lower)
+        )
+        value = f"{by_uncertainty(interval.value, scale)} +{up} −{down}"
+        detail = "Profile likelihood, 68% CL"
+        if interval.lower_is_bound or interval.upper_is_bound:
+            detail += ", ending at a bound"
+        elif (parts := result.breakdown) is not None:
+            stat, syst = (
+                by_uncertainty(each.shifted, scale) for each in (parts.statistical, parts.systematic)
+            )
+            detail += f". By shifted observables, ±{stat} (stat.) ±{syst} (syst.)"
+        yield Headline(presentation.parameter(interval.parameter), _typeset(value), detail)
+    elif result.pulls is not None:
+        for factor in result.pulls.factors[:_MOST_FACTORS]:
+            value = _typeset(str(Estimate(factor.value, factor.uncertainty)))
+            yield Headline(presentation.parameter(factor.name), value, "Free factor")
+    if (z := result.significance) is not None:
+        yield _with_expected("Significance", "{:.1f}σ", z.observed, z.expected, "q0")
+    if result.limit is not None:
+        limit = result.limit.limit
+        name = f"Upper limit at {100 * limit.cl:g}% CL"
+        yield _with_expected(name, "{:#.3g}", limit.observed, limit.expected[2], "CLs")
+    if (gof := result.gof) is not None and gof.p_value is not None:
+        detail = f"Saturated model: {gof.statistic:.1f} for {gof.ndof} degrees of freedom"
+        yield Headline("Goodness of fit", f"p = {gof.p_value:.2g}", detail)
+
+
+def _with_expected(
+    name: str, form: str, observed: float | None, expected: float, method: str
+) -> Headline:
+    median, seen = (form.format(x or 0).rstrip(".") for x in (expected, observed))
+    if observed is None:
+        return Headline(f"{name}, expected", median, f"Asymptotic {method}")
+    return Headline(name, seen, f"Expected {median}. Asymptotic {method}")
+
+
+def _typeset(numbers: str) -> str:
+    return numbers.replace("-", "−").replace("inf", "∞")
