@@ -23,6 +23,7 @@ from .infer.limit import LimitResult as LimitResult
 from .infer.limit import limit as limit
 from .infer.pulls import PullsResult as PullsResult
 from .infer.pulls import pulls as pulls
+from .infer.report import ReportResult as ReportResult
 from .infer.scan import CLsScanResult as CLsScanResult
 from .infer.scan import ScanResult as ScanResult
 from .infer.scan import cls_scan as cls_scan
@@ -35,7 +36,6 @@ from .infer.yields import YieldsResult as YieldsResult
 from .infer.yields import yields as yields
 from .model.model import Model as Model
 from .present.plotting import plot as plot
-from .infer.report import ReportResult as ReportResult
 from .present.report import report as report
 from .present.tabulate import table as table
 from .release.curve import LimitCurveResult as LimitCurveResult

@@ -7,6 +7,7 @@ from typer import Option
 import histlike as hl
 from histlike.cli.options import ConfidenceLevel, Fitting, Poi, Source, TestStatistic
 from histlike.cli.output import Output
+from histlike.cli.plotting import Log, Plotting
 
 
 def fit(
@@ -42,13 +43,20 @@ def limit(
     source: Source,
     fitting: Fitting,
     output: Output,
+    plotting: Plotting,
     cl: ConfidenceLevel = 0.95,
     test_stat: TestStatistic = "qtilde",
     poi: Poi = None,
+    log: Log = None,
 ) -> None:
     """Compute the CLs upper limit on the POI, observed and expected."""
     model = fitting.model(source)
-    output.show(hl.limit(model, cl=cl, test_stat=test_stat, poi=poi, **fitting.options))
+    if plotting.plot is None:
+        output.show(hl.limit(model, cl=cl, test_stat=test_stat, poi=poi, **fitting.options))
+        return
+    curves = hl.cls_scan(model, cl=cl, test_stat=test_stat, poi=poi, **fitting.options)
+    output.show(curves.limit)
+    plotting.save(curves, presentation=model.presentation, log=log)
 
 
 def significance(source: Source, fitting: Fitting, output: Output, poi: Poi = None) -> None:

@@ -7,6 +7,7 @@ from typer import BadParameter, Option
 import histlike as hl
 from histlike.cli.options import Fitting, Poi, Source, Workers
 from histlike.cli.output import Output
+from histlike.cli.plotting import Log, PlotChannels, PlotSamples, Plotting, PlotTop, Prefit, Summary
 
 _Parameter = Annotated[
     str | None, Option(metavar="NAME", help="The parameter, if not the POI. Per bin: NAME[0].")
@@ -31,6 +32,7 @@ def scan(
     source: Source,
     fitting: Fitting,
     output: Output,
+    plotting: Plotting,
     parameter: _Parameter = None,
     between: Annotated[
         tuple[float, float] | None, Option(metavar="LOW HIGH", help="The range, if not ±2.5σ.")
@@ -39,13 +41,16 @@ def scan(
 ) -> None:
     """Scan the profile likelihood: observed and expected, total and statistical."""
     model = fitting.model(source)
-    output.show(hl.scan(model, parameter, between=between, points=points, **fitting.options))
+    result = hl.scan(model, parameter, between=between, points=points, **fitting.options)
+    output.show(result)
+    plotting.save(result, presentation=model.presentation)
 
 
 def contour(
     source: Source,
     fitting: Fitting,
     output: Output,
+    plotting: Plotting,
     x: Annotated[str, Option("--x", "-x", metavar="NAME", help="The first parameter.")],
     y: Annotated[str, Option("--y", "-y", metavar="NAME", help="The second parameter.")],
     cl: Annotated[
@@ -55,18 +60,27 @@ def contour(
     """Trace the joint confidence regions of two parameters."""
     from histlike.infer.contour import LEVELS
 
-    output.show(hl.contour(fitting.model(source), x, y, cl=cl or LEVELS, **fitting.options))
+    model = fitting.model(source)
+    result = hl.contour(model, x, y, cl=cl or LEVELS, **fitting.options)
+    output.show(result)
+    plotting.save(result, presentation=model.presentation)
 
 
-def pulls(source: Source, fitting: Fitting, output: Output) -> None:
+def pulls(
+    source: Source, fitting: Fitting, output: Output, plotting: Plotting, plot_top: PlotTop = None
+) -> None:
     """List how far the fit moves and narrows each nuisance parameter."""
-    output.show(hl.pulls(fitting.model(source), **fitting.options))
+    model = fitting.model(source)
+    result = hl.pulls(model, **fitting.options)
+    output.show(result)
+    plotting.save(result, presentation=model.presentation, top=plot_top)
 
 
 def impacts(
     source: Source,
     fitting: Fitting,
     output: Output,
+    plotting: Plotting,
     method: Annotated[
         Literal["refit", "covariance", "shifted"],
         Option(help="Refits, the covariance, or shifted global observables."),
@@ -76,18 +90,20 @@ def impacts(
     ] = None,
     poi: Poi = None,
     workers: Workers = None,
+    plot_top: PlotTop = None,
 ) -> None:
     """Rank the nuisance parameters by their impact on the POI."""
     model = fitting.model(source)
-    output.show(
-        hl.impacts(model, method=method, top=top, poi=poi, workers=workers, **fitting.options)
-    )
+    result = hl.impacts(model, method=method, top=top, poi=poi, workers=workers, **fitting.options)
+    output.show(result)
+    plotting.save(result, presentation=model.presentation, top=plot_top or top)
 
 
 def breakdown(
     source: Source,
     fitting: Fitting,
     output: Output,
+    plotting: Plotting,
     group: Annotated[
         list[str] | None,
         Option(
@@ -105,19 +121,26 @@ def breakdown(
             raise BadParameter(f"{text!r} is not NAME=PATTERN.", param_hint="--group")
         groups.setdefault(name, []).extend(pattern.strip() for pattern in patterns.split(","))
     model = fitting.model(source)
-    output.show(hl.breakdown(model, groups=groups or None, poi=poi, **fitting.options))
+    result = hl.breakdown(model, groups=groups or None, poi=poi, **fitting.options)
+    output.show(result)
+    plotting.save(result, presentation=model.presentation)
 
 
 def correlations(
     source: Source,
     fitting: Fitting,
     output: Output,
+    plotting: Plotting,
     above: Annotated[
         float, Option(help="Keep only the parameters that have a correlation of this size.")
     ] = 0.0,
+    plot_top: PlotTop = None,
 ) -> None:
     """Compute the correlation matrix of the fit."""
-    output.show(hl.correlations(fitting.model(source), above=above, **fitting.options))
+    model = fitting.model(source)
+    result = hl.correlations(model, above=above, **fitting.options)
+    output.show(result)
+    plotting.save(result, presentation=model.presentation, top=plot_top)
 
 
 def gof(source: Source, fitting: Fitting, output: Output) -> None:
@@ -129,20 +152,46 @@ def yields(
     source: Source,
     fitting: Fitting,
     output: Output,
+    plotting: Plotting,
     background_only: Annotated[
         bool, Option("--background-only", help="Hold the POI at 0 in the fit.")
     ] = False,
+    plot_channel: PlotChannels = None,
+    summary: Summary = None,
+    prefit: Prefit = False,
+    log: Log = None,
 ) -> None:
     """Compute pre-fit and post-fit yields with their uncertainties."""
-    output.show(
-        hl.yields(fitting.model(source), background_only=background_only, **fitting.options)
+    model = fitting.model(source)
+    result = hl.yields(model, background_only=background_only, **fitting.options)
+    output.show(result)
+    plotting.save(
+        result,
+        presentation=model.presentation,
+        channel=plot_channel,
+        summary=summary,
+        prefit=prefit,
+        log=log,
     )
 
 
 def templates(
     source: Source,
     output: Output,
+    plotting: Plotting,
     parameter: Annotated[str, Option(metavar="NAME", help="The systematic to show.")],
+    plot_channel: PlotChannels = None,
+    plot_sample: PlotSamples = None,
+    plot_top: PlotTop = None,
 ) -> None:
     """Show what one systematic does to each sample."""
-    output.show(hl.templates(source.load().model(source.measurement), parameter))
+    model = source.load().model(source.measurement)
+    result = hl.templates(model, parameter)
+    output.show(result)
+    plotting.save(
+        result,
+        presentation=model.presentation,
+        channel=plot_channel,
+        sample=plot_sample,
+        top=plot_top,
+    )

@@ -13,6 +13,26 @@ from histlike.errors import HistlikeError
 if TYPE_CHECKING:
     from histlike.result import Result
 
+_PANEL = "Plot"
+
+
+def _option(*names: str, **settings: Any) -> Any:
+    return Option(*names, rich_help_panel=_PANEL, show_default=False, **settings)
+
+
+PlotTop = Annotated[int | None, _option(min=1, metavar="N", help="Draw only the first N.")]
+PlotChannels = Annotated[
+    list[str] | None, _option(metavar="NAME", help="Draw this channel or pattern. Repeatable.")
+]
+PlotSamples = Annotated[
+    list[str] | None, _option(metavar="NAME", help="Draw this sample or pattern. Repeatable.")
+]
+Log = Annotated[bool | None, _option("--log/--linear", help="The scale of the y axis.")]
+Prefit = Annotated[bool, _option("--prefit", help="Draw the yields before the fit.")]
+Summary = Annotated[
+    bool | None, _option("--summary/--panels", help="Give each channel one bin, or a panel.")
+]
+
 
 @dataclass(frozen=True)
 class Plotting:
@@ -20,9 +40,7 @@ class Plotting:
 
     plot: Annotated[
         Path | None,
-        Option(
-            metavar="FILE", help="Save a plot, as .pdf, .png or .svg.", rich_help_panel="Output"
-        ),
+        Option(metavar="FILE", help="Save a plot, as .pdf, .png or .svg.", rich_help_panel=_PANEL),
         Access.WRITE,
     ] = None
 
@@ -39,6 +57,6 @@ class Plotting:
             raise BadParameter(f"There is no folder {self.plot.parent}.", param_hint="--plot")
 
     def save(self, result: "Result", **options: Any) -> None:
-        """Draw the result, if a plot was asked for. The options are those of `histlike.plot`."""
+        """Draw the result if that was asked for, with those options of `hl.plot` that are set."""
         if self.plot is not None:
-            hl.plot(result, self.plot, **options)
+            hl.plot(result, self.plot, **{k: v for k, v in options.items() if v is not None})

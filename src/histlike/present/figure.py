@@ -21,7 +21,7 @@ FONT_SIZE = 11
 _FONT = "TeX Gyre Heros"  # mplhep's Helvetica
 _STYLE: dict[str, Any] = {
     **mplhep.style.ATLAS,
-    "axes.prop_cycle": matplotlib.cycler(color=PALETTE),
+    "axes.prop_cycle": f"cycler('color', {list(PALETTE)})",
     "font.family": [_FONT, "DejaVu Sans"],  # the second has the symbols that the first lacks
     "font.size": FONT_SIZE,
     "mathtext.fontset": "custom",

@@ -29,7 +29,8 @@ def headlines(result: ReportResult, presentation: Presentation) -> Iterator[Head
             detail += ", ending at a bound"
         elif (parts := result.breakdown) is not None:
             stat, syst = (
-                by_uncertainty(each.shifted, scale) for each in (parts.statistical, parts.systematic)
+                by_uncertainty(each.shifted, scale)
+                for each in (parts.statistical, parts.systematic)
             )
             detail += f". By shifted observables, ±{stat} (stat.) ±{syst} (syst.)"
         yield Headline(presentation.parameter(interval.parameter), _typeset(value), detail)

@@ -137,7 +137,9 @@ def _yields(section: Section) -> Section:
             names = binned[start : start + MOST_PANELS]
             description = f"{stage} yields in {', '.join(names)}"
             place.draw("yields", description, channel=names, summary=False, prefit=prefit)
-    (section if len(channels) <= 6 else section.fold("The tables of the channels")).tabulate("yields")
+    (section if len(channels) <= 6 else section.fold("The tables of the channels")).tabulate(
+        "yields"
+    )
     alone = {"summary": True} if len(channels) > 1 else {}
     background = section.fold("After a background-only fit").tabulate("background_yields")
     background.draw("background_yields", "Yields after a background-only fit", **alone)

@@ -1,12 +1,14 @@
 """Figures of profiles, contours and CLs against the signal strength."""
 
 import math
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.patches import Rectangle
 
+from histlike.arrays import Floats
 from histlike.infer.contour import ContourResult
 from histlike.infer.scan import CLsScanResult, ScanResult
 from histlike.present.figure import GREEN, GREY, PALETTE, YELLOW, Figure
@@ -22,9 +24,9 @@ def _panel(presentation: Presentation, note: str) -> tuple[Figure, Axes]:
     return sheet.figure, sheet.axes(0.95, 0.1, 5.0, 4.05)
 
 
-def _legend(axes: Axes, entries: list[Entry], columns: int, title: str | None = None) -> None:
-    place = {"loc": "upper right", "borderaxespad": 1.1, "alignment": "left"}
-    axes.legend(*zip(*entries, strict=True), ncols=columns, title=title, **place, **LEGEND)
+def _legend(axes: Axes, entries: list[Entry], columns: int) -> None:
+    handles, names = zip(*entries, strict=True)
+    axes.legend(handles, names, loc="upper right", borderaxespad=1.1, ncols=columns, **LEGEND)
 
 
 @draw.register
@@ -47,7 +49,7 @@ def _scan(result: ScanResult, *, presentation: Presentation) -> Figure:
             (curves.total, "-", ""),
             (curves.statistical, "--", ", statistical"),
         ):
-            (line,) = axes.plot(result.values, np.minimum(t, 1e6), style, color=colour)
+            (line,) = axes.plot(*_smooth(result.values, t, curves.best), style, color=colour)
             entries.append((line, name + kind))
     for n_sigma in range(1, min(int(math.sqrt(highest)), 5) + 1):
         axes.axhline(n_sigma**2, color=GREY, lw=0.7, ls=":")
@@ -65,6 +67,16 @@ def _scan(result: ScanResult, *, presentation: Presentation) -> Figure:
     return figure
 
 
+def _smooth(values: Floats, t: Floats, best: float) -> tuple[Floats, Floats]:
+    """Join the points linearly in √t, which shows even a curve that is narrower than one step."""
+    if values[0] < best < values[-1]:
+        place = np.searchsorted(values, best)
+        values, t = np.insert(values, place, best), np.insert(t, place, 0)
+    steps = np.linspace(0, len(values) - 1, max(1200 // len(values), 1) * (len(values) - 1) + 1)
+    x, root = (np.interp(steps, range(len(t)), y) for y in (values, np.sqrt(np.clip(t, 0, 1e12))))
+    return x, root**2
+
+
 @draw.register
 def _contour(result: ContourResult, *, presentation: Presentation) -> Figure:
     thresholds = " and ".join(f"{level.threshold:.2f}" for level in result.levels)
@@ -74,7 +86,7 @@ def _contour(result: ContourResult, *, presentation: Presentation) -> Figure:
     (best,) = axes.plot(*result.best, "P", color="black", ms=8, mew=0, zorder=4)
     entries: list[Entry] = [(best, "Best fit")]
     for number, level in enumerate(result.levels):
-        style = {"fc": to_rgba(PALETTE[0], 0.3), "ec": "#17518f", "lw": 1.5}
+        style: dict[str, Any] = {"fc": to_rgba(PALETTE[0], 0.3), "ec": "#17518f", "lw": 1.5}
         style["ls"] = ("-", "--", ":", "-.")[number % 4]
         pieces = [axes.fill(*outline.T, **style)[0] for outline in level.outlines]
         entries.append((pieces[0], f"{100 * level.cl:.3g}% CL"))
@@ -91,22 +103,37 @@ def _contour(result: ContourResult, *, presentation: Presentation) -> Figure:
 
 @draw.register
 def _cls(result: CLsScanResult, *, presentation: Presentation, log: bool = False) -> Figure:
-    limit, mu, band = result.limit, result.mu, result.expected
+    limit, alpha = result.limit, 1 - result.limit.cl
+    crossings = [x for x in (*limit.expected, limit.observed) if x is not None and x < math.inf]
+    mu = np.union1d(result.mu, crossings)
+
+    def through_limit(cls: Floats, crossing: float) -> Floats:
+        # The crossing is known exactly, however few of the scan's points are near it.
+        place = np.searchsorted(result.mu, crossing)
+        return np.interp(mu, np.insert(result.mu, place, crossing), np.insert(cls, place, alpha))
+
+    band = list(map(through_limit, result.expected, limit.expected))
     figure, axes = _panel(presentation, f"Asymptotic CLs, with the statistic {limit.test_stat}.")
-    alpha, percent = 1 - limit.cl, f"{100 * limit.cl:g}% CL"
     outer = axes.fill_between(mu, band[0], band[4], color=YELLOW, lw=0)
     inner = axes.fill_between(mu, band[1], band[3], color=GREEN, lw=0)
     entries: list[Entry] = []
     curves = [("Observed", result.observed, limit.observed, "-")]
-    for name, cls, crossing, style in [*curves, ("Expected", band[2], limit.expected[2], "--")]:
+    for name, cls, crossing, style in [
+        *curves,
+        ("Expected", result.expected[2], limit.expected[2], "--"),
+    ]:
         if cls is not None and crossing is not None:
-            (line,) = axes.plot(mu, cls, style, color="black")
+            (line,) = axes.plot(mu, through_limit(cls, crossing), style, color="black")
             bound = f"{crossing:.3g}" if crossing < math.inf else "none"
             entries.append((line, f"{name}, limit {bound}"))
             axes.plot([crossing] * 2, [1e-300, alpha], style, color=_RED, lw=1.3)
             axes.plot(crossing, alpha, "o", color=_RED, mfc=_RED if style == "-" else "white")
     threshold = axes.axhline(alpha, color=_RED, lw=1.1, zorder=1.9)
-    entries += [(threshold, percent), (inner, "Expected ±1σ"), (outer, "Expected ±2σ")]
+    entries += [
+        (threshold, f"{100 * limit.cl:g}% CL"),
+        (inner, "Expected ±1σ"),
+        (outer, "Expected ±2σ"),
+    ]
     axes.set(xlim=(mu[0], mu[-1]), yscale="log" if log else "linear", ylabel="CLs")
     axes.set_xlabel(label(presentation.parameter(limit.poi), 50))
     leave_room(axes, alpha / 50 if log else 0, 1, 0.15)

@@ -1,7 +1,8 @@
-"""Figures with one row per parameter: the ranking, pulls, the breakdown and correlations."""
+"""Figures with one row per parameter: the ranking, pulls and the breakdown."""
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,34 +11,35 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
+from histlike.arrays import Floats
 from histlike.errors import HistlikeError
 from histlike.infer import breakdown, pulls
-from histlike.infer.correlations import CorrelationsResult
 from histlike.infer.impacts import ImpactsResult
 from histlike.infer.pulls import Pull
 from histlike.present.figure import GREEN, GREY, PALETTE, YELLOW, Figure
+from histlike.present.plots.rows import NAME_SIZE, name_rows, row_text
 from histlike.present.plotting import draw
 from histlike.present.sheet import Entry, Sheet, first, label, labels, left_out, natural, widest
 from histlike.present.table import Estimate
+from histlike.result import Result
 from histlike.workspace.presentation import Presentation
 
 _UP, _DOWN, _FLAGGED = "#3f7fd0", "#7fd6db", "#bd1f01"
 _PULL_AXIS = "Pull, (θ − θ₀)/σ₀"
-_NAME_SIZE = 9.5
 
 
 @draw.register
 def _ranking(result: ImpactsResult, *, presentation: Presentation, top: int | None = 20) -> Figure:
     impacts, poi = first(result.impacts, top), label(presentation.parameter(result.poi), 30)
     names, remarks = _names(impacts, presentation), list(map(_remark, impacts))
-    left = max(widest(names, _NAME_SIZE) + 0.25, 0.4)
+    left = max(widest(names, NAME_SIZE) + 0.25, 0.4)
     width, height = 4.4, 0.27 * max(len(impacts), 2)
     note = f"{result.definition} Error bars are σ/σ₀. Free factors have a value and no pull."
     sheet = Sheet(
         max(left + width + widest(remarks, 8.5) + 0.3, 6.4),
         1.35 + height + 0.55,
         title=presentation.title,
-        note=note + left_out(impacts, result.impacts, "largest"),
+        note=note + left_out(impacts, result.impacts, "largest") + _release(result),
     )
     changes = sheet.axes(left, 1.35, width, height)
     entries, reach = [], 0.0
@@ -46,7 +48,7 @@ def _ranking(result: ImpactsResult, *, presentation: Presentation, top: int | No
         entries += _bar_pairs(changes, rows, words, filled=filled)
         reach = max([reach, *(abs(x) for row in rows for x in row)])
     changes.set_xlim(np.array([-1.08, 1.08]) * (reach or 1))
-    _rows(changes, names, shaded=True)
+    name_rows(changes, names, shaded=True)
     changes.xaxis.tick_top()
     changes.xaxis.set_major_locator(MaxNLocator(6, symmetric=True, steps=[1, 2, 5, 10]))
     changes.xaxis.set_label_position("top")
@@ -54,15 +56,21 @@ def _ranking(result: ImpactsResult, *, presentation: Presentation, top: int | No
 
     axes = sheet.axes(left, 1.35, width, height, frameon=False, ylim=changes.get_ylim(), yticks=[])
     axes.tick_params(which="both", top=False)
-    axes.vlines([-1, 0, 1], -1, len(impacts), color=GREY, lw=0.8, linestyles=["--", ":", "--"])
+    for pull in (-1, 0, 1):
+        axes.axvline(pull, color=GREY, lw=0.8, ls="--" if pull else ":")
     _pull_points(axes, impacts, _pull_reach(impacts, least=2))
     for row, (impact, remark) in enumerate(zip(impacts, remarks, strict=True)):
         if remark:
-            _row_text(axes, row, remark, +1, size=8.5, color=_FLAGGED if impact.flags else "black")
+            row_text(axes, row, remark, +1, size=8.5, color=_FLAGGED if impact.flags else "black")
     sheet.text(0.12, 0.05, f"{poi} = {_signs(Estimate(result.value, result.uncertainty))}")
     entries.append((Line2D([], [], color="black", marker="o", lw=1.2), "Pull"))
     sheet.legend(0.12, 0.35, entries, columns=3)
     return sheet.figure
+
+
+def _release(result: Result) -> str:
+    """A figure travels without its warnings, and a POI outside its bounds needs explaining."""
+    return "".join(f" {warning}" for warning in result.warnings if "is released here" in warning)
 
 
 def _stages(result: ImpactsResult) -> list[tuple[str, str, bool]]:
@@ -86,7 +94,11 @@ def _bar_pairs(
             if pair[0] * pair[1] > 0:
                 low, high = (row, high) if side else (low, row)
             boxes.append([(0, low), (pair[side], low), (pair[side], high), (0, high)])
-        style = {"facecolor": colour if filled else "none", "edgecolor": colour, "lw": 1 - filled}
+        style: dict[str, Any] = {
+            "facecolor": colour if filled else "none",
+            "edgecolor": colour,
+            "lw": 1 - filled,
+        }
         axes.add_collection(PolyCollection(boxes, zorder=2 - filled / 2, **style))
         entries.append((Patch(**style), words.format(sign)))
     return entries
@@ -105,28 +117,8 @@ def _names(entries: Sequence[Pull], presentation: Presentation) -> list[str]:
     return labels([presentation.parameter(entry.name) for entry in entries])
 
 
-def _rows(axes: Axes, names: Sequence[str], *, shaded: bool = False) -> None:
-    """Name the rows from the top down. Plain text is drawn far sooner than ticks."""
-    axes.set(ylim=(max(len(names), 1) - 0.4, -0.6), yticks=[])
-    for row, name in enumerate(names):
-        _row_text(axes, row, name, -1, size=_NAME_SIZE)
-    if shaded:
-        odd = range(1, len(names), 2)
-        bands = [[(0, y - 0.5), (1, y - 0.5), (1, y + 0.5), (0, y + 0.5)] for y in odd]
-        shade = PolyCollection(bands, color="#f0f0f0", lw=0, transform=axes.get_yaxis_transform())
-        axes.add_collection(shade, autolim=False).set_zorder(0)
-
-
-def _row_text(
-    axes: Axes, row: int, text: str, side: int, size: float, color: str = "black"
-) -> None:
-    x, align = (1.015, "left") if side > 0 else (-0.015, "right")
-    place = axes.get_yaxis_transform()
-    axes.text(x, row, text, transform=place, ha=align, va="center_baseline", size=size, color=color)
-
-
 def _pull_reach(entries: Sequence[Pull], least: float) -> float:
-    ends = (abs(e.pull) + min(e.constraint or 0, 1.5) for e in entries if e.pull is not None)
+    ends = (abs(e.pull) + min(e.constraint or 0, 2.5) for e in entries if e.pull is not None)
     return max(least, max(ends, default=0)) * 1.08
 
 
@@ -137,7 +129,7 @@ def _pull_points(axes: Axes, entries: Sequence[Pull], reach: float) -> None:
     _points(axes, *np.array(points).reshape(-1, 3).T)
 
 
-def _points(axes: Axes, x: np.ndarray, error: np.ndarray, rows: np.ndarray) -> None:
+def _points(axes: Axes, x: Floats, error: Floats, rows: Floats) -> None:
     ends = np.clip([x - error, x + error], *axes.get_xlim())
     axes.hlines(rows, *ends, color="black", lw=1.2, zorder=3)
     axes.plot(x, rows, "o", color="black", zorder=3)
@@ -160,8 +152,8 @@ def _pulls(
     n_columns = 1 if len(shown) <= 45 else 2 if len(shown) <= 600 else 3
     length, row = math.ceil(len(shown) / n_columns), 0.185
     columns = [slice(start, start + length) for start in range(0, len(shown), length or 1)]
-    margins = [widest(names[column], _NAME_SIZE) + 0.35 for column in columns] or [0]
-    margins[0] = max(margins[0], widest(factor_names, _NAME_SIZE) + 0.25)
+    margins = [widest(names[column], NAME_SIZE) + 0.35 for column in columns] or [0]
+    margins[0] = max(margins[0], widest(factor_names, NAME_SIZE) + 0.25)
     width = 3.2
     above = 0.1 + (row * 1.2 * (len(factors) + 0.5) + 0.75 if factors else 0)
     values = list(map(_remark, factors))
@@ -175,12 +167,12 @@ def _pulls(
     )
     if factors:
         axes = sheet.axes(margins[0], 0.1, width, above - 0.85, xlabel="Free factors: fitted value")
-        _rows(axes, factor_names, shaded=True)
+        name_rows(axes, factor_names, shaded=True)
         _factor_points(axes, factors, values)
     for number, column in enumerate(columns):
         left, entries = sum(margins[: number + 1]) + number * width, shown[column]
         axes = sheet.axes(left, above, width, row * (len(entries) + 0.5))
-        _rows(axes, names[column])
+        name_rows(axes, names[column])
         for text, entry in zip(axes.texts, entries, strict=True):
             text.set_color(_FLAGGED if entry.flags else "black")
         axes.axvspan(-2, 2, color=YELLOW, lw=0)
@@ -203,17 +195,22 @@ def _factor_points(axes: Axes, factors: Sequence[Pull], remarks: Sequence[str]) 
     axes.set_xlim(low - margin, high + margin)
     axes.xaxis.set_major_locator(MaxNLocator(5))
     axes.axvline(1, color=GREY, lw=0.8, ls=":")
-    _points(axes, x, error, np.arange(len(x)))
+    _points(axes, x, error, np.arange(len(x), dtype=float))
     for row, remark in enumerate(remarks):
-        _row_text(axes, row, remark.removeprefix("free: "), +1, size=9)
+        row_text(axes, row, remark.removeprefix("free: "), +1, size=9)
 
 
 @draw.register
 def _breakdown(result: breakdown.BreakdownResult, *, presentation: Presentation) -> Figure:
     parts = (result.total, result.statistical, result.systematic, *result.groups)
     names = labels([part.name[:1].upper() + part.name[1:] for part in parts])
-    left, height = widest(names, _NAME_SIZE) + 0.25, 0.3 * len(parts)
-    sheet = Sheet(left + 4.7, height + 1, title=presentation.title, note=breakdown.DEFINITION)
+    left, height = widest(names, NAME_SIZE) + 0.25, 0.3 * len(parts)
+    sheet = Sheet(
+        left + 4.7,
+        height + 1,
+        title=presentation.title,
+        note=breakdown.DEFINITION + _release(result),
+    )
     axes = sheet.axes(left, 0.4, 4.4, height)
     sizes = np.array([(part.down, part.up, part.shifted) for part in parts])
     reach = 1.1 * (sizes[np.isfinite(sizes)].max(initial=0) or 1)
@@ -225,46 +222,6 @@ def _breakdown(result: breakdown.BreakdownResult, *, presentation: Presentation)
     poi = label(presentation.parameter(result.poi), 30)
     axes.set(xlim=(-reach, reach), xlabel=f"Uncertainty of {poi}")
     axes.xaxis.set_major_locator(MaxNLocator(6, symmetric=True, steps=[1, 2, 5, 10]))
-    _rows(axes, names, shaded=True)
+    name_rows(axes, names, shaded=True)
     sheet.legend(left, 0.12, [(bars, "By fixing"), (marks, "By shifted observables")], columns=2)
-    return sheet.figure
-
-
-@draw.register
-def _correlations(
-    result: CorrelationsResult, *, presentation: Presentation, top: int | None = 20
-) -> Figure:
-    if not result.labels:
-        raise HistlikeError("There are no correlations to plot. Keep more, with a lower 'above'.")
-    strength = np.abs(result.matrix - np.eye(len(result.labels))).max(axis=1)
-    is_poi = np.isin(result.labels, result.pois)
-    kept = list(first(np.lexsort((-strength, ~is_poi)).tolist(), top))
-    matrix, n = result.matrix[np.ix_(kept, kept)], len(kept)
-    names = labels([presentation.parameter(result.labels[i]) for i in kept])
-    numbered = n <= 30
-    margin, side = widest(names, _NAME_SIZE) + 0.25, max(n * (0.3 if numbered else 0.16), 2.4)
-    sheet = Sheet(
-        max(margin + side + 1.1, 4.5),
-        0.1 + side + margin,
-        title=presentation.title,
-        note="Correlations from the inverse of the Hessian."
-        + " Cells under 5% carry no number." * numbered
-        + left_out(kept, result.labels, "most correlated"),
-    )
-    axes = sheet.axes(margin, 0.1, side, side, xticks=[])
-    style = {"cmap": "RdBu_r", "vmin": -100, "vmax": 100, "interpolation": "none", "aspect": "auto"}
-    cells = axes.imshow(100 * matrix, **style)
-    _rows(axes, names)
-    axes.set_ylim(n - 0.5, -0.5)
-    for column, name in enumerate(names):
-        place = {"transform": axes.get_xaxis_transform(), "ha": "center", "va": "top"}
-        axes.text(column, -0.06 / side, name, rotation=90, size=_NAME_SIZE, **place)
-    for row, column in np.argwhere((np.abs(matrix) >= 0.05) & numbered):
-        value = matrix[row, column]
-        colour = "white" if abs(value) > 0.6 else "black"
-        text = f"{100 * value:.0f}".replace("-", "−")
-        axes.text(column, row, text, ha="center", va="center_baseline", size=8, color=colour)
-    scale = sheet.axes(margin + side + 0.12, 0.1, 0.16, min(side, 6))
-    sheet.figure.colorbar(cells, scale, ticks=range(-100, 101, 50), label="Correlation [%]")
-    scale.minorticks_off()
     return sheet.figure

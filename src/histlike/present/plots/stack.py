@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Polygon
-from matplotlib.ticker import MaxNLocator, NullFormatter
+from matplotlib.ticker import NullFormatter
 from scipy.special import gammaincinv, ndtr
 
 from histlike.arrays import Floats
 from histlike.present.figure import GREY, PALETTE
-from histlike.present.sheet import Sheet, label, leave_room
+from histlike.present.plots.panels import centre_ratio, name_events
+from histlike.present.sheet import leave_room
 from histlike.workspace.presentation import Presentation
 
 BAND: dict[str, Any] = {"facecolor": "none", "edgecolor": "#444444", "hatch": "/////", "lw": 0}
 OVERLAY: dict[str, Any] = {"color": PALETTE[2], "ls": "--"}
-MAIN_HEIGHT, RATIO_HEIGHT = 3.0, 0.95
 
 _SIGNAL_COLOURS = (PALETTE[2], "#e8559a", "#6b1100")
 _OTHERS_COLOUR = "#d9d9d9"
@@ -63,35 +63,6 @@ def layers(
     return found
 
 
-def panel_pair(
-    sheet: Sheet, left: float, top: float, width: float, height: float, edges: Floats
-) -> tuple[Axes, Axes]:
-    """Add a main panel of some height, and a small one below it."""
-    main = sheet.axes(left, top, width, height, xlim=edges[[0, -1]])
-    ratio = sheet.axes(left, top + height + 0.06, width, RATIO_HEIGHT, sharex=main)
-    main.tick_params(labelbottom=False)
-    ratio.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10], prune="both"))
-    for axes in (main, ratio):
-        axes.yaxis.set_label_coords(-0.62 / width, 1)
-    return main, ratio
-
-
-def bin_edges(presentation: Presentation, channel: str, n_bins: int) -> Floats:
-    """Return the side file's edges, or those that centre each bin on its index."""
-    return np.array(presentation.channel(channel).edges or np.arange(n_bins + 1) - 0.5, dtype=float)
-
-
-def name_bins(axes: Axes, presentation: Presentation, channel: str) -> None:
-    style = presentation.channel(channel)
-    if style.edges is None:
-        axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
-        axes.xaxis.minorticks_off()
-        axes.set_xlabel(f"{label(style.axis, 36)}, bin" if style.axis else "Bin")
-    else:
-        axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]))
-        axes.set_xlabel(label(style.axis or "", 44))
-
-
 def draw_stack(
     main: Axes, ratio: Axes, stack: Stack, order: Sequence[Layer], *, log: bool | None, room: float
 ) -> None:
@@ -115,7 +86,7 @@ def draw_stack(
         tops.append(stack.overlay)
     _data(main, edges, stack.observed, low, high)
     _scale(main, np.nanmax(tops) or 1.0, np.append(total, stack.observed), log, room)
-    main.set_ylabel("Events")
+    name_events(main)
     _ratio(ratio, stack, low, high)
 
 
@@ -129,7 +100,7 @@ def _fill(axes: Axes, edges: Floats, low: Floats, high: Floats, **style: Any) ->
 def _poisson_interval(counts: Floats) -> tuple[Floats, Floats]:
     """Return Garwood's central 68% interval."""
     low = np.where(counts == 0, 0, gammaincinv(np.where(counts == 0, 1, counts), ndtr(-1)))
-    return low, gammaincinv(counts + 1, ndtr(1))
+    return low, np.asarray(gammaincinv(counts + 1, ndtr(1)), dtype=float)
 
 
 def _data(axes: Axes, edges: Floats, values: Floats, low: Floats, high: Floats) -> None:
@@ -154,21 +125,37 @@ def _scale(axes: Axes, highest: float, values: Floats, log: bool | None, room: f
 def _ratio(axes: Axes, stack: Stack, low: Floats, high: Floats) -> None:
     edges, total = stack.edges, np.where(stack.total > 0, stack.total, np.nan)
     ratio, band = stack.observed / total, np.nan_to_num(stack.uncertainty / total)
-    needed = np.concatenate([np.abs(ratio - 1), (high - low) / total / 2, band])
-    reach = float(np.clip(1.35 * np.nanmax(needed), 1e-4, 1.6)) if np.nanmax(needed) else 0.5
+    needed = np.concatenate([high / total - 1, 1 - low / total, band])
+    reach = float(np.clip(1.15 * np.nanmax(needed), 1e-4, 1.6)) if np.nanmax(needed) else 0.5
     bottom, top = max(1 - reach, 0), 1 + reach
     _fill(axes, edges, 1 - band, 1 + band, **BAND)
     axes.axhline(1, color=GREY, lw=0.8, ls="--")
     _data(axes, edges, ratio, low / total, high / total)
     centres, beyond = (edges[1:] + edges[:-1]) / 2, (ratio > top) | (np.isnan(total) & (low > 0))
     axes.plot(centres[beyond], np.full(beyond.sum(), top - 0.12 * reach), "^", color=PALETTE[2])
-    axes.set_ylim(bottom, top)
-    axes.set_ylabel("Data / pred.", size=10.5)
+    centre_ratio(axes, 1, reach, "Data / pred.")
+    axes.set_ylim(bottom=bottom)
     blinded = np.isnan(stack.observed)
     if blinded.all():
-        place = {"transform": axes.transAxes, "ha": "center", "va": "center"}
-        axes.text(0.5, 0.5, "Blinded", backgroundcolor="white", **place)
+        axes.text(
+            0.5,
+            0.5,
+            "Blinded",
+            backgroundcolor="white",
+            transform=axes.transAxes,
+            ha="center",
+            va="center",
+        )
         return
     for centre in centres[blinded]:
-        place = {"transform": axes.get_xaxis_transform(), "ha": "center", "va": "center"}
-        axes.text(centre, 0.5, "Blinded", rotation=90, size=8, backgroundcolor="white", **place)
+        axes.text(
+            centre,
+            0.5,
+            "Blinded",
+            rotation=90,
+            size=8,
+            backgroundcolor="white",
+            transform=axes.get_xaxis_transform(),
+            ha="center",
+            va="center",
+        )

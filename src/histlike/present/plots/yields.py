@@ -1,9 +1,9 @@
-"""Figures of yields: data against prediction, the summary over regions, and templates."""
+"""Figures of yields: data against prediction, and the summary over regions."""
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import count, groupby
+from collections.abc import Collection, Iterable, Sequence
+from itertools import groupby
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,27 +11,19 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from histlike.arrays import Floats
-from histlike.errors import HistlikeError, listing, suggestion
-from histlike.infer.templates import Template, TemplatesResult
 from histlike.infer.yields import DEFINITION, ChannelYields, YieldsResult
-from histlike.present.figure import GREY, PALETTE, Figure
-from histlike.present.plots import stack
-from histlike.present.plots.stack import MAIN_HEIGHT, RATIO_HEIGHT, Layer, Stack
+from histlike.present.figure import GREY, Figure
+from histlike.present.plots import panels, stack
+from histlike.present.plots.panels import ABOVE, LEFT, MAIN_HEIGHT, RATIO_HEIGHT, RIGHT
+from histlike.present.plots.stack import Layer, Stack
 from histlike.present.plotting import draw
-from histlike.present.sheet import Entry, Sheet, first, label, labels, left_out, natural, widest
-from histlike.workspace.parameters import matching
+from histlike.present.sheet import Entry, Sheet, labels, widest
 from histlike.workspace.presentation import Presentation
 
 MOST_PANELS = 12  # beyond which the summary is the default
 
-_LEFT, _RIGHT, _ABOVE, _BELOW = 0.92, 0.25, 0.3, 0.65  # around a panel, in inches
 _LEGEND_ROW = 0.195
 _ROLES = ("control", "validation", "signal", None)
-
-
-def has_panels(result: YieldsResult) -> bool:
-    """Tell whether a panel for each channel would show more than the summary does."""
-    return any(len(channel.prefit.total.values) > 1 for channel in result.channels)
 
 
 @draw.register
@@ -44,10 +36,12 @@ def _yields(
     prefit: bool = False,
     log: bool | None = None,
 ) -> Figure:
-    names = _chosen("channel", channel, [each.name for each in result.channels], presentation)
+    names = panels.chosen("channel", channel, [each.name for each in result.channels], presentation)
     channels = [result[name] for name in names]
     if summary is None:
-        summary = len(names) > MOST_PANELS or (len(names) > 1 and not has_panels(result))
+        summary = len(names) > MOST_PANELS or (
+            len(names) > 1 and all(len(c.prefit.total.values) == 1 for c in channels)
+        )
     overlaid = result.signals if result.background_only and not prefit else ()
     stacks = [_stack(each, presentation, prefit, overlaid, summed=summary) for each in channels]
     order = stack.layers(_shares(result), result.signals, presentation)
@@ -58,38 +52,22 @@ def _yields(
         return _summary(channels, stacks, order, entries, presentation, stage, note, log)
     lone = len(stacks) == 1
     width = 4.9 if lone else 3.5
-    n_columns, size = _grid(len(stacks), width, MAIN_HEIGHT)
-    columns, legend = _legend_shape(entries, (size[0] - _LEFT - _RIGHT) - 0.3 * lone)
+    n_columns, size = panels.grid(len(stacks), width, MAIN_HEIGHT)
+    columns, legend = _legend_shape(entries, (size[0] - LEFT - RIGHT) - 0.3 * lone)
     # A lone panel holds the legend, and grows to do so. Several have it above them.
     sheet = Sheet(size[0], size[1] + legend, title=presentation.title, note=note)
     height, room = MAIN_HEIGHT + legend * lone, 0.08 + lone * legend / (MAIN_HEIGHT + legend)
-    sheet.legend(_LEFT + 0.2 * lone, 0.08 + (_ABOVE + 0.08) * lone, entries, columns)
-    for each, shown, (left, top) in zip(channels, stacks, _cells(n_columns, width), strict=False):
+    sheet.legend(LEFT + 0.2 * lone, 0.08 + (ABOVE + 0.08) * lone, entries, columns)
+    for each, shown, (left, top) in zip(
+        channels, stacks, panels.cells(n_columns, width), strict=False
+    ):
         top += legend * (not lone)
-        main, ratio = stack.panel_pair(sheet, left, top, width, height, shown.edges)
+        main, ratio = panels.panel_pair(sheet, left, top, width, height, shown.edges)
         stack.draw_stack(main, ratio, shown, order, log=log, room=room)
-        stack.name_bins(ratio, presentation, each.name)
+        panels.name_bins(ratio, presentation, each.name)
         name = presentation.channel(each.name).label or each.name
-        _head(main, name, stage if prefit or each.fitted else "Extrapolated", width)
+        panels.head(main, name, stage if prefit or each.fitted else "Extrapolated", width)
     return sheet.figure
-
-
-def _chosen(
-    noun: str,
-    wanted: str | Iterable[str] | None,
-    names: Collection[str],
-    presentation: Presentation,
-) -> list[str]:
-    """Return the names that patterns select, in the side file's order and then the natural one."""
-    listed = presentation.channels if noun == "channel" else presentation.samples
-    ordered = [n for n in dict.fromkeys([*listed, *sorted(names, key=natural)]) if n in names]
-    found = []
-    for pattern in [wanted] if isinstance(wanted, str) else wanted or ():
-        if not (matches := matching([pattern], ordered)):
-            hint = suggestion(pattern, names) or f" It has {listing(ordered)}."
-            raise HistlikeError(f"The result has no {noun} {pattern!r} to plot.{hint}")
-        found += matches
-    return list(dict.fromkeys(found)) or ordered
 
 
 def _shares(result: YieldsResult) -> dict[str, float]:
@@ -117,7 +95,7 @@ def _stack(
 
     signals = [each.values for name, each in channel.prefit.samples.items() if name in overlaid]
     return Stack(
-        edges=stack.bin_edges(presentation, channel.name, len(total.values)),
+        edges=panels.bin_edges(presentation, channel.name, len(total.values)),
         samples={name: binned(each.values) for name, each in prediction.samples.items()},
         total=binned(total.values),
         uncertainty=np.array([total.sum_uncertainty]) if summed else total.uncertainties,
@@ -147,31 +125,6 @@ def _legend_shape(entries: Sequence[Entry], width: float) -> tuple[int, float]:
     return math.ceil(len(entries) / rows), _LEGEND_ROW * rows + 0.1
 
 
-def _grid(n_panels: int, width: float, height: float) -> tuple[int, tuple[float, float]]:
-    """Return the number of columns of panels, and the size of them all."""
-    columns = 2 if n_panels == 4 else min(n_panels, 3)
-    cell = _ABOVE + height + RATIO_HEIGHT + _BELOW
-    return columns, (columns * (_LEFT + width + _RIGHT), math.ceil(n_panels / columns) * cell)
-
-
-def _cells(
-    columns: int, width: float, height: float = MAIN_HEIGHT
-) -> Iterator[tuple[float, float]]:
-    for row, column in (divmod(number, columns) for number in count()):
-        top = _ABOVE + row * (_ABOVE + height + RATIO_HEIGHT + _BELOW)
-        yield _LEFT + column * (_LEFT + width + _RIGHT), top
-
-
-def _head(axes: Axes, name: str, aside: str, width: float) -> None:
-    """Write a name above a panel, small enough to fit beside a remark."""
-    text, spare = label(name, 48), width - widest([aside], 10) - 0.15
-    size = max(min(11, 11 * spare / (widest([text]) or 1)), 6)
-    axes.text(0, 1.02, text, transform=axes.transAxes, va="bottom", size=size)
-    axes.text(
-        1, 1.02, aside, transform=axes.transAxes, va="bottom", ha="right", size=10, color=GREY
-    )
-
-
 def _summary(
     channels: Sequence[ChannelYields],
     stacks: Sequence[Stack],
@@ -192,21 +145,29 @@ def _summary(
     columns, legend = _legend_shape(entries, width - 0.3)
     height = MAIN_HEIGHT + legend
     sheet = Sheet(
-        _LEFT + width + _RIGHT,
-        _ABOVE + height + RATIO_HEIGHT + (0.45 if upright else longest + 0.3),
+        LEFT + width + RIGHT,
+        ABOVE + height + RATIO_HEIGHT + (0.45 if upright else longest + 0.3),
         title=presentation.title,
         note=f"Each region is summed over its bins. {note}" + " * Not in the fit." * any(outside),
     )
     joined = _joined([stacks[i] for i in by_role])
-    main, ratio = stack.panel_pair(sheet, _LEFT, _ABOVE, width, height, joined.edges)
+    main, ratio = panels.panel_pair(sheet, LEFT, ABOVE, width, height, joined.edges)
     stack.draw_stack(main, ratio, joined, order, log=log, room=0.15 + legend / height)
-    sheet.legend(_LEFT + 0.2, _ABOVE + 0.16, entries, columns)
-    _head(main, "Summary of the regions", stage, width)
+    sheet.legend(LEFT + 0.2, ABOVE + 0.16, entries, columns)
+    panels.head(main, "Summary of the regions", stage, width)
     ratio.set_xticks([])
     ratio.xaxis.minorticks_off()
     for x, name in enumerate(names):
-        place = {"transform": ratio.get_xaxis_transform(), "ha": "center", "va": "top"}
-        ratio.text(x + 0.5, -0.08, name, size=9.5, rotation=0 if upright else 90, **place)
+        ratio.text(
+            x + 0.5,
+            -0.08,
+            name,
+            size=9.5,
+            rotation=0 if upright else 90,
+            transform=ratio.get_xaxis_transform(),
+            ha="center",
+            va="top",
+        )
     _mark_roles(main, ratio, [styles[i].role for i in by_role], 0.93 - legend / height)
     return sheet.figure
 
@@ -235,61 +196,14 @@ def _mark_roles(main: Axes, ratio: Axes, roles: Sequence[str | None], height: fl
             main.axvline(start, ymax=height, color="black", lw=0.8, ls="--")
             ratio.axvline(start, color="black", lw=0.8, ls="--")
         end = start + len(list(members))
-        place = {"transform": main.get_xaxis_transform(), "ha": "center", "va": "top"}
         main.text(
-            (start + end) / 2, height, (role or "").capitalize(), color=GREY, size=10, **place
+            (start + end) / 2,
+            height,
+            (role or "").capitalize(),
+            color=GREY,
+            size=10,
+            transform=main.get_xaxis_transform(),
+            ha="center",
+            va="top",
         )
         start = end
-
-
-@draw.register
-def _templates(
-    result: TemplatesResult,
-    *,
-    presentation: Presentation,
-    channel: str | Iterable[str] | None = None,
-    sample: str | Iterable[str] | None = None,
-    top: int | None = 6,
-) -> Figure:
-    channels = _chosen("channel", channel, {t.channel for t in result.templates}, presentation)
-    samples = _chosen("sample", sample, {t.sample for t in result.templates}, presentation)
-    wanted = [t for t in result.templates if t.channel in channels and t.sample in samples]
-    if not wanted:
-        raise HistlikeError(
-            f"There is nothing to plot: {result.parameter!r} changes no such yield."
-        )
-    shown = first(sorted(wanted, key=_visibility, reverse=True), top)
-    width, height = 3.5, 2.0
-    columns, size = _grid(len(shown), width, height)
-    note = "Pre-fit yields at θ₀ and θ₀ ± σ₀, normalisation and shape together."
-    note += left_out(shown, wanted, "most significant variations")
-    sheet = Sheet(size[0], size[1] + 0.55, title=presentation.title, note=note)
-    sheet.text(_LEFT, 0.05, label(presentation.parameter(result.parameter), 40 * columns), size=12)
-    for each, (left, above) in zip(shown, _cells(columns, width, height), strict=False):
-        edges = stack.bin_edges(presentation, each.channel, len(each.nominal))
-        main, ratio = stack.panel_pair(sheet, left, above + 0.55, width, height, edges)
-        lines = _variations(main, ratio, edges, each)
-        stack.name_bins(ratio, presentation, each.channel)
-        name = presentation.channel(each.channel).label or each.channel
-        _head(main, name, label(presentation.sample(each.sample).label or each.sample, 22), width)
-    sheet.legend(_LEFT, 0.32, list(zip(lines, ("Nominal", "+1σ", "−1σ"), strict=True)), 3)
-    return sheet.figure
-
-
-def _visibility(each: Template) -> float:
-    change = np.maximum(np.abs(each.up - each.nominal), np.abs(each.down - each.nominal))
-    return float(np.sum(change**2 / np.maximum(np.abs(each.nominal), 1)))
-
-
-def _variations(main: Axes, ratio: Axes, edges: Floats, each: Template) -> list[Line2D]:
-    events = np.array([each.nominal, each.up, each.down])
-    percent = 100 * (events - each.nominal) / np.where(each.nominal, np.abs(each.nominal), np.nan)
-    x, lines = np.repeat(edges, 2)[1:-1], []
-    for row, (colour, style) in enumerate((("black", "-"), (PALETTE[2], "-"), (PALETTE[0], "--"))):
-        lines += main.plot(x, np.repeat(events[row], 2), style, color=colour, lw=1.3)
-        ratio.plot(x, np.repeat(percent[row], 2), style, color=colour, lw=1.3)
-    reach = 1.35 * (np.abs(np.nan_to_num(percent)).max() or 1)
-    main.set(ylim=(1.15 * min(events.min(), 0), 1.15 * max(events.max(), 0)), ylabel="Events")
-    ratio.set_ylim(-reach, reach)
-    ratio.set_ylabel("Change [%]", size=10.5)
-    return lines
