@@ -13,7 +13,7 @@ from histlike.infer.fit import FitResult, fit
 from histlike.infer.gof import GofResult, gof
 from histlike.infer.impacts import ONE_SIDED, ImpactsResult, impacts
 from histlike.infer.interval import IntervalResult, interval
-from histlike.infer.parallel import Workers
+from histlike.infer.parallel import Workers, run_tasks
 from histlike.infer.problem import Options
 from histlike.infer.pulls import PullsResult, pulls
 from histlike.infer.scan import CLsScanResult, ScanResult, cls_scan, scan
@@ -84,6 +84,7 @@ def gather(
     """Answer every question about a model. Only bad options or a failed best fit are errors."""
     if poi is not None:
         model.poi(poi)
+    list(run_tasks(str, (), workers, ""))  # refuses a bad `workers`, which must not become a note
     found = _Gatherer()
     best = found.parts["fit"] = fit(model, **options)
     found.ask("gof", gof, model, **options)

@@ -1,6 +1,7 @@
 """Figures in the house style, made without pyplot and without changing anyone's settings."""
 
 import io
+import re
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -84,7 +85,7 @@ def literal(text: str) -> str:
     >>> print(literal("$x_1$ at 5%"))
     \$x_1\$ at 5%
     """
-    return printable(text).replace("$", r"\$")
+    return printable(re.sub("[\u00a0\u2000-\u200a\u202f]", " ", text)).replace("$", r"\$")
 
 
 def image(

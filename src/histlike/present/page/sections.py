@@ -1,6 +1,7 @@
 """Which figures and tables go where in a report."""
 
 import base64
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
@@ -53,7 +54,7 @@ class Section:
             return self
         for axes in figure.axes:
             if axes.get_yscale() == "linear":
-                axes.minorticks_off()  # they would take a third of the report's time
+                axes.minorticks_off()  # ticks are slow to draw, and these add little on a screen
         svg = image(figure, "svg", outlines=False).replace(_FONTS, _BROWSERS_FONTS)
         width, height = (round(side * _PIXELS_PER_INCH) for side in figure.get_size_inches())
         self.pictures.append(Picture(description, base64.b64encode(svg).decode(), width, height))
@@ -88,7 +89,9 @@ _BROWSERS_FONTS = _FONTS + b", Helvetica, Arial, 'Liberation Sans', sans-serif"
 
 
 def sections(result: ReportResult, presentation: Presentation) -> list[Section]:
-    found = list(_sections(result, presentation))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser's fonts draw the text
+        found = list(_sections(result, presentation))
     for section in found:
         section.folds = [fold for fold in section.folds if fold.has_content()]
     return [section for section in found if section.has_content()]
