@@ -9,7 +9,16 @@ from typing import Annotated
 import typer
 
 import histlike as hl
-from histlike.cli import completion, documents, inference, measurements, patchset, releases, toolbox
+from histlike.cli import (
+    completion,
+    documents,
+    inference,
+    measurements,
+    patchset,
+    releases,
+    report,
+    toolbox,
+)
 from histlike.cli.command import command
 from histlike.cli.output import say
 from histlike.errors import HistlikeError
