@@ -143,6 +143,11 @@ def _attention(found: _Gatherer, options: Options) -> Iterator[str]:
         yield "Every result is for the pre-fit Asimov data, and not for the observed data."
     elif options.get("data") is not None:
         yield "Every result is for data that were given in place of the workspace's."
+    elif (z := found.parts.get("significance")) and z.observed is None:
+        yield (
+            "The fitted POI and its impacts rest on the unblinded channels alone. For those "
+            "expected of the whole analysis, use --asimov, or asimov=True in Python."
+        )
     tested, ranked = found.parts["gof"], found.parts.get("impacts")
     if tested and tested.p_value is not None and tested.p_value < _POOR_FIT:
         yield f"The model fits the data poorly: the goodness of fit has p = {tested.p_value:.2g}."

@@ -12,6 +12,7 @@ from histlike.errors import HistlikeError
 from histlike.infer.report import ReportResult, finding
 from histlike.present.figure import image
 from histlike.present.formats import render
+from histlike.present.plots.panels import chosen
 from histlike.present.plots.yields import MOST_PANELS
 from histlike.present.plotting import plot
 from histlike.present.tabulate import tables_of
@@ -132,6 +133,7 @@ def _sections(result: ReportResult, presentation: Presentation) -> Iterator[Sect
 def _yields(section: Section) -> Section:
     channels = section.result.yields.channels if section.result.yields else ()
     binned = [each.name for each in channels if len(each.prefit.total.values) > 1]
+    binned = chosen("channel", None, binned, section.presentation)
     before = section.fold("Before the fit")
     for place, stage, prefit in ((section, "Post-fit", False), (before, "Pre-fit", True)):
         if len(channels) > 1 or not binned:
