@@ -25,13 +25,7 @@ def draw(result: object, **options: Any) -> Figure:
     )
 
 
-def plot(
-    result: Result,
-    file: FilePath | None = None,
-    *,
-    presentation: Presentation | None = None,
-    **options: Any,
-) -> Figure:
+def plot(result: Result, file: FilePath | None = None, **options: Any) -> Figure:
     """Return a result as a matplotlib figure, and save it if `file` is given.
 
     The file's suffix chooses the format: .pdf, .png or .svg. `presentation` gives the labels,
@@ -45,7 +39,7 @@ def plot(
     parameters = inspect.signature(draw.dispatch(type(result))).parameters
     _check_options(result, options, parameters.values())
     if "presentation" in parameters:
-        options["presentation"] = presentation or getattr(result, "presentation", Presentation())
+        options.setdefault("presentation", getattr(result, "presentation", Presentation()))
     with house_style():
         figure = draw(result, **options)
     if file is not None:
