@@ -9,7 +9,16 @@ from typing import Annotated
 import typer
 
 import histlike as hl
-from histlike.cli import completion, documents, inference, measurements, patchset, releases, toolbox
+from histlike.cli import (
+    completion,
+    documents,
+    inference,
+    measurements,
+    patchset,
+    releases,
+    report,
+    toolbox,
+)
 from histlike.cli.command import command
 from histlike.cli.output import say
 from histlike.errors import HistlikeError
@@ -27,6 +36,7 @@ _COMMANDS = {
         measurements.gof,
         measurements.yields,
         measurements.templates,
+        report.report,
     ),
     "Published searches": (releases.grid, releases.fetch),
     "Workspaces": (documents.validate, documents.inspect),
