@@ -56,7 +56,7 @@ def limit(
         return
     curves = hl.cls_scan(model, cl=cl, test_stat=test_stat, poi=poi, **fitting.options)
     output.show(curves.limit)
-    plotting.save(curves, presentation=model.presentation, log=log)
+    plotting.save(curves, log=log)
 
 
 def significance(source: Source, fitting: Fitting, output: Output, poi: Poi = None) -> None:

@@ -43,7 +43,7 @@ def scan(
     model = fitting.model(source)
     result = hl.scan(model, parameter, between=between, points=points, **fitting.options)
     output.show(result)
-    plotting.save(result, presentation=model.presentation)
+    plotting.save(result)
 
 
 def contour(
@@ -63,7 +63,7 @@ def contour(
     model = fitting.model(source)
     result = hl.contour(model, x, y, cl=cl or LEVELS, **fitting.options)
     output.show(result)
-    plotting.save(result, presentation=model.presentation)
+    plotting.save(result)
 
 
 def pulls(
@@ -73,7 +73,7 @@ def pulls(
     model = fitting.model(source)
     result = hl.pulls(model, **fitting.options)
     output.show(result)
-    plotting.save(result, presentation=model.presentation, top=plot_top)
+    plotting.save(result, top=plot_top)
 
 
 def impacts(
@@ -96,7 +96,7 @@ def impacts(
     model = fitting.model(source)
     result = hl.impacts(model, method=method, top=top, poi=poi, workers=workers, **fitting.options)
     output.show(result)
-    plotting.save(result, presentation=model.presentation, top=plot_top or top)
+    plotting.save(result, top=plot_top or top)
 
 
 def breakdown(
@@ -123,7 +123,7 @@ def breakdown(
     model = fitting.model(source)
     result = hl.breakdown(model, groups=groups or None, poi=poi, **fitting.options)
     output.show(result)
-    plotting.save(result, presentation=model.presentation)
+    plotting.save(result)
 
 
 def correlations(
@@ -140,7 +140,7 @@ def correlations(
     model = fitting.model(source)
     result = hl.correlations(model, above=above, **fitting.options)
     output.show(result)
-    plotting.save(result, presentation=model.presentation, top=plot_top)
+    plotting.save(result, top=plot_top)
 
 
 def gof(source: Source, fitting: Fitting, output: Output) -> None:
@@ -167,7 +167,6 @@ def yields(
     output.show(result)
     plotting.save(
         result,
-        presentation=model.presentation,
         channel=plot_channel,
         summary=summary,
         prefit=prefit,
@@ -190,7 +189,6 @@ def templates(
     output.show(result)
     plotting.save(
         result,
-        presentation=model.presentation,
         channel=plot_channel,
         sample=plot_sample,
         top=plot_top,

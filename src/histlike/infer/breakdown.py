@@ -15,6 +15,7 @@ from histlike.infer.profile import Profile
 from histlike.model.lapack import serial_blas
 from histlike.model.model import Model
 from histlike.result import Result, named
+from histlike.workspace.presentation import Presentation
 
 DEFINITION = (
     "By fixing: the profile interval at t = 1, less in quadrature that with the group held at "
@@ -44,6 +45,7 @@ class BreakdownResult(Result):
     statistical: Component
     systematic: Component
     groups: tuple[Component, ...]  # largest first
+    presentation: Presentation  # for the plot
 
     def __getitem__(self, name: str) -> Component:
         return named((*self.groups, self.total, self.statistical, self.systematic), name)
@@ -96,6 +98,7 @@ def breakdown(
         statistical=_plain("statistical", statistical, _less(sigma, systematic.shifted)),
         systematic=replace(systematic, parameters=()),
         groups=tuple(sorted(found, key=lambda group: -max(group.up, group.down))),
+        presentation=model.presentation,
         warnings=problem.warnings,
     )
 

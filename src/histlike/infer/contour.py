@@ -17,6 +17,7 @@ from histlike.model.lapack import serial_blas
 from histlike.model.model import Model
 from histlike.progress import track
 from histlike.result import Result
+from histlike.workspace.presentation import Presentation
 
 LEVELS = (ONE_SIGMA, 0.95)
 _SLICES = 31
@@ -35,6 +36,7 @@ class ContourResult(Result):
     y: str
     best: tuple[float, float]
     levels: tuple[Level, ...]
+    presentation: Presentation  # for the plot
 
     def _fields(self) -> dict[str, Any]:
         return self._named("x", "y", "best", "levels")
@@ -62,7 +64,12 @@ def contour(
         levels = tuple(_level(problem, along_x, along_y, each) for each in cls)
     best = along_x.best.values
     return ContourResult(
-        x=x, y=y, best=(float(best[i]), float(best[j])), levels=levels, warnings=problem.warnings
+        x=x,
+        y=y,
+        best=(float(best[i]), float(best[j])),
+        levels=levels,
+        presentation=model.presentation,
+        warnings=problem.warnings,
     )
 
 

@@ -11,6 +11,7 @@ from histlike.infer.fit import fit
 from histlike.infer.problem import Options
 from histlike.model.model import Model
 from histlike.result import Result
+from histlike.workspace.presentation import Presentation
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -21,6 +22,7 @@ class CorrelationsResult(Result):
     matrix: Floats
     pois: tuple[str, ...]
     above: float
+    presentation: Presentation  # for the plot
 
     def __getitem__(self, pair: tuple[str, str]) -> float:
         return float(self.matrix[self.labels.index(pair[0]), self.labels.index(pair[1])])
@@ -47,5 +49,6 @@ def correlations(
         matrix=read_only(result.correlation[np.ix_(kept, kept)]),
         pois=result.pois,
         above=above,
+        presentation=model.presentation,
         warnings=result.warnings,
     )

@@ -13,6 +13,7 @@ from histlike.infer.shifts import Changes, Method, Shifter
 from histlike.model.lapack import serial_blas
 from histlike.model.model import Model, check_choice
 from histlike.result import Result, named
+from histlike.workspace.presentation import Presentation
 
 DEFINITIONS = {
     "refit": "Change of the POI on a refit with the parameter held at its fitted value "
@@ -46,6 +47,7 @@ class ImpactsResult(Result):
     uncertainty: float
     method: Method
     impacts: tuple[Impact, ...]  # largest first
+    presentation: Presentation  # for the plot
 
     @property
     def definition(self) -> str:
@@ -92,6 +94,7 @@ def impacts(
         uncertainty=float(best.uncertainties[index]),
         method=method,
         impacts=tuple(ranked),
+        presentation=model.presentation,
         warnings=problem.warnings,
     )
 

@@ -11,6 +11,7 @@ from histlike.infer.problem import Options, Problem
 from histlike.model.lapack import serial_blas
 from histlike.model.model import Model
 from histlike.result import Result, named
+from histlike.workspace.presentation import Presentation
 
 DEFINITION = "pull = (θ − θ₀)/σ₀ and constraint = σ/σ₀, for the fitted θ ± σ and pre-fit θ₀ ± σ₀."
 LARGE_PULL, OVER_CONSTRAINED, ON_BOUND = "large pull", "over-constrained", "on a bound"
@@ -34,6 +35,7 @@ class Pull:
 class PullsResult(Result):
     pulls: tuple[Pull, ...]  # the constrained parameters, largest pull first
     factors: tuple[Pull, ...]  # the free ones
+    presentation: Presentation  # for the plot
 
     def __getitem__(self, name: str) -> Pull:
         return named((*self.pulls, *self.factors), name)
@@ -51,6 +53,7 @@ def pulls(model: Model, **options: Unpack[Options]) -> PullsResult:
     return PullsResult(
         pulls=tuple(sorted(constrained, key=lambda entry: -abs(entry.pull or 0))),
         factors=tuple(entry for entry in entries if entry.pull is None),
+        presentation=model.presentation,
         warnings=problem.warnings,
     )
 

@@ -19,6 +19,7 @@ from histlike.model.lapack import serial_blas
 from histlike.model.model import Model
 from histlike.progress import track
 from histlike.result import Result
+from histlike.workspace.presentation import Presentation
 
 MOST_POINTS = 100_000
 _REACH = 2.5  # how far a scan goes by default, in σ
@@ -39,6 +40,7 @@ class ScanResult(Result):
     values: Floats
     observed: Curves | None  # None with `asimov`
     expected: Curves  # on the pre-fit Asimov data
+    presentation: Presentation  # for the plot
 
     def _fields(self) -> dict[str, Any]:
         return self._named("parameter", "values", "observed", "expected")
@@ -68,6 +70,7 @@ def scan(
         values=read_only(values),
         observed=None if observed is None else curves[0],
         expected=curves[-1],
+        presentation=model.presentation,
         warnings=problem.warnings,
     )
 
@@ -117,6 +120,7 @@ class CLsScanResult(Result):
     observed: Floats | None  # None in a blind test
     expected: Floats  # five rows, −2σ first
     limit: LimitResult
+    presentation: Presentation  # for the plot
 
     def _fields(self) -> dict[str, Any]:
         curves = {"test_poi": self.mu, "CLs_obs": self.observed, "CLs_exp": self.expected}
@@ -150,6 +154,7 @@ def cls_scan(
         observed=observed,
         expected=read_only(np.array([_cls([z] * points, s) for z in BAND])),
         limit=limit,
+        presentation=model.presentation,
         warnings=limit.warnings,
     )
 

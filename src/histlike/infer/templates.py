@@ -9,6 +9,7 @@ from histlike.arrays import Floats, read_only
 from histlike.errors import HistlikeError
 from histlike.model.model import Model
 from histlike.result import Result
+from histlike.workspace.presentation import Presentation
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -26,6 +27,7 @@ class TemplatesResult(Result):
 
     parameter: str
     templates: tuple[Template, ...]
+    presentation: Presentation  # for the plot
 
     def _fields(self) -> dict[str, Any]:
         return self._named("parameter", "templates")
@@ -53,4 +55,6 @@ def templates(model: Model, parameter: str) -> TemplatesResult:
     )
     idle = () if found else (f"{parameter!r} changes no yield.",)
     warnings = (*model.measurement.warnings, *idle)
-    return TemplatesResult(parameter=parameter, templates=found, warnings=warnings)
+    return TemplatesResult(
+        parameter=parameter, templates=found, presentation=model.presentation, warnings=warnings
+    )

@@ -14,6 +14,7 @@ from histlike.model.evaluator import Evaluator, exact_zeros
 from histlike.model.lapack import serial_blas
 from histlike.model.model import Model
 from histlike.result import Result, named
+from histlike.workspace.presentation import Presentation
 
 DEFINITION = (
     "Uncertainties are propagated with the exact Jacobian: from the fit's full covariance, "
@@ -52,6 +53,7 @@ class YieldsResult(Result):
     signals: tuple[str, ...]  # the samples that a POI scales
     background_only: bool
     asimov: bool
+    presentation: Presentation  # for the plot
 
     def __getitem__(self, channel: str) -> ChannelYields:
         return named(self.channels, channel)
@@ -97,6 +99,7 @@ def yields(
         signals=tuple(dict.fromkeys(signals)),
         background_only=background_only,
         asimov=problem.asimov,
+        presentation=model.presentation,
         warnings=problem.warnings,
     )
 
