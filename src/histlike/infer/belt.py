@@ -1,0 +1,26 @@
+"""The confidence belt of a Neyman construction, however it was built."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from histlike.arrays import Floats
+
+# Which observations a parameter value accepts. "upper" and "lower" name the limit that results.
+Ordering = Literal["feldman-cousins", "central", "upper", "lower"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Belt:
+    """At each of `values` of the parameter, the observable is accepted from `lower` to `upper`.
+
+    Both ends belong to the region, and an open end is infinite. `values` ascend.
+    """
+
+    parameter: str
+    observable: str
+    cl: float
+    ordering: Ordering
+    values: Floats
+    lower: Floats
+    upper: Floats
+    observed: float | None
