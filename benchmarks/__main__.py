@@ -1,7 +1,6 @@
 """Time histlike beside its peers, and print the results as Markdown."""
 
 import argparse
-import inspect
 import os
 import sys
 from pathlib import Path
@@ -43,8 +42,6 @@ def main() -> None:
     if not args.published.is_dir():
         print(f"There is no {args.published}: timing the examples only.", file=sys.stderr)
     tasks = [task for task in TASKS if task in args.tasks]
-    if "toys" in tasks and "toys" not in inspect.signature(hl.cls).parameters:
-        tasks.remove("toys")
 
     rows = []
     for name, workspace in chosen.items():

@@ -9,7 +9,6 @@ from oracles import published_model, pyhf_model
 
 import histlike as hl
 
-AREAS = ("core", "measure", "grid")
 # This reference is from the shallower of two minima, as the last test here shows.
 SUPERSEDED = {("1Lbb-impacts", "impacts/singletopInterference/prefit_up")}
 
@@ -20,8 +19,7 @@ def checks():
             yield pytest.param(None, None, marks=pytest.mark.skip(f"{folder} is absent"))
             continue
         for check in h.read(folder / "checks.json"):
-            if check["area"] in AREAS:
-                yield pytest.param(folder, check, id=check["name"])
+            yield pytest.param(folder, check, id=check["name"])
 
 
 def look_up(document, path):

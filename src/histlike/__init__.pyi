@@ -11,6 +11,8 @@ from .infer.contour import ContourResult as ContourResult
 from .infer.contour import contour as contour
 from .infer.correlations import CorrelationsResult as CorrelationsResult
 from .infer.correlations import correlations as correlations
+from .infer.coverage import CoverageResult as CoverageResult
+from .infer.coverage import coverage as coverage
 from .infer.fit import FitResult as FitResult
 from .infer.fit import fit as fit
 from .infer.gof import GofResult as GofResult

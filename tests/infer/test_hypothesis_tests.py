@@ -116,8 +116,8 @@ def test_few_events_are_warned_of_and_many_are_not():
 
 
 def test_a_signal_that_can_be_hidden_has_no_limit():
+    signal = h.sample("s", [5], h.normfactor(), h.normfactor("k"))
     with pytest.raises(hl.HistlikeError, match="no limit on 'mu': other parameters can hide"):
-        signal = h.sample("s", [5], h.normfactor(), h.normfactor("k"))
         hl.limit(hl.load(h.workspace(h.channel("SR", [20], signal, h.sample("b", [20])))).model())
 
 

@@ -36,6 +36,7 @@ _COMMANDS = {
         measurements.gof,
         measurements.yields,
         measurements.templates,
+        measurements.coverage,
         report.report,
     ),
     "Published searches": (releases.grid, releases.fetch),

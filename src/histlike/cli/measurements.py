@@ -8,7 +8,10 @@ import histlike as hl
 from histlike.cli.options import Fitting, Poi, Source, Workers
 from histlike.cli.output import Output
 from histlike.cli.plotting import Log, PlotChannels, PlotSamples, Plotting, PlotTop, Prefit, Summary
+from histlike.cli.toys import Precision, Toys
+from histlike.infer.levels import LEVELS, ONE_SIGMA
 
+_Level = Annotated[float, Option(help="The confidence level.", show_default="that of 1σ")]
 _Parameter = Annotated[
     str | None, Option(metavar="NAME", help="The parameter, if not the POI. Per bin: NAME[0].")
 ]
@@ -17,15 +20,55 @@ _Parameter = Annotated[
 def interval(
     source: Source,
     fitting: Fitting,
+    toys: Toys,
+    output: Output,
+    plotting: Plotting,
+    parameter: _Parameter = None,
+    cl: _Level = ONE_SIGMA,
+    ordering: Annotated[
+        Literal["feldman-cousins", "central", "upper", "lower"],
+        Option(help="Which observations a value accepts.", rich_help_panel="Toys"),
+    ] = "feldman-cousins",
+    nuisances: Annotated[
+        Literal["plug-in", "berger-boos"],
+        Option(help="Throw at their fit, or across their range too.", rich_help_panel="Toys"),
+    ] = "plug-in",
+    precision: Precision = None,
+) -> None:
+    """Find the interval of a parameter: from its profile, or by Feldman-Cousins with toys."""
+    toys.needed_for(plotting)
+    result = hl.interval(
+        fitting.model(source),
+        parameter,
+        cl=cl,
+        ordering=ordering,
+        nuisances=nuisances,
+        precision=precision,
+        **toys.options(fitting),
+    )
+    output.show(result)
+    plotting.save(result)
+
+
+def coverage(
+    source: Source,
+    fitting: Fitting,
+    toys: Toys,
     output: Output,
     parameter: _Parameter = None,
-    cl: Annotated[float | None, Option(help="The confidence level, if not that of 1σ.")] = None,
+    truth: Annotated[
+        list[float] | None, Option(help="A true value, if not the nominal one. Repeatable.")
+    ] = None,
+    cl: _Level = ONE_SIGMA,
+    inner_toys: Annotated[
+        int | None, Option(metavar="N", help="Study Feldman-Cousins intervals of N toys each.")
+    ] = None,
 ) -> None:
-    """Find the profile-likelihood interval of a parameter."""
-    from histlike.infer.interval import ONE_SIGMA
-
-    level = ONE_SIGMA if cl is None else cl
-    output.show(hl.interval(fitting.model(source), parameter, cl=level, **fitting.options))
+    """Study the coverage of intervals and the bias of the fit, with toys."""
+    model, options = fitting.model(source), toys.options(fitting)
+    output.show(
+        hl.coverage(model, parameter, truths=truth, cl=cl, inner_toys=inner_toys, **options)
+    )
 
 
 def scan(
@@ -58,8 +101,6 @@ def contour(
     ] = None,
 ) -> None:
     """Trace the joint confidence regions of two parameters."""
-    from histlike.infer.contour import LEVELS
-
     model = fitting.model(source)
     result = hl.contour(model, x, y, cl=cl or LEVELS, **fitting.options)
     output.show(result)
@@ -143,9 +184,12 @@ def correlations(
     plotting.save(result, top=plot_top)
 
 
-def gof(source: Source, fitting: Fitting, output: Output) -> None:
+def gof(source: Source, fitting: Fitting, toys: Toys, output: Output, plotting: Plotting) -> None:
     """Test the goodness of fit against the saturated model."""
-    output.show(hl.gof(fitting.model(source), **fitting.options))
+    toys.needed_for(plotting)
+    result = hl.gof(fitting.model(source), **toys.options(fitting))
+    output.show(result)
+    plotting.save(result)
 
 
 def yields(

@@ -10,7 +10,8 @@ from typing import Literal
 
 from scipy.special import log_ndtr, ndtri_exp
 
-TestStatistic = Literal["qtilde", "q"]
+# The last two are −2 ln L(μ)/L(0), with the nuisance parameters nominal or profiled.
+TestStatistic = Literal["qtilde", "q", "lep", "tevatron"]
 
 # The z of the five expected results, in order of rising CLs and rising limits.
 BAND = (2.0, 1.0, 0.0, -1.0, -2.0)

@@ -4,10 +4,13 @@ import math
 from dataclasses import dataclass
 from typing import Any, Unpack, get_args
 
-from histlike.errors import HistlikeError
+from histlike.errors import HistlikeError, listing
 from histlike.infer.asymptotics import BAND, TestStatistic, deficit, log_cls, log_tail
 from histlike.infer.hypothesis import HypothesisTest
-from histlike.infer.problem import Options, Problem
+from histlike.infer.problem import Problem
+from histlike.infer.toys.exclusion import ToyExclusion
+from histlike.infer.toys.options import ToyOptions, wants_toys, without_toys
+from histlike.infer.toys.run import ToySummary, toy_fields
 from histlike.model.lapack import serial_blas
 from histlike.model.model import Model, check_choice
 from histlike.result import Result
@@ -26,6 +29,7 @@ class CLsResult(Result):
     clb: float | None
     log10_observed: float | None  # finite where `observed` underflows to 0
     log10_expected: tuple[float, ...]
+    toys: ToySummary | None = None
 
     def _fields(self) -> dict[str, Any]:
         return {
@@ -38,6 +42,7 @@ class CLsResult(Result):
             "CLb": self.clb,
             "log10_CLs_obs": self.log10_observed,
             "log10_CLs_exp": self.log10_expected,
+            **toy_fields(self.toys),
         }
 
 
@@ -47,7 +52,7 @@ def cls(
     *,
     test_stat: TestStatistic = "qtilde",
     poi: str | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[ToyOptions],
 ) -> CLsResult:
     """Return CLs for the signal strength `mu`, and its expected band.
 
@@ -56,13 +61,20 @@ def cls(
     if not 0 <= mu < math.inf:
         raise HistlikeError(f"The signal strength to test is {mu}. Give a number from 0 up.")
     with serial_blas:
-        test = exclusion_test(Problem(model, options), poi, test_stat)
+        by_toys = wants_toys(options)
+        test = exclusion_test(Problem(model, without_toys(options)), poi, test_stat, by_toys)
         test.check_range(mu, "The tested value")
+        if by_toys:
+            return _cls_by_toys(test, float(mu), test_stat, options)
         return cls_at(test, float(mu), test_stat)
 
 
-def exclusion_test(problem: Problem, poi: str | None, test_stat: TestStatistic) -> HypothesisTest:
+def exclusion_test(
+    problem: Problem, poi: str | None, test_stat: TestStatistic, by_toys: bool = False
+) -> HypothesisTest:
     check_choice("test_stat", test_stat, _STATISTICS)
+    if test_stat in ("lep", "tevatron") and not by_toys:
+        raise HistlikeError(f"The statistic {test_stat!r} needs toys. Say how many to throw.")
     test = HypothesisTest(problem, poi, generated_at=0.0, signed=test_stat == "q")
     if test_stat == "q" and test.box.lower[test.index] == 0:
         problem.warn(
@@ -94,5 +106,41 @@ def cls_at(test: HypothesisTest, mu: float, test_stat: TestStatistic) -> CLsResu
         clb=None if z is None else math.exp(log_tail(z)),
         log10_observed=None if z is None else log_cls(z, s) / math.log(10),
         log10_expected=tuple(value / math.log(10) for value in expected),
+        warnings=test.problem.warnings,
+    )
+
+
+def _cls_by_toys(
+    test: HypothesisTest, mu: float, test_stat: TestStatistic, options: ToyOptions
+) -> CLsResult:
+    exclusion = ToyExclusion(test, test_stat, options)
+    exclusion.throw(mu, exclusion.run.toys)
+    q, observed, clsb, clb, expected = exclusion.cls(mu)
+    scalars = {key: p for key, p in (("CLs_obs", observed), ("CLsb", clsb), ("CLb", clb)) if p}
+    band = {f"CLs_exp/{index}": p for index, p in enumerate(expected)}
+    if bounds := tuple(key for key, p in (scalars | band).items() if p.is_bound):
+        test.problem.warn(
+            f"No toy is extreme enough to measure {listing(bounds)}, so each is an upper bound "
+            "at 95% CL. Throw more toys."
+        )
+    uncertainties = {key: p.uncertainty for key, p in scalars.items()}
+    summary = exclusion.run.summary(
+        {**uncertainties, "CLs_exp": tuple(p.uncertainty for p in expected)},
+        bounds=bounds,
+        statistic=test_stat,
+        observed=q,
+        distributions=exclusion.distributions(mu),
+    )
+    return CLsResult(
+        poi=test.name,
+        mu=mu,
+        test_stat=test_stat,
+        observed=observed.value if observed else None,
+        expected=tuple(p.value for p in expected),
+        clsb=clsb.value if clsb else None,
+        clb=clb.value if clb else None,
+        log10_observed=math.log10(observed.value) if observed else None,
+        log10_expected=tuple(math.log10(p.value) for p in expected),
+        toys=summary,
         warnings=test.problem.warnings,
     )

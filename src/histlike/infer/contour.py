@@ -9,8 +9,8 @@ import numpy as np
 
 from histlike.arrays import Floats, read_only
 from histlike.errors import HistlikeError
-from histlike.infer.interval import ONE_SIGMA, Piece, best_profile, region, search_box
-from histlike.infer.limit import check_confidence_level
+from histlike.infer.interval import Piece, best_profile, region, search_box
+from histlike.infer.levels import LEVELS, check_confidence_level
 from histlike.infer.problem import Options, Problem
 from histlike.infer.profile import Profile
 from histlike.model.lapack import serial_blas
@@ -19,7 +19,6 @@ from histlike.progress import track
 from histlike.result import Result
 from histlike.workspace.presentation import Presentation
 
-LEVELS = (ONE_SIGMA, 0.95)
 _SLICES = 31
 
 

@@ -127,7 +127,7 @@ def best_fit(problem: Problem, box: Box, start: Floats | None = None) -> BestFit
     start = problem.start if start is None else start
     data, evaluator = problem.data, problem.minimizer.local.evaluator
     while True:
-        minimum = problem.minimize(data, box, start, thorough=True)
+        minimum = problem.minimize(data, box, start, "thorough")
         covariance, flat = problem.minimizer.covariance(data, box, minimum.values)
         confirm = problem.optimizer == "auto" and 0 < covariance.varied.sum() <= MOST_PARAMETERS
         if confirm:

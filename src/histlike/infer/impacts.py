@@ -101,7 +101,7 @@ def impacts(
 
 def _rank(shifter: Shifter, pulls: dict[int, Pull], top: int, workers: Workers) -> list[Impact]:
     def measured(indices: Sequence[int]) -> list[Impact]:
-        batches = [indices[i : i + 8] for i in range(0, len(indices), 8)]
+        batches = [indices[i : i + 16] for i in range(0, len(indices), 16)]
         changes = [
             each for batch in run_tasks(shifter, batches, workers, "Refitting") for each in batch
         ]

@@ -4,19 +4,22 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Unpack
+from typing import Any, Unpack, get_args
 
 from scipy.special import ndtri
 
-from histlike.infer.limit import check_confidence_level
-from histlike.infer.problem import Options, Problem
+from histlike.errors import HistlikeError
+from histlike.infer.belt import Ordering
+from histlike.infer.levels import ONE_SIGMA, check_confidence_level
+from histlike.infer.problem import Problem
 from histlike.infer.profile import Profile
+from histlike.infer.toys.neyman import Construction, Nuisances
+from histlike.infer.toys.options import ToyOptions, wants_toys, without_toys
+from histlike.infer.toys.run import ToySummary, toy_fields
 from histlike.minimize.box import Box
 from histlike.model.lapack import serial_blas
-from histlike.model.model import Model
+from histlike.model.model import Model, check_choice
 from histlike.result import Result
-
-ONE_SIGMA = math.erf(math.sqrt(0.5))
 
 Piece = tuple[float, float]
 
@@ -27,11 +30,12 @@ class IntervalResult(Result):
 
     parameter: str
     cl: float
-    threshold: float
+    threshold: float | None  # None with toys, which give each value its own
     value: float
     pieces: tuple[Piece, ...]  # rising; nearly always just one
     lower_is_bound: bool  # whether t was still below the threshold at the parameter's bound
     upper_is_bound: bool
+    toys: ToySummary | None = None
 
     @property
     def lower(self) -> float:
@@ -43,35 +47,59 @@ class IntervalResult(Result):
 
     def _fields(self) -> dict[str, Any]:
         names = ("parameter", "cl", "threshold", "value", "lower", "upper", "pieces")
-        return self._named(*names, "lower_is_bound", "upper_is_bound")
+        return self._named(*names, "lower_is_bound", "upper_is_bound") | toy_fields(self.toys)
 
 
 def interval(
-    model: Model, parameter: str | None = None, *, cl: float = ONE_SIGMA, **options: Unpack[Options]
+    model: Model,
+    parameter: str | None = None,
+    *,
+    cl: float = ONE_SIGMA,
+    ordering: Ordering = "feldman-cousins",
+    nuisances: Nuisances = "plug-in",
+    precision: float | None = None,
+    **options: Unpack[ToyOptions],
 ) -> IntervalResult:
-    """Return the interval that MINOS would, for any parameter; by default the POI's at t = 1."""
+    """Return the interval that MINOS would, for any parameter; by default the POI's at t = 1.
+
+    With toys it is Neyman's construction, to which `ordering`, `nuisances` and `precision` belong.
+    """
     check_confidence_level(cl)
-    root_t = -float(ndtri((1 - cl) / 2))
+    check_choice("ordering", ordering, get_args(Ordering))
+    check_choice("nuisances", nuisances, get_args(Nuisances))
+    by_toys = wants_toys(options, precision)
+    if not by_toys and (ordering, nuisances) != ("feldman-cousins", "plug-in"):
+        raise HistlikeError("Only toys use 'ordering' and 'nuisances'. Say how many to throw.")
+    root_t, summary = -float(ndtri((1 - cl) / 2)), None
     with serial_blas:
-        problem = Problem(model, options)
+        problem = Problem(model, without_toys(options))
         index = problem.free_index(parameter)
         profile = best_profile(problem, search_box(problem, index), index)
         pieces = region(profile, root_t)
+        if by_toys:
+            if len(pieces) > 1:
+                problem.warn(
+                    "The likelihood has several wells, and the toys seek only the outer ends."
+                )
+            construction = Construction(problem, profile, cl, ordering, nuisances, options)
+            piece, summary = construction.interval((pieces[0][0], pieces[-1][1]), precision)
+            pieces = [piece]
     name, (lower, upper) = model.labels[index], (pieces[0][0], pieces[-1][1])
-    problem.check_range(index, upper, "The interval's end")
-    for end, side in ((lower, -1), (upper, +1)):
-        if end == profile.bound(side):
+    problem.check_range(index, upper if upper < math.inf else lower, "The interval's end")
+    for end, side, open_by_design in ((lower, -1, "upper"), (upper, +1, "lower")):
+        if end == profile.bound(side) and ordering != open_by_design:
             problem.warn(f"The interval of {name!r} ends at its bound, {end:g}, not at a crossing.")
     if len(pieces) > 1:
         problem.warn(f"The region is in {len(pieces)} pieces; 'lower' and 'upper' span them all.")
     return IntervalResult(
         parameter=name,
         cl=cl,
-        threshold=root_t**2,
+        threshold=None if by_toys else root_t**2,
         value=profile.estimate,
         pieces=tuple(pieces),
         lower_is_bound=lower == profile.bound(-1),
         upper_is_bound=upper == profile.bound(+1),
+        toys=summary,
         warnings=problem.warnings,
     )
 
@@ -86,7 +114,7 @@ def search_box(problem: Problem, *indices: int) -> Box:
 
 
 def best_profile(problem: Problem, box: Box, index: int) -> Profile:
-    best = problem.minimize(problem.data, box, problem.start, thorough=True)
+    best = problem.minimize(problem.data, box, problem.start, "thorough")
     return Profile(problem, problem.data, box, index, best)
 
 

@@ -4,12 +4,19 @@ import math
 from dataclasses import dataclass
 from typing import Any, Unpack
 
+import numpy as np
+
+from histlike.arrays import read_only
 from histlike.errors import HistlikeError
 from histlike.infer.asymptotics import BAND, TestStatistic, deficit, sensitivity_needed
 from histlike.infer.cls import exclusion_test
 from histlike.infer.hypothesis import HypothesisTest
-from histlike.infer.problem import Options, Problem
+from histlike.infer.levels import check_confidence_level
+from histlike.infer.problem import Problem
 from histlike.infer.roots import rising_root
+from histlike.infer.toys.exclusion import ToyExclusion
+from histlike.infer.toys.options import ToyOptions, wants_toys, without_toys
+from histlike.infer.toys.run import ToySummary, toy_fields
 from histlike.model.lapack import serial_blas
 from histlike.model.model import Model
 from histlike.result import Result
@@ -24,6 +31,7 @@ class LimitResult(Result):
     test_stat: TestStatistic
     observed: float | None  # None in a blind test
     expected: tuple[float, ...]  # −2σ to +2σ; infinite where no signal would be excluded
+    toys: ToySummary | None = None
 
     def _fields(self) -> dict[str, Any]:
         return {
@@ -32,6 +40,7 @@ class LimitResult(Result):
             "test_stat": self.test_stat,
             "limit_obs": self.observed,
             "limit_exp": self.expected,
+            **toy_fields(self.toys),
         }
 
 
@@ -41,42 +50,80 @@ def limit(
     cl: float = 0.95,
     test_stat: TestStatistic = "qtilde",
     poi: str | None = None,
-    **options: Unpack[Options],
+    precision: float | None = None,
+    **options: Unpack[ToyOptions],
 ) -> LimitResult:
-    """Return the observed and expected CLs upper limits. The search finds its own range."""
+    """Return the observed and expected CLs upper limits. The search finds its own range.
+
+    With toys, more are thrown until the limit's relative uncertainty is below any `precision`.
+    """
     check_confidence_level(cl)
+    by_toys = wants_toys(options, precision)
     with serial_blas:
-        return limit_of(exclusion_test(Problem(model, options), poi, test_stat), cl, test_stat)
-
-
-def check_confidence_level(cl: float) -> None:
-    if not 0 < cl < 1:
-        raise HistlikeError(f"The confidence level is {cl}. Give a fraction, such as 0.95.")
+        test = exclusion_test(Problem(model, without_toys(options)), poi, test_stat, by_toys)
+        if by_toys:
+            return _limit_by_toys(test, cl, test_stat, precision, options)
+        return limit_of(test, cl, test_stat)
 
 
 def limit_of(test: HypothesisTest, cl: float, test_stat: TestStatistic) -> LimitResult:
-    expected = _expected_limits(test, 1 - cl)
-    # The median limit is about as many σ as this, and the best fit shifts the observed one.
-    guess = next(mu for mu in expected[2::-1] if mu < math.inf)
-    observed = None
-    if not test.problem.blind:
-        observed = _observed_limit(test, 1 - cl, test_stat, guess + max(test.observed.estimate, 0))
-    reached = [mu for mu in (*expected, observed or 0) if mu < math.inf]
-    test.check_range(max(reached), "A limit")
-    test.check_event_count(test.asimov.nearest_fitted(guess))
-    if expected[-1] == math.inf:
+    limits = _asymptotic_limits(test, 1 - cl, test_stat)
+    test.check_event_count(test.asimov.nearest_fitted(min(limits[2], limits[0] * 2)))
+    return _result(test, cl, test_stat, limits)
+
+
+def _limit_by_toys(
+    test: HypothesisTest,
+    cl: float,
+    test_stat: TestStatistic,
+    precision: float | None,
+    options: ToyOptions,
+) -> LimitResult:
+    exclusion = ToyExclusion(test, test_stat, options)
+    crossings = exclusion.limits(1 - cl, _asymptotic_limits(test, 1 - cl, "qtilde"), precision)
+    limits, sigmas = [each.x for each in crossings], [each.uncertainty for each in crossings]
+    if math.inf in limits[5:] or limits[2] == math.inf:
+        raise HistlikeError(f"The toys are too few to exclude any {test.name!r}. Throw more.")
+    curves = [
+        [mu, *(p.value for p in each.expected), each.observed.value if each.observed else math.nan]
+        for mu, each in exclusion.curves().items()
+    ]
+    uncertainties = {"limit_exp": tuple(sigmas[:5]), "limit_obs": (*sigmas, None)[5]}
+    summary = exclusion.run.summary(uncertainties, cls_curves=read_only(np.array(curves)))
+    return _result(test, cl, test_stat, limits, summary)
+
+
+def _result(
+    test: HypothesisTest,
+    cl: float,
+    test_stat: TestStatistic,
+    limits: list[float],
+    toys: ToySummary | None = None,
+) -> LimitResult:
+    test.check_range(max(mu for mu in limits if mu < math.inf), "A limit")
+    if math.inf in limits:
         test.problem.warn(f"Part of the expected band is open: no {test.name!r} is excluded there.")
     return LimitResult(
         poi=test.name,
         cl=cl,
         test_stat=test_stat,
-        observed=observed,
-        expected=expected,
+        observed=(*limits, None)[5],
+        expected=tuple(limits[:5]),
+        toys=toys,
         warnings=test.problem.warnings,
     )
 
 
-def _expected_limits(test: HypothesisTest, alpha: float) -> tuple[float, ...]:
+def _asymptotic_limits(test: HypothesisTest, alpha: float, test_stat: TestStatistic) -> list[float]:
+    """Return the five expected limits and then, unless the test is blind, the observed one."""
+    expected = _expected_limits(test, alpha)
+    if test.problem.blind:
+        return expected
+    guess = next(mu for mu in expected[2::-1] if mu < math.inf) + max(test.observed.estimate, 0)
+    return [*expected, _observed_limit(test, alpha, test_stat, guess)]
+
+
+def _expected_limits(test: HypothesisTest, alpha: float) -> list[float]:
     asimov = test.asimov
     scales = test.problem.minimizer.local.scales(asimov.data, asimov.best.values)
     if scales.information[test.index] < 1e-100:
@@ -93,7 +140,7 @@ def _expected_limits(test: HypothesisTest, alpha: float) -> tuple[float, ...]:
         sigma = limits[-1] / s
     if limits[0] == math.inf:
         raise _unbounded(test)
-    return tuple(limits)
+    return limits
 
 
 def _observed_limit(

@@ -11,7 +11,7 @@ from histlike.errors import HistlikeError, listing
 from histlike.minimize.box import Box, declared_box
 from histlike.minimize.local import Optimizer
 from histlike.minimize.minimum import Minimum
-from histlike.minimize.search import WORTH_REPORTING, Minimizer
+from histlike.minimize.search import WORTH_REPORTING, Effort, Minimizer
 from histlike.model.model import Data, Model, check_choice
 from histlike.model.terms import Dataset
 from histlike.workspace.parameters import matching
@@ -48,7 +48,7 @@ class Problem:
         self.minimizer = Minimizer(model, self.optimizer)
         self.box = _with_fixed(model, options.get("fixed"))
         self.start = self.box.nearest(model.nominal if self.asimov else model.parameters.init)
-        self._unchosen = _unchosen_bins(model, options.get("channels"))
+        self.unchosen = _unchosen_bins(model, options.get("channels"))
         self._warnings = dict.fromkeys(model.measurement.warnings)
         self._rivals: dict[int, float] = {}
         # `shown` has every channel, and `data` only those to fit.
@@ -59,21 +59,17 @@ class Problem:
         self.blind = self.asimov or (bool(model.presentation.channels) and self._note_blinded())
 
     def _note_blinded(self) -> bool:
-        hidden = np.isnan(self.shown.counts)
-        if self._unchosen is not None:
-            hidden &= ~self._unchosen
+        hidden = np.isnan(self.shown.counts) & ~self.unchosen
         if names := [name for name, bins in self.model.bins.items() if hidden[bins].any()]:
             self.warn(f"The side file blinds {listing(names)}, so the data there are not used.")
         return bool(names)
 
     def _chosen(self, data: Dataset) -> Dataset:
-        if self._unchosen is None:
-            return data
-        return data._replace(counts=np.where(self._unchosen, np.nan, data.counts))
+        return Dataset(np.where(self.unchosen, np.nan, data.counts), data.auxdata)
 
-    def minimize(self, data: Dataset, box: Box, start: Floats, thorough: bool = False) -> Minimum:
+    def minimize(self, data: Dataset, box: Box, start: Floats, effort: Effort = "usual") -> Minimum:
         """Fit, and keep note of what the user should hear about."""
-        minimum = self.minimizer.minimize(data, box, start, thorough=thorough)
+        minimum = self.minimizer.minimize(data, box, start, effort)
         for parameter, excess, _ in minimum.rivals:
             if excess < self._rivals.get(parameter, WORTH_REPORTING):
                 self._rivals[parameter] = excess
@@ -155,9 +151,9 @@ def _check(model: Model, options: Options) -> None:
 _OPTIMIZERS = get_args(Optimizer)
 
 
-def _unchosen_bins(model: Model, channels: Iterable[str] | None) -> Mask | None:
+def _unchosen_bins(model: Model, channels: Iterable[str] | None) -> Mask:
     if channels is None:
-        return None
+        return np.zeros(len(model.observed.counts), dtype=bool)
     unchosen = np.ones(len(model.observed.counts), dtype=bool)
     for wanted in [channels] if isinstance(channels, str) else channels:
         by_role = [name for name in model.bins if model.presentation.channel(name).role == wanted]

@@ -12,7 +12,8 @@ from histlike.errors import HistlikeError
 from histlike.infer.asymptotics import BAND, TestStatistic, deficit, log_cls
 from histlike.infer.cls import exclusion_test
 from histlike.infer.interval import best_profile, search_box
-from histlike.infer.limit import LimitResult, check_confidence_level, limit_of
+from histlike.infer.levels import check_confidence_level
+from histlike.infer.limit import LimitResult, limit_of
 from histlike.infer.problem import Options, Problem
 from histlike.infer.profile import Profile, asimov_profile
 from histlike.model.lapack import serial_blas

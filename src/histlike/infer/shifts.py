@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from histlike.arrays import Floats
-from histlike.errors import FitError
 from histlike.infer.fit import BestFit
 from histlike.minimize.box import Box
 from histlike.minimize.local import Optimizer
@@ -49,8 +50,15 @@ class Shifter:
     widths: Floats  # σ₀
 
     def __call__(self, indices: Sequence[int]) -> list[Changes]:
-        minimizer = Minimizer(self.model, self.optimizer)
-        return [self._changes(minimizer, index) for index in indices]
+        plans = [self._refits(index) for index in indices]
+        found = iter(self._pois([refit for plan in plans for refit in plan if refit]).tolist())
+        estimate, results = float(self.best.minimum.values[self.poi]), []
+        for plan in plans:
+            changes = [next(found) - estimate if refit else None for refit in plan]
+            up, down, prefit_up, prefit_down = (None if _is_nan(c) else c for c in changes)
+            clipped, failed = any(r.clipped for r in plan if r), any(map(_is_nan, changes))
+            results.append(Changes(up, down, prefit_up, prefit_down, clipped, failed))
+        return results
 
     def reach(self, indices: Sequence[int]) -> dict[int, float]:
         """Return, for the price of two gradients each, a generous bound on post-fit impacts.
@@ -59,12 +67,13 @@ class Shifter:
         """
         evaluator, covariance = Evaluator(self.model.terms), self.best.covariance
         with_poi, bounds = covariance.column(self.poi), {}
-        # Any shift may also tip the fit into another minimum.
+        # Any shift may also tip the fit into another minimum, known or not.
         minimum = self.best.minimum
         others = [
             rival.values[self.poi] for rival in minimum.rivals if rival.excess < WORTH_REPORTING
         ]
         jump = max((abs(other - minimum.values[self.poi]) for other in others), default=0)
+        jump += 0.02 * self.best.uncertainties[self.poi]
         for index in indices:
             column, bounds[index] = covariance.column(index), 0.0
             held = self.method != "shifted" and column[index] > 0
@@ -73,28 +82,19 @@ class Shifter:
                 linear = refit.start[self.poi] - minimum.values[self.poi]
                 correction = response @ evaluator.gradient(refit.data, refit.start)
                 sound = evaluator.rates.bin.min() >= 0 and not self.best.profiled[index]
-                bound = 1.5 * abs(linear) + 3 * abs(correction) + jump if sound else math.inf
+                bound = 3 * abs(linear) + 6 * abs(correction) + jump if sound else math.inf
                 bounds[index] = max(bounds[index], float(bound))
         return bounds
 
-    def _changes(self, minimizer: Minimizer, index: int) -> Changes:
-        refits = self._refits(index)
-        up, down, prefit_up, prefit_down = changes = [
-            None if refit is None else self._change(minimizer, refit) for refit in refits
-        ]
-        clipped = any(refit.clipped for refit in refits if refit)
-        return Changes(
-            up, down, prefit_up, prefit_down, clipped, changes.count(None) > refits.count(None)
-        )
-
-    def _change(self, minimizer: Minimizer, refit: _Refit) -> float | None:
-        values = refit.start
-        if self.method != "covariance":
-            try:
-                values = minimizer.minimize(refit.data, refit.box, refit.start).values
-            except FitError:
-                return None
-        return float(values[self.poi] - self.best.minimum.values[self.poi])
+    def _pois(self, refits: list[_Refit]) -> Floats:
+        """Return the POI after each refit, or NaN if that has no answer."""
+        starts = np.array([refit.start for refit in refits]).reshape(-1, len(self.widths))
+        if self.method == "covariance" or not refits:
+            return starts[:, self.poi]
+        data = self.data._replace(auxdata=np.array([refit.data.auxdata for refit in refits]))
+        boxes = Box(*map(np.array, zip(*(refit.box for refit in refits), strict=True)))
+        fits = Minimizer(self.model, self.optimizer).minimize_many(data, boxes, starts, "usual")
+        return np.where(np.isfinite(fits.f), fits.values[:, self.poi], math.nan)
 
     def _refits(self, index: int) -> list[_Refit | None]:
         """Return the fits for post-fit up and down, then pre-fit up and down."""
@@ -125,3 +125,7 @@ class Shifter:
         auxdata[index] *= not clipped
         start = self.best.minimum.values + column / shift
         return _Refit(self.data._replace(auxdata=auxdata), self.best.box, start, clipped)
+
+
+def _is_nan(change: float | None) -> bool:
+    return change is not None and math.isnan(change)

@@ -6,7 +6,10 @@ from typing import Any, Unpack
 
 from histlike.infer.asymptotics import log_tail
 from histlike.infer.hypothesis import HypothesisTest
-from histlike.infer.problem import Options, Problem
+from histlike.infer.problem import Problem
+from histlike.infer.toys.discovery import toy_discovery, z_of
+from histlike.infer.toys.options import ToyOptions, wants_toys, without_toys
+from histlike.infer.toys.run import ToySummary, toy_fields
 from histlike.model.lapack import serial_blas
 from histlike.model.model import Model
 from histlike.result import Result
@@ -22,6 +25,7 @@ class SignificanceResult(Result):
     p0: float | None
     p0_expected: float
     log10_p0: float | None  # finite where `p0` underflows to 0
+    toys: ToySummary | None = None
 
     def _fields(self) -> dict[str, Any]:
         return {
@@ -31,28 +35,33 @@ class SignificanceResult(Result):
             "p0": self.p0,
             "p0_exp": self.p0_expected,
             "log10_p0": self.log10_p0,
+            **toy_fields(self.toys),
         }
 
 
 def significance(
-    model: Model, *, poi: str | None = None, **options: Unpack[Options]
+    model: Model, *, poi: str | None = None, **options: Unpack[ToyOptions]
 ) -> SignificanceResult:
     """Return z = √q₀ and p₀ = 1 − Φ(z), observed and expected. A deficit has z = 0.
 
     Cowan, Cranmer, Gross and Vitells, arXiv:1007.1727, section 3.5.
     """
+    by_toys = wants_toys(options)
     with serial_blas:
-        problem = Problem(model, options)
+        problem = Problem(model, without_toys(options))
         test = HypothesisTest(problem, poi, generated_at=1.0)
-        z = None
         if not problem.blind:
             test.observed.at(0.0)  # raises if the background cannot give these data at all
-            z = math.sqrt(test.observed.t(0.0)[0])
-        z_expected = math.sqrt(test.asimov.t(0.0)[0])
-        if z_expected < math.inf:
-            test.check_event_count(0.0)
-        else:
-            problem.warn("The expected significance is infinite: a signal bin has no background.")
+        return _by_toys(test, options) if by_toys else _asymptotic(test)
+
+
+def _asymptotic(test: HypothesisTest) -> SignificanceResult:
+    z = None if test.problem.blind else math.sqrt(test.observed.t(0.0)[0])
+    z_expected = math.sqrt(test.asimov.t(0.0)[0])
+    if z_expected < math.inf:
+        test.check_event_count(0.0)
+    else:
+        test.problem.warn("The expected significance is infinite: a signal bin has no background.")
     return SignificanceResult(
         poi=test.name,
         observed=z,
@@ -60,5 +69,19 @@ def significance(
         p0=None if z is None else math.exp(log_tail(z)),
         p0_expected=math.exp(log_tail(z_expected)),
         log10_p0=None if z is None else log_tail(z) / math.log(10),
-        warnings=problem.warnings,
+        warnings=test.problem.warnings,
+    )
+
+
+def _by_toys(test: HypothesisTest, options: ToyOptions) -> SignificanceResult:
+    p0, p0_expected, summary = toy_discovery(test, options)
+    return SignificanceResult(
+        poi=test.name,
+        observed=None if p0 is None else z_of(p0),
+        expected=z_of(p0_expected),
+        p0=p0,
+        p0_expected=p0_expected,
+        log10_p0=None if p0 is None else math.log10(p0),
+        toys=summary,
+        warnings=test.problem.warnings,
     )

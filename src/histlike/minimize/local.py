@@ -23,7 +23,7 @@ from histlike.model.terms import Dataset
 Optimizer = Literal["auto", "newton", "minuit"]
 
 DEEPER = 5e-5  # the least fall in f that makes a minimum another, better one
-_WALLS = (10.0, 1e4, 1e7)  # a soft wall is easy to find, and leads to the next
+_WALLS = (newton.SOFT_WALL, 1e4, 1e7)  # a soft wall is easy to find, and leads to the next
 _BESIDE_KINK = 1e-200
 
 
@@ -37,7 +37,11 @@ class LocalMinimizer:
         terms = model.terms
         self._has_kinks = not (terms.normsys.smooth_within and terms.histosys.smooth_within)
         self._scales = Scales(*np.empty((3, len(model.labels))))
-        self._steps, self._matrices = newton.new_buffers(self.evaluator)
+        steps, self._matrices = newton.new_buffers(self.evaluator)
+        rates, slopes = self.evaluator.rates, self.evaluator.slopes
+        self.buffers = rates, slopes, self._scales, steps, self._matrices
+        # Whether Newton's loop is all that an untroubled fit needs.
+        self.is_plain = optimizer != "minuit" and not self._has_kinks
 
     def minimize(
         self, data: Dataset, box: Box, start: Floats, to_beat: Minimum | None = None
@@ -71,7 +75,7 @@ class LocalMinimizer:
             return self.evaluator.value(data, theta)
         can_rescue = len(theta) <= MOST_PARAMETERS
         for _ in range(50):
-            outcome, f = self._newton(data, box, theta, goal)
+            outcome, f = newton.descend(self.model.terms, data, box, theta, goal, *self.buffers)
             if outcome in (newton.CERTIFIED, newton.ABOVE_CEILING):
                 return f
             if outcome == newton.INFEASIBLE:
@@ -85,11 +89,6 @@ class LocalMinimizer:
             else:
                 break
         raise self._failure(data, box, theta)
-
-    def _newton(self, data: Dataset, box: Box, theta: Floats, goal: Goal) -> tuple[int, float]:
-        evaluator = self.evaluator
-        buffers = evaluator.rates, evaluator.slopes, self._scales, self._steps, self._matrices
-        return newton.descend(self.model.terms, data, box, theta, goal, *buffers)
 
     def _migrad(self, data: Dataset, box: Box, theta: Floats) -> bool:
         if not math.isfinite(self.evaluator.value(data, theta)):

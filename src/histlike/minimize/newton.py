@@ -46,6 +46,7 @@ EDM_GOAL = 1e-6
 LEAST_DAMPING = 1e-6
 ROUNDING_MARGIN = 1e-13
 MAX_STEPS = 500
+SOFT_WALL = 10.0  # see `Dataset`
 
 
 class Goal(NamedTuple):

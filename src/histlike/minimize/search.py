@@ -4,22 +4,36 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property, lru_cache
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from histlike.arrays import Floats, Mask, read_only
-from histlike.errors import ZeroLikelihoodError
+from histlike.errors import FitError, ZeroLikelihoodError
+from histlike.minimize.batch import descend_many
 from histlike.minimize.box import Box
 from histlike.minimize.covariance import Covariance, invert_where_curved
 from histlike.minimize.local import DEEPER, LocalMinimizer, Optimizer
 from histlike.minimize.minimum import Minimum, Rival
-from histlike.minimize.wells import mirror_costs
+from histlike.minimize.wells import mirror_costs, mirror_margin
 from histlike.model.model import Model
 from histlike.model.terms import Dataset
+
+# How hard to look for second minima: in the wells alone; also far off, where there is cause;
+# or also where a deeper one is unlikely, so as to report what is there.
+Effort = Literal["quick", "usual", "thorough"]
 
 WORTH_REPORTING = 2.0  # how far above the best another minimum may lie, in f
 _SMALL_MODEL = 48  # parameters; up to here a restart takes microseconds
 _MOST_SCATTERED = 18
+
+
+class Fits(NamedTuple):
+    """Many minima, a row each."""
+
+    values: Floats
+    f: Floats  # infinite where the likelihood is 0, and NaN where the fit failed
+    retried: int
 
 
 class Minimizer:
@@ -30,17 +44,46 @@ class Minimizer:
         self.local = LocalMinimizer(model, optimizer)
         self._costs = np.empty((2, self.local.evaluator.slopes.jacobian.shape[1]))
 
-    def minimize(self, data: Dataset, box: Box, start: Floats, thorough: bool = False) -> Minimum:
-        """Return the deepest minimum found.
-
-        A `thorough` search also goes where a deeper one is unlikely, to report what is there.
-        """
+    def minimize(self, data: Dataset, box: Box, start: Floats, effort: Effort = "usual") -> Minimum:
+        """Return the deepest minimum found, or raise `FitError`."""
         best = self.local.minimize(data, box, start)
         others: list[Minimum] = []
-        while deeper := self._find_deeper(data, box, best, thorough, others):
+        while deeper := self._find_deeper(data, box, best, effort, others):
             others.append(best)
             best = deeper
         return best._replace(rivals=self._rivals(best, others)) if others else best
+
+    def minimize_many(self, data: Dataset, boxes: Box, starts: Floats, effort: Effort) -> Fits:
+        """Make a fit from each row of `starts`. An array of `data` or `boxes` may have rows too."""
+        counts, auxdata, lower, upper = map(np.atleast_2d, (data.counts, data.auxdata, *boxes))
+        thetas, f = np.ascontiguousarray(boxes.nearest(starts)), np.zeros(len(starts))
+        finished, retried = np.zeros(len(f), dtype=bool), 0
+        if self.local.is_plain:
+            terms, costs, buffers = self.model.terms, self._costs, self.local.buffers
+            data, boxes = Dataset(counts, auxdata), Box(lower, upper)
+            descend_many(terms, data, boxes, thetas, f, finished, costs, *buffers)
+        for i in np.flatnonzero(~finished).tolist() if effort == "quick" else range(len(f)):
+            n, a, low, high = (each[i % len(each)] for each in (counts, auxdata, lower, upper))
+            if not finished[i] or self._scatter_count(high, thetas[i], f[i], effort):
+                thetas[i], f[i], again = self._persist(
+                    Dataset(n, a), Box(low, high), thetas[i], effort
+                )
+                retried += again
+        return Fits(thetas, f, retried)
+
+    def _persist(
+        self, data: Dataset, box: Box, start: Floats, effort: Effort
+    ) -> tuple[Floats, float, bool]:
+        """Return the values and f of a fit, and whether it took another start to get them."""
+        for attempt in range(3):
+            try:
+                found = self.minimize(data, box, start, effort)
+                return found.values, found.f, attempt > 0
+            except ZeroLikelihoodError:
+                return start, math.inf, attempt > 0
+            except FitError:
+                start = self._scattered(data, self.model.nominal)[2 + attempt]
+        return start, math.nan, True
 
     def covariance(self, data: Dataset, box: Box, values: Floats) -> tuple[Covariance, Mask]:
         """Return the covariance with parameters on a bound held, and those it cannot describe."""
@@ -49,9 +92,9 @@ class Minimizer:
         return invert_where_curved(hessian, self.model.terms.locals, varied, scales)
 
     def _find_deeper(
-        self, data: Dataset, box: Box, best: Minimum, thorough: bool, others: list[Minimum]
+        self, data: Dataset, box: Box, best: Minimum, effort: Effort, others: list[Minimum]
     ) -> Minimum | None:
-        for start in self._restarts(data, box, best, thorough):
+        for start in self._restarts(data, box, best, effort):
             with suppress(ZeroLikelihoodError):
                 found = self.local.minimize(data, box, start, to_beat=best)
                 if found.f <= best.f - DEEPER:
@@ -59,24 +102,23 @@ class Minimizer:
                 others.append(found)
         return None
 
-    def _restarts(self, data: Dataset, box: Box, best: Minimum, thorough: bool) -> Iterator[Floats]:
+    def _restarts(self, data: Dataset, box: Box, best: Minimum, effort: Effort) -> Iterator[Floats]:
         """Yield starts from which a deeper minimum may be reached. The buffers hold `best`."""
-        if wells := self._wells(data, box, best, thorough):
+        if wells := self._wells(data, box, best, effort):
             for j in wells:
                 yield _mirrored(best.values, [j])
             if len(wells) > 1:
                 with suppress(ZeroLikelihoodError):
                     yield self._mirrored_together(data, box, best, wells)
-        if count := self._scatter_count(box, best, thorough):
+        if count := self._scatter_count(box.upper, best.values, best.f, effort):
             yield from self._scattered(data, best.values)[:count]
 
-    def _wells(self, data: Dataset, box: Box, best: Minimum, thorough: bool) -> list[int]:
+    def _wells(self, data: Dataset, box: Box, best: Minimum, effort: Effort) -> list[int]:
         """Return the systematics whose mirror image may be deeper, the likeliest first."""
         terms, evaluator = self.model.terms, self.local.evaluator
         tables = terms.cells, terms.normsys, terms.histosys
         state = evaluator.rates, evaluator.slopes.residual, best.values
-        # The worse the fit, the more the modifiers' products matter, which the costs leave out.
-        margin = (WORTH_REPORTING if thorough else 0.1) + 0.01 * best.f
+        margin = mirror_margin(best.f) + WORTH_REPORTING * (effort == "thorough")
         if mirror_costs(*tables, *state, data.auxdata, self._costs) >= margin:
             return []
         costs, free = self._costs[0], box.free
@@ -91,19 +133,21 @@ class Minimizer:
         roughly = best._replace(f=-math.inf)
         return self.local.minimize(data, box.holding_all(held, start), start, roughly).values
 
-    def _scatter_count(self, box: Box, best: Minimum, thorough: bool) -> int:
+    def _scatter_count(self, upper: Floats, theta: Floats, f: float, effort: Effort) -> int:
         """Return how many far-off starts to try, for minima that the wells cannot foresee.
 
         Those come from modifiers that multiply: large ones, those on a sample that a factor
         has switched off, or any that a bad fit has pulled far.
         """
+        if effort == "quick":
+            return 0
         if self._small_and_rugged:
             return _MOST_SCATTERED
         factors = self.model.background_factors
-        if thorough or any(best.values[j] == 0 < box.upper[j] for j in factors):
+        if effort == "thorough" or any(theta[j] == 0 < upper[j] for j in factors):
             return 6
-        n_bins = len(best.rates)
-        return 2 if 2 * best.f > 4 + n_bins + 4 * math.sqrt(2 * n_bins) else 0
+        n_bins = len(self.model.observed.counts)
+        return 2 if 2 * f > 4 + n_bins + 4 * math.sqrt(2 * n_bins) else 0
 
     @cached_property
     def _small_and_rugged(self) -> bool:

@@ -13,11 +13,20 @@ Modifiers also multiply, so both conditions are applied with a margin.
 import math
 
 from histlike.arrays import Floats
-from histlike.model.jit import kernel
+from histlike.model.jit import formula, kernel
 from histlike.model.likelihood import Rates, fill
 from histlike.model.terms import Cells, Histosys, Normsys
 
 _DOUBLE_WELL = -0.2
+
+
+@formula
+def mirror_margin(f: float) -> float:
+    """Return the cost below which a mirrored well is visited.
+
+    The worse the fit, the more the modifiers' products matter, which the costs leave out.
+    """
+    return 0.1 + 0.01 * f
 
 
 @kernel

@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.extending import register_jitable
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -52,6 +53,11 @@ def kernel(function: _Function) -> _Function:
 def subroutine(function: _Function) -> _Function:
     """Compile a function that only kernels may call, which is quicker to build."""
     return _compile(function, no_cpython_wrapper=True)
+
+
+def formula(function: _Function) -> _Function:
+    """Leave a function as it is for Python, and let kernels call it too."""
+    return cast(_Function, register_jitable(function))
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]

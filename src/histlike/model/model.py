@@ -1,9 +1,10 @@
 """A measurement's likelihood, ready to evaluate and to fit."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -107,6 +108,19 @@ class Model:
         return float(np.abs(np.concatenate(sizes)).max(initial=0))
 
     @cached_property
+    def fingerprint(self) -> str:
+        """A digest of the likelihood's terms, the same on every machine."""
+        digest = hashlib.sha256(repr(self.labels).encode())
+        table: Any
+        for table in filter(None, self.terms):
+            # Logarithms differ in their last digits between machines, hence single precision.
+            # The polynomials would magnify that, and follow from the logarithms anyway.
+            for name, numbers in table._asdict().items():
+                if name != "polynomial":
+                    digest.update(np.array(numbers, dtype="<f4").tobytes())
+        return digest.hexdigest()
+
+    @cached_property
     def bins(self) -> Mapping[str, slice]:
         """Where each channel's bins are in the data."""
         edges = pairwise(accumulate((channel.n_bins for channel in self.channels), initial=0))
@@ -153,13 +167,22 @@ class Model:
         seed: int | np.random.Generator | None = None,
     ) -> Floats:
         """Return random data at `values`, one row per toy. Auxiliary data are drawn too."""
-        mean = self.asimov(values)
+        theta = self.vector(values)
+        mean = self.asimov(theta)
         self.dataset(mean)  # refuses negative rates
-        sigma = self._flattened(Dataset(np.zeros_like(self.observed.counts), self.parameters.sigma))
-        gaussian, random = sigma > 0, np.random.default_rng(seed)
-        drawn = random.poisson(np.where(gaussian, 0, mean), (toys, len(mean))).astype(float)
-        drawn[:, gaussian] = random.normal(mean[gaussian], sigma[gaussian], (toys, gaussian.sum()))
-        return drawn
+        counts, auxdata, _ = self.draw(theta[None, :], toys, np.random.default_rng(seed))
+        return np.hstack([counts, auxdata[:, self.parameters.constrained]])
+
+    def draw(self, thetas: Floats, size: int, random: np.random.Generator) -> Dataset:
+        """Return `size` rows of random data, at one row of parameters or at a row each."""
+        evaluator, sigma, tau = Evaluator(self.terms), self.parameters.sigma, self.parameters.tau
+        rates = np.array([evaluator.expected(theta).counts for theta in thetas])
+        counts = random.poisson(np.maximum(rates, 0), (size, rates.shape[1])).astype(float)
+        auxdata = (thetas + sigma * random.standard_normal((size, len(sigma)))) * (sigma > 0)
+        poisson = np.flatnonzero(tau)
+        means = np.maximum(thetas[:, poisson], 0) * tau[poisson]
+        auxdata[:, poisson] = random.poisson(means, (size, len(poisson)))
+        return Dataset(counts, auxdata)
 
     def minuit(self, *, data: Data | None = None) -> "Minuit":
         """Return an `iminuit.Minuit` for `twice_nll` and its free parameters, ready to run."""

@@ -8,14 +8,14 @@ from typing import Any, Unpack
 
 from histlike.errors import listing
 from histlike.infer.asymptotics import TestStatistic
-from histlike.infer.limit import check_confidence_level
+from histlike.infer.levels import check_confidence_level
 from histlike.infer.parallel import Workers, run_tasks
 from histlike.infer.problem import Options
 from histlike.release.documents import ReleaseSource
 from histlike.release.names import without_numbers
 from histlike.release.point import GridPoint, PointTest, Settings
 from histlike.release.reading import load_release
-from histlike.release.resume import Journal
+from histlike.release.resume import ResumeFile
 from histlike.release.signals import Release, index_of, meeting
 from histlike.result import Result
 from histlike.workspace.files import FilePath
@@ -116,7 +116,7 @@ def grid(
         histosys=histosys,
         options=_spelt_out(options),
     )
-    journal = None if resume is None else Journal(resume, release, settings)
+    journal = None if resume is None else ResumeFile(resume, release, settings)
     found = dict(journal.done) if journal else {}
     remaining = [point for point in release if point.name not in found]
     test = PointTest(release.backgrounds, settings)

@@ -1,9 +1,7 @@
 """The file from which an interrupted grid continues: a header, then one line of JSON a point."""
 
-import json
 from contextlib import suppress
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 from histlike import __version__
@@ -13,49 +11,34 @@ from histlike.infer.limit import LimitResult
 from histlike.release.point import GridPoint, Settings
 from histlike.release.signals import Release
 from histlike.workspace.digest import digest
-from histlike.workspace.files import FilePath, read_bytes, write_atomically
+from histlike.workspace.files import FilePath
+from histlike.workspace.journal import Journal
 from histlike.workspace.patches import Patch
 from histlike.workspace.values import Json, member, plain
 
 _FORMAT, _VERSION = "histlike-grid-resume", 1
 
 
-class Journal:
+class ResumeFile:
     """The points that are done. Failures are not kept, so each run tries them again."""
 
     def __init__(self, path: FilePath, release: Release, settings: Settings) -> None:
-        self._path = Path(path).expanduser()
+        self._file, header = Journal(path), _header(release, settings)
         self.done: dict[str, GridPoint] = {}
-        header = _header(release, settings)
-        content = read_bytes(self._path) if self._path.is_file() else b""
-        if not content:
-            write_atomically(self._path, json.dumps(header) + "\n")
+        if self._file.is_new:
+            self._file.begin(header)
             return
-        first, *lines = content.splitlines()
-        self._check(first, header)
-        for line in lines:
-            # A line that a kill cut short is passed over, and its point is done again.
+        self._check(self._file.header, header)
+        for record in self._file.records:
             with suppress(ValueError, LookupError, TypeError, AttributeError):
-                point = _restored(json.loads(line))
+                point = _restored(record)
                 self.done[point.name] = point
-        if not content.endswith(b"\n"):
-            self._append("")
 
     def add(self, point: GridPoint) -> None:
         if point.error is None:
-            self._append(json.dumps(asdict(point)))
+            self._file.add(asdict(point))
 
-    def _append(self, line: str) -> None:
-        try:
-            with self._path.open("ab") as stream:
-                stream.write(f"{line}\n".encode())
-        except OSError as error:
-            raise HistlikeError(f"Cannot write {self._path}: {error.strerror}.") from None
-
-    def _check(self, line: bytes, header: Json) -> None:
-        found = None
-        with suppress(ValueError, RecursionError):
-            found = json.loads(line)
+    def _check(self, found: Json, header: Json) -> None:
         options = member(found, "options")
         if member(found, "format") != _FORMAT or type(options) is not dict:
             problem = "it is not a resume file"
@@ -70,7 +53,7 @@ class Journal:
             problem = f"it belongs to other options: {'; '.join(changes)}"
         else:
             return
-        raise HistlikeError(f"Cannot resume from {self._path}: {problem}. Name another file.")
+        raise HistlikeError(f"Cannot resume from {self._file.path}: {problem}. Name another file.")
 
 
 def _header(release: Release, settings: Settings) -> Json:

@@ -11,6 +11,7 @@ from matplotlib.patches import Rectangle
 from histlike.arrays import Floats
 from histlike.infer.contour import ContourResult
 from histlike.infer.scan import CLsScanResult, ScanResult
+from histlike.infer.toys.run import method
 from histlike.present.figure import GREEN, GREY, PALETTE, YELLOW, Figure
 from histlike.present.plotting import draw
 from histlike.present.sheet import LEGEND, Entry, Sheet, label, leave_room
@@ -19,19 +20,19 @@ from histlike.workspace.presentation import Presentation
 _RED = PALETTE[2]
 
 
-def _panel(presentation: Presentation, note: str) -> tuple[Figure, Axes]:
+def panel(presentation: Presentation, note: str) -> tuple[Figure, Axes]:
     sheet = Sheet(6.2, 4.75, title=presentation.title, note=note)
     return sheet.figure, sheet.axes(0.95, 0.1, 5.0, 4.05)
 
 
-def _legend(axes: Axes, entries: list[Entry], columns: int) -> None:
+def legend(axes: Axes, entries: list[Entry], columns: int) -> None:
     handles, names = zip(*entries, strict=True)
     axes.legend(handles, names, loc="upper right", borderaxespad=1.1, ncols=columns, **LEGEND)
 
 
 @draw.register
 def _scan(result: ScanResult, *, presentation: Presentation) -> Figure:
-    figure, axes = _panel(
+    figure, axes = panel(
         presentation,
         "Profile likelihood ratio. Statistical holds the other constrained parameters at the best "
         "fit. Expected is for the pre-fit Asimov data.",
@@ -63,7 +64,7 @@ def _scan(result: ScanResult, *, presentation: Presentation) -> Figure:
     below_legend = Rectangle((0, 0), 1, 0.84, transform=axes.transAxes)  # where the curves stop
     for line in axes.lines:
         line.set_clip_path(below_legend)
-    _legend(axes, entries, len(entries) // 2)
+    legend(axes, entries, len(entries) // 2)
     return figure
 
 
@@ -80,7 +81,7 @@ def _smooth(values: Floats, t: Floats, best: float) -> tuple[Floats, Floats]:
 @draw.register
 def _contour(result: ContourResult, *, presentation: Presentation) -> Figure:
     thresholds = " and ".join(f"{level.threshold:.2f}" for level in result.levels)
-    figure, axes = _panel(
+    figure, axes = panel(
         presentation, f"Where the profiled −2Δln L is {thresholds}: χ² with two degrees of freedom."
     )
     (best,) = axes.plot(*result.best, "P", color="black", ms=8, mew=0, zorder=4)
@@ -97,12 +98,12 @@ def _contour(result: ContourResult, *, presentation: Presentation) -> Figure:
     leave_room(axes, low[1], high[1], 0.04 + 0.06 * math.ceil(len(entries) / 3))
     axes.set_xlabel(label(presentation.parameter(result.x), 50))
     axes.set_ylabel(label(presentation.parameter(result.y), 42))
-    _legend(axes, entries, 3)
+    legend(axes, entries, 3)
     return figure
 
 
 @draw.register
-def _cls(result: CLsScanResult, *, presentation: Presentation, log: bool = False) -> Figure:
+def cls_curves(result: CLsScanResult, *, presentation: Presentation, log: bool = False) -> Figure:
     limit, alpha = result.limit, 1 - result.limit.cl
     crossings = [x for x in (*limit.expected, limit.observed) if x is not None and x < math.inf]
     mu = np.union1d(result.mu, crossings)
@@ -113,7 +114,9 @@ def _cls(result: CLsScanResult, *, presentation: Presentation, log: bool = False
         return np.interp(mu, np.insert(result.mu, place, crossing), np.insert(cls, place, alpha))
 
     band = list(map(through_limit, result.expected, limit.expected))
-    figure, axes = _panel(presentation, f"Asymptotic CLs, with the statistic {limit.test_stat}.")
+    figure, axes = panel(
+        presentation, f"{method(limit.toys)}: CLs, with the statistic {limit.test_stat}."
+    )
     outer = axes.fill_between(mu, band[0], band[4], color=YELLOW, lw=0)
     inner = axes.fill_between(mu, band[1], band[3], color=GREEN, lw=0)
     entries: list[Entry] = []
@@ -139,5 +142,5 @@ def _cls(result: CLsScanResult, *, presentation: Presentation, log: bool = False
     leave_room(axes, alpha / 50 if log else 0, 1, 0.15)
     if not log:
         axes.set_yticks(np.linspace(0, 1, 6))
-    _legend(axes, entries, 2)
+    legend(axes, entries, 2)
     return figure

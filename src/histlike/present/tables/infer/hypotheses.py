@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 
-from histlike.infer import gof
 from histlike.infer.cls import CLsResult
+from histlike.infer.gof import GofResult
 from histlike.infer.limit import LimitResult
 from histlike.infer.scan import CLsScanResult
 from histlike.infer.significance import SignificanceResult
-from histlike.present.table import Cell, Number, Table, of_columns
+from histlike.infer.toys.run import ToySummary, method
+from histlike.present.table import Cell, Estimate, Number, Table, of_columns
 from histlike.present.tabulate import layout
 
 _BAND = ("expected −2σ", "expected −1σ", "expected median", "expected +1σ", "expected +2σ")
@@ -20,37 +21,63 @@ def _probability(log10: float) -> Cell:
     return f"{10 ** (log10 % 1):.2f}e{math.floor(log10)}"
 
 
-def _with_band(observed: Cell | None, expected: Sequence[Cell]) -> list[tuple[str, Cell]]:
-    first = [] if observed is None else [("observed", observed)]
-    return [*first, *zip(_BAND, expected, strict=True)]
+def _cell(asymptotic: Cell, value: float, toys: ToySummary | None, key: str) -> Cell:
+    """Return a number as it is, or with the uncertainty from its toys, or as their bound."""
+    if toys is None:
+        return asymptotic
+    if key in toys.bounds:
+        return f"{'>' if key.startswith('z') else '<'} {value:.3g}"
+    name, _, index = key.partition("/")
+    uncertainty = toys.uncertainties[name]
+    return Estimate(value, uncertainty[int(index)] if index else uncertainty)
+
+
+def _with_band(
+    name: str, values: Sequence[float | None], cells: Sequence[Cell], toys: ToySummary | None
+) -> list[tuple[str, Cell]]:
+    keys = [f"{name}_obs", *(f"{name}_exp/{index}" for index in range(len(_BAND)))]
+    return [
+        (title, _cell(cell, value, toys, key))
+        for title, key, value, cell in zip(("observed", *_BAND), keys, values, cells, strict=True)
+        if value is not None
+    ]
 
 
 @layout.register
 def _cls(result: CLsResult) -> list[Table]:
-    observed = None if result.log10_observed is None else _probability(result.log10_observed)
-    rows = _with_band(observed, [_probability(value) for value in result.log10_expected])
-    caption = f"Asymptotic, with the statistic {result.test_stat}."
-    if observed is not None:
+    cells = [_probability(log10 or 0) for log10 in (result.log10_observed, *result.log10_expected)]
+    rows = _with_band("CLs", (result.observed, *result.expected), cells, result.toys)
+    caption = f"{method(result.toys)}, with the statistic {result.test_stat}."
+    if result.observed is not None:
         caption += f" CLs+b = {result.clsb:.4g}, CLb = {result.clb:.4g}."
     return [Table(f"CLs at {result.poi} = {result.mu:g}", ("", "CLs"), rows, caption)]
 
 
 @layout.register
 def _limit(result: LimitResult) -> list[Table]:
-    observed = None if result.observed is None else Number(result.observed)
-    rows = _with_band(observed, [Number(value) for value in result.expected])
+    values = (result.observed, *result.expected)
+    rows = _with_band("limit", values, [Number(value or 0) for value in values], result.toys)
     title = f"Upper limit on {result.poi} at {100 * result.cl:g}% CL"
-    caption = f"Asymptotic CLs, with the statistic {result.test_stat}."
+    caption = f"{method(result.toys)}: CLs, with the statistic {result.test_stat}."
     return [Table(title, ("", result.poi), rows, caption)]
 
 
 @layout.register
 def _significance(result: SignificanceResult) -> list[Table]:
-    rows: list[Sequence[Cell]] = []
-    if result.observed is not None and result.log10_p0 is not None:
-        rows.append(("observed", Number(result.observed, ".2f"), _probability(result.log10_p0)))
-    rows.append(("expected", Number(result.expected, ".2f"), Number(result.p0_expected)))
-    caption = f"Asymptotic, with the statistic q0. Expected is the median for {result.poi} = 1."
+    def row(title: str, z: float, p0: float, shown: Cell, ending: str) -> list[Cell]:
+        z_cell = _cell(Number(z, ".2f"), z, result.toys, f"z{ending}")
+        return [title, z_cell, _cell(shown, p0, result.toys, f"p0{ending}")]
+
+    rows = [
+        row("expected", result.expected, result.p0_expected, Number(result.p0_expected), "_exp")
+    ]
+    if result.observed is not None and result.p0 is not None:
+        shown = _probability(result.log10_p0 or 0)
+        rows.insert(0, row("observed", result.observed, result.p0, shown, ""))
+    caption = (
+        f"{method(result.toys)}, with the statistic q0. "
+        f"Expected is the median for {result.poi} = 1."
+    )
     return [Table(f"Significance of {result.poi} > 0", ("", "z", "p0"), rows, caption)]
 
 
@@ -66,8 +93,9 @@ def _cls_scan(result: CLsScanResult) -> list[Table]:
 
 
 @layout.register
-def _gof(result: gof.GofResult) -> list[Table]:
-    p_value = "" if result.p_value is None else Number(result.p_value, ".3g")
+def _gof(result: GofResult) -> list[Table]:
+    p = result.p_value
+    p_value = "" if p is None else _cell(Number(p, ".3g"), p, result.toys, "p_value")
     row = (Number(result.statistic, ".2f"), Number(result.ndof, "d"), p_value)
     header = ("statistic", "degrees of freedom", "p-value")
-    return [Table("Goodness of fit", header, [row], gof.DEFINITION)]
+    return [Table("Goodness of fit", header, [row], result.definition)]

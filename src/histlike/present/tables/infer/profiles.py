@@ -1,9 +1,11 @@
 """Tables of intervals, scans and contours."""
 
 from histlike.infer.contour import ContourResult
+from histlike.infer.coverage import CoverageResult
 from histlike.infer.interval import IntervalResult
 from histlike.infer.scan import ScanResult
-from histlike.present.table import Number, Table, by_uncertainty, of_columns
+from histlike.infer.toys.run import method
+from histlike.present.table import Cell, Estimate, Number, Table, by_uncertainty, of_columns
 from histlike.present.tabulate import layout
 
 
@@ -11,12 +13,18 @@ from histlike.present.tabulate import layout
 def _interval(result: IntervalResult) -> list[Table]:
     scale, rows = (result.upper - result.lower) / 20, []
     for lower, upper in result.pieces:
-        ends = [by_uncertainty(end, scale) for end in (lower, upper)]
+        ends: list[Cell] = [by_uncertainty(end, scale) for end in (lower, upper)]
+        if result.toys:
+            sigmas = result.toys.uncertainties
+            ends = [Estimate(lower, sigmas["lower"]), Estimate(upper, sigmas["upper"])]
         errors = [by_uncertainty(end - result.value, scale, "+") for end in (lower, upper)]
         best = [by_uncertainty(result.value, scale), *errors]
         rows.append([*ends, *(best if lower <= result.value <= upper else [""] * 3)])
     title = f"{100 * result.cl:.4g}% CL interval of {result.parameter}"
-    caption = f"Where the profiled −2Δln L is below {result.threshold:.3g}."
+    if result.toys and result.toys.belt:
+        caption = f"{method(result.toys)}, with the {result.toys.belt.ordering} ordering."
+    else:
+        caption = f"Where the profiled −2Δln L is below {result.threshold:.3g}."
     return [Table(title, ("lower", "upper", "best fit", "minus", "plus"), rows, caption)]
 
 
@@ -45,3 +53,22 @@ def _contour(result: ContourResult) -> list[Table]:
     thresholds = " and ".join(f"{level.threshold:.2f}" for level in result.levels)
     caption = f"Where the profiled −2Δln L is {thresholds}."
     return [Table(title, ("CL", "piece", result.x, result.y), rows, caption)]
+
+
+@layout.register
+def _coverage(result: CoverageResult) -> list[Table]:
+    rows: list[list[Cell]] = [
+        [
+            Number(point.truth),
+            Estimate(point.coverage, point.coverage_uncertainty),
+            Estimate(point.bias, point.bias_uncertainty),
+            Number(point.spread, ".3g"),
+            Number(point.pull_mean, "+.2f"),
+            Number(point.pull_width, ".2f"),
+        ]
+        for point in result.points
+    ]
+    title = f"Coverage of {result.intervals} {100 * result.cl:.4g}% CL intervals"
+    header = (f"true {result.parameter}", "coverage", "bias", "spread", "pull mean", "pull width")
+    caption = f"{method(result.toys)}. The pull is the signed root of −2Δln L at the truth."
+    return [Table(title, header, rows, caption)]

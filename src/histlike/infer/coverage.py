@@ -1,0 +1,134 @@
+"""How a model's estimates and intervals behave over many experiments."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
+
+import numpy as np
+from scipy.special import ndtri
+
+from histlike.errors import HistlikeError
+from histlike.infer.interval import search_box
+from histlike.infer.levels import ONE_SIGMA, check_confidence_level
+from histlike.infer.parallel import run_tasks
+from histlike.infer.problem import Problem
+from histlike.infer.toys.neyman import p_value
+from histlike.infer.toys.options import ToyOptions, without_toys
+from histlike.infer.toys.run import ToyRun, ToySummary, toy_fields
+from histlike.infer.toys.throw import Batch, Ensemble, Thrower
+from histlike.minimize.search import Minimizer
+from histlike.model.lapack import serial_blas
+from histlike.model.model import Model
+from histlike.result import Result
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CoveragePoint:
+    truth: float
+    coverage: float  # the share of intervals that hold the truth
+    coverage_uncertainty: float
+    bias: float  # the mean estimate less the truth
+    bias_uncertainty: float
+    spread: float  # the standard deviation of the estimate
+    pull_mean: float  # of the signed root of t at the truth, which should be 0 ± 1
+    pull_width: float
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class CoverageResult(Result):
+    parameter: str
+    cl: float
+    intervals: str  # which kind was studied
+    points: tuple[CoveragePoint, ...]
+    toys: ToySummary
+
+    def _fields(self) -> dict[str, Any]:
+        return self._named("parameter", "cl", "intervals", "points") | toy_fields(self.toys)
+
+
+def coverage(
+    model: Model,
+    parameter: str | None = None,
+    *,
+    truths: Sequence[float] | float | None = None,
+    cl: float = ONE_SIGMA,
+    inner_toys: int | None = None,
+    **options: Unpack[ToyOptions],
+) -> CoverageResult:
+    """Repeat the experiment at each true value, by default the nominal one, with 2000 toys.
+
+    The other parameters are those of the conditional fit. The intervals are the asymptotic ones
+    of `interval`, or with `inner_toys` Feldman and Cousins', from that many toys each.
+    """
+    check_confidence_level(cl)
+    if not options.get("merge") and options.get("toys") is None:
+        options["toys"] = 2000
+    if inner_toys is not None and not (0 < inner_toys <= 1_000_000 and not options.get("merge")):
+        raise HistlikeError("inner_toys must be from 1 to 1,000,000, and cannot be merged.")
+    with serial_blas:
+        problem = Problem(model, without_toys(options))
+        index = problem.free_index(parameter)
+        run = ToyRun(problem, search_box(problem, index), index, options)
+        values = np.atleast_1d(model.nominal[index] if truths is None else truths).astype(float)
+        points = [_point(run, value, cl, inner_toys, options) for value in values.tolist()]
+        summary = run.summary({})
+    return CoverageResult(
+        parameter=model.labels[index],
+        cl=cl,
+        intervals="Feldman-Cousins" if inner_toys else "asymptotic",
+        points=tuple(points),
+        toys=summary,
+        warnings=problem.warnings,
+    )
+
+
+def _point(
+    run: ToyRun, value: float, cl: float, inner_toys: int | None, options: ToyOptions
+) -> CoveragePoint:
+    problem, box, index = run.problem, run.thrower.box, run.thrower.poi
+    if not box.lower[index] <= value <= box.upper[index] or math.isinf(value):
+        raise HistlikeError(f"The truth {value} is outside the bounds of the parameter.")
+    truth = problem.minimize(problem.data, box.holding(index, value), problem.start).values
+    ensemble = Ensemble("signed", value, "conditional fit")
+    run.throw({ensemble: truth}, run.toys)
+    r, estimates = run.statistics(ensemble).T
+    covered = np.abs(r) <= -ndtri((1 - cl) / 2)
+    if inner_toys:
+        test = _FeldmanCousins(run.thrower, Batch(ensemble, run.seed, 0, inner_toys, truth))
+        p_values = run_tasks(test, range(run.toys), options.get("workers"), "Building intervals")
+        covered = np.array(list(p_values)) > 1 - cl
+    share, fitted = float(covered.mean()), ~np.isnan(r)
+    spread = float(estimates[fitted].std())
+    return CoveragePoint(
+        truth=value,
+        coverage=share,
+        coverage_uncertainty=math.sqrt(max(share * (1 - share), 1 / len(r)) / len(r)),
+        bias=float(estimates[fitted].mean() - value),
+        bias_uncertainty=spread / math.sqrt(fitted.sum()),
+        spread=spread,
+        pull_mean=float(r[fitted].mean()),
+        pull_width=float(r[fitted].std()),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _FeldmanCousins:
+    """Makes one experiment, and returns the p-value that its own toys give to the truth."""
+
+    thrower: Thrower
+    inner: Batch
+
+    def __call__(self, number: int) -> float:
+        thrower, ensemble, truth = self.thrower, self.inner.ensemble, self.inner.truth
+        data = thrower.throw(truth, 1, np.random.default_rng([self.inner.seed, number]))
+        r = thrower.statistics(data, ensemble, truth).statistics[0, 0]
+        box = thrower.box.holding(thrower.poi, ensemble.mu)
+        fit = Minimizer(thrower.model, thrower.optimizer).minimize_many(
+            data, box, truth[None], "quick"
+        )
+        inner = self.inner._replace(
+            ensemble=ensemble._replace(hypothesis="inner"), number=number, truth=fit.values[0]
+        )
+        toys = replace(thrower, auxdata=data.auxdata[0])(inner).statistics[:, 0]
+        return 0.0 if math.isnan(r) else p_value(toys, r, "feldman-cousins").value

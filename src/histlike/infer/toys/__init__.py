@@ -1,0 +1,1 @@
+"""Answers from pseudo-experiments, where there are too few events for asymptotic formulae."""

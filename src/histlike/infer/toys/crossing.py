@@ -1,0 +1,98 @@
+"""Where a probability that is known only from toys falls to a given level."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from histlike.arrays import Floats
+from histlike.infer.toys.run import MOST_TOYS
+from histlike.infer.toys.tails import Probability
+
+IMPRECISE = "The toys did not reach the precision asked for. See the stated uncertainties."
+_MOST_POINTS = 14  # for one crossing, unless a precision is asked for
+
+
+class Crossing(NamedTuple):
+    x: float  # infinite if the probability never falls that far
+    uncertainty: float
+    next_x: float  # where toys would tell most
+    is_pinned: bool  # whether a precise point agrees with the level; if not, the curve may jump
+
+
+def locate(points: Mapping[float, Probability], level: float) -> Crossing:
+    """Fit a line to the logarithm of a falling curve, near where it crosses the level."""
+    x = np.array(sorted(points))
+    measured = [points[each] for each in x.tolist()]
+    # No toy at all is taken as half a toy, of the three in the bound.
+    y = np.log([p.value / (6 if p.is_bound and p.value < 1 else 1) / level for p in measured])
+    sigma = np.array([p.uncertainty / p.value for p in measured])
+    if not np.any(y < 0):
+        return Crossing(math.inf, math.inf, 1.4 * x.max(initial=0), is_pinned=False)
+    # How far each point is from the level, in the uncertainty that it would have there.
+    z = 2 * np.sinh(y / 2) / sigma
+    high = x[z < -4].min(initial=1.4 * x[-1])
+    low = x[(z > 4) & (x < high)].max(initial=0)
+    estimate, uncertainty = _root_of_line(x, y, sigma)
+    precise = sigma < 2 * sigma[np.abs(y) < 0.5].min(initial=0.3)
+    if not low < estimate < high:
+        estimate = (low + high) / 2
+    elif np.any(precise & (np.abs(z) < 2.5)):
+        return Crossing(estimate, min(uncertainty, (high - low) / 2), estimate, is_pinned=True)
+    next_x = float(np.clip(estimate, 0.8 * low + 0.2 * high, 0.2 * low + 0.8 * high))
+    return Crossing(float(estimate), float(high - low) / math.sqrt(12), next_x, is_pinned=False)
+
+
+def _root_of_line(x: Floats, y: Floats, sigma: Floats) -> tuple[float, float]:
+    """Return the root and its uncertainty, or NaN if the points show no clear slope."""
+    # The curve bends about as a Gaussian tail does, so far points count for less.
+    weights = 1 / (sigma**2 + (0.12 * y**2) ** 2)
+    centre, height = (float(np.average(each, weights=weights)) for each in (x, y))
+    leverage = float(weights @ (x - centre) ** 2)
+    slope = float(weights @ ((x - centre) * y)) / leverage if leverage else 0.0
+    if slope * math.sqrt(leverage) > -2:
+        return math.nan, math.nan
+    root = centre - height / slope
+    return root, math.sqrt(1 / weights.sum() + (root - centre) ** 2 / leverage) / -slope
+
+
+def pilot_size(toys: int) -> int:
+    return min(toys, max(toys // 8, 250))
+
+
+def home_in(
+    throw: Callable[[float, int], None],
+    points: Callable[[], Mapping[float, Probability]],
+    level: float,
+    *,
+    guess: float,
+    end: float = math.inf,
+    toys: int,
+    precision: float | None = None,
+) -> bool:
+    """Throw a few toys to find the crossing, and then `toys` of them at it.
+
+    With a relative `precision`, go on with ever more toys until that is reached. Return
+    whether it was.
+    """
+    x, size, full_rounds = min(guess, end), pilot_size(toys), 0
+    for attempt in range(3 * _MOST_POINTS if precision else _MOST_POINTS):
+        throw(x, size)
+        crossing = locate(points(), level)
+        if crossing.x == math.inf and x == end:
+            return True
+        if size >= toys and crossing.x < math.inf:
+            full_rounds += 1
+            near = crossing.is_pinned and abs(crossing.x - x) < max(0.05 * x, crossing.uncertainty)
+            if precision is None and (near or full_rounds == 5):
+                return True
+            if precision and crossing.uncertainty < precision * crossing.x:
+                return True
+            if size >= MOST_TOYS:
+                break
+            size = min(2 * size, MOST_TOYS) if precision and crossing.is_pinned else size
+        elif crossing.x < math.inf and (crossing.is_pinned or attempt >= 2):
+            size = toys
+        x = min(crossing.next_x, end)
+    return precision is None

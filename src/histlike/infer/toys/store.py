@@ -1,0 +1,65 @@
+"""The files in which toys are kept, to resume a run or to pool several."""
+
+import base64
+import hashlib
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from histlike.errors import HistlikeError
+from histlike.infer.toys.throw import Ensemble, Outcome, Thrower
+from histlike.model.terms import Dataset
+from histlike.workspace.journal import Journal
+from histlike.workspace.values import Json, member
+
+_FORMAT, _VERSION = "histlike-toys", 1
+
+
+def header(thrower: Thrower, data: Dataset, blind: bool) -> dict[str, Any]:
+    """Return what two runs must have in common for their toys to be pooled."""
+    model = thrower.model
+    inputs = [*data[:2], *thrower.box, thrower.left_out, [thrower.poi, blind], model.nominal]
+    digest = hashlib.sha256(model.fingerprint.encode())
+    for numbers in inputs:
+        # Single precision, as Asimov data differ in their last digits from machine to machine.
+        digest.update(np.nan_to_num(np.array(numbers, dtype="<f4"), nan=-1).tobytes())
+    kind = {"format": _FORMAT, "version": _VERSION}
+    return kind | {"model": digest.hexdigest(), "sampling": thrower.sampling}
+
+
+def seed_of(journal: Journal, wanted: Json, purpose: str) -> int:
+    """Return the seed of a file of toys, after checking that they belong to this question."""
+    found = journal.header
+    if journal.is_new:
+        problem = "there is no such file, or it is empty"
+    elif member(found, "format") != _FORMAT or type(member(found, "seed")) is not int:
+        problem = "it is not a file of toys"
+    elif found.get("version") != _VERSION:
+        problem = "a later histlike wrote it"
+    elif found.get("model") != wanted["model"]:
+        problem = "its toys are of a different model, or other data, bounds or fixed parameters"
+    elif found.get("sampling") != wanted["sampling"]:
+        problem = f"its sampling is {found.get('sampling')!r}, not {wanted['sampling']!r}"
+    else:
+        return int(found["seed"])
+    raise HistlikeError(f"Cannot {purpose} {journal.path}: {problem}. Name another file.")
+
+
+def record(ensemble: Ensemble, number: int, outcome: Outcome) -> Json:
+    return {
+        "ensemble": list(ensemble),
+        "batch": number,
+        "toys": len(outcome.statistics),
+        "retried": outcome.retried,
+        "statistics": base64.b64encode(outcome.statistics.astype("<f8").tobytes()).decode(),
+    }
+
+
+def batches(journal: Journal) -> Iterator[tuple[Ensemble, int, Outcome]]:
+    for each in journal.records:
+        with suppress(ValueError, LookupError, TypeError):  # a damaged batch is thrown again
+            statistics = np.frombuffer(base64.b64decode(each["statistics"]), "<f8")
+            outcome = Outcome(statistics.reshape(each["toys"], -1), int(each["retried"]))
+            yield Ensemble(*each["ensemble"]), int(each["batch"]), outcome
