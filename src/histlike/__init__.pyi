@@ -30,6 +30,8 @@ from .infer.scan import cls_scan as cls_scan
 from .infer.scan import scan as scan
 from .infer.significance import SignificanceResult as SignificanceResult
 from .infer.significance import significance as significance
+from .infer.simplify import SimplifyResult as SimplifyResult
+from .infer.simplify import simplify as simplify
 from .infer.templates import TemplatesResult as TemplatesResult
 from .infer.templates import templates as templates
 from .infer.yields import YieldsResult as YieldsResult
@@ -45,8 +47,12 @@ from .release.exclusion import exclusion as exclusion
 from .release.fetch import fetch as fetch
 from .release.grid import GridResult as GridResult
 from .release.grid import grid as grid
+from .release.publish import PublishResult as PublishResult
+from .release.publish import publish as publish
 from .release.reading import load_release as load_release
 from .release.signals import Release as Release
+from .release.verify import VerifyResult as VerifyResult
+from .release.verify import verify as verify
 from .workspace.difference import Diff as Diff
 from .workspace.difference import diff as diff
 from .workspace.document import Workspace as Workspace

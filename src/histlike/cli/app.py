@@ -15,6 +15,7 @@ from histlike.cli import (
     inference,
     measurements,
     patchset,
+    publishing,
     releases,
     report,
     toolbox,
@@ -38,6 +39,7 @@ _COMMANDS = {
         measurements.templates,
         report.report,
     ),
+    "Publishing": (publishing.publish, publishing.verify, toolbox.simplify),
     "Published searches": (releases.grid, releases.fetch),
     "Workspaces": (documents.validate, documents.inspect),
     "Editing and comparing": (

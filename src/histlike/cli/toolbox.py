@@ -7,7 +7,7 @@ from typer import Argument, BadParameter, Exit, Option
 
 import histlike as hl
 from histlike.cli.command import Access
-from histlike.cli.options import WorkspacePath
+from histlike.cli.options import Source, WorkspacePath
 from histlike.cli.output import Output, OutputFile, as_json, say, write
 
 _Names = list[str] | None
@@ -142,6 +142,40 @@ def _new_names(pairs: _Pairs, option: str) -> dict[str, str]:
             message = f"{old!r} has two new names, {names[old]!r} and {new!r}. Give one."
             raise BadParameter(message, param_hint=option)
     return names
+
+
+def simplify(
+    source: Source,
+    control: Annotated[
+        _Names,
+        Option(
+            metavar="NAME",
+            help="Fit only this channel, then leave it out: a name, pattern or role. Repeatable.",
+        ),
+    ] = None,
+    as_fitted: Annotated[
+        bool,
+        Option("--as-fitted", help="Keep the post-fit uncertainty, though the data count twice."),
+    ] = False,
+    covariance: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Write the bins' covariance and the effect on the limit here."),
+        Access.WRITE,
+    ] = None,
+    output_file: OutputFile = None,
+) -> None:
+    """Merge the backgrounds into one sample a channel, and report the effect on the limit."""
+    if covariance and covariance.resolve() == (output_file or Path("-")).resolve():
+        raise BadParameter(
+            "The workspace goes there. Name another file.", param_hint="--covariance"
+        )
+    result = hl.simplify(
+        source.load(), control=control, as_fitted=as_fitted, measurement=source.measurement
+    )
+    _emit(result.workspace, output_file)
+    if covariance:
+        write(as_json(result.to_json()), covariance)
+    say(repr(result))
 
 
 def _emit(workspace: "hl.Workspace", file: Path | None) -> None:

@@ -1,4 +1,4 @@
-"""The JSON files in a folder or an archive. Nothing is unpacked to disk."""
+"""The files in a folder or an archive. Nothing is unpacked to disk."""
 
 import lzma
 import os
@@ -17,6 +17,8 @@ MAX_TOTAL_BYTES = 2**30  # unpacked
 MAX_FILES = 100_000
 
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError)
+
+_Filter = Callable[[str], bool]
 
 
 class _Member(NamedTuple):
@@ -37,10 +39,22 @@ def holds_files(path: Path) -> bool:
 
 def json_files(path: Path) -> Iterator[tuple[Path, bytes]]:
     """Yield the text of each .json and .json.gz file, named as if `path` were a folder."""
+    return _files(path, _is_json, decompressed)
+
+
+def all_files(path: Path) -> dict[str, bytes]:
+    """Return the bytes of each file that is not hidden, by its name within `path`."""
+    found = _files(path, _is_visible, lambda content, _: content)
+    return {name.relative_to(path).as_posix(): content for name, content in found}
+
+
+def _files(
+    path: Path, wanted: _Filter, unpack: Callable[[bytes, str], bytes]
+) -> Iterator[tuple[Path, bytes]]:
     reader = _in_folder if path.is_dir() else _in_tar if tarfile.is_tarfile(path) else _in_zip
     total = 0
     try:
-        for count, member in enumerate(reader(path), start=1):
+        for count, member in enumerate(reader(path, wanted), start=1):
             name = path / member.name.lstrip("/")
             total += member.size
             _check_limits(path, count, total)
@@ -48,7 +62,7 @@ def json_files(path: Path) -> Iterator[tuple[Path, bytes]]:
                 continue
             if member.size > MAX_BYTES:
                 raise WorkspaceError(f"{name} is over the limit of {MAX_BYTES / 2**20:g} MiB.")
-            content = decompressed(member.read(), str(name))
+            content = unpack(member.read(), str(name))
             total += len(content) - member.size
             _check_limits(path, count, total)
             yield name, content
@@ -66,13 +80,16 @@ def _check_limits(path: Path, count: int, total: int) -> None:
         )
 
 
-def _is_wanted(name: str) -> bool:
+def _is_visible(name: str) -> bool:
     """Pass over hidden files, such as the ._ twins that macOS packs and Jupyter's checkpoints."""
-    hidden = any(part.startswith(".") and part != ".." for part in PurePosixPath(name).parts)
-    return name.lower().endswith((".json", ".json.gz")) and not hidden
+    return not any(part.startswith(".") and part != ".." for part in PurePosixPath(name).parts)
 
 
-def _in_folder(path: Path) -> Iterator[_Member]:
+def _is_json(name: str) -> bool:
+    return name.lower().endswith((".json", ".json.gz")) and _is_visible(name)
+
+
+def _in_folder(path: Path, is_wanted: _Filter) -> Iterator[_Member]:
     def refuse(error: OSError) -> None:
         raise WorkspaceError(f"Cannot read {error.filename}: {error.strerror}.")
 
@@ -84,14 +101,14 @@ def _in_folder(path: Path) -> Iterator[_Member]:
         ]
         for file in (Path(folder, name) for name in names):
             name = file.relative_to(path).as_posix()
-            yield _Member(name, 0, partial(read_bytes, file) if _is_wanted(name) else None)
+            yield _Member(name, 0, partial(read_bytes, file) if is_wanted(name) else None)
 
 
 def _leads_back(folder: Path) -> bool:
     return folder.is_symlink() and folder.parent.resolve().is_relative_to(folder.resolve())
 
 
-def _in_tar(path: Path) -> Iterator[_Member]:
+def _in_tar(path: Path, is_wanted: _Filter) -> Iterator[_Member]:
     def read(member: tarfile.TarInfo) -> bytes:
         try:
             stream = archive.extractfile(member)
@@ -103,7 +120,7 @@ def _in_tar(path: Path) -> Iterator[_Member]:
 
     with tarfile.open(path) as archive:
         for member in archive:
-            wanted = _is_wanted(member.name) and not member.isdir()
+            wanted = is_wanted(member.name) and not member.isdir()
             yield _Member(member.name, member.size, partial(read, member) if wanted else None)
         # tarfile takes a damaged or missing header for the end, but a true end has more zeros.
         # Reading those also tests the checksum of the compression.
@@ -112,8 +129,9 @@ def _in_tar(path: Path) -> Iterator[_Member]:
             raise tarfile.ReadError("its end is missing")
 
 
-def _in_zip(path: Path) -> Iterator[_Member]:
+def _in_zip(path: Path, is_wanted: _Filter) -> Iterator[_Member]:
     with zipfile.ZipFile(path) as archive:
         for member in archive.infolist():
-            if _is_wanted(name := member.filename.replace("\\", "/")):
+            name = member.filename.replace("\\", "/")
+            if is_wanted(name) and not name.endswith("/"):
                 yield _Member(name, member.file_size, partial(archive.read, member))

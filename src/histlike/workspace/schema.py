@@ -14,7 +14,7 @@ from histlike.workspace.faults import ENTRY_NOUNS, Fault
 from histlike.workspace.values import Json, Place, describe, is_finite
 
 # Samples are checked one at a time, so that a patch pays only for those that it touches.
-Part = Literal["outline", "sample", "side-file", "patchset"]
+Part = Literal["outline", "sample", "side-file", "patchset", "record"]
 
 _DEEPER_THAN_THE_SCHEMA = 12
 _TYPE_WORDS = {
@@ -37,7 +37,7 @@ def schema_path(name: str = "workspace") -> Path:
 
 @cache
 def _schema(part: Part) -> Json:
-    if part in ("side-file", "patchset"):
+    if part in ("side-file", "patchset", "record"):
         return json.loads(schema_path(part).read_bytes())
     whole = json.loads(schema_path().read_bytes())
     definitions = whole["$defs"]

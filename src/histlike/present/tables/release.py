@@ -1,4 +1,4 @@
-"""Tables of signal grids. Each is one table, so that its CSV is one that any program reads."""
+"""Tables of releases. A grid is one table, so that its CSV is one that any program reads."""
 
 import math
 from collections.abc import Sequence
@@ -9,6 +9,8 @@ from histlike.release.curve import LimitCurveResult
 from histlike.release.exclusion import ExclusionResult
 from histlike.release.grid import GridResult
 from histlike.release.point import GridPoint
+from histlike.release.publish import PublishResult
+from histlike.release.verify import NumberCheck, VerifyResult
 from histlike.workspace.values import counted
 
 _BAND = ("obs", "exp −2σ", "exp −1σ", "exp", "exp +1σ", "exp +2σ")
@@ -74,3 +76,48 @@ def _limit_curve(result: LimitCurveResult) -> list[Table]:
         if masses
     )
     return [Table(f"Upper limits on {what} at {100 * result.cl:g}% CL", header, rows, caption)]
+
+
+@layout.register
+def _publish(result: PublishResult) -> list[Table]:
+    rows = [(name, Number(size, "d")) for name, size in result.sizes.items()]
+    title = f"Published {counted(len(result.points), 'signal')} in {result.directory}"
+    name, values = next(iter(result.points.items()))
+    first = ", ".join(f"{label} = {v}" for label, v in zip(result.labels, values, strict=True))
+    caption = f"The first, {name}, has {first}. " * (values != (name,))
+    caption += f"The archive's SHA-256 is {result.archive_sha256}."
+    return [Table(title, ("file", "bytes"), rows, caption)]
+
+
+@layout.register
+def _verify(result: VerifyResult) -> list[Table]:
+    def row(number: NumberCheck) -> list[Cell]:
+        values = Number(number.recorded, ".7g"), Number(number.found, ".7g")
+        verdict = "agrees" if number.agrees else "DIFFERS"
+        return [number.point, number.quantity, *values, Number(number.tolerance, ".2g"), verdict]
+
+    differing = [number for number in result.numbers if not number.agrees]
+    several = len({number.point for number in result.numbers}) > 1
+    shown = result.numbers if not several else differing or _closest_calls(result.numbers)
+    agreeing = len(result.numbers) - len(differing)
+    caption = " ".join(result.errors)
+    if several and not differing:
+        caption += " Each quantity is shown at the point that uses most of its tolerance."
+    unchanged = sum(file.status == "unchanged" for file in result.files)
+    return [
+        Table(f"{unchanged} of {len(result.files)} files agree", ("file", "status"), result.files),
+        Table(
+            f"{agreeing} of {counted(len(result.numbers), 'result')} agree",
+            ("point", "quantity", "recorded", "found", "tolerance", "status"),
+            list(map(row, shown)),
+            caption.strip(),
+        ),
+    ]
+
+
+def _closest_calls(numbers: Sequence[NumberCheck]) -> list[NumberCheck]:
+    def used(number: NumberCheck) -> float:
+        return abs(number.found - number.recorded) / number.tolerance if number.tolerance else 0
+
+    worst = {number.quantity: number for number in sorted(numbers, key=used)}
+    return [worst[quantity] for quantity in dict.fromkeys(each.quantity for each in numbers)]

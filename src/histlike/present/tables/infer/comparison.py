@@ -3,7 +3,8 @@
 import math
 
 from histlike.infer.comparison import Comparison
-from histlike.present.table import Cell, Number, Table
+from histlike.infer.simplify import SimplifyResult
+from histlike.present.table import Cell, Estimate, Number, Table
 from histlike.present.tabulate import layout
 
 
@@ -28,3 +29,12 @@ def _comparison(result: Comparison) -> list[Table]:
     title = f"Effect on the results: {len(old.labels)} parameters before, {len(new.labels)} after"
     caption = "σ is the uncertainty before." + " Limits are at 95% CL." * bool(result.limits)
     return [Table(title, ("", "before", "after", "change"), rows, caption)]
+
+
+@layout.register
+def _simplified(result: SimplifyResult) -> list[Table]:
+    estimates = map(Estimate, result.background, result.uncertainties)
+    rows = list(zip(result.bins, estimates, strict=True))
+    caption = "After a fit of the full likelihood with no signal."
+    background = Table("Simplified background", ("bin", "events"), rows, caption)
+    return [background, *(_comparison(result.effect) if result.effect else ())]

@@ -1,0 +1,92 @@
+"""Commands that write and check a release."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+import histlike as hl
+from histlike.cli.command import Access
+from histlike.cli.options import ConfidenceLevel, MeasurementName, SideFilePath, Workers
+from histlike.cli.output import Output
+from histlike.errors import HistlikeError
+
+_MOST_PROBLEMS = 20
+
+
+def publish(
+    workspaces: Annotated[
+        list[str],
+        Argument(
+            metavar="WORKSPACE...",
+            help="One full workspace, one for each signal point, a folder of those, or a release.",
+        ),
+        Access.READ,
+    ],
+    directory: Annotated[
+        Path, Option("--output-dir", "-o", metavar="DIR", help="A new folder for the release.")
+    ],
+    title: Annotated[str | None, Option(help="The title, if not the side file's.")] = None,
+    inspire: Annotated[
+        str | None, Option(metavar="NUMBER", help="The paper's INSPIRE number, once it has one.")
+    ] = None,
+    labels: Annotated[
+        str | None, Option(metavar="A,B", help="Names for the numbers in the files' names.")
+    ] = None,
+    signal: Annotated[
+        list[str] | None,
+        Option(metavar="PATTERN", help="A signal sample that the POI does not scale. Repeatable."),
+    ] = None,
+    blind: Annotated[
+        bool, Option("--blind", help="Publish the expected background in place of blinded data.")
+    ] = False,
+    tolerance: Annotated[float, Option(help="The relative tolerance of each result.")] = 1e-3,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier release.")] = False,
+    cl: ConfidenceLevel = 0.95,
+    measurement: MeasurementName = None,
+    side_file: SideFilePath = None,
+    workers: Workers = None,
+    json: Annotated[bool, Option("--json", help="Print JSON at a terminal too.")] = False,
+    table: Annotated[
+        Literal["text", "markdown", "csv", "latex"] | None,
+        Option(help="Print a table in this format instead of JSON."),
+    ] = None,
+) -> None:
+    """Write a likelihood's release, with a record of its results and a HEPData submission."""
+    result = hl.publish(
+        workspaces,
+        directory,
+        title=title,
+        inspire=inspire,
+        labels=None if labels is None else [each.strip() for each in labels.split(",")],
+        signal=signal or (),
+        measurement=measurement,
+        side_file=side_file,
+        blind=blind,
+        cl=cl,
+        tolerance=tolerance,
+        overwrite=overwrite,
+        workers=workers,
+    )
+    Output(json=json, table=table).show(result)
+
+
+def verify(
+    release: Annotated[
+        Path, Argument(metavar="DIR|ARCHIVE", help="What `publish` wrote."), Access.READ
+    ],
+    output: Output,
+    workers: Workers = None,
+) -> None:
+    """Check a release's files, and recompute its results. Exit with 1 if any differs."""
+    from histlike.present.formats import printable
+
+    if output.output_file and output.output_file.resolve().is_relative_to(release.resolve()):
+        raise HistlikeError(f"{output.output_file} would change the release. Write elsewhere.")
+    result = hl.verify(release, workers=workers)
+    output.show(result)
+    if problems := result.problems:
+        lines = [printable(line) for each in problems[:_MOST_PROBLEMS] for line in each.split("\n")]
+        if more := len(problems[_MOST_PROBLEMS:]):
+            lines.append(f"and {more} more, which the output lists.")
+        raise HistlikeError("\n  ".join([f"{release} is not as it was published:", *lines]))

@@ -1,0 +1,254 @@
+"""From an analysis's workspaces to a release that anyone can verify."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from histlike.errors import HistlikeError, listing
+from histlike.infer.limit import check_confidence_level
+from histlike.infer.parallel import Workers
+from histlike.release import package
+from histlike.release.archive import holds_files
+from histlike.release.hepdata import submission
+from histlike.release.inputs import UNLABELLED, Sources, labelled, named_sources
+from histlike.release.quantities import Values
+from histlike.release.readme import readme
+from histlike.release.record import as_release, make_record
+from histlike.release.split import Split, split
+from histlike.release.verify import Stored, read_stored
+from histlike.result import Result
+from histlike.workspace.digest import digest
+from histlike.workspace.document import Source, Workspace
+from histlike.workspace.files import FilePath
+from histlike.workspace.patchset import Patchset
+from histlike.workspace.side_file import SideSource
+
+# pyhf's schema demands "ins" and seven digits. INSPIRE counts from 1, so this refers to nothing.
+NO_INSPIRE = "ins0000000"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class PublishResult(Result):
+    """What was written."""
+
+    directory: Path
+    sizes: Mapping[str, int]  # in bytes, by path within the directory
+    labels: tuple[str, ...]
+    points: Mapping[str, Values]  # by name
+    inspire: str | None
+    archive_sha256: str
+
+    @property
+    def archive(self) -> Path:
+        return self.directory / package.SUBMISSION / package.ARCHIVE
+
+    def _fields(self) -> dict[str, Any]:
+        paths = {"directory": str(self.directory), "archive": str(self.archive)}
+        names = ("sizes", "labels", "points", "inspire", "archive_sha256")
+        return {"version": 1, **paths, **self._named(*names)}
+
+
+class _Choices(NamedTuple):
+    """The options that bear on the likelihood or its results."""
+
+    labels: Sequence[str] | None = None
+    signal: Sequence[str] = ()
+    measurement: str | None = None
+    side_file: SideSource | None = None
+    blind: bool = False
+    cl: float = 0.95
+    tolerance: float = 1e-3
+
+
+def publish(
+    sources: Sources,
+    directory: FilePath,
+    *,
+    title: str | None = None,
+    inspire: int | str | None = None,
+    labels: Sequence[str] | None = None,
+    signal: Iterable[str] = (),
+    measurement: str | None = None,
+    side_file: SideSource | None = None,
+    blind: bool = False,
+    cl: float = 0.95,
+    tolerance: float = 1e-3,
+    overwrite: bool = False,
+    workers: Workers = None,
+) -> PublishResult:
+    """Write a release: background, patchset, record of results, README and HEPData submission.
+
+    `sources` is one full workspace, files with one signal point each, a folder of those, or a
+    mapping from names to workspaces. The numbers in the names are the points' values, and
+    `labels` names them. The signal is each sample that a POI scales or that `signal` names.
+
+    A blinded channel is an error, unless `blind` asks for the expected background in place of
+    its data. An earlier release as the source gains a `title` or an `inspire` number, and keeps
+    all else. `directory` appears whole or not at all.
+    """
+    check_confidence_level(cl)
+    if not 1e-9 <= tolerance < 1:
+        raise HistlikeError(f"The tolerance is {tolerance:g}. Give a fraction, such as 0.001.")
+    reference, folder = _reference(inspire), Path(directory).expanduser()
+    package.check_destination(folder, overwrite)
+    patterns = (signal,) if isinstance(signal, str) else tuple(signal)
+    labels = [labels] if isinstance(labels, str) else labels
+    choices = _Choices(labels, patterns, measurement, side_file, blind, cl, tolerance)
+    sources = _listed(sources)
+    if earlier := _earlier_release(sources):
+        stored, warnings = _reopened(earlier, choices), []
+    else:
+        inputs = named_sources(sources)
+        _protect([*inputs.values(), *filter(None, [side_file])], folder)
+        stored, warnings = _prepared(inputs, choices, workers)
+
+    metadata = stored.patchset.metadata
+    reference = reference or metadata["references"]["hepdata"]
+    known = None if reference == NO_INSPIRE else reference
+    files = _files(stored, title or metadata["description"], known)
+    package.write_package(folder, files, overwrite)
+    if known is None:
+        warnings.append(
+            f"There is no INSPIRE number, so the patchset has the blank {NO_INSPIRE}. "
+            "Add it later by publishing this release again with --inspire."
+        )
+    return PublishResult(
+        directory=folder,
+        sizes={name: len(files[name]) for name in sorted(files)},
+        labels=stored.patchset.labels,
+        points={entry.name: entry.values for entry in stored.patchset},
+        inspire=known,
+        archive_sha256=package.checksum(files[f"{package.SUBMISSION}/{package.ARCHIVE}"]),
+        warnings=tuple(dict.fromkeys(warnings)),
+    )
+
+
+def _reference(inspire: int | str | None) -> str | None:
+    if inspire is None:
+        return None
+    if match := re.fullmatch(
+        r"(?:ins|https://inspirehep\.net/literature/)?([1-9][0-9]{6})", str(inspire)
+    ):
+        return f"ins{match[1]}"
+    raise HistlikeError(
+        f"The INSPIRE number is {inspire!r}. Give the seven digits that end the address of the "
+        "paper's page on inspirehep.net, or leave it out until there is one."
+    )
+
+
+def _listed(sources: Sources) -> Sources:
+    """Return paths as a list, which can be gone through twice."""
+    if isinstance(sources, Mapping | Workspace):
+        return sources
+    return [sources] if isinstance(sources, str | os.PathLike) else list(sources)
+
+
+def _earlier_release(sources: Sources) -> Path | None:
+    if not (type(sources) is list and len(sources) == 1):
+        return None
+    if not isinstance(sources[0], str | os.PathLike):
+        return None
+    path = Path(sources[0]).expanduser()
+    is_release = (path / package.PATCHSET).exists() if path.is_dir() else holds_files(path)
+    return path if is_release else None
+
+
+def _reopened(path: Path, choices: _Choices) -> Stored:
+    if choices != _Choices():
+        raise HistlikeError(
+            f"{path} is a release, of which only the title and the INSPIRE number can change. "
+            "For other options, publish its workspaces again."
+        )
+    files = package.read_package(path)
+    if faults := [each.name for each in package.check_files(files) if each.status != "unchanged"]:
+        raise HistlikeError(
+            f"{path} has changed since it was published, in {listing(faults)}. "
+            "Restore it, or publish its workspaces again."
+        )
+    return read_stored(files, path)
+
+
+def _protect(inputs: Iterable[object], folder: Path) -> None:
+    for path in (each for each in inputs if isinstance(each, str | os.PathLike)):
+        if Path(path).expanduser().resolve().is_relative_to(folder.resolve()):
+            raise HistlikeError(f"{folder} holds the input {path}. Name another folder.")
+
+
+def _prepared(
+    inputs: Mapping[str, Source], choices: _Choices, workers: Workers
+) -> tuple[Stored, list[str]]:
+    labels, values = labelled(list(inputs), choices.labels)
+    parts = split(inputs, choices.signal, choices.measurement, choices.side_file)
+    warnings = list(parts.warnings)
+    if labels == UNLABELLED and len(inputs) > 1:
+        warnings.append(
+            "The numbers in the names do not tell the points apart, so they have no masses. "
+            "For an exclusion plot, name the files like stop_500_100.json."
+        )
+    background = _background(parts, choices.blind, warnings)
+    patches = [
+        {"metadata": {"name": name, "values": list(point)}, "patch": parts.patches[name]}
+        for point, name in sorted(zip(values, inputs, strict=True))
+    ]
+    metadata = {
+        "description": str(parts.presentation.title or "Full likelihood"),
+        "digests": {"sha256": digest(background.to_json())},
+        "labels": list(labels),
+        "references": {"hepdata": NO_INSPIRE},
+    }
+    document = {"metadata": metadata, "patches": patches, "version": "1.0.0"}
+    patchset = Patchset.adopt(document, package.PATCHSET)
+    release = as_release(background, patchset)
+    record, heard = make_record(release, parts.measurement, choices.cl, choices.tolerance, workers)
+    return Stored(background, patchset, record), warnings + heard
+
+
+def _background(parts: Split, blind: bool, warnings: list[str]) -> Workspace:
+    """Return the background with its side file, and with no count from a blinded channel."""
+    present = {channel["name"] for channel in parts.background["channels"]}
+    hidden = [name for name, style in parts.presentation.channels.items() if style.blind]
+    if hidden and not blind:
+        raise HistlikeError(
+            f"The side file blinds {listing(hidden)}, and a release would show the data there. "
+            "Once the analysis is unblinded, remove 'blind' from the side file. Until then, "
+            "--blind publishes the expected background in place of those data."
+        )
+    if blind and not (hidden and present.issuperset(hidden)):
+        raise HistlikeError(
+            "--blind replaces the data of the channels that the side file blinds, but there are "
+            "none, or one has no background. Set 'blind' for channels that have one."
+        )
+    kept = {name: style for name, style in parts.presentation.channels.items() if name in present}
+    styles = replace(parts.presentation, channels=kept)
+    workspace = Workspace(parts.background, side_file=styles)
+    if not hidden:
+        return workspace
+    expected, document = workspace.model(parts.measurement).expected_yields(), workspace.to_json()
+    for each in (each for each in document["observations"] if each["name"] in hidden):
+        totals = map(sum, zip(*expected[each["name"]].values(), strict=True))
+        each["data"] = [max(float(f"{total:.10g}"), 0.0) for total in totals]
+    warnings.append(
+        f"This release is blind: {listing(hidden)} has the expected background as data."
+    )
+    return Workspace(document, side_file=styles)
+
+
+def _files(stored: Stored, title: str, inspire: str | None) -> dict[str, bytes]:
+    patchset, styles = stored.patchset.to_json(), stored.background.presentation
+    patchset["metadata"] |= {"description": title, "references": {"hepdata": inspire or NO_INSPIRE}}
+    blinded = [name for name, style in styles.channels.items() if style.blind]
+    likelihood = {
+        package.BACKGROUND: package.json_bytes(stored.background.to_json()),
+        package.PATCHSET: package.json_bytes(patchset),
+        package.SIDE_FILE: package.json_bytes(styles.to_json(), indent=2),
+        package.RECORD: package.json_bytes(stored.record, indent=1),
+        package.README: readme(stored.record, title, inspire, blinded),
+    }
+    archive = package.archive_bytes(package.with_checksums(likelihood))
+    for_hepdata = submission(stored.record, title, inspire, archive)
+    return package.with_checksums(
+        likelihood | {f"{package.SUBMISSION}/{name}": each for name, each in for_hepdata.items()}
+    )

@@ -1,0 +1,155 @@
+"""Whether a release is as it was published, and still gives its recorded results."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from histlike.errors import HistlikeError, WorkspaceError, listing
+from histlike.infer.parallel import Workers
+from histlike.release import package
+from histlike.release.package import FileCheck, Files
+from histlike.release.record import VERSION, as_release, compute
+from histlike.result import Result
+from histlike.workspace.document import Workspace
+from histlike.workspace.faults import refusal
+from histlike.workspace.files import FilePath, parse_json
+from histlike.workspace.patchset import Patchset
+from histlike.workspace.schema import schema_faults
+from histlike.workspace.side_file import fetch_side_file
+from histlike.workspace.values import Json, member
+
+
+class Stored(NamedTuple):
+    """The documents of a release."""
+
+    background: Workspace
+    patchset: Patchset
+    record: Json
+
+
+class NumberCheck(NamedTuple):
+    point: str
+    quantity: str
+    recorded: float
+    found: float  # NaN if it could not be computed
+    tolerance: float
+
+    @property
+    def agrees(self) -> bool:
+        # The record has one way to write an infinity of either sign.
+        unbounded = abs(self.found) == self.recorded == math.inf
+        return unbounded or abs(self.found - self.recorded) <= self.tolerance
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class VerifyResult(Result):
+    """Every comparison made. The result is true if all of them agree."""
+
+    files: tuple[FileCheck, ...]
+    numbers: tuple[NumberCheck, ...]
+    errors: tuple[str, ...]  # documents that cannot be read, or do not belong together
+
+    @property
+    def problems(self) -> tuple[str, ...]:
+        """One sentence for each file or number that does not agree."""
+        words = {"changed": "has changed", "missing": "is missing", "added": "was added"}
+        return (
+            *(f"{name} {words[status]}." for name, status in self.files if status in words),
+            *self.errors,
+            *(_sentence(number) for number in self.numbers if not number.agrees),
+        )
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def _fields(self) -> dict[str, Any]:
+        return {
+            "version": 1,
+            **self._named("ok", "problems"),
+            "files": dict(self.files),
+            "numbers": [each._asdict() | {"agrees": each.agrees} for each in self.numbers],
+        }
+
+
+def _sentence(number: NumberCheck) -> str:
+    found = "cannot be computed" if math.isnan(number.found) else f"is {number.found:.7g}"
+    return (
+        f"{number.quantity} of {number.point!r} {found}, "
+        f"but was recorded as {number.recorded:.7g} ± {number.tolerance:g}."
+    )
+
+
+def verify(source: FilePath, *, workers: Workers = None) -> VerifyResult:
+    """Check the files of a folder or archive from `publish`, and recompute its record."""
+    path = Path(source).expanduser()
+    files = package.read_package(path)
+    checks = tuple(package.check_files(files))
+    try:
+        stored = read_stored(files, path)
+    except HistlikeError as error:
+        failure = f"No result can be recomputed. {error}"
+        return VerifyResult(files=checks, numbers=(), errors=(failure,), warnings=())
+    record, release = stored.record, as_release(stored.background, stored.patchset)
+    answers, warnings = compute(
+        release, record["questions"], record["measurement"], record["cl"], workers
+    )
+    numbers = tuple(
+        NumberCheck(
+            point=point["name"],
+            quantity=quantity,
+            recorded=math.inf if entry["value"] is None else entry["value"],
+            found=answers.get(point["name"], {}).get(quantity, (math.nan,))[0],
+            tolerance=entry["tolerance"],
+        )
+        for point in record["points"]
+        for quantity, entry in point["results"].items()
+    )
+    # The authors have heard the fits' warnings. Here they matter if they explain a difference.
+    heard = () if all(number.agrees for number in numbers) else tuple(warnings)
+    return VerifyResult(
+        files=checks, numbers=numbers, errors=tuple(_mismatches(stored)), warnings=heard
+    )
+
+
+def read_stored(files: Files, path: Path) -> Stored:
+    def parsed(name: str) -> Json:
+        if name not in files:
+            raise WorkspaceError(f"There is no {name} in {path}.")
+        return parse_json(files[name], str(path / name))
+
+    record, background = parsed(package.RECORD), parsed(package.BACKGROUND)
+    if (version := member(record, "version")) != VERSION:
+        raise WorkspaceError(
+            f"{path / package.RECORD} has the version {version!r:.40}, and this histlike reads "
+            f"{VERSION!r}. If the release is newer, upgrade histlike."
+        )
+    if faults := schema_faults(record, "record"):
+        raise refusal(record, str(path / package.RECORD), faults, "the record")
+    side = fetch_side_file({}, background)
+    if side and package.SIDE_FILE in files:
+        origin = str(path / package.SIDE_FILE)
+        side = side._replace(document=parsed(package.SIDE_FILE), origin=origin)
+    return Stored(
+        Workspace.adopt(background, str(path / package.BACKGROUND), side),
+        Patchset.adopt(parsed(package.PATCHSET), str(path / package.PATCHSET)),
+        record,
+    )
+
+
+def _mismatches(stored: Stored) -> Iterator[str]:
+    try:
+        stored.patchset.verify(stored.background)
+    except WorkspaceError as error:
+        yield str(error)
+    recorded = {(point["name"], tuple(point["values"])) for point in stored.record["points"]}
+    patched = {(entry.name, entry.values) for entry in stored.patchset}
+    if names := sorted({name for name, _ in recorded ^ patched}):
+        yield f"{package.PATCHSET} and {package.RECORD} differ in the points {listing(names)}."
+    if list(stored.patchset.labels) != stored.record["labels"]:
+        yield f"{package.PATCHSET} and {package.RECORD} differ in their labels."
