@@ -3,10 +3,11 @@
 Run it from anywhere: python workspaces/make_shape_analysis.py
 """
 
-import json
 from pathlib import Path
 
 import numpy as np
+
+from histlike.workspace.saving import readable
 
 SEED = 7
 # The data are drawn with these factors on the samples, so the fit has something to find.
@@ -125,18 +126,6 @@ def make_workspace():
         "measurements": [{"name": "search", "config": {"poi": "mu", "parameters": [lumi]}}],
         "version": "1.0.0",
     }
-
-
-def readable(value, indent=""):
-    """Return JSON text with one line for each modifier, observation and measurement."""
-    inner = indent + "  "
-    if isinstance(value, dict) and value.keys() & {"channels", "samples", "modifiers"}:
-        lines = [f'{inner}"{key}": {readable(item, inner)}' for key, item in value.items()]
-        return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
-    if isinstance(value, list) and isinstance(value[0], dict):
-        lines = [inner + readable(item, inner) for item in value]
-        return "[\n" + ",\n".join(lines) + f"\n{indent}]"
-    return json.dumps(value)
 
 
 if __name__ == "__main__":

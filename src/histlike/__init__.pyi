@@ -3,6 +3,8 @@ from .errors import HistlikeError as HistlikeError
 from .errors import WorkspaceError as WorkspaceError
 from .infer.breakdown import BreakdownResult as BreakdownResult
 from .infer.breakdown import breakdown as breakdown
+from .infer.check.findings import CheckResult as CheckResult
+from .infer.check.review import check as check
 from .infer.cls import CLsResult as CLsResult
 from .infer.cls import cls as cls
 from .infer.comparison import Comparison as Comparison
@@ -36,6 +38,7 @@ from .infer.yields import yields as yields
 from .model.model import Model as Model
 from .present.plotting import plot as plot
 from .present.tabulate import table as table
+from .workspace import build as build
 from .workspace.difference import Diff as Diff
 from .workspace.difference import diff as diff
 from .workspace.document import Workspace as Workspace

@@ -1,7 +1,7 @@
 """The errors that histlike raises. Each message names the place, the cause and the remedy."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class HistlikeError(Exception):
@@ -10,6 +10,9 @@ class HistlikeError(Exception):
 
 class WorkspaceError(HistlikeError):
     """A document that cannot be read, or that describes no likelihood."""
+
+    # What the message lists, if it lists faults: the keys that lead to each, and the complaint.
+    faults: Sequence[tuple[tuple[str | int, ...], str]] = ()
 
 
 class FitError(HistlikeError):

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import histlike as hl
-from histlike.cli import completion, documents, inference, measurements, toolbox
+from histlike.cli import checking, completion, documents, inference, measurements, starting, toolbox
 from histlike.cli.command import command
 from histlike.cli.output import say
 from histlike.errors import HistlikeError
@@ -28,6 +28,7 @@ _COMMANDS = {
         measurements.yields,
         measurements.templates,
     ),
+    "Writing a model": (starting.init, starting.schema, checking.check),
     "Workspaces": (documents.validate, documents.inspect),
     "Editing and comparing": (
         toolbox.prune,

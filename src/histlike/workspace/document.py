@@ -20,6 +20,7 @@ from histlike.workspace.parameters import Measurement
 from histlike.workspace.patches import Patch, PatchSource, apply_patch, read_patch
 from histlike.workspace.presentation import Presentation
 from histlike.workspace.resolve import resolve
+from histlike.workspace.saving import save
 from histlike.workspace.settings import measurement_warnings
 from histlike.workspace.side_file import (
     SideFile,
@@ -213,6 +214,13 @@ class Workspace:
         """Return a fresh copy of the document, with its order and its integers as they were."""
         document: dict[str, Any] = plain(self._document)
         return document
+
+    def save(self, path: FilePath, *, overwrite: bool = False) -> None:
+        """Write the document, gzipped if the name ends in .gz, and its side file beside it.
+
+        A failure to write either changes neither. Files that differ are replaced only on request.
+        """
+        save(self._document, self._presentation, path, overwrite)
 
     def __repr__(self) -> str:
         sizes = (

@@ -75,4 +75,6 @@ def refusal(
     if len(faults) > MOST_FAULTS_SHOWN:
         lines.append(f"... and {len(faults) - MOST_FAULTS_SHOWN} more.")
     count = "a fault" if len(faults) == 1 else f"{len(faults)} faults"
-    return WorkspaceError("\n  ".join([f"Found {count} in {origin}:", *lines]))
+    error = WorkspaceError("\n  ".join([f"Found {count} in {origin}:", *lines]))
+    error.faults = ordered
+    return error

@@ -9,7 +9,8 @@ import stat
 import sys
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -176,16 +177,29 @@ def write_atomically(path: FilePath, content: str | bytes) -> None:
     A symbolic link is followed, and an existing file keeps its permissions. Pipes, devices and
     open descriptors such as /dev/stdout cannot be replaced, and are written in place.
     """
-    data = content.encode() if isinstance(content, str) else content
-    target = Path(path)
+    write_together({Path(path): content.encode() if isinstance(content, str) else content})
+
+
+def write_together(files: Mapping[Path, bytes]) -> None:
+    """Do as `write_atomically` for several files, in order. None changes until all are on disk."""
+    drafts: dict[Path, Path] = {}
     try:
-        if _is_stream(target):
-            with target.open("ab") as stream:
-                stream.write(data)
-        else:
-            _replace(Path(os.path.realpath(target)), data)
+        for target, data in files.items():
+            if _is_stream(target):
+                with target.open("ab") as stream:
+                    stream.write(data)
+            else:
+                real = Path(os.path.realpath(target))
+                drafts[target] = real.with_name(f".histlike-{os.urandom(8).hex()}.tmp")
+                _write_draft(drafts[target], real, data)
+        for target, draft in drafts.items():
+            draft.replace(os.path.realpath(target))
     except OSError as error:
         raise HistlikeError(f"Cannot write {target}: {error.strerror or error}.") from None
+    finally:
+        for draft in drafts.values():
+            with suppress(OSError):
+                draft.unlink()
 
 
 def _is_stream(path: Path) -> bool:
@@ -195,15 +209,10 @@ def _is_stream(path: Path) -> bool:
     return bool(re.fullmatch(r"/dev/(stdout|stderr|fd/\d+)|/proc/\w+/fd/\d+", str(path.absolute())))
 
 
-def _replace(target: Path, data: bytes) -> None:
-    draft = target.with_name(f".histlike-{os.urandom(8).hex()}.tmp")
-    try:
-        with draft.open("xb") as stream:
-            if target.exists():
-                draft.chmod(stat.S_IMODE(target.stat().st_mode))
-            stream.write(data)
-            stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+def _write_draft(draft: Path, target: Path, data: bytes) -> None:
+    with draft.open("xb") as stream:
+        if target.exists():
+            draft.chmod(stat.S_IMODE(target.stat().st_mode))
+        stream.write(data)
+        stream.flush()
+        os.fsync(stream.fileno())

@@ -1,5 +1,12 @@
 """Tables of statistical results. Importing a module registers its tables."""
 
-from histlike.present.tables.infer import comparison, hypotheses, parameters, profiles, yields
+from histlike.present.tables.infer import (
+    check,
+    comparison,
+    hypotheses,
+    parameters,
+    profiles,
+    yields,
+)
 
-__all__ = ["comparison", "hypotheses", "parameters", "profiles", "yields"]
+__all__ = ["check", "comparison", "hypotheses", "parameters", "profiles", "yields"]

@@ -1,0 +1,1 @@
+"""The review of a model that comes before trusting it."""

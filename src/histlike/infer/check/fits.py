@@ -1,0 +1,119 @@
+"""Findings from fits to Asimov data: what they cannot determine, and whether they close."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from histlike.arrays import Floats
+from histlike.errors import HistlikeError, listing
+from histlike.infer.check.findings import MATTERS, Finding, weighed
+from histlike.infer.check.reference import Reference
+from histlike.infer.hypothesis import HypothesisTest
+from histlike.infer.problem import Problem
+
+_STRONG_CONSTRAINT = 0.4  # σ̂/σ₀
+_CLOSE_RIVAL = 0.5  # in −ln L: another minimum within 1σ
+_PLENTY_OF_EVENTS = 30
+
+
+def parameter_findings(reference: Reference) -> Iterator[Finding]:
+    model, sigmas = reference.model, reference.uncertainties
+    yield from _flat_directions(reference)
+    measured = reference.problem.box.free & ~reference.flat
+    for j in np.flatnonzero(measured).tolist():
+        if j in reference.pois:
+            continue
+        value, width, name = reference.values[j], reference.widths[j], model.labels[j]
+        # Without a POI, the weight is the share of the uncertainty at stake.
+        if not width and sigmas[j] > max(abs(value), 1):
+            weight = reference.correlation(j) if reference.pois else 1.0
+            cause = f"a free factor, expected to come out as {value:.3g} ± {sigmas[j]:.2g}"
+            yield weighed("undetermined", weight, cause, parameter=name)
+        elif model.systematics[j] and sigmas[j] < _STRONG_CONSTRAINT * width:
+            weight = reference.correlation(j) if reference.pois else 1 - sigmas[j] / width
+            cause = f"to {sigmas[j] / width:.2f} of its prior width"
+            yield weighed("overconstrained", weight, cause, parameter=name)
+
+
+def _flat_directions(reference: Reference) -> Iterator[Finding]:
+    """Yield one finding for each set of parameters that can make up for one another."""
+    labels, left, sigmas = reference.model.labels, reference.flat.copy(), reference.uncertainties
+    for j in np.flatnonzero(reference.flat).tolist():
+        if left[j]:
+            tied = np.abs(reference.covariance.column(j)) > 0.01 * sigmas * sigmas[j]
+            partners = [k for k in np.flatnonzero(tied & reference.flat).tolist() if k != j]
+            left[partners] = False
+            cause = "changes no yield that is fitted"
+            if partners:
+                cause = f"cannot be told apart from {listing((labels[k] for k in partners), 3)}"
+            fatal = not {j, *partners}.isdisjoint(reference.signal_strengths)
+            yield Finding(
+                kind="undetermined",
+                severity="error" if fatal else "warning",
+                parameter=labels[j],
+                cause=cause,
+            )
+
+
+def closure_findings(reference: Reference) -> Iterator[Finding]:
+    """Fit the yields of the starting values, with the workspace's own auxiliary data.
+
+    The fit starts away from the answer, or it could not fail.
+    """
+    problem, parameters = reference.problem, reference.model.parameters
+    box, labels = problem.box, parameters.labels
+    truth = np.where(parameters.constrained, box.nearest(parameters.init), reference.values)
+    data = reference.asimov(truth)._replace(auxdata=parameters.auxdata.copy())
+    sigmas = np.where(reference.flat | ~box.free, np.inf, reference.uncertainties)
+    steps = np.minimum(sigmas, np.maximum(np.abs(truth), reference.widths)) / 2
+    start = box.nearest(truth + steps * np.resize([1, -0.5], len(truth)))
+    try:
+        fit = problem.minimizer.minimize(data, box, start, thorough=True)
+    except HistlikeError as error:
+        yield Finding(kind="closure", severity="error", cause=str(error))
+        return
+
+    def weight(values: Floats) -> float:
+        moved = np.abs(values - truth) / sigmas
+        return float(moved[reference.pois].max() if reference.pois else moved.max())
+
+    pulls = np.abs(fit.values - truth) / sigmas
+    if pulls.max(initial=0) > MATTERS:
+        offsets = np.abs(parameters.centres(parameters.auxdata) - truth)
+        off_centre = offsets / np.where(reference.widths > 0, reference.widths, np.inf)
+        j = int(np.argmax(off_centre if off_centre.max() > 1e-6 else pulls))
+        cause = f"generated at {truth[j]:.4g}, fitted as {fit.values[j]:.4g}"
+        if off_centre[j] > 1e-6:
+            cause += f": its constraint peaks at {parameters.centres(parameters.auxdata)[j]:.4g}"
+        yield Finding(
+            kind="closure",
+            severity="warning",
+            weight=weight(fit.values),
+            parameter=labels[j],
+            cause=cause,
+        )
+    for j, excess, values in {rival.parameter: rival for rival in fit.rivals}.values():
+        if excess < _CLOSE_RIVAL and not reference.flat[j]:
+            cause = f"a second minimum at {values[j]:.2g}, higher by {2 * excess:.2f} in −2 ln L"
+            yield weighed("closure", weight(values), cause, parameter=labels[j])
+
+
+def event_count_findings(reference: Reference, blind: Problem) -> Iterator[Finding]:
+    """Ask what a test at the expected limit would ask, on the Asimov data of `blind`."""
+    for j in set(reference.pois).intersection(reference.signal_strengths):
+        name, without_signal = reference.model.labels[j], reference.values.copy()
+        without_signal[j] = 0
+        if np.all(blind.expected(without_signal).counts[reference.used] > _PLENTY_OF_EVENTS):
+            continue
+        test = HypothesisTest(blind, name, generated_at=0.0)
+        limit = test.asimov.crossing(2.0, +1, 2 * reference.uncertainties[j])
+        if limit == math.inf:
+            cause = "other parameters can hide a signal of any size"
+            yield Finding(kind="undetermined", severity="warning", parameter=name, cause=cause)
+            continue
+        before = blind.warnings
+        test.check_event_count(test.asimov.nearest_fitted(limit))
+        for warning in set(blind.warnings).difference(before):
+            cause = warning[0].lower() + warning[1:].partition(", too few")[0]
+            yield Finding(kind="few-events", severity="warning", parameter=name, cause=cause)

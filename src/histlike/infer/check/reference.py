@@ -1,0 +1,76 @@
+"""The model at its nominal values, and the scale on which flaws in its yields are weighed."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from histlike.arrays import Floats
+from histlike.infer.problem import Problem
+from histlike.minimize.box import Box
+from histlike.model.terms import Dataset
+from histlike.workspace.structure import Channel
+
+
+class Reference:
+    """Pre-fit Asimov data with the signal present. Nothing here depends on the observed counts."""
+
+    def __init__(self, problem: Problem, pois: Sequence[int], channels: Sequence[Channel]) -> None:
+        self.problem, self.model, self.channels = problem, problem.model, channels
+        model, box = problem.model, problem.box
+        self.values = box.nearest(model.nominal)
+        self.signal_strengths = [j for j in pois if not model.parameters.constrained[j]]
+        for j in self.signal_strengths:  # At 0, no flaw of the signal would have any weight.
+            self.values[j] = self.values[j] or min(1.0, box.upper[j])
+        self.widths = model.parameters.widths(model.parameters.auxdata) * box.free  # σ₀
+        self.yields = model.expected_yields(self.values)
+        self.rates = problem.minimizer.local.evaluator.expected(self.values).counts
+        self.data = self.asimov(self.values)
+        self.used = ~np.isnan(self.data.counts)
+
+        unbounded = Box(*(np.where(box.free, far, self.values) for far in (-np.inf, np.inf)))
+        self.covariance, self.flat = problem.minimizer.covariance(self.data, unbounded, self.values)
+        self.uncertainties = np.sqrt(self.covariance.variances())
+        self.pois = [j for j in pois if box.free[j] and not self.flat[j]]
+        # The covariance of each POI with every parameter, over the POI's uncertainty.
+        self._columns = [self.covariance.column(j) / self.uncertainties[j] for j in self.pois]
+        self._per_event = np.divide(1, self.rates, out=np.zeros_like(self.rates), where=self.used)
+        self._responses = np.array(list(self._responses_of_pois()))
+
+    def asimov(self, values: Floats) -> Dataset:
+        """Return the expected data, less the bins that are not fitted or expect nothing."""
+        data = self.problem.minimizer.local.evaluator.expected(values)
+        chosen = np.zeros(len(data.counts), dtype=bool)
+        for channel in self.channels:
+            chosen[self.model.bins[channel.name]] = True
+        return data._replace(counts=np.where(chosen & (data.counts > 0), data.counts, np.nan))
+
+    def _responses_of_pois(self) -> Iterator[Floats]:
+        """Yield the change of each POI, in its σ, for one more event in each bin: V Jᵀ/ν."""
+        evaluator = self.problem.minimizer.local.evaluator
+        evaluator.gradient(self.data, self.values)
+        jacobian, by_local = evaluator.slopes.jacobian, evaluator.slopes.local_jacobian
+        n_shared = jacobian.shape[1]
+        for column in self._columns:
+            response = jacobian @ column[:n_shared]
+            np.add.at(response, self.model.terms.locals.bin, by_local * column[n_shared:])
+            yield np.where(self.used, response, 0) * self._per_event
+
+    def per_event(self, channel: str) -> Floats:
+        """Return the weight of one event in each bin of a channel."""
+        bins = self.model.bins[channel]
+        if not self.pois:
+            return np.sqrt(np.minimum(self._per_event[bins], 1))
+        weights: Floats = np.abs(self._responses[:, bins]).max(axis=0)
+        return weights
+
+    def weight(self, shifts: Mapping[str, Floats], *, coherent: bool) -> float:
+        """Return the weight of changes of yield, by channel, that act together or at random."""
+        if coherent and self.pois:
+            moves = sum(self._responses[:, self.model.bins[c]] @ shifts[c] for c in shifts)
+            return float(np.abs(moves).max())
+        return float(np.sqrt(sum(np.sum((self.per_event(c) * shifts[c]) ** 2) for c in shifts)))
+
+    def correlation(self, index: int) -> float:
+        """Return the largest correlation of a parameter with a POI, as a magnitude."""
+        largest = max((abs(column[index]) for column in self._columns), default=0.0)
+        return float(largest / self.uncertainties[index])

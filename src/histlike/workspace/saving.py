@@ -1,0 +1,48 @@
+"""Writing a workspace and its side file as a pair."""
+
+import gzip
+import json
+import os
+from pathlib import Path
+
+from histlike.errors import HistlikeError
+from histlike.workspace.files import FilePath, write_together
+from histlike.workspace.presentation import Presentation
+from histlike.workspace.side_file import side_file_name
+from histlike.workspace.values import Json
+
+_OPENED = {"channels", "samples", "modifiers"}
+
+
+def readable(value: Json, indent: str = "") -> str:
+    """Return a workspace as JSON text with one line for each modifier and observation."""
+    inner = indent + "  "
+    if isinstance(value, dict) and value.keys() & _OPENED:
+        lines = [f'{inner}"{key}": {readable(item, inner)}' for key, item in value.items()]
+        return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        lines = [inner + readable(item, inner) for item in value]
+        return "[\n" + ",\n".join(lines) + f"\n{indent}]"
+    return json.dumps(value)
+
+
+def save(document: Json, presentation: Presentation, path: FilePath, overwrite: bool) -> None:
+    target, side = Path(os.path.expanduser(path)), side_file_name(path)  # noqa: PTH111
+    if target.name.lower().endswith(".meta.json"):
+        raise HistlikeError(f"{target} is the name of a side file. Choose another.")
+    content = (readable(document) + "\n").encode()
+    if target.suffix.lower() == ".gz":
+        content = gzip.compress(content, compresslevel=6, mtime=0)
+    # The side file goes first, so that blinded data are never there without it. One that is left
+    # from another workspace is emptied, or it would be read with this one.
+    files = {target: content}
+    if presentation != Presentation() or os.path.lexists(side):
+        files = {side: (json.dumps(presentation.to_json(), indent=2) + "\n").encode(), **files}
+    for file, new in files.items():
+        if not overwrite and os.path.lexists(file) and not _holds(file, new):
+            raise HistlikeError(f"{file} exists and differs. Give overwrite=True to replace it.")
+    write_together(files)
+
+
+def _holds(file: Path, content: bytes) -> bool:
+    return file.is_file() and os.access(file, os.R_OK) and file.read_bytes() == content
