@@ -61,7 +61,13 @@ def _negative_yields(reference: Reference, channel: Channel) -> Iterator[Finding
             cause = f"{yields[b]:.3g} events" + (f"; negative in {count} bins" * int(count > 1))
             weight = reference.weight({channel.name: deficit}, coherent=False)
             yield weighed(
-                "negative-yield", weight, cause, channel=channel.name, sample=sample, bin=b
+                "negative-yield",
+                weight,
+                cause,
+                size=reference.size({channel.name: deficit}),
+                channel=channel.name,
+                sample=sample,
+                bin=b,
             )
 
 
@@ -95,4 +101,11 @@ def _poor_statistics(
             cause = f"{kind} of {sizes[b] / yields[b]:.1%} on {yields[b]:.4g} events"
             if dominant[b]:
                 cause += ", more than the data's own"
-            yield weighed("mc-statistics", weights[b], cause, channel=channel.name, bin=b)
+            yield weighed(
+                "mc-statistics",
+                weights[b],
+                cause,
+                size=float(dominant[b]),
+                channel=channel.name,
+                bin=b,
+            )

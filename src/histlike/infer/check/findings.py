@@ -1,7 +1,7 @@
 """What a review can find, and how the findings are ranked."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Self
 
@@ -89,19 +89,29 @@ class Finding:
         return " in ".join(filter(None, (what, where)))
 
 
-def weighed(kind: str, weight: float, cause: str, **place: Any) -> Finding:
-    severity: Severity = "warning" if weight >= MATTERS else "minor"
+def weighed(kind: str, weight: float, cause: str, *, size: float = 0, **place: Any) -> Finding:
+    """A `size` of 1σ of the counts can pull a fit about, even where the POI does not feel it."""
+    severity: Severity = "warning" if weight >= MATTERS or size >= 1 else "minor"
     return Finding(kind=kind, severity=severity, weight=float(weight), cause=cause, **place)
 
 
 def ranked(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     """Order by severity, then by weight. What cannot be weighed may matter most."""
 
-    def rank(finding: Finding) -> tuple[int, float]:
+    def rank(finding: Finding) -> tuple[int, float, str]:
         weight = math.inf if finding.weight is None else finding.weight
-        return SEVERITIES.index(finding.severity), -weight
+        return SEVERITIES.index(finding.severity), -weight, finding.place
 
-    return tuple(sorted(findings, key=rank))
+    return tuple(sorted(_promoted(sorted(findings, key=rank)), key=rank))
+
+
+def _promoted(by_rank: Sequence[Finding]) -> Iterator[Finding]:
+    """Small flaws add up: keep as minor only as many of a kind as are minor in quadrature."""
+    squares = dict.fromkeys(KINDS, 0.0)
+    for finding in reversed(by_rank):
+        squares[finding.kind] += (finding.weight or 0) ** 2
+        adds_up = finding.severity == "minor" and squares[finding.kind] >= MATTERS**2
+        yield replace(finding, severity="warning") if adds_up else finding
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

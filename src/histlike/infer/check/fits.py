@@ -25,14 +25,13 @@ def parameter_findings(reference: Reference) -> Iterator[Finding]:
         if j in reference.pois:
             continue
         value, width, name = reference.values[j], reference.widths[j], model.labels[j]
-        # Without a POI, the weight is the share of the uncertainty at stake.
         if not width and sigmas[j] > max(abs(value), 1):
             weight = reference.correlation(j) if reference.pois else 1.0
             cause = f"a free factor, expected to come out as {value:.3g} ± {sigmas[j]:.2g}"
             yield weighed("undetermined", weight, cause, parameter=name)
         elif model.systematics[j] and sigmas[j] < _STRONG_CONSTRAINT * width:
             weight = reference.correlation(j) if reference.pois else 1 - sigmas[j] / width
-            cause = f"to {sigmas[j] / width:.2f} of its prior width"
+            cause = f"to {sigmas[j] / width:.2g} of its prior width"
             yield weighed("overconstrained", weight, cause, parameter=name)
 
 

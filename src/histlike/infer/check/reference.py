@@ -65,10 +65,17 @@ class Reference:
 
     def weight(self, shifts: Mapping[str, Floats], *, coherent: bool) -> float:
         """Return the weight of changes of yield, by channel, that act together or at random."""
-        if coherent and self.pois:
+        if not self.pois:
+            return self.size(shifts)
+        if coherent:
             moves = sum(self._responses[:, self.model.bins[c]] @ shifts[c] for c in shifts)
             return float(np.abs(moves).max())
         return float(np.sqrt(sum(np.sum((self.per_event(c) * shifts[c]) ** 2) for c in shifts)))
+
+    def size(self, shifts: Mapping[str, Floats]) -> float:
+        """Return the size of changes of yield in σ of the counts, taking each σ as at least 1."""
+        inverse, bins = self._per_event, self.model.bins
+        return float(np.sqrt(sum(shifts[c] ** 2 @ np.minimum(inverse[bins[c]], 1) for c in shifts)))
 
     def correlation(self, index: int) -> float:
         """Return the largest correlation of a parameter with a POI, as a magnitude."""

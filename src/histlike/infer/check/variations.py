@@ -120,14 +120,18 @@ def variation_findings(reference: Reference) -> Iterator[Finding]:
         if not reference.problem.box.free[index]:
             continue
         weight = reference.weight(flaw.by_channel, coherent=kind != "noisy")
+        # A template acts only as far as the fit lets its parameter move. The weight of a huge
+        # one allows for that already, as it is this very shift that the fit takes up.
+        reach = 1 if kind == "huge" else min(1, reference.uncertainties[index])
         worst = max(flaw.instances, key=lambda instance: instance.weight)
         cause = _zigzag(worst) if kind == "noisy" else worst.shifts.describe(worst.row, worst.bin)
         if others := len(flaw.instances) - 1:
             cause += f" (and {others} more)"
         yield weighed(
             kind,
-            weight * min(1, reference.uncertainties[index]),  # as far as the fit lets it move
+            weight * reach,
             cause,
+            size=reference.size(flaw.by_channel),
             parameter=name,
             channel=worst.channel,
             sample=worst.sample,

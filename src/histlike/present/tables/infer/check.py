@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from histlike.infer.check.findings import KINDS, MATTERS, SEVERITIES, CheckResult, Finding
+from histlike.infer.check.findings import KINDS, SEVERITIES, CheckResult, Finding
 from histlike.present.table import Cell, Number, Table
 from histlike.present.tabulate import layout
 from histlike.workspace.values import counted
@@ -28,7 +28,7 @@ def _summary(result: CheckResult) -> Table:
     counts = Counter(finding.severity for finding in result.findings)
     caption = ""
     if result.findings:
-        caption = f"{result.definition} Below {MATTERS:g} is minor."
+        caption = result.definition
         caption += " --all lists every finding." * result.brief
     return Table(
         "Nothing needs attention" if result.ok else "The model needs attention",

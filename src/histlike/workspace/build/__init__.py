@@ -1,0 +1,30 @@
+"""Declare a model's channels, samples and modifiers, and get its `Workspace`."""
+
+from histlike.workspace.build.assembly import workspace
+from histlike.workspace.build.modifiers import (
+    histosys,
+    lumi,
+    normfactor,
+    normsys,
+    shapefactor,
+    shapesys,
+    staterror,
+)
+from histlike.workspace.build.parts import channel, measurement, sample
+from histlike.workspace.build.simple import counting, on_off
+
+__all__ = [
+    "channel",
+    "counting",
+    "histosys",
+    "lumi",
+    "measurement",
+    "normfactor",
+    "normsys",
+    "on_off",
+    "sample",
+    "shapefactor",
+    "shapesys",
+    "staterror",
+    "workspace",
+]

@@ -1,0 +1,201 @@
+"""From declarations to a checked `Workspace`."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+
+from histlike.errors import WorkspaceError, suggestion
+from histlike.workspace.build.draft import Draft
+from histlike.workspace.build.histograms import Binning
+from histlike.workspace.build.modifiers import Modifier
+from histlike.workspace.build.origin import Origin, declared
+from histlike.workspace.build.parts import (
+    Channel,
+    Label,
+    Measurement,
+    Sample,
+    Settings,
+    measurement,
+    read_label,
+)
+from histlike.workspace.build.scope import Names, Spot
+from histlike.workspace.document import Workspace, load_thoroughly
+from histlike.workspace.faults import MOST_FAULTS_SHOWN, subject
+from histlike.workspace.presentation import ChannelStyle, Presentation, SampleStyle
+from histlike.workspace.values import Json, Place
+
+Part: TypeAlias = Channel | Sample | Modifier | Measurement
+_Named = TypeVar("_Named", Channel, Sample, Measurement)
+
+
+def workspace(
+    *parts: Part | Iterable[Part], poi: Names | None = None, title: Label | None = None
+) -> Workspace:
+    """Return the workspace that some declarations, or lists of them, add up to, in any order.
+
+    `poi` declares a first measurement, "main". A mistake names the line that declared it.
+    """
+    origin = declared("workspace", "workspace")
+    listed = list(_flattened(parts, origin))
+    if poi is not None or not any(isinstance(part, Measurement) for part in listed):
+        listed.insert(0, measurement("main", poi))
+    channels, samples = _by_name(listed, Channel), _by_name(listed, Sample)
+    measurements = _by_name(listed, Measurement)
+    if not channels:
+        raise origin.error("has no channel. Declare one with channel(name, observed).")
+
+    draft = Draft(channels, samples)
+    applied = [(part, draft.apply(part)) for part in listed if isinstance(part, Modifier)]
+    draft.add_mc_stat(samples)
+    setters = _setters(applied)
+    document = _document(draft, channels, list(measurements.values()), setters)
+    presentation = Presentation(
+        title=read_label(title, origin),
+        channels={
+            name: style
+            for name, channel in channels.items()
+            if (style := _style(channel, draft.binnings[name])) != ChannelStyle()
+        },
+        samples={name: each.style for name, each in samples.items() if each.style != SampleStyle()},
+        parameters={name: each.label for each, names in applied if each.label for name in names},
+        groups=_groups(applied),
+    )
+    try:
+        return load_thoroughly(
+            document, patches=(), measurement=None, strict=True, side_file=presentation
+        )
+    except WorkspaceError as error:
+        blame = _Blame(document, draft, samples, measurements, setters)
+        lines = [f"{blame.of(place) or origin} {complaint}" for place, complaint in error.faults]
+        message = "\n".join(list(dict.fromkeys(lines))[:MOST_FAULTS_SHOWN])
+        raise WorkspaceError(message or str(error)) from None
+
+
+class _Blame(NamedTuple):
+    """Finds the declaration behind a place in the document or in the side file."""
+
+    document: Json
+    draft: Draft
+    samples: Mapping[str, Sample]
+    measurements: Mapping[str, Measurement]
+    setters: Mapping[str, Modifier]
+
+    def of(self, place: Place) -> Origin | str | None:
+        match place:
+            case ("channels", int(c), "samples", int(s), "modifiers", int(m), *_):
+                entry = self.document["channels"][c]
+                at = self.draft.origins[Spot(entry["name"], entry["samples"][s]["name"])][m]
+                return f"{at.file}:{at.line}: {subject(self.document, place)}"
+            case ("measurements", int(m), "config", "parameters", int(p), *_):
+                entry = self.document["measurements"][m]
+                name = entry["config"]["parameters"][p]["name"]
+                if name in (owner := self.measurements[entry["name"]]).settings:
+                    return owner.origin.about(f" for {name!r}")
+                return self.setters[name].origin
+            case ("measurements", int(m), *_):
+                return self.measurements[self.document["measurements"][m]["name"]].origin
+            case ("samples", str(name), *_):
+                return self.samples[name].origin
+        return None
+
+
+def _flattened(parts: Iterable[object], origin: Origin) -> Iterator[Part]:
+    for part in parts:
+        for each in part if isinstance(part, Iterable) and not isinstance(part, str) else [part]:
+            if not isinstance(each, Channel | Sample | Modifier | Measurement):
+                raise origin.error(
+                    f"was given {each!r:.40}. Give what channel(), sample() and the others return."
+                )
+            yield each
+
+
+def _by_name(parts: Iterable[Part], kind: type[_Named]) -> dict[str, _Named]:
+    found: dict[str, _Named] = {}
+    for part in parts:
+        if isinstance(part, kind):
+            if first := found.get(part.origin.name):
+                where = f"{first.origin.file}:{first.origin.line}"
+                raise part.origin.error(f"is declared at {where} too. Declare it once.")
+            found[part.origin.name] = part
+    return found
+
+
+def _setters(applied: Iterable[tuple[Modifier, list[str]]]) -> dict[str, Modifier]:
+    """Return the declaration that gives each parameter its settings, if any does."""
+    setters: dict[str, Modifier] = {}
+    for modifier, names in applied:
+        for name in names if modifier.settings else ():
+            if (first := setters.setdefault(name, modifier)).settings != modifier.settings:
+                where = f"{first.origin.file}:{first.origin.line}"
+                raise modifier.origin.error(f"has other settings than at {where}. Give them once.")
+    return setters
+
+
+def _document(
+    draft: Draft,
+    channels: Mapping[str, Channel],
+    measurements: Sequence[Measurement],
+    setters: Mapping[str, Modifier],
+) -> Json:
+    spots: dict[str, list[Spot]] = {name: [] for name in channels}
+    for spot in draft.targets:
+        spots[spot.channel].append(spot)
+    configs = [_measurement(each, setters, draft.sizes) for each in measurements]
+    inits = {
+        entry["name"]: entry["inits"]
+        for entry in configs[0]["config"]["parameters"]
+        if len(entry.get("inits", ())) == draft.sizes[entry["name"]]
+    }
+
+    def sample(spot: Spot) -> Json:
+        nominal = draft.targets[spot].nominal.tolist()
+        return {"name": spot.sample, "data": nominal, "modifiers": draft.modifiers[spot]}
+
+    def counts(name: str) -> Json:
+        if (observed := channels[name].observed) is None:
+            return draft.background(spots[name], measurements[0].pois, inits).tolist()
+        return draft.binnings[name].yields(observed, channels[name].origin).tolist()
+
+    return {
+        "channels": [{"name": name, "samples": [*map(sample, spots[name])]} for name in channels],
+        "observations": [{"name": name, "data": counts(name)} for name in channels],
+        "measurements": configs,
+        "version": "1.0.0",
+    }
+
+
+def _measurement(
+    own: Measurement, setters: Mapping[str, Modifier], sizes: Mapping[str, int]
+) -> Json:
+    for name in (*own.pois, *own.settings):
+        if name not in sizes:
+            hint = suggestion(name, sizes) or " Declare it, as with normfactor()."
+            raise own.origin.error(f"names the parameter {name!r}, which no sample has.{hint}")
+
+    def entry(name: str) -> Json:
+        shared: Settings = setters[name].settings if name in setters else {}
+        return {"name": name} | {
+            key: value * sizes[name] if isinstance(value, list) and len(value) == 1 else value
+            for key, value in {**shared, **own.settings.get(name, {})}.items()
+        }
+
+    entries = [entry(name) for name in {**setters, **own.settings}]
+    return {"name": own.origin.name, "config": {"poi": " ".join(own.pois), "parameters": entries}}
+
+
+def _style(channel: Channel, binning: Binning) -> ChannelStyle:
+    if binning.axis is None:
+        return channel.style
+    edges = binning.axis.edges
+    drawable = tuple(edges.tolist()) if edges is not None and np.isfinite(edges).all() else None
+    return replace(channel.style, edges=drawable, axis=channel.style.axis or binning.axis.title)
+
+
+def _groups(applied: Iterable[tuple[Modifier, list[str]]]) -> dict[str, tuple[str, ...]]:
+    groups: dict[str, dict[str, None]] = {}
+    for modifier, names in applied:
+        if modifier.group and names:
+            groups.setdefault(modifier.group, {}).update(dict.fromkeys(names))
+    return {group: tuple(names) for group, names in groups.items()}

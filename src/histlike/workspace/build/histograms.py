@@ -1,0 +1,173 @@
+"""Yields from numbers, arrays and UHI histograms (hist, boost-histogram, uproot)."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from histlike.arrays import Floats, read_only
+from histlike.errors import listing
+from histlike.workspace.build.origin import Origin
+from histlike.workspace.presentation import MathLabel
+from histlike.workspace.values import counted
+
+
+class Plottable(Protocol):
+    """The part of UHI's `PlottableHistogram` that tells it from an array."""
+
+    def values(self) -> Any: ...
+    def variances(self) -> Any: ...
+
+
+Binned: TypeAlias = ArrayLike | Plottable
+Flow = Literal["fold", "drop"]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Axis:
+    edges: Floats | None = None
+    categories: tuple[str, ...] | None = None
+    title: str | None = None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Contents:
+    inside: Floats
+    underflow: float = 0.0
+    overflow: float = 0.0
+
+    def within(self, flow: Flow | None) -> Floats:
+        if flow != "fold":
+            return self.inside
+        folded = self.inside.copy()
+        folded[0] += self.underflow
+        folded[-1] += self.overflow
+        return folded
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Histogram:
+    """A copy of what the user gave, which may change later."""
+
+    values: Contents
+    variances: Contents | None = None
+    axis: Axis | None = None  # None for plain numbers
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Binning:
+    """What all the histograms of a channel have in common."""
+
+    n_bins: int
+    axis: Axis | None
+    flow: Flow | None
+
+    def yields(self, histogram: Histogram, origin: Origin) -> Floats:
+        """Return the contents of a histogram, which must have this binning."""
+        values = histogram.values
+        if len(values.inside) != self.n_bins:
+            raise origin.error(
+                f"has {counted(len(values.inside), 'bin')}, but the channel has {self.n_bins}. "
+                "Give every histogram of a channel the same binning."
+            )
+        if histogram.axis and self.axis:
+            _compare(histogram.axis, self.axis, origin)
+        if self.flow is None and (values.underflow or values.overflow):
+            raise origin.error(
+                f"has entries in its {'underflow' if values.underflow else 'overflow'} bin. Give "
+                'the channel flow="fold" to add them to its outer bins, or flow="drop".'
+            )
+        return values.within(self.flow)
+
+
+def _compare(axis: Axis, wanted: Axis, origin: Origin) -> None:
+    if axis.categories and wanted.categories:
+        if axis.categories != wanted.categories:
+            raise origin.error(
+                f"has the categories {listing(axis.categories)}, but the channel has "
+                f"{listing(wanted.categories)}. Give the same ones in the same order."
+            )
+    elif axis.edges is None or wanted.edges is None:
+        raise origin.error("has another kind of axis than the channel: only one has categories.")
+    elif not np.array_equal(axis.edges, wanted.edges):
+        # ROOT files often hold edges that have been through single precision.
+        widths = np.diff(wanted.edges)
+        close = np.isclose(axis.edges, wanted.edges, rtol=2e-7, atol=1e-6 * min(*widths, 1e30))
+        if not close.all():
+            at = np.argmin(close)
+            raise origin.error(
+                f"has a bin edge at {axis.edges[at]:.8g} where the channel has "
+                f"{wanted.edges[at]:.8g}. Give every histogram of a channel the same edges."
+            )
+
+
+def read_histogram(source: Any, origin: Origin) -> Histogram:
+    if not hasattr(source, "variances"):
+        return Histogram(Contents(read_numbers(source, origin)))
+    if source.kind != "COUNT":
+        raise origin.error("is a profile, which holds means. Give a histogram of counts.")
+    if len(source.axes) != 1:
+        raise origin.error(
+            f"has {len(source.axes)} axes. Project it on one, or unroll it with "
+            "h.values().ravel() and give a staterror its uncertainties."
+        )
+    axis = source.axes[0]
+    variances = None if source.variances() is None else _contents(source.variances, axis, origin)
+    return Histogram(_contents(source.values, axis, origin), variances, _axis(axis))
+
+
+def read_numbers(source: Any, origin: Origin) -> Floats:
+    try:
+        given = np.array(source, ndmin=1)
+        numeric = given.dtype.kind in "iuf" and not np.ma.is_masked(source)
+    except (TypeError, ValueError):
+        numeric = False
+    if not numeric or given.ndim != 1 or not given.size:
+        found = " ".join(repr(source)[:50].split())
+        raise origin.error(f"has {found}. Give a histogram, or one number for each bin.")
+    if not np.isfinite(given).all():
+        at = np.argmin(np.isfinite(given))
+        raise origin.error(f"has {given[at]} in bin {at}. Give finite numbers.")
+    return read_only(given.astype(np.float64, copy=False))
+
+
+def _contents(method: Any, axis: Any, origin: Origin) -> Contents:
+    inside = whole = read_numbers(method(), origin)
+    with suppress(TypeError):  # UHI itself has no flow bins
+        whole = method(flow=True)
+    extra = len(whole) - len(inside)
+    under = extra == 2 or (extra == 1 and getattr(axis.traits, "underflow", False))
+    return Contents(
+        inside, float(whole[0]) if under else 0, float(whole[-1]) if extra > under else 0
+    )
+
+
+def _axis(axis: Any) -> Axis:
+    title = axis.member("fTitle") if hasattr(axis, "member") else getattr(axis, "label", None)
+    if not title or re.fullmatch(r"Axis \d+", title):  # which is hist's word for none
+        title = None
+    elif title.count("$") > 1:  # as hist's own plots take it
+        title = MathLabel(title.replace("$", ""), title)
+    if axis.traits.discrete:
+        return Axis(categories=tuple(map(str, axis)), title=title)
+    edges = getattr(axis, "edges", None)  # far quicker than the loop that UHI promises
+    if edges is None:
+        edges = [axis[0][0], *(upper for _, upper in axis)]
+    return Axis(np.array(edges() if callable(edges) else edges, dtype=np.float64), title=title)
+
+
+def mc_uncertainties(histogram: Histogram, flow: Flow | None, origin: Origin) -> Floats:
+    """Return √Σw² in each bin."""
+    values, variances = histogram.values.inside, histogram.variances
+    # Without sums of squared weights, libraries pass off the contents as the variances.
+    if variances is None or (np.array_equal(values, variances.inside) and (values % 1).any()):
+        raise origin.error(
+            "has no sums of squared weights to take MC statistics from. Fill a histogram that "
+            "has Weight storage or Sumw2, or give the sample mc_stat=False."
+        )
+    if variances.within(flow).min() < 0:
+        raise origin.error("has a negative variance. Correct it, or give the sample mc_stat=False.")
+    return np.sqrt(variances.within(flow))

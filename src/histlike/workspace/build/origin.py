@@ -1,0 +1,48 @@
+"""Where in the user's script something was declared, so that a mistake can name that line."""
+
+import math
+import sys
+from numbers import Real
+from typing import NamedTuple
+
+from histlike.errors import WorkspaceError, listing
+
+
+class Origin(NamedTuple):
+    noun: str
+    name: str
+    file: str
+    line: int
+    detail: str = ""  # which of its values is meant
+
+    def __str__(self) -> str:
+        name = "" if self.name == self.noun else f" {self.name!r}"
+        return f"{self.file}:{self.line}: {self.noun}{name}{self.detail}"
+
+    def about(self, detail: str) -> "Origin":
+        return Origin(*self[:4], self.detail + detail)
+
+    def error(self, complaint: str) -> WorkspaceError:
+        return WorkspaceError(f"{self} {complaint}")
+
+
+def declared(noun: str, name: str) -> Origin:
+    """Return the innermost line outside this package that is being run."""
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+        frame = frame.f_back
+    line = frame.f_code.co_filename, frame.f_lineno
+    if not isinstance(name, str) or not name:
+        raise Origin(noun, noun, *line).error("has no name. Give one first, as a string.")
+    return Origin(noun, str(name), *line)
+
+
+def number(value: object, origin: Origin) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+        raise origin.error(f"has {value!r:.40} where a finite number belongs.")
+    return float(value)
+
+
+def choose(origin: Origin, option: str, value: object, choices: tuple[str, ...]) -> None:
+    if value is not None and value not in choices:
+        raise origin.error(f"has {option}={value!r:.40}. Give one of {listing(choices)}.")
