@@ -9,7 +9,17 @@ from typing import Annotated
 import typer
 
 import histlike as hl
-from histlike.cli import checking, completion, documents, inference, measurements, starting, toolbox
+from histlike.cli import (
+    checking,
+    completion,
+    documents,
+    inference,
+    measurements,
+    patchset,
+    releases,
+    starting,
+    toolbox,
+)
 from histlike.cli.command import command
 from histlike.cli.output import say
 from histlike.errors import HistlikeError
@@ -28,6 +38,7 @@ _COMMANDS = {
         measurements.yields,
         measurements.templates,
     ),
+    "Published searches": (releases.grid, releases.fetch),
     "Writing a model": (starting.init, starting.schema, checking.check),
     "Workspaces": (documents.validate, documents.inspect),
     "Editing and comparing": (
@@ -51,6 +62,11 @@ for panel, functions in _COMMANDS.items():
     for function in functions:
         app.command(rich_help_panel=panel)(command(function))
 
+_patchset = typer.Typer(no_args_is_help=True, help="List, verify, extract or apply signal patches.")
+for action in (patchset.extract, patchset.apply, patchset.verify, patchset.inspect):
+    _patchset.command()(command(action))
+app.add_typer(_patchset, name="patchset", rich_help_panel="Published searches")
+
 
 def _print_version(asked: bool) -> None:
     if asked:
@@ -70,6 +86,15 @@ def _histlike(
     """
 
 
+def run(arguments: list[str]) -> None:
+    """Run one command, and exit with its status."""
+    try:
+        app(arguments, prog_name="histlike")
+    except HistlikeError as error:
+        say(f"Error: {error}")
+        sys.exit(1)
+
+
 def main() -> None:
     # A short process is mostly start-up: spare it the BLAS threads that it would not use,
     # and the collections that importing numba sets off.
@@ -78,9 +103,6 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # for terminals that have no σ
     try:
-        app()
-    except HistlikeError as error:
-        say(f"Error: {error}")
-        sys.exit(1)
+        run(sys.argv[1:])
     finally:
         gc.freeze()  # nor is there any need to collect on the way out

@@ -37,7 +37,19 @@ _CAUSES = (
     (r"```", "this is a Markdown fence. Remove it"),
     (r"<", "this is XML or HTML, not JSON"),
     (r"version https://git-lfs", "this is a Git LFS pointer. Fetch the file with git lfs pull"),
+    (r"\.\.\.|…", "values are left out here, as when NumPy prints an array. Use json.dump"),
+    (r"\(", "JSON has no tuples or formulas. Write a list in [ ], or a number"),
+    (r"\\", "a backslash in a string must be doubled"),
+    (r"[\r\n]", "a string is not closed by the end of its line. Add the quote"),
+    (r"\+?\.|\+\d|-\.|[−–]", "JSON writes numbers as 0.5, 1.0 or -2, with no plus sign"),
+    (r"\w+\s*=", "this is an assignment. Keep only the JSON that follows the ="),
 )
+# What the parser's own words mean, where the text gives no better clue.
+_PARSERS_CAUSES = {
+    "Expecting ',' delimiter": "expecting ',' or the bracket that closes the last one opened",
+    "Expecting ':' delimiter": "expecting ':' between the key and its value",
+    "Expecting value": "expecting a number, a list, an object, null or a string in double quotes",
+}
 
 
 def origin_of(path: FilePath) -> str:
@@ -47,13 +59,17 @@ def origin_of(path: FilePath) -> str:
 
 def read_json(path: FilePath) -> Json:
     """Return the JSON in a file, or on standard input for "-". Either may be gzipped."""
+    return parse_json(read_bytes(path), origin_of(path))
+
+
+def read_bytes(path: FilePath) -> bytes:
+    """Return the content of a file, or of standard input for "-"."""
     origin = origin_of(path)
     try:
         if path == "-":
-            content = _read_limited(_standard_input(), origin)
-        else:
-            with Path(path).expanduser().open("rb") as stream:
-                content = _read_limited(stream, origin)
+            return _read_limited(_standard_input(), origin)
+        with Path(path).expanduser().open("rb") as stream:
+            return _read_limited(stream, origin)
     except FileNotFoundError:
         raise WorkspaceError(f"There is no file {origin}.{_similar_file(Path(path))}") from None
     except IsADirectoryError:
@@ -61,13 +77,11 @@ def read_json(path: FilePath) -> Json:
     except (OSError, ValueError, RuntimeError) as error:
         cause = getattr(error, "strerror", None) or error
         raise WorkspaceError(f"Cannot read {origin}: {cause}.") from None
-    return parse_json(content, origin)
 
 
 def parse_json(content: bytes, origin: str) -> Json:
     """Return the JSON in some bytes, which may be gzipped. Messages call them `origin`."""
-    if content.startswith(_GZIP_MAGIC):
-        content = _decompress(content, origin)
+    content = decompressed(content, origin)
     if content.startswith(b"PK\x03\x04") or content[257:263] in (b"ustar\0", b"ustar "):
         raise WorkspaceError(f"{origin} is an archive. Unpack it, and name a JSON file in it.")
     if not content or content.isspace():
@@ -105,7 +119,10 @@ def _read_limited(stream: BinaryIO | gzip.GzipFile, origin: str) -> bytes:
     return b"".join(chunks)
 
 
-def _decompress(content: bytes, origin: str) -> bytes:
+def decompressed(content: bytes, origin: str) -> bytes:
+    """Return what gzipped bytes hold, and other bytes as they are."""
+    if not content.startswith(_GZIP_MAGIC):
+        return content
     try:
         return _read_limited(gzip.GzipFile(fileobj=io.BytesIO(content)), origin)
     except (OSError, EOFError, zlib.error) as error:
@@ -165,7 +182,8 @@ def _syntax_problem(error: json.JSONDecodeError) -> str:
         cause = "more text follows the end of the document. Keep one document in the file"
     else:
         known = (cause for pattern, cause in _CAUSES if re.match(pattern, after))
-        cause = next(known, error.msg[0].lower() + re.sub(" (starting )?at$", "", error.msg[1:]))
+        own_words = error.msg[0].lower() + re.sub(" (starting )?at$", "", error.msg[1:])
+        cause = next(known, _PARSERS_CAUSES.get(error.msg, own_words))
     line, column = text.count("\n", 0, position) + 1, position - text.rfind("\n", 0, position)
     excerpt = text[max(position - column + 1, position - 30) : position + 30].partition("\n")[0]
     return f"line {line}, column {column}, near {excerpt.strip()!r}: {cause}."

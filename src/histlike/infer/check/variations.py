@@ -125,8 +125,8 @@ def variation_findings(reference: Reference) -> Iterator[Finding]:
         reach = 1 if kind == "huge" else min(1, reference.uncertainties[index])
         worst = max(flaw.instances, key=lambda instance: instance.weight)
         cause = _zigzag(worst) if kind == "noisy" else worst.shifts.describe(worst.row, worst.bin)
-        if others := len(flaw.instances) - 1:
-            cause += f" (and {others} more)"
+        if len(flaw.instances) > 1:
+            cause += f" (1 of {len(flaw.instances)} templates)"
         yield weighed(
             kind,
             weight * reach,
