@@ -21,9 +21,10 @@ class Draft:
     def __init__(self, channels: Mapping[str, Channel], samples: Mapping[str, Sample]) -> None:
         roles = {name: channel.style.role for name, channel in channels.items()}
         given: dict[str, dict[Spot, Histogram]] = {name: {} for name in channels}
-        for name, sample in samples.items():
-            anywhere = Spots((Spot(channel, name) for channel in channels), roles)
-            for spot, (histogram,) in _inputs(sample, [sample.yields], anywhere).items():
+        for sample in samples.values():
+            for spot, (histogram,) in _inputs(
+                sample, [sample.yields], _reach(sample, roles)
+            ).items():
                 given[spot.channel][spot] = histogram
         self.binnings = {name: _binning(channels[name], given[name].values()) for name in channels}
         self.targets: dict[Spot, Target] = {}
@@ -88,6 +89,14 @@ class Draft:
                 f"has {size} bins{spot}, but {self.sizes[name]} elsewhere. "
                 "Use another name here, or the same binning."
             )
+
+
+def _reach(sample: Sample, roles: Mapping[str, str | None]) -> Spots:
+    """Return where a sample may be: only in the channels that it names, if it plainly does."""
+    named = [*(sample.yields.by_key or ()), *(sample.scope.channels or ())]
+    if named and all(name in roles for name in named):
+        roles = {name: roles[name] for name in named}
+    return Spots((Spot(channel, sample.origin.name) for channel in roles), roles)
 
 
 def _inputs(
