@@ -12,21 +12,19 @@ SAMPLES, SYSTEMATICS, BINS = 10, 100, 10
 
 def built(modifiers: int) -> Workspace:
     """Return a workspace whose modifiers are half normsys and half histosys, all different."""
-    random = np.random.default_rng(1)
-    nominal = np.linspace(100, 10, BINS)
+    random, nominal = np.random.default_rng(1), np.linspace(100, 10, BINS)
+    yields = iter(nominal * random.normal(1, 0.02, (2 * modifiers, BINS)))
+    fractions = iter(random.uniform(0, 0.1, modifiers).tolist())
 
     def varied(channel: str, sample: str) -> np.ndarray:
-        return nominal * random.normal(1, 0.02, BINS)
+        return next(yields)
 
-    channels = range(modifiers // (SAMPLES * SYSTEMATICS))
+    channels, each_kind = range(modifiers // (SAMPLES * SYSTEMATICS)), range(SYSTEMATICS // 2)
     return build.workspace(
         [build.channel(f"region{i}", SAMPLES * nominal) for i in channels],
         [build.sample(f"process{i}", varied) for i in range(SAMPLES)],
-        [build.histosys(f"shape{i}", varied, varied) for i in range(SYSTEMATICS // 2)],
-        [
-            build.normsys(f"norm{i}", lambda *_: random.uniform(0, 0.1))
-            for i in range(SYSTEMATICS // 2)
-        ],
+        [build.histosys(f"shape{i}", varied, varied) for i in each_kind],
+        [build.normsys(f"norm{i}", lambda *_: next(fractions)) for i in each_kind],
         build.normfactor("mu", samples="process0"),
         poi="mu",
     )

@@ -171,3 +171,12 @@ def test_published_models_fit_on_one_screen(name):
     result = hl.check(hl.load(h.published(f"{name}.json.gz")).model())
     assert {each.severity for each in result.findings} == {"warning", "minor"}
     assert len(hl.table(result).splitlines()) < 40
+
+
+def test_the_report_draws_attention_to_the_findings(tmp_path):
+    up = BACKGROUND + 5 * PEAK
+    hl.report(search(on_top("<x>", up, up)), tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    attention = page.partition('id="attention"')[2].partition("</section>")[0]
+    assert "One-sided variations. &lt;x&gt; on top in SR[6]: up +10%, down +10%." in attention
+    assert "<x>" not in page

@@ -17,6 +17,7 @@ from histlike.cli import (
     measurements,
     patchset,
     releases,
+    report,
     starting,
     toolbox,
 )
@@ -37,6 +38,7 @@ _COMMANDS = {
         measurements.gof,
         measurements.yields,
         measurements.templates,
+        report.report,
     ),
     "Published searches": (releases.grid, releases.fetch),
     "Writing a model": (starting.init, starting.schema, checking.check),

@@ -286,6 +286,13 @@ def load_thoroughly(
     return workspace
 
 
+def adopt(document: Json, presentation: Presentation) -> Workspace:
+    """Do as a strict `load_thoroughly`, but keep the document itself, which no one else may."""
+    workspace, side = Workspace.__new__(Workspace), fetch_side_file(presentation, document)
+    workspace._check(_Unchecked(document, "the workspace", {}, side), thorough=True, strict=True)
+    return workspace
+
+
 def load_pair(first: Source, second: Source) -> tuple[Workspace, Workspace]:
     _refuse_repeated_input(first, second)
     return load(first), load(second)

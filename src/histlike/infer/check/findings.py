@@ -136,6 +136,17 @@ class CheckResult(Result):
         return groups
 
     @property
+    def summary(self) -> dict[str, str]:
+        """For each kind that needs attention, its weightiest finding and the remedy, in words."""
+        sentences = {}
+        for kind, findings in self.groups.items():
+            if count := sum(finding.severity != "minor" for finding in findings):
+                first, more = findings[0], f", the first of {count}" if count > 1 else ""
+                found = ": ".join(filter(None, (first.place, first.cause.rstrip("."))))
+                sentences[kind] = f"{KINDS[kind].title}{more}. {found}. {first.remedy}"
+        return sentences
+
+    @property
     def definition(self) -> str:
         if self.pois:
             return f"Weight: the possible shift of {' or '.join(self.pois)}, in σ."

@@ -1,6 +1,8 @@
 """From declarations to a checked `Workspace`."""
 
+import gc
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias, TypeVar
 
@@ -21,7 +23,7 @@ from histlike.workspace.build.parts import (
     read_label,
 )
 from histlike.workspace.build.scope import Names, Spot
-from histlike.workspace.document import Workspace, load_thoroughly
+from histlike.workspace.document import Workspace, adopt
 from histlike.workspace.faults import MOST_FAULTS_SHOWN, subject
 from histlike.workspace.presentation import ChannelStyle, Presentation, SampleStyle
 from histlike.workspace.values import Json, Place
@@ -38,9 +40,26 @@ def workspace(
     `poi` declares a first measurement, "main". A mistake names the line that declared it.
     """
     origin = declared("workspace", "workspace")
-    listed = list(_flattened(parts, origin))
-    if poi is not None or not any(isinstance(part, Measurement) for part in listed):
-        listed.insert(0, measurement("main", poi))
+    with _fewer_collections():
+        listed = list(_flattened(parts, origin))
+        if poi is not None or not any(isinstance(part, Measurement) for part in listed):
+            listed.insert(0, measurement("main", poi))
+        return _assemble(listed, read_label(title, origin), origin)
+
+
+@contextmanager
+def _fewer_collections() -> Iterator[None]:
+    """Half the time would go to searching a growing document for cycles that it does not have."""
+    before = gc.get_threshold()
+    gc.set_threshold(before[0] and max(before[0], 1_000_000))
+    try:
+        yield
+    finally:
+        if before[0] < 1_000_000:  # or else another thread's build is to put it back
+            gc.set_threshold(*before)
+
+
+def _assemble(listed: Sequence[Part], title: str | None, origin: Origin) -> Workspace:
     channels, samples = _by_name(listed, Channel), _by_name(listed, Sample)
     measurements = _by_name(listed, Measurement)
     if not channels:
@@ -52,7 +71,7 @@ def workspace(
     setters = _setters(applied)
     document = _document(draft, channels, list(measurements.values()), setters)
     presentation = Presentation(
-        title=read_label(title, origin),
+        title=title,
         channels={
             name: style
             for name, channel in channels.items()
@@ -63,9 +82,7 @@ def workspace(
         groups=_groups(applied),
     )
     try:
-        return load_thoroughly(
-            document, patches=(), measurement=None, strict=True, side_file=presentation
-        )
+        return adopt(document, presentation)
     except WorkspaceError as error:
         blame = _Blame(document, draft, samples, measurements, setters)
         lines = [f"{blame.of(place) or origin} {complaint}" for place, complaint in error.faults]
@@ -103,8 +120,9 @@ class _Blame(NamedTuple):
 
 def _flattened(parts: Iterable[object], origin: Origin) -> Iterator[Part]:
     for part in parts:
-        for each in part if isinstance(part, Iterable) and not isinstance(part, str) else [part]:
-            if not isinstance(each, Channel | Sample | Modifier | Measurement):
+        single = isinstance(part, str | Modifier)  # which can be iterated too
+        for each in part if isinstance(part, Iterable) and not single else [part]:
+            if not isinstance(each, Part):
                 raise origin.error(
                     f"was given {each!r:.40}. Give what channel(), sample() and the others return."
                 )
@@ -175,7 +193,7 @@ def _measurement(
             raise own.origin.error(f"names the parameter {name!r}, which no sample has.{hint}")
 
     def entry(name: str) -> Json:
-        shared: Settings = setters[name].settings if name in setters else {}
+        shared: Settings = (setters[name].settings if name in setters else None) or {}
         return {"name": name} | {
             key: value * sizes[name] if isinstance(value, list) and len(value) == 1 else value
             for key, value in {**shared, **own.settings.get(name, {})}.items()

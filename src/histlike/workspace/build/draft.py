@@ -1,15 +1,15 @@
 """A model in the making: the yields of every spot, and the modifiers put on them so far."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from histlike.arrays import Floats
 from histlike.errors import listing
+from histlike.workspace.build.effects import Target
 from histlike.workspace.build.histograms import Binning, Histogram, mc_uncertainties
-from histlike.workspace.build.modifiers import Modifier, Target
+from histlike.workspace.build.modifiers import Modifier
 from histlike.workspace.build.origin import Origin
 from histlike.workspace.build.parts import Channel, Sample
 from histlike.workspace.build.scope import Spot, Spots, Values
@@ -51,7 +51,7 @@ class Draft:
                 name = f"{name}_{spot.channel}_{spot.sample}"
             if origin.noun == "staterror" or (origin.noun == "shapesys" and not values):
                 self._with_mc_stat.add(spot)
-            for effect in modifier.effects(self.targets[spot], origin.about(str(spot)), *values):
+            for effect in modifier.effects(self.targets[spot], origin.about(spot), *values):
                 self._add(spot, name, *effect, origin)
                 names[name] = None
         return list(names)
@@ -131,4 +131,4 @@ def _binning(channel: Channel, of_samples: Iterable[Histogram]) -> Binning:
     if edges is not None and len(edges) != n_bins + 1:
         raise channel.origin.error(f"has {len(edges)} edges for {n_bins} bins. Give {n_bins + 1}.")
     title = next((each.title for each in axes if each.title), None)
-    return Binning(n_bins, axis and replace(axis, title=title), channel.flow)
+    return Binning(n_bins, axis and axis._replace(title=title), channel.flow)

@@ -1,31 +1,29 @@
 """Declarations of modifiers. Each acts on every sample of every channel, unless told otherwise."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, TypedDict, Unpack, get_args
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from histlike.arrays import Floats
 from histlike.errors import listing, suggestion
+from histlike.workspace.build.effects import (
+    Effect,
+    Symmetry,
+    factor_effects,
+    histosys_effects,
+    normsys_effects,
+    shapesys_effects,
+    staterror_effects,
+)
 from histlike.workspace.build.histograms import (
     Binned,
-    Binning,
     Histogram,
-    mc_uncertainties,
     read_histogram,
 )
 from histlike.workspace.build.origin import Origin, choose, declared, number
 from histlike.workspace.build.parts import Label, Settings, read_label, read_settings
 from histlike.workspace.build.scope import Each, Names, Scope, Values, each, names
-from histlike.workspace.build.variations import (
-    Effect,
-    Symmetry,
-    shape_effect,
-    split_effects,
-    symmetrized,
-)
 
 
 class Options(TypedDict, total=False):
@@ -43,22 +41,13 @@ class Options(TypedDict, total=False):
     group: str
 
 
-class Target(NamedTuple):
-    """The sample that a modifier is about to act on."""
-
-    nominal: Floats
-    histogram: Histogram
-    binning: Binning
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Modifier:
+class Modifier(NamedTuple):
     origin: Origin
     scope: Scope
     inputs: tuple[Values[Any], ...]
     # Takes the target, an origin that names it, and the value of each input there.
     effects: Callable[..., Iterable[Effect]]
-    settings: Settings
+    settings: Settings | None
     label: str | None
     group: str | None
 
@@ -118,16 +107,11 @@ def normsys(
     if (relative is None) == (up is None) or (up is None and down is not None):
         raise origin.error("needs either a fraction, such as 0.1, or factors: up=1.1, down=0.9.")
 
-    def effects(_: Target, at: Origin, hi: float, lo: float | None = None) -> list[Effect]:
-        if lo is None and hi >= 2:
-            raise at.error(f"has up={hi:g}, whose mirror image is not positive. Give down too.")
-        return [Effect("normsys", {"hi": hi, "lo": round(2 - hi, 15) if lo is None else lo})]
-
     if relative is not None:
-        inputs = [each(relative, lambda value, at: 1 + _fraction(value, at, -1), origin)]
+        inputs = [each(relative, _one_plus_fraction, origin)]
     else:
         inputs = [each(given, _factor, origin) for given in (up, down) if given is not None]
-    return _modifier(origin, options, inputs, effects)
+    return _modifier(origin, options, inputs, normsys_effects)
 
 
 def histosys(
@@ -147,19 +131,7 @@ def histosys(
     """
     origin = declared("histosys", name)
     choose(origin, "symmetrize", symmetrize, get_args(Symmetry))
-
-    def effects(
-        target: Target, at: Origin, hi: Histogram, lo: Histogram | None = None
-    ) -> list[Effect]:
-        yields = target.binning.yields
-        higher = yields(hi, at.about(", up,"))
-        lower = None if lo is None else yields(lo, at.about(", down,"))
-        templates = symmetrized(target.nominal, higher, lower, symmetrize)
-        if not (split or shape_only):
-            return [shape_effect(*templates)]
-        parts = split_effects(target.nominal, *templates)
-        return [part for part in parts if not (shape_only and part.type == "normsys")]
-
+    effects = partial(histosys_effects, symmetrize, split, shape_only)
     given = [up] if down is None else [up, down]
     return _modifier(origin, options, [each(one, read_histogram, origin) for one in given], effects)
 
@@ -170,11 +142,9 @@ def staterror(uncertainties: Each[Binned], **options: Unpack[Options]) -> Modifi
     The samples of a channel share one parameter for each bin, `staterror_CHANNEL`.
     """
     origin = declared("staterror", "staterror")
-
-    def effects(target: Target, at: Origin, given: Histogram) -> list[Effect]:
-        return [Effect("staterror", target.binning.yields(given, at).tolist())]
-
-    return _modifier(origin, options, [each(uncertainties, _uncertainties, origin)], effects)
+    return _modifier(
+        origin, options, [each(uncertainties, _uncertainties, origin)], staterror_effects
+    )
 
 
 def shapesys(
@@ -190,16 +160,6 @@ def shapesys(
     more than one sample or channel, each has its own parameter, `NAME_CHANNEL_SAMPLE`.
     """
     origin = declared("shapesys", name)
-
-    def effects(target: Target, at: Origin, given: Histogram | float | None = None) -> list[Effect]:
-        if given is None:
-            sizes = mc_uncertainties(target.histogram, target.binning.flow, at)
-        elif isinstance(given, Histogram):
-            sizes = target.binning.yields(given, at)
-        else:
-            sizes = given * np.abs(target.nominal)
-        return [Effect("shapesys", sizes.tolist())]
-
     inputs: list[Values[Any]] = []
     if uncertainties is not None:
         inputs.append(each(uncertainties, _uncertainties, origin))
@@ -207,14 +167,14 @@ def shapesys(
         inputs.append(each(relative, _fraction, origin))
     if len(inputs) > 1:
         raise origin.error("has both absolute and relative uncertainties. Give one of the two.")
-    return _modifier(origin, options, inputs, effects)
+    return _modifier(origin, options, inputs, shapesys_effects)
 
 
 def _modifier(
     origin: Origin,
     options: Options,
     inputs: Iterable[Values[Any]] = (),
-    effects: Callable[..., Iterable[Effect]] | None = None,
+    effects: Callable[..., Iterable[Effect]] = factor_effects,
     settings: Settings | None = None,
 ) -> Modifier:
     given: Mapping[str, Any] = options
@@ -222,14 +182,14 @@ def _modifier(
         if key not in (known := Options.__annotations__):
             hint = suggestion(key, known) or f" Every modifier takes {listing(known)}."
             raise origin.error(f"has the unknown option {key!r}.{hint}")
-    if not isinstance(group := given.get("group"), str | None):
+    if (group := given.get("group")) is not None and not isinstance(group, str):
         raise origin.error(f"has group={group!r:.40}. Give the name of one group.")
     return Modifier(
         origin,
-        Scope(*(names(given.get(key), key, origin) for key in Scope._fields)),
+        Scope(*[names(given.get(key), key, origin) for key in Scope._fields]),
         tuple(inputs),
-        effects or (lambda *_: [Effect(origin.noun)]),
-        settings or {},
+        effects,
+        settings,
         read_label(given.get("label"), origin),
         group,
     )
@@ -241,6 +201,10 @@ def _fraction(value: object, origin: Origin, least: float = 0) -> float:
         other = ", or factors as up= and down=" if origin.noun == "normsys" else ""
         raise origin.error(f"has the fraction {fraction:g}. Give one such as 0.1 for 10%{other}.")
     return fraction
+
+
+def _one_plus_fraction(value: object, origin: Origin) -> float:
+    return 1 + _fraction(value, origin, least=-1)
 
 
 def _factor(value: object, origin: Origin) -> float:

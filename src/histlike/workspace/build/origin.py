@@ -13,14 +13,14 @@ class Origin(NamedTuple):
     name: str
     file: str
     line: int
-    detail: str = ""  # which of its values is meant
+    details: tuple[object, ...] = ()  # which of its values is meant; made text only on failure
 
     def __str__(self) -> str:
         name = "" if self.name == self.noun else f" {self.name!r}"
-        return f"{self.file}:{self.line}: {self.noun}{name}{self.detail}"
+        return f"{self.file}:{self.line}: {self.noun}{name}{''.join(map(str, self.details))}"
 
-    def about(self, detail: str) -> "Origin":
-        return Origin(*self[:4], self.detail + detail)
+    def about(self, detail: object) -> "Origin":
+        return Origin(self.noun, self.name, self.file, self.line, (*self.details, detail))
 
     def error(self, complaint: str) -> WorkspaceError:
         return WorkspaceError(f"{self} {complaint}")
@@ -38,7 +38,7 @@ def declared(noun: str, name: str) -> Origin:
 
 
 def number(value: object, origin: Origin) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+    if isinstance(value, bool) or not isinstance(value, (float, Real)) or not math.isfinite(value):
         raise origin.error(f"has {value!r:.40} where a finite number belongs.")
     return float(value)
 

@@ -14,6 +14,7 @@ from histlike.workspace.build.histograms import (
     Histogram,
     read_histogram,
     read_numbers,
+    read_with_variances,
 )
 from histlike.workspace.build.origin import Origin, choose, declared, number
 from histlike.workspace.build.scope import Each, Names, Scope, Values, each, names
@@ -102,7 +103,7 @@ def sample(
     origin = declared("sample", name)
     scope = Scope(channels=names(channels, "channels", origin))
     style = SampleStyle(label=read_label(label, origin), color=color)
-    return Sample(origin, each(yields, read_histogram, origin), scope, mc_stat, style)
+    return Sample(origin, each(yields, read_with_variances, origin), scope, mc_stat, style)
 
 
 def measurement(
@@ -117,12 +118,12 @@ def measurement(
     if not all(each is None or isinstance(each, Mapping) for each in (fixed, bounds)):
         raise origin.error('needs mappings by name for fixed and bounds, such as {"JES": 0}.')
     settings = {
-        parameter: read_settings(origin.about(f" for {parameter!r}"), bounds=pair)
+        str(parameter): read_settings(origin.about(f" for {parameter!r}"), bounds=pair)
         for parameter, pair in (bounds or {}).items()
     }
     for parameter, value in (fixed or {}).items():
         held = read_settings(origin.about(f" for {parameter!r}"), init=value, fixed=True)
-        settings[parameter] = settings.get(parameter, {}) | held
+        settings[str(parameter)] = settings.get(parameter, {}) | held
     return Measurement(origin, names(poi, "poi", origin) or (), settings)
 
 

@@ -1,7 +1,6 @@
 """Which samples and channels a declaration applies to, and its value for each."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
@@ -37,9 +36,9 @@ class Scope(NamedTuple):
 def names(given: Names | None, option: str, origin: Origin) -> tuple[str, ...] | None:
     if given is None:
         return None
-    listed = (
-        tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
-    )
+    if isinstance(given, str):
+        return (given,)
+    listed = tuple(given) if isinstance(given, Iterable) else (given,)
     if not all(isinstance(name, str) for name in listed):
         raise origin.error(f"has {option}={given!r:.40}. Give names, or patterns such as 'CR*'.")
     return listed
@@ -50,7 +49,7 @@ class Spots:
 
     def __init__(self, spots: Iterable[Spot], roles: Mapping[str, str | None]) -> None:
         self._roles = roles
-        self._all = dict.fromkeys(spots)
+        self._all = {spot: spot for spot in spots}
         self._by_channel: dict[str, list[Spot]] = {name: [] for name in roles}
         self._by_sample: dict[str, list[Spot]] = {}
         for spot in self._all:
@@ -60,7 +59,9 @@ class Spots:
     def select(self, scope: Scope, origin: Origin, among: Iterable[Spot] | None) -> list[Spot]:
         channels = self._match(scope.channels, self._by_channel, "channel", origin)
         samples = self._match(scope.samples, self._by_sample, "sample", origin)
-        excluded = self._match(scope.exclude or (), self._by_sample, "sample", origin)
+        excluded = (
+            self._match(scope.exclude, self._by_sample, "sample", origin) if scope.exclude else ()
+        )
         if among is None and scope.samples is None:
             among = (spot for name in channels for spot in self._by_channel[name])
         elif among is None and scope.channels is None:
@@ -68,7 +69,7 @@ class Spots:
         elif among is None:
             among = (Spot(channel, sample) for channel in channels for sample in samples)
         return [
-            spot
+            self._all[spot]
             for spot in among
             if spot in self._all and spot.channel in channels
             if spot.sample in samples and spot.sample not in excluded
@@ -81,7 +82,7 @@ class Spots:
             return known
         found: dict[str, None] = {}
         for pattern in patterns:
-            matches = matching([pattern], known)
+            matches = [pattern] if pattern in known else matching([pattern], known)
             if not matches and noun == "channel":
                 matches = [name for name, role in self._roles.items() if role == pattern]
             if not matches:
@@ -108,8 +109,7 @@ def _unknown(name: object, known: Collection[str]) -> str:
     return f"{name!r}, which is not declared.{hint}"
 
 
-@dataclass(frozen=True, slots=True)
-class Values(Generic[T]):
+class Values(NamedTuple, Generic[T]):
     """An `Each`. All that can be read at once is, so that its mistakes raise on their own line."""
 
     origin: Origin
@@ -146,7 +146,7 @@ class Values(Generic[T]):
                 error.add_note(f"{self.origin} asked for this{spot}. Return None to skip it.")
                 raise
             if value is not None:
-                yield spot, self.read(value, self.origin.about(str(spot)))
+                yield spot, self.read(value, self.origin.about(spot))
 
 
 def each(given: Any, read: Callable[[Any, Origin], T], origin: Origin) -> Values[T]:

@@ -6,7 +6,8 @@ from histlike.present.tables.infer import (
     hypotheses,
     parameters,
     profiles,
+    report,
     yields,
 )
 
-__all__ = ["check", "comparison", "hypotheses", "parameters", "profiles", "yields"]
+__all__ = ["check", "comparison", "hypotheses", "parameters", "profiles", "report", "yields"]
