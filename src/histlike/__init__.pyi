@@ -3,6 +3,8 @@ from .errors import HistlikeError as HistlikeError
 from .errors import WorkspaceError as WorkspaceError
 from .infer.breakdown import BreakdownResult as BreakdownResult
 from .infer.breakdown import breakdown as breakdown
+from .infer.check.findings import CheckResult as CheckResult
+from .infer.check.review import check as check
 from .infer.cls import CLsResult as CLsResult
 from .infer.cls import cls as cls
 from .infer.comparison import Comparison as Comparison
@@ -53,6 +55,7 @@ from .release.reading import load_release as load_release
 from .release.signals import Release as Release
 from .release.verify import VerifyResult as VerifyResult
 from .release.verify import verify as verify
+from .workspace import build as build
 from .workspace.difference import Diff as Diff
 from .workspace.difference import diff as diff
 from .workspace.document import Workspace as Workspace

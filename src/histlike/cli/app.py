@@ -10,6 +10,7 @@ import typer
 
 import histlike as hl
 from histlike.cli import (
+    checking,
     completion,
     documents,
     inference,
@@ -18,6 +19,7 @@ from histlike.cli import (
     publishing,
     releases,
     report,
+    starting,
     toolbox,
 )
 from histlike.cli.command import command
@@ -41,6 +43,7 @@ _COMMANDS = {
     ),
     "Publishing": (publishing.publish, publishing.verify, toolbox.simplify),
     "Published searches": (releases.grid, releases.fetch),
+    "Writing a model": (starting.init, starting.schema, checking.check),
     "Workspaces": (documents.validate, documents.inspect),
     "Editing and comparing": (
         toolbox.prune,

@@ -7,6 +7,8 @@ from typing import Any, TypeVar, Unpack
 
 from histlike.errors import HistlikeError, listing
 from histlike.infer.breakdown import BreakdownResult, breakdown
+from histlike.infer.check.findings import CheckResult
+from histlike.infer.check.review import check
 from histlike.infer.contour import ContourResult, contour
 from histlike.infer.correlations import CorrelationsResult, correlations
 from histlike.infer.fit import FitResult, fit
@@ -39,6 +41,7 @@ class ReportResult(Result):
     """
 
     fit: FitResult
+    check: CheckResult | None
     gof: GofResult | None
     pulls: PullsResult | None
     correlations: CorrelationsResult | None
@@ -87,6 +90,7 @@ def gather(
     list(run_tasks(str, (), workers, ""))  # refuses a bad `workers`, which must not become a note
     found = _Gatherer()
     best = found.parts["fit"] = fit(model, **options)
+    found.ask("check", lambda: check(model, poi=poi, **options).in_full())
     found.ask("gof", gof, model, **options)
     pulled = found.ask("pulls", pulls, model, **options)
     ranked = _ask_of_poi(found, model, poi, workers, options)
@@ -157,6 +161,11 @@ def _attention(found: _Gatherer, options: Options) -> Iterator[str]:
             for warning in part.warnings:
                 by_finding.setdefault(finding(warning), warning)
     yield from by_finding.values()
+    if review := found.parts["check"]:
+        told = any("too few for the asymptotic" in warning for warning in by_finding.values())
+        yield from (
+            text for kind, text in review.summary.items() if kind != "few-events" or not told
+        )
     leading = ranked.impacts[:_LEADING] if ranked else ()
     if names := [impact.name for impact in leading if ONE_SIDED in impact.flags]:
         yield f"Among the leading impacts, both shifts move the POI one way for {listing(names)}."
