@@ -8,7 +8,7 @@ from typing import NamedTuple
 from histlike.errors import WorkspaceError, listing, suggestion
 from histlike.progress import track
 from histlike.workspace.difference import Difference, diff
-from histlike.workspace.document import Source, Workspace, load_thoroughly
+from histlike.workspace.document import Source, Workspace, load_thoroughly, shared_document
 from histlike.workspace.edit.parts import (
     bins_of,
     by_name,
@@ -75,6 +75,7 @@ def split(
         patches[name] = _reread(list(_operations(stored, given)))
         _prove(stored, Patch(f"the patch {name!r}", patches[name]), given)
         styles = _united(styles, workspace.presentation, warnings)
+        warnings += _left_out(workspace)
         names = {sample for _, sample in given.signals}
         unmatched = {pattern for pattern in unmatched if not matching([pattern], names)}
     assert first is not None
@@ -93,7 +94,7 @@ def _reread(value: Json) -> Json:
 
 
 def _taken_apart(workspace: Workspace, patterns: Sequence[str], measurement: str | None) -> _Input:
-    document = workspace.to_json()
+    document = dict(shared_document(workspace))
     channels = by_name(document["channels"])
     # Counts of channels that were dropped from the model are not meant for the public.
     document["observations"] = [o for o in document["observations"] if o["name"] in channels]
@@ -112,6 +113,12 @@ def _taken_apart(workspace: Workspace, patterns: Sequence[str], measurement: str
         old, new = bins_of(document), bins_of(background)
         background["measurements"] = [realigned(m, old, new, []) for m in document["measurements"]]
     return _Input(workspace.origin, document, signals, background)
+
+
+def _left_out(workspace: Workspace) -> Iterator[str]:
+    counted_in = by_name(shared_document(workspace)["observations"]).keys()
+    if names := sorted(counted_in - {channel.name for channel in workspace.channels}):
+        yield f"The observations {listing(names)} match no channel, and are not published."
 
 
 def _signals(

@@ -293,6 +293,11 @@ def adopt(document: Json, presentation: Presentation) -> Workspace:
     return workspace
 
 
+def shared_document(workspace: Workspace) -> Json:
+    """Return the document itself, for callers that change nothing in it and can spare a copy."""
+    return workspace._document
+
+
 def load_pair(first: Source, second: Source) -> tuple[Workspace, Workspace]:
     _refuse_repeated_input(first, second)
     return load(first), load(second)
