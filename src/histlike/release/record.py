@@ -85,7 +85,8 @@ def _entry(answer: Answer, relative: float) -> Json:
     tolerance = float(f"{relative * answer.scale:.2g}")
     if not (math.isfinite(answer.value) and 0 < tolerance < math.inf):
         return {"value": answer.value if math.isfinite(answer.value) else None, "tolerance": 0}
-    digits = _GUARD_DIGITS - math.floor(math.log10(tolerance))
+    # A CLs far below its tolerance still keeps its leading digits, for the tables.
+    digits = _GUARD_DIGITS - math.floor(math.log10(min(tolerance, abs(answer.value) or tolerance)))
     return {"value": round(answer.value, digits) + 0.0, "tolerance": tolerance}
 
 
