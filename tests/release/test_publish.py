@@ -221,6 +221,14 @@ def test_blinded_and_unused_counts_stay_out(points, out, histlike):
     assert hl.verify(out / "hepdata/likelihoods.tar.gz")
 
 
+def test_a_stray_side_file_is_not_ignored(points, out):
+    write_folder(points, {"search.meta.json": BLIND})
+    with pytest.raises(hl.HistlikeError, match="belongs to none of the workspaces"):
+        hl.publish(points, out)
+    with pytest.raises(hl.HistlikeError, match="blinds 'SR'"):
+        hl.publish(points, out, side_file=points / "search.meta.json")
+
+
 @pytest.mark.parametrize("existing", [False, True])
 @pytest.mark.parametrize("failure", [KeyboardInterrupt(), OSError(28, "No space left on device")])
 @pytest.mark.parametrize("step", ["write", "rename"])

@@ -11,20 +11,22 @@ from histlike.errors import HistlikeError, listing
 from histlike.release.names import stem, values_in
 from histlike.release.quantities import Values
 from histlike.workspace.document import Source, Workspace
+from histlike.workspace.side_file import side_file_name
 from histlike.workspace.values import counted
 
 Sources: TypeAlias = "Source | Iterable[Source] | Mapping[str, Source]"
 
-UNLABELLED = ("name",)  # the labels of points that only their names tell apart
+UNLABELLED = ("signal",)  # the labels of points that only their names tell apart
 
 
-def named_sources(sources: Sources) -> dict[str, Source]:
+def named_sources(sources: Sources, has_side_file: bool) -> dict[str, Source]:
     """Return each workspace under the name that its patch is to have."""
     if isinstance(sources, Mapping) and "channels" not in sources:
         names, found = [str(name) for name in sources], list(sources.values())
     else:
         one = isinstance(sources, str | os.PathLike | Mapping | Workspace)
         found = [each for source in ([sources] if one else sources) for each in _expanded(source)]  # type: ignore[arg-type, union-attr]
+        found = _without_side_files(found, has_side_file)
         names = _names(found)
     if not found:
         raise HistlikeError("There is no workspace to publish. Name one, or a folder of them.")
@@ -38,14 +40,25 @@ def named_sources(sources: Sources) -> dict[str, Source]:
 
 
 def _expanded(source: Source) -> list[Source]:
-    """Open a folder, and pass over the side files that a pattern such as *.json takes in."""
     if not isinstance(source, str | os.PathLike) or source == "-":
         return [source]
     path = Path(source).expanduser()
-    paths = sorted(path.iterdir()) if path.is_dir() else [path]
-    if path.is_dir():
-        paths = [each for each in paths if re.fullmatch(r"(?i)[^.].*\.json(\.gz)?", each.name)]
-    return [each for each in paths if not each.name.endswith(".meta.json")]
+    if not path.is_dir():
+        return [path]
+    return [p for p in sorted(path.iterdir()) if re.fullmatch(r"(?i)[^.].*\.json(\.gz)?", p.name)]
+
+
+def _without_side_files(sources: list[Source], has_side_file: bool) -> list[Source]:
+    """Pass over those that *.json takes in. One that no workspace finds might have blinded it."""
+    sides = [each for each in sources if isinstance(each, Path) and each.match("*.meta.json")]
+    paths = {each for each in sources if isinstance(each, Path)}.difference(sides)
+    strays = set(sides).difference(map(side_file_name, paths))
+    if strays and not has_side_file:
+        raise HistlikeError(
+            f"The side file {min(strays)} belongs to none of the workspaces given. "
+            "Name it with --side-file to use it for all of them, or leave it out."
+        )
+    return [each for each in sources if not isinstance(each, Path) or each in paths]
 
 
 def _names(sources: Sequence[Source]) -> list[str]:

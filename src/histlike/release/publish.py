@@ -98,10 +98,11 @@ def publish(
     labels = [labels] if isinstance(labels, str) else labels
     choices = _Choices(labels, patterns, measurement, side_file, blind, cl, tolerance)
     sources = _listed(sources)
+    warnings: list[str] = []
     if earlier := _earlier_release(sources):
-        stored, warnings = _reopened(earlier, choices), []
+        stored = _reopened(earlier, choices)
     else:
-        inputs = named_sources(sources)
+        inputs = named_sources(sources, side_file is not None)
         _protect([*inputs.values(), *filter(None, [side_file])], folder)
         stored, warnings = _prepared(inputs, choices, workers)
 

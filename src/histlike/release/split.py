@@ -62,7 +62,8 @@ def split(
 ) -> Split:
     """Take the workspaces apart one at a time, so that only their signals stay in memory."""
     first: _Input | None = None
-    patches, styles, warnings, unmatched = {}, Presentation(), [], set(signal)
+    warnings: list[str] = []
+    patches, styles, unmatched = {}, Presentation(), set(signal)
     for name, source in track(sources.items(), len(sources), "Workspaces"):
         workspace = load_thoroughly(
             source, patches=(), measurement=measurement, strict=True, side_file=side_file
