@@ -1,6 +1,9 @@
 """Time the builder against pyhf's validation of its output: python -m benchmarks.building"""
 
+import gc
 import time
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pyhf
@@ -30,11 +33,20 @@ def built(modifiers: int) -> Workspace:
     )
 
 
-if __name__ == "__main__":
-    for size in (10_000, 400_000, 100_000):
+def seconds(task: Callable[[], object]) -> float:
+    """Return the least processor time of three runs."""
+    times = []
+    for _ in range(3):
+        gc.collect()
         start = time.process_time()
-        workspace = built(size)
-        print(f"histlike, {size} modifiers: {time.process_time() - start:.2f} s")
-    document, start = workspace.to_json(), time.process_time()
-    pyhf.Workspace(document)
-    print(f"pyhf.Workspace, {size} modifiers: {time.process_time() - start:.2f} s")
+        result = task()
+        times.append(time.process_time() - start)
+        del result
+    return min(times)
+
+
+if __name__ == "__main__":
+    for size in (25_000, 100_000, 400_000):
+        print(f"histlike, {size} modifiers: {seconds(partial(built, size)):.2f} s")
+    validation = partial(pyhf.Workspace, built(100_000).to_json())
+    print(f"pyhf.Workspace, 100000 modifiers: {seconds(validation):.2f} s")

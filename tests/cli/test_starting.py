@@ -23,8 +23,8 @@ def test_the_starter_runs_with_every_command_that_takes_a_workspace(histlike):
         run = histlike(*command.split(), "workspace.json")
         assert (run.status, "Warning" in run.stderr) == (0, False), command
     assert histlike("report", "workspace.json", "-o", "report.html").status == 0
-    assert histlike("contour", "workspace.json", "mu", "top_norm").status == 0
-    assert histlike("templates", "workspace.json", "jet_scale").status == 0
+    assert histlike("contour", "workspace.json", "-x", "mu", "-y", "top_norm").status == 0
+    assert histlike("templates", "workspace.json", "--parameter", "jet_scale").status == 0
     assert hl.check(hl.load("workspace.json").model()).findings == ()
 
 

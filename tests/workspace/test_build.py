@@ -94,6 +94,22 @@ def test_pyhf_reads_every_modifier_and_gets_the_same_cls(measurement, tmp_path):
     assert_pyhf_agrees(h.read(tmp_path / "w.json"), measurement)
 
 
+@pytest.mark.parametrize(
+    ("mu", "k"),
+    [({"init": 12}, {"bounds": (20, 200)}), ({}, {"init": 50, "fixed": True})],
+)
+def test_pyhf_can_start_where_its_defaults_are_out_of_bounds(mu, k):
+    workspace = b.workspace(
+        [b.channel("SR", [52, 20]), b.sample("signal", [0.1, 9]), b.sample("t/W", [1, 0.4])],
+        b.normfactor("mu", samples="signal", **mu),
+        b.normfactor("k", samples="t/W", **k),
+        b.staterror([0.05, 0.03], samples="t/W"),
+        b.shapesys("a/b", relative=0.1, samples="t/W"),
+        poi="mu",
+    )
+    assert_pyhf_agrees(workspace.to_json())
+
+
 def test_counting_is_pyhfs_simple_model():
     numbers = {"signal": [12, 11], "background": [50, 52], "observed": [51, 48]}
     for correlated, theirs in (

@@ -145,15 +145,15 @@ def _apply(entry: Json, table: Floats, fixed: Mask) -> None:
             if fixed[index]:  # The value stands, and bounds mean nothing to a constant.
                 table[_LOWER, index], table[_UPPER, index] = min(lower, init), max(upper, init)
             else:
-                table[_INIT, index] = _start_inside(init, lower, upper)
+                table[_INIT, index] = start_inside(init, lower, upper)
         if lower == upper:
             fixed[index] = True
 
 
-def _start_inside(default: float, lower: float, upper: float) -> float:
+def start_inside(default: float, lower: float, upper: float) -> float:
     """Return a start just inside the bound that is nearer to the excluded default.
 
-    >>> _start_inside(1.0, 20.0, 200.0), _start_inside(1.0, 2.0, 1e30), _start_inside(1.0, 0, 0.5)
+    >>> start_inside(1.0, 20.0, 200.0), start_inside(1.0, 2.0, 1e30), start_inside(1.0, 0, 0.5)
     (30.0, 3.0, 0.25)
     """
     nearer = lower if default < lower else upper

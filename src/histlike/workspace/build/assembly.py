@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from histlike.errors import WorkspaceError, suggestion
+from histlike.errors import WorkspaceError
 from histlike.workspace.build.draft import Draft
 from histlike.workspace.build.histograms import Binning
 from histlike.workspace.build.modifiers import Modifier
@@ -18,11 +18,11 @@ from histlike.workspace.build.parts import (
     Label,
     Measurement,
     Sample,
-    Settings,
     measurement,
     read_label,
 )
 from histlike.workspace.build.scope import Names, Spot
+from histlike.workspace.build.settings import measurement_json, setters_of
 from histlike.workspace.document import Workspace, adopt
 from histlike.workspace.faults import MOST_FAULTS_SHOWN, subject
 from histlike.workspace.presentation import ChannelStyle, Presentation, SampleStyle
@@ -68,7 +68,7 @@ def _assemble(listed: Sequence[Part], title: str | None, origin: Origin) -> Work
     draft = Draft(channels, samples)
     applied = [(part, draft.apply(part)) for part in listed if isinstance(part, Modifier)]
     draft.add_mc_stat(samples)
-    setters = _setters(applied)
+    setters = setters_of(applied)
     document = _document(draft, channels, list(measurements.values()), setters)
     presentation = Presentation(
         title=title,
@@ -140,17 +140,6 @@ def _by_name(parts: Iterable[Part], kind: type[_Named]) -> dict[str, _Named]:
     return found
 
 
-def _setters(applied: Iterable[tuple[Modifier, list[str]]]) -> dict[str, Modifier]:
-    """Return the declaration that gives each parameter its settings, if any does."""
-    setters: dict[str, Modifier] = {}
-    for modifier, names in applied:
-        for name in names if modifier.settings else ():
-            if (first := setters.setdefault(name, modifier)).settings != modifier.settings:
-                where = f"{first.origin.file}:{first.origin.line}"
-                raise modifier.origin.error(f"has other settings than at {where}. Give them once.")
-    return setters
-
-
 def _document(
     draft: Draft,
     channels: Mapping[str, Channel],
@@ -160,7 +149,7 @@ def _document(
     spots: dict[str, list[Spot]] = {name: [] for name in channels}
     for spot in draft.targets:
         spots[spot.channel].append(spot)
-    configs = [_measurement(each, setters, draft.sizes) for each in measurements]
+    configs = [measurement_json(each, setters, draft) for each in measurements]
     inits = {
         entry["name"]: entry["inits"]
         for entry in configs[0]["config"]["parameters"]
@@ -182,25 +171,6 @@ def _document(
         "measurements": configs,
         "version": "1.0.0",
     }
-
-
-def _measurement(
-    own: Measurement, setters: Mapping[str, Modifier], sizes: Mapping[str, int]
-) -> Json:
-    for name in (*own.pois, *own.settings):
-        if name not in sizes:
-            hint = suggestion(name, sizes) or " Declare it, as with normfactor()."
-            raise own.origin.error(f"names the parameter {name!r}, which no sample has.{hint}")
-
-    def entry(name: str) -> Json:
-        shared: Settings = (setters[name].settings if name in setters else None) or {}
-        return {"name": name} | {
-            key: value * sizes[name] if isinstance(value, list) and len(value) == 1 else value
-            for key, value in {**shared, **own.settings.get(name, {})}.items()
-        }
-
-    entries = [entry(name) for name in {**setters, **own.settings}]
-    return {"name": own.origin.name, "config": {"poi": " ".join(own.pois), "parameters": entries}}
 
 
 def _style(channel: Channel, binning: Binning) -> ChannelStyle:

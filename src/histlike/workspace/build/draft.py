@@ -16,6 +16,8 @@ from histlike.workspace.build.scope import Spot, Spots, Values
 from histlike.workspace.modifiers import TYPES, Sharing
 from histlike.workspace.values import Json
 
+_PER_BIN = {name for name, kind in TYPES.items() if kind.sharing is not Sharing.SCALAR}
+
 
 class Draft:
     def __init__(self, channels: Mapping[str, Channel], samples: Mapping[str, Sample]) -> None:
@@ -35,6 +37,7 @@ class Draft:
         self.modifiers: dict[Spot, list[Json]] = {spot: [] for spot in self.targets}
         self.origins: dict[Spot, list[Origin]] = {spot: [] for spot in self.targets}
         self.sizes: dict[str, int] = {}  # the number of components of each parameter
+        self.types: dict[str, str] = {}
         self._spots = Spots(self.targets, roles)
         self._with_mc_stat: set[Spot] = set()
 
@@ -51,8 +54,8 @@ class Draft:
                 name = f"{name}_{spot.channel}_{spot.sample}"
             if origin.noun == "staterror" or (origin.noun == "shapesys" and not values):
                 self._with_mc_stat.add(spot)
-            for effect in modifier.effects(self.targets[spot], origin.about(spot), *values):
-                self._add(spot, name, *effect, origin)
+            for kind, data in modifier.effects(self.targets[spot], origin.about(spot), *values):
+                self._add(spot, name, kind, data, origin)
                 names[name] = None
         return list(names)
 
@@ -83,7 +86,8 @@ class Draft:
     def _add(self, spot: Spot, name: str, kind: str, data: Json, origin: Origin) -> None:
         self.modifiers[spot].append({"name": name, "type": kind, "data": data})
         self.origins[spot].append(origin)
-        size = 1 if TYPES[kind].sharing is Sharing.SCALAR else len(self.targets[spot].nominal)
+        self.types[name] = kind
+        size = len(self.targets[spot].nominal) if kind in _PER_BIN else 1
         if self.sizes.setdefault(name, size) != size and kind == "shapefactor":
             raise origin.error(
                 f"has {size} bins{spot}, but {self.sizes[name]} elsewhere. "
@@ -115,7 +119,8 @@ def _inputs(
             f"has one histogram for {listing('/'.join(spot) for spot in chosen)}. Choose one of "
             "them, or give a mapping or a function of (channel, sample)."
         )
-    return {spot: tuple([column[spot] for column in columns]) for spot in chosen}
+    rows = zip(*(map(column.__getitem__, chosen) for column in columns), strict=True)
+    return dict(zip(chosen, rows, strict=True)) if columns else dict.fromkeys(chosen, ())
 
 
 def _binning(channel: Channel, of_samples: Iterable[Histogram]) -> Binning:

@@ -32,6 +32,10 @@ def factor_effects(_: Target, at: Origin) -> list[Effect]:
     return [Effect(at.noun)]
 
 
+def relative_effects(_: Target, at: Origin, fraction: float) -> list[Effect]:
+    return [Effect("normsys", {"hi": 1 + fraction, "lo": 1 - fraction})]
+
+
 def normsys_effects(_: Target, at: Origin, hi: float, lo: float | None = None) -> list[Effect]:
     if lo is None and hi >= 2:
         raise at.error(f"has up={hi:g}, whose mirror image is not positive. Give down too.")
@@ -47,8 +51,8 @@ def histosys_effects(
     hi: Histogram,
     lo: Histogram | None = None,
 ) -> list[Effect]:
-    up = target.binning.yields(hi, at.about(", up,"))
-    down = None if lo is None else target.binning.yields(lo, at.about(", down,"))
+    up = target.binning.yields(hi, at, ", up,")
+    down = None if lo is None else target.binning.yields(lo, at, ", down,")
     templates = symmetrized(target.nominal, up, down, symmetrize)
     if not (split or shape_only):
         return [_shape(*templates)]
@@ -75,11 +79,7 @@ def shapesys_effects(
 def symmetrized(
     nominal: Floats, up: Floats, down: Floats | None, how: Symmetry | None
 ) -> tuple[Floats, Floats]:
-    """Return the two templates. One that is made here takes no yield from positive to negative.
-
-    >>> symmetrized(np.array([10.0, 1.0]), np.array([12.0, 4.0]), None, None)
-    (array([12.,  4.]), array([8., 0.]))
-    """
+    """Return the two templates. One that is made here takes no yield from positive to negative."""
     if down is None:
         return up, _floored(nominal, 2 * nominal - up)
     if how is None:

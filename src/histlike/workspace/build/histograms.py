@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from histlike.arrays import Floats, read_only
+from histlike.arrays import Floats
 from histlike.errors import listing
 from histlike.workspace.build.origin import Origin
 from histlike.workspace.presentation import MathLabel
@@ -22,6 +22,8 @@ class Plottable(Protocol):
 
 Binned: TypeAlias = ArrayLike | Plottable
 Flow = Literal["fold", "drop"]
+
+_DOUBLE = np.dtype(np.float64)
 
 
 class Axis(NamedTuple):
@@ -59,18 +61,18 @@ class Binning(NamedTuple):
     axis: Axis | None
     flow: Flow | None
 
-    def yields(self, histogram: Histogram, origin: Origin) -> Floats:
+    def yields(self, histogram: Histogram, origin: Origin, side: str = "") -> Floats:
         """Return the contents of a histogram, which must have this binning."""
         values = histogram.values
         if len(values.inside) != self.n_bins:
-            raise origin.error(
+            raise origin.about(side).error(
                 f"has {counted(len(values.inside), 'bin')}, but the channel has {self.n_bins}. "
                 "Give every histogram of a channel the same binning."
             )
         if histogram.axis and self.axis:
-            _compare(histogram.axis, self.axis, origin)
+            _compare(histogram.axis, self.axis, origin.about(side))
         if self.flow is None and (values.underflow or values.overflow):
-            raise origin.error(
+            raise origin.about(side).error(
                 f"has entries in its {'underflow' if values.underflow else 'overflow'} bin. Give "
                 'the channel flow="fold" to add them to its outer bins, or flow="drop".'
             )
@@ -122,7 +124,9 @@ def read_histogram(source: Any, origin: Origin) -> Histogram:
 def read_numbers(source: Any, origin: Origin) -> Floats:
     try:
         given = np.array(source, ndmin=1)
-        numeric = given.dtype.kind in "iuf" and not np.ma.is_masked(source)
+        numeric = given.dtype.kind in "iuf" and not (
+            hasattr(source, "mask") and np.ma.is_masked(source)
+        )
     except (TypeError, ValueError):
         numeric = False
     if not numeric or given.ndim != 1 or not given.size:
@@ -131,7 +135,7 @@ def read_numbers(source: Any, origin: Origin) -> Floats:
     finite = np.isfinite(given)
     if not finite[first := finite.argmin()]:  # which is three times as quick as all()
         raise origin.error(f"has {given[first]} in bin {first}. Give finite numbers.")
-    return read_only(given.astype(np.float64, copy=False))
+    return given if given.dtype is _DOUBLE else given.astype(_DOUBLE)
 
 
 def _contents(method: Any, axis: Any, origin: Origin) -> Contents:

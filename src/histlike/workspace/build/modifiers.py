@@ -13,6 +13,7 @@ from histlike.workspace.build.effects import (
     factor_effects,
     histosys_effects,
     normsys_effects,
+    relative_effects,
     shapesys_effects,
     staterror_effects,
 )
@@ -108,9 +109,10 @@ def normsys(
         raise origin.error("needs either a fraction, such as 0.1, or factors: up=1.1, down=0.9.")
 
     if relative is not None:
-        inputs = [each(relative, _one_plus_fraction, origin)]
-    else:
-        inputs = [each(given, _factor, origin) for given in (up, down) if given is not None]
+        return _modifier(
+            origin, options, [each(relative, _signed_fraction, origin)], relative_effects
+        )
+    inputs = [each(given, _factor, origin) for given in (up, down) if given is not None]
     return _modifier(origin, options, inputs, normsys_effects)
 
 
@@ -203,8 +205,8 @@ def _fraction(value: object, origin: Origin, least: float = 0) -> float:
     return fraction
 
 
-def _one_plus_fraction(value: object, origin: Origin) -> float:
-    return 1 + _fraction(value, origin, least=-1)
+def _signed_fraction(value: object, origin: Origin) -> float:
+    return _fraction(value, origin, least=-1)
 
 
 def _factor(value: object, origin: Origin) -> float:
