@@ -3,6 +3,8 @@ from .errors import HistlikeError as HistlikeError
 from .errors import WorkspaceError as WorkspaceError
 from .infer.breakdown import BreakdownResult as BreakdownResult
 from .infer.breakdown import breakdown as breakdown
+from .infer.check.findings import CheckResult as CheckResult
+from .infer.check.review import check as check
 from .infer.cls import CLsResult as CLsResult
 from .infer.cls import cls as cls
 from .infer.comparison import Comparison as Comparison
@@ -32,6 +34,8 @@ from .infer.scan import cls_scan as cls_scan
 from .infer.scan import scan as scan
 from .infer.significance import SignificanceResult as SignificanceResult
 from .infer.significance import significance as significance
+from .infer.simplify import SimplifyResult as SimplifyResult
+from .infer.simplify import simplify as simplify
 from .infer.templates import TemplatesResult as TemplatesResult
 from .infer.templates import templates as templates
 from .infer.yields import YieldsResult as YieldsResult
@@ -47,8 +51,13 @@ from .release.exclusion import exclusion as exclusion
 from .release.fetch import fetch as fetch
 from .release.grid import GridResult as GridResult
 from .release.grid import grid as grid
+from .release.publish import PublishResult as PublishResult
+from .release.publish import publish as publish
 from .release.reading import load_release as load_release
 from .release.signals import Release as Release
+from .release.verify import VerifyResult as VerifyResult
+from .release.verify import verify as verify
+from .workspace import build as build
 from .workspace.difference import Diff as Diff
 from .workspace.difference import diff as diff
 from .workspace.document import Workspace as Workspace

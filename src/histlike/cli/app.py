@@ -10,13 +10,16 @@ import typer
 
 import histlike as hl
 from histlike.cli import (
+    checking,
     completion,
     documents,
     inference,
     measurements,
     patchset,
+    publishing,
     releases,
     report,
+    starting,
     toolbox,
 )
 from histlike.cli.command import command
@@ -39,7 +42,9 @@ _COMMANDS = {
         measurements.coverage,
         report.report,
     ),
+    "Publishing": (publishing.publish, publishing.verify, toolbox.simplify),
     "Published searches": (releases.grid, releases.fetch),
+    "Writing a model": (starting.init, starting.schema, checking.check),
     "Workspaces": (documents.validate, documents.inspect),
     "Editing and comparing": (
         toolbox.prune,

@@ -20,6 +20,7 @@ from histlike.workspace.parameters import Measurement
 from histlike.workspace.patches import Patch, PatchSource, apply_patch, read_patch
 from histlike.workspace.presentation import Presentation
 from histlike.workspace.resolve import resolve
+from histlike.workspace.saving import save
 from histlike.workspace.settings import measurement_warnings
 from histlike.workspace.side_file import (
     SideFile,
@@ -226,6 +227,13 @@ class Workspace:
         document: dict[str, Any] = plain(self._document)
         return document
 
+    def save(self, path: FilePath, *, overwrite: bool = False) -> None:
+        """Write the document, gzipped if the name ends in .gz, and its side file beside it.
+
+        A failure to write either changes neither. Files that differ are replaced only on request.
+        """
+        save(self._document, self._presentation, path, overwrite)
+
     def __repr__(self) -> str:
         sizes = (
             counted(len(self.channels), "channel"),
@@ -276,6 +284,18 @@ def load_thoroughly(
     workspace = Workspace.__new__(Workspace)
     workspace._check(_gather(source, patches, measurement, side_file), thorough=True, strict=strict)
     return workspace
+
+
+def adopt(document: Json, presentation: Presentation) -> Workspace:
+    """Do as a strict `load_thoroughly`, but keep the document itself, which no one else may."""
+    workspace, side = Workspace.__new__(Workspace), fetch_side_file(presentation, document)
+    workspace._check(_Unchecked(document, "the workspace", {}, side), thorough=True, strict=True)
+    return workspace
+
+
+def shared_document(workspace: Workspace) -> Json:
+    """Return the document itself, for callers that change nothing in it and can spare a copy."""
+    return workspace._document
 
 
 def load_pair(first: Source, second: Source) -> tuple[Workspace, Workspace]:

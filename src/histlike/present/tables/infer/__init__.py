@@ -1,6 +1,7 @@
 """Tables of statistical results. Importing a module registers its tables."""
 
 from histlike.present.tables.infer import (
+    check,
     comparison,
     hypotheses,
     parameters,
@@ -9,4 +10,4 @@ from histlike.present.tables.infer import (
     yields,
 )
 
-__all__ = ["comparison", "hypotheses", "parameters", "profiles", "report", "yields"]
+__all__ = ["check", "comparison", "hypotheses", "parameters", "profiles", "report", "yields"]
