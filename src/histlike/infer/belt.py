@@ -7,6 +7,12 @@ from histlike.arrays import Floats
 
 # Which observations a parameter value accepts. "upper" and "lower" name the limit that results.
 Ordering = Literal["feldman-cousins", "central", "upper", "lower"]
+ORDERING_NAMES: dict[Ordering, str] = {
+    "feldman-cousins": "Feldman-Cousins (likelihood-ratio)",
+    "central": "central (equal-tailed)",
+    "upper": "one-sided (upper-limit)",
+    "lower": "one-sided (lower-limit)",
+}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
