@@ -1,6 +1,9 @@
 from .errors import FitError as FitError
 from .errors import HistlikeError as HistlikeError
 from .errors import WorkspaceError as WorkspaceError
+from .infer.bayes.convergence import ConvergenceError as ConvergenceError
+from .infer.bayes.posterior import PosteriorResult as PosteriorResult
+from .infer.bayes.posterior import posterior as posterior
 from .infer.breakdown import BreakdownResult as BreakdownResult
 from .infer.breakdown import breakdown as breakdown
 from .infer.cls import CLsResult as CLsResult
@@ -11,6 +14,10 @@ from .infer.contour import ContourResult as ContourResult
 from .infer.contour import contour as contour
 from .infer.correlations import CorrelationsResult as CorrelationsResult
 from .infer.correlations import correlations as correlations
+from .infer.exact.counting import binomial_interval as binomial_interval
+from .infer.exact.counting import poisson_interval as poisson_interval
+from .infer.exact.interval import ExactIntervalResult as ExactIntervalResult
+from .infer.exact.interval import exact_interval as exact_interval
 from .infer.fit import FitResult as FitResult
 from .infer.fit import fit as fit
 from .infer.gof import GofResult as GofResult

@@ -10,8 +10,10 @@ import typer
 
 import histlike as hl
 from histlike.cli import (
+    bayes,
     completion,
     documents,
+    exact,
     inference,
     measurements,
     patchset,
@@ -38,6 +40,7 @@ _COMMANDS = {
         measurements.templates,
         report.report,
     ),
+    "Beyond asymptotics": (bayes.posterior, exact.poisson_interval, exact.binomial_interval),
     "Published searches": (releases.grid, releases.fetch),
     "Workspaces": (documents.validate, documents.inspect),
     "Editing and comparing": (

@@ -9,4 +9,13 @@ from histlike.present.tables.infer import (
     yields,
 )
 
-__all__ = ["comparison", "hypotheses", "parameters", "profiles", "report", "yields"]
+__all__ = [
+    "bayes",
+    "comparison",
+    "exact",
+    "hypotheses",
+    "parameters",
+    "profiles",
+    "report",
+    "yields",
+]

@@ -1,0 +1,169 @@
+"""Credible intervals and limits."""
+
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from types import MappingProxyType
+from typing import Any, Unpack
+
+import numpy as np
+
+from histlike.arrays import Floats, read_only
+from histlike.errors import HistlikeError, suggestion
+from histlike.infer.bayes.chains import Chain, Sampling, libraries
+from histlike.infer.bayes.convergence import Diagnostics, check_visited, diagnose
+from histlike.infer.bayes.marginal import IntervalKind, Summary, check_request, summarise
+from histlike.infer.bayes.priors import (
+    Prior,
+    Shape,
+    check_proper,
+    powers,
+    stated_priors,
+    with_bounds,
+)
+from histlike.infer.bayes.target import Target, chart_around
+from histlike.infer.parallel import Workers, run_tasks
+from histlike.infer.problem import Options, Problem
+from histlike.model.lapack import serial_blas
+from histlike.model.model import Model
+from histlike.result import Result
+
+_WEIGHTY = 4.0  # how far above the best, in f, a minimum that the chains must visit may lie
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class PosteriorResult(Result):
+    """The marginal posterior of one parameter, from chains that have converged."""
+
+    parameter: str
+    cl: float
+    interval: IntervalKind
+    mean: float
+    std: float
+    median: float
+    lower: float
+    upper: float
+    lower_limit: float
+    upper_limit: float
+    mc_uncertainty: Summary  # of each of the seven numbers above
+    r_hat: float
+    ess: float
+    diagnostics: Diagnostics
+    priors: Mapping[str, Prior]  # the other parameters have their constraints
+    samples: Mapping[str, Floats]  # of every free parameter: [chain, draw]
+    seed: int
+
+    def marginal(
+        self,
+        parameter: str | None = None,
+        *,
+        cl: float | None = None,
+        interval: IntervalKind | None = None,
+    ) -> "PosteriorResult":
+        """Return the result for another parameter, level or interval, from the same draws."""
+        name, kind = parameter or self.parameter, interval or self.interval
+        level = self.cl if cl is None else cl
+        check_request(level, kind)
+        if name not in self.samples:
+            raise HistlikeError(f"{name!r} was not sampled.{suggestion(name, self.samples)}")
+        summary = summarise(name, self.samples[name], level, kind)
+        return replace(self, parameter=name, cl=level, interval=kind, **summary)
+
+    def _fields(self) -> dict[str, Any]:
+        names = [field.name for field in fields(self) if field.name != "samples"]
+        chains, draws = self.samples[self.parameter].shape
+        return self._named(*names) | {"chains": chains, "draws": draws}
+
+
+def posterior(
+    model: Model,
+    parameter: str | None = None,
+    *,
+    cl: float = 0.95,
+    interval: IntervalKind = "central",
+    priors: Mapping[str, Shape] | None = None,
+    bounds: Mapping[str, tuple[float, float]] | None = None,
+    draws: int = 2500,
+    chains: int = 4,
+    target_accept: float = 0.85,
+    seed: int | None = None,
+    workers: Workers = None,
+    **options: Unpack[Options],
+) -> PosteriorResult:
+    """Return the credible interval and limits of a parameter, by default the POI.
+
+    Constraints are priors. The other parameters are flat within their bounds, unless `priors`
+    says "inverse-sqrt" or "log-flat"; `bounds` replaces the workspace's. Each chain keeps `draws`.
+    Chains that have not converged raise `ConvergenceError`.
+    """
+    check_request(cl, interval)
+    _check_sampling(draws, chains, target_accept, seed)
+    seed = secrets.randbits(32) if seed is None else seed
+    sampling = Sampling(draws=draws, warmup=max(draws // 5, 400), target_accept=target_accept)
+    with serial_blas:
+        problem = Problem(model, options)
+        name = model.labels[problem.free_index(parameter)]
+        box = with_bounds(problem, bounds or {})
+        stated = stated_priors(problem, box, priors or {})
+        libraries()
+        best = problem.minimizer.minimize(problem.data, box, problem.start, thorough=True)
+        chart = chart_around(problem, box, best.values, powers(model.labels, stated))
+        check_proper(problem, box, best, chart)
+    rivals = [rival for rival in best.rivals if rival.excess < _WEIGHTY]
+    origins = [best.values, *(rival.values for rival in rivals)]
+    seeds = np.random.SeedSequence(seed).spawn(chains)
+
+    def run(number: int) -> Chain:
+        target = Target(chart, model.terms, problem.data, best.values)
+        return sampling.run(target, origins[number % len(origins)], seeds[number])
+
+    runs = list(run_tasks(run, range(chains), workers, "Sampling"))
+    values = read_only(np.stack([chain.values.T for chain in runs], axis=1))
+    samples = dict(zip((model.labels[i] for i in chart.free), values, strict=True))
+    for index, _, other in rivals:
+        if (label := model.labels[index]) in samples:
+            check_visited(label, samples[label], best.values[index], other[index])
+    diagnostics = diagnose(list(samples), values, sum(chain.divergences for chain in runs))
+    _warn(problem, diagnostics, stated, samples)
+    return PosteriorResult(
+        parameter=name,
+        cl=cl,
+        interval=interval,
+        **summarise(name, samples[name], cl, interval),
+        diagnostics=diagnostics,
+        priors=MappingProxyType(stated),
+        samples=MappingProxyType(samples),
+        seed=seed,
+        warnings=problem.warnings,
+    )
+
+
+def _check_sampling(draws: int, chains: int, target_accept: float, seed: int | None) -> None:
+    least = {"draws": (draws, 100), "chains": (chains, 2), "seed": (seed or 0, 0)}
+    for option, (value, minimum) in least.items():
+        if not isinstance(value, int | np.integer) or value < minimum:
+            raise HistlikeError(f"{option} is {value!r}. Give a whole number, {minimum} or more.")
+    if not 0 < target_accept < 1:
+        raise HistlikeError(f"target_accept is {target_accept}. Give a fraction, such as 0.95.")
+
+
+def _warn(
+    problem: Problem,
+    diagnostics: Diagnostics,
+    priors: Mapping[str, Prior],
+    samples: Mapping[str, Floats],
+) -> None:
+    if diagnostics.divergences:
+        problem.warn(
+            f"{diagnostics.divergences} of the draws diverged. If the far tails matter, check "
+            "them with a higher --target-accept, or target_accept=."
+        )
+    for name, prior in priors.items():
+        draws = samples[name]
+        for bound in (prior.lower, prior.upper):
+            # That a factor stops at 0 is physics. Any other bound is a choice.
+            if bound != 0 and np.mean(np.abs(draws - bound) < draws.std() / 2) > 0.003:
+                problem.warn(
+                    f"The posterior of {name!r} reaches its bound, {bound:g}, so the result "
+                    "depends on that bound. Change it with --bounds, or bounds=."
+                )

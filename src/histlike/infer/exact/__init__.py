@@ -1,0 +1,1 @@
+"""Neyman constructions for one observable, without toys."""
