@@ -38,14 +38,19 @@ def posterior(
         Option(metavar="NAME=LOW:HIGH", help="A prior's range, if not as declared. Repeatable."),
     ] = None,
     draws: Annotated[
-        int, Option(metavar="N", help="How many draws each chain keeps.", rich_help_panel=_PANEL)
-    ] = 2500,
+        int | None,
+        Option(
+            metavar="N",
+            help="Per chain, if not 2000 or, failing that, 8000.",
+            rich_help_panel=_PANEL,
+        ),
+    ] = None,
     chains: Annotated[
         int, Option(metavar="N", help="How many chains to run.", rich_help_panel=_PANEL)
     ] = 4,
     target_accept: Annotated[
         float, Option(help="Nearer 1 means smaller steps.", rich_help_panel=_PANEL)
-    ] = 0.85,
+    ] = 0.95,
     seed: Annotated[
         int | None, Option(metavar="N", help="The seed, if not a new one.", rich_help_panel=_PANEL)
     ] = None,

@@ -35,7 +35,6 @@ def libraries() -> tuple[Any, Any]:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Sampling:
     draws: int
-    warmup: int
     target_accept: float
 
     def run(self, target: Target, origin: Floats, seed: np.random.SeedSequence) -> Chain:
@@ -55,7 +54,7 @@ class Sampling:
         sampler = nutpie.sample(
             model,
             draws=self.draws,
-            tune=self.warmup,
+            tune=max(self.draws // 5, 400),
             target_accept=self.target_accept,
             seed=int(random.integers(2**63)),
             chains=1,

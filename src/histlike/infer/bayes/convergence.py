@@ -36,13 +36,16 @@ def mixing(draws: Floats) -> tuple[Floats, Floats]:
     return np.nan_to_num(r_hat, nan=np.inf, posinf=np.inf), np.nan_to_num(ess)
 
 
-def check_mixing(name: str, r_hat: float, ess: float, limits: tuple[float, int]) -> None:
+def check_mixing(
+    name: str, r_hat: float, ess: float, limits: tuple[float, int], draws: int
+) -> None:
     if r_hat <= limits[0] and ess >= limits[1]:
         return
     raise ConvergenceError(
         f"The chains have not converged: {name!r} has R-hat {r_hat:.3f} (at most {limits[0]}) and "
-        f"an effective sample size of {ess:.0f} (at least {limits[1]}). Raise --draws, or draws=. "
-        "If R-hat stays high, the chains are in separate modes: sample each with --bounds."
+        f"an effective sample size of {ess:.0f} (at least {limits[1]}). Raise --draws, or draws=, "
+        f"well above {draws}. If R-hat stays high, the chains are in separate modes: sample each "
+        "with --bounds."
     )
 
 
@@ -52,11 +55,11 @@ def diagnose(names: Sequence[str], draws: Floats, divergences: int) -> Diagnosti
         raise ConvergenceError(
             f"{divergences} of {draws[0].size} draws diverged, so the chains may have missed a "
             "narrow part of the posterior. Take smaller steps: raise --target-accept, or "
-            "target_accept=, to 0.99."
+            "target_accept=, closer to 1."
         )
     r_hat, ess = mixing(draws)
     for worst in (np.argmax(r_hat), np.argmin(ess)):
-        check_mixing(names[worst], r_hat[worst], ess[worst], LOOSE)
+        check_mixing(names[worst], r_hat[worst], ess[worst], LOOSE, draws.shape[-1])
     return Diagnostics(float(r_hat.max()), float(ess.min()), divergences)
 
 

@@ -40,7 +40,7 @@ def summarise(name: str, draws: Floats, cl: float, interval: IntervalKind) -> di
     """Return the fields of `Summary` for [chain, draw], with their uncertainties and mixing."""
     statistics = libraries()[1]
     r_hat, ess = map(float, mixing(draws))
-    check_mixing(name, r_hat, ess, STRICT)
+    check_mixing(name, r_hat, ess, STRICT, draws.shape[-1])
     found = {
         "mean": (draws.mean(), statistics.mcse(draws, method="mean")),
         "std": (draws.std(ddof=1), statistics.mcse(draws, method="sd")),

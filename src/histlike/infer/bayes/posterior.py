@@ -2,7 +2,9 @@
 
 import secrets
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
+from itertools import cycle
 from types import MappingProxyType
 from typing import Any, Unpack
 
@@ -10,8 +12,9 @@ import numpy as np
 
 from histlike.arrays import Floats, read_only
 from histlike.errors import HistlikeError, suggestion
-from histlike.infer.bayes.chains import Chain, Sampling, libraries
-from histlike.infer.bayes.convergence import Diagnostics, check_visited, diagnose
+from histlike.infer.bayes.chains import Sampling, libraries
+from histlike.infer.bayes.chart import chart_around
+from histlike.infer.bayes.convergence import ConvergenceError, Diagnostics, check_visited, diagnose
 from histlike.infer.bayes.marginal import IntervalKind, Summary, check_request, summarise
 from histlike.infer.bayes.priors import (
     Prior,
@@ -21,13 +24,15 @@ from histlike.infer.bayes.priors import (
     stated_priors,
     with_bounds,
 )
-from histlike.infer.bayes.target import Target, chart_around
+from histlike.infer.bayes.target import Target
 from histlike.infer.parallel import Workers, run_tasks
 from histlike.infer.problem import Options, Problem
+from histlike.minimize.minimum import Minimum
 from histlike.model.lapack import serial_blas
 from histlike.model.model import Model
 from histlike.result import Result
 
+_FIRST_DRAWS, _SECOND_DRAWS = 2000, 8000
 _WEIGHTY = 4.0  # how far above the best, in f, a minimum that the chains must visit may lie
 
 
@@ -83,9 +88,9 @@ def posterior(
     interval: IntervalKind = "central",
     priors: Mapping[str, Shape] | None = None,
     bounds: Mapping[str, tuple[float, float]] | None = None,
-    draws: int = 2500,
+    draws: int | None = None,
     chains: int = 4,
-    target_accept: float = 0.85,
+    target_accept: float = 0.95,
     seed: int | None = None,
     workers: Workers = None,
     **options: Unpack[Options],
@@ -93,13 +98,12 @@ def posterior(
     """Return the credible interval and limits of a parameter, by default the POI.
 
     Constraints are priors. The other parameters are flat within their bounds, unless `priors`
-    says "inverse-sqrt" or "log-flat"; `bounds` replaces the workspace's. Each chain keeps `draws`.
-    Chains that have not converged raise `ConvergenceError`.
+    says "inverse-sqrt" or "log-flat"; `bounds` replaces the workspace's. Each chain keeps `draws`:
+    by default 2000, or 8000 if those are too few. Unconverged chains raise `ConvergenceError`.
     """
     check_request(cl, interval)
-    _check_sampling(draws, chains, target_accept, seed)
+    _check_sampling(_FIRST_DRAWS if draws is None else draws, chains, target_accept, seed)
     seed = secrets.randbits(32) if seed is None else seed
-    sampling = Sampling(draws=draws, warmup=max(draws // 5, 400), target_accept=target_accept)
     with serial_blas:
         problem = Problem(model, options)
         name = model.labels[problem.free_index(parameter)]
@@ -109,33 +113,52 @@ def posterior(
         best = problem.minimizer.minimize(problem.data, box, problem.start, thorough=True)
         chart = chart_around(problem, box, best.values, powers(model.labels, stated))
         check_proper(problem, box, best, chart)
+        target = Target(chart, model.terms, problem.data, best.values).flattened()
+
+    def attempt(length: int) -> PosteriorResult:
+        sampling = Sampling(draws=length, target_accept=target_accept)
+        seeds = np.random.SeedSequence(seed).spawn(chains)
+        labels = [model.labels[i] for i in chart.free]
+        samples, diagnostics = _sample(model, labels, target, best, sampling, seeds, workers)
+        summary = summarise(name, samples[name], cl, interval)
+        _warn(problem, diagnostics, stated, samples)
+        return PosteriorResult(
+            parameter=name,
+            cl=cl,
+            interval=interval,
+            **summary,
+            diagnostics=diagnostics,
+            priors=MappingProxyType(stated),
+            samples=MappingProxyType(samples),
+            seed=seed,
+            warnings=problem.warnings,
+        )
+
+    if draws is None:
+        with suppress(ConvergenceError):
+            return attempt(_FIRST_DRAWS)
+    return attempt(draws or _SECOND_DRAWS)
+
+
+def _sample(
+    model: Model,
+    labels: list[str],
+    target: Target,
+    best: Minimum,
+    sampling: Sampling,
+    seeds: list[np.random.SeedSequence],
+    workers: Workers,
+) -> tuple[dict[str, Floats], Diagnostics]:
+    """Run a chain per seed, from each of the deep minima in turn, and check them."""
     rivals = [rival for rival in best.rivals if rival.excess < _WEIGHTY]
-    origins = [best.values, *(rival.values for rival in rivals)]
-    seeds = np.random.SeedSequence(seed).spawn(chains)
-
-    def run(number: int) -> Chain:
-        target = Target(chart, model.terms, problem.data, best.values)
-        return sampling.run(target, origins[number % len(origins)], seeds[number])
-
-    runs = list(run_tasks(run, range(chains), workers, "Sampling"))
+    tasks = list(zip(cycle([best.values, *(rival.values for rival in rivals)]), seeds))
+    runs = list(run_tasks(lambda t: sampling.run(target.copy(), *t), tasks, workers, "Sampling"))
     values = read_only(np.stack([chain.values.T for chain in runs], axis=1))
-    samples = dict(zip((model.labels[i] for i in chart.free), values, strict=True))
+    samples = dict(zip(labels, values, strict=True))
     for index, _, other in rivals:
         if (label := model.labels[index]) in samples:
             check_visited(label, samples[label], best.values[index], other[index])
-    diagnostics = diagnose(list(samples), values, sum(chain.divergences for chain in runs))
-    _warn(problem, diagnostics, stated, samples)
-    return PosteriorResult(
-        parameter=name,
-        cl=cl,
-        interval=interval,
-        **summarise(name, samples[name], cl, interval),
-        diagnostics=diagnostics,
-        priors=MappingProxyType(stated),
-        samples=MappingProxyType(samples),
-        seed=seed,
-        warnings=problem.warnings,
-    )
+    return samples, diagnose(labels, values, sum(chain.divergences for chain in runs))
 
 
 def _check_sampling(draws: int, chains: int, target_accept: float, seed: int | None) -> None:

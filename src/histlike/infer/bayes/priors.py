@@ -10,7 +10,7 @@ import numpy as np
 
 from histlike.arrays import Floats
 from histlike.errors import FitError, HistlikeError
-from histlike.infer.bayes.target import Chart
+from histlike.infer.bayes.chart import Chart
 from histlike.infer.problem import Problem
 from histlike.minimize.box import Box
 from histlike.minimize.minimum import Minimum

@@ -1,0 +1,139 @@
+"""Coordinates z in which the posterior is nearly a unit Gaussian without bounds.
+
+With RRᵀ the fit's covariance, y = centre + Rz, and θ is y squeezed softly between its bounds.
+Away from them θ = y, so that correlations stay straight. Where a parameter is near a bound,
+the others follow its θ and not its y, or else they would bend there.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from histlike.arrays import Floats, Indices
+from histlike.infer.problem import Problem
+from histlike.minimize.box import Box
+from histlike.minimize.covariance import Covariance, invert
+from histlike.model.jit import subroutine
+from histlike.model.likelihood import add_scaled, dot
+
+_NEAR = 3.0  # standard deviations from a bound
+
+
+class Chart(NamedTuple):
+    """The map from z to θ. It covers the free parameters, of which the shared ones come first."""
+
+    free: Indices
+    centre: Floats
+    columns: Floats  # [shared, free]: those of R
+    diagonal: Floats  # the rest of R; 0 for the shared parameters
+    lower: Floats
+    upper: Floats
+    softness: Floats  # the distance over which a bound acts
+    near: Indices  # the parameters that the others follow
+    following: Floats  # [near, free]: the regression on each, and 0 among themselves
+    power: Floats  # the prior is θ to this power
+
+
+@subroutine
+def _squeeze(chart: Chart, i: int, y: float) -> tuple[float, float, float]:
+    """Return θ, ln(dθ/dy) up to a constant, and the slope of that."""
+    s = chart.softness[i]
+    above, below = (y - chart.lower[i]) / s, (chart.upper[i] - y) / s
+    if min(above, below) > 36:
+        return y, 0.0, 0.0
+    a, b = math.exp(-abs(above)), math.exp(-abs(below))
+    log_a, log_b = math.log1p(a), math.log1p(b)
+    theta = min(max(y, chart.lower[i]), chart.upper[i]) + s * (log_a - log_b)
+    slope = (a if above > 0 else 1.0) / (1 + a) - (b if below > 0 else 1.0) / (1 + b)
+    return theta, min(above, 0.0) - log_a + min(below, 0.0) - log_b, slope / s
+
+
+@subroutine
+def place(chart: Chart, z: Floats, theta: Floats, work: Floats) -> float:
+    """Write θ, leave what the gradient needs in `work`, and return ln(prior × Jacobian)."""
+    y, stretch, push = work[0], work[1], work[2]
+    for i in range(len(z)):
+        y[i] = chart.centre[i] + chart.diagonal[i] * z[i]
+    for j in range(len(chart.columns)):
+        add_scaled(y, z[j], chart.columns[j])
+    for k in range(len(chart.near)):
+        j = chart.near[k]
+        add_scaled(y, _squeeze(chart, j, y[j])[0] - y[j], chart.following[k])
+    total = 0.0
+    for i in range(len(z)):
+        value, log_stretch, push[i] = _squeeze(chart, i, y[i])
+        theta[chart.free[i]] = value
+        stretch[i] = -math.exp(log_stretch) * math.expm1(
+            (chart.lower[i] - chart.upper[i]) / chart.softness[i]
+        )
+        total += log_stretch
+        if chart.power[i]:
+            total += chart.power[i] * math.log(value)
+            push[i] += chart.power[i] * stretch[i] / value
+    return total
+
+
+@subroutine
+def backward(chart: Chart, by_theta: Floats, work: Floats, out: Floats) -> None:
+    """Write the gradient by z of what `place` returned, less one whose gradient is `by_theta`."""
+    stretch, push = work[1], work[2]
+    for i in range(len(out)):
+        push[i] -= stretch[i] * by_theta[chart.free[i]]
+    for k in range(len(chart.near)):
+        j = chart.near[k]
+        push[j] += (stretch[j] - 1) * dot(chart.following[k], push)
+    for i in range(len(out)):
+        shared = i < len(chart.columns)
+        out[i] = dot(chart.columns[i], push) if shared else chart.diagonal[i] * push[i]
+
+
+def locate(chart: Chart, values: Floats) -> Floats:
+    """Return a z whose θ is close to `values`, a whole parameter vector."""
+    n_shared, shift = len(chart.columns), values[chart.free] - chart.centre
+    shared = np.linalg.solve(chart.columns[:, :n_shared].T, shift[:n_shared])
+    rest = (shift - shared @ chart.columns)[n_shared:] / chart.diagonal[n_shared:]
+    return np.concatenate([shared, rest])
+
+
+def chart_around(problem: Problem, box: Box, best: Floats, power: Floats) -> Chart:
+    """Return the coordinates that suit the posterior around the best fit."""
+    covariance = _rough_covariance(problem, box, best)
+    free = np.flatnonzero(box.free)
+    n_all_shared = covariance.shared_columns.shape[1]
+    shared = free[free < n_all_shared]
+    columns = np.ascontiguousarray(covariance.shared_columns[np.ix_(free, shared)].T)
+    diagonal = np.r_[np.zeros(n_all_shared), np.linalg.norm(covariance.local_entries, axis=1)]
+    widths = np.sqrt(covariance.variances()[free])
+    room = np.minimum(best - box.lower, box.upper - best)[free]
+    near = np.flatnonzero((room < _NEAR * widths)[: len(shared)])
+    with_near = columns[:, near].T @ columns
+    following = np.linalg.solve(with_near[:, near], with_near)
+    following[:, near] = 0
+    return Chart(
+        free=free,
+        centre=best[free],
+        columns=columns,
+        diagonal=diagonal[free],
+        lower=box.lower[free],
+        upper=box.upper[free],
+        softness=widths / 2,
+        near=near,
+        following=np.ascontiguousarray(following),
+        power=power[free],
+    )
+
+
+def _rough_covariance(problem: Problem, box: Box, best: Floats) -> Covariance:
+    """Invert the Hessian, stiffened where a slope or a range is what confines a parameter."""
+    local, data = problem.minimizer.local, problem.data
+    metric = local.scales(data, best).metric.copy()
+    hessian = local.evaluator.hessian(data, best)
+    ranges = np.where(box.free, box.upper - box.lower, 1)
+    extra = local.evaluator.slopes.gradient**2 + 12 / ranges**2
+    # A systematic's own curvature can cancel its constraint's at the fit, but not far from it.
+    damping = np.where(problem.model.parameters.constrained, 0.1, 1e-4) * metric
+    locals_ = problem.model.terms.locals
+    while (covariance := invert(hessian, locals_, box.free, extra + damping)) is None:
+        damping = 4 * damping
+    return covariance
