@@ -60,11 +60,12 @@ def test_other_priors(shape, power):
     assert result.to_json()["priors"] == {"mu": {"shape": shape, "lower": 1e-9, "upper": 100}}
 
 
-def test_negative_rates_have_no_probability():
-    model = oracles.counting(0, 1, 2, parameters=oracles.SIGNED)
-    result = hl.posterior(model, seed=1)
+@pytest.mark.parametrize("n", [0, 1])
+def test_negative_rates_have_no_probability(n):
+    model = oracles.counting(n, 1, 2, parameters=oracles.SIGNED)
+    result = hl.posterior(model, seed=1, workers=1)
     assert result.samples["mu"].min() >= -2
-    agrees(result, mean=-1, upper_limit=math.log(20) - 2)
+    agrees(result, mean=n - 1, upper_limit=stats.gamma.ppf(0.95, n + 1) - 2)
 
 
 def test_a_bound_that_cuts_the_posterior_is_flagged():
@@ -73,19 +74,38 @@ def test_a_bound_that_cuts_the_posterior_is_flagged():
     assert any("reaches its bound, 2" in warning for warning in result.warnings)
 
 
-def test_the_gradient_is_that_of_the_density():
-    model = oracles.example("shape_analysis")
+def curved():
+    """A million events pin down a product of three uncertain factors."""
+    factors = [h.normsys(name, 1.15, 0.8) for name in "abc"]
+    background = h.sample("b", [1e6, 0], *factors, h.staterror("stat", [500, 0]))
+    channel = h.channel("SR", [1e6, 2], background, h.sample("s", [0, 1], h.normfactor()))
+    return hl.load(h.workspace(channel)).model()
+
+
+def test_a_thin_curved_posterior_is_sampled():
+    result = hl.posterior(curved(), **QUICK | {"draws": 2000})
+    agrees(result, mean=3)
+    # The three factors are alike, so their marginals are too.
+    a, b = result.marginal("a"), result.marginal("b")
+    assert abs(a.std - b.std) < 4 * math.hypot(a.mc_uncertainty.std, b.mc_uncertainty.std)
+
+
+@pytest.mark.parametrize("sheared", [False, True])
+def test_the_density_and_its_gradient_follow_from_the_likelihood(sheared):
+    model = curved() if sheared else oracles.example("shape_analysis")
     problem = Problem(model, {})
     best = problem.minimize(problem.data, problem.box, problem.start).values
     power = -0.5 * ~model.parameters.constrained
     chart = chart_around(problem, problem.box, best, power)
-    target = Target(chart, model.terms, problem.data, best)
+    plain = Target(chart, model.terms, problem.data, best)
+    target = plain.flattened()
+    assert (target is not plain) == sheared
     z = np.random.default_rng(0).normal(size=len(chart.free))
     steps = np.full(len(z), 1e-4)
     value, gradient = target.log_density(z)
     assert len(chart.near)
     numeric = oracles.derivative(lambda z: target.log_density(z)[0], z, steps)
-    assert gradient == pytest.approx(numeric, abs=1e-6)
+    assert gradient == pytest.approx(numeric, rel=1e-6, abs=1e-6)
 
     def by_definition(z):
         theta = best.copy()
@@ -112,11 +132,10 @@ def test_fixed_and_asimov():
     assert list(result.samples) == ["mu"]
 
 
-@pytest.mark.parametrize(
-    "signal", [([0], h.normfactor()), ([5], h.normfactor(), h.normfactor("k"))]
-)
-def test_an_improper_posterior_is_refused(signal):
-    channel = h.channel("SR", [25], h.sample("s", *signal), h.sample("b", [20]))
+@pytest.mark.parametrize(("events", "factors"), [(0, ["mu"]), (5, ["mu", "k"])])
+def test_an_improper_posterior_is_refused(events, factors):
+    signal = h.sample("s", [events], *map(h.normfactor, factors))
+    channel = h.channel("SR", [25], signal, h.sample("b", [20]))
     with pytest.raises(hl.HistlikeError, match=r"improper.*'mu'.*--bounds"):
         hl.posterior(hl.load(h.workspace(channel)).model(), **QUICK)
 

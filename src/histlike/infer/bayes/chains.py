@@ -46,9 +46,9 @@ class Sampling:
             len(start),
             lambda: recorder.log_density,
             lambda *_: recorder.draw,
-            expanded_dtypes=[np.dtype("float64")] * 2,
-            expanded_shapes=[start.shape, (1,)],
-            expanded_names=["values", "met_wall"],
+            expanded_dtypes=[np.dtype("float64")] * 3,
+            expanded_shapes=[start.shape, (1,), (1,)],
+            expanded_names=["values", "allowed", "met_wall"],
             make_initial_point_fn=lambda _: start.copy(),
         )
         sampler = nutpie.sample(
@@ -57,6 +57,7 @@ class Sampling:
             tune=max(self.draws // 5, 400),
             target_accept=self.target_accept,
             seed=int(random.integers(2**63)),
+            maxdepth=8,
             chains=1,
             cores=1,
             save_warmup=False,
@@ -70,7 +71,10 @@ class Sampling:
             raise
         diverged = trace.sample_stats["diverging"].values[0]
         met_wall = trace.posterior["met_wall"].values[0, :, 0] > 0
-        return Chain(trace.posterior["values"].values[0], int(np.sum(diverged & ~met_wall)))
+        allowed = trace.posterior["allowed"].values[0, :, 0] > 0
+        return Chain(
+            trace.posterior["values"].values[0, allowed], int(np.sum(diverged & ~met_wall))
+        )
 
 
 class _Recorder:
@@ -87,7 +91,11 @@ class _Recorder:
 
     def draw(self, z: Floats) -> dict[str, Floats]:
         met_wall, self._met_wall = self._met_wall, False
-        return {"values": self._target.values(z), "met_wall": np.array([float(met_wall)])}
+        return {
+            "values": self._target.values(z),
+            "allowed": np.array([float(self._target.allows(z))]),
+            "met_wall": np.array([float(met_wall)]),
+        }
 
 
 def _feasible(target: Target, centre: Floats, random: np.random.Generator) -> Floats:

@@ -58,7 +58,7 @@ def diagnose(names: Sequence[str], draws: Floats, divergences: int) -> Diagnosti
             "target_accept=, closer to 1."
         )
     r_hat, ess = mixing(draws)
-    for worst in (np.argmax(r_hat), np.argmin(ess)):
+    for worst in (int(np.argmax(r_hat)), int(np.argmin(ess))):
         check_mixing(names[worst], r_hat[worst], ess[worst], LOOSE, draws.shape[-1])
     return Diagnostics(float(r_hat.max()), float(ess.min()), divergences)
 

@@ -32,7 +32,7 @@ from histlike.model.lapack import serial_blas
 from histlike.model.model import Model
 from histlike.result import Result
 
-_FIRST_DRAWS, _SECOND_DRAWS = 2000, 8000
+_FEWEST_DRAWS, _FIRST_DRAWS, _SECOND_DRAWS = 100, 2000, 8000
 _WEIGHTY = 4.0  # how far above the best, in f, a minimum that the chains must visit may lie
 
 
@@ -153,7 +153,13 @@ def _sample(
     rivals = [rival for rival in best.rivals if rival.excess < _WEIGHTY]
     tasks = list(zip(cycle([best.values, *(rival.values for rival in rivals)]), seeds))
     runs = list(run_tasks(lambda t: sampling.run(target.copy(), *t), tasks, workers, "Sampling"))
-    values = read_only(np.stack([chain.values.T for chain in runs], axis=1))
+    kept = min(len(chain.values) for chain in runs)
+    if kept < _FEWEST_DRAWS:
+        raise ConvergenceError(
+            f"Only {kept} of a chain's {sampling.draws} draws have no negative rate. "
+            "Raise --draws, or draws=, or merge the bins that have no events."
+        )
+    values = read_only(np.stack([chain.values[:kept].T for chain in runs], axis=1))
     samples = dict(zip(labels, values, strict=True))
     for index, _, other in rivals:
         if (label := model.labels[index]) in samples:
@@ -162,7 +168,7 @@ def _sample(
 
 
 def _check_sampling(draws: int, chains: int, target_accept: float, seed: int | None) -> None:
-    least = {"draws": (draws, 100), "chains": (chains, 2), "seed": (seed or 0, 0)}
+    least = {"draws": (draws, _FEWEST_DRAWS), "chains": (chains, 2), "seed": (seed or 0, 0)}
     for option, (value, minimum) in least.items():
         if not isinstance(value, int | np.integer) or value < minimum:
             raise HistlikeError(f"{option} is {value!r}. Give a whole number, {minimum} or more.")

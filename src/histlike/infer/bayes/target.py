@@ -3,9 +3,11 @@
 With many events the posterior is a thin sheet, which the modifiers' curvature bends. A shear
 flattens it: the stiff directions of z are shifted to undo what the soft ones do to the rates.
 The shift depends on the soft directions alone, so it changes no volume.
+
+In a bin with no events nothing keeps the rate from 0, and a hard edge there would shrink the
+steps without end. So the wall is soft, and the draws beyond it are dropped, which is exact.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +28,7 @@ from histlike.model.likelihood import (
 )
 from histlike.model.terms import Dataset, Terms
 
+_WALL_WIDTH = 0.1  # of the rate's own spread
 _LARGEST_SHEARED = 1_000_000  # bins × parameters
 _WORTH_SHEARING = 5.0  # the gain in a typical log density that pays for a second evaluation
 
@@ -51,6 +54,7 @@ class _State(NamedTuple):
     shear: Shear
     terms: Terms
     data: Dataset
+    walls: Floats  # by bin: the stiffness against a negative rate
     soft: _Point  # with the stiff directions at 0
     full: _Point
 
@@ -64,7 +68,7 @@ def _project_out(directions: Floats, vector: Floats) -> None:
 @kernel
 def _evaluate(state: _State, z: Floats) -> float:
     """Fill both points, and return the log density."""
-    chart, shear, terms, data, soft, full = state
+    chart, shear, terms, data, walls, soft, full = state
     for i in range(len(z)):
         soft.z[i] = full.z[i] = z[i]
     if len(shear.stiff):
@@ -76,17 +80,22 @@ def _evaluate(state: _State, z: Floats) -> float:
     total = place(chart, full.z, full.theta, full.work)
     total -= evaluate(terms, data, full.theta, full.rates)
     for b in range(len(data.counts)):
-        if full.rates.bin[b] < 0 and data.counts[b] == 0:
-            return -math.inf
+        total -= 0.5 * walls[b] * min(full.rates.bin[b], 0.0) ** 2
     return total
 
 
 @kernel
 def _log_density(state: _State, z: Floats, out: Floats) -> float:
     """Return the log density, and write its gradient."""
-    chart, shear, terms, data, soft, full = state
+    chart, shear, terms, data, walls, soft, full = state
     total = _evaluate(state, z)
     differentiate(terms, data, full.theta, full.rates, full.slopes)
+    pressed = False
+    for b in range(len(walls)):
+        full.slopes.residual[b] = walls[b] * min(full.rates.bin[b], 0.0)
+        pressed |= full.slopes.residual[b] < 0
+    if pressed:
+        pull_back(full.slopes, terms.locals, full.slopes.residual, full.slopes.gradient)
     backward(chart, full.slopes.gradient, full.work, out)
     if len(shear.stiff):
         differentiate(terms, data, soft.theta, soft.rates, soft.slopes)
@@ -115,7 +124,11 @@ class Target:
             _Point(np.empty(n), held.copy(), np.empty((3, n)), each.rates, each.slopes)
             for each in (Evaluator(terms), Evaluator(terms))
         )
-        self._state, self._held = _State(chart, shear, terms, data, *points), held
+        self._empty, self._held, walls = data.counts == 0, held, np.zeros(len(data.counts))
+        self._state = _State(chart, shear, terms, data, walls, *points)
+        if self._empty.any():
+            rates = [self._at(z).rates.bin[self._empty] for z in self._typical_points()]
+            walls[self._empty] = (_WALL_WIDTH * np.clip(np.std(rates, axis=0), 1e-12, 1)) ** -2
 
     def copy(self, shear: Shear | None = None) -> "Target":
         chart, own, terms, data, *_ = self._state
@@ -128,6 +141,10 @@ class Target:
     def values(self, z: Floats) -> Floats:
         """Return the free parameters."""
         return self._at(z).theta[self._state.chart.free]
+
+    def allows(self, z: Floats) -> bool:
+        """Return whether z is on the near side of every wall."""
+        return not (self._empty.any() and self._at(z).rates.bin[self._empty].min() < 0)
 
     def near_to(self, values: Floats) -> Floats:
         """Return a z whose θ is close to `values`, a whole parameter vector."""
@@ -154,8 +171,10 @@ class Target:
         return best
 
     def _typical_log_density(self) -> float:
-        points = np.random.default_rng(0).normal(size=(101, len(self._state.chart.free)))
-        return float(np.median([_evaluate(self._state, z) for z in points]))
+        return float(np.median([_evaluate(self._state, z) for z in self._typical_points()]))
+
+    def _typical_points(self) -> Floats:
+        return np.random.default_rng(0).normal(size=(101, len(self._state.chart.free)))
 
     def _at(self, z: Floats) -> _Point:
         _evaluate(self._state, z)

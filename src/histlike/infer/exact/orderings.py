@@ -37,7 +37,7 @@ class Tails:
         frozen, x = self._family.at(theta), self._family.observed
         low = frozen.cdf(x) / self._low if self._low else 1
         high = frozen.sf(x - self._family.discrete) / (1 - self._low) if self._low < 1 else 1
-        return np.nan_to_num(np.minimum(low, high))
+        return np.asarray(np.nan_to_num(np.minimum(low, high)))
 
     def regions(self, theta: Floats) -> tuple[Floats, Floats]:
         frozen = self._family.at(theta)
