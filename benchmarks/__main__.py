@@ -7,7 +7,6 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-import histlike as hl
 from benchmarks import commands, models, report
 from benchmarks.peers import PEERS
 from benchmarks.race import race

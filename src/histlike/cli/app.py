@@ -10,9 +10,11 @@ import typer
 
 import histlike as hl
 from histlike.cli import (
+    bayes,
     checking,
     completion,
     documents,
+    exact,
     inference,
     measurements,
     patchset,
@@ -43,6 +45,7 @@ _COMMANDS = {
         report.report,
     ),
     "Publishing": (publishing.publish, publishing.verify, toolbox.simplify),
+    "Beyond asymptotics": (bayes.posterior, exact.poisson_interval, exact.binomial_interval),
     "Published searches": (releases.grid, releases.fetch),
     "Writing a model": (starting.init, starting.schema, checking.check),
     "Workspaces": (documents.validate, documents.inspect),
