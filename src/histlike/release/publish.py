@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from histlike.errors import HistlikeError, listing
-from histlike.infer.limit import check_confidence_level
+from histlike.infer.levels import check_confidence_level
 from histlike.infer.parallel import Workers
 from histlike.release import package
 from histlike.release.archive import holds_files

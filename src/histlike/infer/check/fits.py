@@ -68,7 +68,7 @@ def closure_findings(reference: Reference) -> Iterator[Finding]:
     steps = np.minimum(sigmas, np.maximum(np.abs(truth), reference.widths)) / 2
     start = box.nearest(truth + steps * np.resize([1, -0.5], len(truth)))
     try:
-        fit = problem.minimizer.minimize(data, box, start, thorough=True)
+        fit = problem.minimizer.minimize(data, box, start, "thorough")
     except HistlikeError as error:
         yield Finding(kind="closure", severity="error", cause=str(error))
         return

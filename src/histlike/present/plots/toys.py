@@ -7,11 +7,13 @@ import numpy as np
 from histlike.errors import HistlikeError
 from histlike.infer.cls import CLsResult
 from histlike.infer.gof import GofResult
+from histlike.infer.interval import IntervalResult
 from histlike.infer.limit import LimitResult
 from histlike.infer.scan import CLsScanResult
 from histlike.infer.significance import SignificanceResult
-from histlike.infer.toys.run import ToySummary, method
+from histlike.infer.toys.run import method
 from histlike.present.figure import PALETTE, Figure, literal
+from histlike.present.plots.belt import draw_belt
 from histlike.present.plots.curves import cls_curves, legend, panel
 from histlike.present.plotting import draw
 from histlike.present.sheet import Entry, leave_room
@@ -23,17 +25,12 @@ _NAMES |= {
 }
 
 
-def required(toys: ToySummary | None) -> ToySummary:
-    if toys is None:
-        raise HistlikeError("This result has no toys to plot. Ask for them with toys=.")
-    return toys
-
-
 @draw.register
 def _distributions(
     result: CLsResult | SignificanceResult | GofResult, *, presentation: Presentation
 ) -> Figure:
-    toys = required(result.toys)
+    if (toys := result.toys) is None:
+        raise HistlikeError("This result has no toys to plot. Ask for them with toys=.")
     samples = [each.toys[np.isfinite(each.toys)] for each in toys.distributions]
     observed = [toys.observed] if toys.observed is not None and math.isfinite(toys.observed) else []
     lowest = min(min(sample.min(initial=0) for sample in samples), *observed, 0)
@@ -74,3 +71,11 @@ def _limit(result: LimitResult, *, presentation: Presentation, log: bool = False
         warnings=(),
     )
     return cls_curves(curves, presentation=presentation, log=log)
+
+
+@draw.register
+def _belt(result: IntervalResult, *, presentation: Presentation) -> Figure:
+    if result.toys is None or result.toys.belt is None:
+        raise HistlikeError("An asymptotic interval has no belt to plot. Plot histlike.scan.")
+    note = f"{method(result.toys)}. The belt spans the estimates of the toys that are accepted."
+    return draw_belt(result.toys.belt, result.pieces, note=note, title=presentation.title)
