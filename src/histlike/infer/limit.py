@@ -4,9 +4,6 @@ import math
 from dataclasses import dataclass
 from typing import Any, Unpack
 
-import numpy as np
-
-from histlike.arrays import read_only
 from histlike.errors import HistlikeError
 from histlike.infer.asymptotics import BAND, TestStatistic, deficit, sensitivity_needed
 from histlike.infer.cls import exclusion_test
@@ -84,12 +81,8 @@ def _limit_by_toys(
     limits, sigmas = [each.x for each in crossings], [each.uncertainty for each in crossings]
     if math.inf in limits[5:] or limits[2] == math.inf:
         raise HistlikeError(f"The toys are too few to exclude any {test.name!r}. Throw more.")
-    curves = [
-        [mu, *(p.value for p in each.expected), each.observed.value if each.observed else math.nan]
-        for mu, each in exclusion.curves().items()
-    ]
     uncertainties = {"limit_exp": tuple(sigmas[:5]), "limit_obs": (*sigmas, None)[5]}
-    summary = exclusion.run.summary(uncertainties, cls_curves=read_only(np.array(curves)))
+    summary = exclusion.run.summary(uncertainties, cls_curves=exclusion.smoothed_curves())
     return _result(test, cl, test_stat, limits, summary)
 
 

@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from histlike.arrays import Floats
+import numpy as np
+
+from histlike.arrays import Floats, read_only
 from histlike.infer.asymptotics import BAND, TestStatistic, deficit, log_tail
 from histlike.infer.hypothesis import HypothesisTest
 from histlike.infer.toys.crossing import IMPRECISE, Crossing, home_in, locate, pilot_size
@@ -26,6 +28,11 @@ class ToyCLs(NamedTuple):
     clsb: Probability | None
     clb: Probability | None
     expected: tuple[Probability, ...]
+
+    @property
+    def curves(self) -> tuple[Probability, ...]:
+        """The five expected CLs, and then the observed, or if blind the median again."""
+        return *self.expected, self.observed or self.expected[2]
 
 
 class ToyExclusion:
@@ -86,6 +93,20 @@ class ToyExclusion:
         values = self.run.tested_values(self._statistic, SIGNAL, BACKGROUND)
         return {mu: self.cls(mu) for mu in values}
 
+    def smoothed_curves(self) -> Floats:
+        """Return rows of μ, the five expected CLs and the observed, each made to fall."""
+        from scipy.optimize import isotonic_regression  # slow to import
+
+        curves = self.curves()
+        columns = [list(curves)]
+        for curve in zip(*(each.curves for each in curves.values()), strict=True):
+            values = [0.0 if p.is_bound and p.value < 1 else p.value for p in curve]
+            weights = [p.uncertainty**-2 for p in curve]
+            columns.append(
+                isotonic_regression(values, weights=weights, increasing=False).x.tolist()
+            )
+        return read_only(np.column_stack(columns))
+
     def limits(
         self, alpha: float, guesses: Sequence[float], precision: float | None
     ) -> list[Crossing]:
@@ -95,10 +116,7 @@ class ToyExclusion:
         """
 
         def curve(index: int) -> dict[float, Probability]:
-            return {
-                mu: (*each.expected, each.observed or each.expected[2])[index]
-                for mu, each in self.curves().items()
-            }
+            return {mu: each.curves[index] for mu, each in self.curves().items()}
 
         main = 5 if len(guesses) == 6 else 2
         for guess in guesses if self.run.toys else ():

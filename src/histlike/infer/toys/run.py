@@ -47,7 +47,7 @@ class ToySummary:
     statistic: str = ""
     observed: float | None = None
     distributions: tuple[Distribution, ...] = ()
-    cls_curves: Floats | None = None  # rows of μ, five expected CLs, and the observed or NaN
+    cls_curves: Floats | None = None  # rows of μ, five expected CLs, and the observed
     belt: Belt | None = None
 
 
