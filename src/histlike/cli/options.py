@@ -93,11 +93,13 @@ class Fitting:
         ),
     ] = "auto"
     normsys: Annotated[
-        Literal["code4", "code1"], Option(help="Interpolation of normsys.", rich_help_panel=_FIT)
-    ] = "code4"
+        Literal["code4", "code1"] | None,
+        Option(help="Interpolation of normsys: the workspace's, or code4.", rich_help_panel=_FIT),
+    ] = None
     histosys: Annotated[
-        Literal["code4p", "code0"], Option(help="Interpolation of histosys.", rich_help_panel=_FIT)
-    ] = "code4p"
+        Literal["code4p", "code0"] | None,
+        Option(help="Interpolation of histosys: the workspace's, or code4p.", rich_help_panel=_FIT),
+    ] = None
     backend: Annotated[
         Literal["numpy", "np", "jax", "pytorch", "torch", "tensorflow", "tf"],
         Option(metavar="NAME", show_default=False, rich_help_panel=_PYHF),

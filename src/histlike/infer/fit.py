@@ -112,7 +112,7 @@ def fit(model: Model, **options: Unpack[Options]) -> FitResult:
         pois=model.pois,
         values=read_only(values.copy()),
         uncertainties=read_only(best.uncertainties),
-        twice_nll=2 * (best.minimum.f + saturated_nll(model.terms.constraints, problem.data)),
+        twice_nll=2 * (best.minimum.f + saturated_nll(model.terms, problem.data)),
         status=best.status,
         fixed=model.parameters.labelled(~box.free),
         at_bound=model.parameters.labelled(box.on_bound(values)),

@@ -40,11 +40,11 @@ def gof(model: Model, **options: Unpack[Options]) -> GofResult:
         best = problem.minimize(data, problem.box, problem.start, thorough=True)
         acts = problem.minimizer.local.scales(data, best.values).information > 1e-100
     # A bin that neither has nor expects events tests nothing, and an idle factor absorbs nothing.
-    tested = (data.counts > 0) | ((data.counts == 0) & (np.abs(best.rates) > NEGLIGIBLE))
+    tested = ~np.isnan(data.counts) & ~(model.empty(data) & (np.abs(best.rates) <= NEGLIGIBLE))
     ndof = int(tested.sum() - np.sum(problem.box.free & ~model.parameters.constrained & acts))
     if ndof < 1:
         problem.warn("There are no more bins than free factors, so the fit cannot be tested.")
-    elif np.mean(best.rates[tested] < 3) > 0.2:
+    elif np.mean((best.rates < 3) & ~model.gaussian, where=tested) > 0.2:
         problem.warn(
             "Many bins expect under 3 events, too few for the χ² distribution. "
             "Check it with --calctype toybased, or toys= in Python."

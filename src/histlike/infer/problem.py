@@ -78,7 +78,7 @@ class Problem:
             if excess < self._rivals.get(parameter, WORTH_REPORTING):
                 self._rivals[parameter] = excess
         if minimum.wall:
-            held = np.flatnonzero((minimum.rates < 1e-6) & (data.counts == 0))
+            held = np.flatnonzero((minimum.rates < 1e-6) & self.model.empty(data))
             bins = listing(self.model.bin_labels[b] for b in held)
             self.warn(
                 f"The fit would make the rate negative in {bins}, where there are no events. "
@@ -92,13 +92,14 @@ class Problem:
 
     def _expected(self, values: Floats) -> Dataset:
         counts, auxdata, _ = self.minimizer.local.evaluator.expected(values)
-        if counts.min() < -1e-4:
-            bins = listing(self.model.bin_labels[b] for b in np.flatnonzero(counts < 0))
+        negative = (counts < 0) & ~self.model.gaussian
+        if counts[negative].min(initial=0) < -1e-4:
+            bins = listing(self.model.bin_labels[b] for b in np.flatnonzero(negative))
             raise HistlikeError(
                 f"There are no Asimov data, as the model expects a negative rate in {bins}. "
                 "Correct the negative yields there, or merge those bins with their neighbours."
             )
-        return Dataset(np.maximum(counts, 0), auxdata)
+        return Dataset(np.where(negative, 0, counts), auxdata)
 
     def free_index(self, name: str | None) -> int:
         """Return the position of the named parameter, or of the POI, which must not be fixed."""

@@ -72,7 +72,8 @@ class Shifter:
             for refit in filter(None, self._refits(index)[:2]):
                 linear = refit.start[self.poi] - minimum.values[self.poi]
                 correction = response @ evaluator.gradient(refit.data, refit.start)
-                sound = evaluator.rates.bin.min() >= 0 and not self.best.profiled[index]
+                least = evaluator.rates.bin.min(initial=0, where=~self.model.gaussian)
+                sound = least >= 0 and not self.best.profiled[index]
                 bound = 1.5 * abs(linear) + 3 * abs(correction) + jump if sound else math.inf
                 bounds[index] = max(bounds[index], float(bound))
         return bounds

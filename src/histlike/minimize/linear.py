@@ -13,8 +13,9 @@ from histlike.arrays import Floats
 from histlike.model.hessian import Arrowhead
 from histlike.model.jit import kernel, subroutine
 from histlike.model.lapack import add_column_products, add_row_products, cholesky, cholesky_solve
-from histlike.model.likelihood import Slopes, add_scaled, dot, fill, pull_back, push_forward
+from histlike.model.likelihood import Slopes, pull_back, push_forward
 from histlike.model.terms import Locals
+from histlike.model.vectors import add_scaled, dot, fill
 
 RIGID = 2.0**400
 

@@ -49,19 +49,22 @@ class LocalMinimizer:
         for wall in _WALLS:
             f = descend(Dataset(data.counts, data.auxdata, wall), box, theta, goal)
             rates = self.evaluator.rates.bin
-            if rates.min() > -1e-9 or not np.any(rates[data.counts == 0] < -1e-9):
+            if rates.min() > -1e-9 or not np.any(rates[self.model.empty(data)] < -1e-9):
                 wall = 0.0 if wall == _WALLS[0] else wall
                 break
             if f > goal.ceiling:
                 break
+        if self.model.parameters.formulas:
+            theta = self.evaluator.rates.values.copy()
         return Minimum(theta, f, self.evaluator.slopes.gradient.copy(), rates.copy(), wall)
 
     def scales(self, data: Dataset, theta: Floats) -> Scales:
         """Return the scales at θ, which hold until the next fit."""
-        evaluator, terms = self.evaluator, self.model.terms
+        evaluator = self.evaluator
         evaluator.gradient(data, theta)
-        nu, slopes = evaluator.rates.bin, evaluator.slopes
-        measure(terms.constraints, terms.locals, data.counts, theta, nu, slopes, self._scales)
+        measure(
+            evaluator.terms, data.counts, theta, evaluator.rates, evaluator.slopes, self._scales
+        )
         return self._scales
 
     def _descend(self, data: Dataset, box: Box, theta: Floats, goal: Goal) -> float:

@@ -21,6 +21,7 @@ from histlike.minimize.linear import (
     solve_low_rank,
 )
 from histlike.minimize.scales import Scales, measure
+from histlike.model.chain import pull_back_ties
 from histlike.model.evaluator import Evaluator
 from histlike.model.hessian import Arrowhead, HessianScratch, fill_hessian
 from histlike.model.jit import kernel, subroutine
@@ -28,13 +29,13 @@ from histlike.model.likelihood import (
     Rates,
     Slopes,
     differentiate,
-    dot,
     evaluate,
-    fill,
     pull_back,
     push_forward,
 )
 from histlike.model.terms import Constraints, Dataset, Locals, Terms
+from histlike.model.vectors import dot, fill
+from histlike.model.whitening import whitened
 
 # How a descent ends.
 CERTIFIED, ABOVE_CEILING, SADDLE, STALLED, INFEASIBLE = range(5)
@@ -76,7 +77,8 @@ class Matrices(NamedTuple):
 
 def new_buffers(evaluator: Evaluator) -> tuple[Steps, Matrices]:
     n_bins, n_shared = evaluator.slopes.jacobian.shape
-    rank = n_bins if n_bins <= n_shared else 0
+    formulas = evaluator.terms.formulas  # a tie has no place in the low-rank solver
+    rank = n_bins if n_bins <= n_shared and not (formulas and len(formulas.tied)) else 0
     return (
         Steps(*np.empty((5, len(evaluator.slopes.gradient))), *np.empty((2, n_bins))),
         Matrices(
@@ -171,16 +173,19 @@ def _bounded_step(
 
 @subroutine
 def _bend_step(
-    dense: bool, local: Locals, nu: Floats, slopes: Slopes, steps: Steps, matrices: Matrices
+    dense: bool, terms: Terms, rates: Rates, slopes: Slopes, steps: Steps, matrices: Matrices
 ) -> None:
     """Fill the `correction` that undoes the surprise in ν, the yields after the full step.
 
     With it the search follows a curved valley, in which a straight step soon climbs the side.
     """
+    local, nu = terms.locals, rates.bin
     push_forward(slopes, local, steps.step, steps.by_bin)
     for b in range(len(nu)):
-        steps.by_bin[b] = slopes.weight[b] * (steps.nu_before[b] + steps.by_bin[b] - nu[b])
+        change = whitened(terms.whitening, nu, steps.nu_before, b)
+        steps.by_bin[b] = slopes.weight[b] * (steps.by_bin[b] - change)
     pull_back(slopes, local, steps.by_bin, steps.correction)
+    pull_back_ties(terms.formulas, rates.tape, steps.step, steps.correction)
     _solve(dense, local, slopes, steps, matrices, steps.correction)
 
 
@@ -248,7 +253,7 @@ def descend(
 
     for _ in range(MAX_STEPS):
         differentiate(terms, data, theta, rates, slopes)
-        measure(constraints, local, data.counts, theta, rates.bin, slopes, scales)
+        measure(terms, data.counts, theta, rates, slopes, scales)
         dense = exact or not low_rank
         if dense:
             fill_hessian(terms, theta, rates, slopes, matrices.scratch, exact, matrices.hessian)
@@ -275,7 +280,7 @@ def descend(
             if gain >= -0.05 * t * slope - rounding or edm < EDM_GOAL:
                 break
             if attempt == 0 and t == 1 and math.isfinite(gain):
-                _bend_step(dense, local, rates.bin, slopes, steps, matrices)
+                _bend_step(dense, terms, rates, slopes, steps, matrices)
             else:
                 t /= 2
         if gain > -rounding - 1e-3 * EDM_GOAL:

@@ -15,6 +15,7 @@ def feasible_start(model: Model, data: Dataset, box: Box, start: Floats) -> Floa
     """Return a point near `start` at which each bin with events has a positive rate."""
     evaluator, no_events = Evaluator(model.terms), Dataset(np.zeros_like(data.counts), data.auxdata)
     needs_rate = (model.parameters.tau > 0) & (data.auxdata > 0)
+    has_events = (data.counts > 0) & ~model.gaussian
     # Off the bounds and off α = 0, because products and one-sided variations are flat there.
     span = np.minimum(box.upper - box.lower, 1)
     inside = Box(box.lower + span / 100, box.upper - span / 100)
@@ -23,14 +24,14 @@ def feasible_start(model: Model, data: Dataset, box: Box, start: Floats) -> Floa
         theta = inside.nearest(np.where(needs_rate & (origin <= 0), 1, origin))
         for _ in range(50):
             evaluator.gradient(no_events, theta)
-            starved = np.flatnonzero((data.counts > 0) & ~(evaluator.rates.bin > NEGLIGIBLE))
+            starved = np.flatnonzero(has_events & ~(evaluator.rates.bin > NEGLIGIBLE))
             if len(starved) == 0 and np.isfinite(evaluator.value(data, theta)):
                 return theta
             step = _feeding_step(evaluator, data, box, theta, starved)
             if not (step.any() and np.isfinite(step).all()):
                 break
             theta = box.nearest(theta + step)
-    raise ZeroLikelihoodError(_explanation(model, box, starved))
+    raise ZeroLikelihoodError(_explanation(model, box, theta, starved))
 
 
 def _feeding_step(
@@ -47,10 +48,18 @@ def _feeding_step(
     return step
 
 
-def _explanation(model: Model, box: Box, starved: Indices) -> str:
+def _explanation(model: Model, box: Box, theta: Floats, starved: Indices) -> str:
     held = np.flatnonzero(~box.free & ~model.parameters.fixed)
     values = ", ".join(f"{model.labels[p]} = {box.lower[p]:g}" for p in held[:4])
     opening = f"The likelihood is zero{f' at {values}' if values else ''}"
+    derived = model.parameters.derived
+    if undefined := model.parameters.labelled(
+        derived & ~np.isfinite(model.parameters.completed(theta))
+    ):
+        return (
+            f"{opening}: the formula for {listing(undefined)} has no finite value near the start. "
+            "Give its parameters 'inits' and 'bounds' within which it is defined."
+        )
     if len(starved) == 0:
         return f"{opening}: a parameter with a Poisson constraint cannot be positive, or overflows."
     return (

@@ -14,8 +14,9 @@ import math
 
 from histlike.arrays import Floats
 from histlike.model.jit import kernel
-from histlike.model.likelihood import Rates, fill
+from histlike.model.likelihood import Rates
 from histlike.model.terms import Cells, Histosys, Normsys
+from histlike.model.vectors import fill
 
 _DOUBLE_WELL = -0.2
 

@@ -6,9 +6,20 @@ from itertools import chain
 import numpy as np
 
 from histlike.arrays import Floats, Indices
+from histlike.model.extensions import compile_formulas, compile_whitening
 from histlike.model.interpolation import normsys_polynomial
 from histlike.model.likelihood import INFINITESIMAL
-from histlike.model.terms import Cells, Constraints, Factors, Histosys, Locals, Normsys, Terms
+from histlike.model.terms import (
+    Cells,
+    Constraints,
+    Factors,
+    Formulas,
+    Histosys,
+    Locals,
+    Normsys,
+    Terms,
+    Whitening,
+)
 from histlike.workspace.parameters import Parameters
 from histlike.workspace.structure import Channel, HistosysCode, NormsysCode, Sample
 
@@ -28,13 +39,18 @@ def compile_terms(
     factors = _factors(channels, parameters)
     precision = np.zeros(len(parameters.sigma))
     np.power(parameters.sigma, -2, out=precision, where=parameters.sigma > 0)
+    formulas = whitening = None
+    if parameters.formulas or any(channel.uncertainties is not None for channel in channels):
+        formulas, whitening = compile_formulas(parameters, {}), compile_whitening(channels)
     return Terms(
         cells=cells,
         normsys=_normsys(samples, position, _SMOOTH_WITHIN[normsys]),
         histosys=_histosys(samples, position, _SMOOTH_WITHIN[histosys]),
         factors=factors,
         constraints=Constraints(precision=precision, tau=parameters.tau.copy()),
-        locals=_locals(parameters, cells, factors),
+        locals=_locals(parameters, cells, factors, formulas, whitening),
+        formulas=formulas,
+        whitening=whitening,
     )
 
 
@@ -127,12 +143,23 @@ def _factors(channels: Sequence[Channel], parameters: Parameters) -> Factors:
     return Factors(start=_starts(counts), parameter=_unsigned(positions))
 
 
-def _locals(parameters: Parameters, cells: Cells, factors: Factors) -> Locals:
+def _locals(
+    parameters: Parameters,
+    cells: Cells,
+    factors: Factors,
+    formulas: Formulas | None,
+    whitening: Whitening | None,
+) -> Locals:
     """Find the longest tail of the parameter vector in which each acts on one bin alone."""
     bin_of_entry = np.repeat(cells.bin, np.diff(factors.start))
     bin_of = np.zeros(len(parameters.labels), dtype=np.uint32)
     bin_of[factors.parameter] = bin_of_entry
     spread = factors.parameter[bin_of[factors.parameter] != bin_of_entry].tolist()
+    if formulas is not None and whitening is not None:
+        rows = np.repeat(np.arange(len(whitening.start) - 1), np.diff(whitening.start))
+        apart = rows != whitening.bin
+        correlated = np.isin(bin_of_entry, np.union1d(rows[apart], whitening.bin[apart]))
+        spread += [*factors.parameter[correlated].tolist(), *formulas.input.tolist()]
     scalars = [p.components.start for p in parameters.by_name.values() if not p.first_in_channel]
     bins = bin_of[max(spread + scalars, default=-1) + 1 :]
 

@@ -6,7 +6,8 @@ from histlike.arrays import Floats, Mask
 from histlike.model.hessian import Arrowhead, HessianScratch, fill_hessian
 from histlike.model.lapack import serial_blas
 from histlike.model.likelihood import NEGLIGIBLE, Rates, Slopes, differentiate, evaluate
-from histlike.model.terms import Dataset, Terms
+from histlike.model.tape import Tape
+from histlike.model.terms import TIED, Dataset, Formulas, Terms
 
 
 class Evaluator:
@@ -26,6 +27,8 @@ class Evaluator:
             multiplier=np.empty(n_cells),
             kappa=np.empty((3, len(terms.normsys.parameter))),
             q=np.empty((3, n_shared)),
+            values=np.empty(n_parameters),
+            tape=terms.formulas and _new_tape(terms.formulas, n_shared),  # type: ignore[arg-type]
         )
         self.slopes = Slopes(
             gradient=np.empty(n_parameters),
@@ -59,6 +62,17 @@ class Evaluator:
             fill_hessian(self.terms, theta, self.rates, self.slopes, self.scratch, True, matrix)
         return matrix
 
+    def derived_slopes(self) -> Floats:
+        """Return ∂φ/∂θ at the last gradient's point, as [formula, shared parameter]."""
+        formulas, n_shared = self.terms.formulas, self.slopes.jacobian.shape[1]
+        if formulas is None:
+            return np.empty((0, n_shared))
+        total = np.eye(n_shared)
+        for e in np.flatnonzero(formulas.role != TIED):
+            inputs = slice(*formulas.input_start[e : e + 2])
+            total[formulas.slot[e]] = self.rates.tape.slope[inputs] @ total[formulas.input[inputs]]
+        return total[formulas.slot]
+
     def differentiate_cells(self, theta: Floats, chosen: Mask) -> Slopes:
         """Return `slopes` with the Jacobian of the yields of the chosen cells alone."""
         nothing = self.expected(theta)._replace(counts=np.full(len(self.rates.bin), np.nan))
@@ -72,6 +86,19 @@ class Evaluator:
         auxdata = theta * (tau + (precision > 0))
         self.value(Dataset(np.zeros(len(self.rates.bin)), auxdata), theta)
         return Dataset(exact_zeros(self.rates.bin), auxdata)
+
+
+def _new_tape(formulas: Formulas, n_shared: int) -> Tape:
+    n_nodes, n_ties = len(formulas.operation), len(formulas.tied)
+    return Tape(
+        node=np.empty(n_nodes),
+        partial=np.zeros((n_nodes, 5)),
+        adjoint=np.empty((2, n_nodes)),
+        slope=np.empty(len(formulas.input)),
+        multiplier=np.empty(len(formulas.slot)),
+        strain=np.empty((2, n_ties)),
+        tie_rows=np.empty((n_ties, n_shared)),
+    )
 
 
 def exact_zeros(yields: Floats) -> Floats:

@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from histlike.arrays import Floats
+from histlike.model.chain import add_tie_products, fold_products, substituted
 from histlike.model.jit import kernel, subroutine
 from histlike.model.lapack import add_column_products
-from histlike.model.likelihood import Rates, Slopes, add_scaled, fill, nonzero
+from histlike.model.likelihood import Rates, Slopes, nonzero
 from histlike.model.terms import Locals, Terms
+from histlike.model.vectors import add_scaled, fill
 
 
 class Arrowhead(NamedTuple):
@@ -35,7 +37,8 @@ def _add_products_of_modifiers(
     logarithmic derivative times ∂ν/∂θ of the other. So each modifier adds a multiple of the
     derivatives gathered so far to its row, and then joins them.
     """
-    cells, normsys, histosys, factors, _, local = terms
+    cells, normsys, histosys, factors, _, local, formulas, _ = terms
+    theta = substituted(formulas, theta, rates.values)
     of_cell, of_sample, log_slope = scratch.by_cell, scratch.by_sample, rates.kappa[1]
     n_shared = len(of_cell)
     for s in range(len(cells.start) - 1):
@@ -91,6 +94,7 @@ def fill_hessian(
 
     if exact:
         _add_products_of_modifiers(terms, theta, rates, slopes.residual, scratch, out)
+        fold_products(terms.formulas, rates.tape, rows)
         for j in range(n_shared):
             for k in range(j + 1):
                 rows[j, k] += rows[k, j]
@@ -103,6 +107,7 @@ def fill_hessian(
         for j in range(n_shared):
             scratch.by_bin[b, j] = root_weight * slopes.jacobian[b, j]
     add_column_products(rows, 1.0, scratch.by_bin)
+    add_tie_products(terms.formulas, rates.tape, rows)
     for i in range(len(blocks)):
         b = local.bin[i]
         weighted = slopes.weight[b] * slopes.local_jacobian[i]

@@ -11,9 +11,18 @@ import numpy as np
 from scipy.special import gammaln, xlogy
 
 from histlike.arrays import Floats
+from histlike.model.chain import evaluate_formulas, fold_slopes, substituted
 from histlike.model.interpolation import polynomial_factor, rounded_abs
 from histlike.model.jit import kernel, subroutine
+from histlike.model.tape import Tape
 from histlike.model.terms import Constraints, Dataset, Locals, Normsys, Terms
+from histlike.model.vectors import add_scaled, dot, fill
+from histlike.model.whitening import (
+    gaussian_derivatives,
+    gaussian_deviance,
+    is_gaussian,
+    whiten_jacobian,
+)
 
 # The derivative of a product by one factor is the product over that factor, unless the factor
 # is 0, as μ often is. So 0 is replaced by this infinitesimal, which cancels exactly.
@@ -30,6 +39,8 @@ class Rates(NamedTuple):
     multiplier: Floats  # by cell: all its factors together
     kappa: Floats  # rows κ, κ′/κ and κ″/κ, by normsys entry
     q: Floats  # rows q, q′ and q″, by shared parameter
+    values: Floats  # θ with the formulas' values in their slots, if there are formulas
+    tape: Tape  # None in a model whose `formulas` are
 
 
 class Slopes(NamedTuple):
@@ -38,7 +49,7 @@ class Slopes(NamedTuple):
     gradient: Floats
     residual: Floats  # r = ∂f/∂ν, by bin
     weight: Floats  # w = ∂²f/∂ν², by bin
-    jacobian: Floats  # ∂ν_b/∂θ for the shared parameters
+    jacobian: Floats  # ∂ν_b/∂θ for the shared parameters; whitened in Gaussian bins that are fitted
     local_jacobian: Floats  # ∂ν_b/∂θ for each local, in its own bin
     bend: Floats  # by parameter: Σ_b r ∂²ν_b/∂θ² of each modifier alone, plus the constraint's
 
@@ -97,7 +108,9 @@ def _interpolate_normsys(normsys: Normsys, theta: Floats, out: Floats) -> None:
 @kernel
 def evaluate(terms: Terms, data: Dataset, theta: Floats, rates: Rates) -> float:
     """Fill `rates` and return f."""
-    cells, normsys, histosys, factors, constraints, _ = terms
+    cells, normsys, histosys, factors, constraints, _, formulas, whitening = terms
+    f = evaluate_formulas(formulas, theta, rates.tape, rates.values)
+    theta = substituted(formulas, theta, rates.values)
     _interpolate_normsys(normsys, theta, rates.kappa)
     q = rates.q
     for p in range(q.shape[1]):
@@ -120,37 +133,17 @@ def evaluate(terms: Terms, data: Dataset, theta: Floats, rates: Rates) -> float:
             rates.cell[c] = multiplier * shape
             rates.bin[cells.bin[c]] += multiplier * shape
 
-    f = 0.0
     for b in range(len(rates.bin)):
-        f += _bin_term(data.counts[b], rates.bin[b], data.wall)
+        if is_gaussian(whitening, b):
+            f += gaussian_deviance(whitening, data.counts, rates.bin, b)
+        else:
+            f += _bin_term(data.counts[b], rates.bin[b], data.wall)
     for p in range(len(theta)):
         if constraints.tau[p] > 0:
             f += poisson_deviance(data.auxdata[p], theta[p] * constraints.tau[p])
         else:
             f += 0.5 * constraints.precision[p] * (theta[p] - data.auxdata[p]) ** 2
     return f
-
-
-@subroutine
-def add_scaled(out: Floats, scale: float, x: Floats) -> None:
-    """Add scale·x to the leading part of `out`."""
-    for i in range(len(x)):
-        out[i] += scale * x[i]
-
-
-@subroutine
-def dot(x: Floats, y: Floats) -> float:
-    """Return the product of x with the leading part of y."""
-    total = 0.0
-    for i in range(len(x)):
-        total += x[i] * y[i]
-    return total
-
-
-@subroutine
-def fill(out: Floats, value: float) -> None:
-    for i in range(len(out)):
-        out[i] = value
 
 
 @subroutine
@@ -189,7 +182,8 @@ def _differentiate_constraints(
 @kernel
 def differentiate(terms: Terms, data: Dataset, theta: Floats, rates: Rates, out: Slopes) -> None:
     """Fill `out`, given the `rates` that `evaluate` left for the same point."""
-    cells, normsys, histosys, factors, constraints, local = terms
+    cells, normsys, histosys, factors, constraints, local, formulas, whitening = terms
+    theta = substituted(formulas, theta, rates.values)
     jacobian, bend, kappa, q = out.jacobian, out.bend, rates.kappa, rates.q
     n_bins, n_shared = jacobian.shape
     _differentiate_constraints(constraints, data.auxdata, theta, out.gradient, bend)
@@ -197,6 +191,7 @@ def differentiate(terms: Terms, data: Dataset, theta: Floats, rates: Rates, out:
     for b in range(n_bins):
         out.residual[b], out.weight[b] = _bin_derivatives(data.counts[b], rates.bin[b], data.wall)
         fill(jacobian[b], 0.0)
+    gaussian_derivatives(whitening, data.counts, rates.bin, out.residual, out.weight)
 
     for s in range(len(cells.start) - 1):
         tension = 0.0  # Σ r ν over the sample
@@ -219,13 +214,20 @@ def differentiate(terms: Terms, data: Dataset, theta: Floats, rates: Rates, out:
         for e in range(normsys.start[s], normsys.start[s + 1]):
             bend[normsys.parameter[e]] += tension * kappa[2, e]
     pull_back(out, local, out.residual, out.gradient)
+    fold_slopes(formulas, rates.tape, out.gradient, jacobian)
+    whiten_jacobian(whitening, local, data.counts, jacobian, out.local_jacobian)
 
 
-def saturated_nll(constraints: Constraints, data: Dataset) -> float:
+def saturated_nll(terms: Terms, data: Dataset) -> float:
     """Return −ln L where every term matches its observation: the constant that f leaves out."""
-    n = np.concatenate([data.counts, data.auxdata[constraints.tau > 0]])
-    small, large = n[n < 1e4], n[n >= 1e4]
+    constraints, counts = terms.constraints, data.counts
     precision = constraints.precision[constraints.precision > 0]
+    if (w := terms.whitening) is not None:
+        gaussian = np.diff(w.start) > 0
+        diagonal = w.weight[w.start[1:][gaussian & ~np.isnan(counts)] - 1]
+        counts, precision = counts[~gaussian], np.concatenate([precision, diagonal**2])
+    n = np.concatenate([counts, data.auxdata[constraints.tau > 0]])
+    small, large = n[n < 1e4], n[n >= 1e4]
     return float(
         np.sum(gammaln(small + 1) + small - xlogy(small, small))
         # Stirling's series, as the terms above would cancel to a few digits.

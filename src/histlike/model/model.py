@@ -14,8 +14,8 @@ from histlike.model.compiler import compile_terms
 from histlike.model.evaluator import Evaluator, exact_zeros
 from histlike.model.hessian import dense
 from histlike.model.likelihood import saturated_nll
-from histlike.model.terms import Dataset
-from histlike.workspace.parameters import Measurement
+from histlike.model.terms import IDLE, Dataset
+from histlike.workspace.parameters import Measurement, is_label
 from histlike.workspace.presentation import Presentation
 from histlike.workspace.settings import poi_advice
 from histlike.workspace.structure import Channel, HistosysCode, NormsysCode
@@ -30,7 +30,7 @@ Data = ArrayLike | Mapping[str, ArrayLike]
 
 
 class Model:
-    """Poisson bins × constraints, with the observed data. Get one from `Workspace.model`.
+    """Poisson and Gaussian bins × constraints, with the observed data. Get one from `Workspace.model`.
 
     Parameters and data are ordered as in pyhf. A model never changes, and threads may share it.
     """
@@ -40,10 +40,11 @@ class Model:
         channels: Sequence[Channel],
         measurement: Measurement,
         *,
-        normsys: NormsysCode = "code4",
-        histosys: HistosysCode = "code4p",
+        normsys: NormsysCode | None = None,
+        histosys: HistosysCode | None = None,
         presentation: Presentation | None = None,
     ) -> None:
+        normsys, histosys = normsys or measurement.normsys, histosys or measurement.histosys
         check_choice("normsys", normsys, get_args(NormsysCode))
         check_choice("histosys", histosys, get_args(HistosysCode))
         self.channels = tuple(channels)
@@ -51,7 +52,7 @@ class Model:
         self.presentation = presentation or Presentation()
         self.parameters = measurement.parameters
         self.labels = measurement.parameters.labels
-        self.pois = tuple(poi for poi in measurement.pois if poi in self.parameters.by_name)
+        self.pois = tuple(poi for poi in measurement.pois if is_label(poi, self.parameters.by_name))
         self.terms = compile_terms(channels, self.parameters, normsys=normsys, histosys=histosys)
         counts = np.concatenate([channel.observed for channel in channels])
         for name, style in self.presentation.channels.items():
@@ -75,7 +76,9 @@ class Model:
         """The pre-fit values: the centre of each constraint, or else the starting value."""
         p = self.parameters
         centres = np.clip(p.centres(p.auxdata), p.lower, p.upper)
-        return read_only(np.where(p.constrained & ~p.fixed, centres, p.init))
+        return read_only(
+            p.completed(np.where(p.constrained & ~p.fixed, centres, p.init), undefined=0)
+        )
 
     @cached_property
     def systematics(self) -> Mask:
@@ -92,8 +95,23 @@ class Model:
     @cached_property
     def background_factors(self) -> list[int]:
         """The positions of the parameters that are neither constrained nor a POI."""
-        unconstrained = np.flatnonzero(~self.parameters.constrained).tolist()
+        p = self.parameters
+        unconstrained = np.flatnonzero(~(p.constrained | p.derived | self.systematics)).tolist()
         return [j for j in unconstrained if j not in self.poi_positions]
+
+    @cached_property
+    def formula_inputs(self) -> list[int]:
+        """The positions of the parameters through whose formulas the likelihood changes."""
+        if (formulas := self.terms.formulas) is None:
+            return []
+        acts = np.repeat(formulas.role != IDLE, np.diff(formulas.input_start))
+        return sorted(set(formulas.input[acts].tolist()) - set(formulas.slot.tolist()))
+
+    @cached_property
+    def gaussian(self) -> Mask:
+        """Which bins are Gaussian, and not Poisson."""
+        kinds = [channel.uncertainties is not None for channel in self.channels]
+        return read_only(np.repeat(kinds, [channel.n_bins for channel in self.channels]))
 
     @cached_property
     def largest_variation(self) -> float:
@@ -120,16 +138,18 @@ class Model:
         """Return −2 ln L with all its constants; infinite where L is 0."""
         dataset = self.dataset(data)
         f = Evaluator(self.terms).value(dataset, self.vector(values))
-        return 2 * (f + saturated_nll(self.terms.constraints, dataset))
+        return 2 * (f + saturated_nll(self.terms, dataset))
 
     def gradient(self, values: Values | None = None, *, data: Data | None = None) -> Floats:
-        """Return the exact gradient of `twice_nll`."""
-        return 2 * Evaluator(self.terms).gradient(self.dataset(data), self.vector(values))
+        """Return the exact gradient of `twice_nll`. It is 0 for what a formula gives."""
+        gradient = Evaluator(self.terms).gradient(self.dataset(data), self.vector(values))
+        return np.where(self.parameters.derived, 0.0, 2 * gradient)
 
     def hessian(self, values: Values | None = None, *, data: Data | None = None) -> Floats:
         """Return the exact Hessian of `twice_nll`."""
         matrix = Evaluator(self.terms).hessian(self.dataset(data), self.vector(values))
-        return 2 * dense(matrix, self.terms.locals)
+        derived = self.parameters.derived
+        return np.where(derived | derived[:, None], 0.0, 2 * dense(matrix, self.terms.locals))
 
     def expected_yields(self, values: Values | None = None) -> dict[str, dict[str, Floats]]:
         """Return the yields by channel and sample."""
@@ -157,8 +177,16 @@ class Model:
         self.dataset(mean)  # refuses negative rates
         sigma = self._flattened(Dataset(np.zeros_like(self.observed.counts), self.parameters.sigma))
         gaussian, random = sigma > 0, np.random.default_rng(seed)
-        drawn = random.poisson(np.where(gaussian, 0, mean), (toys, len(mean))).astype(float)
+        rates = np.where(gaussian, 0, mean)
+        rates[: len(self.gaussian)][self.gaussian] = 0
+        drawn = random.poisson(rates, (toys, len(mean))).astype(float)
         drawn[:, gaussian] = random.normal(mean[gaussian], sigma[gaussian], (toys, gaussian.sum()))
+        for channel, bins in zip(self.channels, self.bins.values(), strict=True):
+            if channel.covariance is not None:
+                root = np.linalg.cholesky(channel.covariance)
+                drawn[:, bins] = mean[bins] + random.normal(size=(toys, channel.n_bins)) @ root.T
+            elif channel.sigmas is not None:
+                drawn[:, bins] = random.normal(mean[bins], channel.sigmas, (toys, channel.n_bins))
         return drawn
 
     def minuit(self, *, data: Data | None = None) -> "Minuit":
@@ -167,7 +195,7 @@ class Model:
 
         p, dataset = self.parameters, self.dataset(data)
         lower, upper = (np.where(p.fixed, p.init, bound) for bound in (p.lower, p.upper))
-        offset = 2 * saturated_nll(self.terms.constraints, dataset)
+        offset = 2 * saturated_nll(self.terms, dataset)
         return new_minuit(
             Evaluator(self.terms), dataset, self.labels, p.init.copy(), lower, upper, offset=offset
         )
@@ -180,7 +208,7 @@ class Model:
         if len(pois) != 1:
             found = f"several POIs, {listing(pois)}" if pois else "no POI"
             raise HistlikeError(f"{where} has {found}. Name the one to test with --poi, or poi=.")
-        if pois[0] not in self.parameters.by_name and pois[0] not in self.labels:
+        if not self.pois:
             advice = poi_advice(pois[0], self.parameters.by_name)
             raise HistlikeError(f"{where} names the POI {pois[0]!r}, which no sample has. {advice}")
         return self.parameters.index(pois[0])
@@ -192,8 +220,13 @@ class Model:
         theta = self.nominal.copy()
         for name, value in (values or {}).items():
             components = self.parameters.components(name)
+            if formula := self.parameters.formulas.get(name):
+                raise HistlikeError(
+                    f"{name!r} cannot be given a value, because it is the formula "
+                    f"{formula.text!r:.80}. Give values to the parameters of that."
+                )
             theta[components] = _numbers(value, f"The value of {name!r}", [len(components), 1])
-        return theta
+        return self.parameters.completed(theta, undefined=0)
 
     def dataset(self, data: Data | None) -> Dataset:
         """Return `data` as the kernels read it. What it leaves out is as observed."""
@@ -210,11 +243,15 @@ class Model:
             counts = vector[:n_bins]
             if len(vector) > n_bins:
                 auxdata[constrained] = vector[n_bins:]
-        negative = [self.bin_labels[b] for b in np.flatnonzero(counts < 0)]
+        negative = [self.bin_labels[b] for b in np.flatnonzero((counts < 0) & ~self.gaussian)]
         negative += [self.labels[p] for p in np.flatnonzero(auxdata * self.parameters.tau < 0)]
         if negative:
             raise HistlikeError(f"Poisson counts cannot be negative, as in {listing(negative)}.")
         return Dataset(counts, auxdata)
+
+    def empty(self, data: Dataset) -> Mask:
+        """Return the Poisson bins that have no events."""
+        return np.logical_and(data.counts == 0, ~self.gaussian)
 
     def channel_bins(self, name: str) -> slice:
         if name not in self.bins:

@@ -65,6 +65,38 @@ class Locals(NamedTuple):
     members: Indices  # [bin, slot] is a local
 
 
+# A formula's role: it is only reported, it gives its slot's value, or its slot is tied to it.
+IDLE, SUBSTITUTED, TIED = range(3)
+# The slack of a tie, over the formula's uncertainty. A profile's t errs by the square of this.
+TIE_SLACK = 1e-3
+
+
+class Formulas(NamedTuple):
+    """Each formula comes after those that it uses. Its nodes are in postfix order."""
+
+    slot: Indices  # by formula: the shared parameter that it stands for
+    role: Indices
+    start: Indices  # of its nodes
+    operation: Indices  # by node
+    operand: Indices  # the node of the first operand, the last being the node before; or an input
+    first: Indices  # the earliest node beneath this one
+    varies: Indices  # whether any of those is a parameter
+    number: Floats
+    input_start: Indices  # by formula
+    input: Indices  # a shared parameter
+    bend: Floats  # by input: a typical |∂²φ/∂θ²|
+    tied: Indices  # by tie: its formula
+    slack: Floats  # by tie: ε
+
+
+class Whitening(NamedTuple):
+    """The rows of a lower-triangular matrix W, with the diagonal last. A Poisson bin's is empty."""
+
+    start: Indices  # by bin
+    bin: Indices
+    weight: Floats
+
+
 class Terms(NamedTuple):
     cells: Cells
     normsys: Normsys
@@ -72,6 +104,9 @@ class Terms(NamedTuple):
     factors: Factors
     constraints: Constraints
     locals: Locals
+    # Both are None for a model that needs neither, whose kernels are then compiled without them.
+    formulas: Formulas | None
+    whitening: Whitening | None
 
 
 class Dataset(NamedTuple):

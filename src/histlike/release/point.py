@@ -52,8 +52,8 @@ class Settings:
     test_stat: TestStatistic
     poi: str | None
     measurement: str | None
-    normsys: NormsysCode
-    histosys: HistosysCode
+    normsys: NormsysCode | None
+    histosys: HistosysCode | None
     options: Options
 
     def flat(self) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from histlike.errors import listing
 from histlike.workspace.faults import Fault, by_name, within
+from histlike.workspace.gaussian import uncertainty_faults
 from histlike.workspace.samples import CheckedSample, check_sample, floats
 from histlike.workspace.structure import Channel
 from histlike.workspace.values import Json, counted, length, member
@@ -20,11 +21,12 @@ class CheckedChannel:
     index: int  # in the document
     n_bins: int  # 0 if the channel is too damaged to tell
     samples: dict[int, CheckedSample]  # by index in the document, sorted by name
-    counts: Json
+    observation: Json
 
     def record(self) -> Channel:
         samples = tuple([sample.record for sample in self.samples.values() if sample.record])
-        return Channel(self.name, samples, floats(self.counts))
+        given = {key: floats(value) for key, value in self.observation.items() if key != "name"}
+        return Channel(self.name, samples, given.pop("data"), **given)
 
 
 def check_channels(
@@ -56,7 +58,8 @@ def _check_channel(
     place = ("channels", index)
     by_name(source, "samples", place, "Rename one, or add the two together.", faults)
     sources = source["samples"] if length(member(source, "samples")) else []
-    counts = None if observation is None else document["observations"][observation].get("data")
+    observed = {} if observation is None else document["observations"][observation]
+    counts = observed.get("data")
     n_bins = _most_common([*(length(member(each, "data")) for each in sources), length(counts)])
     if observation is not None and length(counts) not in (0, n_bins):
         complaint = (
@@ -64,6 +67,8 @@ def _check_channel(
             f"{counted(n_bins, 'bin')}. Give one count per bin."
         )
         faults.append(Fault(("observations", observation, "data"), complaint))
+    if observation is not None and len(observed) > 2:
+        faults += within(("observations", observation), uncertainty_faults(observed, n_bins))
 
     samples = {}
     names = [_name(each) for each in sources]
@@ -74,7 +79,7 @@ def _check_channel(
         if sample.faults:
             faults += within((*place, "samples", position), sample.faults)
         samples[position] = sample
-    return CheckedChannel(_name(source), index, n_bins, samples, counts)
+    return CheckedChannel(_name(source), index, n_bins, samples, observed)
 
 
 def _name(entry: Json) -> str:

@@ -12,6 +12,7 @@ from histlike.workspace.schema import schema_faults, tamed
 from histlike.workspace.settings import CheckedMeasurement, absent_faults, check_measurement
 from histlike.workspace.structure import Channel
 from histlike.workspace.values import Json, length, member
+from histlike.workspace.version import EXTENDED, version_faults
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -41,13 +42,14 @@ def read_contents(
 
 
 def _read(document: Json, origin: str, known: Known, thorough: bool, strict: bool) -> Contents:
-    faults = schema_faults(document, "outline")
+    faults = [*schema_faults(document, "outline"), *version_faults(document)]
+    extended = member(document, "version") == EXTENDED
     warnings: list[str] = []
     channels = check_channels(document, known, faults, warnings)
     parameters = lay_out(channels, faults, warnings)
     by_name(document, "measurements", (), "Rename one.", faults)
     measurements = [
-        check_measurement(document["measurements"][index], index, parameters)
+        check_measurement(document["measurements"][index], index, parameters, extended)
         for index in range(length(member(document, "measurements")))
     ]
     if strict:

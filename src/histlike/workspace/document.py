@@ -19,7 +19,7 @@ from histlike.workspace.files import FilePath, origin_of, read_json
 from histlike.workspace.parameters import Measurement
 from histlike.workspace.patches import Patch, PatchSource, apply_patch, read_patch
 from histlike.workspace.presentation import Presentation
-from histlike.workspace.resolve import resolve
+from histlike.workspace.resolve import find_defaults, resolve
 from histlike.workspace.settings import measurement_warnings
 from histlike.workspace.side_file import (
     SideFile,
@@ -30,6 +30,7 @@ from histlike.workspace.side_file import (
 )
 from histlike.workspace.structure import Channel, HistosysCode, NormsysCode
 from histlike.workspace.values import Json, counted, member, plain
+from histlike.workspace.version import with_version
 
 if TYPE_CHECKING:
     from histlike.model.model import Model
@@ -109,21 +110,24 @@ class Workspace:
             )
         if checked.faults:
             raise refusal(self._document, self._origin, checked.faults)
+        if checked.formulas:
+            defaults = find_defaults(self.channels, checked.parameters)
         return Measurement(
             name=checked.name,
             pois=checked.pois,
             parameters=resolve(defaults, checked),
-            warnings=(*self.warnings, *measurement_warnings(checked, defaults.parameters)),
+            warnings=(*self.warnings, *measurement_warnings(checked)),
+            **checked.interpolation,
         )
 
     def model(
         self,
         measurement: str | None = None,
         *,
-        normsys: NormsysCode = "code4",
-        histosys: HistosysCode = "code4p",
+        normsys: NormsysCode | None = None,
+        histosys: HistosysCode | None = None,
     ) -> "Model":
-        """Compile the likelihood of a measurement, with the given interpolation codes."""
+        """Compile the likelihood of a measurement. The interpolation codes default to its own."""
         from histlike.model.model import Model  # which imports numba
 
         return Model(
@@ -207,7 +211,7 @@ class Workspace:
         known = {key: each for source in sources for key, each in source._contents.samples.items()}
         result = Workspace.__new__(Workspace)
         side = fetch_side_file(styles, self._document)
-        result._check(_Unchecked(edit.document, origin, known, side))
+        result._check(_Unchecked(with_version(edit.document), origin, known, side))
         unusable = [
             f"Measurement {name!r} has faults and cannot be used. `histlike validate` lists them."
             for name, measurement in result._contents.measurements.items()
@@ -305,7 +309,7 @@ def _gather(
         side = fetch_side_file(side_file, document)
         for number, patch_source in enumerate(sources, start=1):
             patch = read_patch(patch_source, number)
-            document = apply_patch(document, patch, measurement)
+            document = with_version(apply_patch(document, patch, measurement))
             origin += f"{' with' if number == 1 else ','} {patch.origin}"
     except RecursionError:
         raise WorkspaceError(

@@ -1,7 +1,7 @@
 """The modifier types: one row each for the data, parameters and constraint of a type."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, StrEnum, auto
 from types import MappingProxyType
 
@@ -14,6 +14,19 @@ class Constraint(StrEnum):
     NONE = "unconstrained"
     NORMAL = "constrained_by_normal"
     POISSON = "constrained_by_poisson"
+
+
+# By the word that a parameter's settings have for each.
+CONSTRAINTS = {
+    "gaussian": Constraint.NORMAL,
+    "poisson": Constraint.POISSON,
+    "none": Constraint.NONE,
+}
+_SETTINGS_OF = {
+    Constraint.NORMAL: ("auxdata", "sigmas"),
+    Constraint.POISSON: ("auxdata", "factors"),
+    Constraint.NONE: (),
+}
 
 
 class Sharing(Enum):
@@ -39,10 +52,24 @@ class ModifierType:
     # this is not a positive number is degenerate: it is fixed, with σ or τ = 1.
     strength: Callable[[Floats, Floats], Floats] | None = None
     alphabetical: bool = False  # order parameters by name, and not by first use
+    constraints: tuple[str, ...] = tuple(CONSTRAINTS)  # those that settings may choose
 
     @property
     def settings(self) -> tuple[str, ...]:
         return ("inits", "bounds", "fixed", *self.extra_settings)
+
+    def constrained_by(self, word: object) -> "ModifierType":
+        """Return the type as the `constraint` in a parameter's settings changes it."""
+        if word not in self.constraints:
+            return self
+        constraint = CONSTRAINTS[str(word)]
+        settings = _SETTINGS_OF[constraint]
+        required = tuple(key for key in self.required_settings if key != "auxdata" or settings)
+        if self.constraint is Constraint.NONE:  # so the modifiers imply no width
+            required = settings
+        return replace(
+            self, constraint=constraint, extra_settings=settings, required_settings=required
+        )
 
 
 def _effective_count(nominal: Floats, uncertainty: Floats) -> Floats:
@@ -63,6 +90,7 @@ _TYPES = (
         bounds=(-5.0, 5.0),
         extra_settings=("auxdata",),
         shares_name_with=("normsys",),
+        constraints=("gaussian", "none"),
     ),
     ModifierType(
         name="lumi",
@@ -72,6 +100,7 @@ _TYPES = (
         bounds=(0.0, 10.0),
         extra_settings=("auxdata", "sigmas"),
         required_settings=("inits", "bounds", "auxdata"),
+        constraints=("gaussian", "none"),
     ),
     ModifierType(
         name="normfactor",
@@ -88,6 +117,7 @@ _TYPES = (
         bounds=(-5.0, 5.0),
         extra_settings=("auxdata",),
         shares_name_with=("histosys",),
+        constraints=("gaussian", "none"),
     ),
     ModifierType(
         name="shapefactor",

@@ -1,13 +1,16 @@
 """The parameters of a measurement, in pyhf's order."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 import numpy as np
 
 from histlike.arrays import Floats, Mask
 from histlike.errors import HistlikeError, suggestion
+from histlike.workspace.formula import Formula
+from histlike.workspace.structure import HistosysCode, NormsysCode
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -19,6 +22,7 @@ class Parameter:
     components: range  # positions in the parameter vector
     # For the per-bin types, the position that goes with the first bin of each channel.
     first_in_channel: Mapping[str, int]
+    is_modifier: bool = True  # False if only formulas have the name
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -34,6 +38,24 @@ class Parameters:
     sigma: Floats  # the width of a Gaussian constraint, else 0
     tau: Floats  # the rate per unit γ of a Poisson constraint, else 0
     auxdata: Floats  # what the constraint observed; 0 where there is none
+    # By name, each after those that it uses. What a formula gives counts as `fixed`, because
+    # no fit varies it.
+    formulas: Mapping[str, Formula] = field(default_factory=dict)
+
+    @property
+    def derived(self) -> Mask:
+        """Which components a formula gives."""
+        return self.mask(self.formulas)
+
+    def completed(self, values: Floats, undefined: float = np.nan) -> Floats:
+        """Return a copy of a vector, or of rows of them, with the formulas' values filled in."""
+        values = values.copy()
+        if not self.formulas:
+            return values
+        for name, formula in self.formulas.items():
+            inputs = {each: values[..., self.index(each)] for each in formula.names}
+            values[..., self.index(name)] = formula.evaluate(inputs)
+        return np.where(np.isfinite(values), values, undefined)
 
     @property
     def constrained(self) -> Mask:
@@ -50,8 +72,11 @@ class Parameters:
 
     def matching(self, patterns: Iterable[str]) -> Mask:
         """Return the components whose name or label is, or matches, a pattern such as `JES*`."""
+        return self.mask(matching(patterns, dict.fromkeys([*self.by_name, *self.labels])))
+
+    def mask(self, names: Iterable[str]) -> Mask:
         mask = np.zeros(len(self.labels), dtype=bool)
-        for name in matching(patterns, dict.fromkeys([*self.by_name, *self.labels])):
+        for name in names:
             mask[self.components(name)] = True
         return mask
 
@@ -84,6 +109,23 @@ class Measurement:
     pois: tuple[str, ...]  # as named by the workspace, whether or not they exist
     parameters: Parameters
     warnings: tuple[str, ...]  # all that a user of this measurement should know, as sentences
+    normsys: NormsysCode = "code4"
+    histosys: HistosysCode = "code4p"
+
+
+def position_of(name: str, parameters: Mapping[str, Parameter]) -> int | None:
+    """Return where a parameter begins or a component such as "stat[2]" is; None if absent."""
+    if name in parameters:
+        return parameters[name].components.start
+    match = re.fullmatch(r"(.*)\[(0|[1-9][0-9]{0,8})\]", name)
+    if match and match[1] in parameters and parameters[match[1]].first_in_channel:
+        return next(iter(parameters[match[1]].components[int(match[2]) :]), None)
+    return None
+
+
+def is_label(name: str, parameters: Mapping[str, Parameter]) -> bool:
+    """Tell whether a name is that of a parameter or of a component."""
+    return position_of(name, parameters) is not None
 
 
 def matching(patterns: Iterable[str], names: Collection[str]) -> list[str]:

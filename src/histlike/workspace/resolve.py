@@ -1,14 +1,14 @@
 """From the defaults of each type and a measurement's settings to the values of `Parameters`."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from histlike.arrays import Floats, Mask, read_only
 from histlike.errors import listing
-from histlike.workspace.modifiers import TYPES, Constraint, ModifierType, Sharing
-from histlike.workspace.parameters import Parameter, Parameters
+from histlike.workspace.modifiers import CONSTRAINTS, TYPES, Constraint, ModifierType, Sharing
+from histlike.workspace.parameters import Parameter, Parameters, position_of
 from histlike.workspace.settings import CheckedMeasurement
 from histlike.workspace.structure import Channel
 from histlike.workspace.values import Json
@@ -110,14 +110,21 @@ def resolve(defaults: Defaults, measurement: CheckedMeasurement) -> Parameters:
     """Return the parameters with the settings of a faultless measurement applied."""
     table, fixed = defaults.table.copy(), defaults.degenerate.copy()
     for poi in measurement.pois:
-        if poi in defaults.parameters:
-            table[_UPPER, defaults.parameters[poi].components.start] = np.inf
+        if (position := position_of(poi, defaults.parameters)) is not None:
+            table[_UPPER, position] = np.inf
     for name, entry in measurement.settings.items():
-        components = defaults.parameters[name].components
-        span = slice(components.start, components.stop)
+        parameter = defaults.parameters[name]
+        span = slice(parameter.components.start, parameter.components.stop)
+        if not parameter.is_modifier:
+            table[_UPPER, span] = np.inf
+        if "constraint" in entry:
+            _change_constraint(TYPES[parameter.types[0]], entry["constraint"], table[:, span])
         _apply(entry, table[:, span], fixed[span])
+    for name in measurement.formulas:
+        position = defaults.parameters[name].components.start
+        table[_LOWER, position], table[_UPPER, position], fixed[position] = -np.inf, np.inf, True
     init, lower, upper, sigma, tau, auxdata = read_only(table)
-    return Parameters(
+    parameters = Parameters(
         by_name=dict(defaults.parameters),
         labels=defaults.labels,
         init=init,
@@ -127,7 +134,22 @@ def resolve(defaults: Defaults, measurement: CheckedMeasurement) -> Parameters:
         sigma=sigma,
         tau=tau,
         auxdata=auxdata,
+        formulas=measurement.formulas,
     )
+    if not measurement.formulas:
+        return parameters
+    return replace(parameters, init=read_only(parameters.completed(init, undefined=0)))
+
+
+def _change_constraint(kind: ModifierType, word: str, table: Floats) -> None:
+    """Give a constraint another form, and keep its relative width: σ² = 1/τ."""
+    wanted, sigma, tau = CONSTRAINTS[word], table[_SIGMA].copy(), table[_TAU].copy()
+    if wanted is not kind.constraint:
+        table[[_SIGMA, _TAU, _AUXDATA]] = 0
+    if (kind.constraint, wanted) == (Constraint.NORMAL, Constraint.POISSON):
+        table[_TAU] = table[_AUXDATA] = sigma**-2
+    elif (kind.constraint, wanted) == (Constraint.POISSON, Constraint.NORMAL):
+        table[_SIGMA], table[_AUXDATA] = tau**-0.5, 1
 
 
 def _apply(entry: Json, table: Floats, fixed: Mask) -> None:

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from math import inf
 
 from histlike.errors import listing, suggestion
+from histlike.workspace.expressions import check_expressions, expression_warnings
 from histlike.workspace.faults import Fault, by_name, within
+from histlike.workspace.formula import Formula
 from histlike.workspace.modifiers import TYPES, Constraint, ModifierType
-from histlike.workspace.parameters import Parameter
+from histlike.workspace.parameters import Parameter, is_label
 from histlike.workspace.values import Json, Place, counted, describe, is_finite, length, member
 
 _LIST_SETTINGS = ("inits", "bounds", "auxdata", "sigmas", "factors")
@@ -23,21 +25,29 @@ class CheckedMeasurement:
     settings: dict[str, Json]  # the entries for parameters that exist, by name
     absent: dict[str, Place]  # the other entries
     faults: list[Fault]
+    parameters: Mapping[str, Parameter]  # those of the modifiers, and any that formulas add
+    formulas: Mapping[str, Formula]
+    interpolation: Json
 
 
 def check_measurement(
-    source: Json, index: int, parameters: Mapping[str, Parameter]
+    source: Json, index: int, modifiers: Mapping[str, Parameter], extended: bool
 ) -> CheckedMeasurement:
-    """Check the measurement at `index` in a document whose modifiers call for `parameters`."""
+    """Check the measurement at `index` in a document that has these `modifiers`."""
     faults: list[Fault] = []
     place = ("measurements", index, "config")
     config = member(source, "config")
+    formulas, parameters = check_expressions(config, modifiers, faults)
+    faults = within(place, faults)
     pois = split_pois(member(config, "poi"), parameters)
+    if extended:
+        pois = tuple(dict.fromkeys(each for poi in pois for each in _components(poi, parameters)))
     for poi in pois:
         if poi in parameters and (size := len(parameters[poi].components)) > 1:
             complaint = (
                 f"names {poi!r} as its POI, a {parameters[poi].types[0]} with {size} components. "
-                "Choose a parameter that has one, such as a normfactor."
+                "Choose a parameter that has one, such as a normfactor, or set the version to "
+                '"histlike-1" to make each component a POI.'
             )
             faults.append(Fault((*place, "poi"), complaint))
 
@@ -45,9 +55,13 @@ def check_measurement(
     absent: dict[str, Place] = {}
     for name, position in by_name(config, "parameters", place, "Merge the two.", faults).items():
         entry_place = (*place, "parameters", position)
-        if name in parameters:
-            settings[name] = entry = config["parameters"][position]
-            faults += within(entry_place, _entry_faults(entry, parameters[name], name in pois))
+        entry = config["parameters"][position]
+        if name in formulas:
+            faults += within(entry_place, _derived_faults(entry))
+        elif name in parameters:
+            settings[name], each = entry, parameters[name]
+            open_ended = name in pois or f"{name}[0]" in pois or not each.is_modifier
+            faults += within(entry_place, _entry_faults(entry, each, open_ended))
         else:
             absent[name] = entry_place
     if _has_lumi(parameters) and "lumi" not in settings:
@@ -57,7 +71,25 @@ def check_measurement(
             '"bounds": [[0.9, 1.1]]} to its parameters.'
         )
         faults.append(Fault(place, complaint))
-    return CheckedMeasurement(member(source, "name"), pois, settings, absent, faults)
+    name, codes = member(source, "name"), member(config, "interpolation") or {}
+    return CheckedMeasurement(name, pois, settings, absent, faults, parameters, formulas, codes)
+
+
+def _components(poi: str, parameters: Mapping[str, Parameter]) -> list[str]:
+    if poi not in parameters or not parameters[poi].first_in_channel:
+        return [poi]
+    return [f"{poi}[{index}]" for index in range(len(parameters[poi].components))]
+
+
+def _derived_faults(entry: Json) -> Iterator[Fault]:
+    """A start and bounds may stay, as published files have them, though they have no effect."""
+    for key in entry:
+        if key not in ("name", "inits", "bounds") and entry[key] not in (False, "none"):
+            complaint = (
+                f"sets {key!r}, but a formula gives its value. "
+                "Remove the setting, or move it to a parameter of that formula."
+            )
+            yield Fault((key,), complaint)
 
 
 def _has_lumi(parameters: Mapping[str, Parameter]) -> bool:
@@ -71,19 +103,26 @@ def split_pois(poi: Json, parameters: Collection[str]) -> tuple[str, ...]:
     return (poi,) if poi in parameters else tuple(dict.fromkeys(re.findall(r"[^\s,]+", poi)))
 
 
-def _entry_faults(entry: Json, parameter: Parameter, is_poi: bool) -> Iterator[Fault]:
-    kind, size = TYPES[parameter.types[0]], len(parameter.components)
+def _entry_faults(entry: Json, parameter: Parameter, open_ended: bool) -> Iterator[Fault]:
+    word, size = entry.get("constraint"), len(parameter.components)
+    kind = TYPES[parameter.types[0]].constrained_by(word)
+    noun = kind.name if parameter.is_modifier else "new parameter"
+    if word in kind.constraints:
+        noun += f" with the constraint {word!r}"
+    elif word == "poisson":
+        complaint = f"cannot have a Poisson constraint. A {noun} takes {listing(kind.constraints)}."
+        yield Fault(("constraint",), complaint)
     for key in kind.required_settings:
         if key not in entry:
             required = listing(kind.required_settings)
-            yield Fault((), f"has no {key!r}. A {kind.name} has no defaults: give {required}.")
+            yield Fault((), f"has no {key!r}. A {noun} has no defaults: give {required}.")
 
     usable = {}
     for key in _LIST_SETTINGS:
         if key not in entry:
             continue
         if key not in kind.settings:
-            takes = f"Remove it: a {kind.name} takes {listing(kind.settings)}."
+            takes = f"Remove it: a {noun} takes {listing(kind.settings)}."
             yield Fault((key,), f"sets {key!r}, which does not apply to its type. {takes}")
         elif length(entry[key]) == size:
             usable[key] = entry[key]
@@ -102,7 +141,7 @@ def _entry_faults(entry: Json, parameter: Parameter, is_poi: bool) -> Iterator[F
     if "bounds" in usable:
         yield from _bounds_faults(entry, usable["bounds"], usable.get("inits"), kind)
     elif "inits" in usable and "bounds" not in entry and entry.get("fixed") is not True:
-        yield from _default_bounds_faults(usable["inits"], kind, is_poi)
+        yield from _default_bounds_faults(usable["inits"], kind, open_ended)
 
 
 def _bounds_faults(entry: Json, bounds: Json, inits: Json, kind: ModifierType) -> Iterator[Fault]:
@@ -127,8 +166,8 @@ def _bounds_faults(entry: Json, bounds: Json, inits: Json, kind: ModifierType) -
             yield Fault(("bounds", index), complaint)
 
 
-def _default_bounds_faults(inits: Json, kind: ModifierType, is_poi: bool) -> Iterator[Fault]:
-    lower, upper = kind.bounds[0], inf if is_poi else kind.bounds[1]
+def _default_bounds_faults(inits: Json, kind: ModifierType, open_ended: bool) -> Iterator[Fault]:
+    lower, upper = kind.bounds[0], inf if open_ended else kind.bounds[1]
     for index, init in enumerate(inits):
         if is_finite(init) and not lower <= init <= upper:
             complaint = (
@@ -157,14 +196,14 @@ def poi_advice(poi: str, parameters: Mapping[str, Parameter]) -> str:
     return f"{choice}If this is a background-only workspace, apply a signal patch."
 
 
-def measurement_warnings(
-    measurement: CheckedMeasurement, parameters: Mapping[str, Parameter]
-) -> Iterator[str]:
+def measurement_warnings(measurement: CheckedMeasurement) -> Iterator[str]:
     """Yield what is legal in a measurement, but may not be what its author meant."""
-    title = f"Measurement {measurement.name!r}"
+    title, parameters = f"Measurement {measurement.name!r}", measurement.parameters
+    if measurement.formulas:
+        yield from expression_warnings(title, measurement.formulas, parameters)
     if not measurement.pois:
         yield f"{title} names no POI, so it can be fitted but not tested."
-    missing_pois = [poi for poi in measurement.pois if poi not in parameters]
+    missing_pois = [poi for poi in measurement.pois if not is_label(poi, parameters)]
     for poi in missing_pois[:_MOST_SUGGESTIONS]:
         yield f"{title} names the POI {poi!r}, which no sample has. {poi_advice(poi, parameters)}"
     if ignored := [name for name in measurement.absent if name not in missing_pois]:
@@ -175,5 +214,6 @@ def measurement_warnings(
             f"{title} has settings for {listing(ignored)}, which no sample has, "
             f"so they are ignored.{''.join(hints)}"
         )
-    if _has_lumi(parameters) and "sigmas" not in measurement.settings["lumi"]:
+    lumi = measurement.settings["lumi"] if _has_lumi(parameters) else {}
+    if "auxdata" in lumi and "sigmas" not in lumi:
         yield f"{title} gives 'lumi' no 'sigmas', so its uncertainty is ±1, as in pyhf."

@@ -45,6 +45,14 @@ class Channel:
     name: str
     samples: tuple[Sample, ...]  # sorted by name
     observed: Floats
+    # One of these makes the channel Gaussian, in place of Poisson.
+    sigmas: Floats | None = None
+    covariance: Floats | None = None
+
+    @property
+    def uncertainties(self) -> Floats | None:
+        """The standard deviation of each bin of a Gaussian channel; None for a Poisson one."""
+        return self.sigmas if self.covariance is None else self.covariance.diagonal() ** 0.5
 
     @property
     def n_bins(self) -> int:

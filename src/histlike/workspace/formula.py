@@ -1,0 +1,168 @@
+"""Formulas in the parameters. They are parsed, and never executed."""
+
+import ast
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from histlike.errors import HistlikeError, suggestion
+from histlike.workspace.values import is_finite
+
+MOST_CHARACTERS = 20_000
+
+OPERATORS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "**": np.power}
+FUNCTIONS = {
+    "abs": np.abs,
+    "sqrt": np.sqrt,
+    "exp": np.exp,
+    "log": np.log,
+    "sin": np.sin,
+    "cos": np.cos,
+    "tan": np.tan,
+    "atan": np.arctan,
+    "tanh": np.tanh,
+}
+_SYMBOLS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
+_ALLOWED = f"Use numbers, names, + - * / **, brackets, pi, pow, {', '.join(FUNCTIONS)}."
+_QUOTE = "Put a name in single quotes if it has other characters than letters, digits and _"
+_SPLIT = "Give parts of it names of their own in 'expressions'."
+
+
+class FormulaError(HistlikeError):
+    """What is wrong with a formula, worded to follow its name."""
+
+
+class Node(NamedTuple):
+    operation: str  # "number", "name", or a key of `OPERATORS` or `FUNCTIONS`
+    number: float = 0.0
+    name: str = ""  # of a parameter, or of a component such as "bins[0]"
+    span: tuple[int, int] = (0, 0)  # where the name is in the text, in bytes of UTF-8
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Formula:
+    text: str
+    nodes: tuple[Node, ...]  # in postfix order
+    names: tuple[str, ...]  # those that it uses, each once
+
+    def evaluate(self, values: Mapping[str, Any]) -> Any:
+        """Return the value for numbers or arrays; NaN where it is undefined.
+
+        >>> float(parse("2 * k**2 - sqrt('a b')").evaluate({"k": 3.0, "a b": 4.0}))
+        16.0
+        """
+        stack: list[Any] = []
+        with np.errstate(all="ignore"):
+            for operation, number, name, _ in self.nodes:
+                if operation in OPERATORS:
+                    stack[-2:] = [OPERATORS[operation](*stack[-2:])]
+                elif operation in FUNCTIONS:
+                    stack[-1] = FUNCTIONS[operation](stack[-1])
+                else:
+                    stack.append(values[name] if operation == "name" else number)
+        return stack[0]
+
+    def renamed(self, new_name: Callable[[str], str]) -> str:
+        """Return the text with other names in it.
+
+        >>> parse("κ * (a + κ)").renamed(lambda name: name.replace("κ", "k-t"))
+        "'k-t' * (a + 'k-t')"
+        """
+        text = self.text.encode()
+        for operation, _, name, (start, end) in reversed(self.nodes):
+            if operation == "name" and new_name(name) != name:
+                text = text[:start] + spelled(new_name(name)).encode() + text[end:]
+        return text.decode()
+
+    def where(self, name: str) -> str:
+        """Return words that point at the first use of a name."""
+        return _at(self.text, next(node.span[0] for node in self.nodes if node.name == name))
+
+
+def spelled(name: str) -> str:
+    """Return a name as a formula has to write it."""
+    try:
+        return name if parse(name).names == (name,) else repr(name)
+    except FormulaError:
+        return repr(name)
+
+
+@lru_cache(maxsize=1024)
+def parse(text: str) -> Formula:
+    """Return a formula, or raise the `FormulaError` that points at what is wrong with it."""
+    if len(text) > MOST_CHARACTERS:
+        raise FormulaError(f"has {len(text):,} characters, more than {MOST_CHARACTERS:,}. {_SPLIT}")
+    text = "".join(" " if character.isspace() else character for character in text).strip()
+    for index, character in enumerate(text):
+        if character in "#\\" or not character.isprintable():
+            where = _at(text, len(text[:index].encode()))
+            raise FormulaError(f"has the character {character!r} {where}. {_ALLOWED}")
+    try:
+        pending: list[ast.expr | Node] = [ast.parse(text, mode="eval").body]
+    except SyntaxError as error:
+        where = _at(text, len(text[: (error.offset or len(text) + 1) - 1].encode()))
+        raise FormulaError(
+            f"cannot be read {where}. Check the brackets, and write every * out. "
+            f"{_QUOTE}, or is a word such as 'lambda'."
+        ) from None
+    except (RecursionError, MemoryError):
+        raise FormulaError(f"is nested too deeply. {_SPLIT}") from None
+
+    nodes, encoded = [], text.encode()
+    while pending:  # A long sum is a deep tree, so this does not recurse.
+        if isinstance(item := pending.pop(), Node):
+            nodes.append(item)
+        else:
+            pending += reversed(_postfix(item, encoded))
+    names = dict.fromkeys(node.name for node in nodes if node.operation == "name")
+    return Formula(text, tuple(nodes), tuple(names))
+
+
+def _postfix(tree: ast.expr, text: bytes) -> list[ast.expr | Node]:
+    """Return the operands of one construct, and then the construct."""
+
+    def name(part: ast.expr) -> str:  # `id` would not do: it turns µ into μ
+        return text[part.col_offset : part.end_col_offset].decode()
+
+    span = tree.col_offset, tree.end_col_offset or 0
+    match tree:
+        case ast.BinOp(left, operator, right) if type(operator) in _SYMBOLS:
+            return [left, right, Node(_SYMBOLS[type(operator)])]
+        case ast.Name("pi"):
+            return [Node("number", math.pi)]
+        case ast.Name():
+            return [Node("name", name=name(tree), span=span)]
+        case ast.Constant(str(quoted)):
+            return [Node("name", name=quoted, span=span)]
+        case ast.Constant(int(number) | float(number)) if is_finite(number):
+            return [Node("number", float(number))]
+        case ast.Subscript(ast.Name() as stem, ast.Constant(int(index))):
+            return [Node("name", name=f"{name(stem)}[{index}]", span=span)]
+        case ast.UnaryOp(ast.USub(), operand):
+            return [Node("number"), operand, Node("-")]
+        case ast.UnaryOp(ast.UAdd(), operand):
+            return [operand]
+        case ast.Call(ast.Name("pow"), [base, exponent], []):
+            return [base, exponent, Node("**")]
+        case ast.Call(ast.Name(function), [argument], []) if function in FUNCTIONS:
+            return [argument, Node(function)]
+        case ast.Call(ast.Name(function)) if function not in (*FUNCTIONS, "pow"):
+            found = f"calls the unknown function {function!r}"
+            remedy = f"{suggestion(function, FUNCTIONS)} {_ALLOWED}".strip()
+        case ast.Call(ast.Name(function)):
+            found, remedy = f"misuses {function}", "Give pow two arguments, and the others one."
+        case ast.BinOp(op=ast.BitXor()):
+            found, remedy = "has a ^ in the part", "Write a power as **."
+        case _:
+            found, remedy = f"cannot hold {name(tree)[:40]!r}", f"{_ALLOWED} {_QUOTE}."
+    raise FormulaError(f"{found} {_at(text.decode(), span[0])}. {remedy}")
+
+
+def _at(text: str, byte: int) -> str:
+    index = len(text.encode()[:byte].decode())
+    rest = text[index : index + 20].encode(errors="backslashreplace").decode()
+    return f"at column {index + 1} ({rest!r})" if rest else "at its end"
