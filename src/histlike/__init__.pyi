@@ -7,6 +7,8 @@ from .infer.cls import CLsResult as CLsResult
 from .infer.cls import cls as cls
 from .infer.comparison import Comparison as Comparison
 from .infer.comparison import compare as compare
+from .infer.compatibility import CompatibilityResult as CompatibilityResult
+from .infer.compatibility import compatibility as compatibility
 from .infer.contour import ContourResult as ContourResult
 from .infer.contour import contour as contour
 from .infer.correlations import CorrelationsResult as CorrelationsResult
@@ -30,6 +32,8 @@ from .infer.scan import cls_scan as cls_scan
 from .infer.scan import scan as scan
 from .infer.significance import SignificanceResult as SignificanceResult
 from .infer.significance import significance as significance
+from .infer.summary import SummaryResult as SummaryResult
+from .infer.summary import summary as summary
 from .infer.templates import TemplatesResult as TemplatesResult
 from .infer.templates import templates as templates
 from .infer.yields import YieldsResult as YieldsResult

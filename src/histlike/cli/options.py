@@ -116,12 +116,12 @@ class Fitting:
         return {
             "asimov": self.asimov,
             "channels": self.channel or None,
-            "fixed": dict(map(_name_and_value, self.fix or ())),
+            "fixed": dict(name_and_value(text, "--fix") for text in self.fix or ()),
             "optimizer": "auto" if self.optimizer == "scipy" else self.optimizer,
         }
 
 
-def _name_and_value(text: str) -> tuple[str, float | None]:
+def name_and_value(text: str, option: str) -> tuple[str, float | None]:
     name, _, value = text.rpartition("=")
     if not name:
         return text, None
@@ -130,4 +130,4 @@ def _name_and_value(text: str) -> tuple[str, float | None]:
             return name, float(value)
     except ValueError:
         pass
-    raise BadParameter(f"{value!r} in {text!r} is not a finite number.", param_hint="--fix")
+    raise BadParameter(f"{value!r} in {text!r} is not a finite number.", param_hint=option)

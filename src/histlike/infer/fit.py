@@ -10,6 +10,7 @@ import numpy as np
 
 from histlike.arrays import Floats, Mask, read_only
 from histlike.errors import listing
+from histlike.infer.derived import Solution, derived_uncertainties, other_solutions, with_derived
 from histlike.infer.problem import Options, Problem
 from histlike.infer.profile import Profile
 from histlike.minimize.box import Box
@@ -17,6 +18,7 @@ from histlike.minimize.covariance import Covariance
 from histlike.minimize.local import DEEPER
 from histlike.minimize.migrad import MOST_PARAMETERS, second_opinion
 from histlike.minimize.minimum import Minimum
+from histlike.minimize.search import WORTH_REPORTING
 from histlike.model.lapack import serial_blas
 from histlike.model.likelihood import saturated_nll
 from histlike.model.model import Model
@@ -31,7 +33,8 @@ class FitResult(Result):
     """A likelihood maximum. Arrays are read-only and ordered as `labels`.
 
     A fixed parameter has an uncertainty of 0. One that is on a bound, or along which the
-    Hessian is flat, has its uncertainty from the profile and no correlations.
+    Hessian is flat, has its uncertainty from the profile and no correlations. What a
+    formula gives is `derived`, and has its uncertainty and correlations by propagation.
     """
 
     parameters: Parameters
@@ -42,6 +45,8 @@ class FitResult(Result):
     status: Status  # "confirmed" if MIGRAD, started at Newton's minimum, agreed
     fixed: tuple[str, ...]
     at_bound: tuple[str, ...]
+    derived: tuple[str, ...]
+    solutions: tuple[Solution, ...]  # other values of the formulas' parameters that fit well
     _inverse_hessian: Covariance
     _profiled: Mask
 
@@ -87,6 +92,8 @@ class FitResult(Result):
             "status": self.status,
             "fixed": self.fixed,
             "at_bound": self.at_bound,
+            "derived": self.derived,
+            "solutions": self.solutions,
         }
 
 
@@ -106,7 +113,9 @@ def fit(model: Model, **options: Unpack[Options]) -> FitResult:
     with serial_blas:
         problem = Problem(model, options)
         best = best_fit(problem, problem.box)
-    box, values = problem.box, best.minimum.values
+        if model.parameters.formulas:
+            best = _with_derived(problem, best)
+    box, values, derived = problem.box, best.minimum.values, model.parameters.derived
     return FitResult(
         parameters=model.parameters,
         pois=model.pois,
@@ -114,12 +123,27 @@ def fit(model: Model, **options: Unpack[Options]) -> FitResult:
         uncertainties=read_only(best.uncertainties),
         twice_nll=2 * (best.minimum.f + saturated_nll(model.terms, problem.data)),
         status=best.status,
-        fixed=model.parameters.labelled(~box.free),
+        fixed=model.parameters.labelled(~box.free & ~derived),
+        derived=model.parameters.labelled(derived),
+        solutions=tuple(other_solutions(model, best.minimum, WORTH_REPORTING)),
         at_bound=model.parameters.labelled(box.on_bound(values)),
         warnings=problem.warnings,
         _inverse_hessian=best.covariance,
         _profiled=best.profiled,
     )
+
+
+def _with_derived(problem: Problem, best: BestFit) -> BestFit:
+    parameters, evaluator = problem.model.parameters, problem.minimizer.local.evaluator
+    values = parameters.completed(best.minimum.values)
+    evaluator.gradient(problem.data, best.minimum.values)
+    covariance = with_derived(evaluator, parameters, best.covariance)
+    linear = np.where(np.isnan(values), np.nan, np.sqrt(covariance.variances()))
+    uncertainties = derived_uncertainties(parameters, best.box, values, best.uncertainties, linear)
+    if undefined := parameters.labelled(np.isnan(values)):
+        problem.warn(f"The formula for {listing(undefined)} has no finite value at the best fit.")
+    minimum = best.minimum._replace(values=values)
+    return best._replace(minimum=minimum, covariance=covariance, uncertainties=uncertainties)
 
 
 def best_fit(problem: Problem, box: Box, start: Floats | None = None) -> BestFit:

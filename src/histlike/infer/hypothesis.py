@@ -33,7 +33,9 @@ class HypothesisTest:
     def _generator(self) -> Minimum:
         """The fit of the observed data whose expectation is the Asimov dataset."""
         box = self.box.holding(self.index, self._generated_at)
-        return self.problem.minimize(self.problem.data, box, self.problem.start)
+        fit = self.problem.minimize(self.problem.data, box, self.problem.start)
+        self.problem.require_reachable(fit)
+        return fit
 
     @cached_property
     def observed(self) -> Profile:
@@ -49,8 +51,8 @@ class HypothesisTest:
 
     @cached_property
     def asimov(self) -> Profile:
-        values = (self.problem.start if self.problem.asimov else self._generator.values).copy()
-        values[self.index] = self._generated_at
+        problem, at = self.problem, self._generated_at
+        values = problem.start_at(self.index, at) if problem.asimov else self._generator.values
         return asimov_profile(self.problem, self.box, self.index, values)
 
     def q(self, profile: Profile, mu: float) -> tuple[float, float]:
@@ -64,19 +66,24 @@ class HypothesisTest:
     def check_event_count(self, mu: float) -> None:
         """Warn if the asymptotic formulae rest on few events at this signal strength."""
         asimov, excess = self.asimov.best.rates, self.asimov.at(mu).rates
-        used = ~np.isnan(asimov)
+        model = self.problem.model
+        used = ~np.isnan(asimov) & ~model.gaussian
+        symmetric = float(np.nansum(((excess - asimov) / model.sigmas)[model.gaussian] ** 2))
         asimov, excess = asimov[used], excess[used]
         background, total = (asimov, excess) if mu > self._generated_at else (excess, asimov)
-        if (events := _effective_events(background, total)) < _FEW_EVENTS:
+        if (events := _effective_events(background, total, symmetric)) < _FEW_EVENTS:
             self.problem.warn(
                 f"The test rests on about {events:.2g} background events, too few for the "
                 "asymptotic formulae. Check it with --calctype toybased, or toys= in Python."
             )
 
 
-def _effective_events(background: Floats, total: Floats) -> float:
-    """Return the size of the one Poisson bin that is as skewed as the log-likelihood ratio."""
+def _effective_events(background: Floats, total: Floats, symmetric: float) -> float:
+    """Return the size of the one Poisson bin that is as skewed as the log-likelihood ratio.
+
+    `symmetric` is the variance that Gaussian bins add to that.
+    """
     b = np.maximum(background, 1e-9)
     weights = np.abs(np.log(np.maximum(total, 1e-9) / b))
-    variance, third_moment = float(b @ weights**2), float(b @ weights**3)
+    variance, third_moment = float(b @ weights**2) + symmetric, float(b @ weights**3)
     return variance**3 / third_moment**2 if third_moment > 1e-100 else math.inf

@@ -85,7 +85,9 @@ def impacts(
         if method == "shifted":
             pulls = {i: pull for i, pull in pulls.items() if pull.pull is not None}
         widths = model.parameters.widths(problem.data.auxdata)
-        shifter = Shifter(model, problem.data, problem.optimizer, best, index, method, widths)
+        shifter = Shifter(
+            problem.model, problem.data, problem.optimizer, best, index, method, widths
+        )
         ranked = _rank(shifter, pulls, top or len(pulls), workers)
     _warn(problem, index, best, ranked)
     return ImpactsResult(

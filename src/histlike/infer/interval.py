@@ -1,9 +1,9 @@
 """Profile-likelihood intervals."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any, Unpack
 
 from scipy.special import ndtri
@@ -56,33 +56,56 @@ def interval(
         problem = Problem(model, options)
         index = problem.free_index(parameter)
         profile = best_profile(problem, search_box(problem, index), index)
-        pieces = region(profile, root_t)
-    name, (lower, upper) = model.labels[index], (pieces[0][0], pieces[-1][1])
-    problem.check_range(index, upper, "The interval's end")
-    for end, side in ((lower, -1), (upper, +1)):
-        if end == profile.bound(side):
-            problem.warn(f"The interval of {name!r} ends at its bound, {end:g}, not at a crossing.")
+        pieces, (lower_is_bound, upper_is_bound) = pieces_of(problem, profile, root_t)
     if len(pieces) > 1:
         problem.warn(f"The region is in {len(pieces)} pieces; 'lower' and 'upper' span them all.")
     return IntervalResult(
-        parameter=name,
+        parameter=model.labels[index],
         cl=cl,
         threshold=root_t**2,
-        value=profile.estimate,
+        value=problem.reported(profile.best, index),
         pieces=tuple(pieces),
-        lower_is_bound=lower == profile.bound(-1),
-        upper_is_bound=upper == profile.bound(+1),
+        lower_is_bound=lower_is_bound,
+        upper_is_bound=upper_is_bound,
         warnings=problem.warnings,
     )
+
+
+def pieces_of(problem: Problem, profile: Profile, root_t: float) -> tuple[list[Piece], list[bool]]:
+    """Return the `region` as it is reported, and whether its lower and upper ends are bounds."""
+    pieces, index = region(profile, root_t), profile.index
+    at_bound = [pieces[0][0] == profile.bound(-1), pieces[-1][1] == profile.bound(+1)]
+    if problem.is_tied(index):
+        # A formula ends where the bounds of its inputs stop it, and its tie gives a little there.
+        fits = {end: profile.at(end) for piece in pieces for end in piece if math.isfinite(end)}
+        for side, end in enumerate((pieces[0][0], pieces[-1][1])):
+            at_bound[side] |= end in fits and bool(problem.out_of_reach(fits[end], profile.best))
+        exact = {end: problem.reported(fit, index) for end, fit in fits.items()}
+        pieces = [(exact.get(lower, lower), exact.get(upper, upper)) for lower, upper in pieces]
+    else:
+        problem.check_range(index, pieces[-1][1], "The interval's end")
+    name = problem.model.labels[index]
+    for end in compress((pieces[0][0], pieces[-1][1]), at_bound):
+        problem.warn(f"The interval of {name!r} ends at its bound, {end:g}, not at a crossing.")
+    return pieces, at_bound
+
+
+def piece_around(pieces: Iterable[Piece], value: float) -> Piece:
+    return min(pieces, key=lambda piece: max(piece[0] - value, value - piece[1]))
 
 
 def search_box(problem: Problem, *indices: int) -> Box:
     """Return the bounds for a profile: the upper one of a POI is only a search range."""
     box = problem.box
     for index in indices:
-        if index in problem.model.poi_positions:
+        if index in problem.model.poi_positions and box.free[index] and not _is_new(problem, index):
             box = box.bounding(index, box.lower[index], math.inf)
     return box
+
+
+def _is_new(problem: Problem, index: int) -> bool:
+    """The bounds of a formula's parameter may mean something: they make an angle unique."""
+    return index in problem.model.formula_inputs and problem.box.lower[index] != 0
 
 
 def best_profile(problem: Problem, box: Box, index: int) -> Profile:

@@ -79,13 +79,14 @@ def limit_of(test: HypothesisTest, cl: float, test_stat: TestStatistic) -> Limit
 def _expected_limits(test: HypothesisTest, alpha: float) -> tuple[float, ...]:
     asimov = test.asimov
     scales = test.problem.minimizer.local.scales(asimov.data, asimov.best.values)
-    if scales.information[test.index] < 1e-100:
+    in_formula = test.index in test.problem.model.formula_inputs  # which may be flat at 0
+    if scales.information[test.index] < 1e-100 and not in_formula:
         raise HistlikeError(
             f"There is no limit on {test.name!r}, because no yield depends on it. "
             "Check that the signal sample has yields other than 0."
         )
     limits: list[float] = []
-    sigma = 1 / math.sqrt(scales.information[test.index])
+    sigma = asimov.width() if in_formula else 1 / math.sqrt(scales.information[test.index])
     for z in BAND:
         s = sensitivity_needed(z, alpha)
         open_ended = limits and limits[-1] == math.inf

@@ -1,5 +1,6 @@
 """The set-up that every question starts from."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import TypedDict, get_args
 
@@ -8,12 +9,15 @@ from numpy.typing import ArrayLike
 
 from histlike.arrays import Floats, Mask
 from histlike.errors import HistlikeError, listing
+from histlike.infer.derived import other_solutions, secants
 from histlike.minimize.box import Box, declared_box
 from histlike.minimize.local import Optimizer
 from histlike.minimize.minimum import Minimum
 from histlike.minimize.search import WORTH_REPORTING, Minimizer
+from histlike.minimize.solutions import EQUALLY_DEEP
 from histlike.model.model import Data, Model, check_choice
-from histlike.model.terms import Dataset
+from histlike.model.terms import TIE_SLACK, Dataset
+from histlike.workspace.expressions import inputs_of
 from histlike.workspace.parameters import matching
 
 
@@ -51,6 +55,7 @@ class Problem:
         self._unchosen = _unchosen_bins(model, options.get("channels"))
         self._warnings = dict.fromkeys(model.measurement.warnings)
         self._rivals: dict[int, float] = {}
+        self._slack: dict[int, float] = {}  # of the formulas that are tied, by position
         # `shown` has every channel, and `data` only those to fit.
         given = options.get("data")
         self.shown = self._expected(self.start) if self.asimov else model.dataset(given)
@@ -75,8 +80,16 @@ class Problem:
         """Fit, and keep note of what the user should hear about."""
         minimum = self.minimizer.minimize(data, box, start, thorough=thorough)
         for parameter, excess, _ in minimum.rivals:
-            if excess < self._rivals.get(parameter, WORTH_REPORTING):
+            twin = excess < EQUALLY_DEEP and parameter in self.model.formula_inputs
+            if not twin and excess < self._rivals.get(parameter, WORTH_REPORTING):
                 self._rivals[parameter] = excess
+        if thorough and (twins := other_solutions(self.model, minimum, EQUALLY_DEEP)):
+            points = sorted(
+                ", ".join(f"{name} = {value:.3g}" for name, value in each.values.items())
+                for each in twins
+            )
+            more = f" and {len(points) - 4} more" if len(points) > 4 else ""
+            self.warn(f"Other solutions fit equally well, at {'; '.join(points[:4])}{more}.")
         if minimum.wall:
             held = np.flatnonzero((minimum.rates < 1e-6) & self.model.empty(data))
             bins = listing(self.model.bin_labels[b] for b in held)
@@ -102,8 +115,13 @@ class Problem:
         return Dataset(np.where(negative, 0, counts), auxdata)
 
     def free_index(self, name: str | None) -> int:
-        """Return the position of the named parameter, or of the POI, which must not be fixed."""
+        """Return the position of the named parameter, or of the POI, which must not be fixed.
+
+        A formula becomes a parameter by this, which replaces `model`, `minimizer` and `box`.
+        """
         index = self.model.poi(name)
+        if self.model.labels[index] in self.model.parameters.formulas and index not in self._slack:
+            self._tie(index)
         if not self.box.free[index]:
             raise HistlikeError(
                 f"{self.model.labels[index]!r} is fixed, so it cannot be tested or profiled. "
@@ -111,7 +129,66 @@ class Problem:
             )
         return index
 
+    def _tie(self, index: int) -> None:
+        best = self.minimizer.minimize(self.data, self.box, self.start).values
+        scales = self.minimizer.local.scales(self.data, best)
+        widths = 1 / np.sqrt(scales.metric + scales.information)
+        width = secants(self.model.parameters, self.box, best, widths)[1][:, index].max(initial=0)
+        if not 0 < width < math.inf:
+            raise HistlikeError(
+                f"{self.model.labels[index]!r} cannot be tested or profiled: at the best fit its "
+                "formula is undefined, or changes with no free parameter. Free one of them, or "
+                "measure another quantity, such as its inverse."
+            )
+        self._slack[index] = TIE_SLACK * float(width)
+        self.model = self.model.tied({self.model.labels[j]: e for j, e in self._slack.items()})
+        self.minimizer = Minimizer(self.model, self.optimizer)
+        self.box = self.box.bounding(index, -math.inf, math.inf)
+        self.start = self.start if self.asimov else best
+
+    def reported(self, fit: Minimum, index: int) -> float:
+        """Return a parameter's value in a fit. That of a tied formula is the formula's own."""
+        values = self.model.parameters.completed(fit.values) if index in self._slack else fit.values
+        return float(values[index])
+
+    def is_tied(self, index: int) -> bool:
+        return index in self._slack
+
+    def out_of_reach(self, fit: Minimum, best: Minimum | None = None) -> list[int]:
+        """Return the tied formulas that a fit held at values which they cannot take."""
+        pull = max(fit.f - (best.f if best else 0), 1) ** 0.5  # which strains a tie by a little
+        return [
+            j
+            for j, slack in self._slack.items()
+            if not abs(self.reported(fit, j) - fit.values[j]) < 0.05 * slack * pull
+        ]
+
+    def require_reachable(self, fit: Minimum) -> None:
+        for j in self.out_of_reach(fit):
+            raise HistlikeError(
+                f"The formula for {self.model.labels[j]!r} cannot be {fit.values[j]:g}, which this "
+                f"test needs; it stops at {self.reported(fit, j):.4g}. Widen the bounds of its "
+                "parameters, or ask for an interval."
+            )
+
+    def start_at(self, index: int, value: float) -> Floats:
+        """Return the start with one parameter moved. A formula takes its inputs along."""
+        box = self.box.holding(index, value)
+        if index not in self._slack:
+            return box.nearest(self.start)
+        parameters = self.model.parameters
+        inputs = parameters.mask(inputs_of(parameters.formulas, [self.model.labels[index]]))
+        box = box.holding_all(~inputs | parameters.constrained, self.start)
+        return self.minimize(self.expected(self.start), box, self.start).values
+
     def check_range(self, poi: int, value: float, what: str) -> None:
+        if poi in self._slack and math.isfinite(value):
+            beyond = self.box.holding(poi, value + 100 * self._slack[poi])
+            if self.out_of_reach(self.minimizer.minimize(self.data, beyond, self.start)):
+                self.warn(
+                    f"{what} lies where the formula for {self.model.labels[poi]!r} can rise no "
+                    "further, and so depends on the bounds of its parameters. Widen them."
+                )
         if value > (upper := self.box.upper[poi]):
             self.warn(
                 f"{what} lies above the declared upper bound of {self.model.labels[poi]!r}, "
@@ -178,5 +255,7 @@ def _with_fixed(model: Model, fixed: Mapping[str, ArrayLike | None] | Iterable[s
     held = np.zeros(len(model.labels), dtype=bool)
     for name in fixed:
         held[model.parameters.components(name)] = True
+        if name in model.parameters.formulas:
+            model.vector({name: 0})  # raises the error that explains it
     values = model.vector({name: value for name, value in fixed.items() if value is not None})
     return box.holding_all(held, values)

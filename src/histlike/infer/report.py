@@ -7,6 +7,7 @@ from typing import Any, TypeVar, Unpack
 
 from histlike.errors import HistlikeError, listing
 from histlike.infer.breakdown import BreakdownResult, breakdown
+from histlike.infer.compatibility import CompatibilityResult, compatibility
 from histlike.infer.contour import ContourResult, contour
 from histlike.infer.correlations import CorrelationsResult, correlations
 from histlike.infer.fit import FitResult, fit
@@ -18,6 +19,7 @@ from histlike.infer.problem import Options
 from histlike.infer.pulls import PullsResult, pulls
 from histlike.infer.scan import CLsScanResult, ScanResult, cls_scan, scan
 from histlike.infer.significance import SignificanceResult, significance
+from histlike.infer.summary import SummaryResult, summary
 from histlike.infer.templates import TemplatesResult, templates
 from histlike.infer.yields import YieldsResult, yields
 from histlike.model.model import Model
@@ -43,6 +45,8 @@ class ReportResult(Result):
     pulls: PullsResult | None
     correlations: CorrelationsResult | None
     yields: YieldsResult | None
+    summary: SummaryResult | None = None  # where there are several POIs
+    compatibility: CompatibilityResult | None = None
     interval: IntervalResult | None = None
     significance: SignificanceResult | None = None
     limit: CLsScanResult | None = None
@@ -89,6 +93,18 @@ def gather(
     best = found.parts["fit"] = fit(model, **options)
     found.ask("gof", gof, model, **options)
     pulled = found.ask("pulls", pulls, model, **options)
+    if len(model.pois) > 1:
+        found.ask(
+            "summary",
+            summary,
+            model,
+            breakdowns=True,
+            top_impacts=_LEADING,
+            workers=workers,
+            **options,
+        )
+        found.ask("compatibility", compatibility, model, **options)
+        poi = poi or model.pois[0]
     ranked = _ask_of_poi(found, model, poi, workers, options)
     found.ask("correlations", correlations, model, **options)
     found.ask("yields", yields, model, **options)

@@ -1,6 +1,6 @@
 """Expected yields and their uncertainties, before and after a fit."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Unpack
 
@@ -9,12 +9,15 @@ import numpy as np
 from histlike.arrays import Floats, Mask, read_only
 from histlike.infer.fit import best_fit
 from histlike.infer.problem import Options, Problem
+from histlike.minimize.box import Box
 from histlike.minimize.covariance import Covariance, uncorrelated
 from histlike.model.evaluator import Evaluator, exact_zeros
 from histlike.model.lapack import serial_blas
 from histlike.model.model import Model
 from histlike.result import Result, named
+from histlike.workspace.expressions import inputs_of
 from histlike.workspace.presentation import Presentation
+from histlike.workspace.structure import Channel
 
 DEFINITION = (
     "Uncertainties are propagated with the exact Jacobian: from the fit's full covariance, "
@@ -39,9 +42,16 @@ class Prediction:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class DataUncertainties:
+    bins: Floats
+    sum: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class ChannelYields:
     name: str
     observed: Floats | None  # None where blinded; the Asimov data if those were fitted
+    observed_uncertainties: DataUncertainties | None  # None in a Poisson channel
     fitted: bool  # False where the post-fit yields are an extrapolation
     prefit: Prediction
     postfit: Prediction
@@ -72,28 +82,28 @@ def yields(
     """
     with serial_blas:
         problem = Problem(model, options)
-        box = problem.box
-        for poi in model.poi_positions if background_only else ():
-            box = box.holding(poi, 0.0)
-        best = best_fit(problem, box)
         widths = model.parameters.widths(problem.data.auxdata) * problem.box.free
         nominal = problem.box.nearest(model.nominal)
         prefit = _predictions(model, nominal, uncorrelated(widths, model.terms.locals))
-        postfit = _predictions(model, best.minimum.values, best.covariance)
+        best = best_fit(problem, _without_signal(problem) if background_only else problem.box)
+        problem.require_reachable(best.minimum)
+        postfit = _predictions(problem.model, best.minimum.values, best.covariance)
     channels = []
-    for name, bins in model.bins.items():
+    for channel, (name, bins) in zip(model.channels, model.bins.items(), strict=True):
         counts = problem.shown.counts[bins]
         channels.append(
             ChannelYields(
                 name=name,
                 observed=None if np.isnan(counts).any() else read_only(counts.copy()),
+                observed_uncertainties=_uncertainties(channel),
                 fitted=not np.isnan(problem.data.counts[bins]).any(),
                 prefit=prefit[name],
                 postfit=postfit[name],
             )
         )
     samples = (sample for channel in model.channels for sample in channel.samples)
-    signals = (s.name for s in samples if any(factor.name in model.pois for factor in s.factors))
+    scaled = _signal_factors(model)
+    signals = (s.name for s in samples if any(factor.name in scaled for factor in s.factors))
     return YieldsResult(
         channels=tuple(channels),
         signals=tuple(dict.fromkeys(signals)),
@@ -102,6 +112,33 @@ def yields(
         presentation=model.presentation,
         warnings=problem.warnings,
     )
+
+
+def _without_signal(problem: Problem) -> Box:
+    for poi in set(problem.model.pois) & problem.model.parameters.formulas.keys():
+        problem.free_index(poi)
+    return problem.box.holding_all(problem.model.parameters.mask(problem.model.pois), np.zeros(1))
+
+
+def _signal_factors(model: Model) -> set[str]:
+    """Return the factors that are a POI, or move with one through formulas."""
+    parameters = model.parameters
+
+    def sources(names: Collection[str]) -> Mask:
+        return parameters.mask(inputs_of(parameters.formulas, names)) & ~parameters.constrained
+
+    of_pois = sources(model.pois) | parameters.mask(model.pois)
+    factors = {f.name for channel in model.channels for s in channel.samples for f in s.factors}
+    return {
+        name for name in factors if (of_pois & (sources([name]) | parameters.mask([name]))).any()
+    }
+
+
+def _uncertainties(channel: Channel) -> DataUncertainties | None:
+    if (sigmas := channel.uncertainties) is None:
+        return None
+    variance = np.sum(sigmas**2 if channel.covariance is None else channel.covariance)
+    return DataUncertainties(bins=sigmas, sum=float(variance) ** 0.5)
 
 
 def _predictions(model: Model, values: Floats, covariance: Covariance) -> dict[str, Prediction]:

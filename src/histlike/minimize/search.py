@@ -1,18 +1,20 @@
 """The deepest minimum: a local fit, and restarts wherever another may lie."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property, lru_cache
+from itertools import chain
 
 import numpy as np
 
 from histlike.arrays import Floats, Mask, read_only
-from histlike.errors import ZeroLikelihoodError
+from histlike.errors import FitError, ZeroLikelihoodError
 from histlike.minimize.box import Box
 from histlike.minimize.covariance import Covariance, invert_where_curved
 from histlike.minimize.local import DEEPER, LocalMinimizer, Optimizer
 from histlike.minimize.minimum import Minimum, Rival
+from histlike.minimize.solutions import Solutions
 from histlike.minimize.wells import mirror_costs
 from histlike.model.model import Model
 from histlike.model.terms import Dataset
@@ -29,6 +31,9 @@ class Minimizer:
         self.model = model
         self.local = LocalMinimizer(model, optimizer)
         self._costs = np.empty((2, self.local.evaluator.slopes.jacobian.shape[1]))
+        self._solutions = None
+        if (formulas := model.terms.formulas) is not None and model.formula_inputs:
+            self._solutions = Solutions(self.local, formulas)
 
     def minimize(self, data: Dataset, box: Box, start: Floats, thorough: bool = False) -> Minimum:
         """Return the deepest minimum found.
@@ -40,7 +45,7 @@ class Minimizer:
         while deeper := self._find_deeper(data, box, best, thorough, others):
             others.append(best)
             best = deeper
-        return best._replace(rivals=self._rivals(best, others)) if others else best
+        return best._replace(rivals=self._rivals(data, best, others)) if others else best
 
     def covariance(self, data: Dataset, box: Box, values: Floats) -> tuple[Covariance, Mask]:
         """Return the covariance with parameters on a bound held, and those it cannot describe."""
@@ -51,8 +56,12 @@ class Minimizer:
     def _find_deeper(
         self, data: Dataset, box: Box, best: Minimum, thorough: bool, others: list[Minimum]
     ) -> Minimum | None:
-        for start in self._restarts(data, box, best, thorough):
-            with suppress(ZeroLikelihoodError):
+        starts: Iterable[Floats] = self._restarts(data, box, best, thorough)
+        if self._solutions:
+            starts = chain(starts, self._solutions.starts(data, box, best, others))
+        for start in starts:
+            # A far-off start may lie at a pole of a formula, from where no fit gets anywhere.
+            with suppress(FitError if self._solutions else ZeroLikelihoodError):
                 found = self.local.minimize(data, box, start, to_beat=best)
                 if found.f <= best.f - DEEPER:
                     return found
@@ -68,7 +77,7 @@ class Minimizer:
                 with suppress(ZeroLikelihoodError):
                     yield self._mirrored_together(data, box, best, wells)
         if count := self._scatter_count(box, best, thorough):
-            yield from self._scattered(data, best.values)[:count]
+            yield from self._scattered(data, box, best.values)[:count]
 
     def _wells(self, data: Dataset, box: Box, best: Minimum, thorough: bool) -> list[int]:
         """Return the systematics whose mirror image may be deeper, the likeliest first."""
@@ -107,9 +116,10 @@ class Minimizer:
 
     @cached_property
     def _small_and_rugged(self) -> bool:
-        return len(self.model.labels) <= _SMALL_MODEL and self.model.largest_variation > 0.25
+        small = len(self.model.labels) <= _SMALL_MODEL
+        return small and (len(self.model.formula_inputs) > 1 or self.model.largest_variation > 0.25)
 
-    def _scattered(self, data: Dataset, theta: Floats) -> Floats:
+    def _scattered(self, data: Dataset, box: Box, theta: Floats) -> Floats:
         """Return starts as rows: the pulls enlarged, the pulls reversed, and random ones."""
         model, offsets = self.model, _offsets(len(theta))
         pulls = np.where(model.systematics, theta - data.auxdata, 0)
@@ -117,16 +127,23 @@ class Minimizer:
         factors = model.background_factors
         starts[:, factors] *= np.exp(offsets[:, factors])
         starts[:, model.poi_positions] = theta[model.poi_positions]
+        if self._solutions:
+            self._solutions.spread(box, theta, offsets, starts)
         starts[0], starts[1] = theta + 1.5 * pulls, theta - 2 * pulls
         return starts
 
-    def _rivals(self, best: Minimum, others: list[Minimum]) -> tuple[Rival, ...]:
-        rivals = []
-        for other in others:
+    def _rivals(self, data: Dataset, best: Minimum, others: list[Minimum]) -> tuple[Rival, ...]:
+        rivals, inputs = (
+            [],
+            self._solutions.differing(data, best, others) if self._solutions else {},
+        )
+        for k, other in enumerate(others):
             excess, shifts = other.f - best.f, np.abs(other.values - best.values)
             # A flat valley is one minimum, and a rough fit ends a little above its own.
             moved = shifts * self.model.systematics
-            if excess > 0.05 or moved.max(initial=0) > 0.3:
+            if k in inputs:
+                rivals += [Rival(j, excess, other.values) for j in inputs[k]]
+            elif excess > 0.05 or moved.max(initial=0) > 0.3:
                 parameter = int(np.argmax(moved if moved.any() else shifts))
                 rivals.append(Rival(parameter, excess, other.values))
         return tuple(sorted(rivals, key=lambda rival: rival.excess))

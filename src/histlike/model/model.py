@@ -1,6 +1,7 @@
 """A measurement's likelihood, ready to evaluate and to fit."""
 
-from collections.abc import Mapping, Sequence
+import copy
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, get_args
@@ -12,6 +13,7 @@ from histlike.arrays import Floats, Mask, read_only
 from histlike.errors import HistlikeError, listing, suggestion
 from histlike.model.compiler import compile_terms
 from histlike.model.evaluator import Evaluator, exact_zeros
+from histlike.model.extensions import compile_formulas
 from histlike.model.hessian import dense
 from histlike.model.likelihood import saturated_nll
 from histlike.model.terms import IDLE, Dataset
@@ -47,6 +49,7 @@ class Model:
         normsys, histosys = normsys or measurement.normsys, histosys or measurement.histosys
         check_choice("normsys", normsys, get_args(NormsysCode))
         check_choice("histosys", histosys, get_args(HistosysCode))
+        self.normsys, self.histosys = normsys, histosys
         self.channels = tuple(channels)
         self.measurement = measurement
         self.presentation = presentation or Presentation()
@@ -110,8 +113,16 @@ class Model:
     @cached_property
     def gaussian(self) -> Mask:
         """Which bins are Gaussian, and not Poisson."""
-        kinds = [channel.uncertainties is not None for channel in self.channels]
-        return read_only(np.repeat(kinds, [channel.n_bins for channel in self.channels]))
+        return read_only(~np.isnan(self.sigmas))
+
+    @cached_property
+    def sigmas(self) -> Floats:
+        """The standard deviation of each Gaussian bin, and NaN for each Poisson one."""
+        sigmas = np.full(len(self.observed.counts), np.nan)
+        for channel, bins in zip(self.channels, self.bins.values(), strict=True):
+            if channel.uncertainties is not None:
+                sigmas[bins] = channel.uncertainties
+        return read_only(sigmas)
 
     @cached_property
     def largest_variation(self) -> float:
@@ -208,10 +219,34 @@ class Model:
         if len(pois) != 1:
             found = f"several POIs, {listing(pois)}" if pois else "no POI"
             raise HistlikeError(f"{where} has {found}. Name the one to test with --poi, or poi=.")
-        if not self.pois:
-            advice = poi_advice(pois[0], self.parameters.by_name)
-            raise HistlikeError(f"{where} names the POI {pois[0]!r}, which no sample has. {advice}")
+        self._require_poi(pois[0])
         return self.parameters.index(pois[0])
+
+    def chosen_pois(self, names: Iterable[str] | None = None) -> tuple[str, ...]:
+        """Return the labels of the components that `names` have, or else those of the POIs."""
+        if names is None and len(self.pois) < max(len(self.measurement.pois), 1):
+            for poi in self.measurement.pois:
+                self._require_poi(poi)
+            self.poi()  # which says that there is none
+        names = self.pois if names is None else [names] if isinstance(names, str) else names
+        labels = (self.labels[j] for name in names for j in self.parameters.components(name))
+        if not (chosen := tuple(dict.fromkeys(labels))):
+            raise HistlikeError("The list of parameters is empty. Name at least one.")
+        return chosen
+
+    def _require_poi(self, poi: str) -> None:
+        if poi not in self.pois:
+            raise HistlikeError(
+                f"Measurement {self.measurement.name!r} names the POI {poi!r}, which no sample "
+                f"has. {poi_advice(poi, self.parameters.by_name)}"
+            )
+
+    def tied(self, slack: Mapping[str, float]) -> "Model":
+        """Return the model in which these formulas' slots are parameters. See `chain`."""
+        model = copy.copy(self)
+        model.terms = self.terms._replace(formulas=compile_formulas(self.parameters, slack))
+        vars(model).pop("formula_inputs", None)
+        return model
 
     def vector(self, values: Values | None) -> Floats:
         """Return `values` as a new, whole parameter vector."""

@@ -30,8 +30,8 @@ def report(
     file: FilePath,
     *,
     measurement: str | None = None,
-    normsys: NormsysCode = "code4",
-    histosys: HistosysCode = "code4p",
+    normsys: NormsysCode | None = None,
+    histosys: HistosysCode | None = None,
     title: str | None = None,
     poi: str | None = None,
     workers: Workers = None,
@@ -48,7 +48,7 @@ def report(
     workspace = source if isinstance(source, Workspace) else load(source, measurement=measurement)
     model = workspace.model(measurement, normsys=normsys, histosys=histosys)
     result = gather(model, poi=poi, workers=workers, **options)
-    codes = {"normsys": normsys, "histosys": histosys, "poi": poi}
+    codes = {"normsys": model.normsys, "histosys": model.histosys, "poi": poi}
     page = _page(result, model, title, workspace.digest(), _settings({**codes, **options}))
     write_atomically(file, page.encode(errors="backslashreplace"))
     return result

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from histlike.infer.interval import piece_around
 from histlike.infer.report import ReportResult
 from histlike.present.table import Estimate, by_uncertainty
 from histlike.workspace.presentation import Presentation
@@ -18,13 +19,13 @@ class Headline(NamedTuple):
 
 def headlines(result: ReportResult, presentation: Presentation) -> Iterator[Headline]:
     if (interval := result.interval) is not None:
-        scale = (interval.upper - interval.lower) / 2
-        up, down = (
-            by_uncertainty(abs(end - interval.value), scale)
-            for end in (interval.upper, interval.lower)
-        )
+        lower, upper = piece_around(interval.pieces, interval.value)
+        scale = (upper - lower) / 2
+        up, down = (by_uncertainty(abs(end - interval.value), scale) for end in (upper, lower))
         value = f"{by_uncertainty(interval.value, scale)} +{up} −{down}"
-        detail = "Profile likelihood, 68% CL"
+        detail = "Profile likelihood, 68% CL" + ", with other solutions" * (
+            len(interval.pieces) > 1
+        )
         if interval.lower_is_bound or interval.upper_is_bound:
             detail += ", ending at a bound"
         elif (parts := result.breakdown) is not None:

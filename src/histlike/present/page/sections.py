@@ -102,6 +102,12 @@ def _sections(result: ReportResult, presentation: Presentation) -> Iterator[Sect
     def new(title: str) -> Section:
         return Section(title, result, presentation)
 
+    section = new("All POIs").draw("summary", "The POIs and their intervals")
+    section.tabulate("summary", slice(2)).tabulate("compatibility")
+    if result.summary is not None:
+        section.fold("The breakdown and impacts of each").tabulate("summary", slice(2, None))
+    yield section
+
     section = new("Impacts").draw("impacts", "The ranking of the impacts").tabulate("impacts")
     section.fold("By shifted global observables").tabulate("shifted_impacts")
     section.fold("From the covariance").tabulate("covariance_impacts")

@@ -36,6 +36,7 @@ class Stack(NamedTuple):
     total: Floats
     uncertainty: Floats
     observed: Floats  # NaN where blinded
+    sigmas: Floats  # of Gaussian data, and NaN for counts
     overlay: Floats | None  # a signal that is not in the total
 
 
@@ -79,14 +80,24 @@ def draw_stack(
             _fill(main, edges, base, top, facecolor=layer.color, edgecolor="black", lw=0.4)
             base = top
     _fill(main, edges, total - stack.uncertainty, total + stack.uncertainty, **BAND)
-    low, high = _poisson_interval(stack.observed)
+    low, high = np.where(
+        np.isnan(stack.sigmas),
+        _poisson_interval(np.maximum(stack.observed, 0)),
+        (stack.observed - stack.sigmas, stack.observed + stack.sigmas),
+    )
     tops = [high, total + np.minimum(stack.uncertainty, 2 * np.abs(total))]
     if stack.overlay is not None:
         main.stairs(stack.overlay, edges, baseline=None, lw=1.6, zorder=2, **OVERLAY)
         tops.append(stack.overlay)
     _data(main, edges, stack.observed, low, high)
-    _scale(main, np.nanmax(tops) or 1.0, np.append(total, stack.observed), log, room)
+    lowest = np.nanmin([low, total], where=~np.isnan(stack.sigmas), initial=0)
+    if lowest < 0 and not log:
+        leave_room(main, 1.1 * lowest, max(np.nanmax(tops), 0), room)
+    else:
+        _scale(main, np.nanmax(tops) or 1.0, np.append(total, stack.observed), log, room)
     name_events(main)
+    if not np.isnan(stack.sigmas).any():
+        main.set_ylabel("Value")
     _ratio(ratio, stack, low, high)
 
 

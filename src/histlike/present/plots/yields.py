@@ -47,7 +47,10 @@ def _yields(
     order = stack.layers(_shares(result), result.signals, presentation)
     entries = _entries(result, stacks, order)
     stage = "Pre-fit" if prefit else "Background-only fit" if result.background_only else "Post-fit"
-    note = f"{DEFINITION} Data have 68% Poisson intervals."
+    errors = (
+        "±1σ errors" if c.observed_uncertainties else "68% Poisson intervals" for c in channels
+    )
+    note = f"{DEFINITION} Data have {' or '.join(sorted(set(errors)))}."
     if summary:
         return _summary(channels, stacks, order, entries, presentation, stage, note, log)
     lone = len(stacks) == 1
@@ -94,12 +97,16 @@ def _stack(
         return values.sum(keepdims=True) if summed else values
 
     signals = [each.values for name, each in channel.prefit.samples.items() if name in overlaid]
+    sigmas = binned(total.values) * np.nan
+    if given := channel.observed_uncertainties:
+        sigmas = np.array([given.sum]) if summed else given.bins
     return Stack(
         edges=panels.bin_edges(presentation, channel.name, len(total.values)),
         samples={name: binned(each.values) for name, each in prediction.samples.items()},
         total=binned(total.values),
         uncertainty=np.array([total.sum_uncertainty]) if summed else total.uncertainties,
         observed=binned(total.values * np.nan if channel.observed is None else channel.observed),
+        sigmas=sigmas,
         overlay=binned(np.sum(signals, axis=0)) if signals else None,
     )
 
@@ -185,6 +192,7 @@ def _joined(stacks: Sequence[Stack]) -> Stack:
         total=np.concatenate([each.total for each in stacks]),
         uncertainty=np.concatenate([each.uncertainty for each in stacks]),
         observed=np.concatenate([each.observed for each in stacks]),
+        sigmas=np.concatenate([each.sigmas for each in stacks]),
         overlay=np.concatenate(overlays) if np.any(overlays) else None,
     )
 

@@ -9,4 +9,4 @@ from histlike.present.tables.infer import (
     yields,
 )
 
-__all__ = ["comparison", "hypotheses", "parameters", "profiles", "report", "yields"]
+__all__ = ["comparison", "hypotheses", "parameters", "pois", "profiles", "report", "yields"]

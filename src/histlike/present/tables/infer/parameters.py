@@ -15,6 +15,7 @@ _STRONGEST_PAIRS = 50
 @layout.register
 def _fit(result: FitResult) -> list[Table]:
     notes = dict.fromkeys(result.at_bound, "on a bound") | dict.fromkeys(result.fixed, "fixed")
+    notes |= dict.fromkeys(result.derived, "derived")
     free_factor = ~result.parameters.constrained
     rows = [
         (label, Estimate(value, sigma) if sigma else Number(value), notes.get(label, ""))
@@ -24,7 +25,15 @@ def _fit(result: FitResult) -> list[Table]:
     ]
     order = sorted(range(len(rows)), key=lambda i: (rows[i][0] not in result.pois, ~free_factor[i]))
     title = f"Best fit: −2 ln L = {result.twice_nll:.4f} ({result.status})"
-    return [Table(title, ("parameter", "value", "note"), [rows[i] for i in order])]
+    tables = [Table(title, ("parameter", "value", "note"), [rows[i] for i in order])]
+    others = [
+        (
+            Number(each.delta_twice_nll, ".2f"),
+            ", ".join(f"{n} = {v:.4g}" for n, v in each.values.items()),
+        )
+        for each in result.solutions
+    ]
+    return tables + [Table("Other solutions", ("Δ(−2 ln L)", "at"), others)] * bool(others)
 
 
 def _two_places(value: float | None, sign: str = "") -> Cell:

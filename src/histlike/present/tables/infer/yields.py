@@ -32,7 +32,10 @@ def _rows(channel: ChannelYields, data_name: str, n_bins: int) -> list[Sequence[
     before, after, counts = channel.prefit, channel.postfit, channel.observed
     largest_first = sorted(after.samples, key=lambda name: -after.samples[name].sum)
     data: list[Cell] = ["blinded"] * (2 + n_bins)
-    if counts is not None:
+    if counts is not None and (sigmas := channel.observed_uncertainties):
+        data = [Estimate(counts.sum(), sigmas.sum)] * 2
+        data += map(Estimate, counts[:n_bins], sigmas.bins)
+    elif counts is not None:
         data = [
             Number(n, ".10g" if n % 1 == 0 else ".2f")
             for n in (*[counts.sum()] * 2, *counts[:n_bins])
