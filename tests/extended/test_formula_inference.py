@@ -35,7 +35,7 @@ def test_an_identity_changes_no_result(poi):
         for question in hl.cls, hl.limit, hl.significance:
             a, b = (question(model, asimov=asimov) for model in (plain, same))
             assert b.expected == approx(a.expected, rel=1e-4)
-            assert b.observed == approx(a.observed, rel=1e-4)
+            assert b.observed == (None if asimov else approx(a.observed, rel=1e-4))
     assert ends(hl.interval(same)) == approx(ends(hl.interval(plain)), abs=1e-5)
     assert hl.gof(same).to_json() == approx(hl.gof(plain).to_json())
     assert hl.breakdown(same).systematic.up == approx(hl.breakdown(plain).systematic.up, rel=1e-3)
@@ -102,7 +102,9 @@ def test_the_deeper_root_of_polynomials_is_found_from_the_other():
     result = hl.fit(e.model(e.extended(document, e.new("c", 0, (-9, 9)), expressions=formulas)))
     assert result["c"] == approx(-4.2, abs=1e-5)
     (other,) = result.solutions
-    assert (other.values["c"], other.delta_twice_nll) == approx((0.2, (0.044 / 0.03) ** 2), abs=0.01)
+    assert (other.values["c"], other.delta_twice_nll) == approx(
+        (0.2, (0.044 / 0.03) ** 2), abs=0.01
+    )
 
 
 def test_interference_leaves_only_the_overall_sign_open():
@@ -165,7 +167,7 @@ def test_each_optimizer_profiles_a_formula(optimizer):
 def test_a_patch_reparameterises_a_published_model():
     config = "/measurements/0/config"
     patch = [
-        {"op": "add", "path": f"{config}/expressions", "value": {"mu_Sig": "g**4"}},
+        {"op": "add", "path": f"{config}/expressions", "value": {"mu_SIG": "g**4"}},
         {"op": "add", "path": f"{config}/parameters/-", "value": e.new("g", 1, (0, 9))},
     ]
     model = hl.load(h.published("1Lbb/700_250.json.gz"), patches=[patch]).model()

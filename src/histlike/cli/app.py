@@ -10,14 +10,19 @@ import typer
 
 import histlike as hl
 from histlike.cli import (
+    bayes,
+    checking,
     completion,
     documents,
+    exact,
     inference,
     measurements,
     patchset,
     pois,
+    publishing,
     releases,
     report,
+    starting,
     toolbox,
 )
 from histlike.cli.command import command
@@ -39,9 +44,13 @@ _COMMANDS = {
         measurements.gof,
         measurements.yields,
         measurements.templates,
+        measurements.coverage,
         report.report,
     ),
+    "Publishing": (publishing.publish, publishing.verify, toolbox.simplify),
+    "Beyond asymptotics": (bayes.posterior, exact.poisson_interval, exact.binomial_interval),
     "Published searches": (releases.grid, releases.fetch),
+    "Writing a model": (starting.init, starting.schema, checking.check),
     "Workspaces": (documents.validate, documents.inspect),
     "Editing and comparing": (
         toolbox.prune,

@@ -67,7 +67,7 @@ def compatibility(
         problem = Problem(model, options)
         indices = [problem.free_index(name) for name in names]
         box = search_box(problem, *indices)
-        best = problem.minimize(problem.data, box, problem.start, thorough=True)
+        best = problem.minimize(problem.data, box, problem.start, "thorough")
         if common:
             held = _held_equal(problem, box, best, indices)
         else:
@@ -75,7 +75,7 @@ def compatibility(
             held = _held(problem, box, best, indices, point)
         problem.require_reachable(held)
         if held.f < best.f - DEEPER:
-            best = problem.minimize(problem.data, box, held.values, thorough=True)
+            best = problem.minimize(problem.data, box, held.values, "thorough")
     if (box.on_bound(best.values) | box.on_bound(held.values))[indices].any():
         problem.warn("A POI is at or beyond a bound, where the χ² distribution is conservative.")
     statistic, ndof = max(0.0, 2 * (held.f - best.f)), len(names) - common

@@ -21,11 +21,15 @@ class Solution:
     values: dict[str, float]  # of those that differ
 
 
-def other_solutions(model: Model, best: Minimum, below: float) -> list[Solution]:
-    """Return those that lie less than `below` above the best in f, the deepest first."""
+def other_solutions(model: Model, box: Box, best: Minimum, below: float) -> list[Solution]:
+    """Return those in the box that lie less than `below` above the best in f, the deepest first."""
     inputs, found = np.array(model.formula_inputs, dtype=np.intp), []
     for parameter, excess, values in best.rivals:
-        if excess < below and parameter in inputs:
+        if (
+            excess < below
+            and parameter in inputs
+            and np.all((box.nearest(values) == values)[inputs])
+        ):
             shifts = np.abs(values - best.values)[inputs]
             moved = inputs[shifts > 1e-3 * np.minimum(np.abs(values[inputs]), shifts.max())]
             named = {model.labels[j]: float(values[j]) for j in moved.tolist()}

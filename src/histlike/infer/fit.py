@@ -125,7 +125,7 @@ def fit(model: Model, **options: Unpack[Options]) -> FitResult:
         status=best.status,
         fixed=model.parameters.labelled(~box.free & ~derived),
         derived=model.parameters.labelled(derived),
-        solutions=tuple(other_solutions(model, best.minimum, WORTH_REPORTING)),
+        solutions=tuple(other_solutions(model, box, best.minimum, WORTH_REPORTING)),
         at_bound=model.parameters.labelled(box.on_bound(values)),
         warnings=problem.warnings,
         _inverse_hessian=best.covariance,
@@ -151,7 +151,7 @@ def best_fit(problem: Problem, box: Box, start: Floats | None = None) -> BestFit
     start = problem.start if start is None else start
     data, evaluator = problem.data, problem.minimizer.local.evaluator
     while True:
-        minimum = problem.minimize(data, box, start, thorough=True)
+        minimum = problem.minimize(data, box, start, "thorough")
         covariance, flat = problem.minimizer.covariance(data, box, minimum.values)
         confirm = problem.optimizer == "auto" and 0 < covariance.varied.sum() <= MOST_PARAMETERS
         if confirm:

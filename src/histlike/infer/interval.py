@@ -4,19 +4,22 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import compress, pairwise
-from typing import Any, Unpack
+from typing import Any, Unpack, get_args
 
 from scipy.special import ndtri
 
-from histlike.infer.limit import check_confidence_level
-from histlike.infer.problem import Options, Problem
+from histlike.errors import HistlikeError
+from histlike.infer.belt import Ordering
+from histlike.infer.levels import ONE_SIGMA, check_confidence_level
+from histlike.infer.problem import Problem
 from histlike.infer.profile import Profile
+from histlike.infer.toys.neyman import Construction, Nuisances
+from histlike.infer.toys.options import ToyOptions, wants_toys, without_toys
+from histlike.infer.toys.run import ToySummary, toy_fields
 from histlike.minimize.box import Box
 from histlike.model.lapack import serial_blas
-from histlike.model.model import Model
+from histlike.model.model import Model, check_choice
 from histlike.result import Result
-
-ONE_SIGMA = math.erf(math.sqrt(0.5))
 
 Piece = tuple[float, float]
 
@@ -27,11 +30,12 @@ class IntervalResult(Result):
 
     parameter: str
     cl: float
-    threshold: float
+    threshold: float | None  # None with toys, which give each value its own
     value: float
     pieces: tuple[Piece, ...]  # rising; nearly always just one
     lower_is_bound: bool  # whether t was still below the threshold at the parameter's bound
     upper_is_bound: bool
+    toys: ToySummary | None = None
 
     @property
     def lower(self) -> float:
@@ -43,50 +47,80 @@ class IntervalResult(Result):
 
     def _fields(self) -> dict[str, Any]:
         names = ("parameter", "cl", "threshold", "value", "lower", "upper", "pieces")
-        return self._named(*names, "lower_is_bound", "upper_is_bound")
+        return self._named(*names, "lower_is_bound", "upper_is_bound") | toy_fields(self.toys)
 
 
 def interval(
-    model: Model, parameter: str | None = None, *, cl: float = ONE_SIGMA, **options: Unpack[Options]
+    model: Model,
+    parameter: str | None = None,
+    *,
+    cl: float = ONE_SIGMA,
+    ordering: Ordering = "feldman-cousins",
+    nuisances: Nuisances = "plug-in",
+    precision: float | None = None,
+    **options: Unpack[ToyOptions],
 ) -> IntervalResult:
-    """Return the interval that MINOS would, for any parameter; by default the POI's at t = 1."""
+    """Return the interval that MINOS would, for any parameter; by default the POI's at t = 1.
+
+    With toys it is Neyman's construction, to which `ordering`, `nuisances` and `precision` belong.
+    """
     check_confidence_level(cl)
-    root_t = -float(ndtri((1 - cl) / 2))
+    check_choice("ordering", ordering, get_args(Ordering))
+    check_choice("nuisances", nuisances, get_args(Nuisances))
+    by_toys = wants_toys(options, precision)
+    if not by_toys and (ordering, nuisances) != ("feldman-cousins", "plug-in"):
+        raise HistlikeError("Only toys use 'ordering' and 'nuisances'. Say how many to throw.")
+    root_t, summary = -float(ndtri((1 - cl) / 2)), None
     with serial_blas:
-        problem = Problem(model, options)
+        problem = Problem(model, without_toys(options))
         index = problem.free_index(parameter)
         profile = best_profile(problem, search_box(problem, index), index)
-        pieces, (lower_is_bound, upper_is_bound) = pieces_of(problem, profile, root_t)
+        pieces = region(profile, root_t)
+        if by_toys:
+            if len(pieces) > 1:
+                problem.warn(
+                    "The likelihood has several wells, and the toys seek only the outer ends."
+                )
+            construction = Construction(problem, profile, cl, ordering, nuisances, options)
+            piece, summary = construction.interval((pieces[0][0], pieces[-1][1]), precision)
+            pieces = [piece]
+        pieces, (lower_is_bound, upper_is_bound) = as_reported(problem, profile, pieces, ordering)
     if len(pieces) > 1:
         problem.warn(f"The region is in {len(pieces)} pieces; 'lower' and 'upper' span them all.")
     return IntervalResult(
         parameter=model.labels[index],
         cl=cl,
-        threshold=root_t**2,
+        threshold=None if by_toys else root_t**2,
         value=problem.reported(profile.best, index),
         pieces=tuple(pieces),
         lower_is_bound=lower_is_bound,
         upper_is_bound=upper_is_bound,
+        toys=summary,
         warnings=problem.warnings,
     )
 
 
-def pieces_of(problem: Problem, profile: Profile, root_t: float) -> tuple[list[Piece], list[bool]]:
-    """Return the `region` as it is reported, and whether its lower and upper ends are bounds."""
-    pieces, index = region(profile, root_t), profile.index
-    at_bound = [pieces[0][0] == profile.bound(-1), pieces[-1][1] == profile.bound(+1)]
+def as_reported(
+    problem: Problem, profile: Profile, pieces: list[Piece], ordering: Ordering | None = None
+) -> tuple[list[Piece], list[bool]]:
+    """Return the pieces to report, and whether the outer ends are bounds. Warn of those."""
+    index, lower, upper = profile.index, pieces[0][0], pieces[-1][1]
+    at_bound = [lower == profile.bound(-1), upper == profile.bound(+1)]
     if problem.is_tied(index):
         # A formula ends where the bounds of its inputs stop it, and its tie gives a little there.
         fits = {end: profile.at(end) for piece in pieces for end in piece if math.isfinite(end)}
-        for side, end in enumerate((pieces[0][0], pieces[-1][1])):
+        for side, end in enumerate((lower, upper)):
             at_bound[side] |= end in fits and bool(problem.out_of_reach(fits[end], profile.best))
         exact = {end: problem.reported(fit, index) for end, fit in fits.items()}
-        pieces = [(exact.get(lower, lower), exact.get(upper, upper)) for lower, upper in pieces]
+        pieces = [(exact.get(left, left), exact.get(right, right)) for left, right in pieces]
     else:
-        problem.check_range(index, pieces[-1][1], "The interval's end")
+        problem.check_range(index, upper if upper < math.inf else lower, "The interval's end")
     name = problem.model.labels[index]
-    for end in compress((pieces[0][0], pieces[-1][1]), at_bound):
-        problem.warn(f"The interval of {name!r} ends at its bound, {end:g}, not at a crossing.")
+    for end, open_by_design in compress(
+        ((pieces[0][0], "upper"), (pieces[-1][1], "lower")), at_bound
+    ):
+        if ordering != open_by_design:
+            problem.warn(f"The interval of {name!r} ends at its bound, {end:g}, not at a crossing.")
     return pieces, at_bound
 
 
@@ -95,21 +129,23 @@ def piece_around(pieces: Iterable[Piece], value: float) -> Piece:
 
 
 def search_box(problem: Problem, *indices: int) -> Box:
-    """Return the bounds for a profile: the upper one of a POI is only a search range."""
+    """Return the bounds for a profile: the upper one of a POI is only a search range.
+
+    That of a formula's parameter holds, as it may be what makes an angle unique.
+    """
     box = problem.box
     for index in indices:
-        if index in problem.model.poi_positions and box.free[index] and not _is_new(problem, index):
+        if (
+            index in problem.model.poi_positions
+            and box.free[index]
+            and index not in problem.model.formula_inputs
+        ):
             box = box.bounding(index, box.lower[index], math.inf)
     return box
 
 
-def _is_new(problem: Problem, index: int) -> bool:
-    """The bounds of a formula's parameter may mean something: they make an angle unique."""
-    return index in problem.model.formula_inputs and problem.box.lower[index] != 0
-
-
 def best_profile(problem: Problem, box: Box, index: int) -> Profile:
-    best = problem.minimize(problem.data, box, problem.start, thorough=True)
+    best = problem.minimize(problem.data, box, problem.start, "thorough")
     return Profile(problem, problem.data, box, index, best)
 
 
@@ -124,12 +160,14 @@ def region(profile: Profile, root_t: float) -> list[Piece]:
 
 def _landmarks(profile: Profile, root_t: float) -> list[float]:
     """Return values, rising, such that t crosses the threshold at most once between neighbours."""
-    values = {profile.estimate}
+    values, wells = {profile.estimate}, {profile.estimate}
     for rival in profile.best.rivals:
         if 2 * rival.excess < root_t**2 + 1:
             profile.add_near(rival.values)
             value = float(rival.values[profile.index])
             values |= {value, (value + profile.estimate) / 2}
+            wells.add(value)
+    values |= {(left + right) / 2 for left, right in pairwise(sorted(wells))}
     values |= {*_walk(profile, root_t, min(values), -1), *_walk(profile, root_t, max(values), +1)}
     for left, right in pairwise(sorted(values)):
         values.update(_turning_points(profile, root_t**2, left, right))

@@ -13,11 +13,11 @@ from histlike.infer.derived import other_solutions, secants
 from histlike.minimize.box import Box, declared_box
 from histlike.minimize.local import Optimizer
 from histlike.minimize.minimum import Minimum
-from histlike.minimize.search import WORTH_REPORTING, Minimizer
+from histlike.minimize.search import WORTH_REPORTING, Effort, Minimizer
 from histlike.minimize.solutions import EQUALLY_DEEP
 from histlike.model.model import Data, Model, check_choice
 from histlike.model.terms import TIE_SLACK, Dataset
-from histlike.workspace.expressions import inputs_of
+from histlike.workspace.formula import inputs_of
 from histlike.workspace.parameters import matching
 
 
@@ -52,7 +52,7 @@ class Problem:
         self.minimizer = Minimizer(model, self.optimizer)
         self.box = _with_fixed(model, options.get("fixed"))
         self.start = self.box.nearest(model.nominal if self.asimov else model.parameters.init)
-        self._unchosen = _unchosen_bins(model, options.get("channels"))
+        self.unchosen = _unchosen_bins(model, options.get("channels"))
         self._warnings = dict.fromkeys(model.measurement.warnings)
         self._rivals: dict[int, float] = {}
         self._slack: dict[int, float] = {}  # of the formulas that are tied, by position
@@ -64,26 +64,24 @@ class Problem:
         self.blind = self.asimov or (bool(model.presentation.channels) and self._note_blinded())
 
     def _note_blinded(self) -> bool:
-        hidden = np.isnan(self.shown.counts)
-        if self._unchosen is not None:
-            hidden &= ~self._unchosen
+        hidden = np.isnan(self.shown.counts) & ~self.unchosen
         if names := [name for name, bins in self.model.bins.items() if hidden[bins].any()]:
             self.warn(f"The side file blinds {listing(names)}, so the data there are not used.")
         return bool(names)
 
     def _chosen(self, data: Dataset) -> Dataset:
-        if self._unchosen is None:
-            return data
-        return data._replace(counts=np.where(self._unchosen, np.nan, data.counts))
+        return Dataset(np.where(self.unchosen, np.nan, data.counts), data.auxdata)
 
-    def minimize(self, data: Dataset, box: Box, start: Floats, thorough: bool = False) -> Minimum:
+    def minimize(self, data: Dataset, box: Box, start: Floats, effort: Effort = "usual") -> Minimum:
         """Fit, and keep note of what the user should hear about."""
-        minimum = self.minimizer.minimize(data, box, start, thorough=thorough)
+        minimum = self.minimizer.minimize(data, box, start, effort)
         for parameter, excess, _ in minimum.rivals:
             twin = excess < EQUALLY_DEEP and parameter in self.model.formula_inputs
             if not twin and excess < self._rivals.get(parameter, WORTH_REPORTING):
                 self._rivals[parameter] = excess
-        if thorough and (twins := other_solutions(self.model, minimum, EQUALLY_DEEP)):
+        if effort == "thorough" and (
+            twins := other_solutions(self.model, self.box, minimum, EQUALLY_DEEP)
+        ):
             points = sorted(
                 ", ".join(f"{name} = {value:.3g}" for name, value in each.values.items())
                 for each in twins
@@ -233,9 +231,9 @@ def _check(model: Model, options: Options) -> None:
 _OPTIMIZERS = get_args(Optimizer)
 
 
-def _unchosen_bins(model: Model, channels: Iterable[str] | None) -> Mask | None:
+def _unchosen_bins(model: Model, channels: Iterable[str] | None) -> Mask:
     if channels is None:
-        return None
+        return np.zeros(len(model.observed.counts), dtype=bool)
     unchosen = np.ones(len(model.observed.counts), dtype=bool)
     for wanted in [channels] if isinstance(channels, str) else channels:
         by_role = [name for name in model.bins if model.presentation.channel(name).role == wanted]

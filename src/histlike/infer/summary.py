@@ -10,7 +10,7 @@ from histlike.arrays import Floats, read_only
 from histlike.infer.breakdown import BreakdownResult, breakdown
 from histlike.infer.fit import FitResult, fit
 from histlike.infer.impacts import ImpactsResult, impacts
-from histlike.infer.interval import Piece, piece_around, pieces_of, search_box
+from histlike.infer.interval import Piece, as_reported, piece_around, region, search_box
 from histlike.infer.parallel import Workers
 from histlike.infer.problem import Options, Problem
 from histlike.infer.profile import Profile
@@ -112,12 +112,15 @@ def summary(
 def _measured(problem: Problem, name: str, joint: FitResult) -> Measured:
     index, model = problem.free_index(name), problem.model
     box = search_box(problem, index, *model.poi_positions)
-    best = problem.minimize(problem.data, box, np.nan_to_num(joint.values), thorough=True)
+    best = problem.minimize(problem.data, box, np.nan_to_num(joint.values), "thorough")
     profile = Profile(problem, problem.data, box, index, best)
-    pieces, _ = pieces_of(problem, profile, 1.0)
+    pieces, _ = as_reported(problem, profile, region(profile, 1.0))
     value, pois = problem.reported(profile.best, index), model.parameters.mask(model.pois)
     held = profile.holding(model.parameters.constrained & ~pois)
-    total, statistical = _reach(pieces, value), _reach(pieces_of(problem, held, 1.0)[0], value)
+    total, statistical = (
+        _reach(pieces, value),
+        _reach(as_reported(problem, held, region(held, 1.0))[0], value),
+    )
     with np.errstate(invalid="ignore"):
         systematic = np.sqrt(np.maximum(total**2 - statistical**2, 0))
     reaches = (

@@ -1,6 +1,6 @@
 """Expected yields and their uncertainties, before and after a fit."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Unpack
 
@@ -15,7 +15,6 @@ from histlike.model.evaluator import Evaluator, exact_zeros
 from histlike.model.lapack import serial_blas
 from histlike.model.model import Model
 from histlike.result import Result, named
-from histlike.workspace.expressions import inputs_of
 from histlike.workspace.presentation import Presentation
 from histlike.workspace.structure import Channel
 
@@ -102,7 +101,7 @@ def yields(
             )
         )
     samples = (sample for channel in model.channels for sample in channel.samples)
-    scaled = _signal_factors(model)
+    scaled = model.measurement.signal_factors
     signals = (s.name for s in samples if any(factor.name in scaled for factor in s.factors))
     return YieldsResult(
         channels=tuple(channels),
@@ -118,20 +117,6 @@ def _without_signal(problem: Problem) -> Box:
     for poi in set(problem.model.pois) & problem.model.parameters.formulas.keys():
         problem.free_index(poi)
     return problem.box.holding_all(problem.model.parameters.mask(problem.model.pois), np.zeros(1))
-
-
-def _signal_factors(model: Model) -> set[str]:
-    """Return the factors that are a POI, or move with one through formulas."""
-    parameters = model.parameters
-
-    def sources(names: Collection[str]) -> Mask:
-        return parameters.mask(inputs_of(parameters.formulas, names)) & ~parameters.constrained
-
-    of_pois = sources(model.pois) | parameters.mask(model.pois)
-    factors = {f.name for channel in model.channels for s in channel.samples for f in s.factors}
-    return {
-        name for name in factors if (of_pois & (sources([name]) | parameters.mask([name]))).any()
-    }
 
 
 def _uncertainties(channel: Channel) -> DataUncertainties | None:

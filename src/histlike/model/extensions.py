@@ -8,8 +8,8 @@ from scipy.linalg import cholesky, solve_triangular
 from histlike.arrays import Floats
 from histlike.model.tape import NAME, OPERATIONS, POWER
 from histlike.model.terms import IDLE, SUBSTITUTED, TIED, Formulas, Whitening
-from histlike.workspace.expressions import acting, inputs_of
-from histlike.workspace.formula import Formula
+from histlike.workspace.expressions import acting
+from histlike.workspace.formula import Formula, inputs_of
 from histlike.workspace.parameters import Parameters
 from histlike.workspace.structure import Channel
 

@@ -18,6 +18,7 @@ from histlike.model.tape import Tape
 from histlike.model.terms import Constraints, Dataset, Locals, Normsys, Terms
 from histlike.model.vectors import add_scaled, dot, fill
 from histlike.model.whitening import (
+    diagonal,
     gaussian_derivatives,
     gaussian_deviance,
     is_gaussian,
@@ -222,10 +223,12 @@ def saturated_nll(terms: Terms, data: Dataset) -> float:
     """Return −ln L where every term matches its observation: the constant that f leaves out."""
     constraints, counts = terms.constraints, data.counts
     precision = constraints.precision[constraints.precision > 0]
-    if (w := terms.whitening) is not None:
-        gaussian = np.diff(w.start) > 0
-        diagonal = w.weight[w.start[1:][gaussian & ~np.isnan(counts)] - 1]
-        counts, precision = counts[~gaussian], np.concatenate([precision, diagonal**2])
+    if terms.whitening is not None:
+        w = diagonal(terms)
+        counts, precision = (
+            counts[w == 0],
+            np.append(precision, w[(w > 0) & ~np.isnan(counts)] ** 2),
+        )
     n = np.concatenate([counts, data.auxdata[constraints.tau > 0]])
     small, large = n[n < 1e4], n[n >= 1e4]
     return float(

@@ -6,10 +6,21 @@ see independent bins. Where `w` is None, numba compiles each of these functions 
 
 import math
 
+import numpy as np
+
 from histlike.arrays import Floats
 from histlike.model.jit import subroutine
-from histlike.model.terms import Locals, Whitening
+from histlike.model.terms import Locals, Terms, Whitening
 from histlike.model.vectors import add_scaled
+
+
+def diagonal(terms: Terms) -> Floats:
+    """Return the diagonal of W, with 0 for the Poisson bins."""
+    entries = np.zeros(len(terms.locals.members))
+    if (w := terms.whitening) is not None:
+        gaussian = np.diff(w.start) > 0
+        entries[gaussian] = w.weight[w.start[1:][gaussian] - 1]
+    return entries
 
 
 @subroutine
@@ -58,10 +69,10 @@ def whiten_jacobian(
         return
     for b in range(len(counts) - 1, -1, -1):
         if is_gaussian(w, b) and not math.isnan(counts[b]):
-            diagonal = w.start[b + 1] - 1
+            last = w.start[b + 1] - 1
             for j in range(jacobian.shape[1]):
-                jacobian[b, j] *= w.weight[diagonal]
-            for e in range(w.start[b], diagonal):
+                jacobian[b, j] *= w.weight[last]
+            for e in range(w.start[b], last):
                 add_scaled(jacobian[b], w.weight[e], jacobian[w.bin[e]])
     for i in range(len(local.bin)):
         b = local.bin[i]

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 from histlike.errors import HistlikeError, listing
 from histlike.result import Result
 from histlike.workspace.document import Source, Workspace, load_pair
+from histlike.workspace.edit.formulas import names_in_formulas
 from histlike.workspace.edit.parts import bins_of, by_name, settings_of
 from histlike.workspace.modifiers import TYPES
 from histlike.workspace.parameters import Measurement
@@ -19,7 +20,7 @@ class Difference(NamedTuple):
 
     change: Literal["added", "removed", "changed"]
     # "channel", "bins", "observed", "sample", "yields", a modifier type, "measurement", "poi",
-    # or the key of a setting
+    # "sigmas", "covariance", "formula", "interpolation", or the key of a setting
     what: str
     name: str | None = None  # of the modifier or parameter
     channel: str | None = None
@@ -92,10 +93,15 @@ class _Side:
         document = workspace.to_json()
         self.channels = {each["name"]: by_name(each["samples"]) for each in document["channels"]}
         self.observed = {each["name"]: each["data"] for each in document["observations"]}
+        self.uncertainties = {
+            each["name"]: {key: each[key] for key in ("sigmas", "covariance") if key in each}
+            for each in document["observations"]
+        }
         self.settings = {each["name"]: settings_of(each) for each in document["measurements"]}
         self.measurements = {name: workspace.measurement(name) for name in self.settings}
         self.bins = bins_of(document)
-        self.acting: set[str] = set()  # the parameters that have some effect
+        # The parameters that have some effect.
+        self.acting = set(names_in_formulas(*document["measurements"]))
         self.modifiers = {
             (channel, name): self._acting(channel, sample)
             for channel, samples in self.channels.items()
@@ -150,6 +156,12 @@ class _Comparison:
         if not self._close(a, b):
             yield Difference("changed", what, a=a, b=b, **place)
 
+    def _optional(self, what: str, a: Json, b: Json, **place: Any) -> Iterator[Difference]:
+        if a is None or b is None:
+            yield Difference("added" if a is None else "removed", what, a=a, b=b, **place)
+        else:
+            yield from self._changed(what, a, b, **place)
+
     def channels(self) -> Iterator[Difference]:
         yield from _one_sided(self.a.channels, self.b.channels, "channel")
         for channel in sorted(self.a.channels.keys() & self.b.channels):
@@ -162,6 +174,9 @@ class _Comparison:
                 )
                 continue
             yield from self._changed("observed", *counts, channel=channel)
+            old, new = self.a.uncertainties[channel], self.b.uncertainties[channel]
+            for key in sorted(old.keys() | new):
+                yield from self._optional(key, old.get(key), new.get(key), channel=channel)
             for name in sorted(a.keys() & b):
                 yield from self._sample(channel, a[name], b[name])
 
@@ -195,7 +210,18 @@ class _Comparison:
             if set(a[old].pois) != set(b[new].pois):
                 pois = " ".join(a[old].pois), " ".join(b[new].pois)
                 yield from self._changed("poi", *pois, measurement=old)
+            yield from self._extensions(a[old], b[new])
             yield from self._settings(a[old], b[new])
+
+    def _extensions(self, old: Measurement, new: Measurement) -> Iterator[Difference]:
+        for kind in "normsys", "histosys":
+            codes = getattr(old, kind), getattr(new, kind)
+            yield from self._changed("interpolation", *codes, name=kind, measurement=old.name)
+        for name in sorted(old.parameters.formulas.keys() | new.parameters.formulas):
+            a, b = (each.parameters.formulas.get(name) for each in (old, new))
+            if not (a and b and a.meaning == b.meaning):
+                texts = a and a.text, b and b.text
+                yield from self._optional("formula", *texts, name=name, measurement=old.name)
 
     def _settings(self, old: Measurement, new: Measurement) -> Iterator[Difference]:
         """Compare the settings that either side states. The rest follow from the modifiers."""
@@ -206,6 +232,11 @@ class _Comparison:
             if name not in self.a.acting or name not in self.b.acting:
                 absent = all(name not in each.parameters.by_name for each in (old, new))
                 idle += [name] * (absent and entries[0] != entries[1])
+                continue
+            if any(
+                name in m.parameters.formulas or name not in m.parameters.by_name
+                for m in (old, new)
+            ):
                 continue
             # Per-bin values are matched by channel and bin, as their positions may differ.
             bins = [side.bins.get(name, [("", 0)]) for side in (self.a, self.b)]
@@ -237,6 +268,7 @@ def _resolved(
     default = TYPES[parameter.types[0]].bounds[1]
     bounds = zip(parameters.lower[at].tolist(), parameters.upper[at].tolist(), strict=True)
     return {
+        "constraint": parameters.constraint_of(name),
         "inits": parameters.init[at].tolist(),
         "bounds": [[lower, default if upper == math.inf else upper] for lower, upper in bounds],
         "fixed": parameters.fixed[at].tolist(),

@@ -7,8 +7,8 @@ from graphlib import CycleError, TopologicalSorter
 
 from histlike.errors import listing, suggestion
 from histlike.workspace.faults import Fault
-from histlike.workspace.formula import Formula, FormulaError, parse
-from histlike.workspace.parameters import Parameter, is_label
+from histlike.workspace.formula import Formula, FormulaError, inputs_of, parse
+from histlike.workspace.parameters import Parameter, is_label, split_label
 from histlike.workspace.values import Json, member, named
 
 _MOST_SUGGESTIONS = 6
@@ -42,7 +42,7 @@ def check_expressions(
 
 
 def _check_target(name: str, modifiers: Mapping[str, Parameter]) -> None:
-    stem = name if name in modifiers else name.rpartition("[")[0]
+    stem = name if name in modifiers else split_label(name)[0]
     if stem in modifiers and (stem != name or modifiers[stem].types != ("normfactor",)):
         raise FormulaError(
             f"would replace a {modifiers[stem].types[0]}. Only a normfactor can be a formula: "
@@ -107,15 +107,6 @@ def _with_scalars(modifiers: Mapping[str, Parameter], names: list[str]) -> dict[
 def acting(formulas: Mapping[str, Formula], parameters: Mapping[str, Parameter]) -> set[str]:
     """Return the names that some yield depends on through a formula, the formulas' own included."""
     return inputs_of(formulas, {name for name in formulas if parameters[name].is_modifier})
-
-
-def inputs_of(formulas: Mapping[str, Formula], names: Collection[str]) -> set[str]:
-    """Return the names, and all that they depend on."""
-    found = set(names)
-    for name in reversed(list(formulas)):
-        if name in found:
-            found.update(formulas[name].names)
-    return found
 
 
 def expression_warnings(

@@ -9,7 +9,8 @@ import stat
 import sys
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -36,7 +37,19 @@ _CAUSES = (
     (r"```", "this is a Markdown fence. Remove it"),
     (r"<", "this is XML or HTML, not JSON"),
     (r"version https://git-lfs", "this is a Git LFS pointer. Fetch the file with git lfs pull"),
+    (r"\.\.\.|…", "values are left out here, as when NumPy prints an array. Use json.dump"),
+    (r"\(", "JSON has no tuples or formulas. Write a list in [ ], or a number"),
+    (r"\\", "a backslash in a string must be doubled"),
+    (r"[\r\n]", "a string is not closed by the end of its line. Add the quote"),
+    (r"\+?\.|\+\d|-\.|[−–]", "JSON writes numbers as 0.5, 1.0 or -2, with no plus sign"),
+    (r"\w+\s*=", "this is an assignment. Keep only the JSON that follows the ="),
 )
+# What the parser's own words mean, where the text gives no better clue.
+_PARSERS_CAUSES = {
+    "Expecting ',' delimiter": "expecting ',' or the bracket that closes the last one opened",
+    "Expecting ':' delimiter": "expecting ':' between the key and its value",
+    "Expecting value": "expecting a number, a list, an object, null or a string in double quotes",
+}
 
 
 def origin_of(path: FilePath) -> str:
@@ -169,7 +182,8 @@ def _syntax_problem(error: json.JSONDecodeError) -> str:
         cause = "more text follows the end of the document. Keep one document in the file"
     else:
         known = (cause for pattern, cause in _CAUSES if re.match(pattern, after))
-        cause = next(known, error.msg[0].lower() + re.sub(" (starting )?at$", "", error.msg[1:]))
+        own_words = error.msg[0].lower() + re.sub(" (starting )?at$", "", error.msg[1:])
+        cause = next(known, _PARSERS_CAUSES.get(error.msg, own_words))
     line, column = text.count("\n", 0, position) + 1, position - text.rfind("\n", 0, position)
     excerpt = text[max(position - column + 1, position - 30) : position + 30].partition("\n")[0]
     return f"line {line}, column {column}, near {excerpt.strip()!r}: {cause}."
@@ -181,16 +195,29 @@ def write_atomically(path: FilePath, content: str | bytes) -> None:
     A symbolic link is followed, and an existing file keeps its permissions. Pipes, devices and
     open descriptors such as /dev/stdout cannot be replaced, and are written in place.
     """
-    data = content.encode() if isinstance(content, str) else content
-    target = Path(path)
+    write_together({Path(path): content.encode() if isinstance(content, str) else content})
+
+
+def write_together(files: Mapping[Path, bytes]) -> None:
+    """Do as `write_atomically` for several files, in order. None changes until all are on disk."""
+    drafts: dict[Path, Path] = {}
     try:
-        if _is_stream(target):
-            with target.open("ab") as stream:
-                stream.write(data)
-        else:
-            _replace(Path(os.path.realpath(target)), data)
+        for target, data in files.items():
+            if _is_stream(target):
+                with target.open("ab") as stream:
+                    stream.write(data)
+            else:
+                real = Path(os.path.realpath(target))
+                drafts[target] = real.with_name(f".histlike-{os.urandom(8).hex()}.tmp")
+                _write_draft(drafts[target], real, data)
+        for target, draft in drafts.items():
+            draft.replace(os.path.realpath(target))
     except OSError as error:
         raise HistlikeError(f"Cannot write {target}: {error.strerror or error}.") from None
+    finally:
+        for draft in drafts.values():
+            with suppress(OSError):
+                draft.unlink()
 
 
 def _is_stream(path: Path) -> bool:
@@ -200,15 +227,10 @@ def _is_stream(path: Path) -> bool:
     return bool(re.fullmatch(r"/dev/(stdout|stderr|fd/\d+)|/proc/\w+/fd/\d+", str(path.absolute())))
 
 
-def _replace(target: Path, data: bytes) -> None:
-    draft = target.with_name(f".histlike-{os.urandom(8).hex()}.tmp")
-    try:
-        with draft.open("xb") as stream:
-            if target.exists():
-                draft.chmod(stat.S_IMODE(target.stat().st_mode))
-            stream.write(data)
-            stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+def _write_draft(draft: Path, target: Path, data: bytes) -> None:
+    with draft.open("xb") as stream:
+        if target.exists():
+            draft.chmod(stat.S_IMODE(target.stat().st_mode))
+        stream.write(data)
+        stream.flush()
+        os.fsync(stream.fileno())

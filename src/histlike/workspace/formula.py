@@ -2,7 +2,7 @@
 
 import ast
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -49,6 +49,11 @@ class Formula:
     nodes: tuple[Node, ...]  # in postfix order
     names: tuple[str, ...]  # those that it uses, each once
 
+    @property
+    def meaning(self) -> tuple[tuple[str, float, str], ...]:
+        """What is left without spaces, spare brackets and the spelling of numbers."""
+        return tuple(node[:3] for node in self.nodes)
+
     def evaluate(self, values: Mapping[str, Any]) -> Any:
         """Return the value for numbers or arrays; NaN where it is undefined.
 
@@ -81,6 +86,15 @@ class Formula:
     def where(self, name: str) -> str:
         """Return words that point at the first use of a name."""
         return _at(self.text, next(node.span[0] for node in self.nodes if node.name == name))
+
+
+def inputs_of(formulas: Mapping[str, Formula], names: Collection[str]) -> set[str]:
+    """Return the names, and all that they depend on. Formulas follow those that they use."""
+    found = set(names)
+    for name in reversed(list(formulas)):
+        if name in found:
+            found.update(formulas[name].names)
+    return found
 
 
 def spelled(name: str) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from histlike.arrays import Floats, Mask
 from histlike.errors import HistlikeError, suggestion
-from histlike.workspace.formula import Formula
+from histlike.workspace.formula import Formula, inputs_of
 from histlike.workspace.structure import HistosysCode, NormsysCode
 
 
@@ -60,6 +60,11 @@ class Parameters:
     @property
     def constrained(self) -> Mask:
         return (self.sigma > 0) | (self.tau > 0)
+
+    def constraint_of(self, name: str) -> str:
+        """Return "gaussian", "poisson" or "none"."""
+        first = self.components(name).start
+        return "gaussian" if self.sigma[first] else "poisson" if self.tau[first] else "none"
 
     def centres(self, auxdata: Floats) -> Floats:
         """Return θ₀, where each constraint peaks."""
@@ -112,15 +117,35 @@ class Measurement:
     normsys: NormsysCode = "code4"
     histosys: HistosysCode = "code4p"
 
+    @property
+    def signal_factors(self) -> set[str]:
+        """The names of the POIs, and of the factors that move with one through formulas."""
+        by_name, formulas = self.parameters.by_name, self.parameters.formulas
+
+        def sources(names: Collection[str]) -> set[str]:
+            stems = (n if n in by_name else split_label(n)[0] for n in inputs_of(formulas, names))
+            present = (name for name in stems if name in by_name)
+            return {n for n in present if not constrained[by_name[n].components.start]}
+
+        constrained = self.parameters.constrained
+        of_pois = sources(self.pois) | {p if p in by_name else split_label(p)[0] for p in self.pois}
+        return of_pois | {name for name in formulas if sources([name]) & of_pois}
+
 
 def position_of(name: str, parameters: Mapping[str, Parameter]) -> int | None:
     """Return where a parameter begins or a component such as "stat[2]" is; None if absent."""
     if name in parameters:
         return parameters[name].components.start
-    match = re.fullmatch(r"(.*)\[(0|[1-9][0-9]{0,8})\]", name)
-    if match and match[1] in parameters and parameters[match[1]].first_in_channel:
-        return next(iter(parameters[match[1]].components[int(match[2]) :]), None)
+    stem, index = split_label(name)
+    if index is not None and stem in parameters and parameters[stem].first_in_channel:
+        return next(iter(parameters[stem].components[index:]), None)
     return None
+
+
+def split_label(label: str) -> tuple[str, int | None]:
+    """Return the name and the index in a label such as "stat[2]"."""
+    match = re.fullmatch(r"(.*)\[(0|[1-9][0-9]{0,8})\]", label)
+    return (match[1], int(match[2])) if match else (label, None)
 
 
 def is_label(name: str, parameters: Mapping[str, Parameter]) -> bool:

@@ -58,6 +58,7 @@ def check_measurement(
         entry = config["parameters"][position]
         if name in formulas:
             faults += within(entry_place, _derived_faults(entry))
+            settings[name] = entry
         elif name in parameters:
             settings[name], each = entry, parameters[name]
             open_ended = name in pois or f"{name}[0]" in pois or not each.is_modifier
@@ -201,6 +202,8 @@ def measurement_warnings(measurement: CheckedMeasurement) -> Iterator[str]:
     title, parameters = f"Measurement {measurement.name!r}", measurement.parameters
     if measurement.formulas:
         yield from expression_warnings(title, measurement.formulas, parameters)
+    if bounded := [n for n in measurement.formulas if "bounds" in measurement.settings.get(n, ())]:
+        yield f"{title} has bounds for {listing(bounded)}, which do not apply to a formula."
     if not measurement.pois:
         yield f"{title} names no POI, so it can be fitted but not tested."
     missing_pois = [poi for poi in measurement.pois if not is_label(poi, parameters)]

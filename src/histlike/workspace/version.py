@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from histlike.workspace.faults import Fault
-from histlike.workspace.values import Json, Place, member, named
+from histlike.workspace.parameters import split_label
+from histlike.workspace.values import Json, Place, length, member, named
 
 PLAIN, EXTENDED = "1.0.0", "histlike-1"
 
@@ -44,10 +45,13 @@ def with_version(document: Json) -> Json:
 
 
 def _has_per_bin_poi(document: Json) -> bool:
+    """Tell whether a POI is a per-bin parameter of several components, or one of those."""
     pois = [member(each.get("config"), "poi") for _, _, each in named(document, "measurements")]
     words = {word for poi in pois for word in (str(poi), *str(poi).replace(",", " ").split())}
+    stems = {split_label(word)[0] for word in words} - words
     return any(
-        name in words and modifier.get("type") in ("shapefactor", "shapesys", "staterror")
+        (name in stems or (name in words and length(sample.get("data")) > 1))
+        and modifier.get("type") in ("shapefactor", "shapesys", "staterror")
         for _, _, channel in named(document, "channels")
         for _, _, sample in named(channel, "samples")
         for _, name, modifier in named(sample, "modifiers")

@@ -131,6 +131,10 @@ def _sections(result: ReportResult, presentation: Presentation) -> Iterator[Sect
     yield section
     yield new("Correlations").draw("correlations", "The correlations").tabulate("correlations")
 
+    section = new("Review").tabulate("check", slice(1))
+    section.fold("All the findings").tabulate("check", slice(1, None))
+    yield section
+
     section = new("Templates").draw("templates", "The leading systematic's variations", top=3)
     section.fold("All its variations").tabulate("templates")
     yield section

@@ -1,0 +1,214 @@
+"""Credible intervals and limits."""
+
+import secrets
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
+from itertools import cycle
+from types import MappingProxyType
+from typing import Any, Unpack
+
+import numpy as np
+
+from histlike.arrays import Floats, read_only
+from histlike.errors import HistlikeError, suggestion
+from histlike.infer.bayes.chains import Sampling, libraries
+from histlike.infer.bayes.chart import chart_around
+from histlike.infer.bayes.convergence import ConvergenceError, Diagnostics, check_visited, diagnose
+from histlike.infer.bayes.marginal import IntervalKind, Summary, check_request, summarise
+from histlike.infer.bayes.priors import (
+    Prior,
+    Shape,
+    check_proper,
+    powers,
+    stated_priors,
+    with_bounds,
+)
+from histlike.infer.bayes.target import Target
+from histlike.infer.parallel import Workers, run_tasks
+from histlike.infer.problem import Options, Problem
+from histlike.minimize.minimum import Minimum
+from histlike.model.lapack import serial_blas
+from histlike.model.model import Model
+from histlike.result import Result
+
+_FEWEST_DRAWS, _FIRST_DRAWS, _SECOND_DRAWS = 100, 2000, 8000
+_WEIGHTY = 4.0  # how far above the best, in f, a minimum that the chains must visit may lie
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class PosteriorResult(Result):
+    """The marginal posterior of one parameter, from chains that have converged."""
+
+    parameter: str
+    cl: float
+    interval: IntervalKind
+    mean: float
+    std: float
+    median: float
+    lower: float
+    upper: float
+    lower_limit: float
+    upper_limit: float
+    mc_uncertainty: Summary  # of each of the seven numbers above
+    r_hat: float
+    ess: float
+    diagnostics: Diagnostics
+    priors: Mapping[str, Prior]  # the other parameters have their constraints
+    samples: Mapping[str, Floats]  # of every free parameter and formula: [chain, draw]
+    seed: int
+
+    def marginal(
+        self,
+        parameter: str | None = None,
+        *,
+        cl: float | None = None,
+        interval: IntervalKind | None = None,
+    ) -> "PosteriorResult":
+        """Return the result for another parameter, level or interval, from the same draws."""
+        name, kind = parameter or self.parameter, interval or self.interval
+        level = self.cl if cl is None else cl
+        check_request(level, kind)
+        if name not in self.samples:
+            raise HistlikeError(f"{name!r} was not sampled.{suggestion(name, self.samples)}")
+        summary = summarise(name, self.samples[name], level, kind)
+        return replace(self, parameter=name, cl=level, interval=kind, **summary)
+
+    def _fields(self) -> dict[str, Any]:
+        names = [field.name for field in fields(self) if field.name != "samples"]
+        chains, draws = self.samples[self.parameter].shape
+        return self._named(*names) | {"chains": chains, "draws": draws}
+
+
+def posterior(
+    model: Model,
+    parameter: str | None = None,
+    *,
+    cl: float = 0.95,
+    interval: IntervalKind = "central",
+    priors: Mapping[str, Shape] | None = None,
+    bounds: Mapping[str, tuple[float, float]] | None = None,
+    draws: int | None = None,
+    chains: int = 4,
+    target_accept: float = 0.95,
+    seed: int | None = None,
+    workers: Workers = None,
+    **options: Unpack[Options],
+) -> PosteriorResult:
+    """Return the credible interval and limits of a parameter, by default the POI.
+
+    Constraints are priors. The other parameters are flat within their bounds, unless `priors`
+    says "inverse-sqrt" or "log-flat"; `bounds` replaces the workspace's. Each chain keeps `draws`:
+    by default 2000, or 8000 if those are too few. Unconverged chains raise `ConvergenceError`.
+    """
+    check_request(cl, interval)
+    _check_sampling(_FIRST_DRAWS if draws is None else draws, chains, target_accept, seed)
+    seed = secrets.randbits(32) if seed is None else seed
+    with serial_blas:
+        problem = Problem(model, options)
+        name = model.labels[model.poi(parameter)]
+        if name not in model.parameters.formulas:  # which follow from the draws of the others
+            problem.free_index(name)
+        box = with_bounds(problem, bounds or {})
+        stated = stated_priors(problem, box, priors or {})
+        libraries()
+        best = problem.minimizer.minimize(problem.data, box, problem.start, "thorough")
+        chart = chart_around(problem, box, best.values, powers(model.labels, stated))
+        check_proper(problem, box, best, chart)
+        target = Target(chart, model.terms, problem.data, best.values).flattened()
+
+    def attempt(length: int) -> PosteriorResult:
+        sampling = Sampling(draws=length, target_accept=target_accept)
+        seeds = np.random.SeedSequence(seed).spawn(chains)
+        labels = [model.labels[i] for i in chart.free]
+        samples, diagnostics = _sample(model, labels, target, best, sampling, seeds, workers)
+        samples |= _derived(model, samples, best.values)
+        if name not in samples:
+            raise HistlikeError(
+                f"The formula for {name!r} is constant, or undefined at some draws. "
+                "Free its parameters, and bound them to where it is defined."
+            )
+        summary = summarise(name, samples[name], cl, interval)
+        _warn(problem, diagnostics, stated, samples)
+        return PosteriorResult(
+            parameter=name,
+            cl=cl,
+            interval=interval,
+            **summary,
+            diagnostics=diagnostics,
+            priors=MappingProxyType(stated),
+            samples=MappingProxyType(samples),
+            seed=seed,
+            warnings=problem.warnings,
+        )
+
+    if draws is None:
+        with suppress(ConvergenceError):
+            return attempt(_FIRST_DRAWS)
+    return attempt(draws or _SECOND_DRAWS)
+
+
+def _sample(
+    model: Model,
+    labels: list[str],
+    target: Target,
+    best: Minimum,
+    sampling: Sampling,
+    seeds: list[np.random.SeedSequence],
+    workers: Workers,
+) -> tuple[dict[str, Floats], Diagnostics]:
+    """Run a chain per seed, from each of the deep minima in turn, and check them."""
+    rivals = [rival for rival in best.rivals if rival.excess < _WEIGHTY]
+    tasks = list(zip(cycle([best.values, *(rival.values for rival in rivals)]), seeds))
+    runs = list(run_tasks(lambda t: sampling.run(target.copy(), *t), tasks, workers, "Sampling"))
+    kept = min(len(chain.values) for chain in runs)
+    if kept < _FEWEST_DRAWS:
+        raise ConvergenceError(
+            f"Only {kept} of a chain's {sampling.draws} draws have no negative rate. "
+            "Raise --draws, or draws=, or merge the bins that have no events."
+        )
+    values = read_only(np.stack([chain.values[:kept].T for chain in runs], axis=1))
+    samples = dict(zip(labels, values, strict=True))
+    for index, _, other in rivals:
+        if (label := model.labels[index]) in samples:
+            check_visited(label, samples[label], best.values[index], other[index])
+    return samples, diagnose(labels, values, sum(chain.divergences for chain in runs))
+
+
+def _derived(model: Model, samples: Mapping[str, Floats], held: Floats) -> dict[str, Floats]:
+    known = dict(zip(model.labels, held, strict=True)) | dict(samples)
+    for name, formula in model.parameters.formulas.items():
+        known[name] = formula.evaluate(known)
+    found = {name: np.array(known[name]) for name in model.parameters.formulas}
+    return {n: read_only(x) for n, x in found.items() if x.ndim and np.isfinite(x).all()}
+
+
+def _check_sampling(draws: int, chains: int, target_accept: float, seed: int | None) -> None:
+    least = {"draws": (draws, _FEWEST_DRAWS), "chains": (chains, 2), "seed": (seed or 0, 0)}
+    for option, (value, minimum) in least.items():
+        if not isinstance(value, int | np.integer) or value < minimum:
+            raise HistlikeError(f"{option} is {value!r}. Give a whole number, {minimum} or more.")
+    if not 0 < target_accept < 1:
+        raise HistlikeError(f"target_accept is {target_accept}. Give a fraction, such as 0.95.")
+
+
+def _warn(
+    problem: Problem,
+    diagnostics: Diagnostics,
+    priors: Mapping[str, Prior],
+    samples: Mapping[str, Floats],
+) -> None:
+    if diagnostics.divergences:
+        problem.warn(
+            f"{diagnostics.divergences} of the draws diverged. If the far tails matter, check "
+            "them with a higher --target-accept, or target_accept=."
+        )
+    for name, prior in priors.items():
+        draws = samples[name]
+        for bound in (prior.lower, prior.upper):
+            # That a factor stops at 0 is physics. Any other bound is a choice.
+            if bound != 0 and np.mean(np.abs(draws - bound) < draws.std() / 2) > 0.003:
+                problem.warn(
+                    f"The posterior of {name!r} reaches its bound, {bound:g}, so the result "
+                    "depends on that bound. Change it with --bounds, or bounds=."
+                )
