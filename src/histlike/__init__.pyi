@@ -12,6 +12,8 @@ from .infer.cls import CLsResult as CLsResult
 from .infer.cls import cls as cls
 from .infer.comparison import Comparison as Comparison
 from .infer.comparison import compare as compare
+from .infer.compatibility import CompatibilityResult as CompatibilityResult
+from .infer.compatibility import compatibility as compatibility
 from .infer.contour import ContourResult as ContourResult
 from .infer.contour import contour as contour
 from .infer.correlations import CorrelationsResult as CorrelationsResult
@@ -43,6 +45,8 @@ from .infer.significance import SignificanceResult as SignificanceResult
 from .infer.significance import significance as significance
 from .infer.simplify import SimplifyResult as SimplifyResult
 from .infer.simplify import simplify as simplify
+from .infer.summary import SummaryResult as SummaryResult
+from .infer.summary import summary as summary
 from .infer.templates import TemplatesResult as TemplatesResult
 from .infer.templates import templates as templates
 from .infer.yields import YieldsResult as YieldsResult

@@ -48,7 +48,7 @@ def gof(model: Model, **options: Unpack[ToyOptions]) -> GofResult:
         best = problem.minimize(data, problem.box, problem.start, "thorough")
         acts = problem.minimizer.local.scales(data, best.values).information > 1e-100
         # A bin that neither has nor expects events tests nothing. An idle factor absorbs nothing.
-        tested = (data.counts > 0) | ((data.counts == 0) & (np.abs(best.rates) > NEGLIGIBLE))
+        tested = ~np.isnan(data.counts) & ~(model.empty(data) & (np.abs(best.rates) <= NEGLIGIBLE))
         ndof = int(tested.sum() - np.sum(problem.box.free & ~model.parameters.constrained & acts))
         statistic, p_value, summary = max(0.0, 2 * best.f), None, None
         if by_toys:
@@ -57,7 +57,7 @@ def gof(model: Model, **options: Unpack[ToyOptions]) -> GofResult:
             problem.warn("There are no more bins than free factors, so the fit cannot be tested.")
         else:
             p_value = float(chdtrc(ndof, statistic))
-            if np.mean(best.rates[tested] < 3) > 0.2:
+            if np.mean((best.rates < 3) & ~model.gaussian, where=tested) > 0.2:
                 problem.warn(
                     "Many bins expect under 3 events, too few for the χ² distribution. "
                     "Check it with --calctype toybased, or toys= in Python."

@@ -27,6 +27,7 @@ from histlike.workspace.edit.parts import (
     with_settings,
 )
 from histlike.workspace.values import Json
+from histlike.workspace.version import with_version
 
 MAX_BINS = 1000  # The covariance is dense, and so is the workspace that holds it.
 
@@ -73,6 +74,11 @@ def simplify(
     """
     full = source if isinstance(source, Workspace) else Workspace(source)
     model = full.model(measurement)
+    if model.terms.formulas is not None:
+        raise HistlikeError(
+            "A simplified likelihood has Poisson bins and plain factors, so it cannot stand for a "
+            "model with formulas or Gaussian channels. Simplify the workspace without them."
+        )
     problem = Problem(model, {"channels": control})
     channels = _kept_channels(problem, control is not None)
     kept = np.concatenate([np.arange(model.bins[n].start, model.bins[n].stop) for n in channels])
@@ -104,7 +110,7 @@ def simplify(
             if s["name"] != name
         },
     )
-    simple = Workspace(document, side_file=styles)
+    simple = Workspace(with_version(document), side_file=styles)
     effect = _effect(problem, simple.model())
     return SimplifyResult(
         workspace=simple,
@@ -160,8 +166,10 @@ def _without_background(full: Json, model: Model, channels: list[str], values: F
     """Return the document of the signal alone, with the settings that it needs."""
     samples = {name: each["samples"] for name, each in by_name(full["channels"]).items()}
 
+    scaled = model.measurement.signal_factors
+
     def is_signal(sample: Json) -> bool:
-        return any(m["name"] in model.pois and m["data"] is None for m in sample["modifiers"])
+        return any(m["name"] in scaled and m["data"] is None for m in sample["modifiers"])
 
     document = full | {
         "channels": [{"name": n, "samples": list(filter(is_signal, samples[n]))} for n in channels]

@@ -1,7 +1,8 @@
 """A measurement's likelihood, ready to evaluate and to fit."""
 
+import copy
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any, get_args
@@ -13,10 +14,11 @@ from histlike.arrays import Floats, Mask, read_only
 from histlike.errors import HistlikeError, listing, suggestion
 from histlike.model.compiler import compile_terms
 from histlike.model.evaluator import Evaluator, exact_zeros
+from histlike.model.extensions import compile_formulas
 from histlike.model.hessian import dense
 from histlike.model.likelihood import saturated_nll
-from histlike.model.terms import Dataset
-from histlike.workspace.parameters import Measurement
+from histlike.model.terms import IDLE, Dataset
+from histlike.workspace.parameters import Measurement, is_label
 from histlike.workspace.presentation import Presentation
 from histlike.workspace.settings import poi_advice
 from histlike.workspace.structure import Channel, HistosysCode, NormsysCode
@@ -31,7 +33,7 @@ Data = ArrayLike | Mapping[str, ArrayLike]
 
 
 class Model:
-    """Poisson bins × constraints, with the observed data. Get one from `Workspace.model`.
+    """Poisson and Gaussian bins × constraints, with the observed data. Get one from `Workspace.model`.
 
     Parameters and data are ordered as in pyhf. A model never changes, and threads may share it.
     """
@@ -41,18 +43,20 @@ class Model:
         channels: Sequence[Channel],
         measurement: Measurement,
         *,
-        normsys: NormsysCode = "code4",
-        histosys: HistosysCode = "code4p",
+        normsys: NormsysCode | None = None,
+        histosys: HistosysCode | None = None,
         presentation: Presentation | None = None,
     ) -> None:
+        normsys, histosys = normsys or measurement.normsys, histosys or measurement.histosys
         check_choice("normsys", normsys, get_args(NormsysCode))
         check_choice("histosys", histosys, get_args(HistosysCode))
+        self.normsys, self.histosys = normsys, histosys
         self.channels = tuple(channels)
         self.measurement = measurement
         self.presentation = presentation or Presentation()
         self.parameters = measurement.parameters
         self.labels = measurement.parameters.labels
-        self.pois = tuple(poi for poi in measurement.pois if poi in self.parameters.by_name)
+        self.pois = tuple(poi for poi in measurement.pois if is_label(poi, self.parameters.by_name))
         self.terms = compile_terms(channels, self.parameters, normsys=normsys, histosys=histosys)
         counts = np.concatenate([channel.observed for channel in channels])
         for name, style in self.presentation.channels.items():
@@ -76,7 +80,9 @@ class Model:
         """The pre-fit values: the centre of each constraint, or else the starting value."""
         p = self.parameters
         centres = np.clip(p.centres(p.auxdata), p.lower, p.upper)
-        return read_only(np.where(p.constrained & ~p.fixed, centres, p.init))
+        return read_only(
+            p.completed(np.where(p.constrained & ~p.fixed, centres, p.init), undefined=0)
+        )
 
     @cached_property
     def systematics(self) -> Mask:
@@ -93,8 +99,31 @@ class Model:
     @cached_property
     def background_factors(self) -> list[int]:
         """The positions of the parameters that are neither constrained nor a POI."""
-        unconstrained = np.flatnonzero(~self.parameters.constrained).tolist()
+        p = self.parameters
+        unconstrained = np.flatnonzero(~(p.constrained | p.derived | self.systematics)).tolist()
         return [j for j in unconstrained if j not in self.poi_positions]
+
+    @cached_property
+    def formula_inputs(self) -> list[int]:
+        """The positions of the parameters through whose formulas the likelihood changes."""
+        if (formulas := self.terms.formulas) is None:
+            return []
+        acts = np.repeat(formulas.role != IDLE, np.diff(formulas.input_start))
+        return sorted(set(formulas.input[acts].tolist()) - set(formulas.slot.tolist()))
+
+    @cached_property
+    def gaussian(self) -> Mask:
+        """Which bins are Gaussian, and not Poisson."""
+        return read_only(~np.isnan(self.sigmas))
+
+    @cached_property
+    def sigmas(self) -> Floats:
+        """The standard deviation of each Gaussian bin, and NaN for each Poisson one."""
+        sigmas = np.full(len(self.observed.counts), np.nan)
+        for channel, bins in zip(self.channels, self.bins.values(), strict=True):
+            if channel.uncertainties is not None:
+                sigmas[bins] = channel.uncertainties
+        return read_only(sigmas)
 
     @cached_property
     def largest_variation(self) -> float:
@@ -134,16 +163,18 @@ class Model:
         """Return −2 ln L with all its constants; infinite where L is 0."""
         dataset = self.dataset(data)
         f = Evaluator(self.terms).value(dataset, self.vector(values))
-        return 2 * (f + saturated_nll(self.terms.constraints, dataset))
+        return 2 * (f + saturated_nll(self.terms, dataset))
 
     def gradient(self, values: Values | None = None, *, data: Data | None = None) -> Floats:
-        """Return the exact gradient of `twice_nll`."""
-        return 2 * Evaluator(self.terms).gradient(self.dataset(data), self.vector(values))
+        """Return the exact gradient of `twice_nll`. It is 0 for what a formula gives."""
+        gradient = Evaluator(self.terms).gradient(self.dataset(data), self.vector(values))
+        return np.where(self.parameters.derived, 0.0, 2 * gradient)
 
     def hessian(self, values: Values | None = None, *, data: Data | None = None) -> Floats:
         """Return the exact Hessian of `twice_nll`."""
         matrix = Evaluator(self.terms).hessian(self.dataset(data), self.vector(values))
-        return 2 * dense(matrix, self.terms.locals)
+        derived = self.parameters.derived
+        return np.where(derived | derived[:, None], 0.0, 2 * dense(matrix, self.terms.locals))
 
     def expected_yields(self, values: Values | None = None) -> dict[str, dict[str, Floats]]:
         """Return the yields by channel and sample."""
@@ -177,7 +208,11 @@ class Model:
         """Return `size` rows of random data, at one row of parameters or at a row each."""
         evaluator, sigma, tau = Evaluator(self.terms), self.parameters.sigma, self.parameters.tau
         rates = np.array([evaluator.expected(theta).counts for theta in thetas])
-        counts = random.poisson(np.maximum(rates, 0), (size, rates.shape[1])).astype(float)
+        counted = np.where(self.gaussian, 0, np.maximum(rates, 0))
+        counts = random.poisson(counted, (size, rates.shape[1])).astype(float)
+        for channel, bins in zip(self.channels, self.bins.values(), strict=True):
+            if channel.uncertainties is not None:
+                counts[:, bins] = rates[:, bins] + channel.scattered(size, random)
         auxdata = (thetas + sigma * random.standard_normal((size, len(sigma)))) * (sigma > 0)
         poisson = np.flatnonzero(tau)
         means = np.maximum(thetas[:, poisson], 0) * tau[poisson]
@@ -190,7 +225,7 @@ class Model:
 
         p, dataset = self.parameters, self.dataset(data)
         lower, upper = (np.where(p.fixed, p.init, bound) for bound in (p.lower, p.upper))
-        offset = 2 * saturated_nll(self.terms.constraints, dataset)
+        offset = 2 * saturated_nll(self.terms, dataset)
         return new_minuit(
             Evaluator(self.terms), dataset, self.labels, p.init.copy(), lower, upper, offset=offset
         )
@@ -203,10 +238,34 @@ class Model:
         if len(pois) != 1:
             found = f"several POIs, {listing(pois)}" if pois else "no POI"
             raise HistlikeError(f"{where} has {found}. Name the one to test with --poi, or poi=.")
-        if pois[0] not in self.parameters.by_name and pois[0] not in self.labels:
-            advice = poi_advice(pois[0], self.parameters.by_name)
-            raise HistlikeError(f"{where} names the POI {pois[0]!r}, which no sample has. {advice}")
+        self._require_poi(pois[0])
         return self.parameters.index(pois[0])
+
+    def chosen_pois(self, names: Iterable[str] | None = None) -> tuple[str, ...]:
+        """Return the labels of the components that `names` have, or else those of the POIs."""
+        if names is None and len(self.pois) < max(len(self.measurement.pois), 1):
+            for poi in self.measurement.pois:
+                self._require_poi(poi)
+            self.poi()  # which says that there is none
+        names = self.pois if names is None else [names] if isinstance(names, str) else names
+        labels = (self.labels[j] for name in names for j in self.parameters.components(name))
+        if not (chosen := tuple(dict.fromkeys(labels))):
+            raise HistlikeError("The list of parameters is empty. Name at least one.")
+        return chosen
+
+    def _require_poi(self, poi: str) -> None:
+        if poi not in self.pois:
+            raise HistlikeError(
+                f"Measurement {self.measurement.name!r} names the POI {poi!r}, which no sample "
+                f"has. {poi_advice(poi, self.parameters.by_name)}"
+            )
+
+    def tied(self, slack: Mapping[str, float]) -> "Model":
+        """Return the model in which these formulas' slots are parameters. See `chain`."""
+        model = copy.copy(self)
+        model.terms = self.terms._replace(formulas=compile_formulas(self.parameters, slack))
+        vars(model).pop("formula_inputs", None)
+        return model
 
     def vector(self, values: Values | None) -> Floats:
         """Return `values` as a new, whole parameter vector."""
@@ -215,8 +274,13 @@ class Model:
         theta = self.nominal.copy()
         for name, value in (values or {}).items():
             components = self.parameters.components(name)
+            if formula := self.parameters.formulas.get(name):
+                raise HistlikeError(
+                    f"{name!r} cannot be given a value, because it is the formula "
+                    f"{formula.text!r:.80}. Give values to the parameters of that."
+                )
             theta[components] = _numbers(value, f"The value of {name!r}", [len(components), 1])
-        return theta
+        return self.parameters.completed(theta, undefined=0)
 
     def dataset(self, data: Data | None) -> Dataset:
         """Return `data` as the kernels read it. What it leaves out is as observed."""
@@ -233,11 +297,15 @@ class Model:
             counts = vector[:n_bins]
             if len(vector) > n_bins:
                 auxdata[constrained] = vector[n_bins:]
-        negative = [self.bin_labels[b] for b in np.flatnonzero(counts < 0)]
+        negative = [self.bin_labels[b] for b in np.flatnonzero((counts < 0) & ~self.gaussian)]
         negative += [self.labels[p] for p in np.flatnonzero(auxdata * self.parameters.tau < 0)]
         if negative:
             raise HistlikeError(f"Poisson counts cannot be negative, as in {listing(negative)}.")
         return Dataset(counts, auxdata)
+
+    def empty(self, data: Dataset) -> Mask:
+        """Return the Poisson bins that have no events."""
+        return np.logical_and(data.counts == 0, ~self.gaussian)
 
     def channel_bins(self, name: str) -> slice:
         if name not in self.bins:

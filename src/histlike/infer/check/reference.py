@@ -24,6 +24,7 @@ class Reference:
         self.widths = model.parameters.widths(model.parameters.auxdata) * box.free  # σ₀
         self.yields = model.expected_yields(self.values)
         self.rates = problem.minimizer.local.evaluator.expected(self.values).counts
+        self.variances = np.where(model.gaussian, model.sigmas**2, self.rates)  # of the data
         self.data = self.asimov(self.values)
         self.used = ~np.isnan(self.data.counts)
 
@@ -33,7 +34,10 @@ class Reference:
         self.pois = [j for j in pois if box.free[j] and not self.flat[j]]
         # The covariance of each POI with every parameter, over the POI's uncertainty.
         self._columns = [self.covariance.column(j) / self.uncertainties[j] for j in self.pois]
-        self._per_event = np.divide(1, self.rates, out=np.zeros_like(self.rates), where=self.used)
+        self._per_event = np.divide(
+            1, self.variances, out=np.zeros_like(self.rates), where=self.used
+        )
+        self._precision = np.minimum(self._per_event, np.where(model.gaussian, np.inf, 1))
         self._responses = np.array(list(self._responses_of_pois()))
 
     def asimov(self, values: Floats) -> Dataset:
@@ -42,24 +46,32 @@ class Reference:
         chosen = np.zeros(len(data.counts), dtype=bool)
         for channel in self.channels:
             chosen[self.model.bins[channel.name]] = True
-        return data._replace(counts=np.where(chosen & (data.counts > 0), data.counts, np.nan))
+        return data._replace(
+            counts=np.where(chosen & ((data.counts > 0) | self.model.gaussian), data.counts, np.nan)
+        )
 
     def _responses_of_pois(self) -> Iterator[Floats]:
         """Yield the change of each POI, in its σ, for one more event in each bin: V Jᵀ/ν."""
         evaluator = self.problem.minimizer.local.evaluator
-        evaluator.gradient(self.data, self.values)
-        jacobian, by_local = evaluator.slopes.jacobian, evaluator.slopes.local_jacobian
+        slopes = evaluator.differentiate_cells(
+            self.values, np.ones(len(evaluator.rates.cell), bool)
+        )
+        jacobian, by_local = slopes.jacobian, slopes.local_jacobian
         n_shared = jacobian.shape[1]
         for column in self._columns:
             response = jacobian @ column[:n_shared]
             np.add.at(response, self.model.terms.locals.bin, by_local * column[n_shared:])
-            yield np.where(self.used, response, 0) * self._per_event
+            weighted = np.where(self.used, response, 0) * self._per_event
+            for channel in (c for c in self.channels if c.covariance is not None):
+                bins = self.model.bins[channel.name]
+                weighted[bins] = np.linalg.solve(np.asarray(channel.covariance), response[bins])
+            yield weighted
 
     def per_event(self, channel: str) -> Floats:
         """Return the weight of one event in each bin of a channel."""
         bins = self.model.bins[channel]
         if not self.pois:
-            return np.sqrt(np.minimum(self._per_event[bins], 1))
+            return np.sqrt(self._precision[bins])
         weights: Floats = np.abs(self._responses[:, bins]).max(axis=0)
         return weights
 
@@ -74,8 +86,8 @@ class Reference:
 
     def size(self, shifts: Mapping[str, Floats]) -> float:
         """Return the size of changes of yield in σ of the counts, taking each σ as at least 1."""
-        inverse, bins = self._per_event, self.model.bins
-        return float(np.sqrt(sum(shifts[c] ** 2 @ np.minimum(inverse[bins[c]], 1) for c in shifts)))
+        inverse, bins = self._precision, self.model.bins
+        return float(np.sqrt(sum(shifts[c] ** 2 @ inverse[bins[c]] for c in shifts)))
 
     def correlation(self, index: int) -> float:
         """Return the largest correlation of a parameter with a POI, as a magnitude."""

@@ -10,7 +10,7 @@ from histlike.workspace.build.modifiers import (
     shapesys,
     staterror,
 )
-from histlike.workspace.build.parts import channel, measurement, sample
+from histlike.workspace.build.parts import channel, measurement, parameter, sample
 from histlike.workspace.build.simple import counting, on_off
 
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "normfactor",
     "normsys",
     "on_off",
+    "parameter",
     "sample",
     "shapefactor",
     "shapesys",

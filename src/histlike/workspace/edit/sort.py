@@ -1,6 +1,6 @@
 """Putting every named list in order."""
 
-from histlike.workspace.edit.parts import Edit, default_notes, with_settings
+from histlike.workspace.edit.parts import Edit, default_notes, with_config, with_settings
 from histlike.workspace.values import Json
 
 
@@ -8,12 +8,17 @@ def sort(document: Json) -> Edit:
     result = document | {
         "channels": _ordered(list(map(sorted_channel, document["channels"]))),
         "observations": _ordered(document["observations"]),
-        "measurements": [
-            with_settings(each, _ordered(each["config"]["parameters"]))
-            for each in _ordered(document["measurements"])
-        ],
+        "measurements": [_sorted_measurement(each) for each in _ordered(document["measurements"])],
     }
     return Edit(result, list(default_notes(document, result)))
+
+
+def _sorted_measurement(measurement: Json) -> Json:
+    config = measurement["config"]
+    formulas = dict(sorted(config.get("expressions", {}).items()))
+    return with_settings(
+        with_config(measurement, "expressions", formulas), _ordered(config["parameters"])
+    )
 
 
 def sorted_channel(channel: Json) -> Json:
