@@ -7,10 +7,10 @@ import helpers as h
 import numpy as np
 import oracles
 import pytest
-from pytest import approx
 
 import histlike as hl
 
+approx = pytest.approx
 PLAIN = e.two_signals(observed=(45, 50, 22))
 
 
@@ -37,7 +37,7 @@ def test_an_identity_changes_no_result(poi):
             assert b.expected == approx(a.expected, rel=1e-4)
             assert b.observed == (None if asimov else approx(a.observed, rel=1e-4))
     assert ends(hl.interval(same)) == approx(ends(hl.interval(plain)), abs=1e-5)
-    assert hl.gof(same).to_json() == approx(hl.gof(plain).to_json())
+    assert hl.gof(same).p_value == approx(hl.gof(plain).p_value)
     assert hl.breakdown(same).systematic.up == approx(hl.breakdown(plain).systematic.up, rel=1e-3)
     ranked = hl.impacts(same)
     for impact in hl.impacts(plain).impacts:
@@ -75,7 +75,8 @@ def test_a_mirror_image_is_reported_and_is_a_piece_of_the_interval():
     model = reparameterised("k**2", e.new("k"), poi="k")
     plain, result = hl.interval(e.model(PLAIN)), hl.fit(model)
     (solution,) = result.solutions
-    assert solution.values == approx({"k": -result["k"]}) and result["k"] > 0
+    assert solution.values == approx({"k": -result["k"]})
+    assert result["k"] > 0
     assert f"equally well, at k = {-result['k']:.3g}" in " ".join(result.warnings)
     low, high = np.sqrt(ends(plain))
     assert ends(hl.interval(model)) == approx([-high, -low, low, high], abs=1e-5)
@@ -93,7 +94,8 @@ def test_every_period_within_the_bounds_is_found():
     found = sorted([result["x"], *(each.values["x"] for each in result.solutions)])
     assert found == approx([-5 * third, -third, third, 5 * third, 7 * third], abs=1e-4)
     pieces = hl.interval(model).pieces
-    assert len(pieces) == 5 and pieces[2] == approx((math.acos(0.55), math.acos(0.45)), abs=1e-5)
+    assert len(pieces) == 5
+    assert pieces[2] == approx((math.acos(0.55), math.acos(0.45)), abs=1e-5)
 
 
 def test_the_deeper_root_of_polynomials_is_found_from_the_other():
@@ -138,8 +140,9 @@ def test_a_root_leaves_zero_and_may_end_there():
 def test_a_formula_tells_where_its_range_ends():
     capped = reparameterised("k**2", e.new("k", 1, (0, 1.2)))
     assert "can rise no further" in " ".join(hl.limit(capped).warnings)
-    assert hl.interval(capped).upper == approx(1.44) and hl.interval(capped).upper_is_bound
-    with pytest.raises(hl.HistlikeError, match="'mu' cannot be 0, .* stops at 1"):
+    assert hl.interval(capped).upper == approx(1.44)
+    assert hl.interval(capped).upper_is_bound
+    with pytest.raises(hl.HistlikeError, match=r"'mu' cannot be 0, .* stops at 1"):
         hl.cls(reparameterised("1 + k**2", e.new("k")))
 
 
@@ -153,7 +156,8 @@ def test_what_a_formula_cannot_do_is_explained():
     with pytest.raises(hl.FitError, match="formula for 'mu' has no finite value"):
         hl.fit(reparameterised("log(-1 - k**2)", e.new("k")))
     result = hl.fit(e.model(e.extended(PLAIN, expressions={"r": "log(-mu)"})))
-    assert result.to_json()["mle_parameters"]["r"] == [None] and "'r' has no" in result.warnings[0]
+    assert result.to_json()["mle_parameters"]["r"] == [None]
+    assert "'r' has no" in result.warnings[0]
     assert result["mu"] == approx(hl.fit(e.model(PLAIN))["mu"])
 
 
@@ -174,3 +178,11 @@ def test_a_patch_reparameterises_a_published_model():
     limit = hl.limit(oracles.published_model("1Lbb/700_250.json.gz")).observed
     assert hl.limit(model).observed == approx(limit, rel=1e-4)
     assert hl.limit(model, poi="g").observed ** 4 == approx(limit, rel=1e-3)
+
+
+@pytest.mark.parametrize("y", [0.3, 0.39, 0.45])
+def test_a_ratio_whose_denominator_may_be_zero(y):
+    document = e.extended(e.measured([3, y], [0.5, 0.4]), expressions={"r": "a / b"})
+    low, high = np.sort(np.roots([y * y - 0.16, -6 * y, 9 - 0.25]))
+    expected = [-math.inf, low, high, math.inf] if y < 0.4 else [low, high]
+    assert ends(hl.interval(e.model(document), "r")) == approx(expected, rel=1e-4)

@@ -73,7 +73,7 @@ def compatibility(
         else:
             point = [wanted.get(n, model.nominal[i]) for n, i in zip(names, indices, strict=True)]
             held = _held(problem, box, best, indices, point)
-        problem.require_reachable(held)
+        problem.ties.require_reachable(held)
         if held.f < best.f - DEEPER:
             best = problem.minimize(problem.data, box, held.values, "thorough")
     if (box.on_bound(best.values) | box.on_bound(held.values))[indices].any():

@@ -40,13 +40,13 @@ def other_solutions(model: Model, box: Box, best: Minimum, below: float) -> list
 def secants(
     parameters: Parameters, box: Box, values: Floats, steps: Floats
 ) -> tuple[list[int], Floats]:
-    """Return the free inputs, and [input, parameter]: the larger change for a step either way."""
+    """Return the free inputs, and [side, input, parameter]: the change for a step up or down."""
     names = {name for formula in parameters.formulas.values() for name in formula.names}
     inputs = np.flatnonzero(parameters.mask(names) & ~parameters.derived & box.free)
     shifts = np.zeros((len(inputs), len(values)))
     shifts[np.arange(len(inputs)), inputs] = steps[inputs]
     moved = parameters.completed(box.nearest(values + np.array([shifts, -shifts])))
-    return inputs.tolist(), np.nan_to_num(np.abs(moved - parameters.completed(values))).max(axis=0)
+    return inputs.tolist(), np.nan_to_num(np.abs(moved - parameters.completed(values)))
 
 
 def with_derived(
@@ -70,6 +70,7 @@ def derived_uncertainties(
     finite = np.where(np.isfinite(uncertainties), uncertainties, 0)
     inputs, changes = secants(parameters, box, values, finite)
     _, nearby = secants(parameters, box, values, 1e-4 * finite)
+    changes, nearby = changes.max(axis=0), nearby.max(axis=0)
     missed: Mask = box.on_bound(values)[inputs, None] | (nearby < 1e-7 * changes)
     total = np.sqrt(linear**2 + np.sum((missed * changes) ** 2, axis=0))
     return np.where(parameters.derived, total, uncertainties)

@@ -34,7 +34,7 @@ class HypothesisTest:
         """The fit of the observed data whose expectation is the Asimov dataset."""
         box = self.box.holding(self.index, self._generated_at)
         fit = self.problem.minimize(self.problem.data, box, self.problem.start)
-        self.problem.require_reachable(fit)
+        self.problem.ties.require_reachable(fit)
         return fit
 
     @cached_property

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import compress, pairwise
 from typing import Any, Unpack, get_args
 
 from scipy.special import ndtri
 
-from histlike.errors import HistlikeError
+from histlike.errors import FitError, HistlikeError
 from histlike.infer.belt import Ordering
 from histlike.infer.levels import ONE_SIGMA, check_confidence_level
 from histlike.infer.problem import Problem
@@ -91,7 +92,7 @@ def interval(
         parameter=model.labels[index],
         cl=cl,
         threshold=None if by_toys else root_t**2,
-        value=problem.reported(profile.best, index),
+        value=problem.ties.value(profile.best, index),
         pieces=tuple(pieces),
         lower_is_bound=lower_is_bound,
         upper_is_bound=upper_is_bound,
@@ -106,12 +107,13 @@ def as_reported(
     """Return the pieces to report, and whether the outer ends are bounds. Warn of those."""
     index, lower, upper = profile.index, pieces[0][0], pieces[-1][1]
     at_bound = [lower == profile.bound(-1), upper == profile.bound(+1)]
-    if problem.is_tied(index):
+    if profile.is_formula:
         # A formula ends where the bounds of its inputs stop it, and its tie gives a little there.
         fits = {end: profile.at(end) for piece in pieces for end in piece if math.isfinite(end)}
         for side, end in enumerate((lower, upper)):
-            at_bound[side] |= end in fits and bool(problem.out_of_reach(fits[end], profile.best))
-        exact = {end: problem.reported(fit, index) for end, fit in fits.items()}
+            at_bound[side] |= end in fits and bool(problem.ties.strained(fits[end]))
+        exact = {end: problem.ties.value(fit, index) for end, fit in fits.items()}
+        exact |= {profile.bound(side): side * math.inf for side in (-1, +1)}
         pieces = [(exact.get(left, left), exact.get(right, right)) for left, right in pieces]
     else:
         problem.check_range(index, upper if upper < math.inf else lower, "The interval's end")
@@ -138,7 +140,7 @@ def search_box(problem: Problem, *indices: int) -> Box:
         if (
             index in problem.model.poi_positions
             and box.free[index]
-            and index not in problem.model.formula_inputs
+            and index not in (*problem.model.formula_inputs, *problem.ties.slack)
         ):
             box = box.bounding(index, box.lower[index], math.inf)
     return box
@@ -169,6 +171,12 @@ def _landmarks(profile: Profile, root_t: float) -> list[float]:
             wells.add(value)
     values |= {(left + right) / 2 for left, right in pairwise(sorted(wells))}
     values |= {*_walk(profile, root_t, min(values), -1), *_walk(profile, root_t, max(values), +1)}
+    if profile.is_formula and any(profile.t(end(values))[0] < root_t**2 for end in (min, max)):
+        # A ratio that is allowed at one infinity comes back from the other.
+        for far in (profile.bound(side) / 3**k for side in (-1, +1) for k in range(9, -1, -1)):
+            with suppress(FitError):
+                profile.t(far)
+                values.add(far)
     for left, right in pairwise(sorted(values)):
         values.update(_turning_points(profile, root_t**2, left, right))
     return sorted(values)

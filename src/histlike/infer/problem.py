@@ -9,14 +9,15 @@ from numpy.typing import ArrayLike
 
 from histlike.arrays import Floats, Mask
 from histlike.errors import HistlikeError, listing
-from histlike.infer.derived import other_solutions, secants
+from histlike.infer.derived import other_solutions
+from histlike.infer.ties import Ties
 from histlike.minimize.box import Box, declared_box
 from histlike.minimize.local import Optimizer
 from histlike.minimize.minimum import Minimum
 from histlike.minimize.search import WORTH_REPORTING, Effort, Minimizer
 from histlike.minimize.solutions import EQUALLY_DEEP
 from histlike.model.model import Data, Model, check_choice
-from histlike.model.terms import TIE_SLACK, Dataset
+from histlike.model.terms import Dataset
 from histlike.workspace.formula import inputs_of
 from histlike.workspace.parameters import matching
 
@@ -46,22 +47,28 @@ class Problem:
 
     def __init__(self, model: Model, options: Options) -> None:
         _check(model, options)
-        self.model = model
         self.asimov = options.get("asimov", False)
         self.optimizer = options.get("optimizer", "auto")
-        self.minimizer = Minimizer(model, self.optimizer)
+        self.ties = Ties(model, self.optimizer)
         self.box = _with_fixed(model, options.get("fixed"))
         self.start = self.box.nearest(model.nominal if self.asimov else model.parameters.init)
         self.unchosen = _unchosen_bins(model, options.get("channels"))
         self._warnings = dict.fromkeys(model.measurement.warnings)
         self._rivals: dict[int, float] = {}
-        self._slack: dict[int, float] = {}  # of the formulas that are tied, by position
         # `shown` has every channel, and `data` only those to fit.
         given = options.get("data")
         self.shown = self._expected(self.start) if self.asimov else model.dataset(given)
         self.data = self._chosen(self.shown)
         # Whether any of the real data that the answer would rest on must stay unseen.
         self.blind = self.asimov or (bool(model.presentation.channels) and self._note_blinded())
+
+    @property
+    def minimizer(self) -> Minimizer:
+        return self.ties.minimizer
+
+    @property
+    def model(self) -> Model:
+        return self.ties.minimizer.model
 
     def _note_blinded(self) -> bool:
         hidden = np.isnan(self.shown.counts) & ~self.unchosen
@@ -74,7 +81,7 @@ class Problem:
 
     def minimize(self, data: Dataset, box: Box, start: Floats, effort: Effort = "usual") -> Minimum:
         """Fit, and keep note of what the user should hear about."""
-        minimum = self.minimizer.minimize(data, box, start, effort)
+        minimum = self.ties.minimize(data, box, start, effort)
         for parameter, excess, _ in minimum.rivals:
             twin = excess < EQUALLY_DEEP and parameter in self.model.formula_inputs
             if not twin and excess < self._rivals.get(parameter, WORTH_REPORTING):
@@ -118,8 +125,13 @@ class Problem:
         A formula becomes a parameter by this, which replaces `model`, `minimizer` and `box`.
         """
         index = self.model.poi(name)
-        if self.model.labels[index] in self.model.parameters.formulas and index not in self._slack:
-            self._tie(index)
+        if (
+            self.model.labels[index] in self.model.parameters.formulas
+            and index not in self.ties.slack
+        ):
+            best = self.minimizer.minimize(self.data, self.box, self.start).values
+            self.box = self.ties.add(index, self.data, self.box, best)
+            self.start = self.start if self.asimov else best
         if not self.box.free[index]:
             raise HistlikeError(
                 f"{self.model.labels[index]!r} is fixed, so it cannot be tested or profiled. "
@@ -127,52 +139,10 @@ class Problem:
             )
         return index
 
-    def _tie(self, index: int) -> None:
-        best = self.minimizer.minimize(self.data, self.box, self.start).values
-        scales = self.minimizer.local.scales(self.data, best)
-        widths = 1 / np.sqrt(scales.metric + scales.information)
-        width = secants(self.model.parameters, self.box, best, widths)[1][:, index].max(initial=0)
-        if not 0 < width < math.inf:
-            raise HistlikeError(
-                f"{self.model.labels[index]!r} cannot be tested or profiled: at the best fit its "
-                "formula is undefined, or changes with no free parameter. Free one of them, or "
-                "measure another quantity, such as its inverse."
-            )
-        self._slack[index] = TIE_SLACK * float(width)
-        self.model = self.model.tied({self.model.labels[j]: e for j, e in self._slack.items()})
-        self.minimizer = Minimizer(self.model, self.optimizer)
-        self.box = self.box.bounding(index, -math.inf, math.inf)
-        self.start = self.start if self.asimov else best
-
-    def reported(self, fit: Minimum, index: int) -> float:
-        """Return a parameter's value in a fit. That of a tied formula is the formula's own."""
-        values = self.model.parameters.completed(fit.values) if index in self._slack else fit.values
-        return float(values[index])
-
-    def is_tied(self, index: int) -> bool:
-        return index in self._slack
-
-    def out_of_reach(self, fit: Minimum, best: Minimum | None = None) -> list[int]:
-        """Return the tied formulas that a fit held at values which they cannot take."""
-        pull = max(fit.f - (best.f if best else 0), 1) ** 0.5  # which strains a tie by a little
-        return [
-            j
-            for j, slack in self._slack.items()
-            if not abs(self.reported(fit, j) - fit.values[j]) < 0.05 * slack * pull
-        ]
-
-    def require_reachable(self, fit: Minimum) -> None:
-        for j in self.out_of_reach(fit):
-            raise HistlikeError(
-                f"The formula for {self.model.labels[j]!r} cannot be {fit.values[j]:g}, which this "
-                f"test needs; it stops at {self.reported(fit, j):.4g}. Widen the bounds of its "
-                "parameters, or ask for an interval."
-            )
-
     def start_at(self, index: int, value: float) -> Floats:
         """Return the start with one parameter moved. A formula takes its inputs along."""
         box = self.box.holding(index, value)
-        if index not in self._slack:
+        if index not in self.ties.slack:
             return box.nearest(self.start)
         parameters = self.model.parameters
         inputs = parameters.mask(inputs_of(parameters.formulas, [self.model.labels[index]]))
@@ -180,9 +150,9 @@ class Problem:
         return self.minimize(self.expected(self.start), box, self.start).values
 
     def check_range(self, poi: int, value: float, what: str) -> None:
-        if poi in self._slack and math.isfinite(value):
-            beyond = self.box.holding(poi, value + 100 * self._slack[poi])
-            if self.out_of_reach(self.minimizer.minimize(self.data, beyond, self.start)):
+        if poi in self.ties.slack and math.isfinite(value):
+            beyond = self.box.holding(poi, value + 100 * self.ties.slack[poi])
+            if self.ties.strained(self.ties.minimize(self.data, beyond, self.start, "usual"), 10):
                 self.warn(
                     f"{what} lies where the formula for {self.model.labels[poi]!r} can rise no "
                     "further, and so depends on the bounds of its parameters. Widen them."

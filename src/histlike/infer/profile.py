@@ -32,6 +32,11 @@ class Profile:
         """The parameter's best-fit value."""
         return float(self.best.values[self.index])
 
+    @property
+    def is_formula(self) -> bool:
+        """Whether the parameter is tied to a formula. Its bounds then stand for infinity."""
+        return self.index in self._problem.ties.slack
+
     def add(self, fit: Minimum) -> None:
         """Take in a conditional fit. If it is below the best fit, that was not the deepest."""
         value = float(fit.values[self.index])

@@ -91,7 +91,7 @@ def _range(profiles: list[Profile]) -> tuple[float, float]:
     def end(profile: Profile, side: int) -> float:
         width = profile.width()
         reach = profile.crossing(_REACH, side, _REACH * width)
-        if reach < math.inf or math.isinf(profile.bound(side)):
+        if reach < math.inf or math.isinf(profile.bound(side)) or profile.is_formula:
             return profile.estimate + side * (reach if reach < math.inf else 10 * width)
         return profile.bound(side)
 

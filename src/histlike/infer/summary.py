@@ -115,7 +115,7 @@ def _measured(problem: Problem, name: str, joint: FitResult) -> Measured:
     best = problem.minimize(problem.data, box, np.nan_to_num(joint.values), "thorough")
     profile = Profile(problem, problem.data, box, index, best)
     pieces, _ = as_reported(problem, profile, region(profile, 1.0))
-    value, pois = problem.reported(profile.best, index), model.parameters.mask(model.pois)
+    value, pois = problem.ties.value(profile.best, index), model.parameters.mask(model.pois)
     held = profile.holding(model.parameters.constrained & ~pois)
     total, statistical = (
         _reach(pieces, value),

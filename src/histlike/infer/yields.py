@@ -85,7 +85,7 @@ def yields(
         nominal = problem.box.nearest(model.nominal)
         prefit = _predictions(model, nominal, uncorrelated(widths, model.terms.locals))
         best = best_fit(problem, _without_signal(problem) if background_only else problem.box)
-        problem.require_reachable(best.minimum)
+        problem.ties.require_reachable(best.minimum)
         postfit = _predictions(problem.model, best.minimum.values, best.covariance)
     channels = []
     for channel, (name, bins) in zip(model.channels, model.bins.items(), strict=True):

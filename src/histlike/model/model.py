@@ -33,7 +33,7 @@ Data = ArrayLike | Mapping[str, ArrayLike]
 
 
 class Model:
-    """Poisson and Gaussian bins × constraints, with the observed data. Get one from `Workspace.model`.
+    """Bins × constraints, with the observed data. Get one from `Workspace.model`.
 
     Parameters and data are ordered as in pyhf. A model never changes, and threads may share it.
     """

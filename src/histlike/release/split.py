@@ -125,13 +125,14 @@ def _left_out(workspace: Workspace) -> Iterator[str]:
 def _signals(
     workspace: Workspace, document: Json, patterns: Sequence[str], measurement: str | None
 ) -> frozenset[tuple[str, str]]:
-    pois = workspace.measurement(measurement).pois
+    chosen = workspace.measurement(measurement)
+    pois, factors = chosen.pois, chosen.signal_factors
     named = set(matching(patterns, by_name(sample for _, sample in samples_of(document))))
     scaled = {
         (channel.name, sample.name)
         for channel in workspace.channels
         for sample in channel.samples
-        if any(factor.name in pois for factor in sample.factors)
+        if any(factor.name in factors for factor in sample.factors)
     }
     found = scaled | {(c, s["name"]) for c, s in samples_of(document) if s["name"] in named}
     if not found:
@@ -204,10 +205,8 @@ def _operations(background: Json, given: _Input) -> Iterator[Json]:
     measurements = by_name(given.document["measurements"])
     for index, common in enumerate(background["measurements"]):
         own = measurements[common["name"]]
-        if (
-            settings_of(own) != settings_of(common)
-            or own["config"]["poi"] != common["config"]["poi"]
-        ):
+        new, old = (each["config"] | {"parameters": settings_of(each)} for each in (own, common))
+        if new != old:
             yield operation("replace", f"/measurements/{index}/config", own["config"])
 
 

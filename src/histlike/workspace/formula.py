@@ -85,7 +85,9 @@ class Formula:
 
     def where(self, name: str) -> str:
         """Return words that point at the first use of a name."""
-        return _at(self.text, next(node.span[0] for node in self.nodes if node.name == name))
+        return _at_byte(
+            self.text.encode(), next(node.span[0] for node in self.nodes if node.name == name)
+        )
 
 
 def inputs_of(formulas: Mapping[str, Formula], names: Collection[str]) -> set[str]:
@@ -113,12 +115,12 @@ def parse(text: str) -> Formula:
     text = "".join(" " if character.isspace() else character for character in text).strip()
     for index, character in enumerate(text):
         if character in "#\\" or not character.isprintable():
-            where = _at(text, len(text[:index].encode()))
+            where = _at(text, index)
             raise FormulaError(f"has the character {character!r} {where}. {_ALLOWED}")
     try:
         pending: list[ast.expr | Node] = [ast.parse(text, mode="eval").body]
     except SyntaxError as error:
-        where = _at(text, len(text[: (error.offset or len(text) + 1) - 1].encode()))
+        where = _at(text, (error.offset or len(text) + 1) - 1)
         raise FormulaError(
             f"cannot be read {where}. Check the brackets, and write every * out. "
             f"{_QUOTE}, or is a word such as 'lambda'."
@@ -173,10 +175,13 @@ def _postfix(tree: ast.expr, text: bytes) -> list[ast.expr | Node]:
             found, remedy = "has a ^ in the part", "Write a power as **."
         case _:
             found, remedy = f"cannot hold {name(tree)[:40]!r}", f"{_ALLOWED} {_QUOTE}."
-    raise FormulaError(f"{found} {_at(text.decode(), span[0])}. {remedy}")
+    raise FormulaError(f"{found} {_at_byte(text, span[0])}. {remedy}")
 
 
-def _at(text: str, byte: int) -> str:
-    index = len(text.encode()[:byte].decode())
-    rest = text[index : index + 20].encode(errors="backslashreplace").decode()
+def _at_byte(text: bytes, byte: int) -> str:
+    return _at(text.decode(), len(text[:byte].decode()))
+
+
+def _at(text: str, index: int) -> str:
+    rest = text[index : index + 20]
     return f"at column {index + 1} ({rest!r})" if rest else "at its end"
