@@ -90,7 +90,7 @@ def draw_stack(
         main.stairs(stack.overlay, edges, baseline=None, lw=1.6, zorder=2, **OVERLAY)
         tops.append(stack.overlay)
     _data(main, edges, stack.observed, low, high)
-    lowest = np.nanmin([low, total], where=~np.isnan(stack.sigmas), initial=0)
+    lowest = np.fmin(low, total).min(where=~np.isnan(stack.sigmas), initial=0)
     if lowest < 0 and not log:
         leave_room(main, 1.1 * lowest, max(np.nanmax(tops), 0), room)
     else:
