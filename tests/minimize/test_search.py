@@ -5,7 +5,7 @@ import numpy as np
 import pyhf
 import pytest
 import strategies
-from benchmarks.hard_models import deepest_of_many_starts, hard_workspace
+from hard_models import deepest_of_many_starts, verdict
 from hypothesis import assume, given
 from oracles import counting, published_model, pyhf_model
 from scipy.optimize import minimize, minimize_scalar
@@ -16,9 +16,7 @@ from histlike.errors import ZeroLikelihoodError
 
 @pytest.mark.parametrize("first_seed", range(0, 200, 50))
 def test_hard_models_reach_the_deepest_of_many_starts(first_seed):
-    for seed in range(first_seed, first_seed + 50):
-        model = hl.load(hard_workspace(seed)).model()
-        assert hl.fit(model).twice_nll < deepest_of_many_starts(model, 20) + 1e-3, seed
+    assert {verdict(seed, starts=20) for seed in range(first_seed, first_seed + 50)} == {"right"}
 
 
 @pytest.mark.parametrize("name", h.PUBLISHED_WORKSPACES)

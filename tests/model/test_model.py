@@ -67,3 +67,43 @@ def test_models_and_results_pickle():
     model = example("control_region")
     result = pickle.loads(pickle.dumps(hl.fit(pickle.loads(pickle.dumps(model)))))
     assert result.to_json() == hl.fit(model).to_json()
+
+
+def scan_point(signal):
+    """Return a workspace in which every variation of the signal is in proportion to it."""
+    signal = np.array(signal)
+    shape = h.histosys("jes", signal * [1.1, 0.9], signal * [0.95, 1.2])
+    modifiers = h.normfactor(), shape, h.staterror("stat", 0.1 * signal), h.normsys("pdf", 1.1, 0.9)
+    background = h.sample(
+        "b", [50, 52], h.shapesys("g", [3, 7]), h.histosys("jes", [53, 52], [48, 51])
+    )
+    control = h.channel("CR", [7], h.sample("b", [6]), h.sample("s", [0.5], h.normfactor()))
+    return h.workspace(
+        control, h.channel("SR", [51, 48], background, h.sample("s", signal, *modifiers))
+    )
+
+
+def test_new_yields_give_the_model_of_a_workspace_that_has_them():
+    original = hl.load(scan_point([12.0, 11.0])).model()
+    before, fingerprint = hl.cls(original).observed, original.fingerprint
+    changed, wanted = (
+        original.with_yields("s", {"SR": [3, 20]}),
+        hl.load(scan_point([3.0, 20.0])).model(),
+    )
+    assert hl.cls(changed).observed == pytest.approx(hl.cls(wanted).observed, rel=1e-9)
+    recompiled = hl.Model(changed.channels, changed.measurement)
+    assert recompiled.fingerprint == changed.fingerprint == wanted.fingerprint != fingerprint
+    assert hl.cls(original).observed == before
+
+
+@pytest.mark.parametrize(
+    ("sample", "yields", "message"),
+    [
+        ("s", {"SR": [1]}, "needs 2 numbers"),
+        ("t", {"SR": [1, 2]}, "no sample 't'"),
+        ("s", {"SR": [0, 2]}, "to or from a yield of 0"),
+    ],
+)
+def test_new_yields_that_have_no_clear_meaning_are_refused(sample, yields, message):
+    with pytest.raises(hl.HistlikeError, match=message):
+        hl.load(scan_point([12.0, 11.0])).model().with_yields(sample, yields)

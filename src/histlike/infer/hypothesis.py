@@ -11,6 +11,7 @@ from histlike.infer.profile import Profile, asimov_profile
 from histlike.minimize.minimum import Minimum
 
 _FEW_EVENTS = 5
+_GOOD_FIT = 3.0  # an f that no other start can beat by much
 
 
 class HypothesisTest:
@@ -40,7 +41,8 @@ class HypothesisTest:
     @cached_property
     def observed(self) -> Profile:
         problem, conditional = self.problem, self._generator
-        near = problem.minimizer.local.evaluator.value(problem.data, problem.start) > conditional.f
+        value = problem.minimizer.local.evaluator.value
+        near = conditional.f < _GOOD_FIT or value(problem.data, problem.start) > conditional.f
         best = problem.minimize(
             problem.data, self.box, conditional.values if near else problem.start
         )
@@ -66,6 +68,8 @@ class HypothesisTest:
     def check_event_count(self, mu: float) -> None:
         """Warn if the asymptotic formulae rest on few events at this signal strength."""
         asimov, excess = self.asimov.best.rates, self.asimov.at(mu).rates
+        if np.minimum(asimov, excess).min() >= _FEW_EVENTS:
+            return
         model = self.problem.model
         used = ~np.isnan(asimov) & ~model.gaussian
         symmetric = float(np.nansum(((excess - asimov) / model.sigmas)[model.gaussian] ** 2))

@@ -103,6 +103,8 @@ class Problem:
 
     def _expected(self, values: Floats) -> Dataset:
         counts, auxdata, _ = self.minimizer.local.evaluator.expected(values)
+        if counts.min() >= 0:
+            return Dataset(counts, auxdata)
         negative = (counts < 0) & ~self.model.gaussian
         if counts[negative].min(initial=0) < -1e-4:
             bins = listing(self.model.bin_labels[b] for b in np.flatnonzero(negative))

@@ -17,6 +17,7 @@ from histlike.minimize.newton import Goal
 from histlike.minimize.scales import Scales, measure
 from histlike.minimize.start import feasible_start
 from histlike.model.evaluator import Evaluator
+from histlike.model.jit import direct, packed
 from histlike.model.model import Model
 from histlike.model.terms import Dataset
 
@@ -47,11 +48,14 @@ class LocalMinimizer:
         self, data: Dataset, box: Box, start: Floats, to_beat: Minimum | None = None
     ) -> Minimum:
         """Return a certified minimum, or a rough one no deeper than `to_beat`, or raise."""
-        theta = box.nearest(start)
-        goal = Goal(to_beat.f - DEEPER, to_beat.values) if to_beat else Goal(math.inf, theta)
+        theta, box = packed(box.nearest(start)), Box(packed(box.lower), packed(box.upper))
+        counts, auxdata = packed(data.counts), packed(data.auxdata)
+        goal = (
+            Goal(to_beat.f - DEEPER, packed(to_beat.values)) if to_beat else Goal(math.inf, theta)
+        )
         descend = self._descend_across_kinks if self._has_kinks else self._descend
         for wall in _WALLS:
-            f = descend(Dataset(data.counts, data.auxdata, wall), box, theta, goal)
+            f = descend(Dataset(counts, auxdata, wall), box, theta, goal)
             rates = self.evaluator.rates.bin
             if rates.min() > -1e-9 or not np.any(rates[self.model.empty(data)] < -1e-9):
                 wall = 0.0 if wall == _WALLS[0] else wall
@@ -66,9 +70,8 @@ class LocalMinimizer:
         """Return the scales at θ, which hold until the next fit."""
         evaluator = self.evaluator
         evaluator.gradient(data, theta)
-        measure(
-            evaluator.terms, data.counts, theta, evaluator.rates, evaluator.slopes, self._scales
-        )
+        point = packed(data.counts), packed(theta), evaluator.rates, evaluator.slopes
+        direct(measure, evaluator.variant)(evaluator.terms, *point, self._scales)
         return self._scales
 
     def _descend(self, data: Dataset, box: Box, theta: Floats, goal: Goal) -> float:
@@ -76,9 +79,10 @@ class LocalMinimizer:
         if self.optimizer == "minuit" and self._migrad(data, box, theta):
             self.evaluator.gradient(data, theta)
             return self.evaluator.value(data, theta)
+        descend = direct(newton.descend, self.evaluator.variant)
         can_rescue = len(theta) <= MOST_PARAMETERS
         for _ in range(50):
-            outcome, f = newton.descend(self.model.terms, data, box, theta, goal, *self.buffers)
+            outcome, f = descend(self.model.terms, data, box, theta, goal, *self.buffers)
             if outcome in (newton.CERTIFIED, newton.ABOVE_CEILING):
                 return f
             if outcome == newton.INFEASIBLE:

@@ -1,5 +1,7 @@
 """iminuit as a local minimiser, and as a second opinion on Newton's minimum."""
 
+import math
+
 import numpy as np
 from iminuit import Minuit
 
@@ -43,9 +45,13 @@ def migrad(
     return theta, False
 
 
-class _MinuitWithoutCovariance(Minuit):  # type: ignore[misc]
+class _LeanMinuit(Minuit):  # type: ignore[misc]
+    """Skips two loops in Python that take ten times as long as MIGRAD, and that nothing reads."""
+
+    ndof = math.nan
+
     def _make_covariance(self) -> None:
-        """Skip a copy, made element by element, that takes ten times as long as MIGRAD."""
+        pass
 
 
 def second_opinion(
@@ -61,13 +67,17 @@ def second_opinion(
     def point(z: Floats) -> Floats:
         return box.nearest(values + root @ z)
 
+    def cost(z: Floats) -> float:
+        return evaluator.value(data, point(z))
+
+    cost._parameters = {}  # type: ignore[attr-defined]  # spares Minuit reading the signature
     start = np.full(root.shape[1], 1e-3 / np.sqrt(root.shape[1]))
-    minuit = _MinuitWithoutCovariance(
-        lambda z: evaluator.value(data, point(z)),
+    minuit = _LeanMinuit(
+        cost,
         start,
         grad=lambda z: evaluator.gradient(data, point(z)) @ root,
         g2=lambda z: np.ones(len(z)),
-        name=[str(i) for i in range(len(start))],
+        name=list(map(str, range(len(start)))),
     )
     minuit.errordef, minuit.strategy = Minuit.LIKELIHOOD, 0
     return point(np.array(minuit.migrad(iterate=1).values))

@@ -250,7 +250,8 @@ def descend(
     if not math.isfinite(f):
         return INFEASIBLE, math.inf
     low_rank = len(matrices.capacitance) > 0
-    exact, damping, last_edm, slow_steps = False, LEAST_DAMPING, math.inf, 0
+    exact = f == math.inf  # False; a literal would make numba compile callees twice
+    damping, last_edm, slow_steps = LEAST_DAMPING, math.inf, 0
 
     for _ in range(MAX_STEPS):
         differentiate(terms, data, theta, rates, slopes)

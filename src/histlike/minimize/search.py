@@ -18,6 +18,7 @@ from histlike.minimize.local import DEEPER, LocalMinimizer, Optimizer
 from histlike.minimize.minimum import Minimum, Rival
 from histlike.minimize.solutions import Solutions
 from histlike.minimize.wells import mirror_costs, mirror_margin
+from histlike.model.jit import direct, packed
 from histlike.model.model import Model
 from histlike.model.terms import Dataset
 
@@ -27,7 +28,8 @@ Effort = Literal["quick", "usual", "thorough"]
 
 WORTH_REPORTING = 2.0  # how far above the best another minimum may lie, in f
 _SMALL_MODEL = 48  # parameters; up to here a restart takes microseconds
-_MOST_SCATTERED = 18
+_LARGE_MODEL = 1000  # and beyond here, seconds
+_MOST_SCATTERED = 96
 
 
 class Fits(NamedTuple):
@@ -88,7 +90,7 @@ class Minimizer:
             except ZeroLikelihoodError:
                 return start, math.inf, attempt > 0
             except FitError:
-                start = self._scattered(data, box, self.model.nominal)[2 + attempt]
+                start = self._scattered(data, box, self.model.nominal, 6)[2 + attempt]
         return start, math.nan, True
 
     def covariance(self, data: Dataset, box: Box, values: Floats) -> tuple[Covariance, Mask]:
@@ -121,15 +123,18 @@ class Minimizer:
                 with suppress(ZeroLikelihoodError):
                     yield self._mirrored_together(data, box, best, wells)
         if count := self._scatter_count(box.upper, best.values, best.f, effort):
-            yield from self._scattered(data, box, best.values)[:count]
+            yield from self._scattered(data, box, best.values, count)
 
     def _wells(self, data: Dataset, box: Box, best: Minimum, effort: Effort) -> list[int]:
         """Return the systematics whose mirror image may be deeper, the likeliest first."""
         terms, evaluator = self.model.terms, self.local.evaluator
+        if not (len(terms.normsys.parameter) or len(terms.histosys.parameter)):
+            return []
         tables = terms.cells, terms.normsys, terms.histosys
         state = evaluator.rates, evaluator.slopes.residual, best.values
         margin = mirror_margin(best.f) + WORTH_REPORTING * (effort == "thorough")
-        if mirror_costs(*tables, *state, data.auxdata, self._costs) >= margin:
+        screen = direct(mirror_costs, evaluator.variant)
+        if screen(*tables, *state, packed(data.auxdata), self._costs) >= margin:
             return []
         costs, free = self._costs[0], box.free
         return [j for j in np.argsort(costs)[: np.sum(costs < margin)].tolist() if free[j]]
@@ -152,10 +157,10 @@ class Minimizer:
         if effort == "quick":
             return 0
         if self._small_and_rugged:
-            return _MOST_SCATTERED
+            return _MOST_SCATTERED if effort == "thorough" else 18
         factors = self.model.background_factors
         if effort == "thorough" or any(theta[j] == 0 < upper[j] for j in factors):
-            return 6
+            return 6 if len(theta) <= _LARGE_MODEL else 2
         n_bins = len(self.model.observed.counts)
         return 2 if 2 * f > 4 + n_bins + 4 * math.sqrt(2 * n_bins) else 0
 
@@ -164,9 +169,9 @@ class Minimizer:
         small = len(self.model.labels) <= _SMALL_MODEL
         return small and (len(self.model.formula_inputs) > 1 or self.model.largest_variation > 0.25)
 
-    def _scattered(self, data: Dataset, box: Box, theta: Floats) -> Floats:
+    def _scattered(self, data: Dataset, box: Box, theta: Floats, count: int) -> Floats:
         """Return starts as rows: the pulls enlarged, the pulls reversed, and random ones."""
-        model, offsets = self.model, _offsets(len(theta))
+        model, offsets = self.model, _offsets(count, len(theta))
         pulls = np.where(model.systematics, theta - data.auxdata, 0)
         starts = np.where(model.systematics, data.auxdata + offsets, model.nominal)
         factors = model.background_factors
@@ -201,9 +206,9 @@ def _mirrored(theta: Floats, systematics: list[int]) -> Floats:
     return start
 
 
-@lru_cache(maxsize=8)
-def _offsets(n_parameters: int) -> Floats:
+@lru_cache(maxsize=16)
+def _offsets(count: int, n_parameters: int) -> Floats:
     """Return fixed random rows in opposite pairs, so that every fit can be repeated exactly."""
-    rows = np.random.default_rng(0).normal(size=(_MOST_SCATTERED // 2, 1, n_parameters))
-    widths = np.linspace(0.8, 1.8, len(rows))[:, None, None]
-    return read_only((rows * widths * [[1], [-1]]).reshape(_MOST_SCATTERED, n_parameters))
+    rows = np.random.default_rng(0).normal(size=(count // 2, 1, n_parameters))
+    widths = np.linspace(0.8, 2.2 if count > 6 else 1.2, len(rows))[:, None, None]
+    return read_only((rows * widths * [[1], [-1]]).reshape(count, n_parameters))

@@ -4,6 +4,7 @@ import numpy as np
 
 from histlike.arrays import Floats, Mask
 from histlike.model.hessian import Arrowhead, HessianScratch, fill_hessian
+from histlike.model.jit import direct, packed
 from histlike.model.lapack import serial_blas
 from histlike.model.likelihood import NEGLIGIBLE, Rates, Slopes, differentiate, evaluate
 from histlike.model.tape import Tape
@@ -21,6 +22,7 @@ class Evaluator:
         n_bins, n_cells = len(terms.locals.members), len(terms.cells.bin)
         n_shared = n_parameters - n_locals
         self.terms = terms
+        self.variant = terms.formulas is None, terms.whitening is None
         self.rates = Rates(
             bin=np.empty(n_bins),
             cell=np.empty(n_cells),
@@ -48,11 +50,12 @@ class Evaluator:
         return Arrowhead(rows, blocks)
 
     def value(self, data: Dataset, theta: Floats) -> float:
-        return evaluate(self.terms, data, theta, self.rates)
+        return direct(evaluate, self.variant)(self.terms, _packed(data), packed(theta), self.rates)
 
     def gradient(self, data: Dataset, theta: Floats) -> Floats:
         self.value(data, theta)
-        differentiate(self.terms, data, theta, self.rates, self.slopes)
+        arguments = self.terms, _packed(data), packed(theta), self.rates, self.slopes
+        direct(differentiate, self.variant)(*arguments)
         return self.slopes.gradient.copy()
 
     def hessian(self, data: Dataset, theta: Floats) -> Arrowhead:
@@ -86,6 +89,10 @@ class Evaluator:
         auxdata = theta * (tau + (precision > 0))
         self.value(Dataset(np.zeros(len(self.rates.bin)), auxdata), theta)
         return Dataset(exact_zeros(self.rates.bin), auxdata)
+
+
+def _packed(data: Dataset) -> Dataset:
+    return Dataset(packed(data.counts), packed(data.auxdata), data.wall)
 
 
 def _new_tape(formulas: Formulas, n_shared: int) -> Tape:

@@ -3,13 +3,17 @@
 import hashlib
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 from numba.extending import register_jitable
+
+from histlike.arrays import Floats
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -58,6 +62,29 @@ def subroutine(function: _Function) -> _Function:
 def formula(function: _Function) -> _Function:
     """Leave a function as it is for Python, and let kernels call it too."""
     return cast(_Function, register_jitable(function))
+
+
+@cache
+def direct(compiled: _Function, variant: Hashable) -> _Function:
+    """Return a kernel that looks at the types of its arguments on the first call only.
+
+    Looking takes longer than a small fit. So the types must be the same in every call for one
+    `variant`, and arrays from elsewhere must pass through `packed`.
+    """
+    dispatcher: Any = compiled
+
+    def first_call(*arguments: Any) -> Any:
+        nonlocal entry
+        result = compiled(*arguments)
+        entry = dispatcher.get_overload(tuple(map(numba.typeof, arguments)))
+        return result
+
+    entry = first_call
+    return cast(_Function, lambda *arguments: entry(*arguments))
+
+
+def packed(numbers: Floats) -> Floats:
+    return np.ascontiguousarray(numbers, np.float64)
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]

@@ -4,6 +4,7 @@ numba's own `np.linalg` allocates, raises on an indefinite matrix, and is slow t
 Matrices here are C-ordered, so their lower triangle is Fortran's upper one.
 """
 
+import math
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -17,8 +18,9 @@ from threadpoolctl import ThreadpoolController
 
 from histlike.arrays import Floats
 from histlike.model.jit import subroutine
+from histlike.model.vectors import add_scaled, dot
 
-_UPPER, _PLAIN, _TRANSPOSED, _NON_UNIT = (np.uint8(ord(flag)) for flag in "UNTN")
+_UPPER, _PLAIN, _TRANSPOSED = (np.uint8(ord(flag)) for flag in "UNT")
 
 
 def _routine(module: str, name: str) -> Callable[..., int]:
@@ -48,37 +50,60 @@ def _routine(module: str, name: str) -> Callable[..., int]:
 
 
 _dsyrk = _routine("cython_blas", "dsyrk")
-_dtrsv = _routine("cython_blas", "dtrsv")
 _dpotrf = _routine("cython_lapack", "dpotrf")
+# Up to this size a plain loop is done before LAPACK has taken the lock on its buffers.
+_TINY = 8
 
 
 @subroutine
 def add_column_products(out: Floats, sign: float, a: Floats) -> None:
     """Add ±AᵀA to the lower triangle of the leading square of `out`."""
     k, n = a.shape
-    _dsyrk(_UPPER, _PLAIN, n, k, sign, a, max(n, 1), 1.0, out, max(n, 1))
+    if n > _TINY:
+        _dsyrk(_UPPER, _PLAIN, n, k, sign, a, n, 1.0, out, n)
+        return
+    for row in range(k):
+        for i in range(n):
+            add_scaled(out[i], sign * a[row, i], a[row, : i + 1])
 
 
 @subroutine
 def add_row_products(out: Floats, a: Floats) -> None:
     """Add AAᵀ to the lower triangle of `out`."""
     n, k = a.shape
-    _dsyrk(_UPPER, _TRANSPOSED, n, k, 1.0, a, max(k, 1), 1.0, out, max(n, 1))
+    if n > _TINY:
+        _dsyrk(_UPPER, _TRANSPOSED, n, k, 1.0, a, k, 1.0, out, n)
+        return
+    for i in range(n):
+        for j in range(i + 1):
+            out[i, j] += dot(a[i], a[j])
 
 
 @subroutine
 def cholesky(a: Floats) -> bool:
     """Replace the leading square of A = LLᵀ by L, and return whether A is positive definite."""
     n = a.shape[1]
-    return _dpotrf(_UPPER, n, a, max(n, 1), 0) == 0
+    if n > _TINY:
+        return _dpotrf(_UPPER, n, a, n, 0) == 0
+    for i in range(n):
+        for j in range(i):
+            a[i, j] = (a[i, j] - dot(a[j, :j], a[i])) / a[j, j]
+        pivot = a[i, i] - dot(a[i, :i], a[i])
+        if not pivot > 0:
+            return False
+        a[i, i] = math.sqrt(pivot)
+    return True
 
 
 @subroutine
 def cholesky_solve(factor: Floats, x: Floats) -> None:
     """Replace the leading part of x by (LLᵀ)⁻¹x."""
     n = factor.shape[1]
-    _dtrsv(_UPPER, _TRANSPOSED, _NON_UNIT, n, factor, max(n, 1), x, 1)
-    _dtrsv(_UPPER, _PLAIN, _NON_UNIT, n, factor, max(n, 1), x, 1)
+    for i in range(n):
+        x[i] = (x[i] - dot(factor[i, :i], x)) / factor[i, i]
+    for i in range(n - 1, -1, -1):
+        x[i] /= factor[i, i]
+        add_scaled(x, -x[i], factor[i, :i])
 
 
 class _SerialBlas:

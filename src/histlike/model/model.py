@@ -17,6 +17,7 @@ from histlike.model.evaluator import Evaluator, exact_zeros
 from histlike.model.extensions import compile_formulas
 from histlike.model.hessian import dense
 from histlike.model.likelihood import saturated_nll
+from histlike.model.rescaling import with_yields
 from histlike.model.terms import IDLE, Dataset
 from histlike.workspace.parameters import Measurement, is_label
 from histlike.workspace.presentation import Presentation
@@ -31,9 +32,11 @@ Values = ArrayLike | Mapping[str, ArrayLike]
 # A vector in pyhf's order, with or without the auxiliary data, or counts by channel.
 Data = ArrayLike | Mapping[str, ArrayLike]
 
+_SAME_FOR_ANY_YIELDS = ("background_factors", "formula_inputs", "gaussian", "largest_variation")
+
 
 class Model:
-    """Poisson and Gaussian bins × constraints, with the observed data. Get one from `Workspace.model`.
+    """Bins × constraints, with the observed data. Get one from `Workspace.model`.
 
     Parameters and data are ordered as in pyhf. A model never changes, and threads may share it.
     """
@@ -158,6 +161,22 @@ class Model:
     @cached_property
     def bin_labels(self) -> tuple[str, ...]:
         return tuple(f"{c.name}[{i}]" for c in self.channels for i in range(c.n_bins))
+
+    def with_yields(self, sample: str, yields: Mapping[str, ArrayLike]) -> "Model":
+        """Return the model with new yields for one sample, by channel, without compiling again.
+
+        The sample's variations and per-bin uncertainties keep their size relative to its yields.
+        """
+        n_bins = {name: len(self.observed.counts[self.channel_bins(name)]) for name in yields}
+        checked = {
+            name: _numbers(yields[name], f"Channel {name!r}", [n]) for name, n in n_bins.items()
+        }
+        for unchanged in _SAME_FOR_ANY_YIELDS:  # to be worked out once, and not for every copy
+            getattr(self, unchanged)
+        model = copy.copy(self)
+        model.__dict__.pop("fingerprint", None)
+        model.channels, model.terms = with_yields(self.channels, self.terms, sample, checked)
+        return model
 
     def twice_nll(self, values: Values | None = None, *, data: Data | None = None) -> float:
         """Return −2 ln L with all its constants; infinite where L is 0."""

@@ -1,9 +1,16 @@
-"""Seeded models that are hard to fit, and a many-start reference to judge a fit by."""
+"""Seeded models that are hard to fit, and a many-start reference to judge a fit by.
+
+The whole campaign is `python tests/hard_models.py 10000`.
+"""
+
+import sys
+from collections import Counter
 
 import helpers as h
 import numpy as np
 
-from histlike.errors import FitError
+import histlike as hl
+from histlike.errors import FitError, ZeroLikelihoodError
 from histlike.minimize.box import declared_box
 from histlike.minimize.local import LocalMinimizer
 
@@ -52,17 +59,41 @@ def _sample(random, channel, name, nominal):
     return h.sample(name, nominal, *modifiers)
 
 
-def deepest_of_many_starts(model, starts, seed=0):
-    """Return the least −2 ln L that local fits reach from random starts."""
-    random, box = np.random.default_rng(seed), declared_box(model.parameters)
-    minimizer, deepest = LocalMinimizer(model, "newton"), np.inf
-    factors = ~model.parameters.constrained
+def deepest_of_many_starts(model, starts, box=None):
+    """Return the least −2 ln L that local fits reach from random starts of every parameter."""
+    random, box = np.random.default_rng(12345), box or declared_box(model.parameters)
+    minimizer, deepest, p = LocalMinimizer(model, "newton"), None, model.parameters
+    widths = np.where(p.constrained, np.minimum(p.widths(p.auxdata), 1), 1)
     for _ in range(starts):
-        offsets = random.normal(0, random.choice([0.5, 1.5]), len(model.labels))
-        start = np.where(factors, np.exp(offsets), model.nominal + model.systematics * offsets)
+        offsets = widths * random.normal(0, random.choice([0.5, 1.5]), len(widths))
+        start = np.where(p.lower < 0, model.nominal + offsets, model.nominal * np.exp(offsets))
         try:
-            values = minimizer.minimize(model.observed, box, start).values
+            found = minimizer.minimize(model.observed, box, start, to_beat=deepest)
         except FitError:
             continue
-        deepest = min(deepest, model.twice_nll(values))
-    return deepest
+        deepest = found if deepest is None or found.f < deepest.f else deepest
+    return np.inf if deepest is None else model.twice_nll(deepest.values)
+
+
+def verdict(seed, starts):
+    """Judge the fit of one model, and the fit at μ = 0 that its significance rests on."""
+    model = hl.load(hard_workspace(seed)).model()
+    no_signal = declared_box(model.parameters).holding(model.poi(), 0)
+    best, background = (deepest_of_many_starts(model, starts, box) for box in (None, no_signal))
+    try:
+        found = hl.fit(model).twice_nll
+        if found > best + 1e-3:
+            return "fit above the reference"
+        if hl.significance(model).observed ** 2 > background - found + 2e-3:
+            return "significance above the reference"
+    except ZeroLikelihoodError:
+        return "right" if background == np.inf else "refused"
+    except FitError:
+        return "refused"
+    return "right"
+
+
+if __name__ == "__main__":
+    verdicts = {seed: verdict(seed, starts=40) for seed in range(int(sys.argv[1]))}
+    print(Counter(verdicts.values()))
+    print({seed: each for seed, each in verdicts.items() if each != "right"})
