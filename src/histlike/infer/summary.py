@@ -87,9 +87,7 @@ def summary(
     warnings, measured, parts, ranked = list(best.warnings), [], {}, {}
     for name in track(names, len(names), "Profiling"):
         with serial_blas:
-            problem = Problem(model, options)
-            measured.append(_measured(problem, name, best))
-        warnings += problem.warnings
+            measured.append(_measured(Problem(model, options), name, best, warnings))
         if breakdowns:
             parts[name] = breakdown(model, poi=name, **options)
         if top_impacts is not None:
@@ -109,12 +107,13 @@ def summary(
     )
 
 
-def _measured(problem: Problem, name: str, joint: FitResult) -> Measured:
+def _measured(problem: Problem, name: str, joint: FitResult, warnings: list[str]) -> Measured:
     index, model = problem.free_index(name), problem.model
     box = search_box(problem, index, *model.poi_positions)
     best = problem.minimize(problem.data, box, np.nan_to_num(joint.values), "thorough")
     profile = Profile(problem, problem.data, box, index, best)
     pieces, _ = as_reported(problem, profile, region(profile, 1.0))
+    warnings += problem.warnings  # Those of the statistical profile would only confuse.
     value, pois = problem.ties.value(profile.best, index), model.parameters.mask(model.pois)
     held = profile.holding(model.parameters.constrained & ~pois)
     total, statistical = (

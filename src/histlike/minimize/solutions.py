@@ -5,14 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
-from histlike.arrays import Floats
+from histlike.arrays import Floats, Indices
 from histlike.minimize.box import Box
 from histlike.minimize.local import LocalMinimizer
 from histlike.minimize.minimum import Minimum
 from histlike.minimize.mirrors import MOST_DIPS, Line, find_dips
-from histlike.model.terms import TIED, Dataset, Formulas
+from histlike.model.terms import IDLE, TIED, Dataset, Formulas
 
 EQUALLY_DEEP = 1e-4  # in f
+_APART = 0.1  # the least distance between solutions, in uncertainties with all else held
 _OUT_OF_REACH = 50.0  # in f: no interval includes a solution this far above the best
 
 
@@ -59,14 +60,31 @@ class Solutions:
             image[signed] *= -1
             yield image
 
-    def spread(self, box: Box, theta: Floats, offsets: Floats, starts: Floats) -> None:
-        """Scatter the free inputs in rows of `starts` over their ranges."""
-        inputs = self._inputs[~self._local.model.parameters.constrained[self._inputs]]
+    @cached_property
+    def _coupled(self) -> Indices:
+        """The free factors that meet another in a formula, whose solutions no one scan finds."""
+        formulas, free = self._formulas, ~self._local.model.parameters.constrained
+        beneath = {j: {j} for j in self._inputs.tolist() if free[j]}
+        coupled: set[int] = set()
+        for e in np.flatnonzero(formulas.role != IDLE):
+            inputs = formulas.input[formulas.input_start[e] : formulas.input_start[e + 1]]
+            found = {k for j in inputs.tolist() for k in beneath.get(j, ())}
+            beneath[int(formulas.slot[e])] = found
+            coupled |= found if len(found) > 1 else set()
+        return np.array(sorted(coupled), dtype=np.intp)
+
+    def spread(self, box: Box, theta: Floats, offsets: Floats) -> Iterator[Floats]:
+        """Yield a start for each row of `offsets`, with the coupled inputs spread over their ranges."""
+        inputs = self._coupled[box.free[self._coupled]]
+        if len(inputs) < 2:
+            return
         reach = 2 * np.maximum(np.abs(theta[inputs]), 1)
         centre = np.clip(0, box.lower[inputs], box.upper[inputs])
         lower = np.maximum(box.lower[inputs], centre - reach)
         upper = np.minimum(box.upper[inputs], centre + reach)
+        starts = np.tile(theta, (len(offsets), 1))
         starts[:, inputs] = lower + (upper - lower) * (1 + np.tanh(offsets[:, inputs] / 1.5)) / 2
+        yield from starts
 
     def differing(
         self, data: Dataset, best: Minimum, others: list[Minimum]
@@ -77,20 +95,22 @@ class Solutions:
         """
         scales, inputs = self._local.scales(data, best.values), self._inputs
         per_width = np.sqrt(scales.metric + scales.information)[inputs]
-        walled, seen = data._replace(wall=best.wall), [best]
+        shifts = (np.array([each.values for each in others]) - best.values)[:, inputs] * per_width
+        moved = np.flatnonzero(np.abs(shifts).max(axis=1) > _APART).tolist()
+        walled, seen, places = data._replace(wall=best.wall), [best], [np.zeros(len(inputs))]
         found = {}
-        for k, other in sorted(enumerate(others), key=lambda pair: pair[1].f):
+        for k in sorted(moved, key=lambda k: others[k].f):
+            other, distances = others[k], np.abs(places - shifts[k]).max(axis=1)
             if other.f > best.f + _OUT_OF_REACH:
                 break
-            shifts = (
-                np.abs([each.values[inputs] - other.values[inputs] for each in seen]) * per_width
-            )
-            nearest = seen[int(np.argmin(shifts.max(axis=1)))]
+            nearest = seen[int(np.argmin(distances))]
+            # Not half way, where a periodic formula may have yet another solution.
             between = nearest.values + 0.38 * (other.values - nearest.values)
             ridge = self._local.evaluator.value(walled, between) - max(nearest.f, other.f)
-            if shifts.max(axis=1).min() > 0.1 and ridge > EQUALLY_DEEP:
-                found[k] = [int(inputs[np.argmax(shifts[0])])]
+            if distances.min() > _APART and ridge > EQUALLY_DEEP:
+                found[k] = [int(inputs[np.argmax(np.abs(shifts[k]))])]
                 seen.append(other)
+                places.append(shifts[k])
             elif nearest is not best:
                 found[k] = []
         return found

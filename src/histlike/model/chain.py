@@ -50,11 +50,12 @@ def substituted(formulas: Formulas | None, theta: Floats, values: Floats) -> Flo
 
 
 @subroutine
-def _fold(formulas: Formulas, e: int, tape: Tape, row: Floats) -> None:
-    by_slot = row[formulas.slot[e]]
-    if by_slot != 0:
-        for i in range(formulas.input_start[e], formulas.input_start[e + 1]):
-            row[formulas.input[i]] += by_slot * tape.slope[i]
+def _fold_columns(formulas: Formulas, e: int, slope: Floats, matrix: Floats) -> None:
+    slot = formulas.slot[e]
+    for i in range(formulas.input_start[e], formulas.input_start[e + 1]):
+        j, by_input = formulas.input[i], slope[i]
+        for row in range(len(matrix)):
+            matrix[row, j] += matrix[row, slot] * by_input
 
 
 @subroutine
@@ -75,11 +76,10 @@ def fold_slopes(formulas: Formulas | None, tape: Tape, gradient: Floats, jacobia
     for e in range(len(formulas.slot) - 1, -1, -1):
         if formulas.role[e] == SUBSTITUTED:
             tape.multiplier[e] = gradient[formulas.slot[e]]
-            _fold(formulas, e, tape, gradient)
-            for b in range(len(jacobian)):
-                _fold(formulas, e, tape, jacobian[b])
-            for t in range(len(tape.tie_rows)):
-                _fold(formulas, e, tape, tape.tie_rows[t])
+            for i in range(formulas.input_start[e], formulas.input_start[e + 1]):
+                gradient[formulas.input[i]] += tape.multiplier[e] * tape.slope[i]
+            _fold_columns(formulas, e, tape.slope, jacobian)
+            _fold_columns(formulas, e, tape.slope, tape.tie_rows)
 
 
 @subroutine
@@ -91,8 +91,7 @@ def fold_products(formulas: Formulas | None, tape: Tape, rows: Floats) -> None:
         if formulas.role[e] == SUBSTITUTED:
             for i in range(formulas.input_start[e], formulas.input_start[e + 1]):
                 add_scaled(rows[formulas.input[i]], tape.slope[i], rows[formulas.slot[e]])
-            for p in range(len(rows)):
-                _fold(formulas, e, tape, rows[p])
+            _fold_columns(formulas, e, tape.slope, rows)
         if formulas.role[e] != IDLE:
             add_curvature(formulas, e, tape, rows)
 

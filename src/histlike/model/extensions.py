@@ -35,7 +35,9 @@ def compile_whitening(channels: Sequence[Channel]) -> Whitening:
 
 def compile_formulas(parameters: Parameters, slack: Mapping[str, float]) -> Formulas:
     """Return the formulas, with those that have a `slack` tied to their slots."""
-    formulas, nodes, inputs = parameters.formulas, [], []
+    formulas = parameters.formulas
+    nodes: list[tuple[int, int, int, bool]] = []
+    inputs: list[int] = []
     start, input_start, numbers, bends = [0], [0], [], []
     for formula in formulas.values():
         nodes += _nodes(formula, len(nodes), len(inputs))

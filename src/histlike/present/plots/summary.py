@@ -1,5 +1,7 @@
 """The figure of several POIs, one to a row."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
@@ -48,7 +50,11 @@ def _summary(result: SummaryResult, *, presentation: Presentation) -> Figure:
             colour = GREY if piece in other_pieces(poi) else "black"
             axes.plot(np.clip(piece, *limits), [row, row], "|-", color=colour, lw=1.2, ms=7)
         for k, text in enumerate(numbers):
-            place = {"transform": axes.get_yaxis_transform(), "ha": "right", "va": "center"}
+            place: dict[str, Any] = {
+                "transform": axes.get_yaxis_transform(),
+                "ha": "right",
+                "va": "center",
+            }
             axes.text(1 + (k + 1) * column / _WIDTH, row, text, size=8.5 if k else 9.5, **place)
     for k, title in enumerate(("Value", "Total", "Stat.", "Syst."), start=1):
         sheet.text(left + _WIDTH + k * column, _TOP - 0.2, title, ha="right", size=9.5)
