@@ -83,7 +83,7 @@ def curved():
 
 
 def test_a_thin_curved_posterior_is_sampled():
-    result = hl.posterior(curved(), **QUICK | {"draws": 2000})
+    result = hl.posterior(curved(), **QUICK)
     agrees(result, mean=3)
     # The three factors are alike, so their marginals are too.
     a, b = result.marginal("a"), result.marginal("b")

@@ -158,7 +158,9 @@ class Target:
             return self
         rates = self._at(np.zeros(n)).rates.bin.copy()
         weights = np.where(np.isnan(counts), 0, np.maximum(rates, 1) ** -0.5)
-        response = [(self._at(1e-3 * unit).rates.bin - rates) * 1e3 for unit in np.eye(n)]
+        steps = 1e-3 * np.eye(n)
+        up, down = (np.array([self._at(z).rates.bin.copy() for z in s]) for s in (steps, -steps))
+        response = (up - down) / 2e-3
         # Each singular value, squared, is the share of a direction's curvature that the bins give.
         directions, sizes, bins = np.linalg.svd(response * weights, full_matrices=False)
         best, to_beat = self, self._typical_log_density() + _WORTH_SHEARING
