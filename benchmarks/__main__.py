@@ -1,14 +1,12 @@
 """Time histlike beside its peers, and print the results as Markdown."""
 
 import argparse
-import inspect
 import os
 import sys
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-import histlike as hl
 from benchmarks import commands, models, report
 from benchmarks.peers import PEERS
 from benchmarks.race import race
@@ -43,8 +41,6 @@ def main() -> None:
     if not args.published.is_dir():
         print(f"There is no {args.published}: timing the examples only.", file=sys.stderr)
     tasks = [task for task in TASKS if task in args.tasks]
-    if "toys" in tasks and "toys" not in inspect.signature(hl.cls).parameters:
-        tasks.remove("toys")
 
     rows = []
     for name, workspace in chosen.items():

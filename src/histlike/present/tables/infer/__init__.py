@@ -1,23 +1,7 @@
 """Tables of statistical results. Importing a module registers its tables."""
 
-from histlike.present.tables.infer import (
-    bayes,
-    comparison,
-    exact,
-    hypotheses,
-    parameters,
-    profiles,
-    report,
-    yields,
-)
+import importlib
+import pkgutil
 
-__all__ = [
-    "bayes",
-    "comparison",
-    "exact",
-    "hypotheses",
-    "parameters",
-    "profiles",
-    "report",
-    "yields",
-]
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")
