@@ -62,6 +62,6 @@ def binomial_interval(
 
 
 def _level(cl: float | None) -> float:
-    from histlike.infer.interval import ONE_SIGMA
+    from histlike.infer.levels import ONE_SIGMA
 
     return ONE_SIGMA if cl is None else cl

@@ -8,7 +8,7 @@ import numpy as np
 from histlike.arrays import Floats
 from histlike.infer.bayes.chains import libraries
 from histlike.infer.bayes.convergence import STRICT, ConvergenceError, check_mixing, mixing
-from histlike.infer.limit import check_confidence_level
+from histlike.infer.levels import check_confidence_level
 from histlike.model.model import check_choice
 
 # Equal probability on either side, or the shortest single interval.

@@ -110,7 +110,7 @@ def posterior(
         box = with_bounds(problem, bounds or {})
         stated = stated_priors(problem, box, priors or {})
         libraries()
-        best = problem.minimizer.minimize(problem.data, box, problem.start, thorough=True)
+        best = problem.minimizer.minimize(problem.data, box, problem.start, "thorough")
         chart = chart_around(problem, box, best.values, powers(model.labels, stated))
         check_proper(problem, box, best, chart)
         target = Target(chart, model.terms, problem.data, best.values).flattened()

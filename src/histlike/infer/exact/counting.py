@@ -13,7 +13,7 @@ from histlike.errors import HistlikeError
 from histlike.infer.belt import Ordering
 from histlike.infer.exact.family import Distribution, Family
 from histlike.infer.exact.interval import ExactIntervalResult, construct
-from histlike.infer.interval import ONE_SIGMA
+from histlike.infer.levels import ONE_SIGMA
 
 _MOST_EVENTS = 10**9
 

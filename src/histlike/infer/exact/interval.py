@@ -12,8 +12,8 @@ from histlike.errors import HistlikeError
 from histlike.infer.belt import Belt, Ordering
 from histlike.infer.exact.family import Distribution, Family
 from histlike.infer.exact.orderings import LikelihoodRatio, Tails
-from histlike.infer.interval import ONE_SIGMA, Piece
-from histlike.infer.limit import check_confidence_level
+from histlike.infer.interval import Piece
+from histlike.infer.levels import ONE_SIGMA, check_confidence_level
 from histlike.model.model import check_choice
 from histlike.result import Result
 
