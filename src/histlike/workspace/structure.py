@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from histlike.arrays import Floats
 
 FactorType = Literal["lumi", "normfactor", "shapefactor", "shapesys", "staterror"]
@@ -45,6 +47,21 @@ class Channel:
     name: str
     samples: tuple[Sample, ...]  # sorted by name
     observed: Floats
+    # One of these makes the channel Gaussian, in place of Poisson.
+    sigmas: Floats | None = None
+    covariance: Floats | None = None
+
+    @property
+    def uncertainties(self) -> Floats | None:
+        """The standard deviation of each bin of a Gaussian channel; None for a Poisson one."""
+        return self.sigmas if self.covariance is None else self.covariance.diagonal() ** 0.5
+
+    def scattered(self, size: int, random: np.random.Generator) -> Floats:
+        """Return rows of random errors of a Gaussian channel's data."""
+        normal = random.standard_normal((size, self.n_bins))
+        if self.covariance is None:
+            return normal * (0 if self.sigmas is None else self.sigmas)
+        return normal @ np.linalg.cholesky(self.covariance).T
 
     @property
     def n_bins(self) -> int:

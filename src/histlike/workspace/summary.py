@@ -1,12 +1,12 @@
 """`validate` and `inspect`: what can be said of a workspace without compiling it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 from histlike.result import Result
 from histlike.workspace.document import Source, load, load_thoroughly
-from histlike.workspace.modifiers import TYPES
+from histlike.workspace.modifiers import CONSTRAINTS
 from histlike.workspace.patches import PatchSource
 from histlike.workspace.side_file import SideSource
 
@@ -33,7 +33,7 @@ class ChannelSummary(NamedTuple):
 class ParameterSummary(NamedTuple):
     name: str
     constraint: str  # "unconstrained", "constrained_by_normal" or "constrained_by_poisson"
-    types: tuple[str, ...]
+    types: tuple[str, ...]  # none for a parameter that only formulas use
 
 
 class MeasurementSummary(NamedTuple):
@@ -51,13 +51,16 @@ class Inspection(Result):
     parameters: tuple[ParameterSummary, ...]
     measurements: tuple[MeasurementSummary, ...]
     measurement: str  # the chosen one, to which the warnings belong
+    formulas: Mapping[str, str]  # of that measurement
+    gaussian: tuple[str, ...]  # the channels that are not Poisson
 
     def _fields(self) -> dict[str, Any]:
-        """Return what `pyhf inspect` writes."""
-        return {
+        """Return what `pyhf inspect` writes, and what pyhf cannot hold if there is any."""
+        extended = {"formulas": self.formulas, "gaussian_channels": self.gaussian}
+        return {key: value for key, value in extended.items() if value} | {
             "channels": self.channels,
             "samples": self.samples,
-            "modifiers": {name: types[-1] for name, _, types in self.parameters},
+            "modifiers": {name: types[-1] for name, _, types in self.parameters if types},
             "parameters": [[name, constraint] for name, constraint, _ in self.parameters],
             "systematics": self.parameters,
             "measurements": self.measurements,
@@ -103,13 +106,18 @@ def inspect(
     """List the channels, samples, parameters and measurements of a workspace."""
     workspace = load(source, patches=patches, measurement=measurement)
     chosen = workspace.measurement(measurement)
-    channels = workspace.channels
+    channels, parameters = workspace.channels, chosen.parameters
     return Inspection(
         channels=tuple(ChannelSummary(channel.name, channel.n_bins) for channel in channels),
         samples=tuple(sorted({sample.name for channel in channels for sample in channel.samples})),
         parameters=tuple(
-            ParameterSummary(name, TYPES[parameter.types[0]].constraint.value, parameter.types)
-            for name, parameter in sorted(chosen.parameters.by_name.items())
+            ParameterSummary(
+                name,
+                CONSTRAINTS[parameters.constraint_of(name)].value,
+                each.types * each.is_modifier,
+            )
+            for name, each in sorted(parameters.by_name.items())
+            if each.is_modifier or name not in parameters.formulas
         ),
         measurements=tuple(
             MeasurementSummary(
@@ -120,5 +128,7 @@ def inspect(
             for each in workspace.to_json()["measurements"]
         ),
         measurement=chosen.name,
+        formulas={name: formula.text for name, formula in sorted(parameters.formulas.items())},
+        gaussian=tuple(channel.name for channel in channels if channel.uncertainties is not None),
         warnings=chosen.warnings,
     )

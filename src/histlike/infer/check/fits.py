@@ -68,7 +68,7 @@ def closure_findings(reference: Reference) -> Iterator[Finding]:
     steps = np.minimum(sigmas, np.maximum(np.abs(truth), reference.widths)) / 2
     start = box.nearest(truth + steps * np.resize([1, -0.5], len(truth)))
     try:
-        fit = problem.minimizer.minimize(data, box, start, thorough=True)
+        fit = problem.minimizer.minimize(data, box, start, "thorough")
     except HistlikeError as error:
         yield Finding(kind="closure", severity="error", cause=str(error))
         return
@@ -102,8 +102,8 @@ def event_count_findings(reference: Reference, blind: Problem) -> Iterator[Findi
     """Ask what a test at the expected limit would ask, on the Asimov data of `blind`."""
     for j in set(reference.pois).intersection(reference.signal_strengths):
         name, without_signal = reference.model.labels[j], reference.values.copy()
-        without_signal[j] = 0
-        if np.all(blind.expected(without_signal).counts[reference.used] > _PLENTY_OF_EVENTS):
+        without_signal[j], counted = 0, reference.used & ~reference.model.gaussian
+        if np.all(blind.expected(without_signal).counts[counted] > _PLENTY_OF_EVENTS):
             continue
         test = HypothesisTest(blind, name, generated_at=0.0)
         limit = test.asimov.crossing(2.0, +1, 2 * reference.uncertainties[j])

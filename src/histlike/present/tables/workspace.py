@@ -29,17 +29,22 @@ def _validation(result: Validation) -> list[Table]:
 
 @layout.register
 def _inspection(result: Inspection) -> list[Table]:
-    channels = [(name, Number(n_bins, "d")) for name, n_bins in result.channels]
+    channels = [
+        (name + " (Gaussian)" * (name in result.gaussian), Number(n_bins, "d"))
+        for name, n_bins in result.channels
+    ]
     parameters = [(name, kind, ", ".join(types)) for name, kind, types in result.parameters]
     measurements = [
         (name + " (chosen)" * (name == result.measurement), poi, ", ".join(configured))
         for name, poi, configured in result.measurements
     ]
+    formulas = list(result.formulas.items())
     return [
         Table(f"Channels ({len(channels)})", ("name", "bins"), channels),
         Table(f"Samples ({len(result.samples)})", ("name",), [(s,) for s in result.samples]),
         Table(f"Parameters ({len(parameters)})", ("name", "constraint", "modifiers"), parameters),
         Table(f"Measurements ({len(measurements)})", ("name", "POI", "settings for"), measurements),
+        *[Table(f"Formulas ({len(formulas)})", ("name", "formula"), formulas)] * bool(formulas),
     ]
 
 

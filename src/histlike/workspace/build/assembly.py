@@ -17,6 +17,7 @@ from histlike.workspace.build.parts import (
     Channel,
     Label,
     Measurement,
+    NewParameter,
     Sample,
     measurement,
     read_label,
@@ -24,12 +25,15 @@ from histlike.workspace.build.parts import (
 from histlike.workspace.build.scope import Names, Spot
 from histlike.workspace.build.settings import measurement_json, setters_of
 from histlike.workspace.document import Workspace, adopt
+from histlike.workspace.edit.parts import settings_of
 from histlike.workspace.faults import MOST_FAULTS_SHOWN, subject
+from histlike.workspace.parameters import split_label
 from histlike.workspace.presentation import ChannelStyle, Presentation, SampleStyle
 from histlike.workspace.values import Json, Place
+from histlike.workspace.version import EXTENDED, with_version
 
-Part: TypeAlias = Channel | Sample | Modifier | Measurement
-_Named = TypeVar("_Named", Channel, Sample, Measurement)
+Part: TypeAlias = Channel | Sample | Modifier | Measurement | NewParameter
+_Named = TypeVar("_Named", Channel, Sample, Measurement, NewParameter)
 
 
 def workspace(
@@ -61,7 +65,7 @@ def _fewer_collections() -> Iterator[None]:
 
 def _assemble(listed: Sequence[Part], title: str | None, origin: Origin) -> Workspace:
     channels, samples = _by_name(listed, Channel), _by_name(listed, Sample)
-    measurements = _by_name(listed, Measurement)
+    measurements, new = _by_name(listed, Measurement), _by_name(listed, NewParameter)
     if not channels:
         raise origin.error("has no channel. Declare one with channel(name, observed).")
 
@@ -69,7 +73,13 @@ def _assemble(listed: Sequence[Part], title: str | None, origin: Origin) -> Work
     applied = [(part, draft.apply(part)) for part in listed if isinstance(part, Modifier)]
     draft.add_mc_stat(samples)
     setters = setters_of(applied)
-    document = _document(draft, channels, list(measurements.values()), setters)
+    document = _document(draft, channels, list(measurements.values()), setters, new)
+    configured = {name for each in document["measurements"] for name in settings_of(each)}
+    for name, each in new.items():
+        if name in draft.sizes:
+            raise each.origin.error("has the name of a modifier. Choose another.")
+        if name not in configured:
+            raise each.origin.error("is in no formula. Use it in a measurement's, or remove it.")
     presentation = Presentation(
         title=title,
         channels={
@@ -78,13 +88,14 @@ def _assemble(listed: Sequence[Part], title: str | None, origin: Origin) -> Work
             if (style := _style(channel, draft.binnings[name])) != ChannelStyle()
         },
         samples={name: each.style for name, each in samples.items() if each.style != SampleStyle()},
-        parameters={name: each.label for each, names in applied if each.label for name in names},
+        parameters={name: each.label for each, names in applied if each.label for name in names}
+        | {name: each.label for name, each in new.items() if each.label},
         groups=_groups(applied),
     )
     try:
         return adopt(document, presentation)
     except WorkspaceError as error:
-        blame = _Blame(document, draft, samples, measurements, setters)
+        blame = _Blame(document, draft, channels, samples, measurements, {**setters, **new})
         lines = [f"{blame.of(place) or origin} {complaint}" for place, complaint in error.faults]
         message = "\n".join(list(dict.fromkeys(lines))[:MOST_FAULTS_SHOWN])
         raise WorkspaceError(message or str(error)) from None
@@ -95,9 +106,10 @@ class _Blame(NamedTuple):
 
     document: Json
     draft: Draft
+    channels: Mapping[str, Channel]
     samples: Mapping[str, Sample]
     measurements: Mapping[str, Measurement]
-    setters: Mapping[str, Modifier]
+    setters: Mapping[str, Modifier | NewParameter]
 
     def of(self, place: Place) -> Origin | str | None:
         match place:
@@ -108,11 +120,14 @@ class _Blame(NamedTuple):
             case ("measurements", int(m), "config", "parameters", int(p), *_):
                 entry = self.document["measurements"][m]
                 name = entry["config"]["parameters"][p]["name"]
-                if name in (owner := self.measurements[entry["name"]]).settings:
+                owner = self.measurements[entry["name"]]
+                if name in owner.settings or name not in self.setters or "constraint" in place:
                     return owner.origin.about(f" for {name!r}")
                 return self.setters[name].origin
             case ("measurements", int(m), *_):
                 return self.measurements[self.document["measurements"][m]["name"]].origin
+            case ("observations", int(c), *_):
+                return self.channels[self.document["observations"][c]["name"]].origin
             case ("samples", str(name), *_):
                 return self.samples[name].origin
         return None
@@ -145,15 +160,16 @@ def _document(
     channels: Mapping[str, Channel],
     measurements: Sequence[Measurement],
     setters: Mapping[str, Modifier],
+    new: Mapping[str, NewParameter],
 ) -> Json:
     spots: dict[str, list[Spot]] = {name: [] for name in channels}
     for spot in draft.targets:
         spots[spot.channel].append(spot)
-    configs = [measurement_json(each, setters, draft) for each in measurements]
+    configs = [measurement_json(each, setters, new, draft) for each in measurements]
     inits = {
         entry["name"]: entry["inits"]
         for entry in configs[0]["config"]["parameters"]
-        if len(entry.get("inits", ())) == draft.sizes[entry["name"]]
+        if len(entry.get("inits", ())) == draft.sizes.get(entry["name"])
     }
 
     def sample(spot: Spot) -> Json:
@@ -162,15 +178,21 @@ def _document(
 
     def counts(name: str) -> Json:
         if (observed := channels[name].observed) is None:
-            return draft.background(spots[name], measurements[0].pois, inits).tolist()
+            signal = [split_label(poi)[0] for poi in measurements[0].pois]
+            signal += measurements[0].extensions.get("expressions", ())
+            return draft.background(spots[name], signal, inits).tolist()
         return draft.binnings[name].yields(observed, channels[name].origin).tolist()
 
-    return {
+    document = {
         "channels": [{"name": name, "samples": [*map(sample, spots[name])]} for name in channels],
-        "observations": [{"name": name, "data": counts(name)} for name in channels],
+        "observations": [
+            {"name": name, "data": counts(name), **each.uncertainties}
+            for name, each in channels.items()
+        ],
         "measurements": configs,
-        "version": "1.0.0",
+        "version": EXTENDED,
     }
+    return with_version(document)
 
 
 def _style(channel: Channel, binning: Binning) -> ChannelStyle:
