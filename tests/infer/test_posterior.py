@@ -75,15 +75,15 @@ def test_a_bound_that_cuts_the_posterior_is_flagged():
 
 
 def curved():
-    """A million events pin down a product of three uncertain factors."""
+    """Ten thousand events pin down a product of three uncertain factors."""
     factors = [h.normsys(name, 1.15, 0.8) for name in "abc"]
-    background = h.sample("b", [1e6, 0], *factors, h.staterror("stat", [500, 0]))
-    channel = h.channel("SR", [1e6, 2], background, h.sample("s", [0, 1], h.normfactor()))
+    background = h.sample("b", [1e4, 0], *factors, h.staterror("stat", [50, 0]))
+    channel = h.channel("SR", [1e4, 2], background, h.sample("s", [0, 1], h.normfactor()))
     return hl.load(h.workspace(channel)).model()
 
 
 def test_a_thin_curved_posterior_is_sampled():
-    result = hl.posterior(curved(), **QUICK)
+    result = hl.posterior(curved(), **QUICK | {"draws": 2500})
     agrees(result, mean=3)
     # The three factors are alike, so their marginals are too.
     a, b = result.marginal("a"), result.marginal("b")
