@@ -7,7 +7,9 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks import commands, models, report
+import histlike as hl
+from benchmarks import commands, models, report, scale, verbs
+from benchmarks.combination import combination
 from benchmarks.peers import PEERS
 from benchmarks.race import race
 from benchmarks.tasks import TASKS
@@ -20,7 +22,7 @@ ONE_THREAD = {
 
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    add, tasks = parser.add_argument, [*TASKS, "processes", "memory"]
+    add, tasks = parser.add_argument, [*TASKS, "processes", "memory", "verbs", "small", "scale"]
     add("--tasks", nargs="+", choices=tasks, default=tasks)
     add("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     add("--models", nargs="+", default=[""], metavar="TEXT", help="those whose name has this text")
@@ -28,6 +30,20 @@ def arguments() -> argparse.Namespace:
     default = models.REPOSITORY.parent / "shared" / "published"
     add("--published", type=Path, default=default, metavar="FOLDER", help="of published files")
     return parser.parse_args()
+
+
+def tables_without_a_race(found):
+    """Yield a task, with the title, the header and the source of the rows of one of its tables."""
+    names = {"small": "workspaces/control_region", "1Lbb": "1Lbb/700_250"}
+    sized = {size: found[name] for size, name in names.items() if name in found}
+    sized["generated"] = hl.load(combination(channels=6, bins=10, samples=5, systematics=100))
+    ways = [f"{size}: {way}" for size in sized for way in ("Python", "process")]
+    yield "verbs", "Every verb", ["Verb", *ways], lambda: verbs.every_verb(sized)
+    header = ["Task", "histlike", "nextstat", "Speed-up"]
+    yield "small", "Three parameters", header, scale.scan_point
+    yield "small", "Many toys", ["Toys", "Workers", "Time", "Peak memory"], scale.toy_runs
+    header = ["Channels × bins", "Parameters", "load", *scale.STEPS, "Peak memory"]
+    yield "scale", "Combinations", header, scale.combinations
 
 
 def main() -> None:
@@ -56,6 +72,10 @@ def main() -> None:
         print("\n" + report.process_table(commands.whole_processes(args.published)), flush=True)
     if "memory" in args.tasks:
         print("\n" + report.memory_table(commands.fits_and_limits(chosen)))
+
+    for task, title, header, lines in tables_without_a_race(found):
+        if task in args.tasks:
+            print("\n" + report.table(title, header, lines()), flush=True)
 
     if deeper := [
         f"FAILED: {peer} found a deeper minimum than histlike on {row.model}: {outcome.why}."

@@ -29,6 +29,11 @@ class Command(NamedTuple):
 COMMANDS = (
     Command("histlike cls 1Lbb.json", versus="pyhf cls 1Lbb.json"),
     Command("histlike cls 1Lbb.json", versus="pyhf cls 1Lbb.json", first_run=True),
+    Command("histlike grid published/1Lbb/1Lbb-likelihoods.tar.gz"),
+    Command("histlike grid published/1Lbb/1Lbb-likelihoods.tar.gz --workers 1"),
+    Command("histlike grid published/1Lbb/1Lbb-likelihoods.tar.gz --limits"),
+    Command("histlike grid published/sbottom/sbottom-likelihoods.tar.gz"),
+    Command("histlike report published/4top/workspace.json.gz -o report.html --workers 1"),
     Command("histlike --help"),
 )
 

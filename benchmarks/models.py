@@ -7,7 +7,7 @@ from pathlib import Path
 import histlike as hl
 
 REPOSITORY = Path(__file__).resolve().parents[1]
-NOT_WORKSPACES = ("patch", "-root-")  # patches, patchsets and ROOT's HS3 exports
+NOT_WORKSPACES = ("patch", ".meta.", "-root-")  # patches, side files and ROOT's HS3 exports
 PEERS_DEFAULT_BOUND = 10  # of a normfactor; histlike has none
 # Background-only workspaces that are timed with a signal patched in.
 PATCHES = {"sbottom/RegionA/BkgOnly": "sbottom/RegionA/patch.sbottom_1300_205_60.json"}
