@@ -1,7 +1,7 @@
 """The errors that histlike raises. Each message names the place, the cause and the remedy."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 
 class HistlikeError(Exception):
@@ -43,3 +43,8 @@ def listing(names: Iterable[str], most: int = 6) -> str:
     quoted = [repr(name) for name in names]
     more = f" and {len(quoted) - most} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + more
+
+
+def check_choice(option: str, value: str, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise HistlikeError(f"{option} is {value!r}, but must be one of {listing(choices)}.")

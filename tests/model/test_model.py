@@ -107,3 +107,9 @@ def test_new_yields_give_the_model_of_a_workspace_that_has_them():
 def test_new_yields_that_have_no_clear_meaning_are_refused(sample, yields, message):
     with pytest.raises(hl.HistlikeError, match=message):
         hl.load(scan_point([12.0, 11.0])).model().with_yields(sample, yields)
+
+
+def test_a_model_too_large_to_fit_is_refused_before_any_matrix_is_made():
+    many = (h.normsys(f"a{index}", 1.1, 0.9) for index in range(15_000))
+    with pytest.raises(hl.HistlikeError, match="too large to fit: 1 bins and 15,001 parameters"):
+        counting(5, 1, 4, *many)

@@ -6,6 +6,7 @@ from itertools import chain
 import numpy as np
 
 from histlike.arrays import Floats, Indices
+from histlike.errors import HistlikeError
 from histlike.model.extensions import compile_formulas, compile_whitening
 from histlike.model.interpolation import normsys_polynomial
 from histlike.model.likelihood import INFINITESIMAL
@@ -24,6 +25,7 @@ from histlike.workspace.parameters import Parameters
 from histlike.workspace.structure import Channel, HistosysCode, NormsysCode, Sample
 
 _SMOOTH_WITHIN = {"code0": 0.0, "code1": 0.0, "code4": 1.0, "code4p": 1.0}
+_MOST_DERIVATIVES = 200_000_000  # a fit needs about 40 bytes for each
 
 
 def compile_terms(
@@ -42,16 +44,28 @@ def compile_terms(
     formulas = whitening = None
     if parameters.formulas or any(channel.uncertainties is not None for channel in channels):
         formulas, whitening = compile_formulas(parameters, {}), compile_whitening(channels)
+    local = _locals(parameters, cells, factors, formulas, whitening)
+    _check_size(len(local.members), len(parameters.labels), len(local.bin))
     return Terms(
         cells=cells,
         normsys=_normsys(samples, position, _SMOOTH_WITHIN[normsys]),
         histosys=_histosys(samples, position, _SMOOTH_WITHIN[histosys]),
         factors=factors,
         constraints=Constraints(precision=precision, tau=parameters.tau.copy()),
-        locals=_locals(parameters, cells, factors, formulas, whitening),
+        locals=local,
         formulas=formulas,
         whitening=whitening,
     )
+
+
+def _check_size(n_bins: int, n_parameters: int, n_locals: int) -> None:
+    n_shared = n_parameters - n_locals
+    if (n_bins + n_parameters) * n_shared > _MOST_DERIVATIVES:
+        raise HistlikeError(
+            f"The model is too large to fit: {n_bins:,} bins and {n_parameters:,} parameters, times "
+            f"the {n_shared:,} that are not per bin, make over {_MOST_DERIVATIVES:,} derivatives. "
+            "Merge bins, or drop negligible systematics with `histlike prune --below`."
+        )
 
 
 def _unsigned(indices: Indices | Sequence[int]) -> Indices:

@@ -29,19 +29,17 @@ _OPTIONS = {
 }
 
 
-def _source_digest() -> str:
-    package = Path(__file__).parents[1]
-    files = sorted([*package.glob("model/*.py"), *package.glob("minimize/*.py")])
+@cache
+def _source_digest(folder: Path) -> str:
+    """Return a digest of a folder's kernels, and of those that they may call."""
+    files = sorted({*Path(__file__).parent.glob("*.py"), *folder.glob("*.py")})
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
-
-
-_SOURCE_DIGEST = _source_digest()
 
 
 def _compile(function: _Function, **options: bool) -> _Function:
     # numba checks only the file that defines a kernel, not those of the kernels that it calls.
     # The cache is keyed by name, so a digest in the name keeps stale code from running.
-    function.__qualname__ += f"_{_SOURCE_DIGEST}"
+    function.__qualname__ += f"_{_source_digest(Path(function.__code__.co_filename).parent)}"
     try:
         compiled = numba.njit(function, cache=True, **_OPTIONS, **options)
     except RuntimeError:  # no folder is writable

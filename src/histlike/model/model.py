@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from histlike.arrays import Floats, Mask, read_only
-from histlike.errors import HistlikeError, listing, suggestion
+from histlike.errors import HistlikeError, check_choice, listing, suggestion
+from histlike.model.arguments import checked_numbers
 from histlike.model.compiler import compile_terms
 from histlike.model.evaluator import Evaluator, exact_zeros
 from histlike.model.extensions import compile_formulas
@@ -169,7 +170,8 @@ class Model:
         """
         n_bins = {name: len(self.observed.counts[self.channel_bins(name)]) for name in yields}
         checked = {
-            name: _numbers(yields[name], f"Channel {name!r}", [n]) for name, n in n_bins.items()
+            name: checked_numbers(yields[name], f"Channel {name!r}", [n])
+            for name, n in n_bins.items()
         }
         for unchanged in _SAME_FOR_ANY_YIELDS:  # to be worked out once, and not for every copy
             getattr(self, unchanged)
@@ -289,7 +291,7 @@ class Model:
     def vector(self, values: Values | None) -> Floats:
         """Return `values` as a new, whole parameter vector."""
         if values is not None and not isinstance(values, Mapping):
-            return _numbers(values, "The parameter vector", [len(self.labels)])
+            return checked_numbers(values, "The parameter vector", [len(self.labels)])
         theta = self.nominal.copy()
         for name, value in (values or {}).items():
             components = self.parameters.components(name)
@@ -298,7 +300,9 @@ class Model:
                     f"{name!r} cannot be given a value, because it is the formula "
                     f"{formula.text!r:.80}. Give values to the parameters of that."
                 )
-            theta[components] = _numbers(value, f"The value of {name!r}", [len(components), 1])
+            theta[components] = checked_numbers(
+                value, f"The value of {name!r}", [len(components), 1]
+            )
         return self.parameters.completed(theta, undefined=0)
 
     def dataset(self, data: Data | None) -> Dataset:
@@ -309,10 +313,12 @@ class Model:
         if isinstance(data, Mapping):
             for name, of_channel in data.items():
                 bins = self.channel_bins(name)
-                counts[bins] = _numbers(of_channel, f"Channel {name!r}", [len(counts[bins])])
+                counts[bins] = checked_numbers(of_channel, f"Channel {name!r}", [len(counts[bins])])
         else:
             constrained, n_bins = self.parameters.constrained, len(counts)
-            vector = _numbers(data, "The data vector", [n_bins + constrained.sum(), n_bins], counts)
+            vector = checked_numbers(
+                data, "The data vector", [n_bins + constrained.sum(), n_bins], counts
+            )
             counts = vector[:n_bins]
             if len(vector) > n_bins:
                 auxdata[constrained] = vector[n_bins:]
@@ -334,28 +340,3 @@ class Model:
 
     def _flattened(self, dataset: Dataset) -> Floats:
         return np.concatenate([dataset.counts, dataset.auxdata[self.parameters.constrained]])
-
-
-def check_choice(option: str, value: str, choices: Sequence[str]) -> None:
-    if value not in choices:
-        raise HistlikeError(f"{option} is {value!r}, but must be one of {listing(choices)}.")
-
-
-def _numbers(
-    value: ArrayLike, what: str, lengths: Sequence[int], observed: Floats | None = None
-) -> Floats:
-    """Return a checked copy. It may be NaN only where the `observed` counts are blinded."""
-    try:
-        numbers = np.array(value, dtype=np.float64, ndmin=1)
-    except (TypeError, ValueError):
-        raise HistlikeError(f"{what} must be numbers, not {value!r:.60}.") from None
-    if numbers.ndim != 1 or len(numbers) not in lengths:
-        wanted = " or ".join(map(str, dict.fromkeys(lengths)))
-        found = "×".join(map(str, numbers.shape))
-        raise HistlikeError(f"{what} needs {wanted} numbers, but has {found}.")
-    faulty = ~np.isfinite(numbers)
-    if observed is not None:
-        faulty[: len(observed)] &= ~(np.isnan(observed) & np.isnan(numbers[: len(observed)]))
-    if faulty.any():
-        raise HistlikeError(f"{what} must be finite, but has {numbers[faulty][0]}.")
-    return numbers
