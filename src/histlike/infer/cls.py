@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, Unpack, get_args
 
-from histlike.errors import HistlikeError, listing
+from histlike.errors import HistlikeError, check_choice, listing
 from histlike.infer.asymptotics import BAND, TestStatistic, deficit, log_cls, log_tail
 from histlike.infer.hypothesis import HypothesisTest
 from histlike.infer.problem import Problem
@@ -12,7 +12,7 @@ from histlike.infer.toys.exclusion import ToyExclusion
 from histlike.infer.toys.options import ToyOptions, wants_toys, without_toys
 from histlike.infer.toys.run import ToySummary, toy_fields
 from histlike.model.lapack import serial_blas
-from histlike.model.model import Model, check_choice
+from histlike.model.model import Model
 from histlike.result import Result
 
 

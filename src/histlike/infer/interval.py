@@ -9,7 +9,7 @@ from typing import Any, Unpack, get_args
 
 from scipy.special import ndtri
 
-from histlike.errors import FitError, HistlikeError
+from histlike.errors import FitError, HistlikeError, check_choice
 from histlike.infer.belt import Ordering
 from histlike.infer.levels import ONE_SIGMA, check_confidence_level
 from histlike.infer.problem import Problem
@@ -19,7 +19,7 @@ from histlike.infer.toys.options import ToyOptions, wants_toys, without_toys
 from histlike.infer.toys.run import ToySummary, toy_fields
 from histlike.minimize.box import Box
 from histlike.model.lapack import serial_blas
-from histlike.model.model import Model, check_choice
+from histlike.model.model import Model
 from histlike.result import Result
 
 Piece = tuple[float, float]

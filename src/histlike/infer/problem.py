@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from histlike.arrays import Floats, Mask
-from histlike.errors import HistlikeError, listing
+from histlike.errors import HistlikeError, check_choice, listing
 from histlike.infer.derived import other_solutions
 from histlike.infer.ties import Ties
 from histlike.minimize.box import Box, declared_box
@@ -16,7 +16,7 @@ from histlike.minimize.local import Optimizer
 from histlike.minimize.minimum import Minimum
 from histlike.minimize.search import WORTH_REPORTING, Effort, Minimizer
 from histlike.minimize.solutions import EQUALLY_DEEP
-from histlike.model.model import Data, Model, check_choice
+from histlike.model.model import Data, Model
 from histlike.model.terms import Dataset
 from histlike.workspace.formula import inputs_of
 from histlike.workspace.parameters import matching

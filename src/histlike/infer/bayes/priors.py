@@ -9,12 +9,11 @@ from typing import Literal
 import numpy as np
 
 from histlike.arrays import Floats
-from histlike.errors import FitError, HistlikeError
+from histlike.errors import FitError, HistlikeError, check_choice
 from histlike.infer.bayes.chart import Chart
 from histlike.infer.problem import Problem
 from histlike.minimize.box import Box
 from histlike.minimize.minimum import Minimum
-from histlike.model.model import check_choice
 
 Shape = Literal["flat", "inverse-sqrt", "log-flat"]
 POWERS: dict[Shape, float] = {"flat": 0.0, "inverse-sqrt": -0.5, "log-flat": -1.0}
