@@ -84,7 +84,7 @@ def propagate(
     if turning.any() or on_bound[formulas.input].any():
         inputs, changes = secants(parameters, box, values, steps)
         largest = changes.max(axis=0)[:, formulas.slot]
-        level = np.abs(slopes[:, inputs] * steps[inputs]).T < _LEVEL * largest
+        level = _LEVEL * largest > np.abs(slopes[:, inputs] * steps[inputs]).T
         missed = np.linalg.norm(largest * (on_bound[inputs, None] | level), axis=0)
         sigmas[formulas.slot] = np.hypot(sigmas[formulas.slot], missed)
     return Propagated(values, replace(fitted.covariance, shared_columns=columns), sigmas)

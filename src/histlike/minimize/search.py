@@ -30,6 +30,8 @@ WORTH_REPORTING = 2.0  # how far above the best another minimum may lie, in f
 _SMALL_MODEL = 48  # parameters; up to here a restart takes microseconds
 _LARGE_MODEL = 1000  # and beyond here, seconds
 _MOST_SCATTERED = 96
+# How many starts to spread over the parameters of formulas, in a small model and in any other.
+_SPREAD = {"quick": (0, 0), "usual": (8, 0), "thorough": (18, 4)}
 
 
 class Fits(NamedTuple):
@@ -104,11 +106,8 @@ class Minimizer:
     ) -> Minimum | None:
         starts: Iterable[Floats] = self._restarts(data, box, best, effort)
         if self._solutions:
-            few = len(best.values) <= _SMALL_MODEL
-            count = {"quick": 0, "usual": 6 * few, "thorough": _MOST_SCATTERED if few else 4}[
-                effort
-            ]
-            spread = self._solutions.spread(box, best.values, _offsets(len(best.values))[:count])
+            count = _SPREAD[effort][len(best.values) > _SMALL_MODEL]
+            spread = self._solutions.spread(box, best.values, _offsets(count, len(best.values)))
             starts = chain(starts, self._solutions.starts(data, box, best, others), spread)
         for start in starts:
             # A far-off start may lie at a pole of a formula, from where no fit gets anywhere.
@@ -186,10 +185,8 @@ class Minimizer:
         return starts
 
     def _rivals(self, data: Dataset, best: Minimum, others: list[Minimum]) -> tuple[Rival, ...]:
-        rivals, inputs = (
-            [],
-            self._solutions.differing(data, best, others) if self._solutions else {},
-        )
+        inputs = self._solutions.differing(data, best, others) if self._solutions else {}
+        rivals = []
         for k, other in enumerate(others):
             excess, shifts = other.f - best.f, np.abs(other.values - best.values)
             # A flat valley is one minimum, and a rough fit ends a little above its own.

@@ -74,7 +74,7 @@ class Solutions:
         return np.array(sorted(coupled), dtype=np.intp)
 
     def spread(self, box: Box, theta: Floats, offsets: Floats) -> Iterator[Floats]:
-        """Yield a start for each row of `offsets`, with the coupled inputs spread over their ranges."""
+        """Yield a start for each row of `offsets`, with the coupled inputs spread out."""
         inputs = self._coupled[box.free[self._coupled]]
         if len(inputs) < 2:
             return

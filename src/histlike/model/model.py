@@ -285,7 +285,8 @@ class Model:
         """Return the model in which these formulas' slots are parameters. See `chain`."""
         model = copy.copy(self)
         model.terms = self.terms._replace(formulas=compile_formulas(self.parameters, slack))
-        vars(model).pop("formula_inputs", None)
+        for stale in ("formula_inputs", "fingerprint"):
+            vars(model).pop(stale, None)
         return model
 
     def vector(self, values: Values | None) -> Floats:
