@@ -5,13 +5,16 @@ import numpy as np
 import pyhf
 import pytest
 import strategies
-from benchmarks.hard_models import deepest_of_many_starts
+<<<<<<< HEAD
 from hard_models import deepest_of_many_starts, verdict
+=======
+>>>>>>> extend
 from hypothesis import assume, given
 from oracles import counting, published_model, pyhf_model
 from scipy.optimize import minimize, minimize_scalar
 
 import histlike as hl
+from benchmarks.hard_models import deepest_of_many_starts, hard_workspace
 from histlike.errors import ZeroLikelihoodError
 
 
