@@ -5,16 +5,12 @@ import numpy as np
 import pyhf
 import pytest
 import strategies
-<<<<<<< HEAD
-from hard_models import deepest_of_many_starts, verdict
-=======
->>>>>>> extend
+from benchmarks.hard_models import deepest_of_many_starts
 from hypothesis import assume, given
 from oracles import counting, published_model, pyhf_model
 from scipy.optimize import minimize, minimize_scalar
 
 import histlike as hl
-from benchmarks.hard_models import deepest_of_many_starts, hard_workspace
 from histlike.errors import ZeroLikelihoodError
 
 

@@ -16,7 +16,7 @@ from histlike.model.model import Model
 from histlike.model.terms import TIE_SLACK, Dataset
 
 _FAR = 1e4  # times a formula's size: as far as it is followed, and then taken as infinite
-_TIGHTER, _MOST_TIGHTENINGS = 30.0, 3
+_TIGHTER, _MOST_TIGHTENINGS = 30.0, 2
 
 
 class Ties:
@@ -25,7 +25,7 @@ class Ties:
     def __init__(self, model: Model, optimizer: Optimizer) -> None:
         self.slack: dict[int, float] = {}  # by position
         self.minimizer = Minimizer(model, optimizer)
-        self._tightenings = 0
+        self._levels: dict[int, Minimizer] = {}
 
     def add(self, index: int, data: Dataset, box: Box, best: Floats) -> Box:
         """Tie a formula, given the best fit. Return the box in which its slot is free."""
@@ -44,29 +44,38 @@ class Ties:
                 "measure another quantity, such as its inverse."
             )
         self.slack[index] = TIE_SLACK * float(width)
-        self.minimizer = self._with(self.slack)
+        self._levels.clear()
+        self.minimizer = self._at(0)
         far = _FAR * (abs(best[index]) + width)
         return box.bounding(index, -far, far)
 
-    def _with(self, slack: dict[int, float]) -> Minimizer:
-        model = self.minimizer.model
-        tied = model.tied({model.labels[j]: each for j, each in slack.items()})
-        return Minimizer(tied, self.minimizer.local.optimizer)
+    def _at(self, level: int) -> Minimizer:
+        """Return the minimiser whose ties are so many steps tighter than the usual ones."""
+        if level not in self._levels:
+            model, scale = self.minimizer.model, _TIGHTER**-level
+            tied = model.tied({model.labels[j]: scale * each for j, each in self.slack.items()})
+            self._levels[level] = Minimizer(tied, self.minimizer.local.optimizer)
+        return self._levels[level]
 
     def minimize(self, data: Dataset, box: Box, start: Floats, effort: Effort) -> Minimum:
-        """Fit, and tighten any tie that is too slack where the fit ends."""
-        fit = self.minimizer.minimize(data, box, start, effort)
-        while self._tightenings < _MOST_TIGHTENINGS and (
-            loose := self.strained(fit, 5 * TIE_SLACK)
-        ):
-            slack = self.slack | {j: self.slack[j] / _TIGHTER for j in loose}
-            minimizer, tighter = self._with(slack), fit
+        """Fit, and then again with tighter ties if they are too slack where that ends."""
+        try:
+            fit = self.minimizer.minimize(data, box, start, effort)
+        except FitError:
+            if not self.slack:
+                raise
+            for level in (-2, -1):  # A wide valley is easy to follow, and leads to the narrow one.
+                start = self._at(level).minimize(data, box, start, "quick").values
+            fit = self.minimizer.minimize(data, box, start, effort)
+        for level in range(1, _MOST_TIGHTENINGS + 1):
+            if not (loose := self.strained(fit, 5 * TIE_SLACK / _TIGHTER ** (level - 1))):
+                break
+            tighter = fit
             with suppress(FitError):
-                tighter = minimizer.minimize(data, box, fit.values, effort)
+                tighter = self._at(level).minimize(data, box, fit.values, effort)
             if all(self._gap(tighter, j) > 0.9 * self._gap(fit, j) for j in loose):
                 break  # It is the formula's range that ends there.
-            self.slack, self.minimizer, fit = slack, minimizer, tighter
-            self._tightenings += 1
+            fit = tighter
         return fit
 
     def value(self, fit: Minimum, index: int) -> float:

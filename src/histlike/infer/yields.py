@@ -116,7 +116,11 @@ def yields(
 def _without_signal(problem: Problem) -> Box:
     for poi in set(problem.model.pois) & problem.model.parameters.formulas.keys():
         problem.free_index(poi)
-    return problem.box.holding_all(problem.model.parameters.mask(problem.model.pois), np.zeros(1))
+    parameters = problem.model.parameters
+    pois = parameters.mask(problem.model.pois)
+    # A ratio of couplings is 0/0 there, so it is approached.
+    defined = np.isfinite(parameters.completed(np.where(pois, 0, problem.start))).all()
+    return problem.box.holding_all(pois, np.array(0.0 if defined else 2.0**-110))
 
 
 def _uncertainties(channel: Channel) -> DataUncertainties | None:
