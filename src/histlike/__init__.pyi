@@ -53,6 +53,8 @@ from .present.report import report as report
 from .present.tabulate import table as table
 from .release.curve import LimitCurveResult as LimitCurveResult
 from .release.curve import limit_curve as limit_curve
+from .release.elsewhere.result import LookElsewhereResult as LookElsewhereResult
+from .release.elsewhere.search import look_elsewhere as look_elsewhere
 from .release.exclusion import ExclusionResult as ExclusionResult
 from .release.exclusion import exclusion as exclusion
 from .release.fetch import fetch as fetch

@@ -14,6 +14,7 @@ from histlike.cli import (
     checking,
     completion,
     documents,
+    elsewhere,
     exact,
     inference,
     measurements,
@@ -46,7 +47,7 @@ _COMMANDS = {
     ),
     "Publishing": (publishing.publish, publishing.verify, toolbox.simplify),
     "Beyond asymptotics": (bayes.posterior, exact.poisson_interval, exact.binomial_interval),
-    "Published searches": (releases.grid, releases.fetch),
+    "Published searches": (releases.grid, elsewhere.look_elsewhere, releases.fetch),
     "Writing a model": (starting.init, starting.schema, checking.check),
     "Workspaces": (documents.validate, documents.inspect),
     "Editing and comparing": (

@@ -5,8 +5,11 @@ import functools
 import inspect
 import os
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from enum import Enum
-from typing import Any
+from typing import Annotated, Any
+
+from typer import BadParameter, Option
 
 from histlike.errors import HistlikeError
 
@@ -18,10 +21,21 @@ class Access(Enum):
     WRITE = "write"
 
 
+_SCHEDULER = inspect.Parameter(
+    "scheduler",
+    inspect.Parameter.KEYWORD_ONLY,
+    default=None,
+    annotation=Annotated[
+        str | None, Option(metavar="ADDRESS", help="Use this Dask scheduler's workers instead.")
+    ],
+)
+
+
 def command(function: Callable[..., None]) -> Callable[..., None]:
     """Present each dataclass argument to typer as its fields, so that commands can share options.
 
-    The command refuses to start if it would write over one of its inputs.
+    The command refuses to start if it would write over one of its inputs. If it takes
+    `--workers` it takes `--scheduler` too, whose client it then receives as `workers`.
     """
     declared = inspect.signature(function).parameters
     groups: dict[str, Any] = {
@@ -33,16 +47,30 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
         for name, parameter in declared.items()
         for field in (fields[name].values() if name in groups else [parameter])
     ]
+    if "workers" in (names := [parameter.name for parameter in parameters]):
+        parameters.insert(names.index("workers") + 1, _SCHEDULER)
 
     @functools.wraps(function)
     def run(**values: Any) -> None:
         _protect_inputs(parameters, values)
-        grouped = {n: groups[n](**{key: values.pop(key) for key in fields[n]}) for n in groups}
-        function(**grouped, **values)
+        with _client(values.pop("scheduler", None), values.get("workers")) as client:
+            values |= {"workers": client} if client else {}
+            grouped = {n: groups[n](**{key: values.pop(key) for key in fields[n]}) for n in groups}
+            function(**grouped, **values)
 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
+
+
+def _client(scheduler: str | None, workers: int | None) -> AbstractContextManager[Any]:
+    if scheduler is None:
+        return nullcontext()
+    if workers is not None:
+        raise BadParameter("Give either it or --workers.", param_hint="--scheduler")
+    from histlike.infer.remote.cluster import connect
+
+    return connect(scheduler)
 
 
 def _protect_inputs(parameters: list[inspect.Parameter], values: dict[str, Any]) -> None:

@@ -79,7 +79,7 @@ def grid(
 ) -> None:
     """Compute CLs for every signal of a search, and draw what is excluded."""
     release = signals.load()
-    _check_outputs([*filter(None, (output.output_file, resume)), *figures.files], release.files)
+    check_outputs([*filter(None, (output.output_file, resume)), *figures.files], release.files)
     result = hl.grid(
         release,
         limits=figures.need_limits(release) or limits,
@@ -96,11 +96,15 @@ def grid(
     output.show(result)
     if any(point.cls for point in result):
         figures.save(result)
-    if failed := result.failed:
-        raise HistlikeError(f"{len(failed)} of {len(result)} points failed: {listing(failed, 20)}.")
+    refuse_failed(result.failed, len(result))
 
 
-def _check_outputs(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
+def refuse_failed(failed: Sequence[str], total: int) -> None:
+    if failed:
+        raise HistlikeError(f"{len(failed)} of {total} points failed: {listing(failed, 20)}.")
+
+
+def check_outputs(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
     """The inputs include the files in a folder, which the command line does not name."""
     taken = dict.fromkeys(map(os.path.realpath, inputs if outputs else ()), "an input")
     for path in outputs:

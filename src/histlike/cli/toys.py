@@ -20,6 +20,9 @@ def _option(*names: str, **settings: Any) -> Any:
     return Option(*names, rich_help_panel="Toys", **settings)
 
 
+Seed = Annotated[
+    int | None, _option(metavar="S", min=0, help="By default a new one, which is reported.")
+]
 Precision = Annotated[
     float | None, _option(metavar="X", help="Throw more, until this relative uncertainty.")
 ]
@@ -34,9 +37,7 @@ class Toys:
     toys: Annotated[
         int | None, _option(metavar="N", min=1, help=f"Per hypothesis; by default {_DEFAULT_TOYS}.")
     ] = None
-    seed: Annotated[
-        int | None, _option(metavar="S", min=0, help="By default a new one, which is reported.")
-    ] = None
+    seed: Seed = None
     sampling: Annotated[
         Literal["frequentist", "hybrid"],
         _option(help="Throw at the conditional fits, or from the constraints."),

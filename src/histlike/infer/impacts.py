@@ -9,6 +9,7 @@ from histlike.infer.fit import BestFit, released_fit
 from histlike.infer.parallel import Workers, run_tasks
 from histlike.infer.problem import Options, Problem
 from histlike.infer.pulls import Pull, pulls_of
+from histlike.infer.remote.parcel import Parcel
 from histlike.infer.shifts import Changes, Method, Shifter
 from histlike.model.lapack import serial_blas
 from histlike.model.model import Model, check_choice
@@ -100,10 +101,12 @@ def impacts(
 
 
 def _rank(shifter: Shifter, pulls: dict[int, Pull], top: int, workers: Workers) -> list[Impact]:
+    parcel = Parcel(shifter)
+
     def measured(indices: Sequence[int]) -> list[Impact]:
         batches = [indices[i : i + 16] for i in range(0, len(indices), 16)]
         changes = [
-            each for batch in run_tasks(shifter, batches, workers, "Refitting") for each in batch
+            each for batch in run_tasks(parcel, batches, workers, "Refitting") for each in batch
         ]
         noise = 1e-3 * float(shifter.best.uncertainties[shifter.poi])
         return [_impact(pulls[i], each, noise) for i, each in zip(indices, changes, strict=True)]

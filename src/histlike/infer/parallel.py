@@ -1,20 +1,27 @@
-"""Independent tasks on several cores, with the same answers on any number of them."""
+"""Independent tasks on several cores or machines, with the same answers on any number of them."""
 
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from typing import TypeAlias, TypeVar
+from numbers import Integral
+from typing import TYPE_CHECKING, TypeAlias, TypeVar, Union
 
 from histlike.errors import HistlikeError
+from histlike.infer.remote.dispatch import Pool, dispatch
+from histlike.infer.remote.parcel import Parcel
 from histlike.model.lapack import serial_blas
 from histlike.progress import track
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 _Task = TypeVar("_Task")
 _Answer = TypeVar("_Answer")
 
-# How many threads to use; None means one per core.
-Workers: TypeAlias = int | None
+# How many threads to use, None for one per core, or what to run on, which is left open.
+Workers: TypeAlias = Union[int, Executor, "Client", None]
 
 
 def run_tasks(
@@ -22,25 +29,50 @@ def run_tasks(
 ) -> Iterator[_Answer]:
     """Yield `function(task)` for each task, in order, and show progress.
 
-    The kernels release the GIL, so threads suffice. A task must not depend on which ran before
-    it, and needs a `Problem` of its own.
+    A task must not depend on which ran before it, and needs a `Problem` of its own. Other
+    processes receive `function` once each, so it should hold whatever is large. Make it a `Parcel`
+    if it serves several calls.
     """
-    threads = min(_thread_count(workers), len(tasks))
     with serial_blas:
-        if threads <= 1:
-            yield from track(map(function, tasks), len(tasks), description)
-            return
-        with ThreadPoolExecutor(threads) as pool:
-            yield from track(_in_order(pool, function, tasks, 4 * threads), len(tasks), description)
+        yield from track(_answers(function, tasks, workers), len(tasks), description)
 
 
-def _thread_count(workers: Workers) -> int:
+def _answers(
+    function: Callable[[_Task], _Answer], tasks: Sequence[_Task], workers: Workers
+) -> Iterator[_Answer]:
+    parcel = function if isinstance(function, Parcel) else Parcel(function)
+    if _is_dask(workers):
+        from histlike.infer.remote.cluster import Cluster
+
+        yield from dispatch(Cluster(workers, parcel), tasks)
+    elif isinstance(workers, ThreadPoolExecutor):
+        yield from _in_order(workers, function, tasks, 4 * workers._max_workers)
+    elif isinstance(workers, Executor):
+        yield from dispatch(Pool(workers, parcel), tasks)
+    elif (threads := min(_thread_count(workers), len(tasks))) > 1:
+        with ThreadPoolExecutor(threads) as pool:  # the kernels release the GIL
+            yield from _in_order(pool, function, tasks, 4 * threads)
+    else:
+        yield from map(function, tasks)
+
+
+def _is_dask(workers: Workers) -> bool:
+    dask = sys.modules.get("distributed")  # which is slow to import, and may be absent
+    return dask is not None and isinstance(workers, dask.Client | dask.cfexecutor.ClientExecutor)
+
+
+def _thread_count(workers: object) -> int:
     if workers is None:
         usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
         return len(usable) if usable else os.cpu_count() or 1
-    if workers < 1:
+    if not isinstance(workers, Integral):
+        raise HistlikeError(
+            f"workers is {workers!r:.60}. Give a number of threads, an executor of "
+            "concurrent.futures, or a Dask Client."
+        )
+    if int(workers) < 1:
         raise HistlikeError(f"workers is {workers}. Give 1 or more, or leave it out for all cores.")
-    return workers
+    return int(workers)
 
 
 def _in_order(

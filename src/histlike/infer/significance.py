@@ -52,10 +52,10 @@ def significance(
         test = HypothesisTest(problem, poi, generated_at=1.0)
         if not problem.blind:
             test.observed.at(0.0)  # raises if the background cannot give these data at all
-        return _by_toys(test, options) if by_toys else _asymptotic(test)
+        return _by_toys(test, options) if by_toys else asymptotic_significance(test)
 
 
-def _asymptotic(test: HypothesisTest) -> SignificanceResult:
+def asymptotic_significance(test: HypothesisTest) -> SignificanceResult:
     z = None if test.problem.blind else math.sqrt(test.observed.t(0.0)[0])
     z_expected = math.sqrt(test.asimov.t(0.0)[0])
     if z_expected < math.inf:

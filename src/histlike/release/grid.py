@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Unpack
+from typing import Any, Protocol, Unpack
 
 from histlike.errors import listing
 from histlike.infer.asymptotics import TestStatistic
@@ -53,8 +53,8 @@ class GridResult(Result):
         """Return the points that meet every condition, such as "m3=60" or "m1-m2>130"."""
         kept = meeting(conditions, self.labels, (point.values for point in self))
         points = tuple(self.points[index] for index in kept)
-        general = self.warnings[len(_warnings(self.points)) :]
-        return replace(self, points=points, warnings=(*_warnings(points), *general))
+        general = self.warnings[len(point_warnings(self.points)) :]
+        return replace(self, points=points, warnings=(*point_warnings(points), *general))
 
     def _fields(self) -> dict[str, Any]:
         kinds = {kind: index for index, kind in enumerate(_by_kind(self.points))}
@@ -105,7 +105,7 @@ def grid(
     With `resume`, that file keeps each point as it is done, and a later call continues from it.
     """
     check_confidence_level(cl)
-    release = _release(sources)
+    release = as_release(sources)
     settings = Settings(
         limits=limits,
         cl=cl,
@@ -114,7 +114,7 @@ def grid(
         measurement=measurement,
         normsys=normsys,
         histosys=histosys,
-        options=_spelt_out(options),
+        options=spelt_out(options),
     )
     journal = None if resume is None else ResumeFile(resume, release, settings)
     found = dict(journal.done) if journal else {}
@@ -131,11 +131,11 @@ def grid(
         cl=cl,
         has_limits=limits,
         points=points,
-        warnings=(*_warnings(points), *release.warnings),
+        warnings=(*point_warnings(points), *release.warnings),
     )
 
 
-def _release(sources: Sequence[ReleaseSource | Release]) -> Release:
+def as_release(sources: Sequence[ReleaseSource | Release]) -> Release:
     if len(sources) == 1 and isinstance(sources[0], Release):
         return sources[0]
     if any(isinstance(source, Release) for source in sources):
@@ -143,7 +143,7 @@ def _release(sources: Sequence[ReleaseSource | Release]) -> Release:
     return load_release(*sources)  # type: ignore[arg-type]
 
 
-def _spelt_out(options: Options) -> Options:
+def spelt_out(options: Options) -> Options:
     """Give the options one form, which can be used many times and compared with a file's."""
     fixed = options.get("fixed") or {}
     if not isinstance(fixed, Mapping):
@@ -160,7 +160,16 @@ def _kind(warning: str) -> str:
     return without_numbers(re.sub(r"(?<!\w)'[^']*'(, '[^']*')*( and \d+ more)?", "", warning))
 
 
-def _by_kind(points: Sequence[GridPoint]) -> dict[str, dict[str, str]]:
+class _Tested(Protocol):
+    @property
+    def name(self) -> str: ...
+    @property
+    def error(self) -> str | None: ...
+    @property
+    def warnings(self) -> tuple[str, ...]: ...
+
+
+def _by_kind(points: Sequence[_Tested]) -> dict[str, dict[str, str]]:
     """Return, for each kind of warning, how each point that has it words it."""
     kinds: dict[str, dict[str, str]] = defaultdict(dict)
     for point in points:
@@ -169,7 +178,7 @@ def _by_kind(points: Sequence[GridPoint]) -> dict[str, dict[str, str]]:
     return kinds
 
 
-def _warnings(points: Sequence[GridPoint]) -> list[str]:
+def point_warnings(points: Sequence[_Tested]) -> list[str]:
     """Return one sentence for each kind of warning, and then one for each cause of failure."""
     sentences = []
     for wordings in _by_kind(points).values():

@@ -74,7 +74,9 @@ class PointTest:
         for region in point.patches:
             try:
                 workspace = point.workspace(self.backgrounds, region, settings.measurement)
-                if len(point.patches) > 1 and self._lacks_signal(workspace, region):
+                if len(point.patches) > 1 and lacks_signal(
+                    workspace, self.backgrounds[region], settings.measurement, settings.poi
+                ):
                     continue
                 tests[region] = self._test(workspace)
                 results[region] = cls_at(tests[region], 1.0, settings.test_stat)
@@ -94,20 +96,23 @@ class PointTest:
         except HistlikeError as error:
             return replace(found, error=str(error))
 
-    def _lacks_signal(self, workspace: Workspace, region: str) -> bool:
-        """Tell whether a patch adds neither the POI nor a sample, as when no event passed."""
-        if _samples(workspace) - _samples(self.backgrounds[region]):
-            return False
-        measurement = workspace.measurement(self.settings.measurement)
-        pois = [self.settings.poi] if self.settings.poi else measurement.pois
-        return not set(pois) & {*measurement.parameters.labels, *measurement.parameters.by_name}
-
     def _test(self, workspace: Workspace) -> HypothesisTest:
         s = self.settings
         model = workspace.model(s.measurement, normsys=s.normsys, histosys=s.histosys)
         test = exclusion_test(Problem(model, s.options), s.poi, s.test_stat)
         test.check_range(1.0, "The tested value")
         return test
+
+
+def lacks_signal(
+    workspace: Workspace, background: Workspace, measurement: str | None, poi: str | None
+) -> bool:
+    """Tell whether a patch adds neither the POI nor a sample, as when no event passed."""
+    if _samples(workspace) - _samples(background):
+        return False
+    found = workspace.measurement(measurement)
+    pois = [poi] if poi else found.pois
+    return not set(pois) & {*found.parameters.labels, *found.parameters.by_name}
 
 
 def _samples(workspace: Workspace) -> set[tuple[str, str]]:

@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from itertools import cycle
 from types import MappingProxyType
 from typing import Any, Unpack
@@ -12,7 +13,7 @@ import numpy as np
 
 from histlike.arrays import Floats, read_only
 from histlike.errors import HistlikeError, suggestion
-from histlike.infer.bayes.chains import Sampling, libraries
+from histlike.infer.bayes.chains import Chain, Sampling, libraries
 from histlike.infer.bayes.chart import chart_around
 from histlike.infer.bayes.convergence import ConvergenceError, Diagnostics, check_visited, diagnose
 from histlike.infer.bayes.marginal import IntervalKind, Summary, check_request, summarise
@@ -140,6 +141,12 @@ def posterior(
     return attempt(draws or _SECOND_DRAWS)
 
 
+def _chain(
+    sampling: Sampling, target: Target, task: tuple[Floats, np.random.SeedSequence]
+) -> Chain:
+    return sampling.run(target.copy(), *task)
+
+
 def _sample(
     model: Model,
     labels: list[str],
@@ -152,7 +159,7 @@ def _sample(
     """Run a chain per seed, from each of the deep minima in turn, and check them."""
     rivals = [rival for rival in best.rivals if rival.excess < _WEIGHTY]
     tasks = list(zip(cycle([best.values, *(rival.values for rival in rivals)]), seeds))
-    runs = list(run_tasks(lambda t: sampling.run(target.copy(), *t), tasks, workers, "Sampling"))
+    runs = list(run_tasks(partial(_chain, sampling, target), tasks, workers, "Sampling"))
     kept = min(len(chain.values) for chain in runs)
     if kept < _FEWEST_DRAWS:
         raise ConvergenceError(

@@ -33,7 +33,7 @@ def toy_discovery(test: HypothesisTest, options: ToyOptions) -> ToyDiscovery:
     found = {"_exp": tail(background, quantile(signal, 0.5))}
     found |= {} if q0 is None else {"": tail(background, q0)}
     uncertainties = {f"p0{end}": p.uncertainty for end, p in found.items()}
-    uncertainties |= {f"z{end}": _z_uncertainty(p) for end, p in found.items()}
+    uncertainties |= {f"z{end}": z_uncertainty(p) for end, p in found.items()}
     bounds = tuple(f"{key}{end}" for end, p in found.items() if p.is_bound for key in ("p0", "z"))
     if bounds:
         test.problem.warn(
@@ -56,7 +56,7 @@ def z_of(p: float) -> float:
     return max(0.0, -float(ndtri(p)))
 
 
-def _z_uncertainty(p: Probability) -> float:
+def z_uncertainty(p: Probability) -> float:
     return p.uncertainty * math.sqrt(2 * math.pi) * math.exp(z_of(p.value) ** 2 / 2)
 
 

@@ -14,6 +14,7 @@ from histlike.errors import HistlikeError
 from histlike.infer.belt import Belt
 from histlike.infer.parallel import run_tasks
 from histlike.infer.problem import Problem
+from histlike.infer.remote.parcel import Parcel
 from histlike.infer.toys import store
 from histlike.infer.toys.options import Sampling, ToyOptions
 from histlike.infer.toys.throw import Batch, Ensemble, Outcome, Statistic, Thrower
@@ -69,13 +70,14 @@ class ToyRun:
 
     def __init__(self, problem: Problem, box: Box, poi: int, options: ToyOptions) -> None:
         self.problem = problem
-        self.toys = _whole("toys", options.get("toys"), 1, MOST_TOYS) or 0
+        self.toys = whole("toys", options.get("toys"), 1, MOST_TOYS) or 0
         sampling = options.get("sampling", "frequentist")
         check_choice("sampling", sampling, get_args(Sampling))
         model, data = problem.model, problem.data
         self.thrower = Thrower(
             model, problem.optimizer, sampling, box, poi, data.auxdata, problem.unchosen
         )
+        self._parcel = Parcel(self.thrower)
         self._workers = options.get("workers")
         # A batch lasts well under a second, and its size must not depend on the workers.
         n_parameters = len(model.labels) + len(data.counts) // 4
@@ -92,7 +94,7 @@ class ToyRun:
             for number, first in enumerate(range(0, size, self._batch_size))
         ]
         wanted = [batch for batch in batches if not self._has(batch)]
-        outcomes = run_tasks(self.thrower, wanted, self._workers, "Throwing toys")
+        outcomes = run_tasks(self._parcel, wanted, self._workers, "Throwing toys")
         for outcome, batch in zip(outcomes, wanted, strict=True):
             self._done[batch.ensemble][self.seed, batch.number] = outcome
             if self._journal:
@@ -124,11 +126,9 @@ class ToyRun:
     def summary(self, uncertainties: Mapping[str, Any], **more: Any) -> ToySummary:
         outcomes = [outcome for done in self._done.values() for outcome in done.values()]
         thrown = sum(len(outcome.statistics) for outcome in outcomes)
-        if failed := sum(int(np.isnan(each.statistics[:, 0]).sum()) for each in outcomes):
-            self.problem.warn(
-                f"The fits of {failed} of {thrown} toys failed from every start. Each is counted "
-                "on the side that weakens the result."
-            )
+        failed = sum(int(np.isnan(each.statistics[:, 0]).sum()) for each in outcomes)
+        for warning in failed_toys(failed, thrown):
+            self.problem.warn(warning)
         return ToySummary(
             seed=self.seed,
             sampling=self.thrower.sampling,
@@ -141,8 +141,8 @@ class ToyRun:
 
     def _open_files(self, options: ToyOptions) -> int:
         """Read the files to resume from and to merge, and return this run's seed."""
-        asked = _whole("seed", options.get("seed"), 0, 2**63)
-        seed = secrets.randbits(32) if asked is None else asked
+        asked = options.get("seed")
+        seed = chosen_seed(asked)
         self._resumable: dict[tuple[Ensemble, int, int], Outcome] = {}
         resume, merge = options.get("resume"), options.get("merge") or ()
         if resume is None and not merge:
@@ -174,7 +174,21 @@ class ToyRun:
         return seed if self.toys else min(owners)
 
 
-def _whole(name: str, value: int | None, least: int, most: int) -> int | None:
+def chosen_seed(asked: int | None) -> int:
+    seed = whole("seed", asked, 0, 2**63)
+    return secrets.randbits(32) if seed is None else seed
+
+
+def failed_toys(failed: int, thrown: int) -> list[str]:
+    """Return the warning that failed toys call for, if there are any."""
+    warning = (
+        f"The fits of {failed} of {thrown} toys failed from every start. Each is counted "
+        "on the side that weakens the result."
+    )
+    return [warning] * bool(failed)
+
+
+def whole(name: str, value: int | None, least: int, most: int) -> int | None:
     if value is not None and not (isinstance(value, Integral) and least <= value <= most):
         raise HistlikeError(f"{name} is {value!r}. Give a whole number from {least} to {most:,}.")
     return None if value is None else int(value)

@@ -26,9 +26,15 @@ def tail(toys: Floats, observed: float, *, count_failed: bool = True) -> Probabi
     >>> round(tail(np.zeros(1000), 5.0).value, 4)
     0.003
     """
+    return share(reaching(toys, observed, count_failed=count_failed), len(toys))
+
+
+def reaching(toys: Floats, observed: float, *, count_failed: bool = True) -> int:
     threshold = observed - _TIE * (1 + abs(observed)) if math.isfinite(observed) else observed
-    count = np.sum(toys >= threshold) + count_failed * np.sum(np.isnan(toys))
-    n = len(toys)
+    return int(np.sum(toys >= threshold) + count_failed * np.sum(np.isnan(toys)))
+
+
+def share(count: float, n: int) -> Probability:
     if count == 0:
         bound = 1 - 0.05 ** (1 / n)
         return Probability(bound, bound, is_bound=True)

@@ -67,15 +67,15 @@ def _exclusion(
     axes.add_collection(LineCollection(list(result.mesh.points[border]), color="0.75", lw=0.6))
     axes.use_sticky_edges = False
     axes.margins(0.025)
-    axes.set_xlabel(_title(x_label, result.axes[0]))
-    axes.set_ylabel(_title(y_label, result.axes[1]))
+    axes.set_xlabel(axis_title(x_label, result.axes[0]))
+    axes.set_ylabel(axis_title(y_label, result.axes[1]))
     # Above the frame, as there is no corner that every grid leaves free.
     title = f"Exclusion at {100 * result.cl:g}% CL"
     figure.legend(key.values(), key.keys(), loc="outside upper center", ncols=3, title=title)
     return figure
 
 
-def _title(asked: str | None, default: str) -> str:
+def axis_title(asked: str | None, default: str) -> str:
     """Only a title given for the plot may hold a formula, and never one from a file."""
     if asked is None:
         return literal(default)
@@ -179,8 +179,8 @@ def _limit_curve(
         axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axes.yaxis.set_minor_formatter(NullFormatter())
     what = result.poi if result.theory is None else f"σ [{result.unit}]"
-    axes.set_xlabel(_title(x_label, result.axis))
-    axes.set_ylabel(_title(y_label, f"{100 * result.cl:g}% CL upper limit on {what}"))
+    axes.set_xlabel(axis_title(x_label, result.axis))
+    axes.set_ylabel(axis_title(y_label, f"{100 * result.cl:g}% CL upper limit on {what}"))
     axes.legend(loc="upper center", ncols=3)
     axes.set_axisbelow(False)
     return figure

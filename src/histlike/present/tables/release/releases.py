@@ -10,6 +10,7 @@ from histlike.release.exclusion import ExclusionResult
 from histlike.release.grid import GridResult
 from histlike.release.point import GridPoint
 from histlike.release.publish import PublishResult
+from histlike.release.quantities import Values
 from histlike.release.verify import NumberCheck, VerifyResult
 from histlike.workspace.values import counted
 
@@ -20,15 +21,16 @@ def _with_band(observed: float | None, expected: Sequence[float]) -> list[Cell]:
     return [Number(math.nan if value is None else value) for value in (observed, *expected)]
 
 
+def value_cells(values: Values) -> list[Cell]:
+    return [Number(v, ".10g") if isinstance(v, int | float) else v or "" for v in values]
+
+
 @layout.register
 def _grid(result: GridResult) -> list[Table]:
     several = len(result.regions) > 1
 
     def row(point: GridPoint) -> list[Cell]:
-        cells: list[Cell] = [point.name]
-        cells += [
-            Number(v, ".10g") if isinstance(v, int | float) else v or "" for v in point.values
-        ]
+        cells = [point.name, *value_cells(point.values)]
         cells += [point.region or ""] * several
         for found in (point.cls, point.limit)[: 1 + result.has_limits]:
             cells += _with_band(found.observed, found.expected) if found else [""] * len(_BAND)

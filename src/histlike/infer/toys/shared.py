@@ -1,0 +1,46 @@
+"""Background toys that several models of the same data have in common."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from histlike.arrays import Floats
+from histlike.model.model import Model
+from histlike.model.terms import Dataset
+
+
+class Background(NamedTuple):
+    """What to throw one model's toys at."""
+
+    truth: Floats
+    rates: Mapping[str, Floats]  # by channel
+
+
+def throw_shared(model: Model, at: Background, size: int, *stream: int | str) -> Dataset:
+    """Return toys in which each channel and each constraint has random numbers of its own.
+
+    Those depend on its name and on `stream`, and not on what else the model holds.
+    """
+
+    def random(*name: str) -> np.random.Generator:
+        digest = hashlib.sha256(repr((*stream, *name)).encode()).digest()
+        return np.random.default_rng(int.from_bytes(digest[:16]))
+
+    counts = np.empty((size, len(model.observed.counts)))
+    for channel, bins in model.bins.items():
+        rates = at.rates[channel]
+        counts[:, bins] = random("channel", channel).poisson(rates, (size, len(rates)))
+    auxdata, sigma, tau = (
+        np.zeros((size, len(at.truth))),
+        model.parameters.sigma,
+        model.parameters.tau,
+    )
+    for j in np.flatnonzero(model.parameters.constrained).tolist():
+        own, truth = random("constraint", model.labels[j]), at.truth[j]
+        if tau[j]:
+            auxdata[:, j] = own.poisson(max(truth, 0) * tau[j], size)
+        else:
+            auxdata[:, j] = own.normal(truth, sigma[j], size)
+    return Dataset(counts, auxdata)

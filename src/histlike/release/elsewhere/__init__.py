@@ -1,0 +1,1 @@
+"""The look-elsewhere effect over the signals of a search."""
