@@ -76,7 +76,6 @@ def test_a_bump_hunt_agrees_with_toys_and_with_rices_formula():
     exact = np.mean(z.max(axis=1) > found.best.z)
     assert abs(toys.p0 - exact) < 3 * toys.p0_uncertainty < 0.3 * exact
     assert exact < crossings.p0 < 1.15 * exact  # the formula is an upper bound
-    print(exact, toys, crossings)
     # The field's correlation is exp(−Δ²/4w²), over a range of 35 bins.
     rice = 35 / (2 * math.pi * math.sqrt(2) * 2.0) * math.exp(-0.25)
     assert found.crossings.means[0] == pytest.approx(rice, rel=0.04)
@@ -88,7 +87,6 @@ def test_the_euler_characteristic_agrees_with_toys():
     found = hl.look_elsewhere(bumps([11, 11], 1.7, 1, 2.5), toys=1500, seed=1)
     toys, euler = found.from_toys, found.from_crossings
     assert found.crossings.method == "Euler characteristic"
-    print(toys, euler)
     assert abs(euler.p0 - toys.p0) < 3 * toys.p0_uncertainty < 0.3 * toys.p0
 
 

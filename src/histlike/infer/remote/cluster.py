@@ -8,14 +8,14 @@ import logging
 import math
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from typing import Any
 
 from histlike import __version__
 from histlike.errors import HistlikeError
-from histlike.infer.remote.parcel import Parcel, work
+from histlike.infer.remote.parcel import Parcel
 
 try:
     import distributed
@@ -45,8 +45,20 @@ def connect(address: str) -> Iterator[distributed.Client]:
         ) from None
     except (ValueError, TypeError, RuntimeError) as error:
         raise HistlikeError(f"Cannot connect to {address!r}: {error}. {advice}") from None
-    with client:
-        yield client
+    # Dask logs a traceback for a lost connection, which the error that follows explains better.
+    handlers = logging.getLogger("distributed").handlers
+    for handler in handlers:
+        handler.addFilter(_has_no_traceback)
+    try:
+        with client:
+            yield client
+    finally:
+        for handler in handlers:
+            handler.removeFilter(_has_no_traceback)
+
+
+def _has_no_traceback(record: logging.LogRecord) -> bool:
+    return not record.exc_info
 
 
 class Cluster:
@@ -69,18 +81,16 @@ class Cluster:
         except distributed.KilledWorker as error:
             raise HistlikeError(
                 "Several Dask workers died on the same task. Check their logs, and that they "
-                f"have histlike and enough memory and time; {_GO_ON}"
+                f"have enough memory and time; {_GO_ON}"
             ) from error
         except (CancelledError, ClosedClientError, OSError) as error:
             raise HistlikeError(
                 f"The connection to the Dask scheduler is closed. Connect and run again; {_GO_ON}"
             ) from error
-        except (ImportError, RuntimeError) as error:
-            if "No module named 'histlike" not in f"{error} {error.__cause__}":
-                raise
+        except ModuleNotFoundError as error:
             raise HistlikeError(
-                f"The Dask cluster lacks histlike {__version__}. "
-                "Install it for the scheduler and for every worker."
+                f"A Dask worker cannot run the task: {error}. "
+                f"Install histlike {__version__} for every worker."
             ) from error
         finally:
             self._content = None
@@ -97,7 +107,7 @@ class Cluster:
 
     def submit(self, task: bytes, content: Any = None, **settings: Any) -> Any:
         arguments = (__version__, self._parcel.digest, task, content)
-        return self._client.submit(_histlike_task, *arguments, **self._settings | settings)
+        return self._client.submit(_portable_task(), *arguments, **self._settings | settings)
 
     def resubmit(self, task: bytes, reply: str) -> Any:
         # The task may move to another worker if that one dies, unless the user named the workers.
@@ -119,6 +129,15 @@ class Cluster:
             self._client.cancel(futures)
 
 
-def _histlike_task(version: str, digest: str, task: bytes, content: bytes | None) -> bytes | str:
-    """Return the packed answer, or the address of this worker if it lacks the function."""
-    return work(version, digest, task, content) or str(distributed.get_worker().address)
+def _portable_task() -> Callable[..., bytes | str]:
+    """Return a function that is pickled by value: a worker dies of a task that it cannot import."""
+
+    def histlike(*arguments: Any) -> bytes | str:
+        """Return the packed answer, or the address of this worker if it lacks the function."""
+        from distributed import get_worker
+
+        from histlike.infer.remote.parcel import work
+
+        return work(*arguments) or str(get_worker().address)
+
+    return histlike

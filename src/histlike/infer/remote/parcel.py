@@ -1,7 +1,4 @@
-"""A function on its way to a worker, and what the worker does with it.
-
-A Dask scheduler imports this module too, so importing it must not import numba.
-"""
+"""A function on its way to a worker, and what the worker does with it."""
 
 import hashlib
 import pickle
@@ -14,6 +11,7 @@ from typing import Any, Generic, TypeVar
 
 from histlike import __version__
 from histlike.errors import HistlikeError
+from histlike.model.lapack import serial_blas
 
 _Task = TypeVar("_Task")
 _Answer = TypeVar("_Answer")
@@ -49,8 +47,6 @@ class Parcel(Generic[_Task, _Answer]):
 
 def work(version: str, digest: str, task: bytes, source: bytes | Path | None) -> bytes | None:
     """Return a task's packed answer, or None if the function is neither here nor in `source`."""
-    from histlike.model.lapack import serial_blas
-
     if version != __version__:
         raise HistlikeError(
             f"A worker has histlike {__version__}, but this is {version}. "

@@ -50,8 +50,9 @@ def common_backgrounds(
         truth = np.array([truths.setdefault((region, key), value) for key, value in values])
         sites.append(Site(index, region, Background(truth, rates)))
     warning = (
-        f"Without signal, {listing(dict.fromkeys(apart))} fit another background than the first point does. The "
-        "toys are thrown at the first point's, so the global significance may be off."
+        f"Without signal, {listing(dict.fromkeys(apart))} fit another background than the first "
+        "point does. The toys are thrown at the first point's, so the global significance may be "
+        "off."
     )
     return sites, [warning] * bool(apart)
 

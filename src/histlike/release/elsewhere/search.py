@@ -217,7 +217,12 @@ def _doubts(from_toys: Global | None, from_crossings: Global | None, n_points: i
             "No background toy has as large an excess as the data, so their global p0 is an upper "
             "bound and its z a lower bound, at 95% CL. Throw more toys."
         )
-    if from_crossings and from_crossings.p0 > _LARGE_P:
+    if from_crossings and from_crossings.p0_uncertainty > from_crossings.p0:
+        doubts.append(
+            "There are too few up-crossings to fix the global p0 from them. Count them on a "
+            "hundred toys or more: --toys, or toys= in Python."
+        )
+    elif from_crossings and from_crossings.p0 > _LARGE_P:
         doubts.append("The excess is small, and up-crossings approximate only small p-values.")
     elif from_crossings and from_crossings.trials_factor > n_points:
         doubts.append(
