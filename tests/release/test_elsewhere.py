@@ -10,7 +10,7 @@ from scipy.stats import norm, poisson
 from searches import SEARCH, patchset, write_folder
 
 import histlike as hl
-from histlike.infer.toys.shared import throw_shared
+from histlike.infer.toys.shared import Background, throw_shared
 from histlike.release.elsewhere.excursions import Line, Plane
 from histlike.release.elsewhere.field import common_backgrounds
 from histlike.release.elsewhere.local import Search
@@ -133,6 +133,14 @@ def test_points_share_counts_and_auxiliary_data_by_name():
     assert shared.std(0) == pytest.approx(own.std(0), rel=0.07)
     varying = shared[:, shared.std(0) > 0]
     assert np.abs(np.corrcoef(varying.T) - np.eye(varying.shape[1])).max() < 0.07
+
+
+def test_a_gaussian_channel_is_thrown_with_its_own_width():
+    document = workspace(channel("SR", [-3.0], sample("bkg", [-2.0], normfactor())))
+    document["version"], document["observations"][0]["sigmas"] = "histlike-1", [7.0]
+    at = Background(np.ones(1), {"SR": np.array([-2.0])})
+    counts = throw_shared(hl.load(document).model(), at, 10_000, 1).counts
+    assert (counts.mean(), counts.std()) == pytest.approx((-2, 7), abs=0.2)
 
 
 def test_one_signal_at_several_strengths_costs_no_trials():

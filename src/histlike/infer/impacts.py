@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Unpack, get_args
 
-from histlike.errors import HistlikeError, listing
+from histlike.errors import HistlikeError, check_choice, listing
 from histlike.infer.fit import BestFit, released_fit
 from histlike.infer.parallel import Workers, run_tasks
 from histlike.infer.problem import Options, Problem
@@ -12,7 +12,7 @@ from histlike.infer.pulls import Pull, pulls_of
 from histlike.infer.remote.parcel import Parcel
 from histlike.infer.shifts import Changes, Method, Shifter
 from histlike.model.lapack import serial_blas
-from histlike.model.model import Model, check_choice
+from histlike.model.model import Model
 from histlike.result import Result, named
 from histlike.workspace.presentation import Presentation
 
@@ -86,7 +86,9 @@ def impacts(
         if method == "shifted":
             pulls = {i: pull for i, pull in pulls.items() if pull.pull is not None}
         widths = model.parameters.widths(problem.data.auxdata)
-        shifter = Shifter(model, problem.data, problem.optimizer, best, index, method, widths)
+        shifter = Shifter(
+            problem.model, problem.data, problem.optimizer, best, index, method, widths
+        )
         ranked = _rank(shifter, pulls, top or len(pulls), workers)
     _warn(problem, index, best, ranked)
     return ImpactsResult(

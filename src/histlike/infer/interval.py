@@ -1,14 +1,15 @@
 """Profile-likelihood intervals."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any, Unpack, get_args
 
 from scipy.special import ndtri
 
-from histlike.errors import HistlikeError
+from histlike.errors import FitError, HistlikeError, check_choice
 from histlike.infer.belt import Ordering
 from histlike.infer.levels import ONE_SIGMA, check_confidence_level
 from histlike.infer.problem import Problem
@@ -18,7 +19,7 @@ from histlike.infer.toys.options import ToyOptions, wants_toys, without_toys
 from histlike.infer.toys.run import ToySummary, toy_fields
 from histlike.minimize.box import Box
 from histlike.model.lapack import serial_blas
-from histlike.model.model import Model, check_choice
+from histlike.model.model import Model
 from histlike.result import Result
 
 Piece = tuple[float, float]
@@ -84,31 +85,63 @@ def interval(
             construction = Construction(problem, profile, cl, ordering, nuisances, options)
             piece, summary = construction.interval((pieces[0][0], pieces[-1][1]), precision)
             pieces = [piece]
-    name, (lower, upper) = model.labels[index], (pieces[0][0], pieces[-1][1])
-    problem.check_range(index, upper if upper < math.inf else lower, "The interval's end")
-    for end, side, open_by_design in ((lower, -1, "upper"), (upper, +1, "lower")):
-        if end == profile.bound(side) and ordering != open_by_design:
-            problem.warn(f"The interval of {name!r} ends at its bound, {end:g}, not at a crossing.")
+        pieces, (lower_is_bound, upper_is_bound) = as_reported(problem, profile, pieces, ordering)
     if len(pieces) > 1:
         problem.warn(f"The region is in {len(pieces)} pieces; 'lower' and 'upper' span them all.")
     return IntervalResult(
-        parameter=name,
+        parameter=model.labels[index],
         cl=cl,
         threshold=None if by_toys else root_t**2,
-        value=profile.estimate,
+        value=problem.ties.value(profile.best, index),
         pieces=tuple(pieces),
-        lower_is_bound=lower == profile.bound(-1),
-        upper_is_bound=upper == profile.bound(+1),
+        lower_is_bound=lower_is_bound,
+        upper_is_bound=upper_is_bound,
         toys=summary,
         warnings=problem.warnings,
     )
 
 
+def as_reported(
+    problem: Problem, profile: Profile, pieces: list[Piece], ordering: Ordering | None = None
+) -> tuple[list[Piece], list[bool]]:
+    """Return the pieces to report, and whether the outer ends are bounds. Warn of those."""
+    index, lower, upper = profile.index, pieces[0][0], pieces[-1][1]
+    at_bound = [lower == profile.bound(-1), upper == profile.bound(+1)]
+    if profile.is_formula:
+        # A formula ends where the bounds of its inputs stop it, and its tie gives a little there.
+        fits = {end: profile.at(end) for piece in pieces for end in piece if math.isfinite(end)}
+        for side, end in enumerate((lower, upper)):
+            at_bound[side] |= end in fits and bool(problem.ties.strained(fits[end]))
+        exact = {end: problem.ties.value(fit, index) for end, fit in fits.items()}
+        exact |= {profile.bound(side): side * math.inf for side in (-1, +1)}
+        pieces = [(exact.get(left, left), exact.get(right, right)) for left, right in pieces]
+    else:
+        problem.check_range(index, upper if upper < math.inf else lower, "The interval's end")
+    name = problem.model.labels[index]
+    for end, open_by_design in compress(
+        ((pieces[0][0], "upper"), (pieces[-1][1], "lower")), at_bound
+    ):
+        if ordering != open_by_design:
+            problem.warn(f"The interval of {name!r} ends at its bound, {end:g}, not at a crossing.")
+    return pieces, at_bound
+
+
+def piece_around(pieces: Iterable[Piece], value: float) -> Piece:
+    return min(pieces, key=lambda piece: max(piece[0] - value, value - piece[1]))
+
+
 def search_box(problem: Problem, *indices: int) -> Box:
-    """Return the bounds for a profile: the upper one of a POI is only a search range."""
+    """Return the bounds for a profile: the upper one of a POI is only a search range.
+
+    That of a formula's parameter holds, as it may be what makes an angle unique.
+    """
     box = problem.box
     for index in indices:
-        if index in problem.model.poi_positions:
+        if (
+            index in problem.model.poi_positions
+            and box.free[index]
+            and index not in (*problem.model.formula_inputs, *problem.ties.slack)
+        ):
             box = box.bounding(index, box.lower[index], math.inf)
     return box
 
@@ -129,13 +162,21 @@ def region(profile: Profile, root_t: float) -> list[Piece]:
 
 def _landmarks(profile: Profile, root_t: float) -> list[float]:
     """Return values, rising, such that t crosses the threshold at most once between neighbours."""
-    values = {profile.estimate}
+    values, wells = {profile.estimate}, {profile.estimate}
     for rival in profile.best.rivals:
         if 2 * rival.excess < root_t**2 + 1:
             profile.add_near(rival.values)
             value = float(rival.values[profile.index])
             values |= {value, (value + profile.estimate) / 2}
+            wells.add(value)
+    values |= {(left + right) / 2 for left, right in pairwise(sorted(wells))}
     values |= {*_walk(profile, root_t, min(values), -1), *_walk(profile, root_t, max(values), +1)}
+    if profile.is_formula and any(profile.t(end(values))[0] < root_t**2 for end in (min, max)):
+        # A ratio that is allowed at one infinity comes back from the other.
+        for far in (profile.bound(side) / 3**k for side in (-1, +1) for k in range(9, -1, -1)):
+            with suppress(FitError):
+                profile.t(far)
+                values.add(far)
     for left, right in pairwise(sorted(values)):
         values.update(_turning_points(profile, root_t**2, left, right))
     return sorted(values)

@@ -4,9 +4,6 @@ import math
 from dataclasses import dataclass
 from typing import Any, Unpack
 
-import numpy as np
-
-from histlike.arrays import read_only
 from histlike.errors import HistlikeError
 from histlike.infer.asymptotics import BAND, TestStatistic, deficit, sensitivity_needed
 from histlike.infer.cls import exclusion_test
@@ -84,12 +81,8 @@ def _limit_by_toys(
     limits, sigmas = [each.x for each in crossings], [each.uncertainty for each in crossings]
     if math.inf in limits[5:] or limits[2] == math.inf:
         raise HistlikeError(f"The toys are too few to exclude any {test.name!r}. Throw more.")
-    curves = [
-        [mu, *(p.value for p in each.expected), each.observed.value if each.observed else math.nan]
-        for mu, each in exclusion.curves().items()
-    ]
     uncertainties = {"limit_exp": tuple(sigmas[:5]), "limit_obs": (*sigmas, None)[5]}
-    summary = exclusion.run.summary(uncertainties, cls_curves=read_only(np.array(curves)))
+    summary = exclusion.run.summary(uncertainties, cls_curves=exclusion.smoothed_curves())
     return _result(test, cl, test_stat, limits, summary)
 
 
@@ -126,13 +119,14 @@ def _asymptotic_limits(test: HypothesisTest, alpha: float, test_stat: TestStatis
 def _expected_limits(test: HypothesisTest, alpha: float) -> list[float]:
     asimov = test.asimov
     scales = test.problem.minimizer.local.scales(asimov.data, asimov.best.values)
-    if scales.information[test.index] < 1e-100:
+    in_formula = test.index in test.problem.model.formula_inputs  # which may be flat at 0
+    if scales.information[test.index] < 1e-100 and not in_formula:
         raise HistlikeError(
             f"There is no limit on {test.name!r}, because no yield depends on it. "
             "Check that the signal sample has yields other than 0."
         )
     limits: list[float] = []
-    sigma = 1 / math.sqrt(scales.information[test.index])
+    sigma = asimov.width() if in_formula else 1 / math.sqrt(scales.information[test.index])
     for z in BAND:
         s = sensitivity_needed(z, alpha)
         open_ended = limits and limits[-1] == math.inf

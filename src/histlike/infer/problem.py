@@ -1,5 +1,6 @@
 """The set-up that every question starts from."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import TypedDict, get_args
 
@@ -7,13 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from histlike.arrays import Floats, Mask
-from histlike.errors import HistlikeError, listing
+from histlike.errors import HistlikeError, check_choice, listing
+from histlike.infer.derived import other_solutions
+from histlike.infer.ties import Ties
 from histlike.minimize.box import Box, declared_box
 from histlike.minimize.local import Optimizer
 from histlike.minimize.minimum import Minimum
 from histlike.minimize.search import WORTH_REPORTING, Effort, Minimizer
-from histlike.model.model import Data, Model, check_choice
+from histlike.minimize.solutions import EQUALLY_DEEP
+from histlike.model.model import Data, Model
 from histlike.model.terms import Dataset
+from histlike.workspace.formula import inputs_of
 from histlike.workspace.parameters import matching
 
 
@@ -42,10 +47,9 @@ class Problem:
 
     def __init__(self, model: Model, options: Options) -> None:
         _check(model, options)
-        self.model = model
         self.asimov = options.get("asimov", False)
         self.optimizer = options.get("optimizer", "auto")
-        self.minimizer = Minimizer(model, self.optimizer)
+        self.ties = Ties(model, self.optimizer)
         self.box = _with_fixed(model, options.get("fixed"))
         self.start = self.box.nearest(model.nominal if self.asimov else model.parameters.init)
         self.unchosen = _unchosen_bins(model, options.get("channels"))
@@ -58,6 +62,14 @@ class Problem:
         # Whether any of the real data that the answer would rest on must stay unseen.
         self.blind = self.asimov or (bool(model.presentation.channels) and self._note_blinded())
 
+    @property
+    def minimizer(self) -> Minimizer:
+        return self.ties.minimizer
+
+    @property
+    def model(self) -> Model:
+        return self.ties.minimizer.model
+
     def _note_blinded(self) -> bool:
         hidden = np.isnan(self.shown.counts) & ~self.unchosen
         if names := [name for name, bins in self.model.bins.items() if hidden[bins].any()]:
@@ -69,12 +81,22 @@ class Problem:
 
     def minimize(self, data: Dataset, box: Box, start: Floats, effort: Effort = "usual") -> Minimum:
         """Fit, and keep note of what the user should hear about."""
-        minimum = self.minimizer.minimize(data, box, start, effort)
+        minimum = self.ties.minimize(data, box, start, effort)
         for parameter, excess, _ in minimum.rivals:
-            if excess < self._rivals.get(parameter, WORTH_REPORTING):
+            twin = excess < EQUALLY_DEEP and parameter in self.model.formula_inputs
+            if not twin and excess < self._rivals.get(parameter, WORTH_REPORTING):
                 self._rivals[parameter] = excess
+        if effort == "thorough" and (
+            twins := other_solutions(self.model, self.box, minimum, EQUALLY_DEEP)
+        ):
+            points = sorted(
+                ", ".join(f"{name} = {value:.3g}" for name, value in each.values.items())
+                for each in twins
+            )
+            more = f" and {len(points) - 4} more" if len(points) > 4 else ""
+            self.warn(f"Other solutions fit equally well, at {'; '.join(points[:4])}{more}.")
         if minimum.wall:
-            held = np.flatnonzero((minimum.rates < 1e-6) & (data.counts == 0))
+            held = np.flatnonzero((minimum.rates < 1e-6) & self.model.empty(data))
             bins = listing(self.model.bin_labels[b] for b in held)
             self.warn(
                 f"The fit would make the rate negative in {bins}, where there are no events. "
@@ -88,17 +110,30 @@ class Problem:
 
     def _expected(self, values: Floats) -> Dataset:
         counts, auxdata, _ = self.minimizer.local.evaluator.expected(values)
-        if counts.min() < -1e-4:
-            bins = listing(self.model.bin_labels[b] for b in np.flatnonzero(counts < 0))
+        if counts.min() >= 0:
+            return Dataset(counts, auxdata)
+        negative = (counts < 0) & ~self.model.gaussian
+        if counts[negative].min(initial=0) < -1e-4:
+            bins = listing(self.model.bin_labels[b] for b in np.flatnonzero(negative))
             raise HistlikeError(
                 f"There are no Asimov data, as the model expects a negative rate in {bins}. "
                 "Correct the negative yields there, or merge those bins with their neighbours."
             )
-        return Dataset(np.maximum(counts, 0), auxdata)
+        return Dataset(np.where(negative, 0, counts), auxdata)
 
     def free_index(self, name: str | None) -> int:
-        """Return the position of the named parameter, or of the POI, which must not be fixed."""
+        """Return the position of the named parameter, or of the POI, which must not be fixed.
+
+        A formula becomes a parameter by this, which replaces `model`, `minimizer` and `box`.
+        """
         index = self.model.poi(name)
+        if (
+            self.model.labels[index] in self.model.parameters.formulas
+            and index not in self.ties.slack
+        ):
+            best = self.minimizer.minimize(self.data, self.box, self.start).values
+            self.box = self.ties.add(index, self.data, self.box, best)
+            self.start = self.start if self.asimov else best
         if not self.box.free[index]:
             raise HistlikeError(
                 f"{self.model.labels[index]!r} is fixed, so it cannot be tested or profiled. "
@@ -106,7 +141,24 @@ class Problem:
             )
         return index
 
+    def start_at(self, index: int, value: float) -> Floats:
+        """Return the start with one parameter moved. A formula takes its inputs along."""
+        box = self.box.holding(index, value)
+        if index not in self.ties.slack:
+            return box.nearest(self.start)
+        parameters = self.model.parameters
+        inputs = parameters.mask(inputs_of(parameters.formulas, [self.model.labels[index]]))
+        box = box.holding_all(~inputs | parameters.constrained, self.start)
+        return self.minimize(self.expected(self.start), box, self.start).values
+
     def check_range(self, poi: int, value: float, what: str) -> None:
+        if poi in self.ties.slack and math.isfinite(value):
+            beyond = self.box.holding(poi, value + 100 * self.ties.slack[poi])
+            if self.ties.strained(self.ties.minimize(self.data, beyond, self.start, "usual"), 10):
+                self.warn(
+                    f"{what} lies where the formula for {self.model.labels[poi]!r} can rise no "
+                    "further, and so depends on the bounds of its parameters. Widen them."
+                )
         if value > (upper := self.box.upper[poi]):
             self.warn(
                 f"{what} lies above the declared upper bound of {self.model.labels[poi]!r}, "
@@ -173,5 +225,7 @@ def _with_fixed(model: Model, fixed: Mapping[str, ArrayLike | None] | Iterable[s
     held = np.zeros(len(model.labels), dtype=bool)
     for name in fixed:
         held[model.parameters.components(name)] = True
+        if name in model.parameters.formulas:
+            model.vector({name: 0})  # raises the error that explains it
     values = model.vector({name: value for name, value in fixed.items() if value is not None})
     return box.holding_all(held, values)

@@ -10,6 +10,7 @@ from histlike.minimize.wells import mirror_costs, mirror_margin
 from histlike.model.jit import kernel
 from histlike.model.likelihood import Rates, Slopes
 from histlike.model.terms import Dataset, Terms
+from histlike.model.whitening import is_gaussian
 
 
 @kernel
@@ -41,7 +42,8 @@ def descend_many(
         )
         finished[i] = outcome == CERTIFIED
         for b in range(len(counts)):
-            finished[i] &= not (counts[b] == 0 and rates.bin[b] < 0)
+            below_wall = counts[b] == 0 and rates.bin[b] < 0
+            finished[i] &= not below_wall or is_gaussian(terms.whitening, b)
         if finished[i]:
             cells, normsys, histosys, r = (
                 terms.cells,

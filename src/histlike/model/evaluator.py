@@ -4,9 +4,11 @@ import numpy as np
 
 from histlike.arrays import Floats, Mask
 from histlike.model.hessian import Arrowhead, HessianScratch, fill_hessian
+from histlike.model.jit import direct, packed
 from histlike.model.lapack import serial_blas
 from histlike.model.likelihood import NEGLIGIBLE, Rates, Slopes, differentiate, evaluate
-from histlike.model.terms import Dataset, Terms
+from histlike.model.tape import Tape
+from histlike.model.terms import TIED, Dataset, Formulas, Terms
 
 
 class Evaluator:
@@ -20,12 +22,15 @@ class Evaluator:
         n_bins, n_cells = len(terms.locals.members), len(terms.cells.bin)
         n_shared = n_parameters - n_locals
         self.terms = terms
+        self.variant = terms.formulas is None, terms.whitening is None
         self.rates = Rates(
             bin=np.empty(n_bins),
             cell=np.empty(n_cells),
             multiplier=np.empty(n_cells),
             kappa=np.empty((3, len(terms.normsys.parameter))),
             q=np.empty((3, n_shared)),
+            values=np.empty(n_parameters),
+            tape=terms.formulas and _new_tape(terms.formulas, n_shared),  # type: ignore[arg-type]
         )
         self.slopes = Slopes(
             gradient=np.empty(n_parameters),
@@ -45,11 +50,12 @@ class Evaluator:
         return Arrowhead(rows, blocks)
 
     def value(self, data: Dataset, theta: Floats) -> float:
-        return evaluate(self.terms, data, theta, self.rates)
+        return direct(evaluate, self.variant)(self.terms, _packed(data), packed(theta), self.rates)
 
     def gradient(self, data: Dataset, theta: Floats) -> Floats:
         self.value(data, theta)
-        differentiate(self.terms, data, theta, self.rates, self.slopes)
+        arguments = self.terms, _packed(data), packed(theta), self.rates, self.slopes
+        direct(differentiate, self.variant)(*arguments)
         return self.slopes.gradient.copy()
 
     def hessian(self, data: Dataset, theta: Floats) -> Arrowhead:
@@ -58,6 +64,17 @@ class Evaluator:
         with serial_blas:
             fill_hessian(self.terms, theta, self.rates, self.slopes, self.scratch, True, matrix)
         return matrix
+
+    def derived_slopes(self) -> Floats:
+        """Return ∂φ/∂θ at the last gradient's point, as [formula, shared parameter]."""
+        formulas, n_shared = self.terms.formulas, self.slopes.jacobian.shape[1]
+        if formulas is None:
+            return np.empty((0, n_shared))
+        total = np.eye(n_shared)
+        for e in np.flatnonzero(formulas.role != TIED):
+            inputs = slice(*formulas.input_start[e : e + 2])
+            total[formulas.slot[e]] = self.rates.tape.slope[inputs] @ total[formulas.input[inputs]]
+        return total[formulas.slot]
 
     def differentiate_cells(self, theta: Floats, chosen: Mask) -> Slopes:
         """Return `slopes` with the Jacobian of the yields of the chosen cells alone."""
@@ -72,6 +89,23 @@ class Evaluator:
         auxdata = theta * (tau + (precision > 0))
         self.value(Dataset(np.zeros(len(self.rates.bin)), auxdata), theta)
         return Dataset(exact_zeros(self.rates.bin), auxdata)
+
+
+def _packed(data: Dataset) -> Dataset:
+    return Dataset(packed(data.counts), packed(data.auxdata), data.wall)
+
+
+def _new_tape(formulas: Formulas, n_shared: int) -> Tape:
+    n_nodes, n_ties = len(formulas.operation), len(formulas.tied)
+    return Tape(
+        node=np.empty(n_nodes),
+        partial=np.zeros((n_nodes, 5)),
+        adjoint=np.empty((2, n_nodes)),
+        slope=np.empty(len(formulas.input)),
+        multiplier=np.empty(len(formulas.slot)),
+        strain=np.empty((2, n_ties)),
+        tie_rows=np.empty((n_ties, n_shared)),
+    )
 
 
 def exact_zeros(yields: Floats) -> Floats:

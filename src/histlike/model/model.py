@@ -1,7 +1,8 @@
 """A measurement's likelihood, ready to evaluate and to fit."""
 
+import copy
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any, get_args
@@ -10,13 +11,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from histlike.arrays import Floats, Mask, read_only
-from histlike.errors import HistlikeError, listing, suggestion
+from histlike.errors import HistlikeError, check_choice, listing, suggestion
+from histlike.model.arguments import checked_numbers
 from histlike.model.compiler import compile_terms
 from histlike.model.evaluator import Evaluator, exact_zeros
+from histlike.model.extensions import compile_formulas
 from histlike.model.hessian import dense
 from histlike.model.likelihood import saturated_nll
-from histlike.model.terms import Dataset
-from histlike.workspace.parameters import Measurement
+from histlike.model.rescaling import with_yields
+from histlike.model.terms import IDLE, Dataset
+from histlike.workspace.parameters import Measurement, is_label
 from histlike.workspace.presentation import Presentation
 from histlike.workspace.settings import poi_advice
 from histlike.workspace.structure import Channel, HistosysCode, NormsysCode
@@ -29,9 +33,11 @@ Values = ArrayLike | Mapping[str, ArrayLike]
 # A vector in pyhf's order, with or without the auxiliary data, or counts by channel.
 Data = ArrayLike | Mapping[str, ArrayLike]
 
+_SAME_FOR_ANY_YIELDS = ("background_factors", "formula_inputs", "gaussian", "largest_variation")
+
 
 class Model:
-    """Poisson bins × constraints, with the observed data. Get one from `Workspace.model`.
+    """Bins × constraints, with the observed data. Get one from `Workspace.model`.
 
     Parameters and data are ordered as in pyhf. A model never changes, and threads may share it.
     """
@@ -41,18 +47,20 @@ class Model:
         channels: Sequence[Channel],
         measurement: Measurement,
         *,
-        normsys: NormsysCode = "code4",
-        histosys: HistosysCode = "code4p",
+        normsys: NormsysCode | None = None,
+        histosys: HistosysCode | None = None,
         presentation: Presentation | None = None,
     ) -> None:
+        normsys, histosys = normsys or measurement.normsys, histosys or measurement.histosys
         check_choice("normsys", normsys, get_args(NormsysCode))
         check_choice("histosys", histosys, get_args(HistosysCode))
+        self.normsys, self.histosys = normsys, histosys
         self.channels = tuple(channels)
         self.measurement = measurement
         self.presentation = presentation or Presentation()
         self.parameters = measurement.parameters
         self.labels = measurement.parameters.labels
-        self.pois = tuple(poi for poi in measurement.pois if poi in self.parameters.by_name)
+        self.pois = tuple(poi for poi in measurement.pois if is_label(poi, self.parameters.by_name))
         self.terms = compile_terms(channels, self.parameters, normsys=normsys, histosys=histosys)
         counts = np.concatenate([channel.observed for channel in channels])
         for name, style in self.presentation.channels.items():
@@ -76,7 +84,9 @@ class Model:
         """The pre-fit values: the centre of each constraint, or else the starting value."""
         p = self.parameters
         centres = np.clip(p.centres(p.auxdata), p.lower, p.upper)
-        return read_only(np.where(p.constrained & ~p.fixed, centres, p.init))
+        return read_only(
+            p.completed(np.where(p.constrained & ~p.fixed, centres, p.init), undefined=0)
+        )
 
     @cached_property
     def systematics(self) -> Mask:
@@ -93,8 +103,31 @@ class Model:
     @cached_property
     def background_factors(self) -> list[int]:
         """The positions of the parameters that are neither constrained nor a POI."""
-        unconstrained = np.flatnonzero(~self.parameters.constrained).tolist()
+        p = self.parameters
+        unconstrained = np.flatnonzero(~(p.constrained | p.derived | self.systematics)).tolist()
         return [j for j in unconstrained if j not in self.poi_positions]
+
+    @cached_property
+    def formula_inputs(self) -> list[int]:
+        """The positions of the parameters through whose formulas the likelihood changes."""
+        if (formulas := self.terms.formulas) is None:
+            return []
+        acts = np.repeat(formulas.role != IDLE, np.diff(formulas.input_start))
+        return sorted(set(formulas.input[acts].tolist()) - set(formulas.slot.tolist()))
+
+    @cached_property
+    def gaussian(self) -> Mask:
+        """Which bins are Gaussian, and not Poisson."""
+        return read_only(~np.isnan(self.sigmas))
+
+    @cached_property
+    def sigmas(self) -> Floats:
+        """The standard deviation of each Gaussian bin, and NaN for each Poisson one."""
+        sigmas = np.full(len(self.observed.counts), np.nan)
+        for channel, bins in zip(self.channels, self.bins.values(), strict=True):
+            if channel.uncertainties is not None:
+                sigmas[bins] = channel.uncertainties
+        return read_only(sigmas)
 
     @cached_property
     def largest_variation(self) -> float:
@@ -130,20 +163,39 @@ class Model:
     def bin_labels(self) -> tuple[str, ...]:
         return tuple(f"{c.name}[{i}]" for c in self.channels for i in range(c.n_bins))
 
+    def with_yields(self, sample: str, yields: Mapping[str, ArrayLike]) -> "Model":
+        """Return the model with new yields for one sample, by channel, without compiling again.
+
+        The sample's variations and per-bin uncertainties keep their size relative to its yields.
+        """
+        n_bins = {name: len(self.observed.counts[self.channel_bins(name)]) for name in yields}
+        checked = {
+            name: checked_numbers(yields[name], f"Channel {name!r}", [n])
+            for name, n in n_bins.items()
+        }
+        for unchanged in _SAME_FOR_ANY_YIELDS:  # to be worked out once, and not for every copy
+            getattr(self, unchanged)
+        model = copy.copy(self)
+        model.__dict__.pop("fingerprint", None)
+        model.channels, model.terms = with_yields(self.channels, self.terms, sample, checked)
+        return model
+
     def twice_nll(self, values: Values | None = None, *, data: Data | None = None) -> float:
         """Return −2 ln L with all its constants; infinite where L is 0."""
         dataset = self.dataset(data)
         f = Evaluator(self.terms).value(dataset, self.vector(values))
-        return 2 * (f + saturated_nll(self.terms.constraints, dataset))
+        return 2 * (f + saturated_nll(self.terms, dataset))
 
     def gradient(self, values: Values | None = None, *, data: Data | None = None) -> Floats:
-        """Return the exact gradient of `twice_nll`."""
-        return 2 * Evaluator(self.terms).gradient(self.dataset(data), self.vector(values))
+        """Return the exact gradient of `twice_nll`. It is 0 for what a formula gives."""
+        gradient = Evaluator(self.terms).gradient(self.dataset(data), self.vector(values))
+        return np.where(self.parameters.derived, 0.0, 2 * gradient)
 
     def hessian(self, values: Values | None = None, *, data: Data | None = None) -> Floats:
         """Return the exact Hessian of `twice_nll`."""
         matrix = Evaluator(self.terms).hessian(self.dataset(data), self.vector(values))
-        return 2 * dense(matrix, self.terms.locals)
+        derived = self.parameters.derived
+        return np.where(derived | derived[:, None], 0.0, 2 * dense(matrix, self.terms.locals))
 
     def expected_yields(self, values: Values | None = None) -> dict[str, dict[str, Floats]]:
         """Return the yields by channel and sample."""
@@ -177,7 +229,11 @@ class Model:
         """Return `size` rows of random data, at one row of parameters or at a row each."""
         evaluator, sigma, tau = Evaluator(self.terms), self.parameters.sigma, self.parameters.tau
         rates = np.array([evaluator.expected(theta).counts for theta in thetas])
-        counts = random.poisson(np.maximum(rates, 0), (size, rates.shape[1])).astype(float)
+        counted = np.where(self.gaussian, 0, np.maximum(rates, 0))
+        counts = random.poisson(counted, (size, rates.shape[1])).astype(float)
+        for channel, bins in zip(self.channels, self.bins.values(), strict=True):
+            if channel.uncertainties is not None:
+                counts[:, bins] = rates[:, bins] + channel.scattered(size, random)
         auxdata = (thetas + sigma * random.standard_normal((size, len(sigma)))) * (sigma > 0)
         poisson = np.flatnonzero(tau)
         means = np.maximum(thetas[:, poisson], 0) * tau[poisson]
@@ -190,7 +246,7 @@ class Model:
 
         p, dataset = self.parameters, self.dataset(data)
         lower, upper = (np.where(p.fixed, p.init, bound) for bound in (p.lower, p.upper))
-        offset = 2 * saturated_nll(self.terms.constraints, dataset)
+        offset = 2 * saturated_nll(self.terms, dataset)
         return new_minuit(
             Evaluator(self.terms), dataset, self.labels, p.init.copy(), lower, upper, offset=offset
         )
@@ -203,20 +259,51 @@ class Model:
         if len(pois) != 1:
             found = f"several POIs, {listing(pois)}" if pois else "no POI"
             raise HistlikeError(f"{where} has {found}. Name the one to test with --poi, or poi=.")
-        if pois[0] not in self.parameters.by_name and pois[0] not in self.labels:
-            advice = poi_advice(pois[0], self.parameters.by_name)
-            raise HistlikeError(f"{where} names the POI {pois[0]!r}, which no sample has. {advice}")
+        self._require_poi(pois[0])
         return self.parameters.index(pois[0])
+
+    def chosen_pois(self, names: Iterable[str] | None = None) -> tuple[str, ...]:
+        """Return the labels of the components that `names` have, or else those of the POIs."""
+        if names is None and len(self.pois) < max(len(self.measurement.pois), 1):
+            for poi in self.measurement.pois:
+                self._require_poi(poi)
+            self.poi()  # which says that there is none
+        names = self.pois if names is None else [names] if isinstance(names, str) else names
+        labels = (self.labels[j] for name in names for j in self.parameters.components(name))
+        if not (chosen := tuple(dict.fromkeys(labels))):
+            raise HistlikeError("The list of parameters is empty. Name at least one.")
+        return chosen
+
+    def _require_poi(self, poi: str) -> None:
+        if poi not in self.pois:
+            raise HistlikeError(
+                f"Measurement {self.measurement.name!r} names the POI {poi!r}, which no sample "
+                f"has. {poi_advice(poi, self.parameters.by_name)}"
+            )
+
+    def tied(self, slack: Mapping[str, float]) -> "Model":
+        """Return the model in which these formulas' slots are parameters. See `chain`."""
+        model = copy.copy(self)
+        model.terms = self.terms._replace(formulas=compile_formulas(self.parameters, slack))
+        vars(model).pop("formula_inputs", None)
+        return model
 
     def vector(self, values: Values | None) -> Floats:
         """Return `values` as a new, whole parameter vector."""
         if values is not None and not isinstance(values, Mapping):
-            return _numbers(values, "The parameter vector", [len(self.labels)])
+            return checked_numbers(values, "The parameter vector", [len(self.labels)])
         theta = self.nominal.copy()
         for name, value in (values or {}).items():
             components = self.parameters.components(name)
-            theta[components] = _numbers(value, f"The value of {name!r}", [len(components), 1])
-        return theta
+            if formula := self.parameters.formulas.get(name):
+                raise HistlikeError(
+                    f"{name!r} cannot be given a value, because it is the formula "
+                    f"{formula.text!r:.80}. Give values to the parameters of that."
+                )
+            theta[components] = checked_numbers(
+                value, f"The value of {name!r}", [len(components), 1]
+            )
+        return self.parameters.completed(theta, undefined=0)
 
     def dataset(self, data: Data | None) -> Dataset:
         """Return `data` as the kernels read it. What it leaves out is as observed."""
@@ -226,18 +313,24 @@ class Model:
         if isinstance(data, Mapping):
             for name, of_channel in data.items():
                 bins = self.channel_bins(name)
-                counts[bins] = _numbers(of_channel, f"Channel {name!r}", [len(counts[bins])])
+                counts[bins] = checked_numbers(of_channel, f"Channel {name!r}", [len(counts[bins])])
         else:
             constrained, n_bins = self.parameters.constrained, len(counts)
-            vector = _numbers(data, "The data vector", [n_bins + constrained.sum(), n_bins], counts)
+            vector = checked_numbers(
+                data, "The data vector", [n_bins + constrained.sum(), n_bins], counts
+            )
             counts = vector[:n_bins]
             if len(vector) > n_bins:
                 auxdata[constrained] = vector[n_bins:]
-        negative = [self.bin_labels[b] for b in np.flatnonzero(counts < 0)]
+        negative = [self.bin_labels[b] for b in np.flatnonzero((counts < 0) & ~self.gaussian)]
         negative += [self.labels[p] for p in np.flatnonzero(auxdata * self.parameters.tau < 0)]
         if negative:
             raise HistlikeError(f"Poisson counts cannot be negative, as in {listing(negative)}.")
         return Dataset(counts, auxdata)
+
+    def empty(self, data: Dataset) -> Mask:
+        """Return the Poisson bins that have no events."""
+        return np.logical_and(data.counts == 0, ~self.gaussian)
 
     def channel_bins(self, name: str) -> slice:
         if name not in self.bins:
@@ -247,28 +340,3 @@ class Model:
 
     def _flattened(self, dataset: Dataset) -> Floats:
         return np.concatenate([dataset.counts, dataset.auxdata[self.parameters.constrained]])
-
-
-def check_choice(option: str, value: str, choices: Sequence[str]) -> None:
-    if value not in choices:
-        raise HistlikeError(f"{option} is {value!r}, but must be one of {listing(choices)}.")
-
-
-def _numbers(
-    value: ArrayLike, what: str, lengths: Sequence[int], observed: Floats | None = None
-) -> Floats:
-    """Return a checked copy. It may be NaN only where the `observed` counts are blinded."""
-    try:
-        numbers = np.array(value, dtype=np.float64, ndmin=1)
-    except (TypeError, ValueError):
-        raise HistlikeError(f"{what} must be numbers, not {value!r:.60}.") from None
-    if numbers.ndim != 1 or len(numbers) not in lengths:
-        wanted = " or ".join(map(str, dict.fromkeys(lengths)))
-        found = "×".join(map(str, numbers.shape))
-        raise HistlikeError(f"{what} needs {wanted} numbers, but has {found}.")
-    faulty = ~np.isfinite(numbers)
-    if observed is not None:
-        faulty[: len(observed)] &= ~(np.isnan(observed) & np.isnan(numbers[: len(observed)]))
-    if faulty.any():
-        raise HistlikeError(f"{what} must be finite, but has {numbers[faulty][0]}.")
-    return numbers

@@ -1,5 +1,6 @@
 """From an analysis's workspaces to a release that anyone can verify."""
 
+import math
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -21,10 +22,11 @@ from histlike.release.split import Split, split
 from histlike.release.verify import Stored, read_stored
 from histlike.result import Result
 from histlike.workspace.digest import digest
-from histlike.workspace.document import Source, Workspace
+from histlike.workspace.document import Source, Workspace, shared_document
 from histlike.workspace.files import FilePath
 from histlike.workspace.patchset import Patchset
 from histlike.workspace.side_file import SideSource
+from histlike.workspace.version import EXTENDED
 
 # pyhf's schema demands "ins" and seven digits. INSPIRE counts from 1, so this refers to nothing.
 NO_INSPIRE = "ins0000000"
@@ -230,11 +232,18 @@ def _background(parts: Split, blind: bool, warnings: list[str]) -> Workspace:
     expected, document = workspace.model(parts.measurement).expected_yields(), workspace.to_json()
     for each in (each for each in document["observations"] if each["name"] in hidden):
         totals = map(sum, zip(*expected[each["name"]].values(), strict=True))
-        each["data"] = [max(float(f"{total:.10g}"), 0.0) for total in totals]
+        least = -math.inf if each.keys() & {"sigmas", "covariance"} else 0.0
+        each["data"] = [max(float(f"{total:.10g}"), least) for total in totals]
     warnings.append(
         f"This release is blind: {listing(hidden)} has the expected background as data."
     )
     return Workspace(document, side_file=styles)
+
+
+def _is_extended(stored: Stored) -> bool:
+    release = as_release(stored.background, stored.patchset)
+    first = release.workspace(release.points[0], measurement=stored.record["measurement"])
+    return EXTENDED in (shared_document(each)["version"] for each in (stored.background, first))
 
 
 def _files(stored: Stored, title: str, inspire: str | None) -> dict[str, bytes]:
@@ -246,7 +255,7 @@ def _files(stored: Stored, title: str, inspire: str | None) -> dict[str, bytes]:
         package.PATCHSET: package.json_bytes(patchset),
         package.SIDE_FILE: package.json_bytes(styles.to_json(), indent=2),
         package.RECORD: package.json_bytes(stored.record, indent=1),
-        package.README: readme(stored.record, title, inspire, blinded),
+        package.README: readme(stored.record, title, inspire, blinded, _is_extended(stored)),
     }
     archive = package.archive_bytes(package.with_checksums(likelihood))
     for_hepdata = submission(stored.record, title, inspire, archive)

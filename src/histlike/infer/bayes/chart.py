@@ -15,7 +15,7 @@ from histlike.infer.problem import Problem
 from histlike.minimize.box import Box
 from histlike.minimize.covariance import Covariance, invert
 from histlike.model.jit import subroutine
-from histlike.model.likelihood import add_scaled, dot
+from histlike.model.vectors import add_scaled, dot
 
 _NEAR = 3.0  # standard deviations from a bound
 

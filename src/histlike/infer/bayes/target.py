@@ -16,17 +16,10 @@ from histlike.arrays import Floats
 from histlike.infer.bayes.chart import Chart, backward, locate, place
 from histlike.model.evaluator import Evaluator
 from histlike.model.jit import kernel, subroutine
-from histlike.model.likelihood import (
-    Rates,
-    Slopes,
-    add_scaled,
-    differentiate,
-    dot,
-    evaluate,
-    fill,
-    pull_back,
-)
+from histlike.model.likelihood import Rates, Slopes, differentiate, evaluate, pull_back
 from histlike.model.terms import Dataset, Terms
+from histlike.model.vectors import add_scaled, dot, fill
+from histlike.model.whitening import diagonal
 
 _WALL_WIDTH = 0.1  # of the rate's own spread
 _LARGEST_SHEARED = 1_000_000  # bins × parameters
@@ -54,6 +47,7 @@ class _State(NamedTuple):
     shear: Shear
     terms: Terms
     data: Dataset
+    no_data: Dataset  # with which the Jacobian of Gaussian bins is not whitened
     walls: Floats  # by bin: the stiffness against a negative rate
     soft: _Point  # with the stiff directions at 0
     full: _Point
@@ -68,7 +62,7 @@ def _project_out(directions: Floats, vector: Floats) -> None:
 @kernel
 def _evaluate(state: _State, z: Floats) -> float:
     """Fill both points, and return the log density."""
-    chart, shear, terms, data, walls, soft, full = state
+    chart, shear, terms, data, _, walls, soft, full = state
     for i in range(len(z)):
         soft.z[i] = full.z[i] = z[i]
     if len(shear.stiff):
@@ -87,7 +81,7 @@ def _evaluate(state: _State, z: Floats) -> float:
 @kernel
 def _log_density(state: _State, z: Floats, out: Floats) -> float:
     """Return the log density, and write its gradient."""
-    chart, shear, terms, data, walls, soft, full = state
+    chart, shear, terms, data, no_data, walls, soft, full = state
     total = _evaluate(state, z)
     differentiate(terms, data, full.theta, full.rates, full.slopes)
     pressed = False
@@ -98,7 +92,7 @@ def _log_density(state: _State, z: Floats, out: Floats) -> float:
         pull_back(full.slopes, terms.locals, full.slopes.residual, full.slopes.gradient)
     backward(chart, full.slopes.gradient, full.work, out)
     if len(shear.stiff):
-        differentiate(terms, data, soft.theta, soft.rates, soft.slopes)
+        differentiate(terms, no_data, soft.theta, soft.rates, soft.slopes)
         by_bin, by_theta, by_z = soft.slopes.residual, soft.slopes.gradient, soft.z
         fill(by_bin, 0.0)
         fill(by_theta, 0.0)
@@ -124,8 +118,10 @@ class Target:
             _Point(np.empty(n), held.copy(), np.empty((3, n)), each.rates, each.slopes)
             for each in (Evaluator(terms), Evaluator(terms))
         )
-        self._empty, self._held, walls = data.counts == 0, held, np.zeros(len(data.counts))
-        self._state = _State(chart, shear, terms, data, walls, *points)
+        self._empty = (data.counts == 0) & (diagonal(terms) == 0)
+        self._held, walls = held, np.zeros(len(data.counts))
+        no_data = data._replace(counts=np.full(len(walls), np.nan))
+        self._state = _State(chart, shear, terms, data, no_data, walls, *points)
         if self._empty.any():
             rates = [self._at(z).rates.bin[self._empty] for z in self._typical_points()]
             walls[self._empty] = (_WALL_WIDTH * np.clip(np.std(rates, axis=0), 1e-12, 1)) ** -2
@@ -157,8 +153,11 @@ class Target:
         if n * len(counts) > _LARGEST_SHEARED:
             return self
         rates = self._at(np.zeros(n)).rates.bin.copy()
-        weights = np.where(np.isnan(counts), 0, np.maximum(rates, 1) ** -0.5)
-        response = [(self._at(1e-3 * unit).rates.bin - rates) * 1e3 for unit in np.eye(n)]
+        w = diagonal(self._state.terms)
+        weights = np.where(w > 0, w, np.maximum(rates, 1) ** -0.5) * ~np.isnan(counts)
+        steps = 1e-3 * np.eye(n)
+        up, down = (np.array([self._at(z).rates.bin.copy() for z in s]) for s in (steps, -steps))
+        response = (up - down) / 2e-3
         # Each singular value, squared, is the share of a direction's curvature that the bins give.
         directions, sizes, bins = np.linalg.svd(response * weights, full_matrices=False)
         best, to_beat = self, self._typical_log_density() + _WORTH_SHEARING

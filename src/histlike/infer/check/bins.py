@@ -22,8 +22,9 @@ def bin_findings(reference: Reference, observed: Floats) -> Iterator[Finding]:
     for channel in reference.channels:
         bins = model.bins[channel.name]
         rates = reference.rates[bins]
-        yield from _empty_bins(channel.name, rates, background[bins], observed[bins])
-        yield from _negative_yields(reference, channel)
+        if channel.uncertainties is None:  # a Gaussian measurement may well be 0 or negative
+            yield from _empty_bins(channel.name, rates, background[bins], observed[bins])
+            yield from _negative_yields(reference, channel)
         yield from _poor_statistics(reference, channel, rates, background[bins])
 
 
@@ -95,7 +96,9 @@ def _poor_statistics(
         # A large signal must not hide a poorly known background, unless it is what is simulated.
         yields = np.where(sizes > background, rates, background)
         few = sizes > most * yields
-        dominant = (sizes**2 > rates) & (kind == "staterror")
+        dominant = (sizes**2 > reference.variances[reference.model.bins[channel.name]]) & (
+            kind == "staterror"
+        )
         weights = sizes * reference.per_event(channel.name)
         for b in np.flatnonzero((few | dominant) & (yields > 0)).tolist():
             cause = f"{kind} of {sizes[b] / yields[b]:.1%} on {yields[b]:.4g} events"

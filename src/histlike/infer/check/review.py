@@ -13,6 +13,7 @@ from histlike.infer.check.variations import variation_findings
 from histlike.infer.problem import Options, Problem
 from histlike.model.lapack import serial_blas
 from histlike.model.model import Model
+from histlike.workspace.formula import inputs_of
 
 
 def check(model: Model, *, poi: str | None = None, **options: Unpack[Options]) -> CheckResult:
@@ -29,7 +30,7 @@ def check(model: Model, *, poi: str | None = None, **options: Unpack[Options]) -
         chosen = Problem(model, options | {"asimov": False, "data": np.zeros(len(unseen))}).data
         channels = [c for c in model.channels if chosen.counts[model.bins[c.name].start] == 0]
         pois = model.poi_positions if poi is None else [model.poi(poi)]
-        reference = Reference(problem, pois, channels)
+        reference = Reference(problem, _underlying(problem, pois), channels)
         findings = [
             *bin_findings(reference, unseen if options.get("asimov") else problem.data.counts),
             *variation_findings(reference),
@@ -44,3 +45,12 @@ def check(model: Model, *, poi: str | None = None, **options: Unpack[Options]) -
             warnings += (f"The number of events was not checked. {error}",)
     names = tuple(model.labels[j] for j in reference.pois)
     return CheckResult(findings=ranked(findings), pois=names, warnings=warnings)
+
+
+def _underlying(problem: Problem, pois: list[int]) -> list[int]:
+    """Return the POIs, with each formula replaced by the free factors that it depends on."""
+    parameters = problem.model.parameters
+    names = [parameters.labels[j] for j in pois]
+    inputs = parameters.mask(inputs_of(parameters.formulas, names))
+    factors = np.flatnonzero(inputs & problem.box.free & ~parameters.constrained).tolist()
+    return list(dict.fromkeys([*(j for j in pois if not parameters.derived[j]), *factors]))

@@ -29,14 +29,14 @@ def throw_shared(model: Model, at: Background, size: int, *stream: int | str) ->
         return np.random.default_rng(int.from_bytes(digest[:16]))
 
     counts = np.empty((size, len(model.observed.counts)))
-    for channel, bins in model.bins.items():
-        rates = at.rates[channel]
-        counts[:, bins] = random("channel", channel).poisson(rates, (size, len(rates)))
-    auxdata, sigma, tau = (
-        np.zeros((size, len(at.truth))),
-        model.parameters.sigma,
-        model.parameters.tau,
-    )
+    for channel, bins in zip(model.channels, model.bins.values(), strict=True):
+        own, rates = random("channel", channel.name), at.rates[channel.name]
+        if channel.uncertainties is None:
+            counts[:, bins] = own.poisson(np.maximum(rates, 0), (size, len(rates)))
+        else:
+            counts[:, bins] = rates + channel.scattered(size, own)
+    auxdata = np.zeros((size, len(at.truth)))
+    sigma, tau = model.parameters.sigma, model.parameters.tau
     for j in np.flatnonzero(model.parameters.constrained).tolist():
         own, truth = random("constraint", model.labels[j]), at.truth[j]
         if tau[j]:

@@ -17,6 +17,7 @@ from histlike.release.mesh import triangulate
 from histlike.release.plane import place
 
 _RED = "#a3121a"
+_POWER = r"$\mathdefault{10^{%.0f}}$"
 _HIGHEST = 1e3  # stands in for an infinite significance
 
 
@@ -62,7 +63,7 @@ def _curve(axes: Axes, masses: Floats, z: Floats, style: str) -> None:
         axes.text(1.01, height, f"{sigma:g}σ", color=_RED, va="center", transform=where)
     axes.set(xlim=(masses.min(), masses.max()), ylim=(float(_log10_p(np.array(top))), 0))
     axes.yaxis.set_major_locator(MaxNLocator(8, integer=True))
-    axes.yaxis.set_major_formatter(FuncFormatter(lambda v, _: f"$10^{{{v:.0f}}}$" if v else "1"))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda v, _: _POWER % v if v else "1"))
     axes.tick_params(axis="y", which="minor", left=False, right=False)
 
 

@@ -44,7 +44,7 @@ def common_backgrounds(
                     "share toys. Give different selections different channel names."
                 )
             gap = np.abs(own.rates[channel] - rates[channel])
-            if (gap > _TOLERATED * np.sqrt(rates[channel] + 1)).any():
+            if (gap > _TOLERATED * np.sqrt(np.abs(rates[channel]) + 1)).any():
                 apart.append(name)
         values = zip(identities, own.truth.tolist(), strict=True)
         truth = np.array([truths.setdefault((region, key), value) for key, value in values])

@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import numpy as np
-
 from histlike.arrays import Floats
 from histlike.errors import HistlikeError
 from histlike.infer.hypothesis import HypothesisTest
@@ -62,8 +60,8 @@ class Search:
     release: Release
     poi: str | None
     measurement: str | None
-    normsys: NormsysCode
-    histosys: HistosysCode
+    normsys: NormsysCode | None
+    histosys: HistosysCode | None
     options: Options
 
     def test(self, index: int, region: str) -> HypothesisTest:
@@ -106,12 +104,12 @@ class Search:
 def _null_fit(test: HypothesisTest) -> NullFit:
     problem, model, box = test.problem, test.problem.model, test.box.holding(test.index, 0.0)
     if problem.asimov:
-        truth = box.nearest(problem.start)
+        truth = problem.start_at(test.index, 0.0)
     elif problem.blind:
         truth = problem.minimize(problem.data, box, problem.start).values
     else:
         truth = test.observed.at(0.0).values
-    rates = np.maximum(Evaluator(model.terms).expected(truth).counts, 0)
+    rates = Evaluator(model.terms).expected(truth).counts
     # Asimov data hold the signal, so they differ from point to point.
     data = model.observed if problem.asimov else problem.data
     centres = model.parameters.centres(data.auxdata).round(9).tolist()

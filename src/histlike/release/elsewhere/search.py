@@ -37,8 +37,8 @@ def look_elsewhere(
     seed: int | None = None,
     poi: str | None = None,
     measurement: str | None = None,
-    normsys: NormsysCode = "code4",
-    histosys: HistosysCode = "code4p",
+    normsys: NormsysCode | None = None,
+    histosys: HistosysCode | None = None,
     workers: Workers = None,
     **options: Unpack[Options],
 ) -> LookElsewhereResult:

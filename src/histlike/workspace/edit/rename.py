@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from histlike.errors import WorkspaceError, listing
+from histlike.workspace.edit.formulas import names_in_formulas, with_moved_labels, with_names
 from histlike.workspace.edit.parts import (
     Edit,
     bins_of,
@@ -26,6 +27,9 @@ Names = Mapping[str, str]  # old → new
 def rename(document: Json, origin: str, asked: Mapping[str, Names]) -> Edit:
     """Apply the names that `asked` has under "channel", "sample", "modifier" and "measurement"."""
     known = names_in(document)
+    known["modifier"] = dict.fromkeys(known["modifier"]) | names_in_formulas(
+        *document["measurements"]
+    )
     for noun, names in asked.items():
         require(noun, names, known[noun], origin)
     if problems := list(dict.fromkeys(_problems(document, known, asked))):
@@ -49,9 +53,12 @@ def rename(document: Json, origin: str, asked: Mapping[str, Names]) -> Edit:
         for name, bins in bins_of(document).items()
     }
     new = bins_of(result)
-    result["measurements"] = [
-        realigned(_measurement(each, known["modifier"], modifiers, notes), old, new, notes)
+    measurements = (
+        _measurement(each, known["modifier"], modifiers, notes)
         for each in _all(document["measurements"], asked["measurement"])
+    )
+    result["measurements"] = [
+        realigned(with_moved_labels(each, old, new), old, new, notes) for each in measurements
     ]
     return Edit(result, notes)
 
@@ -138,5 +145,7 @@ def _measurement(source: Json, parameters: Collection[str], names: Names, notes:
         for poi in pois
         if poi not in parameters and poi in names.values()
     ]
-    result = with_settings(source, _all(source["config"]["parameters"], names))
+    result = with_settings(
+        with_names(source, new_name), _all(source["config"]["parameters"], names)
+    )
     return result | {"config": result["config"] | {"poi": new}}
