@@ -62,9 +62,9 @@ def _check_size(n_bins: int, n_parameters: int, n_locals: int) -> None:
     n_shared = n_parameters - n_locals
     if (n_bins + n_parameters) * n_shared > _MOST_DERIVATIVES:
         raise HistlikeError(
-            f"The model is too large to fit: {n_bins:,} bins and {n_parameters:,} parameters, times "
-            f"the {n_shared:,} that are not per bin, make over {_MOST_DERIVATIVES:,} derivatives. "
-            "Merge bins, or drop negligible systematics with `histlike prune --below`."
+            f"The model is too large to fit: {n_bins:,} bins and {n_parameters:,} parameters, "
+            f"times the {n_shared:,} that are not per bin, make over {_MOST_DERIVATIVES:,} "
+            "derivatives. Merge bins, or drop small systematics with `histlike prune --below`."
         )
 
 

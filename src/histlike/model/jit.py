@@ -62,23 +62,30 @@ def formula(function: _Function) -> _Function:
     return cast(_Function, register_jitable(function))
 
 
-@cache
 def direct(compiled: _Function, variant: Hashable) -> _Function:
     """Return a kernel that looks at the types of its arguments on the first call only.
 
     Looking takes longer than a small fit. So the types must be the same in every call for one
     `variant`, and arrays from elsewhere must pass through `packed`.
     """
-    dispatcher: Any = compiled
+    kernel: _Function = _entry(compiled, variant).call
+    return kernel
 
-    def first_call(*arguments: Any) -> Any:
-        nonlocal entry
-        result = compiled(*arguments)
-        entry = dispatcher.get_overload(tuple(map(numba.typeof, arguments)))
+
+class _Entry:
+    def __init__(self, dispatcher: Any) -> None:
+        self._dispatcher = dispatcher
+        self.call: Any = self._first_call
+
+    def _first_call(self, *arguments: Any) -> Any:
+        result = self._dispatcher(*arguments)
+        self.call = self._dispatcher.get_overload(tuple(map(numba.typeof, arguments)))
         return result
 
-    entry = first_call
-    return cast(_Function, lambda *arguments: entry(*arguments))
+
+@cache
+def _entry(dispatcher: Hashable, variant: Hashable) -> _Entry:
+    return _Entry(dispatcher)
 
 
 def packed(numbers: Floats) -> Floats:

@@ -62,7 +62,7 @@ def _scale(channel: Channel, old: Sample, new: Floats) -> Floats:
             f"{where} has per-bin variations, which cannot be scaled to or from a yield of 0, or "
             "across it. Keep each yield's sign, or apply a patch."
         )
-    return new / np.where(old.nominal == 0, 1, old.nominal) + (old.nominal == 0)
+    return np.divide(new, old.nominal, out=np.ones(len(new)), where=old.nominal != 0)
 
 
 def _with_scaled_variations(sample: Sample, scale: Floats) -> Sample:
