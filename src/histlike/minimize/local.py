@@ -13,7 +13,7 @@ from histlike.minimize.box import Box
 from histlike.minimize.linear import solve_hessian
 from histlike.minimize.migrad import MOST_PARAMETERS, migrad
 from histlike.minimize.minimum import Minimum
-from histlike.minimize.newton import Goal
+from histlike.minimize.newton import BELOW_WALL, WALLS, Goal
 from histlike.minimize.scales import Scales, measure
 from histlike.minimize.start import feasible_start
 from histlike.model.evaluator import Evaluator
@@ -24,7 +24,6 @@ from histlike.model.terms import Dataset
 Optimizer = Literal["auto", "newton", "minuit"]
 
 DEEPER = 5e-5  # the least fall in f that makes a minimum another, better one
-_WALLS = (newton.SOFT_WALL, 1e4, 1e7)  # a soft wall is easy to find, and leads to the next
 _BESIDE_KINK = 1e-200
 
 
@@ -54,11 +53,11 @@ class LocalMinimizer:
             Goal(to_beat.f - DEEPER, packed(to_beat.values)) if to_beat else Goal(math.inf, theta)
         )
         descend = self._descend_across_kinks if self._has_kinks else self._descend
-        for wall in _WALLS:
+        for wall in WALLS:
             f = descend(Dataset(counts, auxdata, wall), box, theta, goal)
             rates = self.evaluator.rates.bin
-            if rates.min() > -1e-9 or not np.any(rates[self.model.empty(data)] < -1e-9):
-                wall = 0.0 if wall == _WALLS[0] else wall
+            if rates.min() > BELOW_WALL or not np.any(rates[self.model.empty(data)] < BELOW_WALL):
+                wall = 0.0 if wall == WALLS[0] else wall
                 break
             if f > goal.ceiling:
                 break

@@ -47,14 +47,20 @@ EDM_GOAL = 1e-6
 LEAST_DAMPING = 1e-6
 ROUNDING_MARGIN = 1e-13
 MAX_STEPS = 500
-SOFT_WALL = 10.0  # see `Dataset`
+WALLS = (10.0, 1e4, 1e7)  # see `Dataset`: a soft wall is easy to find, and leads to the next
+BELOW_WALL = -1e-9  # a rate that counts as negative
 
 
 class Goal(NamedTuple):
-    """A minimum above the ceiling is located only roughly, and the known one not at all."""
+    """A minimum above the ceiling is located only roughly, and the known one not at all.
+
+    Gauss-Newton steps are repelled by a saddle, unless they start exactly on its ridge. So where
+    the start is random, or near a certified minimum, their contraction is certificate enough.
+    """
 
     ceiling: float
     known: Floats
+    by_contraction: bool = False
 
 
 class Steps(NamedTuple):
@@ -250,6 +256,7 @@ def descend(
     if not math.isfinite(f):
         return INFEASIBLE, math.inf
     low_rank = len(matrices.capacitance) > 0
+    by_contraction = goal.by_contraction and low_rank  # otherwise the Hessian costs no more
     exact = f == math.inf  # False; a literal would make numba compile callees twice
     damping, last_edm, slow_steps = LEAST_DAMPING, math.inf, 0
 
@@ -307,7 +314,10 @@ def descend(
             # Gauss-Newton converges linearly, so the next EDM can be foreseen.
             slow_steps += (1 if edm > 1e-3 else 4) if edm > 0.3 * last_edm else 0
             next_edm = edm * min(1.0, edm / last_edm + 1e-3)
-            exact = next_edm < 0.3 * EDM_GOAL or slow_steps > (20 if low_rank else 3)
+            close = next_edm < (1e-4 if by_contraction else 0.3) * EDM_GOAL
+            if close and by_contraction and edm < 0.3 * last_edm and damping == LEAST_DAMPING:
+                return CERTIFIED, f
+            exact = close or slow_steps > (20 if low_rank else 3)
         damping = _next_damping(damping, t / first_t, gain / (-t * slope))
         if edm < EDM_GOAL:
             damping = LEAST_DAMPING
