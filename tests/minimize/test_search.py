@@ -5,7 +5,7 @@ import numpy as np
 import pyhf
 import pytest
 import strategies
-from benchmarks.hard_models import deepest_of_many_starts
+from hard_models import deepest_of_many_starts, verdict
 from hypothesis import assume, given
 from oracles import counting, published_model, pyhf_model
 from scipy.optimize import minimize, minimize_scalar
