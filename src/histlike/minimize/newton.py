@@ -47,6 +47,7 @@ EDM_GOAL = 1e-6
 LEAST_DAMPING = 1e-6
 ROUNDING_MARGIN = 1e-13
 MAX_STEPS = 500
+_BOLD_UNTIL = 3  # shortened steps, after which leaps in the damping would only oscillate
 WALLS = (10.0, 1e4, 1e7)  # see `Dataset`: a soft wall is easy to find, and leads to the next
 BELOW_WALL = -1e-9  # a rate that counts as negative
 
@@ -220,13 +221,14 @@ def _place_trial(box: Box, t: float, steps: Steps) -> None:
 
 
 @subroutine
-def _next_damping(damping: float, shortened_to: float, share_of_slope_gained: float) -> float:
-    """Shrink the trust region after a step that failed, and widen it after one that paid."""
+def _next_damping(damping: float, shortened_to: float, paid: bool, setbacks: int) -> float:
+    """Shrink the trust region after a step that was shortened; widen it after one that paid."""
+    bold = setbacks <= _BOLD_UNTIL
     if shortened_to < 1:
-        return max(2 * damping / shortened_to, 1e-2)
-    if share_of_slope_gained < 0.25:
+        return max(damping * min(2 / shortened_to, 30.0), 1e-2 if bold else 0.0)
+    if not paid:
         return damping
-    return damping / 10 if damping > 1e-3 else LEAST_DAMPING
+    return LEAST_DAMPING if bold and damping <= 1e-3 else max(damping / 10, LEAST_DAMPING)
 
 
 @subroutine
@@ -258,7 +260,7 @@ def descend(
     low_rank = len(matrices.capacitance) > 0
     by_contraction = goal.by_contraction and low_rank  # otherwise the Hessian costs no more
     exact = f == math.inf  # False; a literal would make numba compile callees twice
-    damping, last_edm, slow_steps = LEAST_DAMPING, math.inf, 0
+    damping, last_edm, slow_steps, setbacks = LEAST_DAMPING, math.inf, 0, 0
 
     for _ in range(MAX_STEPS):
         differentiate(terms, data, theta, rates, slopes)
@@ -318,8 +320,10 @@ def descend(
             if close and by_contraction and edm < 0.3 * last_edm and damping == LEAST_DAMPING:
                 return CERTIFIED, f
             exact = close or slow_steps > (20 if low_rank else 3)
-        damping = _next_damping(damping, t / first_t, gain / (-t * slope))
-        if edm < EDM_GOAL:
+        setbacks += t < first_t
+        paid = edm < EDM_GOAL or gain >= -0.25 * t * slope
+        damping = _next_damping(damping, t / first_t, paid, setbacks)
+        if edm < EDM_GOAL and setbacks <= _BOLD_UNTIL:
             damping = LEAST_DAMPING
         last_edm = edm
     return STALLED, f
