@@ -8,7 +8,7 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 import histlike as hl
-from benchmarks import commands, models, report, scale, verbs
+from benchmarks import commands, formulas, models, report, scale, verbs
 from benchmarks.combination import combination
 from benchmarks.peers import PEERS
 from benchmarks.race import race
@@ -22,7 +22,10 @@ ONE_THREAD = {
 
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    add, tasks = parser.add_argument, [*TASKS, "processes", "memory", "verbs", "small", "scale"]
+    add, tasks = (
+        parser.add_argument,
+        [*TASKS, "processes", "memory", "verbs", "small", "formulas", "scale"],
+    )
     add("--tasks", nargs="+", choices=tasks, default=tasks)
     add("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     add("--models", nargs="+", default=[""], metavar="TEXT", help="those whose name has this text")
@@ -42,6 +45,8 @@ def tables_without_a_race(found):
     header = ["Task", "histlike", "nextstat", "Speed-up"]
     yield "small", "Three parameters", header, scale.scan_point
     yield "small", "Many toys", ["Toys", "Workers", "Time", "Peak memory"], scale.toy_runs
+    header = ["Model", "Plain", "With formulas", "Ratio"]
+    yield "formulas", "Formulas", header, lambda: formulas.cost_of_formulas(found)
     header = ["Channels × bins", "Parameters", "load", *scale.STEPS, "Peak memory"]
     yield "scale", "Combinations", header, scale.combinations
 

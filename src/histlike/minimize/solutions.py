@@ -27,8 +27,9 @@ class Solutions:
     @cached_property
     def _shows(self) -> Floats:
         formulas = self._formulas
-        is_factor = np.isin(formulas.slot, self._local.model.terms.factors.parameter)
-        return np.where(is_factor | (formulas.role == TIED), 1.0, 0.0)
+        is_factor = np.zeros(len(self._local.model.labels), dtype=bool)
+        is_factor[self._local.model.terms.factors.parameter] = True
+        return np.where(is_factor[formulas.slot] | (formulas.role == TIED), 1.0, 0.0)
 
     def starts(
         self, data: Dataset, box: Box, best: Minimum, twins: list[Minimum]
