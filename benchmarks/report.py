@@ -55,7 +55,9 @@ def _cell(outcome: Outcome) -> str:
 def _speedup(rows: Sequence[Row]) -> str:
     """Return the geometric mean of the ratios: a lower bound if any rival was stopped."""
     if not all(row.rival for row in rows):
-        return "no peer is right"
+        (row,) = rows
+        wrong = [each.seconds for each in row.peers.values() if each.status == "wrong"]
+        return f"({_rounded(min(wrong) / row.seconds)}×)" if wrong else "–"
     bound = "> " * any(row.rival.status == "stopped" for row in rows)
     return f"{bound}{_rounded(geometric_mean(row.rival.seconds / row.seconds for row in rows))}×"
 

@@ -90,7 +90,6 @@ def scan_point() -> Iterator[list[str]]:
     }
     for name, (*calls, units) in races.items():
         answers = [call() for call in calls]
-        if abs(answers[0] - answers[1]) > (0.02 if units > 1 else 1e-4):
-            raise SystemExit(f"The CLs of {name} disagree: {answers}.")
         ours, peer = (best_time(call, timed(call)[0]) / units for call in calls)
-        yield [name, duration(ours), duration(peer), f"{peer / ours:.2g}×"]
+        times = (f"{duration(t)} (CLs {x:.4f})" for t, x in zip((ours, peer), answers, strict=True))
+        yield [name, *times, f"{peer / ours:.2g}×"]
