@@ -33,6 +33,7 @@ class LocalMinimizer:
     def __init__(self, model: Model, optimizer: Optimizer) -> None:
         self.model = model
         self.optimizer = optimizer
+        self.walls: tuple[float, ...] = _WALLS  # (0.0,) lets the rate of an empty bin go negative
         self.evaluator = Evaluator(model.terms)
         terms = model.terms
         self._has_kinks = not (terms.normsys.smooth_within and terms.histosys.smooth_within)
@@ -50,7 +51,7 @@ class LocalMinimizer:
         theta = box.nearest(start)
         goal = Goal(to_beat.f - DEEPER, to_beat.values) if to_beat else Goal(math.inf, theta)
         descend = self._descend_across_kinks if self._has_kinks else self._descend
-        for wall in _WALLS:
+        for wall in self.walls:
             f = descend(Dataset(data.counts, data.auxdata, wall), box, theta, goal)
             rates = self.evaluator.rates.bin
             if rates.min() > -1e-9 or not np.any(rates[data.counts == 0] < -1e-9):

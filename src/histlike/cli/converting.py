@@ -1,0 +1,108 @@
+"""Commands that change a model's format."""
+
+from pathlib import Path, PurePath
+from typing import Annotated, Literal
+
+from typer import Argument, BadParameter, Option
+
+import histlike as hl
+from histlike.cli.command import Access
+from histlike.cli.options import MeasurementName, Patches, WorkspacePath
+from histlike.cli.output import Output, OutputFile, as_json, say, write
+
+_Force = Annotated[bool, Option("--force", help="Write it even if the likelihood would change.")]
+_Basedir = Annotated[
+    Path | None, Option(metavar="DIR", help="Where the XML's paths start. By default it is found.")
+]
+_Mounts = Annotated[
+    list[str] | None,
+    Option("--mount", "-v", metavar="LOCAL:IN_XML", help="A folder that has moved. Repeatable."),
+]
+
+
+def convert(
+    source: Annotated[
+        str, Argument(metavar="IN", help="A workspace, HS3 or top-level XML file."), Access.READ
+    ],
+    target: Annotated[
+        Path, Argument(metavar="OUT", help="NAME.json, NAME.hs3.json or NAME.xml."), Access.WRITE
+    ],
+    output: Output,
+    to: Annotated[
+        Literal["json", "pyhf", "hs3", "xml"] | None,
+        Option(help="The format, if not the name's. pyhf is JSON with no extensions."),
+    ] = None,
+    force: _Force = False,
+    measurement: MeasurementName = None,
+    patch: Patches = None,
+    basedir: _Basedir = None,
+    mount: _Mounts = None,
+) -> None:
+    """Convert between JSON, HS3 and XML, and check that the likelihood is unchanged."""
+    output.show(
+        hl.convert(
+            source,
+            target,
+            to=to,
+            force=force,
+            measurement=measurement,
+            patches=patch or (),
+            basedir=basedir,
+            mounts=_pairs(mount),
+        )
+    )
+
+
+def xml2json(
+    entrypoint: Annotated[str, Argument(metavar="XML", help="The top-level file."), Access.READ],
+    basedir: _Basedir = None,
+    mount: _Mounts = None,
+    output_file: OutputFile = None,
+    track_progress: Annotated[bool, Option("--track-progress/--hide-progress")] = True,
+    validation_as_error: Annotated[
+        bool,
+        Option(
+            "--validation-as-error/--validation-as-warning",
+            help="Whether a workspace that has faults stops the command.",
+        ),
+    ] = True,
+) -> None:
+    """Read HistFactory XML and its ROOT files as a workspace, with what ROOT takes them to mean."""
+    from histlike.convert.sources import xml_to_json
+    from histlike.progress import progress_bar
+
+    with progress_bar("Channels", track_progress) as progress:
+        document, warnings = xml_to_json(
+            entrypoint, basedir, _pairs(mount), output_file, validation_as_error, progress
+        )
+    if output_file is None or str(output_file) == "-":
+        write(as_json(document), None)
+    for warning in warnings:
+        say(f"Warning: {warning}")
+
+
+def json2xml(
+    workspace: WorkspacePath = "-",
+    output_dir: Annotated[Path, Option(metavar="DIR", help="Where to write.")] = Path(),
+    specroot: Annotated[str, Option(help="The folder in it for the channels.")] = "config",
+    dataroot: Annotated[str, Option(help="The folder in it for data.root.")] = "data",
+    resultprefix: Annotated[str, Option(help="The name of the top-level file.")] = "FitConfig",
+    patch: Patches = None,
+    force: _Force = False,
+) -> None:
+    """Write a workspace as HistFactory XML and a ROOT file, for hist2workspace."""
+    from histlike.convert.conversion import commit, xml_draft
+    from histlike.convert.sources import read_source
+    from histlike.convert.xml_writer import Layout
+
+    base, read = PurePath(output_dir), read_source(workspace, patches=patch or ())
+    layout = Layout(base / f"{resultprefix}.xml", base / specroot, base / dataroot / "data.root")
+    for warning in commit(xml_draft(read.workspace, None, layout, Path()), read, "xml", force).warnings:
+        say(f"Warning: {warning}")
+
+
+def _pairs(mounts: list[str] | None) -> list[tuple[str, str]]:
+    parts = [mount.rpartition(":") for mount in mounts or ()]
+    if not all(here and there for here, _, there in parts):
+        raise BadParameter("Give two paths with a colon between them.", param_hint="--mount")
+    return [(here, there) for here, _, there in parts]

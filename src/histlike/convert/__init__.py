@@ -1,0 +1,1 @@
+"""Other tools and their formats: pyhf, cabinetry, HistFactory XML and HS3."""

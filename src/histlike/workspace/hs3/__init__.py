@@ -1,0 +1,1 @@
+"""HS3, the JSON format of RooFit: its binned HistFactory models as workspaces, and back."""

@@ -1,0 +1,144 @@
+"""From HS3 to a workspace document."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from histlike.errors import listing
+from histlike.workspace.hs3.modifiers import Modifiers
+from histlike.workspace.hs3.node import Node
+from histlike.workspace.hs3.settings import entry_of
+from histlike.workspace.hs3.variables import Variables
+from histlike.workspace.presentation import ChannelStyle, Presentation
+from histlike.workspace.values import Json, member
+from histlike.workspace.version import PLAIN, with_version
+
+
+class Imported(NamedTuple):
+    document: Json
+    presentation: Presentation  # the bin edges
+    variables: Mapping[str, str]  # ROOT's name for each label
+    warnings: tuple[str, ...]
+
+
+def is_hs3(document: Json) -> bool:
+    return member(document, "distributions") is not None and member(document, "channels") is None
+
+
+def read_hs3(root: Node) -> Imported:
+    """Return the first analysis that is not on Asimov data, with any others on its likelihood."""
+    likelihoods, warnings = root.by_name("likelihoods"), []
+    analyses = list(root.each("analyses")) or [
+        root._replace(value={"name": name, "likelihood": name}) for name in likelihoods
+    ]
+    if not analyses:
+        raise root.refusal(
+            "It has distributions, but no likelihood that pairs them with data. "
+            "Export a RooWorkspace that has a ModelConfig and a dataset."
+        )
+    for analysis in analyses:
+        if (name := analysis.get("likelihood")).text not in likelihoods:
+            raise name.refusal(f"There is no likelihood {name.text!r}, only {listing(likelihoods)}.")
+    observed = [a for a in analyses if not _is_asimov(likelihoods[a.get("likelihood").text])]
+    chosen = (observed or analyses)[0].get("likelihood").text
+    if others := [each.name for each in observed if each.get("likelihood").text != chosen]:
+        warnings.append(
+            f"Only the likelihood {chosen!r} is read, not those of the analyses {listing(others)}. "
+            "To read another, put it first among the analyses."
+        )
+    analyses = [each for each in analyses if each.get("likelihood").text == chosen]
+    return united([_analysis(root, each, likelihoods[chosen]) for each in analyses], warnings)
+
+
+def united(measurements: list[Imported], warnings: list[str]) -> Imported:
+    """Return the first, with the measurements of those others that have the same channels."""
+    first, kept = measurements[0], []
+    for each in measurements:
+        if each.document["channels"] == first.document["channels"]:
+            kept += each.document["measurements"]
+            warnings += each.warnings
+        else:
+            name = each.document["measurements"][0]["name"]
+            warnings.append(f"Measurement {name!r} is left out: it needs other modifiers.")
+    document = with_version(first.document | {"measurements": kept})
+    return first._replace(document=document, warnings=tuple(dict.fromkeys(warnings)))
+
+
+def _is_asimov(likelihood: Node) -> bool:
+    return all("asimov" in str(each.value).lower() for each in likelihood.each("data"))
+
+
+def _analysis(root: Node, analysis: Node, likelihood: Node) -> Imported:
+    known = Variables(root, analysis)
+    originals = root.get("misc", {}).get("histlike", {}).get("names", {})
+    modifiers = Modifiers(known, lambda name: originals.get(name, name).text, _alphas_are_free(root))
+    channels, observations, styles = [], [], {}
+    for pdf, data in _pairs(root, likelihood, known):
+        name = modifiers.original(pdf.name.removeprefix("model_"))
+        if not (counts := data.get("contents").numbers()):
+            raise data.refusal("This dataset has no bins.")
+        channels.append({"name": name, "samples": modifiers.samples(pdf, name, len(counts))})
+        observations.append({"name": name, "data": counts})
+        if edges := _edges(pdf, len(counts)):
+            styles[name] = ChannelStyle(edges=edges)
+    groups, warnings = modifiers.finished(likelihood), list[str]()
+    labels = {v: label for g in groups for v, label in zip(g.variables, g.labels, strict=True)}
+    named = [each.text for each in analysis.each("parameters_of_interest")]
+    pois = [labels.get(name, modifiers.original(name)) for name in named]
+    config: Json = {"poi": " ".join(pois), "parameters": []}
+    for group in groups:
+        is_new = group.name in modifiers.declared
+        entry = entry_of(group, known, is_new or group.name in pois, warnings)
+        config["parameters"] += [entry] * (is_new or len(entry) > 1)
+    extras = {"expressions": modifiers.expressions, "interpolation": modifiers.interpolation}
+    config |= {key: value for key, value in extras.items() if value}
+    document = {
+        "channels": channels,
+        "observations": observations,
+        "measurements": [{"name": modifiers.original(analysis.name), "config": config}],
+        "version": PLAIN,
+    }
+    variables = {label: variable for variable, label in labels.items()}
+    return Imported(document, Presentation(channels=styles), variables, tuple(warnings))
+
+
+def _alphas_are_free(root: Node) -> bool:
+    """Tell whether a modifier that names no constraint has none, as from HS3 0.3 on."""
+    version = str(root.get("metadata", {}).get("hs3_version", "0.2").value)
+    return not version.startswith(("0.1", "0.2"))
+
+
+def _pairs(root: Node, likelihood: Node, known: Variables) -> Iterator[tuple[Node, Node]]:
+    pdfs, datasets = list(likelihood.each("distributions")), list(likelihood.each("data"))
+    if len(pdfs) != len(datasets) or not pdfs:
+        raise likelihood.refusal("A likelihood needs distributions, and a dataset for each.")
+    all_data = root.by_name("data")
+    for pdf_name, data_name in zip(pdfs, datasets, strict=True):
+        pdf = _looked_up(pdf_name, known.distributions, "distribution", "histfactory_dist")
+        yield pdf, _looked_up(data_name, all_data, "dataset", "binned")
+
+
+def _looked_up(name: Node, among: Mapping[str, Node], noun: str, kind: str) -> Node:
+    if name.text not in among:
+        raise name.refusal(f"There is no {noun} {name.text!r}, only {listing(among)}.")
+    if (found := among[name.text]).kind != kind:
+        raise found.refusal(
+            f"The {noun} {name.text!r} has the type {found.kind!r}, which is not supported. "
+            f"histlike fits binned HistFactory models, in which that type is {kind!r}."
+        )
+    return found
+
+
+def _edges(pdf: Node, n_bins: int) -> tuple[float, ...]:
+    """Return the edges of a single axis, unless they only count the bins."""
+    axes = list(pdf.each("axes"))
+    if len(axes) != 1 or not (axes[0].has("edges") or axes[0].has("max")):
+        return ()
+    if axes[0].has("edges"):
+        edges = axes[0].get("edges").numbers()
+    else:
+        edges = np.linspace(axes[0].get("min").number, axes[0].get("max").number, n_bins + 1).tolist()
+    if len(edges) != n_bins + 1 or axes[0].get("nbins", n_bins).number != n_bins:
+        raise axes[0].refusal(f"This axis does not have the {n_bins} bins of the channel's data.")
+    return () if edges == list(range(n_bins + 1)) else tuple(edges)

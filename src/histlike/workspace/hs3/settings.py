@@ -1,0 +1,98 @@
+"""From the variables that make up one parameter to its entry in a measurement."""
+
+from dataclasses import dataclass, field
+
+from histlike.errors import listing
+from histlike.workspace.hs3.dialect import FLAT, UNBOUNDED
+from histlike.workspace.hs3.node import Node
+from histlike.workspace.hs3.variables import Term, Variables, close, constraint_settings
+from histlike.workspace.modifiers import CONSTRAINTS, TYPES
+from histlike.workspace.values import Json
+
+
+@dataclass
+class Group:
+    """ROOT's variables for one of our parameters, one for each component."""
+
+    name: str
+    type: str
+    source: Node
+    variables: list[str]
+    terms: list[Term]
+    implied: list[float] = field(default_factory=list)  # the widths that the modifiers' data give
+    modifiers: list[Json] = field(default_factory=list)  # those of a per-bin type
+
+    @property
+    def labels(self) -> list[str]:
+        if not self.modifiers:
+            return [self.name]
+        return [f"{self.name}[{index}]" for index in range(len(self.variables))]
+
+
+def entry_of(group: Group, known: Variables, is_poi: bool, warnings: list[str]) -> Json:
+    """Return the settings that differ from the defaults of the group's type."""
+    kind, names = TYPES[group.type], group.variables
+    entry = {"name": group.name} | _constraint(group, warnings)
+    inits = [known.number(name, "value", kind.init) for name in names]
+    bounds = [known.bounds(name, kind.bounds) for name in names]
+    # ROOT holds a variable whose constraint has no width.
+    widthless = [term.word != "none" and not term.width for term in group.terms]
+    held = [known.is_constant(name) or lacks for name, lacks in zip(names, widthless, strict=True)]
+    has_widths = bool(entry.keys() & {"sigmas", "factors"})
+    if all(held):
+        entry["fixed"] = True
+    elif has_widths and group.modifiers:
+        entry["fixed"] = False
+    for index, (init, (lower, upper)) in enumerate(zip(inits, bounds, strict=True)):
+        if not held[index]:
+            inits[index] = min(max(init, lower), upper)
+        elif all(held) or (widthless[index] and group.implied and not has_widths):
+            bounds[index] = [min(lower, init), max(upper, init)]
+        else:
+            bounds[index] = [init, init]  # `fixed` is one flag for all the components
+
+    if kind.required_settings or any(init != kind.init for init in inits):
+        entry["inits"] = inits
+    default = [kind.bounds[0], UNBOUNDED] if is_poi else list(kind.bounds)
+    if kind.required_settings or any(pair != default for pair in bounds):
+        entry["bounds"] = bounds
+    return entry
+
+
+def _constraint(group: Group, warnings: list[str]) -> Json:
+    words = {term.word for term in group.terms if term.width or term.word == "none"}
+    if len(words) > 1:
+        raise group.source.refusal(
+            f"The bins of {group.name!r} have different constraints, {listing(sorted(words))}. "
+            "Give them all the same one."
+        )
+    if group.type in ("normsys", "histosys"):
+        return _alpha_constraint(group, warnings)
+    kind = TYPES[group.type]
+    if not words:
+        return {}
+    word = words.pop()
+    entry = {} if CONSTRAINTS[word] is kind.constraint else {"constraint": word}
+    settings = constraint_settings(group.terms, word)
+    if group.implied and close(group.implied, [term.width for term in group.terms]):
+        usual = settings.pop("factors", None) or [1.0] * len(settings.pop("sigmas", ()))
+        if close(usual, settings.get("auxdata", ())):
+            return entry
+    return entry | settings
+
+
+def _alpha_constraint(group: Group, warnings: list[str]) -> Json:
+    word, width, auxdata = group.terms[0]
+    if word == "gaussian" and width == 1:
+        return {"auxdata": [auxdata]} if auxdata else {}
+    if word == "gaussian" and FLAT <= width < FLAT**2:
+        warnings.append(
+            f"{group.name!r} has a Gaussian constraint of width {width:g}, which is how ROOT "
+            "writes a uniform one. It is read as unconstrained."
+        )
+    elif word != "none" and not (word == "gaussian" and width > FLAT):
+        raise group.source.refusal(
+            f"The {group.type} {group.name!r} has a {word} constraint of width {width:g}. "
+            "histlike gives it a unit Gaussian or none: rescale its variations."
+        )
+    return {"constraint": "none"}

@@ -1,0 +1,136 @@
+"""The variables of an HS3 analysis: their values, ranges and constraints."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from histlike.errors import listing
+from histlike.workspace.hs3.dialect import UNBOUNDED
+from histlike.workspace.hs3.node import Node
+from histlike.workspace.values import Json
+
+_WORDS = {"Gauss": "gaussian", "Gaussian": "gaussian", "Poisson": "poisson", "Const": "const"}
+
+
+class Term(NamedTuple):
+    """The constraint of one variable."""
+
+    word: str = "none"  # or "gaussian" or "poisson"
+    width: float = 0.0  # σ, or 1/√τ; 0 for a bin that has no uncertainty
+    auxdata: float = 0.0
+
+
+class Variables:
+    def __init__(self, root: Node, analysis: Node) -> None:
+        self.distributions = root.by_name("distributions")
+        self.functions = root.by_name("functions")
+        self._known: dict[str, dict[str, Node]] = {}
+        points, domains = root.by_name("parameter_points"), root.by_name("domains")
+        first = "default_values" if "default_values" in points else next(iter(points), "")
+        for name in first, analysis.get("init", "").text:
+            self._gather(points.get(name), "parameters")
+        own = [each.text for each in analysis.each("domains")]
+        for name in "default_domain", analysis.get("domain", "").text, *own:
+            self._gather(domains.get(name), "axes")
+
+    def _gather(self, group: Node | None, key: str) -> None:
+        for entry in group.each(key) if group else ():
+            found = {k: entry.get(k) for k in ("value", "const", "min", "max") if entry.has(k)}
+            self._known.setdefault(entry.name, {}).update(found)
+
+    def hold(self, names: Iterable[str]) -> None:
+        for name in names:
+            self._known.setdefault(name, {})["const"] = Node(True, "")
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._known
+
+    def number(self, name: str, key: str, default: float) -> float:
+        found = self._known.get(name, {}).get(key)
+        return default if found is None else found.number
+
+    def is_constant(self, name: str) -> bool:
+        flag = self._known.get(name, {}).get("const")
+        if flag and flag.value not in (True, False):
+            raise flag.refusal(f"Expected true or false, but found {flag.value!r:.40}.")
+        return bool(flag and flag.value)
+
+    def bounds(self, name: str, default: Sequence[float]) -> list[float]:
+        """Return the declared range. An end that a domain leaves out is open."""
+        if not self._known.get(name, {}).keys() & {"min", "max"}:
+            return list(default)
+        return [self.number(name, "min", -UNBOUNDED), self.number(name, "max", UNBOUNDED)]
+
+    def constant(self, node: Node, default: float | None = None) -> float:
+        """Return a number that is given as such, or as the name of a constant."""
+        if type(node.value) is not str:
+            return node.number
+        if self.is_constant(node.text):
+            return self.number(node.text, "value", default or 0.0)
+        if default is None or node.text in self.functions:
+            raise node.refusal(f"A constraint needs {node.text!r} to be a constant. Make it one.")
+        return self.number(node.text, "value", default)
+
+    def terms(
+        self, modifier: Node, names: Sequence[str], widths: Sequence[float], centre: float, usual: str
+    ) -> list[Term]:
+        """Return the constraint of each variable of a modifier, in any of ROOT's spellings."""
+        if modifier.has("constraints"):
+            listed = list(modifier.each("constraints"))
+            if len(listed) != len(names):
+                raise modifier.refusal(f"Expected a constraint for each of {listing(names)}.")
+            return [
+                Term() if each.value is None else self.named_term(each, name, centre)
+                for each, name in zip(listed, names, strict=True)
+            ]
+        keys = ("constraint_name", "constraint_type", "constraint")
+        given = modifier.get(next(filter(modifier.has, keys), keys[0]), usual)
+        if given.text in self.distributions:
+            return [self.named_term(given, name, centre) for name in names]
+        if given.text not in (*_WORDS, "none"):
+            raise given.refusal(
+                f"The constraint {given.text!r} is not supported. histlike has Gauss and Poisson, "
+                "and the name of a gaussian_dist or poisson_dist in the file."
+            )
+        word = _WORDS.get(given.text, "none")
+        return [self._usual_term(word, *each, centre) for each in zip(names, widths, strict=True)]
+
+    def _usual_term(self, word: str, name: str, width: float, centre: float) -> Term:
+        if word == "none":
+            return Term()
+        if word == "const" or not 1e-150 < width < 1e150:
+            return Term("poisson" if word == "const" else word)
+        expected = width**-2 if word == "poisson" else centre
+        return Term(word, width, self.number(f"nom_{name}", "value", expected))
+
+    def named_term(self, reference: Node, name: str, centre: float) -> Term:
+        if reference.text not in self.distributions:
+            raise reference.refusal(f"There is no distribution {reference.text!r}. Add it.")
+        pdf = self.distributions[reference.text]
+        if pdf.kind == "gaussian_dist":
+            others = [pdf.get(key) for key in ("x", "mean") if pdf.get(key).value != name]
+            if len(others) == 1:
+                width = abs(self.constant(pdf.get("sigma")))
+                return Term("gaussian", width, self.constant(others[0], centre))
+        if pdf.kind == "poisson_dist" and (mean := self.functions.get(str(pdf.get("mean").value))):
+            others = [each for each in mean.each("factors") if each.value != name]
+            is_scaled = mean.kind == "product" and len(others) == len([*mean.each("factors")]) - 1
+            if is_scaled and (tau := math.prod(map(self.constant, others))) > 0:
+                return Term("poisson", tau**-0.5, self.constant(pdf.get("x"), tau))
+        raise pdf.refusal(
+            f"The {pdf.kind} {pdf.name!r} is not supported as the constraint of {name!r}. histlike "
+            "has a gaussian_dist of the parameter, and a poisson_dist whose mean is a multiple of it."
+        )
+
+
+def close(first: Sequence[float], second: Sequence[float]) -> bool:
+    return all(math.isclose(a, b, rel_tol=1e-12) for a, b in zip(first, second, strict=True))
+
+
+def constraint_settings(terms: Sequence[Term], word: str) -> Json:
+    """Return the widths and auxiliary data. A bin with no uncertainty gets 1, as in pyhf."""
+    widths = [term.width or 1.0 for term in terms]
+    auxdata = {"auxdata": [term.auxdata if term.width else 1.0 for term in terms]}
+    if word == "poisson":
+        return {"factors": [width**-2 for width in widths]} | auxdata
+    return {"sigmas": widths} | auxdata if word == "gaussian" else {}
