@@ -93,11 +93,13 @@ class Fitting:
         ),
     ] = "auto"
     normsys: Annotated[
-        Literal["code4", "code1"], Option(help="Interpolation of normsys.", rich_help_panel=_FIT)
-    ] = "code4"
+        Literal["code4", "code1"] | None,
+        Option(help="Interpolation of normsys: the workspace's, or code4.", rich_help_panel=_FIT),
+    ] = None
     histosys: Annotated[
-        Literal["code4p", "code0"], Option(help="Interpolation of histosys.", rich_help_panel=_FIT)
-    ] = "code4p"
+        Literal["code4p", "code0"] | None,
+        Option(help="Interpolation of histosys: the workspace's, or code4p.", rich_help_panel=_FIT),
+    ] = None
     backend: Annotated[
         Literal["numpy", "np", "jax", "pytorch", "torch", "tensorflow", "tf"],
         Option(metavar="NAME", show_default=False, rich_help_panel=_PYHF),
@@ -114,12 +116,12 @@ class Fitting:
         return {
             "asimov": self.asimov,
             "channels": self.channel or None,
-            "fixed": dict(map(_name_and_value, self.fix or ())),
+            "fixed": dict(name_and_value(text, "--fix") for text in self.fix or ()),
             "optimizer": "auto" if self.optimizer == "scipy" else self.optimizer,
         }
 
 
-def _name_and_value(text: str) -> tuple[str, float | None]:
+def name_and_value(text: str, option: str) -> tuple[str, float | None]:
     name, _, value = text.rpartition("=")
     if not name:
         return text, None
@@ -128,4 +130,4 @@ def _name_and_value(text: str) -> tuple[str, float | None]:
             return name, float(value)
     except ValueError:
         pass
-    raise BadParameter(f"{value!r} in {text!r} is not a finite number.", param_hint="--fix")
+    raise BadParameter(f"{value!r} in {text!r} is not a finite number.", param_hint=option)

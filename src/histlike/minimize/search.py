@@ -1,9 +1,10 @@
 """The deepest minimum: a local fit, and restarts wherever another may lie."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property, lru_cache
+from itertools import chain
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from histlike.minimize.box import Box
 from histlike.minimize.covariance import Covariance, invert_where_curved
 from histlike.minimize.local import DEEPER, LocalMinimizer, Optimizer
 from histlike.minimize.minimum import Minimum, Rival
+from histlike.minimize.solutions import Solutions
 from histlike.minimize.wells import mirror_costs, mirror_margin
 from histlike.model.model import Model
 from histlike.model.terms import Dataset
@@ -43,6 +45,9 @@ class Minimizer:
         self.model = model
         self.local = LocalMinimizer(model, optimizer)
         self._costs = np.empty((2, self.local.evaluator.slopes.jacobian.shape[1]))
+        self._solutions = None
+        if (formulas := model.terms.formulas) is not None and model.formula_inputs:
+            self._solutions = Solutions(self.local, formulas)
 
     def minimize(self, data: Dataset, box: Box, start: Floats, effort: Effort = "usual") -> Minimum:
         """Return the deepest minimum found, or raise `FitError`."""
@@ -51,7 +56,7 @@ class Minimizer:
         while deeper := self._find_deeper(data, box, best, effort, others):
             others.append(best)
             best = deeper
-        return best._replace(rivals=self._rivals(best, others)) if others else best
+        return best._replace(rivals=self._rivals(data, best, others)) if others else best
 
     def minimize_many(self, data: Dataset, boxes: Box, starts: Floats, effort: Effort) -> Fits:
         """Make a fit from each row of `starts`. An array of `data` or `boxes` may have rows too."""
@@ -62,6 +67,7 @@ class Minimizer:
             terms, costs, buffers = self.model.terms, self._costs, self.local.buffers
             data, boxes = Dataset(counts, auxdata), Box(lower, upper)
             descend_many(terms, data, boxes, thetas, f, finished, costs, *buffers)
+        finished &= self._solutions is None  # which are sought one fit at a time
         for i in np.flatnonzero(~finished).tolist() if effort == "quick" else range(len(f)):
             n, a, low, high = (each[i % len(each)] for each in (counts, auxdata, lower, upper))
             if not finished[i] or self._scatter_count(high, thetas[i], f[i], effort):
@@ -82,7 +88,7 @@ class Minimizer:
             except ZeroLikelihoodError:
                 return start, math.inf, attempt > 0
             except FitError:
-                start = self._scattered(data, self.model.nominal)[2 + attempt]
+                start = self._scattered(data, box, self.model.nominal)[2 + attempt]
         return start, math.nan, True
 
     def covariance(self, data: Dataset, box: Box, values: Floats) -> tuple[Covariance, Mask]:
@@ -94,8 +100,12 @@ class Minimizer:
     def _find_deeper(
         self, data: Dataset, box: Box, best: Minimum, effort: Effort, others: list[Minimum]
     ) -> Minimum | None:
-        for start in self._restarts(data, box, best, effort):
-            with suppress(ZeroLikelihoodError):
+        starts: Iterable[Floats] = self._restarts(data, box, best, effort)
+        if self._solutions:
+            starts = chain(starts, self._solutions.starts(data, box, best, others))
+        for start in starts:
+            # A far-off start may lie at a pole of a formula, from where no fit gets anywhere.
+            with suppress(FitError if self._solutions else ZeroLikelihoodError):
                 found = self.local.minimize(data, box, start, to_beat=best)
                 if found.f <= best.f - DEEPER:
                     return found
@@ -111,7 +121,7 @@ class Minimizer:
                 with suppress(ZeroLikelihoodError):
                     yield self._mirrored_together(data, box, best, wells)
         if count := self._scatter_count(box.upper, best.values, best.f, effort):
-            yield from self._scattered(data, best.values)[:count]
+            yield from self._scattered(data, box, best.values)[:count]
 
     def _wells(self, data: Dataset, box: Box, best: Minimum, effort: Effort) -> list[int]:
         """Return the systematics whose mirror image may be deeper, the likeliest first."""
@@ -151,9 +161,10 @@ class Minimizer:
 
     @cached_property
     def _small_and_rugged(self) -> bool:
-        return len(self.model.labels) <= _SMALL_MODEL and self.model.largest_variation > 0.25
+        small = len(self.model.labels) <= _SMALL_MODEL
+        return small and (len(self.model.formula_inputs) > 1 or self.model.largest_variation > 0.25)
 
-    def _scattered(self, data: Dataset, theta: Floats) -> Floats:
+    def _scattered(self, data: Dataset, box: Box, theta: Floats) -> Floats:
         """Return starts as rows: the pulls enlarged, the pulls reversed, and random ones."""
         model, offsets = self.model, _offsets(len(theta))
         pulls = np.where(model.systematics, theta - data.auxdata, 0)
@@ -161,16 +172,23 @@ class Minimizer:
         factors = model.background_factors
         starts[:, factors] *= np.exp(offsets[:, factors])
         starts[:, model.poi_positions] = theta[model.poi_positions]
+        if self._solutions:
+            self._solutions.spread(box, theta, offsets, starts)
         starts[0], starts[1] = theta + 1.5 * pulls, theta - 2 * pulls
         return starts
 
-    def _rivals(self, best: Minimum, others: list[Minimum]) -> tuple[Rival, ...]:
-        rivals = []
-        for other in others:
+    def _rivals(self, data: Dataset, best: Minimum, others: list[Minimum]) -> tuple[Rival, ...]:
+        rivals, inputs = (
+            [],
+            self._solutions.differing(data, best, others) if self._solutions else {},
+        )
+        for k, other in enumerate(others):
             excess, shifts = other.f - best.f, np.abs(other.values - best.values)
             # A flat valley is one minimum, and a rough fit ends a little above its own.
             moved = shifts * self.model.systematics
-            if excess > 0.05 or moved.max(initial=0) > 0.3:
+            if k in inputs:
+                rivals += [Rival(j, excess, other.values) for j in inputs[k]]
+            elif excess > 0.05 or moved.max(initial=0) > 0.3:
                 parameter = int(np.argmax(moved if moved.any() else shifts))
                 rivals.append(Rival(parameter, excess, other.values))
         return tuple(sorted(rivals, key=lambda rival: rival.excess))

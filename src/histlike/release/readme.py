@@ -12,7 +12,7 @@ _TEXT = """\
 
 {paper}
 
-The full HistFactory likelihood in pyhf's JSON format: {size}.
+The full HistFactory likelihood in {format}: {size}.
 {blinding}
 | File | What it holds |
 |---|---|
@@ -32,15 +32,18 @@ second checks the files alone.
 
 ## Test a signal
 
-    pyhf patchset apply BkgOnly.json patchset.json --name {name} | pyhf cls --measurement {chosen}
+    {tool} patchset apply BkgOnly.json patchset.json --name {name} | \
+{tool} cls --measurement {chosen}
     histlike grid . --limits --measurement {chosen}
 
 The recorded results are asymptotic, with the test statistic q̃ and the interpolation codes 4
-(normsys) and 4p (histosys). Limits are at {cl:g}% CL. histlike {version} computed them.
+(normsys) and 4p (histosys){unless}. Limits are at {cl:g}% CL. histlike {version} computed them.
 """
 
 
-def readme(record: Json, title: str, inspire: str | None, blinded: Sequence[str]) -> bytes:
+def readme(
+    record: Json, title: str, inspire: str | None, blinded: Sequence[str], extended: bool
+) -> bytes:
     size = counted(len(record["points"]), "signal")
     if tuple(record["labels"]) != UNLABELLED:
         size += f", labelled by {', '.join(f'`{label}`' for label in record['labels'])}"
@@ -55,6 +58,9 @@ def readme(record: Json, title: str, inspire: str | None, blinded: Sequence[str]
         "the background expected before any fit. Only expected results have meaning.\n"
     )
     return _TEXT.format(
+        format="histlike's extension of " * extended + "pyhf's JSON format",
+        tool="histlike" if extended else "pyhf",
+        unless=", or those that the measurement sets" * extended,
         title=_text(title),
         paper=paper,
         size=size,

@@ -55,7 +55,7 @@ class PosteriorResult(Result):
     ess: float
     diagnostics: Diagnostics
     priors: Mapping[str, Prior]  # the other parameters have their constraints
-    samples: Mapping[str, Floats]  # of every free parameter: [chain, draw]
+    samples: Mapping[str, Floats]  # of every free parameter and formula: [chain, draw]
     seed: int
 
     def marginal(
@@ -106,7 +106,9 @@ def posterior(
     seed = secrets.randbits(32) if seed is None else seed
     with serial_blas:
         problem = Problem(model, options)
-        name = model.labels[problem.free_index(parameter)]
+        name = model.labels[model.poi(parameter)]
+        if name not in model.parameters.formulas:  # which follow from the draws of the others
+            problem.free_index(name)
         box = with_bounds(problem, bounds or {})
         stated = stated_priors(problem, box, priors or {})
         libraries()
@@ -120,6 +122,12 @@ def posterior(
         seeds = np.random.SeedSequence(seed).spawn(chains)
         labels = [model.labels[i] for i in chart.free]
         samples, diagnostics = _sample(model, labels, target, best, sampling, seeds, workers)
+        samples |= _derived(model, samples, best.values)
+        if name not in samples:
+            raise HistlikeError(
+                f"The formula for {name!r} is constant, or undefined at some draws. "
+                "Free its parameters, and bound them to where it is defined."
+            )
         summary = summarise(name, samples[name], cl, interval)
         _warn(problem, diagnostics, stated, samples)
         return PosteriorResult(
@@ -165,6 +173,14 @@ def _sample(
         if (label := model.labels[index]) in samples:
             check_visited(label, samples[label], best.values[index], other[index])
     return samples, diagnose(labels, values, sum(chain.divergences for chain in runs))
+
+
+def _derived(model: Model, samples: Mapping[str, Floats], held: Floats) -> dict[str, Floats]:
+    known = dict(zip(model.labels, held, strict=True)) | dict(samples)
+    for name, formula in model.parameters.formulas.items():
+        known[name] = formula.evaluate(known)
+    found = {name: np.array(known[name]) for name in model.parameters.formulas}
+    return {n: read_only(x) for n, x in found.items() if x.ndim and np.isfinite(x).all()}
 
 
 def _check_sampling(draws: int, chains: int, target_accept: float, seed: int | None) -> None:

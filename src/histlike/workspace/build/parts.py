@@ -19,6 +19,7 @@ from histlike.workspace.build.histograms import (
 from histlike.workspace.build.origin import Origin, choose, declared, number
 from histlike.workspace.build.scope import Each, Names, Scope, Values, each, names
 from histlike.workspace.presentation import ChannelStyle, MathLabel, Role, SampleStyle
+from histlike.workspace.values import plain
 
 # Plain text, or plain text and a form for plots with formulas between dollar signs.
 Label: TypeAlias = str | tuple[str, str]
@@ -33,6 +34,7 @@ class Channel:
     axis: Axis | None
     flow: Flow | None
     style: ChannelStyle
+    uncertainties: Mapping[str, Any]  # "sigmas" or "covariance", if it is Gaussian
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -49,12 +51,23 @@ class Measurement:
     origin: Origin
     pois: tuple[str, ...]
     settings: Mapping[str, Settings]
+    extensions: Mapping[str, Any]  # "expressions" and "interpolation", if it has them
+    constraints: Mapping[str, str]  # by pattern
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class NewParameter:
+    origin: Origin
+    settings: Settings
+    label: str | None
 
 
 def channel(
     name: str,
     observed: Binned | None = None,
     *,
+    sigmas: ArrayLike | None = None,
+    covariance: ArrayLike | None = None,
     role: Role | None = None,
     blind: bool = False,
     flow: Flow | None = None,
@@ -66,6 +79,7 @@ def channel(
 
     `flow` says whether to "fold" under- and overflows into the outer bins or to "drop" them.
     `edges` and the `axis` title are by default those of the channel's histograms.
+    `sigmas` or a `covariance` make the data Gaussian measurements, and not counts.
     """
     origin = declared("channel", name)
     if "/" in name:
@@ -73,7 +87,9 @@ def channel(
     choose(origin, "role", role, get_args(Role))
     choose(origin, "flow", flow, get_args(Flow))
     counts = None if observed is None else read_histogram(observed, origin)
-    if counts and (negative := counts.values.within(flow) < 0).any():
+    given_as = {"sigmas": sigmas, "covariance": covariance}
+    uncertainties = {key: plain(value) for key, value in given_as.items() if value is not None}
+    if counts and not uncertainties and (negative := counts.values.within(flow) < 0).any():
         raise origin.error(f"has a negative count in bin {np.argmax(negative)}. Give 0 or more.")
     given = None if edges is None else read_numbers(edges, origin.about(", in its edges,"))
     if given is not None and (len(given) < 2 or np.diff(given).min() <= 0):
@@ -84,7 +100,9 @@ def channel(
         blind=bool(blind) or observed is None,
         axis=read_label(axis, origin),
     )
-    return Channel(origin, counts, None if given is None else Axis(given), flow, style)
+    return Channel(
+        origin, counts, None if given is None else Axis(given), flow, style, uncertainties
+    )
 
 
 def sample(
@@ -112,19 +130,46 @@ def measurement(
     *,
     fixed: Mapping[str, ArrayLike] | None = None,
     bounds: Mapping[str, tuple[float, float]] | None = None,
+    formulas: Mapping[str, str] | None = None,
+    constraints: Mapping[str, str] | None = None,
+    interpolation: Mapping[str, str] | None = None,
 ) -> Measurement:
-    """Declare a way to fit the model: its POIs, and values to hold or bounds to replace."""
+    """Declare a way to fit the model: its POIs, and values to hold or bounds to replace.
+
+    `formulas` gives normfactors, or new derived quantities, in terms of other parameters.
+    `constraints` gives "gaussian", "poisson" or "none" by name or pattern, and `interpolation`
+    the codes of "normsys" and "histosys". pyhf reads no workspace that has any of these.
+    """
     origin = declared("measurement", name)
     if not all(each is None or isinstance(each, Mapping) for each in (fixed, bounds)):
         raise origin.error('needs mappings by name for fixed and bounds, such as {"JES": 0}.')
+    if not isinstance(constraints or {}, Mapping):
+        raise origin.error('needs a mapping for constraints, such as {"staterror_*": "poisson"}.')
+    given = {"expressions": formulas, "interpolation": interpolation}
+    extensions = {key: plain(value) for key, value in given.items() if value}
     settings = {
-        str(parameter): read_settings(origin.about(f" for {parameter!r}"), bounds=pair)
-        for parameter, pair in (bounds or {}).items()
+        str(key): read_settings(origin.about(f" for {key!r}"), bounds=pair)
+        for key, pair in (bounds or {}).items()
     }
-    for parameter, value in (fixed or {}).items():
-        held = read_settings(origin.about(f" for {parameter!r}"), init=value, fixed=True)
-        settings[str(parameter)] = settings.get(parameter, {}) | held
-    return Measurement(origin, names(poi, "poi", origin) or (), settings)
+    for key, value in (fixed or {}).items():
+        held = read_settings(origin.about(f" for {key!r}"), init=value, fixed=True)
+        settings[str(key)] = settings.get(key, {}) | held
+    pois = names(poi, "poi", origin) or ()
+    return Measurement(origin, pois, settings, extensions, dict(constraints or {}))
+
+
+def parameter(
+    name: str,
+    *,
+    init: float | None = None,
+    bounds: tuple[float, float] | None = None,
+    fixed: bool = False,
+    label: Label | None = None,
+) -> NewParameter:
+    """Declare a parameter for formulas to use. By default it starts at 1, and is not negative."""
+    origin = declared("parameter", name)
+    settings = read_settings(origin, init=init, bounds=bounds, fixed=fixed)
+    return NewParameter(origin, settings, read_label(label, origin))
 
 
 def read_settings(

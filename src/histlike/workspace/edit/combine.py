@@ -5,6 +5,12 @@ from itertools import count
 from typing import Literal, NamedTuple, get_args
 
 from histlike.errors import WorkspaceError, listing
+from histlike.workspace.edit.formulas import (
+    formulas_of,
+    names_in_formulas,
+    with_moved_labels,
+    with_names,
+)
 from histlike.workspace.edit.parts import (
     Edit,
     bins_of,
@@ -15,11 +21,14 @@ from histlike.workspace.edit.parts import (
     renamed,
     samples_of,
     settings_of,
+    with_config,
     with_modifiers,
     with_settings,
 )
+from histlike.workspace.edit.rename import new_parameter_name
 from histlike.workspace.edit.sort import sorted_channel, sorted_sample
 from histlike.workspace.values import Json, counted
+from histlike.workspace.version import EXTENDED
 
 Join = Literal["none", "outer", "left outer", "right outer"]
 
@@ -69,6 +78,8 @@ def combine(left: Json, right: Json, join: Join, merge_channels: bool) -> Edit:
     if clashing := _differing(sides.first["observations"], sides.second["observations"]):
         notes.append(sides.dropped(f"the different observed counts in {in_full(clashing)}"))
     result["measurements"] = _measurements(sides, result, apart, join, notes)
+    if sides.second["version"] == EXTENDED:
+        result["version"] = EXTENDED
     return Edit(result, notes)
 
 
@@ -170,7 +181,8 @@ def _names_apart(sides: _Sides, added: Json) -> dict[str, str]:
 
 def _names_used(document: Json) -> set[str]:
     configured = (name for each in document["measurements"] for name in settings_of(each))
-    return {*by_name(modifiers_of(document)), *configured}
+    in_formulas = names_in_formulas(*document["measurements"])
+    return {*by_name(modifiers_of(document)), *configured, *in_formulas}
 
 
 def _correlation_note(first: Json, added: Json) -> str:
@@ -187,7 +199,9 @@ def _measurements(
     new, first, second = bins_of(result), sides.first["measurements"], []
     for each in sides.second["measurements"]:
         entries = (renamed(entry, apart) for entry in each["config"]["parameters"])
-        second.append(realigned(with_settings(each, entries), old, new, notes))
+        follows = with_names(each, lambda name: new_parameter_name(name, apart, apart))
+        follows = with_moved_labels(with_settings(follows, entries), old, new)
+        second.append(realigned(follows, old, new, notes))
 
     measurements, rivals = _united(first, second), by_name(second)
     if join == "outer":
@@ -200,6 +214,7 @@ def _measurements(
         for title, own in (sides.first_title, first), (sides.second_title, second):
             source = by_name(own).get(each["name"], own[0])
             notes += _settings_notes(each, source, title, parameters)
+            notes += _extension_notes(each, source, title)
     # Settings that were idle, for want of their parameter, may now find it on the other side.
     for document, own in (sides.first, first), (sides.second, second):
         foreign = parameters.keys() - by_name(modifiers_of(document)) - set(apart.values())
@@ -222,7 +237,38 @@ def _merged(left: Json, right: Json) -> Json:
             f"{title} has different settings for {listing(clashing)} in the two workspaces. "
             f"Make them agree, rename those modifiers in one, {_CHOOSE}."
         )
-    return with_settings(left, _united(*settings))
+    if _codes(left) != _codes(right):
+        raise WorkspaceError(
+            f"{title} has different interpolation codes in the two workspaces, and a model has "
+            f"one pair of them. Give both the same 'interpolation', {_CHOOSE}."
+        )
+    if clashing := [name for name in _other_formulas(left, right) if name in formulas_of(left)]:
+        raise WorkspaceError(
+            f"{title} has different formulas for {listing(clashing)} in the two workspaces. "
+            f"Make them agree, rename those in one, {_CHOOSE}."
+        )
+    formulas = configs[1].get("expressions", {}) | configs[0].get("expressions", {})
+    return with_settings(with_config(left, "expressions", formulas), _united(*settings))
+
+
+def _codes(measurement: Json) -> Json:
+    return {"normsys": "code4", "histosys": "code4p"} | measurement["config"].get(
+        "interpolation", {}
+    )
+
+
+def _other_formulas(measurement: Json, source: Json) -> list[str]:
+    """Return the names for which `source` has a formula, and `measurement` none or another."""
+    own = {name: formula.meaning for name, formula in formulas_of(measurement).items()}
+    return [name for name, each in formulas_of(source).items() if own.get(name) != each.meaning]
+
+
+def _extension_notes(measurement: Json, source: Json, side: str) -> Iterator[str]:
+    title = f"Measurement {measurement['name']!r}"
+    if lost := _other_formulas(measurement, source):
+        yield f"{title} does not have the formulas that {side} gives {in_full(lost)}."
+    if _codes(measurement) != _codes(source):
+        yield f"{title} has other interpolation codes than {side}, and applies them to all of it."
 
 
 def _settings_notes(

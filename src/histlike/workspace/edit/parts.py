@@ -61,6 +61,12 @@ def with_settings(measurement: Json, entries: Iterable[Json]) -> Json:
     return measurement | {"config": measurement["config"] | {"parameters": list(entries)}}
 
 
+def with_config(measurement: Json, key: str, value: Json) -> Json:
+    """Set an optional key of the config, or remove it if the value is empty."""
+    config = measurement["config"] | {key: value}
+    return measurement | {"config": {k: v for k, v in config.items() if k != key or value}}
+
+
 def with_modifiers(document: Json, change: Callable[[Json], list[Json]]) -> Json:
     """Give each sample the modifiers that `change` returns for it."""
 

@@ -3,6 +3,12 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from histlike.errors import WorkspaceError, listing
+from histlike.workspace.edit.formulas import (
+    moved_label,
+    names_in_formulas,
+    pruned_formulas,
+    with_moved_labels,
+)
 from histlike.workspace.edit.parts import (
     Edit,
     bins_of,
@@ -53,8 +59,13 @@ def prune(
         unwanted |= vanished
 
     old, new, left = bins_of(document), bins_of(result), by_name(modifiers_of(result))
+
+    def is_lost(name: str) -> bool:
+        return (name in known["modifier"] and name not in left) or not moved_label(name, old, new)
+
     measurements = []
-    for each in result["measurements"]:
+    for source in result["measurements"]:
+        each = with_moved_labels(pruned_formulas(source, is_lost, left, unwanted, notes), old, new)
         notes += _settings_notes(each, known["modifier"], left, unwanted)
         kept = (entry for name, entry in settings_of(each).items() if name not in unwanted)
         measurements.append(realigned(with_settings(each, kept), old, new, notes))
@@ -135,6 +146,7 @@ def _without_negligible(document: Json, below: float, notes: list[str]) -> tuple
         for each in document["measurements"]
         for poi in split_pois(each["config"]["poi"], before)
     }
+    pois |= names_in_formulas(*document["measurements"]).keys()
     result = with_modifiers(
         document,
         lambda sample: [
