@@ -1,3 +1,10 @@
+from .convert.cabinetry_results import to_cabinetry as to_cabinetry
+from .convert.conversion import ConversionResult as ConversionResult
+from .convert.conversion import convert_file as convert_file
+from .convert.plugin import pyhf_optimizer as pyhf_optimizer
+from .convert.pyhf_models import from_pyhf as from_pyhf
+from .convert.pyhf_models import to_pyhf as to_pyhf
+from .convert.sources import load_xml as load_xml
 from .errors import FitError as FitError
 from .errors import HistlikeError as HistlikeError
 from .errors import WorkspaceError as WorkspaceError

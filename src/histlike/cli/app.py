@@ -13,6 +13,7 @@ from histlike.cli import (
     bayes,
     checking,
     completion,
+    converting,
     documents,
     exact,
     inference,
@@ -60,6 +61,7 @@ _COMMANDS = {
         toolbox.digest,
         toolbox.diff,
     ),
+    "Other formats": (converting.convert, converting.xml2json, converting.json2xml),
     "Shell": (completion.completions,),
 }
 

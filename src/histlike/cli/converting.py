@@ -40,7 +40,7 @@ def convert(
 ) -> None:
     """Convert between JSON, HS3 and XML, and check that the likelihood is unchanged."""
     output.show(
-        hl.convert(
+        hl.convert_file(
             source,
             target,
             to=to,
@@ -68,15 +68,27 @@ def xml2json(
     ] = True,
 ) -> None:
     """Read HistFactory XML and its ROOT files as a workspace, with what ROOT takes them to mean."""
-    from histlike.convert.sources import xml_to_json
-    from histlike.progress import progress_bar
+    from histlike.convert.sources import NOT_FOR_PYHF, adopted, import_xml, protect
+    from histlike.workspace.files import write_together
+    from histlike.workspace.saving import files_of
 
-    with progress_bar("Channels", track_progress) as progress:
-        document, warnings = xml_to_json(
-            entrypoint, basedir, _pairs(mount), output_file, validation_as_error, progress
-        )
+    inputs: list[Path] = []
+    imported = import_xml(entrypoint, basedir, _pairs(mount), inputs, track_progress)
+    try:
+        warnings = list(adopted(imported, entrypoint).warnings)
+    except hl.WorkspaceError as error:
+        if validation_as_error:
+            raise
+        warnings = [*imported.warnings, str(error)]
+    warnings += [NOT_FOR_PYHF] * (imported.document["version"] != "1.0.0")
     if output_file is None or str(output_file) == "-":
-        write(as_json(document), None)
+        write(as_json(imported.document), None)
+        if imported.presentation.channels:
+            warnings.append("The bin edges are lost. With --output-file they go in a side file.")
+    else:
+        files = files_of(imported.document, imported.presentation, output_file)
+        protect(inputs, files)
+        write_together(files)
     for warning in warnings:
         say(f"Warning: {warning}")
 
@@ -97,7 +109,9 @@ def json2xml(
 
     base, read = PurePath(output_dir), read_source(workspace, patches=patch or ())
     layout = Layout(base / f"{resultprefix}.xml", base / specroot, base / dataroot / "data.root")
-    for warning in commit(xml_draft(read.workspace, None, layout, Path()), read, "xml", force).warnings:
+    for warning in commit(
+        xml_draft(read.workspace, None, layout, Path()), read, "xml", force
+    ).warnings:
         say(f"Warning: {warning}")
 
 

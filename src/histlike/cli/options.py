@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 
 WorkspacePath = Annotated[
     str,
-    Argument(metavar="WORKSPACE", help="A .json or .json.gz file, or - for standard input."),
+    Argument(
+        metavar="WORKSPACE",
+        help="A workspace or HS3 file, gzipped or not, or - for standard input.",
+    ),
     Access.READ,
 ]
 Patches = Annotated[

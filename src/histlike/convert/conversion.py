@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple, get_args
 import numpy as np
 
 from histlike.convert.equivalence import POINTS, Comparison, compare_likelihoods
-from histlike.convert.sources import Mounts, Read, is_xml, read_source
+from histlike.convert.sources import NOT_FOR_PYHF, Mounts, Read, is_xml, protect, read_source
 from histlike.convert.xml_reader import LUMI_ON_ALL, read_xml
 from histlike.convert.xml_writer import Layout, write_xml
 from histlike.errors import HistlikeError, listing
@@ -51,7 +51,7 @@ class Draft(NamedTuple):
     changes: Sequence[str] = ()
 
 
-def convert(
+def convert_file(
     source: Source,
     target: FilePath,
     *,
@@ -73,9 +73,13 @@ def convert(
     check_choice("to", to, get_args(Format))
     if path.name in ("", "-") or path.suffix.lower() == ".root":
         raise HistlikeError(f"Cannot write {target}. Name a .json, .hs3.json or .xml file.")
-    read = read_source(source, patches=patches, measurement=measurement, basedir=basedir, mounts=mounts)
+    read = read_source(
+        source, patches=patches, measurement=measurement, basedir=basedir, mounts=mounts
+    )
     if to == "xml":
-        layout = Layout(PurePath(path.name), PurePath("config"), PurePath("data", f"{path.stem}.root"))
+        layout = Layout(
+            PurePath(path.name), PurePath("config"), PurePath("data", f"{path.stem}.root")
+        )
         draft = xml_draft(read.workspace, measurement, layout, path.parent)
     elif to == "hs3":
         draft = _hs3_draft(read.workspace, measurement, path)
@@ -93,9 +97,7 @@ def commit(draft: Draft, read: Read, to: Format, force: bool) -> ConversionResul
             "\n  ".join([f"Nothing is written, because as {to} the model would change:", *changes])
             + "\nTo write it all the same, give --force, or force=True."
         )
-    for path in draft.files:
-        if path.is_file() and any(each.is_file() and path.samefile(each) for each in read.inputs):
-            raise HistlikeError(f"{path} is an input of this conversion. Write somewhere else.")
+    protect(read.inputs, draft.files)
     try:
         for folder in {path.parent for path in draft.files} if to == "xml" else ():
             folder.mkdir(parents=True, exist_ok=True)
@@ -118,7 +120,7 @@ def _json_draft(workspace: Workspace, measurement: str | None, path: Path, plain
     document["measurements"] = [m for m in document["measurements"] if m["name"] in names]
     document, warnings = with_version(_stripped(document) if plain else document), []
     if document["version"] != "1.0.0":
-        warnings.append(NOT_FOR_PYHF.format("--to pyhf"))
+        warnings.append(NOT_FOR_PYHF)
     result = Workspace(document)
     labels = {label: label for n in names for label in workspace.measurement(n).parameters.labels}
     comparisons = [
@@ -126,12 +128,6 @@ def _json_draft(workspace: Workspace, measurement: str | None, path: Path, plain
         for name in names
     ]
     return Draft(files_of(document, workspace.presentation, path), comparisons, warnings)
-
-
-NOT_FOR_PYHF = (
-    'The model needs the version "histlike-1", which pyhf refuses. '
-    "`histlike convert` with {} says what the nearest model for pyhf would change."
-)
 
 
 def _stripped(original: Any) -> Any:
@@ -171,7 +167,9 @@ def xml_draft(workspace: Workspace, measurement: str | None, layout: Layout, bas
     changes, warnings = list(_unblinding(workspace)), list(_root_warnings(workspace))
     warnings += [each for each in imported.warnings if each.startswith(LUMI_ON_ALL[:20])]
     if len(imported.document["measurements"]) < len(names):
-        changes.append("The measurements cannot share one set of channels. --measurement picks one.")
+        changes.append(
+            "The measurements cannot share one set of channels. --measurement picks one."
+        )
         del names[1:]
     comparisons = [_compared(workspace, n, exported[i], imported, i) for i, n in enumerate(names)]
     for each, name in zip(exported, names, strict=False):
@@ -180,12 +178,18 @@ def xml_draft(workspace: Workspace, measurement: str | None, layout: Layout, bas
         if (codes := workspace.measurement(name)).normsys != "code4" or codes.histosys != "code4p":
             changes.append("XML has no interpolation codes, so they become code4 and code4p.")
     if renamed := exported[0].document["misc"]["histlike"]["names"]:
-        warnings.append(f"ROOT needs other names for {listing(renamed.values())}: {listing(renamed)}.")
-    return Draft({base / path: data for path, data in files.items()}, comparisons, warnings, changes)
+        warnings.append(
+            f"ROOT needs other names for {listing(renamed.values())}: {listing(renamed)}."
+        )
+    return Draft(
+        {base / path: data for path, data in files.items()}, comparisons, warnings, changes
+    )
 
 
 def _chosen(workspace: Workspace, measurement: str | None) -> list[str]:
-    return [workspace.measurement(measurement).name] if measurement else [*workspace.measurement_names]
+    return (
+        [workspace.measurement(measurement).name] if measurement else [*workspace.measurement_names]
+    )
 
 
 def _unblinded(workspace: Workspace, measurement: str) -> Model:
@@ -204,7 +208,9 @@ def _compared(
     channels |= {each.name: each for each in result.channels if each.name in before.bins}
     model = Model([channels[each] for each in before.bins], replace(after, warnings=()))
     by_variable = {variable: label for label, variable in imported.variables.items()}
-    labels = {label: by_variable.get(variable, "") for label, variable in exported.variables.items()}
+    labels = {
+        label: by_variable.get(variable, "") for label, variable in exported.variables.items()
+    }
     return compare_likelihoods(before, model, labels)
 
 

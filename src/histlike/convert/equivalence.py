@@ -8,6 +8,7 @@ import numpy as np
 from histlike.arrays import Floats, Indices, Mask
 from histlike.errors import listing
 from histlike.model.model import Model
+from histlike.workspace.hs3.dialect import UNBOUNDED
 from histlike.workspace.parameters import Parameters
 
 POINTS = 20
@@ -56,7 +57,9 @@ def _points(model: Model) -> Iterator[Floats]:
     widths = np.where(model.systematics, 1, np.minimum(p.widths(p.auxdata), 0.1))
     widths = np.where(widths > 0, widths, np.maximum(np.abs(p.init), 1) / 10)
     for spread in np.geomspace(0.1, 2, POINTS):
-        theta = np.clip(p.init + spread * widths * random.normal(size=len(widths)), p.lower, p.upper)
+        theta = np.clip(
+            p.init + spread * widths * random.normal(size=len(widths)), p.lower, p.upper
+        )
         yield np.where(p.fixed, p.init, theta)
 
 
@@ -65,7 +68,7 @@ def _rates(model: Model, theta: Floats) -> Floats:
 
 
 def _differ(p: Parameters, q: Parameters, partner: Indices, *keys: str) -> Mask:
-    pairs = ((getattr(p, key), getattr(q, key)[partner]) for key in keys)
+    pairs = (np.clip([getattr(p, k), getattr(q, k)[partner]], -UNBOUNDED, UNBOUNDED) for k in keys)
     unequal = [~np.isclose(*pair, rtol=_TOLERANCE, atol=_TOLERANCE) for pair in pairs]
     found: Mask = np.any(unequal, axis=0) & (partner >= 0)
     return found

@@ -129,7 +129,8 @@ def _curvature(minimizer: Minimizer, data: Dataset, box: Box, values: Floats) ->
 def _as_asked(found: dict[str, Any], asked: set[str], astensor: Any) -> Any:
     if "uncertainties" in asked:
         found["x"] = np.column_stack([found["x"], found["unc"]])
-    result: Any = OptimizeResult({key: astensor(value) for key, value in found.items()})
+    result: Any = OptimizeResult()
+    result.update({key: astensor(value) for key, value in found.items()})
     result.update(success=True, status=0, message="Optimization terminated successfully.")
     extras = {"correlations": result.get("corr"), "fitted_val": result.fun, "result_obj": result}
     returned = (result.x, *(value for key, value in extras.items() if key in asked))

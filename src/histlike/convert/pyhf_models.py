@@ -198,7 +198,10 @@ def _sample(sample: Sample) -> Json:
     ]
     modifiers += [
         (name, kind, {f"hi{suffix}": hi, f"lo{suffix}": lo})  # type: ignore[misc]
-        for kind, suffix, of in (("normsys", "", sample.normsys), ("histosys", "_data", sample.histosys))
+        for kind, suffix, of in (
+            ("normsys", "", sample.normsys),
+            ("histosys", "_data", sample.histosys),
+        )
         for name, hi, lo in zip(of.names, of.hi.tolist(), of.lo.tolist(), strict=True)
     ]
     return {

@@ -6,15 +6,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 from histlike.convert.xml_reader import parse_xml, read_xml
-from histlike.errors import WorkspaceError
-from histlike.progress import Progress
+from histlike.errors import HistlikeError, WorkspaceError
 from histlike.workspace.document import Source, Workspace, load
 from histlike.workspace.files import FilePath, origin_of, read_bytes
+from histlike.workspace.hs3.reader import Imported
 from histlike.workspace.patches import PatchSource
 from histlike.workspace.side_file import fetch_side_file, find_side_file
 
 # Pairs of a folder here, and the path by which the XML knows it.
 Mounts = Iterable[tuple[FilePath, FilePath]]
+
+NOT_FOR_PYHF = (
+    'The model needs the version "histlike-1", which pyhf refuses. '
+    "`histlike convert IN OUT --to pyhf` says what the nearest model for pyhf would change."
+)
 
 
 class Read(NamedTuple):
@@ -33,7 +38,7 @@ def load_xml(path: FilePath, *, basedir: FilePath | None = None, mounts: Mounts 
     Paths in the XML start at `basedir`: by default the nearest folder, from the XML's own upwards
     or else the current one, in which its first channel is found.
     """
-    return read_xml_source(path, basedir, mounts).workspace
+    return adopted(import_xml(path, basedir, mounts, []), path)
 
 
 def read_source(
@@ -44,9 +49,10 @@ def read_source(
     basedir: FilePath | None = None,
     mounts: Mounts = (),
 ) -> Read:
-    patches, inputs = list(patches), []
+    patches, inputs, notes = list(patches), list[Path](), tuple[str, ...]()
     if isinstance(source, str | os.PathLike) and is_xml(source):
-        source, inputs, _ = read_xml_source(source, basedir, mounts)
+        source = adopted(import_xml(source, basedir, mounts, inputs), source)
+        notes = source.warnings
     elif isinstance(source, str | os.PathLike) and os.fspath(source).lower().endswith(".root"):
         raise WorkspaceError(
             f"{source} is a ROOT file. Name the top-level XML that goes with it, or export its "
@@ -55,17 +61,37 @@ def read_source(
     workspace = load(source, patches=patches, measurement=measurement)
     given = (source, find_side_file(source), *patches)
     inputs += [Path(os.path.expanduser(p)) for p in given if isinstance(p, str | os.PathLike)]  # noqa: PTH111
-    return Read(workspace, inputs, workspace.warnings)
+    return Read(workspace, inputs, (*notes, *workspace.warnings))
 
 
-def read_xml_source(
-    path: FilePath, basedir: FilePath | None, mounts: Mounts, progress: Progress | None = None
-) -> Read:
-    content, origin, inputs = read_bytes(path), origin_of(path), [Path(path)]
+def protect(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
+    existing = [each for each in inputs if os.path.isfile(each)]  # noqa: PTH113, which never raises
+    for path in filter(os.path.isfile, outputs):
+        if any(map(path.samefile, existing)):
+            raise HistlikeError(f"{path} is an input of this conversion. Write somewhere else.")
+
+
+def adopted(imported: Imported, path: FilePath) -> Workspace:
+    side = fetch_side_file(imported.presentation, imported.document)
+    return Workspace.adopt(imported.document, origin_of(path), side, imported.warnings)
+
+
+def import_xml(
+    path: FilePath,
+    basedir: FilePath | None,
+    mounts: Mounts,
+    inputs: list[Path],
+    progress: bool = False,
+) -> Imported:
+    """Read the XML, unchecked, and add the files that it names to `inputs`."""
+    content, origin = read_bytes(path), origin_of(path)
+    inputs.append(Path(path))
     pairs = [(Path(here), Path(there)) for here, there in mounts]
 
     def mounted(name: str) -> Path:
-        moved = (here / Path(name).relative_to(at) for here, at in pairs if Path(name).is_relative_to(at))
+        moved = (
+            here / Path(name).relative_to(at) for here, at in pairs if Path(name).is_relative_to(at)
+        )
         return next(moved, Path(name))
 
     if basedir is None:
@@ -82,6 +108,4 @@ def read_xml_source(
             )
         return found
 
-    document, edges, _, warnings = read_xml(content, origin, locate, progress)
-    workspace = Workspace.adopt(document, origin, fetch_side_file(edges, document), warnings)
-    return Read(workspace, inputs, workspace.warnings)
+    return read_xml(content, origin, locate, progress)

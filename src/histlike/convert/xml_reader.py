@@ -12,11 +12,17 @@ from xml.etree.ElementTree import Element
 
 from histlike.convert.root_files import Histogram, Locate, RootFiles
 from histlike.errors import WorkspaceError, listing
-from histlike.progress import Progress
+from histlike.progress import track
 from histlike.workspace.files import read_bytes
 from histlike.workspace.hs3.node import Node
 from histlike.workspace.hs3.reader import Imported, read_hs3, united
 from histlike.workspace.values import Json
+
+NOMINAL_LUMI = "nominal_lumi"  # the constant that scales a sample in place of the luminosity
+LUMI_ON_ALL = (
+    "The luminosity does not scale {}, as NormalizeByTheory says. "
+    "ROOT 6.38 and 6.40 ignore that attribute, and scale every sample."
+)
 
 _CONSTRAINTS = {"Gaussian": "Gauss", "Gauss": "Gauss", "Poisson": "Poisson", "Pois": "Poisson"}
 _MODIFIERS = ("OverallSys", "HistoSys", "NormFactor", "ShapeSys", "ShapeFactor", "StatError")
@@ -81,7 +87,7 @@ def parse_xml(content: bytes, origin: str, root: str) -> Element:
     return element
 
 
-def read_xml(content: bytes, origin: str, locate: Locate, progress: Progress | None = None) -> Imported:
+def read_xml(content: bytes, origin: str, locate: Locate, progress: bool = False) -> Imported:
     """Return the workspace of a top-level file, with every measurement that it can hold."""
     top = _Tag(parse_xml(content, origin, "Combination"), f"In {origin},")
     top.children("Function", "Input", "Measurement")
@@ -92,12 +98,10 @@ def read_xml(content: bytes, origin: str, locate: Locate, progress: Progress | N
         model = _Model(files)
         for function in top.all("Function"):
             model.add_function(function)
-        for done, each in enumerate(inputs, start=1):
+        for each in track(inputs, len(inputs), "Channels") if progress else inputs:
             found = locate(path := (each.element.text or "").strip())
             content = found if isinstance(found, bytes) else read_bytes(found)
             model.add_channel(_Tag(parse_xml(content, path, "Channel"), f"In {path},"))
-            if progress:
-                progress(done, len(inputs))
     imported, refusals = [], []
     for measurement in measurements:
         try:
@@ -153,7 +157,9 @@ class _Model:
         self.pdfs.append(pdf | {"axes": axes, "samples": samples})
         self.data.append({"name": f"obsData_{name}", "type": "binned", "contents": observed.values})
 
-    def _read(self, tag: _Tag, place: tuple[str, str], n_bins: int = 0, side: str = "") -> Histogram:
+    def _read(
+        self, tag: _Tag, place: tuple[str, str], n_bins: int = 0, side: str = ""
+    ) -> Histogram:
         if not place[0]:
             raise tag.refusal("has no InputFile, and nor has its channel. Add one.")
         name = tag.text(f"HistoName{side}")
@@ -162,7 +168,9 @@ class _Model:
         except WorkspaceError as error:
             raise tag.refusal(f"cannot be read. {error}") from None
         if n_bins not in (0, len(found.values)):
-            raise tag.refusal(f"has {len(found.values)} bins in {name!r}, but the data have {n_bins}.")
+            raise tag.refusal(
+                f"has {len(found.values)} bins in {name!r}, but the data have {n_bins}."
+            )
         if not all(map(math.isfinite, found.values)):
             raise tag.refusal(f"has a bin in {name!r} that is not a finite number. Mend it.")
         return found
@@ -205,7 +213,11 @@ class _Model:
         gammas = [f"gamma_{name}_bin_{index}" for index in range(n_bins)]
         if tag.tag == "ShapeSys":
             widths = {"vals": self._read(tag, _place(tag, place), n_bins).values}
-            return {"type": "shapesys", "data": widths, "constraint_type": tag.constraint("Gaussian")}
+            return {
+                "type": "shapesys",
+                "data": widths,
+                "constraint_type": tag.constraint("Gaussian"),
+            }
         has_start = tag.text("HistoName", "")
         start = self._read(tag, _place(tag, place), n_bins).values if has_start else [1.0] * n_bins
         for gamma, value in zip(gammas, start, strict=True):
@@ -217,7 +229,7 @@ class _Model:
         name, lumi = tag.text("Name"), tag.number("Lumi", "1")
         variables = {key: dict(each) for key, each in self.variables.items()}
         variables["Lumi"] = {"name": "Lumi", "value": lumi, "min": 0, "max": 10 * lumi}
-        variables["nominal_lumi"] = {"name": "nominal_lumi", "value": lumi, "const": True}
+        variables[NOMINAL_LUMI] = {"name": NOMINAL_LUMI, "value": lumi, "const": True}
         for setting in tag.all("ParamSetting"):
             for variable in (variables.setdefault(n, {"name": n}) for n in setting.words):
                 if setting.flag("Const", False):
@@ -225,13 +237,21 @@ class _Model:
                 if setting.text("Val", ""):
                     variable["value"] = setting.number("Val")
         width = lumi * tag.number("LumiRelErr", "0.1")
-        pdfs = [{"name": "lumi", "type": "gaussian_dist", "x": "Lumi", "mean": lumi, "sigma": width}]
-        free = set(_unconstrained(tag))
-        pdfs += [pdf | {"samples": [self._tuned(s, free, lumi) for s in pdf["samples"]]} for pdf in self.pdfs]
-        if self.by_data and width and not variables["Lumi"].get("const"):
+        pdfs = [
+            {"name": "lumi", "type": "gaussian_dist", "x": "Lumi", "mean": lumi, "sigma": width}
+        ]
+        free, held = set(_unconstrained(tag)), variables["Lumi"]
+        pdfs += [
+            pdf | {"samples": [self._tuned(s, free, lumi) for s in pdf["samples"]]}
+            for pdf in self.pdfs
+        ]
+        if self.by_data and ((width and not held.get("const")) or held["value"] != lumi):
             self.warnings.append(LUMI_ON_ALL.format(listing({s["name"]: 0 for s in self.by_data})))
         pois = [word for poi in tag.all("POI") for word in poi.words]
-        pairs = {"distributions": [p["name"] for p in self.pdfs], "data": [d["name"] for d in self.data]}
+        pairs = {
+            "distributions": [p["name"] for p in self.pdfs],
+            "data": [d["name"] for d in self.data],
+        }
         return {
             "analyses": [{"name": name, "likelihood": name, "parameters_of_interest": pois}],
             "likelihoods": [{"name": name} | pairs],
@@ -244,18 +264,14 @@ class _Model:
     def _tuned(self, sample: Json, free: set[str], lumi: float) -> Json:
         """Return a sample as one measurement has it."""
         modifiers = [
-            each | {"constraint": "none"} if each["name"] in free and "hi" in each.get("data", ()) else each
+            each | {"constraint": "none"}
+            if each["name"] in free and "hi" in each.get("data", ())
+            else each
             for each in sample["modifiers"]
         ]
         if lumi != 1 and any(sample is each for each in self.by_data):
-            modifiers.append({"name": "nominal_lumi", "type": "normfactor"})
+            modifiers.append({"name": NOMINAL_LUMI, "type": "normfactor"})
         return sample | {"modifiers": modifiers}
-
-
-LUMI_ON_ALL = (
-    "The luminosity does not scale {}, as NormalizeByTheory says. "
-    "ROOT 6.38 and 6.40 ignore that attribute, and scale every sample."
-)
 
 
 def _place(tag: _Tag, inherited: tuple[str, str]) -> tuple[str, str]:
@@ -268,5 +284,7 @@ def _unconstrained(measurement: _Tag) -> Iterator[str]:
     for term in measurement.all("ConstraintTerm"):
         if term.text("Type") not in ("Uniform", "NoConstraint"):
             kind = term.text("Type")
-            raise term.refusal(f"gives {listing(term.words)} a {kind} constraint, which is not supported.")
+            raise term.refusal(
+                f"gives {listing(term.words)} a {kind} constraint, which is not supported."
+            )
         yield from term.words

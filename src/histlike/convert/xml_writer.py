@@ -12,6 +12,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from histlike.convert.extras import require
 from histlike.convert.root_files import Histogram, root_file
+from histlike.convert.xml_reader import NOMINAL_LUMI
 from histlike.workspace.hs3.dialect import FLAT, unused
 from histlike.workspace.values import Json
 
@@ -47,7 +48,10 @@ def write_xml(measurements: Sequence[Json], layout: Layout) -> dict[PurePath, by
         SubElement(top, "Input").text = path.as_posix()
     top.extend(map(_measurement, measurements))
     schema = files(require("pyhf", "xml")).joinpath("schemas", _DTD).read_bytes()
-    written |= {layout.histograms: root_file(channels.histograms), layout.top.with_name(_DTD): schema}
+    written |= {
+        layout.histograms: root_file(channels.histograms),
+        layout.top.with_name(_DTD): schema,
+    }
     return written | {layout.top: _serialised(top, _DTD)}
 
 
@@ -94,7 +98,7 @@ class _Channels:
             element.set("HistoName", self._stored(stem, data["contents"], data.get("errors")))
             element.set("NormalizeByTheory", str(by_theory))
             for modifier in sample["modifiers"]:
-                if modifier.get("parameter") != "Lumi":
+                if modifier.get("parameter") not in ("Lumi", NOMINAL_LUMI):
                     element.append(self._modifier(modifier, f"{stem}_{modifier['name']}"))
         return channel
 
@@ -118,7 +122,10 @@ class _Channels:
             name = modifier["parameters"][0].removeprefix("gamma_").rpartition("_bin_")[0]
             if not data:
                 return Element("ShapeFactor", Name=name)
-            widths, word = self._stored(stem, data["vals"]), _CONSTRAINTS[modifier["constraint_type"]]
+            widths, word = (
+                self._stored(stem, data["vals"]),
+                _CONSTRAINTS[modifier["constraint_type"]],
+            )
             return Element("ShapeSys", Name=name, HistoName=widths, ConstraintType=word)
         variable = self.variables.get(name, {"value": 1, "min": 0, "max": 10})
         value, low, high = (repr(variable[key]) for key in ("value", "min", "max"))
@@ -133,6 +140,7 @@ def _measurement(hs3: Json) -> Element:
     element.set("LumiRelErr", repr(widths.get("Lumi", 0.1 * lumi) / lumi))
     SubElement(element, "POI").text = " ".join(analysis["parameters_of_interest"])
     variables.setdefault("Lumi", {"name": "Lumi", "value": 1.0, "const": True})
+    variables.pop(NOMINAL_LUMI, None)
     if held := list(_held(hs3, variables)):
         SubElement(element, "ParamSetting", Const="True").text = " ".join(held)
     for name, variable in variables.items():
@@ -150,7 +158,9 @@ def _is_observable(name: str, variables: dict[str, Json]) -> bool:
 
 def _held(hs3: Json, variables: dict[str, Json]) -> Iterator[str]:
     """Yield the constants, but for bins with no uncertainty: ROOT holds those, and pyhf cannot."""
-    modifiers = (m for d in hs3["distributions"] for s in d.get("samples", ()) for m in s["modifiers"])
+    modifiers = (
+        m for d in hs3["distributions"] for s in d.get("samples", ()) for m in s["modifiers"]
+    )
     constrained = (m for m in modifiers if m["type"] == "staterror" or "vals" in m.get("data", ()))
     idle = {v for m in constrained for v in m["parameters"] if f"nom_{v}" not in variables}
     for name, variable in variables.items():

@@ -44,6 +44,7 @@ class _Unchecked(NamedTuple):
     origin: str  # how messages refer to it
     known: Known
     side: SideFile | None = None
+    warnings: tuple[str, ...] = ()  # from reading another format
 
 
 class Workspace:
@@ -62,15 +63,22 @@ class Workspace:
         self._check(_gather(source, patches, measurement, side_file))
 
     @classmethod
-    def adopt(cls, document: Json, origin: str, side: SideFile | None = None) -> "Workspace":
+    def adopt(
+        cls,
+        document: Json,
+        origin: str,
+        side: SideFile | None = None,
+        warnings: tuple[str, ...] = (),
+    ) -> "Workspace":
         """Take over freshly parsed JSON, which nothing may alter afterwards."""
         workspace = cls.__new__(cls)
-        workspace._check(_Unchecked(document, origin, {}, side))
+        workspace._check(_Unchecked(document, origin, {}, side, warnings))
         return workspace
 
     def _check(self, given: _Unchecked, *, thorough: bool = False, strict: bool = False) -> None:
         self._contents = read_contents(*given[:3], thorough=thorough, strict=strict)
         self._presentation, self._side_warnings = read_presentation(given.side, self._contents)
+        self._side_warnings += given.warnings
         self._document = given.document  # never changed or handed out: patched copies share it
         self._origin = given.origin
         self._notes: tuple[str, ...] = ()
@@ -265,8 +273,9 @@ def load(
     """Read a workspace, apply any patches, and check the result.
 
     `source` is a path (gzipped or not), "-" for standard input, a mapping, a `pyhf.Workspace` or
-    a `Workspace`. Each patch is a path, "-" or a list of RFC 6902 operations. A patch's paths that
-    start with /parameters lead to the settings of `measurement`, by default the first.
+    a `Workspace`. HS3 is converted first. Each patch is a path, "-" or a list of RFC 6902
+    operations. A patch's paths that start with /parameters lead to the settings of `measurement`,
+    by default the first.
 
     `side_file` is a path or a mapping. By default it is the `NAME.meta.json` beside `NAME.json`,
     if there is one, and a `Workspace` keeps its own. An empty mapping stands for none.
@@ -322,11 +331,11 @@ def _gather(
     sources = _patch_list(patches)
     _refuse_repeated_input(source, side_file, *sources)
     try:
-        document, origin, known, _ = _read(source)
+        document, origin, known, edges, warnings = _read(source)
         if side_file is None:
             own = isinstance(source, Workspace) and source.presentation
             side_file = own or find_side_file(source)
-        side = fetch_side_file(side_file, document)
+        side = fetch_side_file(side_file, document) or edges
         for number, patch_source in enumerate(sources, start=1):
             patch = read_patch(patch_source, number)
             document = with_version(apply_patch(document, patch, measurement))
@@ -335,7 +344,7 @@ def _gather(
         raise WorkspaceError(
             "The workspace or a patch contains itself, or is nested hundreds of levels deep."
         ) from None
-    return _Unchecked(document, origin, known, side)
+    return _Unchecked(document, origin, known, side, warnings)
 
 
 def _patch_list(patches: Any) -> list[PatchSource]:
@@ -352,5 +361,14 @@ def _read(source: Source) -> _Unchecked:
     if isinstance(source, str) and source.lstrip().startswith("{") and '"' in source:
         raise WorkspaceError("Expected a path, but found JSON text. Parse it with json.loads.")
     if isinstance(source, str | os.PathLike):
-        return _Unchecked(read_json(source), origin_of(source), {})
-    return _Unchecked(plain(source), "the workspace", {})
+        document, origin = read_json(source), origin_of(source)
+    else:
+        document, origin = plain(source), "the workspace"
+    if member(document, "distributions") is None or member(document, "channels") is not None:
+        return _Unchecked(document, origin, {})
+    from histlike.workspace.hs3.node import Node
+    from histlike.workspace.hs3.reader import read_hs3
+
+    document, edges, _, warnings = read_hs3(Node(document, origin))
+    side = fetch_side_file(edges, document)
+    return _Unchecked(document, f"{origin}, read from HS3", {}, side, warnings)

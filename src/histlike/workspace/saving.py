@@ -11,7 +11,7 @@ from histlike.workspace.presentation import Presentation
 from histlike.workspace.side_file import side_file_name
 from histlike.workspace.values import Json
 
-_OPENED = {"channels", "samples", "modifiers"}
+_OPENED = {"channels", "samples", "modifiers", "distributions"}
 
 
 def readable(value: Json, indent: str = "") -> str:
@@ -27,6 +27,15 @@ def readable(value: Json, indent: str = "") -> str:
 
 
 def save(document: Json, presentation: Presentation, path: FilePath, overwrite: bool) -> None:
+    files = files_of(document, presentation, path)
+    for file, new in files.items():
+        if not overwrite and os.path.lexists(file) and not _holds(file, new):
+            raise HistlikeError(f"{file} exists and differs. Give overwrite=True to replace it.")
+    write_together(files)
+
+
+def files_of(document: Json, presentation: Presentation, path: FilePath) -> dict[Path, bytes]:
+    """Return the content of a workspace's file and of any side file, in the order to write them."""
     target, side = Path(os.path.expanduser(path)), side_file_name(path)  # noqa: PTH111
     if target.name.lower().endswith(".meta.json"):
         raise HistlikeError(f"{target} is the name of a side file. Choose another.")
@@ -38,10 +47,7 @@ def save(document: Json, presentation: Presentation, path: FilePath, overwrite: 
     files = {target: content}
     if presentation != Presentation() or os.path.lexists(side):
         files = {side: (json.dumps(presentation.to_json(), indent=2) + "\n").encode(), **files}
-    for file, new in files.items():
-        if not overwrite and os.path.lexists(file) and not _holds(file, new):
-            raise HistlikeError(f"{file} exists and differs. Give overwrite=True to replace it.")
-    write_together(files)
+    return files
 
 
 def _holds(file: Path, content: bytes) -> bool:

@@ -10,7 +10,9 @@ def _conversion(result: ConversionResult) -> list[Table]:
     title = "The likelihood has changed" if result.changes else "The likelihood is unchanged"
     numbers = [Number(result.points, "d"), Number(result.largest_change, ".1e")]
     tables = [
-        Table(title, ("format", "points", "largest change of −2 ln L"), [[result.format, *numbers]]),
+        Table(
+            title, ("format", "points", "largest change of −2 ln L"), [[result.format, *numbers]]
+        ),
         Table("Written", ("file",), [(name,) for name in result.files]),
     ]
     if result.changes:

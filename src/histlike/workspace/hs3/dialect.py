@@ -9,7 +9,7 @@ UNBOUNDED = 1e30  # RooFit's old infinity, which JSON can hold
 FLAT = 100.0  # the width of the Gaussian with which HistFactory stands in for no constraint
 
 # ROOT's numbers, and the (type, in, out) of HS3 0.3, for each code that we have.
-CODES = {
+CODES: dict[str, dict[str, tuple[object, ...]]] = {
     "normsys": {
         "code4": (4, 5, ("mult", "poly6", "exp")),
         "code1": (1, ("mult", "exp", None), ("mult", "exp", "exp")),

@@ -53,8 +53,8 @@ class Modifiers:
         for reference in likelihood.each("aux_distributions"):
             self._constrain(reference)
         for group in self._groups.values():
-            has_width = any(term.width for term in group.terms)
-            if group.type == "shapefactor" and len(group.modifiers) == 1 and has_width:
+            is_constrained = any(term != Term() for term in group.terms)
+            if group.type == "shapefactor" and len(group.modifiers) == 1 and is_constrained:
                 group.type = "shapesys"
             if group.type != "shapesys" and group.type != "staterror":
                 group.implied = []
@@ -82,7 +82,9 @@ class Modifiers:
         is_lumi = variable == "Lumi" and terms[0].word == "gaussian" and terms[0].width > 0
         if is_lumi and "lumi" not in self._groups:
             self._group(Group("lumi", "lumi", modifier, [variable], terms))
-        group = self._group(Group(self.original(variable), "normfactor", modifier, [variable], terms))
+        group = self._group(
+            Group(self.original(variable), "normfactor", modifier, [variable], terms)
+        )
         return {"name": group.name, "type": group.type, "data": None}
 
     def _variation(self, modifier: Node, pdf: Node, n_bins: int) -> Json:
@@ -128,10 +130,11 @@ class Modifiers:
         variables = _gammas(modifier, name, n_bins)
         widths = modifier.get("data", {}).get("vals", []).numbers() or [0.0] * n_bins
         widths = modifier._replace(value=widths).numbers(n_bins)
-        # ROOT writes a shapefactor as a shapesys whose uncertainties are all zero.
+        # ROOT writes a shapefactor as a shapesys whose Gaussian uncertainties are all zero.
         usual = "Poisson" if modifier.kind == "shapesys" else "none"
         terms = self.known.terms(modifier, variables, widths, 1.0, usual)
-        if not any(term.width for term in terms) and "Const" not in modifier.value.values():
+        is_held = terms[0].word == "poisson" and modifier.get("data", {}).has("vals")
+        if not (any(term.width for term in terms) or is_held or "Const" in modifier.value.values()):
             terms = [Term()] * n_bins
         implied = [term.width * (y > 0) for term, y in zip(terms, nominal, strict=True)]
         new = Group(self.original(name), "shapefactor", modifier, variables, terms, implied)
@@ -171,7 +174,9 @@ class Modifiers:
         if (old := self._owners.get(new.variables[0])) is None:
             clash = len(set(new.variables) - self._owners.keys()) < len(new.variables)
         else:
-            clash = old.variables != new.variables or old.type.replace("lumi", "normfactor") != new.type
+            clash = (
+                old.variables != new.variables or old.type.replace("lumi", "normfactor") != new.type
+            )
         if clash or new.variables[0] in self.known.functions:
             raise new.source.refusal(
                 f"This modifier shares {listing(new.variables, 3)} with another type of modifier, "

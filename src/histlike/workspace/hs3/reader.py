@@ -11,7 +11,7 @@ from histlike.workspace.hs3.node import Node
 from histlike.workspace.hs3.settings import entry_of
 from histlike.workspace.hs3.variables import Variables
 from histlike.workspace.presentation import ChannelStyle, Presentation
-from histlike.workspace.values import Json, member
+from histlike.workspace.values import Json
 from histlike.workspace.version import PLAIN, with_version
 
 
@@ -20,10 +20,6 @@ class Imported(NamedTuple):
     presentation: Presentation  # the bin edges
     variables: Mapping[str, str]  # ROOT's name for each label
     warnings: tuple[str, ...]
-
-
-def is_hs3(document: Json) -> bool:
-    return member(document, "distributions") is not None and member(document, "channels") is None
 
 
 def read_hs3(root: Node) -> Imported:
@@ -39,7 +35,9 @@ def read_hs3(root: Node) -> Imported:
         )
     for analysis in analyses:
         if (name := analysis.get("likelihood")).text not in likelihoods:
-            raise name.refusal(f"There is no likelihood {name.text!r}, only {listing(likelihoods)}.")
+            raise name.refusal(
+                f"There is no likelihood {name.text!r}, only {listing(likelihoods)}."
+            )
     observed = [a for a in analyses if not _is_asimov(likelihoods[a.get("likelihood").text])]
     chosen = (observed or analyses)[0].get("likelihood").text
     if others := [each.name for each in observed if each.get("likelihood").text != chosen]:
@@ -72,7 +70,9 @@ def _is_asimov(likelihood: Node) -> bool:
 def _analysis(root: Node, analysis: Node, likelihood: Node) -> Imported:
     known = Variables(root, analysis)
     originals = root.get("misc", {}).get("histlike", {}).get("names", {})
-    modifiers = Modifiers(known, lambda name: originals.get(name, name).text, _alphas_are_free(root))
+    modifiers = Modifiers(
+        known, lambda name: originals.get(name, name).text, _alphas_are_free(root)
+    )
     channels, observations, styles = [], [], {}
     for pdf, data in _pairs(root, likelihood, known):
         name = modifiers.original(pdf.name.removeprefix("model_"))
@@ -138,7 +138,9 @@ def _edges(pdf: Node, n_bins: int) -> tuple[float, ...]:
     if axes[0].has("edges"):
         edges = axes[0].get("edges").numbers()
     else:
-        edges = np.linspace(axes[0].get("min").number, axes[0].get("max").number, n_bins + 1).tolist()
+        edges = np.linspace(
+            axes[0].get("min").number, axes[0].get("max").number, n_bins + 1
+        ).tolist()
     if len(edges) != n_bins + 1 or axes[0].get("nbins", n_bins).number != n_bins:
         raise axes[0].refusal(f"This axis does not have the {n_bins} bins of the channel's data.")
     return () if edges == list(range(n_bins + 1)) else tuple(edges)

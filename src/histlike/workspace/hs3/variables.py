@@ -72,7 +72,12 @@ class Variables:
         return self.number(node.text, "value", default)
 
     def terms(
-        self, modifier: Node, names: Sequence[str], widths: Sequence[float], centre: float, usual: str
+        self,
+        modifier: Node,
+        names: Sequence[str],
+        widths: Sequence[float],
+        centre: float,
+        usual: str,
     ) -> list[Term]:
         """Return the constraint of each variable of a modifier, in any of ROOT's spellings."""
         if modifier.has("constraints"):
@@ -119,7 +124,7 @@ class Variables:
                 return Term("poisson", tau**-0.5, self.constant(pdf.get("x"), tau))
         raise pdf.refusal(
             f"The {pdf.kind} {pdf.name!r} is not supported as the constraint of {name!r}. histlike "
-            "has a gaussian_dist of the parameter, and a poisson_dist whose mean is a multiple of it."
+            "has a gaussian_dist of it, and a poisson_dist whose mean is a multiple of it."
         )
 
 

@@ -66,7 +66,12 @@ class _Writer:
             "distributions": [*map(self._channel, channels), *map(self._constraint, scalars)],
             "functions": self._functions(scalars),
             "data": [
-                {"name": n, "type": "binned", "axes": self._axes(c), "contents": c.observed.tolist()}
+                {
+                    "name": n,
+                    "type": "binned",
+                    "axes": self._axes(c),
+                    "contents": c.observed.tolist(),
+                }
                 for n, c in zip(data, channels, strict=True)
             ],
             "domains": domains,
@@ -204,7 +209,9 @@ class _Writer:
         has_one = self.widths > 0
         for each in filter(self._has_own_constraint, self.p.by_name.values()):
             has_one[each.components] = True
-        return {f"nom_{self.variables[i]}": float(self.p.auxdata[i]) for i in np.flatnonzero(has_one)}
+        return {
+            f"nom_{self.variables[i]}": float(self.p.auxdata[i]) for i in np.flatnonzero(has_one)
+        }
 
     def _values(self) -> list[Json]:
         p = self.p
@@ -229,6 +236,10 @@ class _Writer:
             f"{analysis}_parameters_of_interest": [name for name in pois if name in ranges],
         }
         return [
-            {"name": name, "type": "product_domain", "axes": [{"name": n} | ranges[n] for n in names]}
+            {
+                "name": name,
+                "type": "product_domain",
+                "axes": [{"name": n} | ranges[n] for n in names],
+            }
             for name, names in members.items()
         ]
