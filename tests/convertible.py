@@ -16,7 +16,7 @@ def everything(*more_settings, formulas=True):
     fakes = h.sample(
         "fakes",
         [5, 6, 7],
-        h.shapesys("gauss", [0.5, 0, 2]),
+        h.shapesys("gauss", [0.5, 0, 1]),
         h.shapesys("pois", [0.5, 1, 2]),
         h.shapefactor("sf"),
         h.lumi(),

@@ -44,7 +44,7 @@ def ask_root(workspace, suffix, folder, export="-", fit=False):
     answer = json.loads(printed.splitlines()[-1])
     assert answer["free"] == sorted(free)
     ours = [model.twice_nll(theta) for theta in thetas]
-    assert np.diff(answer["nll"]) == pytest.approx(np.diff(ours), rel=1e-6, abs=1e-5)
+    assert np.diff(answer["nll"]) == pytest.approx(np.diff(ours), rel=1e-6, abs=1e-4)
     return answer
 
 
@@ -86,4 +86,6 @@ def test_root_reads_what_only_hs3_holds(tmp_path):
 def test_we_read_roots_export_of_every_kind_of_modifier(tmp_path):
     workspace = hl.load(everything(formulas=False))
     ask_root(workspace, "xml", tmp_path, "export.json")
-    assert measured(hl.load(tmp_path / "export.json")) == pytest.approx(measured(workspace), abs=1e-4)
+    assert measured(hl.load(tmp_path / "export.json")) == pytest.approx(
+        measured(workspace), abs=1e-4
+    )

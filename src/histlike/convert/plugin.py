@@ -70,7 +70,7 @@ class PyhfOptimizer:
                     result = self._fit(model, pdf, as_array(data), box, init_pars, asked)
                 return _as_asked(result, asked, pyhf.tensorlib.astensor)
             except HistlikeError as error:
-                _log.warning("This fit is left to pyhf's own optimiser. %s", error)
+                _log.warning("This fit is left to pyhf's own optimiser. %s", str(error))
         needs_minuit = asked & {"uncertainties", "correlations"} or "strategy" in options
         own = self.fallback or (
             pyhf.optimize.minuit_optimizer() if needs_minuit else pyhf.optimize.scipy_optimizer()
@@ -82,7 +82,7 @@ class PyhfOptimizer:
             try:
                 self._models[pdf] = from_pyhf(pdf, np.zeros(pdf.config.nmaindata))
             except HistlikeError as error:
-                _log.warning("This model is left to pyhf's own optimiser. %s", error)
+                _log.warning("This model is left to pyhf's own optimiser. %s", str(error))
                 self._models[pdf] = None
         return self._models[pdf]
 

@@ -240,7 +240,9 @@ class _Model:
         pdfs = [
             {"name": "lumi", "type": "gaussian_dist", "x": "Lumi", "mean": lumi, "sigma": width}
         ]
-        free, held = set(_unconstrained(tag)), variables["Lumi"]
+        free, held = set(_with_term(tag, "Uniform")), variables["Lumi"]
+        for each in _with_term(tag, "NoConstraint"):  # ROOT drops such a systematic altogether
+            variables[f"alpha_{each}"] = {"name": f"alpha_{each}", "value": 0, "const": True}
         pdfs += [
             pdf | {"samples": [self._tuned(s, free, lumi) for s in pdf["samples"]]}
             for pdf in self.pdfs
@@ -280,11 +282,10 @@ def _place(tag: _Tag, inherited: tuple[str, str]) -> tuple[str, str]:
     return file, tag.text("HistoPath", inherited[1])
 
 
-def _unconstrained(measurement: _Tag) -> Iterator[str]:
+def _with_term(measurement: _Tag, wanted: str) -> Iterator[str]:
     for term in measurement.all("ConstraintTerm"):
-        if term.text("Type") not in ("Uniform", "NoConstraint"):
-            kind = term.text("Type")
+        if (kind := term.text("Type")) not in ("Uniform", "NoConstraint"):
             raise term.refusal(
                 f"gives {listing(term.words)} a {kind} constraint, which is not supported."
             )
-        yield from term.words
+        yield from term.words * (kind == wanted)

@@ -148,7 +148,9 @@ def _measurement(hs3: Json) -> Element:
         if variable["value"] != usual and not _is_observable(name, variables):
             SubElement(element, "ParamSetting", Val=repr(variable["value"])).text = name
     if free := [n.removeprefix("alpha_") for n, w in widths.items() if w > FLAT and "alpha_" in n]:
-        SubElement(element, "ConstraintTerm", Type="NoConstraint").text = " ".join(free)
+        SubElement(
+            element, "ConstraintTerm", Type="Uniform", RelativeUncertainty="1"
+        ).text = " ".join(free)
     return element
 
 

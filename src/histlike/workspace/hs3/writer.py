@@ -16,6 +16,7 @@ from histlike.workspace.values import Json
 if TYPE_CHECKING:
     from histlike.workspace.document import Workspace
 
+_BINNED = ["BinnedLikelihood", "GenerateBinned"]
 _NO_CONSTRAINT = 1e8  # as the width of a Gaussian, because ROOT gives every α one
 
 
@@ -81,6 +82,7 @@ class _Writer:
             "misc": {
                 "ROOT_internal": {
                     "ModelConfigs": {name: {"mcName": "ModelConfig", "pdfName": "simPdf"}},
+                    "attributes": {f"{each}_model": {"tags": _BINNED} for each in labels},
                     "combined_datasets": {"obsData": category},
                     "combined_distributions": {"simPdf": category | {"distributions": models}},
                 },
@@ -131,8 +133,12 @@ class _Writer:
         return [name | ({"edges": list(edges)} if edges else counted)]
 
     def _channel(self, channel: Channel) -> Json:
-        pdf = {"name": f"model_{self.safe(channel.name)}", "type": "histfactory_dist"}
+        pdf: Json = {"name": f"model_{self.safe(channel.name)}", "type": "histfactory_dist"}
         samples = [self._sample(sample, channel) for sample in channel.samples]
+        # ROOT exports the constraint of a staterror with the modifier, but imports it from here.
+        for modifier in (each for sample in samples for each in sample["modifiers"]):
+            if modifier["type"] == "staterror":
+                pdf["staterror"] = {"constraint_type": modifier["constraint_type"]}
         return pdf | {"axes": self._axes(channel), "samples": samples}
 
     def _sample(self, sample: Sample, channel: Channel) -> Json:
@@ -204,20 +210,18 @@ class _Writer:
                 functions.append({"name": f"{name}_poisMean"} | product)
         return functions
 
-    def _observables(self) -> dict[str, float]:
-        """Return ROOT's global observables, which are our auxiliary data."""
+    def _observables(self) -> dict[str, int]:
+        """Return ROOT's global observables, our auxiliary data, with their positions."""
         has_one = self.widths > 0
         for each in filter(self._has_own_constraint, self.p.by_name.values()):
             has_one[each.components] = True
-        return {
-            f"nom_{self.variables[i]}": float(self.p.auxdata[i]) for i in np.flatnonzero(has_one)
-        }
+        return {f"nom_{self.variables[i]}": int(i) for i in np.flatnonzero(has_one)}
 
     def _values(self) -> list[Json]:
         p = self.p
         rows = zip(self.variables, p.init.tolist(), p.fixed.tolist(), p.derived, strict=True)
         values = [(name, init, fixed) for name, init, fixed, derived in rows if not derived]
-        values += [(name, value, True) for name, value in self._observables().items()]
+        values += [(name, float(p.auxdata[i]), True) for name, i in self._observables().items()]
         return [{"name": name, "value": value, "const": fixed} for name, value, fixed in values]
 
     def _domains(self, analysis: str, pois: list[str]) -> list[Json]:
@@ -227,8 +231,10 @@ class _Writer:
             ranges[self.variables[i]] = {k: end for k, end in ends.items() if abs(end) < UNBOUNDED}
         free = [self.variables[i] for i in np.flatnonzero(~p.fixed)]
         observables = self._observables()
-        for name, value in observables.items():
-            ranges[name] = {"min": min(value - 10, 0.0), "max": 2 * abs(value) + 10}
+        # ROOT normalises a constraint within this range, so it must cut nothing off.
+        for name, i in observables.items():
+            reach = 20 * float(max(p.sigma[i], 1) + abs(p.auxdata[i]))
+            ranges[name] = {"min": 0.0} if p.tau[i] else {"min": -reach, "max": reach}
         members = {
             "default_domain": list(ranges),
             f"{analysis}_nuisance_parameters": [name for name in free if name not in pois],
