@@ -266,3 +266,21 @@ def test_faults_in_xml_are_named(tmp_path, old, new, complaint):
     channel.write_text(channel.read_text().replace(old, new))
     with pytest.raises(hl.WorkspaceError, match=complaint):
         hl.load_xml(tmp_path / "m.xml")
+
+
+def test_a_side_file_outlives_a_second_conversion(histlike, tmp_path):
+    hl.convert_file(everything(), tmp_path / "m.xml")
+    side = tmp_path / "out.meta.json"
+    side.write_text('{"version": "histlike-meta-1", "channels": {"A": {"blind": true}}}')
+    assert "is kept" in histlike("xml2json", tmp_path / "m.xml", "-o", tmp_path / "out.json").stderr
+    assert hl.load(tmp_path / "out.json").presentation.channel("A").blind
+
+
+def test_a_shapefactor_that_a_shorter_channel_shares(tmp_path):
+    channels = (
+        h.channel(name, counts, h.sample("b", counts, h.shapefactor("f"), h.normfactor()))
+        for name, counts in (("A", [3, 4]), ("B", [5]))
+    )
+    workspace = hl.load(h.workspace(*channels))
+    hl.convert_file(workspace, tmp_path / "m.xml")
+    assert_same(workspace.model(), hl.load_xml(tmp_path / "m.xml").model())

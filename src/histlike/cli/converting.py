@@ -68,9 +68,8 @@ def xml2json(
     ] = True,
 ) -> None:
     """Read HistFactory XML and its ROOT files as a workspace, with what ROOT takes them to mean."""
-    from histlike.convert.sources import NOT_FOR_PYHF, adopted, import_xml, protect
+    from histlike.convert.sources import NOT_FOR_PYHF, adopted, import_xml, output_files, protect
     from histlike.workspace.files import write_together
-    from histlike.workspace.saving import files_of
 
     inputs: list[Path] = []
     imported = import_xml(entrypoint, basedir, _pairs(mount), inputs, track_progress)
@@ -86,7 +85,7 @@ def xml2json(
         if imported.presentation.channels:
             warnings.append("The bin edges are lost. With --output-file they go in a side file.")
     else:
-        files = files_of(imported.document, imported.presentation, output_file)
+        files = output_files(imported.document, imported.presentation, output_file, warnings)
         protect(inputs, files)
         write_together(files)
     for warning in warnings:

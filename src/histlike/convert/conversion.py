@@ -11,7 +11,15 @@ from typing import Any, Literal, NamedTuple, get_args
 import numpy as np
 
 from histlike.convert.equivalence import POINTS, Comparison, compare_likelihoods
-from histlike.convert.sources import NOT_FOR_PYHF, Mounts, Read, is_xml, protect, read_source
+from histlike.convert.sources import (
+    NOT_FOR_PYHF,
+    Mounts,
+    Read,
+    is_xml,
+    output_files,
+    protect,
+    read_source,
+)
 from histlike.convert.xml_reader import LUMI_ON_ALL, read_xml
 from histlike.convert.xml_writer import Layout, write_xml
 from histlike.errors import HistlikeError, listing
@@ -24,7 +32,6 @@ from histlike.workspace.hs3.reader import Imported, read_hs3
 from histlike.workspace.hs3.writer import Exported, write_hs3
 from histlike.workspace.patches import PatchSource
 from histlike.workspace.presentation import Presentation
-from histlike.workspace.saving import files_of
 from histlike.workspace.version import extensions, with_version
 
 Format = Literal["json", "pyhf", "hs3", "xml"]
@@ -127,7 +134,8 @@ def _json_draft(workspace: Workspace, measurement: str | None, path: Path, plain
         compare_likelihoods(_unblinded(workspace, name), _unblinded(result, name), labels)
         for name in names
     ]
-    return Draft(files_of(document, workspace.presentation, path), comparisons, warnings)
+    files = output_files(document, workspace.presentation, path, warnings)
+    return Draft(files, comparisons, warnings)
 
 
 def _stripped(original: Any) -> Any:
@@ -154,7 +162,7 @@ def _hs3_draft(workspace: Workspace, measurement: str | None, path: Path) -> Dra
     # HS3 holds the edges itself, so a side file is needed only for anything more.
     styles = workspace.presentation
     styles = Presentation() if styles == imported.presentation else styles
-    files = files_of(exported.document, styles, path)
+    files = output_files(exported.document, styles, path, warnings)
     comparison = _compared(workspace, name, exported, imported, 0)
     return Draft(files, [comparison], warnings, list(_unblinding(workspace)))
 

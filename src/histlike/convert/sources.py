@@ -11,7 +11,10 @@ from histlike.workspace.document import Source, Workspace, load
 from histlike.workspace.files import FilePath, origin_of, read_bytes
 from histlike.workspace.hs3.reader import Imported
 from histlike.workspace.patches import PatchSource
-from histlike.workspace.side_file import fetch_side_file, find_side_file
+from histlike.workspace.presentation import ChannelStyle, Presentation
+from histlike.workspace.saving import files_of
+from histlike.workspace.side_file import fetch_side_file, find_side_file, side_file_name
+from histlike.workspace.values import Json
 
 # Pairs of a folder here, and the path by which the XML knows it.
 Mounts = Iterable[tuple[FilePath, FilePath]]
@@ -69,6 +72,18 @@ def protect(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
     for path in filter(os.path.isfile, outputs):
         if any(map(path.samefile, existing)):
             raise HistlikeError(f"{path} is an input of this conversion. Write somewhere else.")
+
+
+def output_files(
+    document: Json, styles: Presentation, path: Path, warnings: list[str]
+) -> dict[Path, bytes]:
+    """Return a document's files. Mere bin edges do not replace a side file, which may blind."""
+    files, side = files_of(document, styles, path), side_file_name(path)
+    edges = {name: ChannelStyle(edges=style.edges) for name, style in styles.channels.items()}
+    is_kept = os.path.lexists(side) and styles == Presentation(channels=edges)
+    if is_kept and files.pop(side) != read_bytes(side):
+        warnings.append(f"{side} was there already, and is kept. Check that it still applies.")
+    return files
 
 
 def adopted(imported: Imported, path: FilePath) -> Workspace:

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from histlike.convert.root_files import Histogram, Locate, RootFiles
-from histlike.errors import WorkspaceError, listing
+from histlike.errors import WorkspaceError, listing, suggestion
 from histlike.progress import track
 from histlike.workspace.files import read_bytes
 from histlike.workspace.hs3.node import Node
@@ -106,6 +106,7 @@ def read_xml(content: bytes, origin: str, locate: Locate, progress: bool = False
     for measurement in measurements:
         try:
             imported.append(read_hs3(Node(model.hs3(measurement), origin, None)))
+            model.warnings += _idle_settings(measurement, imported[-1])
         except WorkspaceError as error:
             refusals.append(error)
     if not imported:
@@ -280,6 +281,16 @@ def _place(tag: _Tag, inherited: tuple[str, str]) -> tuple[str, str]:
     """Return the file and the folder within it, each inherited unless the element has its own."""
     file = tag.text("InputFile", tag.text("HistoFile", inherited[0]))
     return file, tag.text("HistoPath", inherited[1])
+
+
+def _idle_settings(measurement: _Tag, imported: Imported) -> Iterator[str]:
+    known = {*imported.variables.values(), "Lumi"}
+    named = (name for each in measurement.all("ParamSetting") for name in each.words)
+    if idle := [name for name in named if name not in known]:
+        yield (
+            f"{measurement.where} has a ParamSetting for {listing(idle)}, which matches no "
+            f"parameter and is ignored.{suggestion(idle[0], known)}"
+        )
 
 
 def _with_term(measurement: _Tag, wanted: str) -> Iterator[str]:

@@ -174,9 +174,9 @@ class Modifiers:
         if (old := self._owners.get(new.variables[0])) is None:
             clash = len(set(new.variables) - self._owners.keys()) < len(new.variables)
         else:
-            clash = (
-                old.variables != new.variables or old.type.replace("lumi", "normfactor") != new.type
-            )
+            # A channel with fewer bins may share the first components of a shapefactor.
+            clash = old.variables[: len(new.variables)] != new.variables
+            clash |= old.type.replace("lumi", "normfactor") != new.type
         if clash or new.variables[0] in self.known.functions:
             raise new.source.refusal(
                 f"This modifier shares {listing(new.variables, 3)} with another type of modifier, "
@@ -189,7 +189,7 @@ class Modifiers:
             return new
         if old.terms == [Term()]:
             old.terms = new.terms
-        elif new.terms not in (old.terms, [Term()]):
+        elif new.terms not in (old.terms[: len(new.terms)], [Term()]):
             raise new.source.refusal(f"{old.name!r} has two different constraints. Keep one.")
         return old
 
