@@ -89,3 +89,9 @@ def test_we_read_roots_export_of_every_kind_of_modifier(tmp_path):
     assert measured(hl.load(tmp_path / "export.json")) == pytest.approx(
         measured(workspace), abs=1e-4
     )
+
+
+def test_root_reads_the_constraint_of_a_parameter_that_only_a_formula_has(tmp_path):
+    document, constraint = everything(), {"constraint": "gaussian", "auxdata": [1], "sigmas": [0.1]}
+    document["measurements"][0]["config"]["parameters"][-1] |= {"fixed": False} | constraint
+    ask_root(hl.load(document), "hs3.json", tmp_path)

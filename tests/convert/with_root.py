@@ -21,10 +21,7 @@ def main(source, export, points, fit=False):
     if export != "-":
         ROOT.RooJSONFactoryWSTool(workspace).exportJSON(export)
     config = workspace.obj("ModelConfig")
-    observables = config.GetGlobalObservables() or ROOT.RooArgSet()
-    nll = config.GetPdf().createNLL(
-        workspace.data("obsData"), GlobalObservables=observables, Offset="bin"
-    )
+    nll = config.createNLL(workspace.data("obsData"), ROOT.RooFit.Offset("bin"))
     parameters = nll.getParameters(ROOT.RooArgSet())
     start = parameters.snapshot()
     answer = {"free": sorted(p.GetName() for p in parameters if not p.isConstant()), "nll": []}

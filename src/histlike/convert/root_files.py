@@ -29,9 +29,15 @@ class RootFiles(ExitStack):
         super().__init__()
         self._locate, self._uproot = locate, require("uproot", "xml")
         self._files: dict[str, Any] = {}
+        self._histograms: dict[tuple[str, str], Histogram] = {}
 
     def histogram(self, file: str, folder: str, name: str) -> Histogram:
         key = "/".join(filter(None, [folder.strip("/"), name]))
+        if (file, key) not in self._histograms:
+            self._histograms[file, key] = self._read(file, key)
+        return self._histograms[file, key]
+
+    def _read(self, file: str, key: str) -> Histogram:
         try:
             found = self._open(file)[key]
             values = np.asarray(found.values(), dtype=np.float64).ravel(order="F")

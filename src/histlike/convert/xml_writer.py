@@ -81,6 +81,7 @@ class _Channels:
     def __init__(self, hs3: Json, layout: Layout) -> None:
         self.variables, self.file = _variables(hs3), layout.histograms.as_posix()
         self.histograms: dict[str, Histogram] = {}
+        self._names: dict[tuple[tuple[float, ...], ...], str] = {}
         self._edges: list[float] | None = None
 
     def channel(self, pdf: Json, observed: list[float]) -> Element:
@@ -103,9 +104,12 @@ class _Channels:
         return channel
 
     def _stored(self, name: str, values: list[float], errors: list[float] | None = None) -> str:
-        name = unused(f"hist{name}", self.histograms.__contains__)
-        self.histograms[name] = Histogram(values, errors, self._edges)
-        return name
+        """Return a histogram's name. Equal ones, as most variations are, are stored once."""
+        content = tuple(values), tuple(errors or ()), tuple(self._edges or ())
+        if content not in self._names:
+            self._names[content] = name = unused(f"hist{name}", self.histograms.__contains__)
+            self.histograms[name] = Histogram(values, errors, self._edges)
+        return self._names[content]
 
     def _modifier(self, modifier: Json, stem: str) -> Element:
         kind, name, data = modifier["type"], modifier["name"], modifier.get("data", {})
