@@ -69,7 +69,7 @@ def _rates(model: Model, theta: Floats) -> Floats:
 
 def _differ(p: Parameters, q: Parameters, partner: Indices, *keys: str) -> Mask:
     pairs = (np.clip([getattr(p, k), getattr(q, k)[partner]], -UNBOUNDED, UNBOUNDED) for k in keys)
-    unequal = [~np.isclose(*pair, rtol=_TOLERANCE, atol=_TOLERANCE) for pair in pairs]
+    unequal = [~np.isclose(a, b, rtol=_TOLERANCE, atol=_TOLERANCE) for a, b in pairs]
     found: Mask = np.any(unequal, axis=0) & (partner >= 0)
     return found
 

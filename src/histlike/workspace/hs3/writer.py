@@ -226,7 +226,7 @@ class _Writer:
 
     def _domains(self, analysis: str, pois: list[str]) -> list[Json]:
         p, ranges = self.p, {}
-        for i in np.flatnonzero(~p.derived):
+        for i in np.flatnonzero(~p.derived).tolist():
             ends = {"min": float(p.lower[i]), "max": float(p.upper[i])}
             ranges[self.variables[i]] = {k: end for k, end in ends.items() if abs(end) < UNBOUNDED}
         free = [self.variables[i] for i in np.flatnonzero(~p.fixed)]
