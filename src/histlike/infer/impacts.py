@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Unpack, get_args
 
-from histlike.errors import HistlikeError, listing
+from histlike.errors import HistlikeError, check_choice, listing
 from histlike.infer.fit import BestFit, released_fit
 from histlike.infer.parallel import Workers, run_tasks
 from histlike.infer.problem import Options, Problem
 from histlike.infer.pulls import Pull, pulls_of
 from histlike.infer.shifts import Changes, Method, Shifter
 from histlike.model.lapack import serial_blas
-from histlike.model.model import Model, check_choice
+from histlike.model.model import Model
 from histlike.result import Result, named
 from histlike.workspace.presentation import Presentation
 

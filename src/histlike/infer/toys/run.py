@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, SupportsFloat, get_args
 import numpy as np
 
 from histlike.arrays import Floats
-from histlike.errors import HistlikeError
+from histlike.errors import HistlikeError, check_choice
 from histlike.infer.belt import Belt
 from histlike.infer.parallel import run_tasks
 from histlike.infer.problem import Problem
@@ -18,7 +18,6 @@ from histlike.infer.toys import store
 from histlike.infer.toys.options import Sampling, ToyOptions
 from histlike.infer.toys.throw import Batch, Ensemble, Outcome, Statistic, Thrower
 from histlike.minimize.box import Box
-from histlike.model.model import check_choice
 from histlike.workspace.journal import Journal
 
 MOST_TOYS = 100_000_000
