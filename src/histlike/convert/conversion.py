@@ -22,8 +22,8 @@ from histlike.convert.sources import (
 )
 from histlike.convert.xml_reader import LUMI_ON_ALL, read_xml
 from histlike.convert.xml_writer import Layout, write_xml
-from histlike.errors import HistlikeError, listing
-from histlike.model.model import Model, check_choice
+from histlike.errors import HistlikeError, check_choice, listing
+from histlike.model.model import Model
 from histlike.result import Result
 from histlike.workspace.document import Source, Workspace
 from histlike.workspace.files import FilePath, write_together
