@@ -19,13 +19,12 @@ def test_the_examples_are_what_their_script_writes():
 
 
 @pytest.mark.parametrize(
-    ("path", "options"),
-    [(COUPLINGS, []), (COUPLINGS, ["--poi", "mu_VBF"]), (SPECTRUM, [])],
-    ids=["several POIs", "a formula", "Gaussian"],
+    ("path", "poi"),
+    [(COUPLINGS, "mu_VBF"), (SPECTRUM, None)],
+    ids=["formulas and several POIs", "Gaussian"],
 )
-def test_a_report_answers_every_question(path, options, histlike, tmp_path):
+def test_a_report_answers_every_question(path, poi, tmp_path):
     page = tmp_path / "report.html"
-    poi = options[1] if options else None
     result = hl.report(path, page, poi=poi, workers=1)
     assert dict(result.notes) == {}
     assert result.impacts.poi == result.interval.parameter == (poi or result.fit.pois[0])
@@ -41,7 +40,10 @@ def test_summary_and_compatibility(histlike, tmp_path):
     )
     assert shown["breakdowns"].keys() == shown["impacts"].keys() == set(model.pois)
     assert plot.read_bytes().startswith(b"\x89PNG")
-    assert "also allowed" in histlike("summary", COUPLINGS, "--table", "text").stdout
+    assert (
+        "also allowed"
+        in histlike("summary", COUPLINGS, "--channel", "[di]*", "--table", "text").stdout
+    )
 
     tested = histlike("compatibility", *chosen, "--poi", "mu_VBF=0").json
     assert tested["z"] == pytest.approx(hl.significance(model, poi="mu_VBF").observed)

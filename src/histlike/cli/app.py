@@ -15,6 +15,7 @@ from histlike.cli import (
     completion,
     converting,
     documents,
+    elsewhere,
     exact,
     inference,
     measurements,
@@ -50,7 +51,7 @@ _COMMANDS = {
     ),
     "Publishing": (publishing.publish, publishing.verify, toolbox.simplify),
     "Beyond asymptotics": (bayes.posterior, exact.poisson_interval, exact.binomial_interval),
-    "Published searches": (releases.grid, releases.fetch),
+    "Published searches": (releases.grid, elsewhere.look_elsewhere, releases.fetch),
     "Writing a model": (starting.init, starting.schema, checking.check),
     "Workspaces": (documents.validate, documents.inspect),
     "Editing and comparing": (

@@ -1,16 +1,19 @@
 """Quantities that formulas give: their uncertainties, and the solutions that they allow."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from histlike.arrays import Floats, Mask
+from histlike.arrays import Floats
 from histlike.minimize.box import Box
 from histlike.minimize.covariance import Covariance
 from histlike.minimize.minimum import Minimum
 from histlike.model.evaluator import Evaluator
 from histlike.model.model import Model
 from histlike.workspace.parameters import Parameters
+
+_LEVEL = 1e-3  # a linear change this small beside the true one marks a turning point
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -45,32 +48,43 @@ def secants(
     inputs = np.flatnonzero(parameters.mask(names) & ~parameters.derived & box.free)
     shifts = np.zeros((len(inputs), len(values)))
     shifts[np.arange(len(inputs)), inputs] = steps[inputs]
-    moved = parameters.completed(box.nearest(values + np.array([shifts, -shifts])))
-    return inputs.tolist(), np.nan_to_num(np.abs(moved - parameters.completed(values)))
+    points = parameters.completed(box.nearest(values + np.array([shifts, -shifts, 0 * shifts])))
+    return inputs.tolist(), np.nan_to_num(np.abs(points[:2] - points[2]))
 
 
-def with_derived(
-    evaluator: Evaluator, parameters: Parameters, covariance: Covariance
-) -> Covariance:
-    """Propagate a covariance to the formulas, at the point of the evaluator's last gradient."""
-    slopes, columns = evaluator.derived_slopes(), covariance.shared_columns.copy()
-    slots = list(map(parameters.index, parameters.formulas))
-    columns[slots] = slopes @ columns[: slopes.shape[1]]
-    return replace(covariance, shared_columns=columns)
+class Propagated(NamedTuple):
+    """A fit's results with those of the formulas filled in."""
+
+    values: Floats  # NaN where a formula is undefined
+    covariance: Covariance
+    uncertainties: Floats
 
 
-def derived_uncertainties(
-    parameters: Parameters, box: Box, values: Floats, uncertainties: Floats, linear: Floats
-) -> Floats:
-    """Return the uncertainties with those of the formulas filled in.
+def propagate(
+    evaluator: Evaluator, parameters: Parameters, box: Box, fitted: Propagated
+) -> Propagated:
+    """Propagate a fit to the formulas. The evaluator's last gradient must be at that fit.
 
-    To the `linear` ones is added what they miss: the effect of an input that is on a bound,
-    and so not in the covariance, or at a turning point, as k is in k² at 0.
+    To the linear uncertainties is added what they miss: the effect of an input that is on a
+    bound, and so not in the covariance, or at a turning point, as k is in k² at 0.
     """
-    finite = np.where(np.isfinite(uncertainties), uncertainties, 0)
-    inputs, changes = secants(parameters, box, values, finite)
-    _, nearby = secants(parameters, box, values, 1e-4 * finite)
-    changes, nearby = changes.max(axis=0), nearby.max(axis=0)
-    missed: Mask = box.on_bound(values)[inputs, None] | (nearby < 1e-7 * changes)
-    total = np.sqrt(linear**2 + np.sum((missed * changes) ** 2, axis=0))
-    return np.where(parameters.derived, total, uncertainties)
+    formulas, tape, values = evaluator.terms.formulas, evaluator.rates.tape, fitted.values
+    if formulas is None or not len(formulas.slot):
+        return fitted
+    if not np.isfinite(tape.node).all():
+        values = parameters.completed(values)
+    slopes, columns = evaluator.derived_slopes(), fitted.covariance.shared_columns.copy()
+    columns[formulas.slot] = slopes @ columns[: slopes.shape[1]]
+    columns[np.isnan(values)] = np.nan
+    sigmas = fitted.uncertainties.copy()
+    sigmas[formulas.slot] = np.linalg.norm(columns[formulas.slot], axis=1)
+
+    on_bound, steps = box.on_bound(values), np.where(np.isfinite(sigmas), sigmas, 0)
+    turning = np.abs(tape.slope) < _LEVEL * formulas.bend * steps[formulas.input]
+    if turning.any() or on_bound[formulas.input].any():
+        inputs, changes = secants(parameters, box, values, steps)
+        largest = changes.max(axis=0)[:, formulas.slot]
+        level = _LEVEL * largest > np.abs(slopes[:, inputs] * steps[inputs]).T
+        missed = np.linalg.norm(largest * (on_bound[inputs, None] | level), axis=0)
+        sigmas[formulas.slot] = np.hypot(sigmas[formulas.slot], missed)
+    return Propagated(values, replace(fitted.covariance, shared_columns=columns), sigmas)

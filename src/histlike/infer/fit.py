@@ -10,7 +10,7 @@ import numpy as np
 
 from histlike.arrays import Floats, Mask, read_only
 from histlike.errors import listing
-from histlike.infer.derived import Solution, derived_uncertainties, other_solutions, with_derived
+from histlike.infer.derived import Propagated, Solution, other_solutions, propagate
 from histlike.infer.problem import Options, Problem
 from histlike.infer.profile import Profile
 from histlike.minimize.box import Box
@@ -135,11 +135,9 @@ def fit(model: Model, **options: Unpack[Options]) -> FitResult:
 
 def _with_derived(problem: Problem, best: BestFit) -> BestFit:
     parameters, evaluator = problem.model.parameters, problem.minimizer.local.evaluator
-    values = parameters.completed(best.minimum.values)
     evaluator.gradient(problem.data, best.minimum.values)
-    covariance = with_derived(evaluator, parameters, best.covariance)
-    linear = np.where(np.isnan(values), np.nan, np.sqrt(covariance.variances()))
-    uncertainties = derived_uncertainties(parameters, best.box, values, best.uncertainties, linear)
+    fitted = Propagated(best.minimum.values, best.covariance, best.uncertainties)
+    values, covariance, uncertainties = propagate(evaluator, parameters, best.box, fitted)
     if undefined := parameters.labelled(np.isnan(values)):
         problem.warn(f"The formula for {listing(undefined)} has no finite value at the best fit.")
     minimum = best.minimum._replace(values=values)

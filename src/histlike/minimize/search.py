@@ -30,6 +30,8 @@ WORTH_REPORTING = 2.0  # how far above the best another minimum may lie, in f
 _SMALL_MODEL = 48  # parameters; up to here a restart takes microseconds
 _LARGE_MODEL = 1000  # and beyond here, seconds
 _MOST_SCATTERED = 96
+# How many starts to spread over the parameters of formulas, in a small model and in any other.
+_SPREAD = {"quick": (0, 0), "usual": (8, 0), "thorough": (18, 4)}
 
 
 class Fits(NamedTuple):
@@ -90,7 +92,7 @@ class Minimizer:
             except ZeroLikelihoodError:
                 return start, math.inf, attempt > 0
             except FitError:
-                start = self._scattered(data, box, self.model.nominal, 6)[2 + attempt]
+                start = self._scattered(data, self.model.nominal, 6)[2 + attempt]
         return start, math.nan, True
 
     def covariance(self, data: Dataset, box: Box, values: Floats) -> tuple[Covariance, Mask]:
@@ -104,7 +106,9 @@ class Minimizer:
     ) -> Minimum | None:
         starts: Iterable[Floats] = self._restarts(data, box, best, effort)
         if self._solutions:
-            starts = chain(starts, self._solutions.starts(data, box, best, others))
+            count = _SPREAD[effort][len(best.values) > _SMALL_MODEL]
+            spread = self._solutions.spread(box, best.values, _offsets(count, len(best.values)))
+            starts = chain(starts, self._solutions.starts(data, box, best, others), spread)
         for start in starts:
             # A far-off start may lie at a pole of a formula, from where no fit gets anywhere.
             with suppress(FitError if self._solutions else ZeroLikelihoodError):
@@ -123,7 +127,7 @@ class Minimizer:
                 with suppress(ZeroLikelihoodError):
                     yield self._mirrored_together(data, box, best, wells)
         if count := self._scatter_count(box.upper, best.values, best.f, effort):
-            yield from self._scattered(data, box, best.values, count)
+            yield from self._scattered(data, best.values, count)
 
     def _wells(self, data: Dataset, box: Box, best: Minimum, effort: Effort) -> list[int]:
         """Return the systematics whose mirror image may be deeper, the likeliest first."""
@@ -166,10 +170,9 @@ class Minimizer:
 
     @cached_property
     def _small_and_rugged(self) -> bool:
-        small = len(self.model.labels) <= _SMALL_MODEL
-        return small and (len(self.model.formula_inputs) > 1 or self.model.largest_variation > 0.25)
+        return len(self.model.labels) <= _SMALL_MODEL and self.model.largest_variation > 0.25
 
-    def _scattered(self, data: Dataset, box: Box, theta: Floats, count: int) -> Floats:
+    def _scattered(self, data: Dataset, theta: Floats, count: int) -> Floats:
         """Return starts as rows: the pulls enlarged, the pulls reversed, and random ones."""
         model, offsets = self.model, _offsets(count, len(theta))
         pulls = np.where(model.systematics, theta - data.auxdata, 0)
@@ -177,16 +180,13 @@ class Minimizer:
         factors = model.background_factors
         starts[:, factors] *= np.exp(offsets[:, factors])
         starts[:, model.poi_positions] = theta[model.poi_positions]
-        if self._solutions:
-            self._solutions.spread(box, theta, offsets, starts)
+        starts[:, model.formula_inputs] = theta[model.formula_inputs]  # `Solutions` varies these
         starts[0], starts[1] = theta + 1.5 * pulls, theta - 2 * pulls
         return starts
 
     def _rivals(self, data: Dataset, best: Minimum, others: list[Minimum]) -> tuple[Rival, ...]:
-        rivals, inputs = (
-            [],
-            self._solutions.differing(data, best, others) if self._solutions else {},
-        )
+        inputs = self._solutions.differing(data, best, others) if self._solutions else {}
+        rivals = []
         for k, other in enumerate(others):
             excess, shifts = other.f - best.f, np.abs(other.values - best.values)
             # A flat valley is one minimum, and a rough fit ends a little above its own.

@@ -285,7 +285,8 @@ class Model:
         """Return the model in which these formulas' slots are parameters. See `chain`."""
         model = copy.copy(self)
         model.terms = self.terms._replace(formulas=compile_formulas(self.parameters, slack))
-        vars(model).pop("formula_inputs", None)
+        for stale in ("formula_inputs", "fingerprint"):
+            vars(model).pop(stale, None)
         return model
 
     def vector(self, values: Values | None) -> Floats:
@@ -330,7 +331,8 @@ class Model:
 
     def empty(self, data: Dataset) -> Mask:
         """Return the Poisson bins that have no events."""
-        return np.logical_and(data.counts == 0, ~self.gaussian)
+        empty: Mask = (data.counts == 0) & ~self.gaussian
+        return empty
 
     def channel_bins(self, name: str) -> slice:
         if name not in self.bins:

@@ -122,8 +122,6 @@ def _add_outer_product(
     formulas: Formulas, tape: Tape, scale: float, a: int, b: int, out: Floats
 ) -> None:
     """Add scale·∇a∇bᵀ for two nodes."""
-    if scale == 0 or not (formulas.varies[a] and formulas.varies[b]):
-        return
     below = tape.adjoint[1]
     _sweep(formulas, tape.partial, a, below)
     _sweep(formulas, tape.partial, b, below)
@@ -142,6 +140,6 @@ def add_curvature(formulas: Formulas, e: int, tape: Tape, out: Floats) -> None:
         if formulas.operation[n] >= MULTIPLY:
             a, b, d = formulas.operand[n], n - 1, tape.partial[n]
             weight = tape.multiplier[e] * tape.adjoint[0, n]
-            _add_outer_product(formulas, tape, weight * d[2] / 2, a, a, out)
-            _add_outer_product(formulas, tape, weight * d[3], a, b, out)
-            _add_outer_product(formulas, tape, weight * d[4] / 2, b, b, out)
+            for second, x, y in ((d[2] / 2, a, a), (d[3], a, b), (d[4] / 2, b, b)):
+                if second != 0 and formulas.varies[x] and formulas.varies[y]:
+                    _add_outer_product(formulas, tape, weight * second, x, y, out)
