@@ -41,15 +41,21 @@ class HypothesisTest:
     @cached_property
     def observed(self) -> Profile:
         problem, conditional = self.problem, self._generator
-        value = problem.minimizer.local.evaluator.value
-        near = conditional.f < _GOOD_FIT or value(problem.data, problem.start) > conditional.f
-        best = problem.minimize(
-            problem.data, self.box, conditional.values if near else problem.start
-        )
-        profile = Profile(problem, problem.data, self.box, self.index, best)
+        profile = Profile(problem, problem.data, self.box, self.index, self._best(conditional))
         profile.add(conditional)
         self.check_range(profile.estimate, "The best fit")
         return profile
+
+    def _best(self, conditional: Minimum) -> Minimum:
+        problem, index = self.problem, self.index
+        on_bound = self._generated_at == self.box.lower[index] and conditional.gradient[index] > 0
+        if on_bound and not conditional.restarted and problem.model.terms.formulas is None:
+            return conditional  # a deficit holds the POI there anyway
+        value = problem.minimizer.local.evaluator.value
+        near = conditional.f < _GOOD_FIT or value(problem.data, problem.start) > conditional.f
+        return problem.minimize(
+            problem.data, self.box, conditional.values if near else problem.start
+        )
 
     @cached_property
     def asimov(self) -> Profile:

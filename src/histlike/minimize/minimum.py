@@ -20,3 +20,4 @@ class Minimum(NamedTuple):
     rates: Floats  # by bin
     wall: float  # the stiffness that kept a rate from going negative; 0 if none tried to
     rivals: tuple[Rival, ...] = ()
+    restarted: bool = False  # whether there was cause to look for another

@@ -60,7 +60,9 @@ class Minimizer:
         while deeper := self._find_deeper(data, box, best, effort, others):
             others.append(best)
             best = deeper
-        return best._replace(rivals=self._rivals(data, best, others)) if others else best
+        if not others:
+            return best
+        return best._replace(rivals=self._rivals(data, best, others), restarted=True)
 
     def minimize_many(self, data: Dataset, boxes: Box, starts: Floats, effort: Effort) -> Fits:
         """Make a fit from each row of `starts`. An array of `data` or `boxes` may have rows too."""

@@ -116,21 +116,22 @@ class _SerialBlas:
         self._libraries = ThreadpoolController().select(user_api="blas").lib_controllers
         self._lock = threading.Lock()
         self._inside = 0
-        self._threads_before: list[int] = []
+        self._lowered: list[tuple[Any, int]] = []
 
     def __enter__(self) -> None:
         with self._lock:
             self._inside += 1
             if self._inside == 1:
-                self._threads_before = [library.get_num_threads() for library in self._libraries]
-                for library in self._libraries:
+                threads = ((library, library.get_num_threads()) for library in self._libraries)
+                self._lowered = [(library, count) for library, count in threads if count > 1]
+                for library, _ in self._lowered:
                     library.set_num_threads(1)
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._inside -= 1
             if self._inside == 0:
-                for library, threads in zip(self._libraries, self._threads_before, strict=True):
+                for library, threads in self._lowered:
                     library.set_num_threads(threads)
 
 
