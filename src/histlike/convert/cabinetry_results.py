@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from histlike.convert.extras import require
 from histlike.errors import HistlikeError
+from histlike.extras import require
 from histlike.infer.fit import FitResult
 from histlike.infer.impacts import ImpactsResult
 from histlike.infer.scan import CLsScanResult, ScanResult

@@ -9,9 +9,9 @@ import numpy as np
 from scipy.optimize import OptimizeResult
 
 from histlike.arrays import Floats
-from histlike.convert.extras import require
 from histlike.convert.pyhf_models import as_array, from_pyhf, same_value
 from histlike.errors import HistlikeError
+from histlike.extras import require
 from histlike.minimize.box import Box
 from histlike.minimize.search import Minimizer
 from histlike.model.lapack import serial_blas

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from histlike.arrays import Floats, read_only
-from histlike.convert.extras import require
 from histlike.errors import HistlikeError, listing
+from histlike.extras import require
 from histlike.model.model import Model
 from histlike.workspace.document import load
 from histlike.workspace.modifiers import TYPES, Constraint

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from histlike.arrays import Floats
-from histlike.convert.extras import require
 from histlike.errors import WorkspaceError, suggestion
+from histlike.extras import require
 
 # From a path as the XML spells it to a file, or to the content of one that is yet to be written.
 Locate = Callable[[str], Path | bytes]

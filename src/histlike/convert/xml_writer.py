@@ -10,9 +10,9 @@ from pathlib import PurePath
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from histlike.convert.extras import require
 from histlike.convert.root_files import Histogram, root_file
 from histlike.convert.xml_reader import NOMINAL_LUMI
+from histlike.extras import require
 from histlike.workspace.hs3.dialect import FLAT, unused
 from histlike.workspace.values import Json
 

@@ -10,9 +10,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from histlike.errors import HistlikeError, WorkspaceError
+from histlike.extras import require
 from histlike.release.archive import MAX_TOTAL_BYTES, holds_files, json_files
 from histlike.workspace.files import FilePath, read_json
 from histlike.workspace.values import Json, member
@@ -50,21 +50,13 @@ def fetch(
         )
     if not 0 < timeout < 1e6:
         raise HistlikeError(f"The time-out is {timeout}. Give a positive number of seconds.")
-    folder = Path(cache or os.environ.get("HISTLIKE_CACHE") or _pooch().os_cache("histlike"))
+    folder = Path(
+        cache or os.environ.get("HISTLIKE_CACHE") or require("pooch", "fetch").os_cache("histlike")
+    )
     client = _Client(folder.expanduser(), timeout, server and server.rstrip("/"))
     if not match.groupdict().get("file"):
         match = _likelihood_of(client.record(match["record"], match["version"]), text)
     return client.file(*match.group("record", "version", "file"))
-
-
-def _pooch() -> Any:
-    try:
-        import pooch
-    except ImportError:
-        raise HistlikeError(
-            "Downloading needs pooch. Install it with: pip install 'histlike[fetch]'"
-        ) from None
-    return pooch
 
 
 def _likelihood_of(record: Json, asked: str) -> re.Match[str]:
@@ -105,7 +97,7 @@ class _Client:
 
     def _retrieve(self, url: str, path: Path, check: Callable[[Path], object]) -> Path:
         """Download to `path`, unless it exists. Only what passes `check` gets there."""
-        pooch = _pooch()
+        pooch = require("pooch", "fetch")
 
         def download(url: str, draft: str, _: object) -> None:
             options = {"timeout": self.timeout, "headers": {"Accept": _ACCEPT}}

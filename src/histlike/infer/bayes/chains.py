@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from histlike.arrays import Floats
-from histlike.errors import FitError, HistlikeError
+from histlike.errors import FitError
+from histlike.extras import from_extra
 from histlike.infer.bayes.target import Target
 
 
@@ -19,16 +20,10 @@ class Chain(NamedTuple):
 
 def libraries() -> tuple[Any, Any]:
     """Return nutpie, and ArviZ's statistics of arrays."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", FutureWarning)  # ArviZ announces its next version
-            import nutpie.compiled_pyfunc
-            from arviz_stats.base import array_stats
-    except ImportError:
-        raise HistlikeError(
-            "Posteriors need nutpie and arviz-stats. "
-            "Install them with: pip install 'histlike[bayes]'"
-        ) from None
+    with from_extra("bayes"), warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)  # ArviZ announces its next version
+        import nutpie.compiled_pyfunc
+        from arviz_stats.base import array_stats
     return nutpie, array_stats
 
 

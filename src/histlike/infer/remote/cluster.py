@@ -15,15 +15,12 @@ from typing import Any
 
 from histlike import __version__
 from histlike.errors import HistlikeError
+from histlike.extras import from_extra
 from histlike.infer.remote.parcel import Parcel
 
-try:
+with from_extra("dask"):
     import distributed
     from distributed.client import ClosedClientError
-except ImportError:
-    raise HistlikeError(
-        "A scheduler needs Dask distributed. Install it with: pip install 'histlike[dask]'"
-    ) from None
 
 CONNECT_SECONDS = 10
 _LEAST_WINDOW = 32  # a backlog is what makes an adaptive cluster grow
