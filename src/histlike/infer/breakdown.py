@@ -16,6 +16,7 @@ from histlike.model.lapack import serial_blas
 from histlike.model.model import Model
 from histlike.result import Result, named
 from histlike.workspace.presentation import Presentation
+from histlike.workspace.values import one_or_many
 
 DEFINITION = (
     "By fixing: the profile interval at t = 1, less in quadrature that with the group held at "
@@ -116,7 +117,7 @@ def _members(
             left[joining] = False
 
     for name, given in (problem.model.presentation.groups if groups is None else groups).items():
-        patterns = [given] if isinstance(given, str) else list(given)
+        patterns = one_or_many(given)
         wanted = parameters.matching(patterns)
         # A side file may serve several workspaces, so only a group asked for here must exist.
         if groups is not None and not wanted.any():

@@ -20,6 +20,7 @@ from histlike.model.model import Data, Model
 from histlike.model.terms import Dataset
 from histlike.workspace.formula import inputs_of
 from histlike.workspace.parameters import matching
+from histlike.workspace.values import one_or_many
 
 
 class Options(TypedDict, total=False):
@@ -207,7 +208,7 @@ def _unchosen_bins(model: Model, channels: Iterable[str] | None) -> Mask:
     if channels is None:
         return np.zeros(len(model.observed.counts), dtype=bool)
     unchosen = np.ones(len(model.observed.counts), dtype=bool)
-    for wanted in [channels] if isinstance(channels, str) else channels:
+    for wanted in one_or_many(channels):
         by_role = [name for name in model.bins if model.presentation.channel(name).role == wanted]
         for name in matching([wanted], model.bins) or by_role or [wanted]:
             unchosen[model.channel_bins(name)] = False
@@ -221,7 +222,7 @@ def _with_fixed(model: Model, fixed: Mapping[str, ArrayLike | None] | Iterable[s
     if fixed is None:
         return box
     if not isinstance(fixed, Mapping):
-        fixed = dict.fromkeys([fixed] if isinstance(fixed, str) else fixed)
+        fixed = dict.fromkeys(one_or_many(fixed))
     held = np.zeros(len(model.labels), dtype=bool)
     for name in fixed:
         held[model.parameters.components(name)] = True

@@ -26,6 +26,7 @@ from histlike.workspace.document import Source, Workspace, shared_document
 from histlike.workspace.files import FilePath
 from histlike.workspace.patchset import Patchset
 from histlike.workspace.side_file import SideSource
+from histlike.workspace.values import one_or_many
 from histlike.workspace.version import EXTENDED
 
 # pyhf's schema demands "ins" and seven digits. INSPIRE counts from 1, so this refers to nothing.
@@ -96,8 +97,8 @@ def publish(
         raise HistlikeError(f"The tolerance is {tolerance:g}. Give a fraction, such as 0.001.")
     reference, folder = _reference(inspire), Path(directory).expanduser()
     package.check_destination(folder, overwrite)
-    patterns = (signal,) if isinstance(signal, str) else tuple(signal)
-    labels = [labels] if isinstance(labels, str) else labels
+    patterns = tuple(one_or_many(signal))
+    labels = None if labels is None else one_or_many(labels)
     choices = _Choices(labels, patterns, measurement, side_file, blind, cl, tolerance)
     sources = _listed(sources)
     warnings: list[str] = []

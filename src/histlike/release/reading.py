@@ -14,7 +14,7 @@ from histlike.release.signals import Point, Release
 from histlike.workspace.digest import digest
 from histlike.workspace.document import Workspace
 from histlike.workspace.patches import Patch
-from histlike.workspace.values import counted
+from histlike.workspace.values import counted, one_or_many
 
 
 class _Signal(NamedTuple):
@@ -41,14 +41,14 @@ def load_release(
     documents = read_documents(sources)
     _check_complete(documents, sources)
     files = _patch_files(documents)
-    chosen = [regions] if isinstance(regions, str) else list(regions)
+    chosen = one_or_many(regions)
     for name in chosen:
         if name not in files:
             raise HistlikeError(
                 f"There is no region {name!r}, only {listing(files)}.{suggestion(name, files)}"
             )
     found = {n: _region(documents, paths) for n, paths in files.items() if n in (chosen or files)}
-    common_labels = _labels(found, labels)
+    common_labels = _labels(found, None if labels is None else one_or_many(labels))
     return Release(
         labels=common_labels,
         backgrounds={name: region.background for name, region in found.items()},

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -115,3 +115,12 @@ def describe(value: Json) -> str:
 def counted(count: int, noun: str) -> str:
     """Return a number and its noun, such as '1 bin' or '3 bins'."""
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def one_or_many(given: str | Iterable[str]) -> list[str]:
+    """Return names as a list. A lone string is one name, and not its letters.
+
+    >>> one_or_many("SR"), one_or_many(("SR", "CR"))
+    (['SR'], ['SR', 'CR'])
+    """
+    return [given] if isinstance(given, str) else list(given)

@@ -1,5 +1,6 @@
 """The toys behind one answer: thrown now, resumed, or pooled from other runs."""
 
+import os
 import secrets
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -158,7 +159,7 @@ class ToyRun:
             for ensemble, number, outcome in store.batches(journal):
                 self._resumable[ensemble, number, len(outcome.statistics)] = outcome
         owners = {seed: "this run"} if self.toys else {}
-        for journal in map(Journal, [merge] if isinstance(merge, str) else merge):
+        for journal in map(Journal, [merge] if isinstance(merge, str | os.PathLike) else merge):
             theirs = store.seed_of(journal, header, "merge")
             if theirs in owners:
                 raise HistlikeError(

@@ -14,6 +14,7 @@ from histlike.present.figure import GREY
 from histlike.present.sheet import Sheet, label, natural, widest
 from histlike.workspace.parameters import matching
 from histlike.workspace.presentation import Presentation
+from histlike.workspace.values import one_or_many
 
 MAIN_HEIGHT, RATIO_HEIGHT = 3.0, 0.95  # in inches
 LEFT, RIGHT, ABOVE, BELOW = 0.92, 0.25, 0.3, 0.65  # the margins of a panel
@@ -29,7 +30,7 @@ def chosen(
     listed = presentation.channels if noun == "channel" else presentation.samples
     ordered = [n for n in dict.fromkeys([*listed, *sorted(names, key=natural)]) if n in names]
     found = []
-    for pattern in [wanted] if isinstance(wanted, str) else wanted or ():
+    for pattern in () if wanted is None else one_or_many(wanted):
         if not (matches := matching([pattern], ordered)):
             hint = suggestion(pattern, names) or f" It has {listing(ordered)}."
             raise HistlikeError(f"The result has no {noun} {pattern!r} to plot.{hint}")

@@ -25,7 +25,7 @@ from histlike.workspace.edit.parts import (
     with_settings,
 )
 from histlike.workspace.settings import split_pois
-from histlike.workspace.values import Json, counted
+from histlike.workspace.values import Json, counted, one_or_many
 
 _Asked = Mapping[str, Collection[str]]  # names, by what they name
 
@@ -34,10 +34,7 @@ def prune(
     document: Json, origin: str, asked: Mapping[str, Iterable[str]], below: float | None
 ) -> Edit:
     """Remove what `asked` lists under "channel", "sample" and so on, then what is negligible."""
-    gone = {
-        noun: dict.fromkeys([names] if isinstance(names, str) else names)
-        for noun, names in asked.items()
-    }
+    gone = {noun: dict.fromkeys(one_or_many(names)) for noun, names in asked.items()}
     known = names_in(document)
     known["modifier type"] = sorted({each["type"] for each in modifiers_of(document)})
     for noun, names in gone.items():
