@@ -40,6 +40,20 @@ class Options(TypedDict, total=False):
     optimizer: Optimizer
 
 
+def spelt_out(options: Options) -> Options:
+    """Give the options one form, which can be compared with a file's, and used many times.
+
+    A question that sets up several problems needs this: the first would use up a generator.
+    """
+    fixed, channels = options.get("fixed"), options.get("channels")
+    if not isinstance(fixed, Mapping):
+        fixed = dict.fromkeys(() if fixed is None else one_or_many(fixed))
+    if channels is not None:
+        channels = sorted(one_or_many(channels))
+    defaults: Options = {"data": None, "asimov": False, "optimizer": "auto"}
+    return {**defaults, **options, "fixed": fixed, "channels": channels}
+
+
 class Problem:
     """A model with the data and bounds to fit it in, and the warnings gathered on the way.
 

@@ -17,7 +17,7 @@ from histlike.infer.gof import GofResult, gof
 from histlike.infer.impacts import ONE_SIDED, ImpactsResult, impacts
 from histlike.infer.interval import IntervalResult, interval
 from histlike.infer.parallel import Workers, run_tasks
-from histlike.infer.problem import Options
+from histlike.infer.problem import Options, spelt_out
 from histlike.infer.pulls import PullsResult, pulls
 from histlike.infer.scan import CLsScanResult, ScanResult, cls_scan, scan
 from histlike.infer.significance import SignificanceResult, significance
@@ -92,7 +92,7 @@ def gather(
     if poi is not None:
         model.poi(poi)
     list(run_tasks(str, (), workers, ""))  # refuses a bad `workers`, which must not become a note
-    found = _Gatherer()
+    found, options = _Gatherer(), spelt_out(options)
     best = found.parts["fit"] = fit(model, **options)
     found.ask("check", lambda: check(model, poi=poi, **options).in_full())
     found.ask("gof", gof, model, **options)

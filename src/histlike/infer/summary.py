@@ -12,7 +12,7 @@ from histlike.infer.fit import FitResult, fit
 from histlike.infer.impacts import ImpactsResult, impacts
 from histlike.infer.interval import Piece, as_reported, piece_around, region, search_box
 from histlike.infer.parallel import Workers
-from histlike.infer.problem import Options, Problem
+from histlike.infer.problem import Options, Problem, spelt_out
 from histlike.infer.profile import Profile
 from histlike.model.lapack import serial_blas
 from histlike.model.model import Model
@@ -82,7 +82,7 @@ def summary(
 
     `breakdowns` adds the `breakdown` of each, and `top_impacts` that many of its `impacts`.
     """
-    names = model.chosen_pois(pois)
+    names, options = model.chosen_pois(pois), spelt_out(options)
     best = fit(model, **options)
     warnings, measured, parts, ranked = list(best.warnings), [], {}, {}
     for name in track(names, len(names), "Profiling"):

@@ -10,7 +10,7 @@ from histlike.errors import listing
 from histlike.infer.asymptotics import TestStatistic
 from histlike.infer.levels import check_confidence_level
 from histlike.infer.parallel import Workers, run_tasks
-from histlike.infer.problem import Options
+from histlike.infer.problem import Options, spelt_out
 from histlike.release.documents import ReleaseSource
 from histlike.release.names import without_numbers
 from histlike.release.point import GridPoint, PointTest, Settings
@@ -141,18 +141,6 @@ def as_release(sources: Sequence[ReleaseSource | Release]) -> Release:
     if any(isinstance(source, Release) for source in sources):
         raise TypeError("A Release is the whole input of a grid. Give nothing beside it.")
     return load_release(*sources)  # type: ignore[arg-type]
-
-
-def spelt_out(options: Options) -> Options:
-    """Give the options one form, which can be used many times and compared with a file's."""
-    fixed = options.get("fixed") or {}
-    if not isinstance(fixed, Mapping):
-        fixed = dict.fromkeys([fixed] if isinstance(fixed, str) else fixed)
-    channels = options.get("channels")
-    if channels is not None:
-        channels = [channels] if isinstance(channels, str) else sorted(channels)
-    defaults: Options = {"data": None, "asimov": False, "optimizer": "auto"}
-    return {**defaults, **options, "fixed": fixed, "channels": channels}
 
 
 def _kind(warning: str) -> str:

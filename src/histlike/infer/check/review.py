@@ -10,7 +10,7 @@ from histlike.infer.check.findings import CheckResult, ranked
 from histlike.infer.check.fits import closure_findings, event_count_findings, parameter_findings
 from histlike.infer.check.reference import Reference
 from histlike.infer.check.variations import variation_findings
-from histlike.infer.problem import Options, Problem
+from histlike.infer.problem import Options, Problem, spelt_out
 from histlike.model.lapack import serial_blas
 from histlike.model.model import Model
 from histlike.workspace.formula import inputs_of
@@ -22,6 +22,7 @@ def check(model: Model, *, poi: str | None = None, **options: Unpack[Options]) -
     Every fit is to pre-fit Asimov data. The observed counts serve only to find events where none
     are expected, and not in blinded channels or with `asimov`.
     """
+    options = spelt_out(options)
     with serial_blas:
         # As Asimov data may be impossible, which is a finding, this problem does not ask for them.
         problem = Problem(model, options | {"asimov": False})

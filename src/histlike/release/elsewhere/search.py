@@ -11,7 +11,7 @@ from scipy.special import ndtr
 from histlike.arrays import Floats
 from histlike.errors import HistlikeError
 from histlike.infer.parallel import Workers, run_tasks
-from histlike.infer.problem import Options
+from histlike.infer.problem import Options, spelt_out
 from histlike.infer.toys.discovery import z_of, z_uncertainty
 from histlike.infer.toys.options import wants_toys
 from histlike.infer.toys.run import MOST_TOYS, ToySummary, chosen_seed, failed_toys, whole
@@ -21,7 +21,7 @@ from histlike.release.elsewhere.excursions import Line, Plane
 from histlike.release.elsewhere.field import Field, common_backgrounds
 from histlike.release.elsewhere.local import LocalPoint, Search
 from histlike.release.elsewhere.result import Crossings, Global, LookElsewhereResult, Threshold
-from histlike.release.grid import as_release, point_warnings, spelt_out
+from histlike.release.grid import as_release, point_warnings
 from histlike.release.plane import place
 from histlike.release.signals import Release
 from histlike.workspace.structure import HistosysCode, NormsysCode
