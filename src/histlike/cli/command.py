@@ -91,4 +91,7 @@ def _protect_inputs(parameters: list[inspect.Parameter], values: dict[str, Any])
 
 
 def _status(path: str) -> os.stat_result | None:
-    return os.stat(path) if os.path.isfile(path) else None  # noqa: PTH113, PTH116
+    from histlike.workspace.files import expanded
+
+    file = expanded(path)  # as the readers do: a shell leaves the ~ in --patch=~/signal.json
+    return file.stat() if os.path.isfile(file) else None  # noqa: PTH113

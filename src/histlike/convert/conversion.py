@@ -2,7 +2,6 @@
 
 import copy
 import json
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
@@ -26,7 +25,7 @@ from histlike.errors import HistlikeError, check_choice, listing
 from histlike.model.model import Model
 from histlike.result import Result
 from histlike.workspace.document import Source, Workspace
-from histlike.workspace.files import FilePath, write_together
+from histlike.workspace.files import FilePath, expanded, write_together
 from histlike.workspace.hs3.node import Node
 from histlike.workspace.hs3.reader import Imported, read_hs3
 from histlike.workspace.hs3.writer import Exported, write_hs3
@@ -75,7 +74,7 @@ def convert_file(
     "pyhf" is JSON without histlike's extensions. If the likelihood would change by more than a
     constant, this raises an error that says how, unless `force` is set.
     """
-    path = Path(os.path.expanduser(target))  # noqa: PTH111, which never raises
+    path = expanded(target)
     to = to or ("xml" if is_xml(path) else "hs3" if "hs3" in path.name.lower() else "json")
     check_choice("to", to, get_args(Format))
     if path.name in ("", "-") or path.suffix.lower() == ".root":

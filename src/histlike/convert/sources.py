@@ -8,7 +8,7 @@ from typing import NamedTuple
 from histlike.convert.xml_reader import parse_xml, read_xml
 from histlike.errors import HistlikeError, WorkspaceError
 from histlike.workspace.document import Source, Workspace, load
-from histlike.workspace.files import FilePath, origin_of, read_bytes
+from histlike.workspace.files import FilePath, expanded, origin_of, read_bytes
 from histlike.workspace.hs3.reader import Imported
 from histlike.workspace.patches import PatchSource
 from histlike.workspace.presentation import ChannelStyle, Presentation
@@ -63,7 +63,7 @@ def read_source(
         )
     workspace = load(source, patches=patches, measurement=measurement)
     given = (source, find_side_file(source), *patches)
-    inputs += [Path(os.path.expanduser(p)) for p in given if isinstance(p, str | os.PathLike)]  # noqa: PTH111
+    inputs += [expanded(p) for p in given if isinstance(p, str | os.PathLike)]
     return Read(workspace, inputs, (*notes, *workspace.warnings))
 
 
@@ -100,7 +100,7 @@ def import_xml(
 ) -> Imported:
     """Read the XML, unchecked, and add the files that it names to `inputs`."""
     content, origin = read_bytes(path), origin_of(path)
-    inputs.append(Path(path))
+    inputs.append(expanded(path))
     pairs = [(Path(here), Path(there)) for here, there in mounts]
 
     def mounted(name: str) -> Path:
@@ -111,7 +111,7 @@ def import_xml(
 
     if basedir is None:
         first = mounted(parse_xml(content, origin, "Combination").findtext("Input", "").strip())
-        folders = [*Path(path).absolute().parents, Path()]
+        folders = [*expanded(path).absolute().parents, Path()]
         basedir = next((each for each in folders if os.path.isfile(each / first)), Path())  # noqa: PTH113
 
     def locate(name: str) -> Path:

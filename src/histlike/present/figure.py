@@ -11,7 +11,7 @@ import mplhep
 from matplotlib.backend_bases import RendererBase
 
 from histlike.present.formats import image_format, printable
-from histlike.workspace.files import FilePath, write_atomically
+from histlike.workspace.files import FilePath, expanded, write_atomically
 
 # Petroff's ten colours (arXiv:2107.02270), which readers with any colour vision can tell apart.
 PALETTE: tuple[str, ...] = tuple(mplhep.styles.atlas.color_sequence1)
@@ -101,4 +101,4 @@ def image(
 
 def save(figure: matplotlib.figure.Figure, file: FilePath) -> None:
     """Write a figure, atomically, in the format that the file's suffix names."""
-    write_atomically(file, image(figure, image_format(file)))
+    write_atomically(expanded(file), image(figure, image_format(file)))

@@ -20,7 +20,7 @@ from histlike.present.formats import printable
 from histlike.present.page.headlines import headlines
 from histlike.present.page.sections import sections
 from histlike.workspace.document import Source, Workspace, load
-from histlike.workspace.files import FilePath, write_atomically
+from histlike.workspace.files import FilePath, expanded, write_atomically
 from histlike.workspace.structure import HistosysCode, NormsysCode
 from histlike.workspace.values import counted
 
@@ -44,7 +44,7 @@ def report(
     """
     if isinstance(source, Model):
         raise HistlikeError("A report needs the workspace, for its digest. Give that, not a model.")
-    _check_target(Path(file), source)
+    _check_target(file := expanded(file), source)
     workspace = source if isinstance(source, Workspace) else load(source, measurement=measurement)
     model = workspace.model(measurement, normsys=normsys, histosys=histosys)
     result = gather(model, poi=poi, workers=workers, **options)
@@ -59,7 +59,7 @@ def _check_target(file: Path, source: Source) -> None:
         raise HistlikeError(f"Cannot write a report to {file}. End its name in .html.")
     if not file.parent.is_dir():
         raise HistlikeError(f"Cannot write {file}: there is no folder {file.parent}.")
-    if isinstance(source, str | os.PathLike) and Path(source).resolve() == file.resolve():
+    if isinstance(source, str | os.PathLike) and expanded(source).resolve() == file.resolve():
         raise HistlikeError(f"{file} is the workspace itself. Write to another file.")
 
 

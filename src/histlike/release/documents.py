@@ -11,7 +11,7 @@ from histlike.errors import WorkspaceError
 from histlike.release.archive import holds_files, json_files
 from histlike.release.names import without_numbers
 from histlike.workspace.document import Workspace
-from histlike.workspace.files import FilePath, origin_of, parse_json, read_json
+from histlike.workspace.files import FilePath, expanded, origin_of, parse_json, read_json
 from histlike.workspace.patches import Patch
 from histlike.workspace.patchset import Patchset
 from histlike.workspace.side_file import fetch_side_file, find_side_file, side_file_name
@@ -68,7 +68,7 @@ def read_documents(sources: Iterable[ReleaseSource]) -> Documents:
         if not isinstance(source, str | os.PathLike):
             given = source if isinstance(source, Workspace | Patchset) else plain(source)
             _add_named(documents, Path(f"document {number}"), given)
-        elif source != "-" and holds_files(path := Path(source).expanduser()):
+        elif source != "-" and holds_files(path := expanded(source)):
             for name, content in json_files(path):
                 try:
                     document = parse_json(content, str(name))

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from histlike.errors import HistlikeError, WorkspaceError
 from histlike.extras import require
 from histlike.release.archive import MAX_TOTAL_BYTES, holds_files, json_files
-from histlike.workspace.files import FilePath, read_json
+from histlike.workspace.files import FilePath, expanded, read_json
 from histlike.workspace.values import Json, member
 
 _HEPDATA, _RESOLVER = "https://www.hepdata.net", "https://doi.org"
@@ -53,7 +53,7 @@ def fetch(
     folder = Path(
         cache or os.environ.get("HISTLIKE_CACHE") or require("pooch", "fetch").os_cache("histlike")
     )
-    client = _Client(folder.expanduser(), timeout, server and server.rstrip("/"))
+    client = _Client(expanded(folder), timeout, server and server.rstrip("/"))
     if not match.groupdict().get("file"):
         match = _likelihood_of(client.record(match["record"], match["version"]), text)
     return client.file(*match.group("record", "version", "file"))

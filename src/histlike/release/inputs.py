@@ -11,6 +11,7 @@ from histlike.errors import HistlikeError, listing
 from histlike.release.names import stem, values_in
 from histlike.release.quantities import Values
 from histlike.workspace.document import Source, Workspace
+from histlike.workspace.files import expanded
 from histlike.workspace.side_file import side_file_name
 from histlike.workspace.values import counted
 
@@ -25,7 +26,9 @@ def named_sources(sources: Sources, has_side_file: bool) -> dict[str, Source]:
         names, found = [str(name) for name in sources], list(sources.values())
     else:
         one = isinstance(sources, str | os.PathLike | Mapping | Workspace)
-        found = [each for source in ([sources] if one else sources) for each in _expanded(source)]  # type: ignore[arg-type, union-attr]
+        found = [
+            each for source in ([sources] if one else sources) for each in _workspaces_in(source)
+        ]  # type: ignore[arg-type, union-attr]
         found = _without_side_files(found, has_side_file)
         names = _names(found)
     if not found:
@@ -39,10 +42,10 @@ def named_sources(sources: Sources, has_side_file: bool) -> dict[str, Source]:
     return dict(sorted(zip(words, found, strict=True)))
 
 
-def _expanded(source: Source) -> list[Source]:
+def _workspaces_in(source: Source) -> list[Source]:
     if not isinstance(source, str | os.PathLike) or source == "-":
         return [source]
-    path = Path(source).expanduser()
+    path = expanded(source)
     if not path.is_dir():
         return [path]
     return [p for p in sorted(path.iterdir()) if re.fullmatch(r"(?i)[^.].*\.json(\.gz)?", p.name)]

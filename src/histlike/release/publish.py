@@ -23,7 +23,7 @@ from histlike.release.verify import Stored, read_stored
 from histlike.result import Result
 from histlike.workspace.digest import digest
 from histlike.workspace.document import Source, Workspace, shared_document
-from histlike.workspace.files import FilePath
+from histlike.workspace.files import FilePath, expanded
 from histlike.workspace.patchset import Patchset
 from histlike.workspace.side_file import SideSource
 from histlike.workspace.values import one_or_many
@@ -95,7 +95,7 @@ def publish(
     check_confidence_level(cl)
     if not 1e-9 <= tolerance < 1:
         raise HistlikeError(f"The tolerance is {tolerance:g}. Give a fraction, such as 0.001.")
-    reference, folder = _reference(inspire), Path(directory).expanduser()
+    reference, folder = _reference(inspire), expanded(directory)
     package.check_destination(folder, overwrite)
     patterns = tuple(one_or_many(signal))
     labels = None if labels is None else one_or_many(labels)
@@ -155,7 +155,7 @@ def _earlier_release(sources: Sources) -> Path | None:
         return None
     if not isinstance(sources[0], str | os.PathLike):
         return None
-    path = Path(sources[0]).expanduser()
+    path = expanded(sources[0])
     is_release = (path / package.PATCHSET).exists() if path.is_dir() else holds_files(path)
     return path if is_release else None
 
@@ -177,7 +177,7 @@ def _reopened(path: Path, choices: _Choices) -> Stored:
 
 def _protect(inputs: Iterable[object], folder: Path) -> None:
     for path in (each for each in inputs if isinstance(each, str | os.PathLike)):
-        if Path(path).expanduser().resolve().is_relative_to(folder.resolve()):
+        if expanded(path).resolve().is_relative_to(folder.resolve()):
             raise HistlikeError(f"{folder} holds the input {path}. Name another folder.")
 
 

@@ -14,7 +14,7 @@ from histlike.release.record import VERSION, as_release, compute
 from histlike.result import Result
 from histlike.workspace.document import Workspace
 from histlike.workspace.faults import refusal
-from histlike.workspace.files import FilePath, parse_json
+from histlike.workspace.files import FilePath, expanded, parse_json
 from histlike.workspace.patchset import Patchset
 from histlike.workspace.schema import schema_faults
 from histlike.workspace.side_file import fetch_side_file
@@ -87,7 +87,7 @@ def _sentence(number: NumberCheck) -> str:
 
 def verify(source: FilePath, *, workers: Workers = None) -> VerifyResult:
     """Check the files of a folder or archive from `publish`, and recompute its record."""
-    path = Path(source).expanduser()
+    path = expanded(source)
     files = package.read_package(path)
     checks = tuple(package.check_files(files))
     try:

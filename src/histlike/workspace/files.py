@@ -52,6 +52,11 @@ _PARSERS_CAUSES = {
 }
 
 
+def expanded(path: FilePath) -> Path:
+    """Return a path with ~ as the home folder. Unlike pathlib, take "~draft.json" for a name."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def origin_of(path: FilePath) -> str:
     """Return how a message refers to a file."""
     return "standard input" if path == "-" else os.fspath(path)
@@ -68,7 +73,7 @@ def read_bytes(path: FilePath) -> bytes:
     try:
         if path == "-":
             return _read_limited(_standard_input(), origin)
-        with Path(path).expanduser().open("rb") as stream:
+        with expanded(path).open("rb") as stream:
             return _read_limited(stream, origin)
     except FileNotFoundError:
         raise WorkspaceError(f"There is no file {origin}.{_similar_file(Path(path))}") from None

@@ -2,10 +2,9 @@
 
 import json
 from contextlib import suppress
-from pathlib import Path
 
 from histlike.errors import HistlikeError
-from histlike.workspace.files import FilePath, read_bytes, write_atomically
+from histlike.workspace.files import FilePath, expanded, read_bytes, write_atomically
 from histlike.workspace.values import Json
 
 
@@ -13,7 +12,7 @@ class Journal:
     """A kill can cut only the last line short. That line is passed over, and done again."""
 
     def __init__(self, path: FilePath) -> None:
-        self.path = Path(path).expanduser()
+        self.path = expanded(path)
         content = read_bytes(self.path) if self.path.is_file() else b""
         self.is_new = not content
         self._cut_short = not content.endswith(b"\n")

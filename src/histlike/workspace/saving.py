@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from histlike.errors import HistlikeError
-from histlike.workspace.files import FilePath, write_together
+from histlike.workspace.files import FilePath, expanded, write_together
 from histlike.workspace.presentation import Presentation
 from histlike.workspace.side_file import side_file_name
 from histlike.workspace.values import Json
@@ -36,7 +36,7 @@ def save(document: Json, presentation: Presentation, path: FilePath, overwrite: 
 
 def files_of(document: Json, presentation: Presentation, path: FilePath) -> dict[Path, bytes]:
     """Return the content of a workspace's file and of any side file, in the order to write them."""
-    target, side = Path(os.path.expanduser(path)), side_file_name(path)  # noqa: PTH111
+    target, side = expanded(path), side_file_name(path)
     if target.name.lower().endswith(".meta.json"):
         raise HistlikeError(f"{target} is the name of a side file. Choose another.")
     content = (readable(document) + "\n").encode()

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 from histlike.errors import WorkspaceError, listing, suggestion
 from histlike.workspace.contents import Contents
 from histlike.workspace.faults import Fault, refusal
-from histlike.workspace.files import FilePath, origin_of, read_json
+from histlike.workspace.files import FilePath, expanded, origin_of, read_json
 from histlike.workspace.presentation import Presentation
 from histlike.workspace.schema import schema_faults, tamed
 from histlike.workspace.values import Json, counted, is_finite, length, member, named, plain
@@ -34,7 +34,7 @@ def side_file_name(workspace: FilePath) -> Path:
     >>> side_file_name("search.v2.json.gz").name
     'search.v2.meta.json'
     """
-    path = Path(os.path.expanduser(workspace))  # noqa: PTH111, which never raises
+    path = expanded(workspace)
     return path.parent / (re.sub(r"(?i)(\.json)?(\.gz)?$", "", path.name) + ".meta.json")
 
 
@@ -42,7 +42,7 @@ def find_side_file(workspace: object) -> Path | None:
     """Return the side file beside a workspace's path or, if that is a link, beside its target."""
     if not isinstance(workspace, str | os.PathLike) or workspace == "-":
         return None
-    places = map(side_file_name, (workspace, os.path.realpath(workspace)))
+    places = map(side_file_name, (workspace, os.path.realpath(expanded(workspace))))
     # A broken link counts as found, and fails when read: it may have blinded a channel.
     return next(filter(os.path.lexists, places), None)
 
