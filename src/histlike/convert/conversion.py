@@ -19,7 +19,7 @@ from histlike.convert.sources import (
     protect,
     read_source,
 )
-from histlike.convert.xml_reader import LUMI_ON_ALL, read_xml
+from histlike.convert.xml_reader import LUMI_LEFT_OUT, read_xml
 from histlike.convert.xml_writer import Layout, write_xml
 from histlike.errors import HistlikeError, check_choice, listing
 from histlike.model.model import Model
@@ -172,7 +172,7 @@ def xml_draft(workspace: Workspace, measurement: str | None, layout: Layout, bas
     files = write_xml([each.document for each in exported], layout)
     imported = read_xml(files[layout.top], "the XML output", lambda path: files[PurePath(path)])
     changes, warnings = list(_unblinding(workspace)), list(_root_warnings(workspace))
-    warnings += [each for each in imported.warnings if each.startswith(LUMI_ON_ALL[:20])]
+    warnings += [each for each in imported.warnings if each.startswith(LUMI_LEFT_OUT)]
     if len(imported.document["measurements"]) < len(names):
         changes.append(
             "The measurements cannot share one set of channels. --measurement picks one."

@@ -19,10 +19,7 @@ from histlike.workspace.hs3.reader import Imported, read_hs3, united
 from histlike.workspace.values import Json
 
 NOMINAL_LUMI = "nominal_lumi"  # the constant that scales a sample in place of the luminosity
-LUMI_ON_ALL = (
-    "The luminosity does not scale {}, as NormalizeByTheory says. "
-    "ROOT 6.38 and 6.40 ignore that attribute, and scale every sample."
-)
+LUMI_LEFT_OUT = "The luminosity does not scale"  # how that warning starts
 
 _CONSTRAINTS = {"Gaussian": "Gauss", "Gauss": "Gauss", "Poisson": "Poisson", "Pois": "Poisson"}
 _MODIFIERS = ("OverallSys", "HistoSys", "NormFactor", "ShapeSys", "ShapeFactor", "StatError")
@@ -249,7 +246,11 @@ class _Model:
             for pdf in self.pdfs
         ]
         if self.by_data and ((width and not held.get("const")) or held["value"] != lumi):
-            self.warnings.append(LUMI_ON_ALL.format(listing({s["name"]: 0 for s in self.by_data})))
+            names = listing(dict.fromkeys(sample["name"] for sample in self.by_data))
+            self.warnings.append(
+                f"{LUMI_LEFT_OUT} {names}, as NormalizeByTheory says. "
+                "ROOT 6.38 and 6.40 ignore that attribute, and scale every sample."
+            )
         pois = [word for poi in tag.all("POI") for word in poi.words]
         pairs = {
             "distributions": [p["name"] for p in self.pdfs],

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from histlike.arrays import Floats
+from histlike.infer.phrases import CHECK_WITH_TOYS
 from histlike.infer.problem import Problem
 from histlike.infer.toys.options import ToyOptions, wants_toys, without_toys
 from histlike.infer.toys.run import Distribution, ToyRun, ToySummary, toy_fields
@@ -60,7 +61,7 @@ def gof(model: Model, **options: Unpack[ToyOptions]) -> GofResult:
             if np.mean((best.rates < 3) & ~model.gaussian, where=tested) > 0.2:
                 problem.warn(
                     "Many bins expect under 3 events, too few for the χ² distribution. "
-                    "Check it with --calctype toybased, or toys= in Python."
+                    + CHECK_WITH_TOYS
                 )
     return GofResult(
         statistic=statistic, ndof=ndof, p_value=p_value, toys=summary, warnings=problem.warnings

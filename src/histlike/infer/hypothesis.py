@@ -6,11 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from histlike.arrays import Floats
+from histlike.infer.phrases import CHECK_WITH_TOYS, FEW_EVENTS
 from histlike.infer.problem import Problem
 from histlike.infer.profile import Profile, asimov_profile
 from histlike.minimize.minimum import Minimum
 
-_FEW_EVENTS = 5
+_ENOUGH_EVENTS = 5
 _GOOD_FIT = 3.0  # an f that no other start can beat by much
 
 
@@ -71,21 +72,23 @@ class HypothesisTest:
     def check_range(self, mu: float, what: str) -> None:
         self.problem.check_range(self.index, mu, what)
 
-    def check_event_count(self, mu: float) -> None:
-        """Warn if the asymptotic formulae rest on few events at this signal strength."""
+    def check_event_count(self, mu: float) -> float | None:
+        """Warn if the asymptotic formulae rest on few events at this μ, and then return them."""
         asimov, excess = self.asimov.best.rates, self.asimov.at(mu).rates
-        if np.minimum(asimov, excess).min() >= _FEW_EVENTS:
-            return
+        if np.minimum(asimov, excess).min() >= _ENOUGH_EVENTS:
+            return None
         model = self.problem.model
         used = ~np.isnan(asimov) & ~model.gaussian
         symmetric = float(np.nansum(((excess - asimov) / model.sigmas)[model.gaussian] ** 2))
         asimov, excess = asimov[used], excess[used]
         background, total = (asimov, excess) if mu > self._generated_at else (excess, asimov)
-        if (events := _effective_events(background, total, symmetric)) < _FEW_EVENTS:
+        if (events := _effective_events(background, total, symmetric)) < _ENOUGH_EVENTS:
             self.problem.warn(
-                f"The test rests on about {events:.2g} background events, too few for the "
-                "asymptotic formulae. Check it with --calctype toybased, or toys= in Python."
+                f"The test rests on about {events:.2g} background events, {FEW_EVENTS}. "
+                + CHECK_WITH_TOYS
             )
+            return events
+        return None
 
 
 def _effective_events(background: Floats, total: Floats, symmetric: float) -> float:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from histlike.arrays import Floats, Mask
 from histlike.errors import HistlikeError, check_choice, listing
 from histlike.infer.derived import other_solutions
+from histlike.infer.phrases import RELEASED, SEVERAL_MINIMA
 from histlike.infer.ties import Ties
 from histlike.minimize.box import Box, declared_box
 from histlike.minimize.local import Optimizer
@@ -185,7 +186,7 @@ class Problem:
         if not lower <= value <= upper:
             side, bound = ("lower", lower) if value < lower else ("upper", upper)
             self.warn(
-                f"The {side} bound of {self.model.labels[poi]!r}, {bound:g}, is released here, "
+                f"The {side} bound of {self.model.labels[poi]!r}, {bound:g}, {RELEASED}, "
                 "so that the POI can respond in both directions."
             )
 
@@ -198,7 +199,7 @@ class Problem:
             return tuple(self._warnings)
         closest_first = sorted(self._rivals, key=self._rivals.__getitem__)
         several_minima = (
-            "The likelihood has several minima, which differ most in "
+            f"{SEVERAL_MINIMA}, which differ most in "
             f"{listing(self.model.labels[p] for p in closest_first)}. The deepest found is used; "
             f"the next is higher by {2 * max(self._rivals[closest_first[0]], 0):.2f} in −2 ln L."
         )

@@ -17,6 +17,7 @@ from histlike.infer.gof import GofResult, gof
 from histlike.infer.impacts import ONE_SIDED, ImpactsResult, impacts
 from histlike.infer.interval import IntervalResult, interval
 from histlike.infer.parallel import Workers, run_tasks
+from histlike.infer.phrases import FEW_EVENTS, SEVERAL_MINIMA
 from histlike.infer.problem import Options, spelt_out
 from histlike.infer.pulls import PullsResult, pulls
 from histlike.infer.scan import CLsScanResult, ScanResult, cls_scan, scan
@@ -155,7 +156,7 @@ def finding(warning: str) -> str:
 
     Each part makes its own fits, and so reports one finding in slightly other words.
     """
-    return re.sub(r"(?<=several minima).*|(?<= )\d[\d.]*", "", warning)
+    return re.sub(rf"(?<={SEVERAL_MINIMA}).*|(?<= )\d[\d.]*", "", warning)
 
 
 def _attention(found: _Gatherer, options: Options) -> Iterator[str]:
@@ -178,7 +179,7 @@ def _attention(found: _Gatherer, options: Options) -> Iterator[str]:
                 by_finding.setdefault(finding(warning), warning)
     yield from by_finding.values()
     if review := found.parts["check"]:
-        told = any("too few for the asymptotic" in warning for warning in by_finding.values())
+        told = any(FEW_EVENTS in warning for warning in by_finding.values())
         yield from (
             text for kind, text in review.summary.items() if kind != "few-events" or not told
         )

@@ -111,8 +111,6 @@ def event_count_findings(reference: Reference, blind: Problem) -> Iterator[Findi
             cause = "other parameters can hide a signal of any size"
             yield Finding(kind="undetermined", severity="warning", parameter=name, cause=cause)
             continue
-        before = blind.warnings
-        test.check_event_count(test.asimov.nearest_fitted(limit))
-        for warning in set(blind.warnings).difference(before):
-            cause = warning[0].lower() + warning[1:].partition(", too few")[0]
+        if (events := test.check_event_count(test.asimov.nearest_fitted(limit))) is not None:
+            cause = f"the test rests on about {events:.2g} background events"
             yield Finding(kind="few-events", severity="warning", parameter=name, cause=cause)

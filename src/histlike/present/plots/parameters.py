@@ -15,6 +15,7 @@ from histlike.arrays import Floats
 from histlike.errors import HistlikeError
 from histlike.infer import breakdown, pulls
 from histlike.infer.impacts import ImpactsResult
+from histlike.infer.phrases import RELEASED
 from histlike.infer.pulls import Pull
 from histlike.present.figure import GREEN, GREY, PALETTE, YELLOW, Figure
 from histlike.present.plots.rows import NAME_SIZE, name_rows, row_text
@@ -70,7 +71,7 @@ def _ranking(result: ImpactsResult, *, presentation: Presentation, top: int | No
 
 def _release(result: Result) -> str:
     """A figure travels without its warnings, and a POI outside its bounds needs explaining."""
-    return "".join(f" {warning}" for warning in result.warnings if "is released here" in warning)
+    return "".join(f" {warning}" for warning in result.warnings if RELEASED in warning)
 
 
 def _stages(result: ImpactsResult) -> list[tuple[str, str, bool]]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from histlike.arrays import Floats
 from histlike.errors import HistlikeError
 from histlike.infer.hypothesis import HypothesisTest
+from histlike.infer.phrases import TOYS_OPTION
 from histlike.infer.problem import Options, Problem
 from histlike.infer.significance import SignificanceResult, asymptotic_significance
 from histlike.infer.toys.shared import Background
@@ -41,7 +42,7 @@ class LocalPoint:
     @property
     def warnings(self) -> tuple[str, ...]:
         heard = self.significance.warnings if self.significance else ()
-        return tuple(each.replace("--calctype toybased", "--toys") for each in heard)
+        return tuple(each.replace(TOYS_OPTION, "--toys") for each in heard)
 
 
 class NullFit(NamedTuple):
