@@ -70,6 +70,7 @@ def xml2json(
     """Read HistFactory XML and its ROOT files as a workspace, with what ROOT takes them to mean."""
     from histlike.convert.sources import NOT_FOR_PYHF, adopted, import_xml, output_files, protect
     from histlike.workspace.files import write_together
+    from histlike.workspace.version import PLAIN
 
     inputs: list[Path] = []
     imported = import_xml(entrypoint, basedir, _pairs(mount), inputs, track_progress)
@@ -79,7 +80,7 @@ def xml2json(
         if validation_as_error:
             raise
         warnings = [*imported.warnings, str(error)]
-    warnings += [NOT_FOR_PYHF] * (imported.document["version"] != "1.0.0")
+    warnings += [NOT_FOR_PYHF] * (imported.document["version"] != PLAIN)
     if output_file is None or str(output_file) == "-":
         write(as_json(imported.document), None)
         if imported.presentation.channels:

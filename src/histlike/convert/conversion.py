@@ -31,7 +31,7 @@ from histlike.workspace.hs3.reader import Imported, read_hs3
 from histlike.workspace.hs3.writer import Exported, write_hs3
 from histlike.workspace.patches import PatchSource
 from histlike.workspace.presentation import Presentation
-from histlike.workspace.version import extensions, with_version
+from histlike.workspace.version import PLAIN, extensions, with_version
 
 Format = Literal["json", "pyhf", "hs3", "xml"]
 
@@ -125,7 +125,7 @@ def _json_draft(workspace: Workspace, measurement: str | None, path: Path, plain
     names, document = _chosen(workspace, measurement), workspace.to_json()
     document["measurements"] = [m for m in document["measurements"] if m["name"] in names]
     document, warnings = with_version(_stripped(document) if plain else document), []
-    if document["version"] != "1.0.0":
+    if document["version"] != PLAIN:
         warnings.append(NOT_FOR_PYHF)
     result = Workspace(document)
     labels = {label: label for n in names for label in workspace.measurement(n).parameters.labels}
@@ -222,7 +222,7 @@ def _compared(
 
 
 def _unblinding(workspace: Workspace) -> Iterator[str]:
-    if blind := [name for name, style in workspace.presentation.channels.items() if style.blind]:
+    if blind := workspace.presentation.blinded:
         yield f"The data of the blinded channels {listing(blind)} would be there for ROOT to fit."
 
 

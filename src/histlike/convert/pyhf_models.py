@@ -16,6 +16,7 @@ from histlike.workspace.modifiers import TYPES, Constraint
 from histlike.workspace.parameters import Parameter, Parameters
 from histlike.workspace.structure import Sample
 from histlike.workspace.values import Json
+from histlike.workspace.version import PLAIN
 
 _ANY_LUMI = {"name": "lumi", "inits": [1], "bounds": [[0, 10]], "auxdata": [1], "sigmas": [1]}
 
@@ -38,7 +39,7 @@ def from_pyhf(pdf: Any, data: ArrayLike) -> Model:
                 for name, bins in config.channel_slices.items()
             ],
             "measurements": [{"name": "pyhf", "config": settings}],
-            "version": "1.0.0",
+            "version": PLAIN,
         }
     )
     measurement = workspace.measurement()

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TypeAlias
 
 from histlike.errors import HistlikeError, listing
-from histlike.release.names import stem, values_in
+from histlike.release.names import values_in
 from histlike.release.quantities import Values
 from histlike.workspace.document import Source, Workspace
-from histlike.workspace.files import expanded
+from histlike.workspace.files import expanded, stem
 from histlike.workspace.side_file import side_file_name
 from histlike.workspace.values import counted
 

@@ -3,12 +3,10 @@
 import re
 from pathlib import PurePath
 
+from histlike.workspace.files import stem
+
 _BETWEEN_WORDS = re.compile(r"[_\s]|(?<=[^\W_])-|(?<!\d)\.|\.(?!\d)")
 _NUMBER = re.compile(r"(?P<prefix>[A-Za-z]*)(?P<number>-?\d{1,15}([.p]\d{1,15})?)([MGT]eV)?")
-
-
-def stem(path: PurePath) -> str:
-    return re.sub(r"(?i)(\.json)?(\.gz)?$", "", path.name)
 
 
 def signal_name(path: PurePath) -> str:

@@ -213,7 +213,7 @@ def _prepared(
 def _background(parts: Split, blind: bool, warnings: list[str]) -> Workspace:
     """Return the background with its side file, and with no count from a blinded channel."""
     present = {channel["name"] for channel in parts.background["channels"]}
-    hidden = [name for name, style in parts.presentation.channels.items() if style.blind]
+    hidden = parts.presentation.blinded
     if hidden and not blind:
         raise HistlikeError(
             f"The side file blinds {listing(hidden)}, and a release would show the data there. "
@@ -250,7 +250,7 @@ def _is_extended(stored: Stored) -> bool:
 def _files(stored: Stored, title: str, inspire: str | None) -> dict[str, bytes]:
     patchset, styles = stored.patchset.to_json(), stored.background.presentation
     patchset["metadata"] |= {"description": title, "references": {"hepdata": inspire or NO_INSPIRE}}
-    blinded = [name for name, style in styles.channels.items() if style.blind]
+    blinded = styles.blinded
     likelihood = {
         package.BACKGROUND: package.json_bytes(stored.background.to_json()),
         package.PATCHSET: package.json_bytes(patchset),

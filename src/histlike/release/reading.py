@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from histlike.errors import HistlikeError, WorkspaceError, listing, suggestion
 from histlike.release.documents import BACKGROUND_NAME, Documents, ReleaseSource, read_documents
-from histlike.release.names import as_number, signal_name, stem, values_in
+from histlike.release.names import as_number, signal_name, values_in
 from histlike.release.quantities import Values
 from histlike.release.signals import Point, Release
 from histlike.workspace.digest import digest
 from histlike.workspace.document import Workspace
+from histlike.workspace.files import stem
 from histlike.workspace.patches import Patch
 from histlike.workspace.values import counted, one_or_many
 

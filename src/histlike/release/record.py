@@ -76,7 +76,7 @@ def _questions(release: Release, measurement: str) -> list[Question]:
         return ["fit"]
     if len(release) > 1:
         return ["exclusion"]
-    blind = any(style.blind for style in workspace.presentation.channels.values())
+    blind = workspace.presentation.blinded
     return ["exclusion", "significance"] if blind else ["exclusion", "significance", "fit"]
 
 

@@ -11,7 +11,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import BinaryIO
 
 from histlike.errors import HistlikeError, WorkspaceError, listing, suggestion
@@ -55,6 +55,11 @@ _PARSERS_CAUSES = {
 def expanded(path: FilePath) -> Path:
     """Return a path with ~ as the home folder. Unlike pathlib, take "~draft.json" for a name."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def stem(path: PurePath) -> str:
+    """Return a file's name without .json and .gz."""
+    return re.sub(r"(?i)(\.json)?(\.gz)?$", "", path.name)
 
 
 def origin_of(path: FilePath) -> str:

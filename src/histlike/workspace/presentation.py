@@ -45,6 +45,11 @@ class Presentation:
     parameters: Mapping[str, str] = field(default_factory=dict)  # labels, by name
     groups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # patterns of names
 
+    @property
+    def blinded(self) -> list[str]:
+        """The channels whose data must stay unseen."""
+        return [name for name, style in self.channels.items() if style.blind]
+
     def channel(self, name: str) -> ChannelStyle:
         return self.channels.get(name, ChannelStyle())
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 from histlike.errors import WorkspaceError, listing, suggestion
 from histlike.workspace.contents import Contents
 from histlike.workspace.faults import Fault, refusal
-from histlike.workspace.files import FilePath, expanded, origin_of, read_json
+from histlike.workspace.files import FilePath, expanded, origin_of, read_json, stem
 from histlike.workspace.presentation import Presentation
 from histlike.workspace.schema import schema_faults, tamed
 from histlike.workspace.values import Json, counted, is_finite, length, member, named, plain
@@ -35,7 +35,7 @@ def side_file_name(workspace: FilePath) -> Path:
     'search.v2.meta.json'
     """
     path = expanded(workspace)
-    return path.parent / (re.sub(r"(?i)(\.json)?(\.gz)?$", "", path.name) + ".meta.json")
+    return path.parent / f"{stem(path)}.meta.json"
 
 
 def find_side_file(workspace: object) -> Path | None:
