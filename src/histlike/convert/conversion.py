@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
-from histlike.convert.equivalence import POINTS, Comparison, compare_likelihoods
+from histlike.convert.equivalence import POINTS, Equivalence, compare_likelihoods
 from histlike.convert.sources import (
     NOT_FOR_PYHF,
     Mounts,
@@ -52,7 +52,7 @@ class Draft(NamedTuple):
     """The files of a conversion, and what reading them back showed."""
 
     files: Mapping[Path, bytes]
-    comparisons: Sequence[Comparison]
+    comparisons: Sequence[Equivalence]
     warnings: Sequence[str]
     changes: Sequence[str] = ()
 
@@ -206,7 +206,7 @@ def _unblinded(workspace: Workspace, measurement: str) -> Model:
 
 def _compared(
     workspace: Workspace, name: str, exported: Exported, imported: Imported, index: int
-) -> Comparison:
+) -> Equivalence:
     result = Workspace(imported.document)
     before, after = _unblinded(workspace, name), result.measurement(result.measurement_names[index])
     # A channel that ROOT renames may sort elsewhere.

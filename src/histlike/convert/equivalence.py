@@ -15,13 +15,13 @@ POINTS = 20
 _TOLERANCE = 1e-9
 
 
-class Comparison(NamedTuple):
+class Equivalence(NamedTuple):
     largest_change: float  # of −2 ln L between two of the points
     changes: tuple[str, ...]
     warnings: tuple[str, ...]
 
 
-def compare_likelihoods(before: Model, after: Model, labels: Mapping[str, str]) -> Comparison:
+def compare_likelihoods(before: Model, after: Model, labels: Mapping[str, str]) -> Equivalence:
     """Compare at random points. `labels` leads from those of `before` to those of `after`."""
     p, q = before.parameters, after.parameters
     position = {label: index for index, label in enumerate(q.labels)}
@@ -48,7 +48,7 @@ def compare_likelihoods(before: Model, after: Model, labels: Mapping[str, str]) 
     changes += _setting_changes(p, q, partner)
     if not changes and not largest <= _TOLERANCE * max(sizes):
         changes.append("The likelihood differs at random points, or is zero at all of them.")
-    return Comparison(largest, tuple(changes), tuple(_bound_changes(p, q, partner)))
+    return Equivalence(largest, tuple(changes), tuple(_bound_changes(p, q, partner)))
 
 
 def _points(model: Model) -> Iterator[Floats]:

@@ -17,7 +17,7 @@ from histlike.release.hepdata import submission
 from histlike.release.inputs import UNLABELLED, Sources, labelled, named_sources
 from histlike.release.quantities import Values
 from histlike.release.readme import readme
-from histlike.release.record import as_release, make_record
+from histlike.release.record import make_record, paired
 from histlike.release.split import Split, split
 from histlike.release.verify import Stored, read_stored
 from histlike.result import Result
@@ -205,7 +205,7 @@ def _prepared(
     }
     document = {"metadata": metadata, "patches": patches, "version": "1.0.0"}
     patchset = Patchset.adopt(document, package.PATCHSET)
-    release = as_release(background, patchset)
+    release = paired(background, patchset)
     record, heard = make_record(release, parts.measurement, choices.cl, choices.tolerance, workers)
     return Stored(background, patchset, record), warnings + heard
 
@@ -242,7 +242,7 @@ def _background(parts: Split, blind: bool, warnings: list[str]) -> Workspace:
 
 
 def _is_extended(stored: Stored) -> bool:
-    release = as_release(stored.background, stored.patchset)
+    release = paired(stored.background, stored.patchset)
     first = release.workspace(release.points[0], measurement=stored.record["measurement"])
     return EXTENDED in (shared_document(each)["version"] for each in (stored.background, first))
 

@@ -36,7 +36,7 @@ class Answer(NamedTuple):
 Answers = dict[str, dict[str, Answer]]  # by point and quantity
 
 
-def as_release(background: Workspace, patchset: Patchset) -> Release:
+def paired(background: Workspace, patchset: Patchset) -> Release:
     """Pair the two without a look at the digest, so that a changed background can be refitted."""
     points = tuple(Point(entry.name, entry.values, {"main": entry.patch}) for entry in patchset)
     return Release(labels=patchset.labels, backgrounds={"main": background}, points=points)

@@ -10,7 +10,7 @@ from histlike.errors import HistlikeError, WorkspaceError, listing
 from histlike.infer.parallel import Workers
 from histlike.release import package
 from histlike.release.package import FileCheck, Files
-from histlike.release.record import VERSION, as_release, compute
+from histlike.release.record import VERSION, compute, paired
 from histlike.result import Result
 from histlike.workspace.document import Workspace
 from histlike.workspace.faults import refusal
@@ -95,7 +95,7 @@ def verify(source: FilePath, *, workers: Workers = None) -> VerifyResult:
     except HistlikeError as error:
         failure = f"No result can be recomputed. {error}"
         return VerifyResult(files=checks, numbers=(), errors=(failure,), warnings=())
-    record, release = stored.record, as_release(stored.background, stored.patchset)
+    record, release = stored.record, paired(stored.background, stored.patchset)
     answers, warnings = compute(
         release, record["questions"], record["measurement"], record["cl"], workers
     )

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from histlike.errors import listing
-from histlike.workspace.faults import Fault, by_name, within
+from histlike.workspace.faults import Fault, indices_by_name, within
 from histlike.workspace.gaussian import uncertainty_faults
 from histlike.workspace.samples import CheckedSample, check_sample, floats
 from histlike.workspace.structure import Channel
@@ -33,8 +33,8 @@ def check_channels(
     document: Json, known: Known, faults: list[Fault], warnings: list[str]
 ) -> list[CheckedChannel]:
     """Return the channels sorted by name, and note all that is wrong with them."""
-    names = by_name(document, "channels", (), "Rename one, or merge their samples.", faults)
-    observations = by_name(document, "observations", (), "Keep one per channel.", faults)
+    names = indices_by_name(document, "channels", (), "Rename one, or merge their samples.", faults)
+    observations = indices_by_name(document, "observations", (), "Keep one per channel.", faults)
     unmatched = [name for name in observations if name not in names]
     no_observation = "has no observation. Add its counts to 'observations' under its name."
     if unmatched:
@@ -56,7 +56,7 @@ def _check_channel(
 ) -> CheckedChannel:
     source = document["channels"][index]
     place = ("channels", index)
-    by_name(source, "samples", place, "Rename one, or add the two together.", faults)
+    indices_by_name(source, "samples", place, "Rename one, or add the two together.", faults)
     sources = source["samples"] if length(member(source, "samples")) else []
     observed = {} if observation is None else document["observations"][observation]
     counts = observed.get("data")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from histlike.errors import WorkspaceError, listing
 from histlike.workspace.channels import CheckedChannel, Known, check_channels
-from histlike.workspace.faults import by_name, refusal
+from histlike.workspace.faults import indices_by_name, refusal
 from histlike.workspace.layout import lay_out
 from histlike.workspace.resolve import Defaults, find_defaults
 from histlike.workspace.schema import schema_faults, tamed
@@ -47,7 +47,7 @@ def _read(document: Json, origin: str, known: Known, thorough: bool, strict: boo
     warnings: list[str] = []
     channels = check_channels(document, known, faults, warnings)
     parameters = lay_out(channels, faults, warnings)
-    by_name(document, "measurements", (), "Rename one.", faults)
+    indices_by_name(document, "measurements", (), "Rename one.", faults)
     measurements = [
         check_measurement(document["measurements"][index], index, parameters, extended)
         for index in range(length(member(document, "measurements")))

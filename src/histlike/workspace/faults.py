@@ -30,7 +30,7 @@ def within(place: Place, faults: Iterable[Fault]) -> list[Fault]:
     return [Fault(place + fault.place, fault.complaint) for fault in faults]
 
 
-def by_name(
+def indices_by_name(
     parent: Json, key: str, place: Place, remedy: str, faults: list[Fault]
 ) -> dict[str, int]:
     """Return the index of each name in the list `parent[key]`. Repeated names are faults."""

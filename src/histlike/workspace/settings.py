@@ -8,7 +8,7 @@ from math import inf
 
 from histlike.errors import listing, suggestion
 from histlike.workspace.expressions import check_expressions, expression_warnings
-from histlike.workspace.faults import Fault, by_name, within
+from histlike.workspace.faults import Fault, indices_by_name, within
 from histlike.workspace.formula import Formula
 from histlike.workspace.modifiers import TYPES, Constraint, ModifierType
 from histlike.workspace.parameters import Parameter, is_label
@@ -53,7 +53,9 @@ def check_measurement(
 
     settings: dict[str, Json] = {}
     absent: dict[str, Place] = {}
-    for name, position in by_name(config, "parameters", place, "Merge the two.", faults).items():
+    for name, position in indices_by_name(
+        config, "parameters", place, "Merge the two.", faults
+    ).items():
         entry_place = (*place, "parameters", position)
         entry = config["parameters"][position]
         if name in formulas:
