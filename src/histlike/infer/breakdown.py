@@ -79,7 +79,9 @@ def breakdown(
         total = _reach(profile, sigma)
 
         def component(name: str, held: Mask, rest: Floats | None = None) -> Component:
-            up, down = _less(total, _reach(profile.holding(held), sigma) if rest is None else rest)
+            up, down = less_in_quadrature(
+                total, _reach(profile.holding(held), sigma) if rest is None else rest
+            )
             shifted, labels = math.sqrt(shares[held].sum()), model.parameters.labelled(held)
             return Component(name=name, up=up, down=down, shifted=shifted, parameters=labels)
 
@@ -96,7 +98,9 @@ def breakdown(
         poi=model.labels[index],
         value=profile.estimate,
         total=_plain("total", total, sigma),
-        statistical=_plain("statistical", statistical, _less(sigma, systematic.shifted)),
+        statistical=_plain(
+            "statistical", statistical, less_in_quadrature(sigma, systematic.shifted)
+        ),
         systematic=replace(systematic, parameters=()),
         groups=tuple(sorted(found, key=lambda group: -max(group.up, group.down))),
         presentation=model.presentation,
@@ -143,11 +147,10 @@ def _reach(profile: Profile, guess: float) -> Floats:
     return np.array([profile.crossing(1.0, side, guess) for side in (+1, -1)])
 
 
-def _less(total: Floats | float, part: Floats | float) -> Any:
-    """Subtract in quadrature."""
-    with np.errstate(invalid="ignore"):
-        return np.sqrt(np.maximum(np.square(total) - np.square(part), 0)).tolist()
-
-
 def _plain(name: str, reach: Floats, shifted: float) -> Component:
     return Component(name=name, up=float(reach[0]), down=float(reach[1]), shifted=shifted)
+
+
+def less_in_quadrature(total: Floats | float, part: Floats | float) -> Any:
+    with np.errstate(invalid="ignore"):
+        return np.sqrt(np.maximum(np.square(total) - np.square(part), 0)).tolist()

@@ -16,7 +16,7 @@ from histlike.model.evaluator import Evaluator
 from histlike.model.lapack import serial_blas
 from histlike.model.model import Model
 from histlike.result import Result
-from histlike.workspace.document import Source, Workspace
+from histlike.workspace.document import Source, Workspace, as_workspace
 from histlike.workspace.edit.parts import (
     bins_of,
     by_name,
@@ -72,7 +72,7 @@ def simplify(
     gave: a fit of the result with no signal then returns the post-fit yields and covariance,
     instead of using the data twice. `as_fitted` skips that loosening.
     """
-    full = source if isinstance(source, Workspace) else Workspace(source)
+    full = as_workspace(source)
     model = full.model(measurement)
     if model.terms.formulas is not None:
         raise HistlikeError(

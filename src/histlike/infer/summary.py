@@ -7,7 +7,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from histlike.arrays import Floats, read_only
-from histlike.infer.breakdown import BreakdownResult, breakdown
+from histlike.infer.breakdown import BreakdownResult, breakdown, less_in_quadrature
 from histlike.infer.fit import FitResult, fit
 from histlike.infer.impacts import ImpactsResult, impacts
 from histlike.infer.interval import Piece, as_reported, piece_around, region, search_box
@@ -120,8 +120,7 @@ def _measured(problem: Problem, name: str, joint: FitResult, warnings: list[str]
         _reach(pieces, value),
         _reach(as_reported(problem, held, region(held, 1.0))[0], value),
     )
-    with np.errstate(invalid="ignore"):
-        systematic = np.sqrt(np.maximum(total**2 - statistical**2, 0))
+    systematic = less_in_quadrature(total, statistical)
     reaches = (
         Reach(up=up, down=down) for up, down in np.array([total, statistical, systematic]).tolist()
     )

@@ -19,7 +19,7 @@ from histlike.model.model import Model
 from histlike.present.formats import printable
 from histlike.present.page.headlines import headlines
 from histlike.present.page.sections import sections
-from histlike.workspace.document import Source, Workspace, load
+from histlike.workspace.document import Source, as_workspace
 from histlike.workspace.files import FilePath, expanded, write_atomically
 from histlike.workspace.structure import HistosysCode, NormsysCode
 from histlike.workspace.values import counted
@@ -45,7 +45,7 @@ def report(
     if isinstance(source, Model):
         raise HistlikeError("A report needs the workspace, for its digest. Give that, not a model.")
     _check_target(file := expanded(file), source)
-    workspace = source if isinstance(source, Workspace) else load(source, measurement=measurement)
+    workspace = as_workspace(source)
     model = workspace.model(measurement, normsys=normsys, histosys=histosys)
     result = gather(model, poi=poi, workers=workers, **options)
     codes = {"normsys": model.normsys, "histosys": model.histosys, "poi": poi}

@@ -47,7 +47,7 @@ class GridResult(Result):
         return iter(self.points)
 
     def __getitem__(self, key: str | Sequence[float | str]) -> GridPoint:
-        return self.points[index_of(key, [(point.name, point.values) for point in self])]
+        return self.points[index_of(key, self.points)]
 
     def where(self, *conditions: str) -> "GridResult":
         """Return the points that meet every condition, such as "m3=60" or "m1-m2>130"."""

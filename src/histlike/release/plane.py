@@ -2,20 +2,14 @@
 
 from collections.abc import Sequence
 from itertools import combinations
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
 from histlike.arrays import Floats
 from histlike.errors import HistlikeError, listing
-from histlike.release.quantities import Values, quantity
-
-
-class Placed(Protocol):
-    @property
-    def name(self) -> str: ...
-    @property
-    def values(self) -> Values: ...
+from histlike.release.quantities import quantity
+from histlike.release.signals import Placed
 
 
 class Placement(NamedTuple):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Protocol
 
 from histlike.errors import HistlikeError, WorkspaceError, listing, suggestion
 from histlike.release.quantities import Values, condition
@@ -54,7 +55,7 @@ class Release:
         return iter(self.points)
 
     def __getitem__(self, key: str | Sequence[float | str]) -> Point:
-        return self.points[index_of(key, [(point.name, point.values) for point in self])]
+        return self.points[index_of(key, self.points)]
 
     def __repr__(self) -> str:
         sizes = counted(len(self), "point"), counted(len(self.regions), "region")
@@ -83,15 +84,24 @@ class Release:
         return replace(self, points=tuple(self.points[index] for index in kept))
 
 
-def index_of(key: str | Sequence[float | str], points: Sequence[tuple[str, Values]]) -> int:
+class Placed(Protocol):
+    """A point, or what was found for one."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def values(self) -> Values: ...
+
+
+def index_of(key: str | Sequence[float | str], points: Sequence[Placed]) -> int:
     """Return the position of the point that has a name, or values."""
     wanted = key if isinstance(key, str) else tuple(key)
-    found = [index for index, name_and_values in enumerate(points) if wanted in name_and_values]
+    found = [index for index, each in enumerate(points) if wanted in (each.name, each.values)]
     if len(found) > 1:
-        names = listing(points[index][0] for index in found)
+        names = listing(points[index].name for index in found)
         raise HistlikeError(f"The points {names} all have the values {wanted}. Give a name.")
     if not found:
-        hint = suggestion(key, (name for name, _ in points)) if isinstance(key, str) else ""
+        hint = suggestion(key, (each.name for each in points)) if isinstance(key, str) else ""
         raise HistlikeError(f"There is no point {wanted!r}.{hint}")
     return found[0]
 

@@ -201,7 +201,7 @@ class Workspace:
         two to agree, and "left outer" or "right outer" lets that side win. `merge_channels`
         unites the samples of channels that have one name.
         """
-        right = other if isinstance(other, Workspace) else Workspace(other)
+        right = as_workspace(other)
         edit = combine(self._document, right._document, join, merge_channels)
         first, second = (right, self) if join == "right outer" else (self, right)
         channels = {channel.name for channel in first.channels}
@@ -283,6 +283,11 @@ def load(
     Raises `WorkspaceError`, which lists every fault found.
     """
     return Workspace(source, patches=patches, measurement=measurement, side_file=side_file)
+
+
+def as_workspace(source: Source) -> Workspace:
+    """Do as `load`, but spare a `Workspace` the checks that it has passed."""
+    return source if isinstance(source, Workspace) else Workspace(source)
 
 
 def load_thoroughly(

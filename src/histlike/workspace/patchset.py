@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from histlike.errors import WorkspaceError, listing, suggestion
-from histlike.workspace.document import Source, Workspace
+from histlike.workspace.document import Source, Workspace, as_workspace
 from histlike.workspace.faults import Fault, refusal
 from histlike.workspace.files import FilePath, origin_of, read_json
 from histlike.workspace.patches import Patch
@@ -93,7 +93,7 @@ class Patchset:
 
     def verify(self, background: Source) -> None:
         """Raise `WorkspaceError` unless this is the workspace that the patches were made for."""
-        workspace = background if isinstance(background, Workspace) else Workspace(background)
+        workspace = as_workspace(background)
         for algorithm, declared in self.metadata["digests"].items():
             if (found := workspace.digest(algorithm)) != declared.lower():
                 raise WorkspaceError(
@@ -105,7 +105,7 @@ class Patchset:
     def apply(self, background: Source, key: Key, *, measurement: str | None = None) -> Workspace:
         """Verify the background, and return it with one patch applied."""
         patch = self[key].patch
-        workspace = background if isinstance(background, Workspace) else Workspace(background)
+        workspace = as_workspace(background)
         self.verify(workspace)
         return workspace.patched(patch, measurement=measurement)
 

@@ -6,7 +6,6 @@ from typing import Any
 
 from histlike.infer.toys.run import ToySummary, toy_fields
 from histlike.release.elsewhere.local import LocalPoint
-from histlike.release.quantities import Values
 from histlike.release.signals import index_of
 from histlike.result import Result
 
@@ -69,8 +68,7 @@ class LookElsewhereResult(Result):
         return iter(self.points)
 
     def __getitem__(self, key: str | Sequence[float | str]) -> LocalPoint:
-        known: list[tuple[str, Values]] = [(point.name, point.values) for point in self]
-        return self.points[index_of(key, known)]
+        return self.points[index_of(key, self.points)]
 
     def _fields(self) -> dict[str, Any]:
         return {
