@@ -24,6 +24,14 @@ def test_pyhfs_flags_are_accepted_and_change_nothing(histlike):
     assert histlike("cls", EXAMPLE, *flags).json == hl.cls(hl.load(EXAMPLE).model(), 2).to_json()
 
 
+def test_a_tilde_means_the_same_to_readers_and_guards(histlike, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    own = shutil.copy(EXAMPLE, tmp_path / "own.json")
+    assert "is an input" in histlike("sort", "~/own.json", "-o", own).stderr
+    assert own.read_bytes() == EXAMPLE.read_bytes()
+    assert "There is no file ~no-such-draft" in histlike("verify", "~no-such-draft").stderr
+
+
 def test_options_reach_the_fit(histlike):
     arguments = ["--fix", "mu=0.5", "--fix", "lumi", "--covariance", "--histosys", "code0"]
     output = histlike("fit", EXAMPLE, *arguments).json

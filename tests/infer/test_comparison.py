@@ -1,3 +1,5 @@
+from functools import partial
+
 import helpers as h
 import pytest
 
@@ -22,3 +24,15 @@ def test_without_a_poi_the_fits_are_still_compared():
     result = hl.compare(workspace.model(), workspace.prune(below=0.1).model())
     assert (result.names, result.limits) == (("ttbar_norm",), None)
     assert "The limits are not compared" in repr(result)
+
+
+def test_options_from_a_generator_reach_every_fit():
+    model = hl.load(h.EXAMPLES / "control_region.json").model()
+    for question in (
+        (lambda **options: hl.compare(model, model, **options)),
+        partial(hl.summary, model),
+        partial(hl.check, model),
+    ):
+        wanted = question(fixed=["ttbar_norm"]).to_json()
+        assert wanted != question().to_json()
+        assert question(fixed=iter(["ttbar_norm"])).to_json() == wanted

@@ -170,6 +170,7 @@ def test_limits_merge(tmp_path):
         hl.limit(model, toys=2000, seed=seed, resume=file)
     wanted = brentq(lambda s: poisson.cdf(4, 3 + s) / poisson.cdf(4, 3) - 0.05, 1, 20)
     assert agrees(hl.limit(model, merge=files), "limit_obs", wanted)
+    assert hl.limit(model, merge=files[0]).observed == hl.limit(model, merge=files[:1]).observed
 
 
 @pytest.mark.parametrize(

@@ -116,6 +116,11 @@ def test_values_in_names(name, values):
     assert values_in(name) == values
 
 
+def test_a_lone_label_is_not_taken_for_its_letters(tmp_path):
+    with pytest.raises(hl.HistlikeError, match="2 values, and the labels are 'ab'"):
+        hl.load_release(write_folder(tmp_path, LOOSE), labels="ab")
+
+
 def test_conditions_and_labels(tmp_path):
     release = hl.load_release(write_folder(tmp_path, LOOSE), labels=["a", "b"])
     assert [point.name for point in release.where("a-b > 300", "b=0")] == ["s_1000_0"]

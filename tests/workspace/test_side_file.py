@@ -136,3 +136,10 @@ def test_a_command_takes_a_side_file_and_never_writes_over_one(tmp_path):
     assert "Did you mean 'SR'?" in run("--side-file", "other.json")
     assert "is an input" in run("-o", "a.meta.json")
     assert (tmp_path / "a.meta.json").read_text() == "{}"
+
+
+def test_a_link_named_with_a_tilde_stays_blind(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    hl.load(two_regions(), side_file=BLIND).save("~/real.json")
+    (tmp_path / "link.json").symlink_to("real.json")
+    assert hl.load("~/link.json").presentation.blinded == ["SR"]
