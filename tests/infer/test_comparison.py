@@ -28,11 +28,11 @@ def test_without_a_poi_the_fits_are_still_compared():
 
 def test_options_from_a_generator_reach_every_fit():
     model = hl.load(h.EXAMPLES / "control_region.json").model()
-    for question in (
-        (lambda **options: hl.compare(model, model, **options)),
-        partial(hl.summary, model),
-        partial(hl.check, model),
+    for question, option, name in (
+        (partial(hl.compare, model, model), "fixed", "ttbar_norm"),
+        (partial(hl.summary, model), "fixed", "ttbar_norm"),
+        (partial(hl.check, model), "channels", "SR"),
     ):
-        wanted = question(fixed=["ttbar_norm"]).to_json()
+        wanted = question(**{option: [name]}).to_json()
         assert wanted != question().to_json()
-        assert question(fixed=iter(["ttbar_norm"])).to_json() == wanted
+        assert question(**{option: iter([name])}).to_json() == wanted

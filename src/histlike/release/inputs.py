@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from histlike.errors import HistlikeError, listing
 from histlike.release.names import values_in
@@ -26,9 +26,8 @@ def named_sources(sources: Sources, has_side_file: bool) -> dict[str, Source]:
         names, found = [str(name) for name in sources], list(sources.values())
     else:
         one = isinstance(sources, str | os.PathLike | Mapping | Workspace)
-        found = [
-            each for source in ([sources] if one else sources) for each in _workspaces_in(source)
-        ]  # type: ignore[arg-type, union-attr]
+        given: Any = [sources] if one else sources
+        found = [each for source in given for each in _workspaces_in(source)]
         found = _without_side_files(found, has_side_file)
         names = _names(found)
     if not found:
