@@ -6,8 +6,10 @@ import sys
 
 import helpers as h
 import pytest
+import typer
 
 import histlike as hl
+from histlike.cli.app import app
 
 EXAMPLE = h.EXAMPLES / "control_region.json"
 
@@ -30,6 +32,69 @@ def test_options_reach_the_fit(histlike):
     wanted = hl.fit(hl.load(EXAMPLE).model(histosys="code0"), fixed={"mu": 0.5, "lumi": None})
     assert output["twice_nll"] == wanted.twice_nll
     assert output["covariance"] == wanted.covariance.tolist()
+
+
+@pytest.mark.parametrize("verb", ["interval", "scan"])
+def test_poi_and_parameter_are_one_option(histlike, verb):
+    by_poi = histlike(verb, EXAMPLE, "--poi", "ttbar_norm").json
+    assert by_poi == histlike(verb, EXAMPLE, "--parameter", "ttbar_norm").json
+    assert by_poi["parameter"] == "ttbar_norm"
+
+
+@pytest.mark.parametrize(
+    ("name", "form"), [("a.csv", "csv"), ("a.TEX", "latex"), ("a.md", "markdown")]
+)
+def test_the_suffix_of_the_output_chooses_a_table(histlike, tmp_path, name, form):
+    histlike("pulls", EXAMPLE, "-o", file := tmp_path / name)
+    assert file.read_text("utf-8") == histlike("pulls", EXAMPLE, "--table", form).stdout
+    histlike("pulls", EXAMPLE, "-o", file, "--json")
+    assert h.read(file) == histlike("pulls", EXAMPLE).json
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["-o", "a.png", "--plot", "./a.png"], "already an output"),
+        (["-o", "absent/a.json", "--toys", "100", "--resume", "kept"], "no folder absent"),
+        (["--json", "--table", "csv"], "either it or --json"),
+    ],
+)
+def test_bad_outputs_are_refused_before_any_work(
+    histlike, tmp_path, monkeypatch, arguments, message
+):
+    monkeypatch.chdir(tmp_path)
+    run = histlike("limit", EXAMPLE, *arguments)
+    assert run.status
+    assert message in run.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_side_file_is_told_from_a_workspace(histlike):
+    assert "found a side file" in histlike("fit", h.EXAMPLES / "shape_analysis.meta.json").stderr
+
+
+def test_a_blinded_measurement_points_to_asimov(histlike, tmp_path):
+    (side := tmp_path / "side.json").write_text('{"channels": {"SR": {"blind": true}}}')
+    assert "use --asimov" in histlike("impacts", EXAMPLE, "--side-file", side).stderr
+    assert "open towards inf" in histlike("interval", EXAMPLE, "--side-file", side).stderr
+
+
+def test_slips_in_python_are_named():
+    model = hl.load(EXAMPLE).model()
+    with pytest.raises(TypeError, match=r"cls\(model, mu\)"):
+        hl.cls(1.0, model)  # pyhf's order
+    with pytest.raises(TypeError, match="Expected a result"):
+        hl.table(model)
+    with pytest.raises(hl.HistlikeError, match="'latex'"):
+        hl.table(hl.fit(model), "tex")
+
+
+def test_the_reference_lists_every_command_and_function():
+    text = (h.REPOSITORY / "docs" / "reference.md").read_text("utf-8")
+    commands = typer.main.get_command(app).commands
+    functions = [name for name in hl.__all__ if name.islower()]
+    assert not [name for name in commands if f"`{name}`" not in text]
+    assert not [name for name in functions if f"`hl.{name}`" not in text]
 
 
 def test_standard_input_gives_json_into_a_pipe():

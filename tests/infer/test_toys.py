@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from oracles import SIGNED, counting, example, gaussian, published_model, shift
 from scipy.optimize import brentq
-from scipy.stats import nbinom, poisson
+from scipy.stats import nbinom, norm, poisson
 
 import histlike as hl
 from histlike.errors import FitError
@@ -59,6 +59,29 @@ def test_the_uncertainty_of_a_limit_is_its_scatter():
     results = [hl.limit(model, toys=1000, seed=seed, workers=1) for seed in range(25)]
     stated = np.mean([result.toys.uncertainties["limit_obs"] for result in results])
     assert 0.5 < np.std([result.observed for result in results]) / stated < 1.6
+
+
+@pytest.mark.parametrize("toys", [200, 2000])
+def test_a_limit_from_few_toys_is_near_the_poisson_one_or_left_out(toys):
+    def exact(n):
+        return brentq(lambda s: poisson.cdf(n, 50 + s) / poisson.cdf(n, 50) - 0.05, 1, 100)
+
+    band = [exact(poisson.ppf(norm.cdf(z), 50)) for z in range(-2, 3)]
+    for seed in range(5):
+        result = hl.limit(counting(55, 1, 50), toys=toys, seed=seed, workers=1)
+        assert result.observed == pytest.approx(exact(55), rel=0.15)
+        assert result.expected[1:] == pytest.approx(band[1:], rel=0.35)
+        if toys == 200:  # 0.2 toys are expected in the tail at the lowest crossing
+            assert result.to_json()["limit_exp"][0] is None
+            assert "too few for the lower edge" in result.warnings[0]
+            assert "too few toys" in hl.table(result)
+        else:
+            assert result.expected[0] == pytest.approx(band[0], rel=0.35)
+
+
+def test_too_few_toys_for_the_median_limit_are_refused():
+    with pytest.raises(hl.HistlikeError, match=r"20 toys are too few .* at least \d+"):
+        hl.limit(counting(55, 1, 50), toys=20, seed=1)
 
 
 def test_hybrid_toys_average_over_the_constraint():

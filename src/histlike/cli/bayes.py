@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from typer import BadParameter, Option
 
 import histlike as hl
-from histlike.cli.options import Fitting, Source, Workers
+from histlike.cli.options import Fitting, Parameter, Source, Workers
 from histlike.cli.output import Output
 from histlike.cli.plotting import Plotting
 
@@ -18,10 +18,7 @@ def posterior(
     fitting: Fitting,
     output: Output,
     plotting: Plotting,
-    parameter: Annotated[
-        str | None,
-        Option("--parameter", "--poi", metavar="NAME", help="The parameter, if not the POI."),
-    ] = None,
+    parameter: Parameter = None,
     cl: Annotated[float, Option(help="The probability within the interval or limit.")] = 0.95,
     interval: Annotated[
         Literal["central", "shortest"], Option(help="The kind of credible interval.")
@@ -52,7 +49,13 @@ def posterior(
         float, Option(help="Nearer 1 means smaller steps.", rich_help_panel=_PANEL)
     ] = 0.95,
     seed: Annotated[
-        int | None, Option(metavar="N", help="The seed, if not a new one.", rich_help_panel=_PANEL)
+        int | None,
+        Option(
+            metavar="S",
+            min=0,
+            help="By default a new one, which is reported.",
+            rich_help_panel=_PANEL,
+        ),
     ] = None,
     workers: Workers = None,
 ) -> None:

@@ -34,7 +34,7 @@ _SCHEDULER = inspect.Parameter(
 def command(function: Callable[..., None]) -> Callable[..., None]:
     """Present each dataclass argument to typer as its fields, so that commands can share options.
 
-    The command refuses to start if it would write over one of its inputs. If it takes
+    The command refuses to start if it would write over an input or an output. If it takes
     `--workers` it takes `--scheduler` too, whose client it then receives as `workers`.
     """
     declared = inspect.signature(function).parameters
@@ -81,6 +81,7 @@ def _protect_inputs(parameters: list[inspect.Parameter], values: dict[str, Any])
                 yield from map(str, value if isinstance(value, list) else [value] * bool(value))
 
     inputs = [os.fstat(0) if path == "-" else _status(path) for path in paths(Access.READ)]
+    written: set[str] = set()
     for path in paths(Access.WRITE):
         from histlike.workspace.side_file import find_side_file
 
@@ -88,6 +89,11 @@ def _protect_inputs(parameters: list[inspect.Parameter], values: dict[str, Any])
         output = _status(path)
         if output and any(given and os.path.samestat(given, output) for given in inputs):
             raise HistlikeError(f"{path} is an input of this command. Write to another file.")
+        if (real := os.path.realpath(path)) in written:
+            raise HistlikeError(
+                f"{path} is already an output of this command. Write to another file."
+            )
+        written.add(real)
 
 
 def _status(path: str) -> os.stat_result | None:

@@ -5,16 +5,13 @@ from typing import Annotated, Literal
 from typer import BadParameter, Option
 
 import histlike as hl
-from histlike.cli.options import Fitting, Poi, Source, Workers
+from histlike.cli.options import Fitting, Parameter, Poi, Source, Workers
 from histlike.cli.output import Output
 from histlike.cli.plotting import Log, PlotChannels, PlotSamples, Plotting, PlotTop, Prefit, Summary
 from histlike.cli.toys import Precision, Toys
 from histlike.infer.levels import LEVELS, ONE_SIGMA
 
 _Level = Annotated[float, Option(help="The confidence level.", show_default="that of 1σ")]
-_Parameter = Annotated[
-    str | None, Option(metavar="NAME", help="The parameter, if not the POI. Per bin: NAME[0].")
-]
 
 
 def interval(
@@ -23,7 +20,7 @@ def interval(
     toys: Toys,
     output: Output,
     plotting: Plotting,
-    parameter: _Parameter = None,
+    parameter: Parameter = None,
     cl: _Level = ONE_SIGMA,
     ordering: Annotated[
         Literal["feldman-cousins", "central", "upper", "lower"],
@@ -55,7 +52,7 @@ def coverage(
     fitting: Fitting,
     toys: Toys,
     output: Output,
-    parameter: _Parameter = None,
+    parameter: Parameter = None,
     truth: Annotated[
         list[float] | None, Option(help="A true value, if not the nominal one. Repeatable.")
     ] = None,
@@ -76,7 +73,7 @@ def scan(
     fitting: Fitting,
     output: Output,
     plotting: Plotting,
-    parameter: _Parameter = None,
+    parameter: Parameter = None,
     between: Annotated[
         tuple[float, float] | None, Option(metavar="LOW HIGH", help="The range, if not ±2.5σ.")
     ] = None,

@@ -34,6 +34,15 @@ MeasurementName = Annotated[
 Poi = Annotated[
     str | None, Option(metavar="NAME", help="The parameter of interest, if not the measurement's.")
 ]
+Parameter = Annotated[
+    str | None,
+    Option(
+        "--parameter",
+        "--poi",
+        metavar="NAME",
+        help="The parameter, if not the POI. Per bin: NAME[0].",
+    ),
+]
 Workers = Annotated[
     int | None, Option(min=1, metavar="N", help="How many cores to use, if not all of them.")
 ]

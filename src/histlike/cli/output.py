@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Option
+from typer import BadParameter, Option
 
 from histlike.cli.command import Access
 
@@ -14,6 +14,13 @@ if TYPE_CHECKING:
     from histlike.result import Result
 
 _PANEL = "Output"
+_Format = Literal["text", "markdown", "csv", "latex", "html"]
+_BY_SUFFIX: dict[str, _Format] = {
+    ".md": "markdown",
+    ".csv": "csv",
+    ".tex": "latex",
+    ".html": "html",
+}
 
 OutputFile = Annotated[
     Path | None,
@@ -37,19 +44,35 @@ class Output:
         bool, Option("--json", help="Print JSON at a terminal too.", rich_help_panel=_PANEL)
     ] = False
     table: Annotated[
-        Literal["text", "markdown", "csv", "latex"] | None,
-        Option(help="Print a table in this format instead of JSON.", rich_help_panel=_PANEL),
+        _Format | None,
+        Option(
+            help="A table instead of JSON, as -o gives for .md, .csv, .tex and .html.",
+            rich_help_panel=_PANEL,
+        ),
     ] = None
+
+    def __post_init__(self) -> None:
+        if self.json and self.table:
+            raise BadParameter("Give either it or --json.", param_hint="--table")
+        if (file := self.output_file) and not file.parent.is_dir():  # before the work, not after
+            raise BadParameter(f"There is no folder {file.parent}.", param_hint="--output-file")
+
+    @property
+    def _format(self) -> _Format | None:
+        if self.json or self.table:
+            return self.table
+        if self.output_file is not None:
+            return _BY_SUFFIX.get(self.output_file.suffix.lower())
+        return "text" if sys.stdout.isatty() else None
 
     def show(self, result: "Result", **more_json: Any) -> None:
         from histlike.present.tabulate import table, warning_line
         from histlike.result import strict_json
 
-        at_terminal = self.output_file is None and sys.stdout.isatty()
-        if self.json or not (self.table or at_terminal):
+        if (form := self._format) is None:
             write(as_json(result.to_json() | strict_json(more_json)), self.output_file)
         else:
-            write(table(result, self.table or "text"), self.output_file)
+            write(table(result, form), self.output_file)
         for warning in result.warnings:
             say(warning_line(warning))
 

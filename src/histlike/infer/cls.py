@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Any, Unpack, get_args
 
+import numpy as np
+
 from histlike.errors import HistlikeError, check_choice, listing
 from histlike.infer.asymptotics import BAND, TestStatistic, deficit, log_cls, log_tail
 from histlike.infer.hypothesis import HypothesisTest
@@ -58,6 +60,11 @@ def cls(
 
     Read, J. Phys. G 28 (2002) 2693. A signal with CLs < 0.05 is excluded at 95% CL.
     """
+    if not np.isscalar(mu) and getattr(mu, "shape", None) != ():
+        raise TypeError(
+            f"Expected cls(model, mu) with one number as mu, but found {mu!r:.60}. "
+            "For a curve, use histlike.cls_scan."
+        )
     if not 0 <= mu < math.inf:
         raise HistlikeError(f"The signal strength to test is {mu}. Give a number from 0 up.")
     with serial_blas:

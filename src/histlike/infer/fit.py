@@ -194,7 +194,10 @@ def _warn(problem: Problem, on_bound: Mask, undetermined: Mask) -> None:
             "one-sided and comes from the profile; the others are for that parameter held."
         )
     if undetermined.any():
+        remedy = "Fix one of them, or add a region that measures it."
+        if problem.blind and not problem.asimov:
+            remedy = "For expected results with the blinded channels, use --asimov, or asimov=True."
         problem.warn(
             f"The data do not determine {listing(labelled(undetermined))}: the likelihood is flat "
-            "along some change of these. Fix one of them, or add a region that measures it."
+            f"along some change of these. {remedy}"
         )

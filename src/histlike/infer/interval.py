@@ -121,7 +121,11 @@ def as_reported(
     for end, open_by_design in compress(
         ((pieces[0][0], "upper"), (pieces[-1][1], "lower")), at_bound
     ):
-        if ordering != open_by_design:
+        if ordering == open_by_design:
+            continue
+        if math.isinf(end):
+            problem.warn(f"The interval of {name!r} is open towards {end:g}: it has no crossing.")
+        else:
             problem.warn(f"The interval of {name!r} ends at its bound, {end:g}, not at a crossing.")
     return pieces, at_bound
 

@@ -9,13 +9,14 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
-from histlike.errors import HistlikeError
+from histlike.errors import HistlikeError, check_choice
 from histlike.present.table import Cell, Estimate, Number, Table
 
 Format = Literal["text", "markdown", "csv", "latex", "html"]
 
 
 def render(tables: Sequence[Table], form: Format = "text") -> str:
+    check_choice("The format", form, _RENDERERS)
     return "\n".join(map(_RENDERERS[form], tables))
 
 

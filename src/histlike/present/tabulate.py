@@ -26,6 +26,8 @@ def tables_of(result: Result) -> Sequence[Table]:
 
 def table(result: Result, form: Format = "text") -> str:
     """Return a result as "text", "markdown", "csv", "latex" or "html"."""
+    if not isinstance(result, Result):
+        raise TypeError(f"Expected a result, as from histlike.fit, but found {result!r:.60}.")
     return render(tables_of(result), form)
 
 

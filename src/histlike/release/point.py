@@ -40,7 +40,10 @@ class GridPoint:
             f"The patch for {name} adds no signal, so that region is left out."
             for name in self.empty_regions
         ]
-        return (*(result.warnings if result else ()), *empty)
+        # A grid takes no toys, so the remedy is another command.
+        heard = result.warnings if result else ()
+        remedy = "`histlike cls --toys N` on that point"
+        return (*(each.replace("--calctype toybased", remedy) for each in heard), *empty)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -71,12 +71,17 @@ def _read(document: Json, origin: str, known: Known, thorough: bool, strict: boo
 
 def _refuse_other_formats(document: Json, origin: str) -> None:
     """Name a file that is easily mistaken for a workspace, instead of listing what it lacks."""
-    if type(document) is dict and "channels" in document:
+    if str(member(document, "version")).startswith("histlike-meta"):
+        found = "a side file. Name its workspace, NAME.json, which reads NAME.meta.json by itself"
+    elif type(document) is dict and "channels" in document:
         return
-    if length(document) and member(document[0], "op"):
+    elif length(document) and member(document[0], "op"):
         found = "a JSON patch. Load the workspace that it is for, and give this as a patch"
     elif member(document, "patches") is not None:
-        found = "a patchset. Load its background workspace, and apply one of its patches"
+        found = (
+            "a patchset. Give it and its background workspace to `histlike patchset apply` "
+            "for one signal, or to `histlike grid` for all"
+        )
     elif member(document, "distributions") is not None:
         found = "an HS3 document. Convert it to pyhf's JSON format"
     else:

@@ -53,7 +53,10 @@ def read_patch(source: PatchSource, number: int = 1) -> Patch:
     if type(operations) is list:
         return Patch(origin, operations)
     if member(operations, "patches") is not None:
-        found = "a patchset, which holds many. Extract the 'patch' of one entry of its 'patches'"
+        found = (
+            "a patchset, which holds many. Take one with `histlike patchset extract --name NAME`, "
+            "or test them all with `histlike grid`"
+        )
     elif member(operations, "channels") is not None:
         found = "a workspace. Give the workspace first, and then its patches"
     elif member(operations, "patch") is not None:

@@ -26,7 +26,8 @@ def locate(points: Mapping[float, Probability], level: float) -> Crossing:
     x = np.array(sorted(points))
     measured = [points[each] for each in x.tolist()]
     # No toy at all is taken as half a toy, of the three in the bound.
-    y = np.log([p.value / (6 if p.is_bound and p.value < 1 else 1) / level for p in measured])
+    empty = np.array([p.is_bound and p.value < 1 for p in measured], dtype=bool)
+    y = np.log([p.value / level for p in measured]) - math.log(6) * empty
     sigma = np.array([p.uncertainty / p.value for p in measured])
     if not np.any(y < 0):
         return Crossing(math.inf, math.inf, 1.4 * x.max(initial=0), is_pinned=False)
@@ -34,7 +35,14 @@ def locate(points: Mapping[float, Probability], level: float) -> Crossing:
     z = 2 * np.sinh(y / 2) / sigma
     high = x[z < -4].min(initial=1.4 * x[-1])
     low = x[(z > 4) & (x < high)].max(initial=0)
-    estimate, uncertainty = _root_of_line(x, y, sigma)
+    # The curve may lie any distance below a point without toys, so that one would flatten the
+    # line. It counts only before a point that has some, or if there is no line without it.
+    inner = x <= x[~empty].max(initial=x[0])
+    estimate, uncertainty = _root_of_line(x[inner], y[inner], sigma[inner])
+    if not inner.all() and not estimate < (first := x[~inner][0]):
+        inner |= x == first
+        high = min(high, 1.4 * first)
+        estimate, uncertainty = _root_of_line(x[inner], y[inner], sigma[inner])
     precise = sigma < 2 * sigma[np.abs(y) < 0.5].min(initial=0.3)
     if not low < estimate < high:
         estimate = (low + high) / 2
@@ -57,8 +65,8 @@ def _root_of_line(x: Floats, y: Floats, sigma: Floats) -> tuple[float, float]:
     return root, math.sqrt(1 / weights.sum() + (root - centre) ** 2 / leverage) / -slope
 
 
-def pilot_size(toys: int) -> int:
-    return min(toys, max(toys // 8, 250))
+def pilot_size(toys: int, fewest: int = 0) -> int:
+    return min(toys, max(toys // 8, 250, 3 * fewest))
 
 
 def home_in(
@@ -69,14 +77,15 @@ def home_in(
     guess: float,
     end: float = math.inf,
     toys: int,
+    fewest: int = 0,
     precision: float | None = None,
 ) -> bool:
     """Throw a few toys to find the crossing, and then `toys` of them at it.
 
     With a relative `precision`, go on with ever more toys until that is reached. Return
-    whether it was.
+    whether it was. `fewest` is how many toys it takes to expect one in the tail at the crossing.
     """
-    x, size, full_rounds = min(guess, end), pilot_size(toys), 0
+    x, size, full_rounds = min(guess, end), pilot_size(toys, fewest), 0
     for attempt in range(3 * _MOST_POINTS if precision else _MOST_POINTS):
         throw(x, size)
         crossing = locate(points(), level)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from histlike.arrays import Floats, read_only
+from histlike.errors import HistlikeError
 from histlike.infer.asymptotics import BAND, TestStatistic, deficit, log_tail
 from histlike.infer.hypothesis import HypothesisTest
 from histlike.infer.toys.crossing import IMPRECISE, Crossing, home_in, locate, pilot_size
@@ -18,6 +19,8 @@ from histlike.infer.toys.throw import Ensemble, Statistic
 from histlike.model.terms import Dataset
 
 SIGNAL, BACKGROUND = "signal + background", "background"
+_NO_SIGNAL = Probability(1.0, 1e-3)  # CLs at μ = 0
+_UNKNOWN = Crossing(math.nan, math.nan, math.nan, is_pinned=False)
 
 
 class ToyCLs(NamedTuple):
@@ -116,23 +119,55 @@ class ToyExclusion:
         """
 
         def curve(index: int) -> dict[float, Probability]:
-            return {mu: each.curves[index] for mu, each in self.curves().items()}
+            points = {mu: each.curves[index] for mu, each in self.curves().items()}
+            # Toys too few to reach the level say nothing by their absence.
+            known = {mu: p for mu, p in points.items() if not p.is_bound or p.value < 3 * alpha}
+            return {0.0: _NO_SIGNAL} | known
+
+        def fewest(index: int) -> int:
+            return math.ceil(1 / (alpha * self._clb(index, guesses[index])))
 
         main = 5 if len(guesses) == 6 else 2
         for guess in guesses if self.run.toys else ():
             if guess < math.inf:  # these few toys give every curve its slope
                 self.throw(guess, pilot_size(self.run.toys))
-        for index in sorted(range(len(guesses)), key=lambda i: (i != main, abs(i - 2))):
-            if self.run.toys and guesses[index] < math.inf:
-                points, guess = partial(curve, index), guesses[index]
-                goal = precision if index == main else None
-                if not home_in(
-                    self.throw, points, alpha, guess=guess, toys=self.run.toys, precision=goal
-                ):
-                    self.run.problem.warn(IMPRECISE)
         if not self.curves():
             self.cls(1.0)  # raises the error that explains it
-        return [locate(curve(index), alpha) for index in range(len(guesses))]
+        most = self.run.toys or max(len(self._toys(mu, SIGNAL)) for mu in self.curves())
+        needed = [fewest(index) for index in range(len(guesses))]
+        if most < (least := max(needed[2], needed[main])):
+            raise HistlikeError(
+                f"{most} toys are too few for a limit on {self._test.name!r}. "
+                f"Throw at least {least}, and better {10 * least}."
+            )
+        if most < max(needed):
+            self.run.problem.warn(
+                f"{most} toys are too few for the lower edge of the expected band, which is left "
+                f"out. It needs at least {max(needed)}."
+            )
+        for index in sorted(range(len(guesses)), key=lambda i: (i != main, abs(i - 2))):
+            if self.run.toys and guesses[index] < math.inf and needed[index] <= most:
+                reached = home_in(
+                    self.throw,
+                    partial(curve, index),
+                    alpha,
+                    guess=guesses[index],
+                    toys=self.run.toys,
+                    fewest=needed[index],
+                    precision=precision if index == main else None,
+                )
+                if not reached:
+                    self.run.problem.warn(IMPRECISE)
+        return [locate(curve(i), alpha) if n <= most else _UNKNOWN for i, n in enumerate(needed)]
+
+    def _clb(self, index: int, near: float) -> float:
+        """Return the CLb of one of the six curves, where it has toys closest to a value."""
+        mu = min(self.curves(), key=lambda mu: abs(mu - near))
+        if index == len(BAND) and (clb := self.cls(mu).clb):
+            return clb.value
+        background = self._toys(mu, BACKGROUND)
+        q = quantile(background, 1 - math.exp(log_tail(BAND[index])))
+        return tail(background, q, count_failed=False).value
 
 
 def _expected(signal: Floats, background: Floats, share: float) -> Probability:

@@ -7,6 +7,7 @@ from histlike.infer.interval import piece_around
 from histlike.infer.report import ReportResult
 from histlike.present.table import Estimate, by_uncertainty
 from histlike.workspace.presentation import Presentation
+from histlike.workspace.values import counted
 
 _MOST_FACTORS = 4
 
@@ -46,7 +47,9 @@ def headlines(result: ReportResult, presentation: Presentation) -> Iterator[Head
         name = f"Upper limit at {100 * limit.cl:g}% CL"
         yield _with_expected(name, "{:#.3g}", limit.observed, limit.expected[2], "CLs")
     if (gof := result.gof) is not None and gof.p_value is not None:
-        detail = f"Saturated model: {gof.statistic:.1f} for {gof.ndof} degrees of freedom"
+        detail = (
+            f"Saturated model: {gof.statistic:.1f} for {counted(gof.ndof, 'degree')} of freedom"
+        )
         yield Headline("Goodness of fit", f"p = {gof.p_value:.2g}", detail)
 
 

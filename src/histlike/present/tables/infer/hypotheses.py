@@ -27,6 +27,8 @@ def _cell(asymptotic: Cell, value: float, toys: ToySummary | None, key: str) -> 
         return asymptotic
     if key in toys.bounds:
         return f"{'>' if key.startswith('z') else '<'} {value:.3g}"
+    if math.isnan(value):
+        return "too few toys"
     name, _, index = key.partition("/")
     uncertainty = toys.uncertainties[name]
     return Estimate(value, uncertainty[int(index)] if index else uncertainty)
