@@ -133,6 +133,8 @@ class ToyExclusion:
                 self.throw(guess, pilot_size(self.run.toys))
         if not self.curves():
             self.cls(1.0)  # raises the error that explains it
+        if self.run.toys and fewest(main) > self.run.toys and guesses[main] < math.inf:
+            self.throw(guesses[main], self.run.toys)  # a pilot cannot measure so small a CLb
         most = self.run.toys or max(len(self._toys(mu, SIGNAL)) for mu in self.curves())
         needed = [fewest(index) for index in range(len(guesses))]
         if most < (least := max(needed[2], needed[main])):
