@@ -13,6 +13,7 @@ from histlike.cli import (
     bayes,
     checking,
     completion,
+    converting,
     documents,
     elsewhere,
     exact,
@@ -61,6 +62,7 @@ _COMMANDS = {
         toolbox.digest,
         toolbox.diff,
     ),
+    "Other formats": (converting.convert, converting.xml2json, converting.json2xml),
     "Shell": (completion.completions,),
 }
 
