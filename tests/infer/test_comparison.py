@@ -28,11 +28,8 @@ def test_without_a_poi_the_fits_are_still_compared():
 
 def test_options_from_a_generator_reach_every_fit():
     model = hl.load(h.EXAMPLES / "control_region.json").model()
-    for question, option, name in (
-        (partial(hl.compare, model, model), "fixed", "ttbar_norm"),
-        (partial(hl.summary, model), "fixed", "ttbar_norm"),
-        (partial(hl.check, model), "channels", "SR"),
-    ):
-        wanted = question(**{option: [name]}).to_json()
+    for question in partial(hl.compare, model, model), partial(hl.summary, model):
+        wanted = question(fixed=["ttbar_norm"]).to_json()
         assert wanted != question().to_json()
-        assert question(**{option: iter([name])}).to_json() == wanted
+        assert question(fixed=iter(["ttbar_norm"])).to_json() == wanted
+    assert hl.check(model, channels=iter(["SR"])).ok  # a used-up one would be refused as empty

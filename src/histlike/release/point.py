@@ -9,6 +9,7 @@ from histlike.infer.asymptotics import TestStatistic
 from histlike.infer.cls import CLsResult, cls_at, exclusion_test
 from histlike.infer.hypothesis import HypothesisTest
 from histlike.infer.limit import LimitResult, limit_of
+from histlike.infer.phrases import TOYS_OPTION
 from histlike.infer.problem import Options, Problem
 from histlike.release.quantities import Values
 from histlike.release.signals import Backgrounds, Point
@@ -43,7 +44,7 @@ class GridPoint:
         # A grid takes no toys, so the remedy is another command.
         heard = result.warnings if result else ()
         remedy = "`histlike cls --toys N` on that point"
-        return (*(each.replace("--calctype toybased", remedy) for each in heard), *empty)
+        return (*(each.replace(TOYS_OPTION, remedy) for each in heard), *empty)
 
 
 @dataclass(frozen=True, kw_only=True)
