@@ -133,6 +133,10 @@ class Fitting:
         }
 
 
+def comma_separated(text: str | None) -> list[str] | None:
+    return None if text is None else [each.strip() for each in text.split(",")]
+
+
 def name_and_value(text: str, option: str) -> tuple[str, float | None]:
     name, _, value = text.rpartition("=")
     if not name:

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from histlike.result import Result
 
 _PANEL = "Output"
-_Format = Literal["text", "markdown", "csv", "latex", "html"]
-_BY_SUFFIX: dict[str, _Format] = {
+TableFormat = Literal["text", "markdown", "csv", "latex", "html"]
+_BY_SUFFIX: dict[str, TableFormat] = {
     ".md": "markdown",
     ".csv": "csv",
     ".tex": "latex",
@@ -44,7 +44,7 @@ class Output:
         bool, Option("--json", help="Print JSON at a terminal too.", rich_help_panel=_PANEL)
     ] = False
     table: Annotated[
-        _Format | None,
+        TableFormat | None,
         Option(
             help="A table instead of JSON, as -o gives for .md, .csv, .tex and .html.",
             rich_help_panel=_PANEL,
@@ -58,7 +58,7 @@ class Output:
             raise BadParameter(f"There is no folder {file.parent}.", param_hint="--output-file")
 
     @property
-    def _format(self) -> _Format | None:
+    def _format(self) -> TableFormat | None:
         if self.json or self.table:
             return self.table
         if self.output_file is not None:

@@ -1,14 +1,20 @@
 """Commands that write and check a release."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, Option
 
 import histlike as hl
 from histlike.cli.command import Access
-from histlike.cli.options import ConfidenceLevel, MeasurementName, SideFilePath, Workers
-from histlike.cli.output import Output
+from histlike.cli.options import (
+    ConfidenceLevel,
+    MeasurementName,
+    SideFilePath,
+    Workers,
+    comma_separated,
+)
+from histlike.cli.output import Output, TableFormat
 from histlike.errors import HistlikeError
 
 _MOST_PROBLEMS = 20
@@ -48,17 +54,18 @@ def publish(
     workers: Workers = None,
     json: Annotated[bool, Option("--json", help="Print JSON at a terminal too.")] = False,
     table: Annotated[
-        Literal["text", "markdown", "csv", "latex"] | None,
+        TableFormat | None,
         Option(help="Print a table in this format instead of JSON."),
     ] = None,
 ) -> None:
     """Write a likelihood's release, with a record of its results and a HEPData submission."""
+    output = Output(json=json, table=table)  # which refuses the two together, before any work
     result = hl.publish(
         workspaces,
         directory,
         title=title,
         inspire=inspire,
-        labels=None if labels is None else [each.strip() for each in labels.split(",")],
+        labels=comma_separated(labels),
         signal=signal or (),
         measurement=measurement,
         side_file=side_file,
@@ -68,7 +75,7 @@ def publish(
         overwrite=overwrite,
         workers=workers,
     )
-    Output(json=json, table=table).show(result)
+    output.show(result)
 
 
 def verify(

@@ -18,6 +18,7 @@ from histlike.cli.options import (
     Poi,
     TestStatistic,
     Workers,
+    comma_separated,
 )
 from histlike.cli.output import Output
 from histlike.errors import HistlikeError, listing
@@ -55,7 +56,7 @@ class Signals:
     ] = None
 
     def load(self) -> "hl.Release":
-        labels = None if self.labels is None else [each.strip() for each in self.labels.split(",")]
+        labels = comma_separated(self.labels)
         release = hl.load_release(*self.files, regions=self.region or (), labels=labels)
         return release.where(*self.where or ())
 
