@@ -20,11 +20,11 @@ from histlike.progress import track
 from histlike.result import Result, named
 from histlike.workspace.presentation import Presentation
 
-DEFINITION = (
+OF_INTERVALS = (
     "Profile-likelihood intervals at −2Δln L = 1, with the other POIs free. Statistical holds "
-    "every constrained parameter at its fitted value; systematic is the rest in quadrature. "
-    "Correlations are from the Hessian."
+    "every constrained parameter at its fitted value; systematic is the rest in quadrature."
 )
+DEFINITION = f"{OF_INTERVALS} Correlations are from the Hessian."
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

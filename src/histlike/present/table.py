@@ -62,3 +62,12 @@ class Table:
 def of_columns(title: str, columns: Mapping[str, Iterable[float]], caption: str = "") -> Table:
     rows = [[Number(value) for value in row] for row in zip(*columns.values(), strict=True)]
     return Table(title, list(columns), rows, caption)
+
+
+def with_signs(numbers: object) -> str:
+    """Return numbers as a figure or a page shows them.
+
+    >>> with_signs(Estimate(-1.5, math.inf))
+    '−1.5 ± ∞'
+    """
+    return str(numbers).replace("-", "−").replace("inf", "∞")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from histlike.infer.interval import piece_around
 from histlike.infer.report import ReportResult
-from histlike.present.table import Estimate, by_uncertainty
+from histlike.present.table import Estimate, by_uncertainty, with_signs
 from histlike.workspace.presentation import Presentation
 from histlike.workspace.values import counted
 
@@ -35,10 +35,10 @@ def headlines(result: ReportResult, presentation: Presentation) -> Iterator[Head
                 for each in (parts.statistical, parts.systematic)
             )
             detail += f". By shifted observables, ±{stat} (stat.) ±{syst} (syst.)"
-        yield Headline(presentation.parameter(interval.parameter), _typeset(value), detail)
+        yield Headline(presentation.parameter(interval.parameter), with_signs(value), detail)
     elif result.pulls is not None:
         for factor in result.pulls.factors[:_MOST_FACTORS]:
-            value = _typeset(str(Estimate(factor.value, factor.uncertainty)))
+            value = with_signs(Estimate(factor.value, factor.uncertainty))
             yield Headline(presentation.parameter(factor.name), value, "Free factor")
     if (z := result.significance) is not None:
         yield _with_expected("Significance", "{:.1f}σ", z.observed, z.expected, "q0")
@@ -60,7 +60,3 @@ def _with_expected(
     if observed is None:
         return Headline(f"{name}, expected", median, f"Asymptotic {method}")
     return Headline(name, seen, f"Expected {median}. Asymptotic {method}")
-
-
-def _typeset(numbers: str) -> str:
-    return numbers.replace("-", "−").replace("inf", "∞")

@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from histlike.infer.belt import ORDERING_NAMES, Belt
 from histlike.present.figure import PALETTE, Figure
 from histlike.present.sheet import Entry, Sheet, label
+from histlike.present.table import with_signs
 
 
 def draw_belt(
@@ -44,7 +45,7 @@ def draw_belt(
             span = pieces[0][0], pieces[-1][1]
             within = [end for end in span if bottom < end < top]
             axes.hlines(within, low - margin, observed, color=PALETTE[2], lw=0.9, ls=":")
-            entries.append((bar, "[{:.4g}, {:.4g}]".format(*span).replace("-", "−")))
+            entries.append((bar, with_signs("[{:.4g}, {:.4g}]".format(*span))))
     axes.set(xlim=(low - margin, high + margin), ylim=(bottom, top))
     axes.set(xlabel=label(belt.observable, 50), ylabel=label(belt.parameter, 42))
     if counts:

@@ -10,6 +10,7 @@ from histlike.present.figure import Figure
 from histlike.present.plots.rows import NAME_SIZE, name_rows
 from histlike.present.plotting import draw
 from histlike.present.sheet import Sheet, first, labels, left_out, widest
+from histlike.present.table import with_signs
 from histlike.workspace.presentation import Presentation
 
 
@@ -59,7 +60,7 @@ def _correlations(
     for row, column in np.argwhere((np.abs(matrix) >= 0.05) & numbered):
         value = matrix[row, column]
         colour = "white" if abs(value) > 0.6 else "black"
-        text = f"{100 * value:.0f}".replace("-", "−")
+        text = with_signs(f"{100 * value:.0f}")
         axes.text(column, row, text, ha="center", va="center_baseline", size=8, color=colour)
     scale = sheet.axes(margin + side + 0.12, 0.1, 0.16, min(side, 6))
     sheet.figure.colorbar(cells, scale, ticks=range(-100, 101, 50), label="Correlation [%]")

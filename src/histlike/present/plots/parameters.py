@@ -21,7 +21,7 @@ from histlike.present.figure import GREEN, GREY, PALETTE, YELLOW, Figure
 from histlike.present.plots.rows import NAME_SIZE, name_rows, row_text
 from histlike.present.plotting import draw
 from histlike.present.sheet import Entry, Sheet, first, label, labels, left_out, natural, widest
-from histlike.present.table import Estimate
+from histlike.present.table import Estimate, with_signs
 from histlike.result import Result
 from histlike.workspace.presentation import Presentation
 
@@ -63,7 +63,7 @@ def _ranking(result: ImpactsResult, *, presentation: Presentation, top: int | No
     for row, (impact, remark) in enumerate(zip(impacts, remarks, strict=True)):
         if remark:
             row_text(axes, row, remark, +1, size=8.5, color=_FLAGGED if impact.flags else "black")
-    sheet.text(0.12, 0.05, f"{poi} = {_signs(Estimate(result.value, result.uncertainty))}")
+    sheet.text(0.12, 0.05, f"{poi} = {with_signs(Estimate(result.value, result.uncertainty))}")
     entries.append((Line2D([], [], color="black", marker="o", lw=1.2), "Pull"))
     sheet.legend(0.12, 0.35, entries, columns=3)
     return sheet.figure
@@ -106,12 +106,8 @@ def _bar_pairs(
 
 
 def _remark(entry: Pull) -> str:
-    value = [f"free: {_signs(Estimate(entry.value, entry.uncertainty))}"] * (entry.pull is None)
+    value = [f"free: {with_signs(Estimate(entry.value, entry.uncertainty))}"] * (entry.pull is None)
     return ", ".join([*value, *entry.flags])
-
-
-def _signs(estimate: Estimate) -> str:
-    return str(estimate).replace("-", "−").replace("inf", "∞")
 
 
 def _names(entries: Sequence[Pull], presentation: Presentation) -> list[str]:

@@ -5,9 +5,10 @@ from matplotlib.colors import to_rgba
 
 from histlike.infer.bayes.posterior import PosteriorResult
 from histlike.present.figure import GREY, PALETTE, Figure
+from histlike.present.plots.curves import legend, panel
 from histlike.present.plotting import draw
-from histlike.present.sheet import LEGEND, Sheet, label, leave_room
-from histlike.present.table import by_uncertainty
+from histlike.present.sheet import label, leave_room
+from histlike.present.table import by_uncertainty, with_signs
 from histlike.workspace.presentation import Presentation
 
 
@@ -19,8 +20,7 @@ def _posterior(result: PosteriorResult, *, presentation: Presentation) -> Figure
         f"Marginal posterior. Prior: {stated}. {len(draws)} chains of {draws.shape[1]} draws; "
         f"R-hat {result.r_hat:.3f}, effective sample size {result.ess:.0f}."
     )
-    sheet = Sheet(6.2, 4.75, title=presentation.title, note=note)
-    axes = sheet.axes(0.95, 0.1, 5.0, 4.05)
+    figure, axes = panel(presentation, note)
     low, high = np.quantile(draws, [0.0005, 0.9995])
     edges = np.linspace(min(low, result.lower), max(high, result.upper), 41)
     by_chain = [np.histogram(chain, edges)[0] / (len(chain) * np.diff(edges)) for chain in draws]
@@ -36,7 +36,7 @@ def _posterior(result: PosteriorResult, *, presentation: Presentation) -> Figure
     def shown(name: str) -> str:
         value, uncertainty = getattr(result, name), getattr(result.mc_uncertainty, name)
         rounded = by_uncertainty(value, max(10 * uncertainty, result.std / 10))
-        return str(rounded).replace("-", "−")
+        return with_signs(rounded)
 
     level = f"{100 * result.cl:.4g}%"
     entries = {
@@ -45,8 +45,8 @@ def _posterior(result: PosteriorResult, *, presentation: Presentation) -> Figure
         "All chains": curve,
         "Each chain": chain,
     }
-    axes.legend(entries.values(), entries, loc="upper right", borderaxespad=1.1, ncols=2, **LEGEND)
+    legend(axes, [(artist, name) for name, artist in entries.items()], 2)
     axes.set(xlim=edges[[0, -1]], ylabel="Posterior density")
     axes.set_xlabel(label(presentation.parameter(result.parameter), 50))
     leave_room(axes, 0, highest, 0.18)
-    return sheet.figure
+    return figure

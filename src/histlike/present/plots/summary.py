@@ -6,12 +6,12 @@ import numpy as np
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from histlike.infer.summary import DEFINITION, Measured, SummaryResult
+from histlike.infer.summary import OF_INTERVALS, Measured, SummaryResult
 from histlike.present.figure import GREY, YELLOW, Figure
 from histlike.present.plots.rows import NAME_SIZE, name_rows
 from histlike.present.plotting import draw
 from histlike.present.sheet import Entry, Sheet, labels, widest
-from histlike.present.table import by_uncertainty
+from histlike.present.table import by_uncertainty, with_signs
 from histlike.present.tables.infer.pois import other_pieces, scale_of
 from histlike.workspace.presentation import Presentation
 
@@ -28,9 +28,11 @@ def _summary(result: SummaryResult, *, presentation: Presentation) -> Figure:
         max(widest((line for row in texts for text in row for line in text.split()), 9.5), 0.4)
         + 0.2
     )
-    note = DEFINITION.rpartition(" Correlations")[0]
     sheet = Sheet(
-        left + _WIDTH + 4 * column + 0.2, _TOP + height + 0.6, title=presentation.title, note=note
+        left + _WIDTH + 4 * column + 0.2,
+        _TOP + height + 0.6,
+        title=presentation.title,
+        note=OF_INTERVALS,
     )
     axes = sheet.axes(left, _TOP, _WIDTH, height, xlabel="Fitted value")
     ends = np.array([x for poi in pois for x in (poi.value, poi.prefit, *np.ravel(poi.pieces))])
@@ -74,4 +76,4 @@ def _numbers(poi: Measured) -> list[str]:
         for each in (poi.total, poi.statistical, poi.systematic)
     ]
     texts = [str(by_uncertainty(poi.value, scale)), *errors]
-    return [text.replace("-", "−").replace("inf", "∞") for text in texts]
+    return list(map(with_signs, texts))
