@@ -122,8 +122,8 @@ def test_workers_hold_blas_to_one_thread_and_compile_nothing_new(processes, dask
     states = list(run_tasks(arrivals.kernel_state, range(8), processes.pool, ""))
     assert all(blas == {1} for _, blas in states)
     states += dask.client.run(lambda: sys.modules["arrivals"].kernel_state()).values()
-    assert len(here) == 1
-    assert set().union(*(signatures for signatures, _ in states)) == here
+    (theirs,) = set().union(*(signatures for signatures, _ in states))
+    assert theirs in here  # which has a second if an extended model was tested before
 
 
 def test_arrays_keep_their_flags(processes, dask):

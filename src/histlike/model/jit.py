@@ -17,11 +17,11 @@ from histlike.arrays import Floats
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
+# There is no fastmath. It gains little here, and lets the last digits of a result depend on
+# which kernels the process happens to have compiled or loaded before.
 _OPTIONS = {
     "nogil": True,
     "error_model": "numpy",
-    # Everything but the assumption that numbers are finite: infinity means zero likelihood.
-    "fastmath": {"contract", "reassoc", "arcp", "nsz"},
     # Kernels write to buffers that they are handed. Without reference counts on those,
     # they compile and run markedly faster.
     "_nrt": False,

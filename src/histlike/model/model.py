@@ -1,6 +1,5 @@
 """A measurement's likelihood, ready to evaluate and to fit."""
 
-import copy
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
@@ -175,8 +174,7 @@ class Model:
         }
         for unchanged in _SAME_FOR_ANY_YIELDS:  # to be worked out once, and not for every copy
             getattr(self, unchanged)
-        model = copy.copy(self)
-        model.__dict__.pop("fingerprint", None)
+        model = self._copy("fingerprint")
         model.channels, model.terms = with_yields(self.channels, self.terms, sample, checked)
         return model
 
@@ -283,10 +281,16 @@ class Model:
 
     def tied(self, slack: Mapping[str, float]) -> "Model":
         """Return the model in which these formulas' slots are parameters. See `chain`."""
-        model = copy.copy(self)
+        model = self._copy("formula_inputs", "fingerprint")
         model.terms = self.terms._replace(formulas=compile_formulas(self.parameters, slack))
-        for stale in ("formula_inputs", "fingerprint"):
-            vars(model).pop(stale, None)
+        return model
+
+    def _copy(self, *stale: str) -> "Model":
+        """Return a shallow copy that will work these cached properties out anew."""
+        model = Model.__new__(Model)
+        vars(model).update(vars(self))
+        for name in stale:
+            vars(model).pop(name, None)
         return model
 
     def vector(self, values: Values | None) -> Floats:

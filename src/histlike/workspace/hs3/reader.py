@@ -30,7 +30,7 @@ def read_hs3(root: Node) -> Imported:
     ]
     if not analyses:
         raise root.refusal(
-            "It has distributions, but no likelihood that pairs them with data. "
+            "It is HS3, but has no likelihood that pairs its distributions with data. "
             "Export a RooWorkspace that has a ModelConfig and a dataset."
         )
     for analysis in analyses:
