@@ -27,6 +27,7 @@ from histlike.cli import (
     toolbox,
 )
 from histlike.cli.command import command
+from histlike.cli.interrupt import interruptible
 from histlike.cli.output import say
 from histlike.errors import HistlikeError
 
@@ -115,6 +116,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # for terminals that have no σ
     try:
-        run(sys.argv[1:])
+        with interruptible():
+            run(sys.argv[1:])
     finally:
         gc.freeze()  # nor is there any need to collect on the way out

@@ -2,9 +2,11 @@
 
 import os
 import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
+from contextvars import Context, ContextVar
 from numbers import Integral
 from typing import TYPE_CHECKING, TypeAlias, TypeVar, Union
 
@@ -23,6 +25,8 @@ _Answer = TypeVar("_Answer")
 # How many threads to use, None for one per core, or what to run on, which is left open.
 Workers: TypeAlias = Union[int, Executor, "Client", None]
 
+_ABANDONED: ContextVar[threading.Event] = ContextVar("abandoned")
+
 
 def run_tasks(
     function: Callable[[_Task], _Answer], tasks: Sequence[_Task], workers: Workers, description: str
@@ -35,6 +39,12 @@ def run_tasks(
     """
     with serial_blas:
         yield from track(_answers(function, tasks, workers), len(tasks), description)
+
+
+def stop_if_abandoned() -> None:
+    """End a long task on a thread, if an interrupt or an error has ended the work it is part of."""
+    if (abandoned := _ABANDONED.get(None)) and abandoned.is_set():
+        raise CancelledError
 
 
 def _answers(
@@ -80,13 +90,16 @@ def _in_order(
 ) -> Iterator[_Answer]:
     """Submit only a few tasks ahead, so that memory stays flat and an interrupt acts at once."""
     pending: deque[Future[_Answer]] = deque()
+    abandoned, context = threading.Event(), Context()
+    context.run(_ABANDONED.set, abandoned)
     try:
         for task in tasks:
-            pending.append(pool.submit(function, task))
+            pending.append(pool.submit(context.copy().run, function, task))
             if len(pending) >= ahead:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     finally:
+        abandoned.set()
         for future in pending:
             future.cancel()

@@ -13,7 +13,9 @@ import numpy as np
 from numba.core import event
 from numba.extending import register_jitable
 
+from histlike import __version__
 from histlike.arrays import Floats
+from histlike.model.cache import KernelFiles
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -33,7 +35,8 @@ _OPTIONS = {
 def _source_digest(folder: Path) -> str:
     """Return a digest of a folder's kernels, and of those that they may call."""
     files = sorted({*Path(__file__).parent.glob("*.py"), *folder.glob("*.py")})
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
+    sources = b"".join(file.read_bytes() for file in files)
+    return hashlib.sha256(__version__.encode() + sources).hexdigest()[:12]
 
 
 def _compile(function: _Function, **options: bool) -> _Function:
@@ -44,6 +47,10 @@ def _compile(function: _Function, **options: bool) -> _Function:
         compiled = numba.njit(function, cache=True, **_OPTIONS, **options)
     except RuntimeError:  # no folder is writable
         compiled = numba.njit(function, **_OPTIONS, **options)
+    else:
+        if hasattr(compiled, "_cache"):  # unless NUMBA_DISABLE_JIT is set
+            name = compiled._cache._impl.filename_base
+            compiled._cache._cache_file = KernelFiles(compiled.stats.cache_path, name)
     return cast(_Function, compiled)
 
 

@@ -1,32 +1,52 @@
 """A file that keeps work as it is done: a header, then one line of JSON per record."""
 
 import json
+import zlib
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from histlike.errors import HistlikeError
-from histlike.workspace.files import FilePath, read_bytes, write_atomically
+from histlike.workspace.files import MAX_BYTES, FilePath, write_atomically
 from histlike.workspace.values import Json
 
 
 class Journal:
-    """A kill can cut only the last line short. That line is passed over, and done again."""
+    """A record that is cut short or damaged fails its checksum, and so is done again."""
 
     def __init__(self, path: FilePath) -> None:
         self.path = Path(path).expanduser()
-        content = read_bytes(self.path) if self.path.is_file() else b""
-        self.is_new = not content
-        self._cut_short = not content.endswith(b"\n")
-        first, *rest = map(_parsed, content.splitlines() or [b""])
-        self.header: Json = first
-        self.records: list[Json] = [record for record in rest if record is not None]
+        self.header: Json = None
+        self.records: list[Json] = []
+        self.is_new, self._cut_short = True, False
+        try:
+            if self.path.is_file():
+                self._read()
+        except OSError as error:
+            raise HistlikeError(f"Cannot read {self.path}: {error.strerror}.") from None
+
+    def _read(self) -> None:
+        """Go line by line, as a long run may write more than a document is allowed to hold."""
+        with self.path.open("rb") as stream:
+            for line in iter(partial(stream.readline, MAX_BYTES), b""):
+                found, self._cut_short = _parsed(line), not line.endswith(b"\n")
+                if self.is_new:
+                    self.header, self.is_new = found, False
+                    if type(found) is not dict:
+                        return
+                elif type(found) is dict and found.pop("crc32", None) == self._checksum(found):
+                    self.records.append(found)
+
+    def _checksum(self, record: Json) -> int:
+        return zlib.crc32(json.dumps([self.header, record]).encode())
 
     def begin(self, header: Json) -> None:
         write_atomically(self.path, json.dumps(header) + "\n")
-        self._cut_short = False
+        self.header, self._cut_short = header, False
 
     def add(self, record: Json) -> None:
-        line = "\n" * self._cut_short + json.dumps(record) + "\n"
+        checked = record | {"crc32": self._checksum(record)}
+        line = "\n" * self._cut_short + json.dumps(checked) + "\n"
         try:
             with self.path.open("ab") as stream:
                 stream.write(line.encode())

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ import numpy as np
 from histlike.arrays import Floats
 from histlike.errors import FitError, HistlikeError
 from histlike.infer.bayes.target import Target
+from histlike.infer.parallel import stop_if_abandoned
 
 
 class Chain(NamedTuple):
@@ -65,7 +67,7 @@ class Sampling:
             blocking=False,  # or else an interrupt would pass for the end of a short chain
         )
         try:
-            trace = sampler.wait()
+            trace = _wait(sampler)
         except BaseException:
             sampler.cancel()
             raise
@@ -75,6 +77,13 @@ class Sampling:
         return Chain(
             trace.posterior["values"].values[0, allowed], int(np.sum(diverged & ~met_wall))
         )
+
+
+def _wait(sampler: Any) -> Any:
+    while True:
+        with suppress(TimeoutError):
+            return sampler.wait(timeout=0.1)
+        stop_if_abandoned()
 
 
 class _Recorder:

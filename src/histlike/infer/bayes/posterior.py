@@ -34,6 +34,7 @@ from histlike.model.model import Model
 from histlike.result import Result
 
 _FEWEST_DRAWS, _FIRST_DRAWS, _SECOND_DRAWS = 100, 2000, 8000
+_MOST_CHAINS, _MOST_DRAWS, _MOST_NUMBERS = 1000, 10**7, 5 * 10**8  # the last two in all chains
 _WEIGHTY = 4.0  # how far above the best, in f, a minimum that the chains must visit may lie
 
 
@@ -104,6 +105,7 @@ def posterior(
     """
     check_request(cl, interval)
     _check_sampling(_FIRST_DRAWS if draws is None else draws, chains, target_accept, seed)
+    _check_size(int(draws or _FIRST_DRAWS), int(chains), len(model.labels))
     seed = secrets.randbits(32) if seed is None else seed
     with serial_blas:
         problem = Problem(model, options)
@@ -197,6 +199,15 @@ def _check_sampling(draws: int, chains: int, target_accept: float, seed: int | N
             raise HistlikeError(f"{option} is {value!r}. Give a whole number, {minimum} or more.")
     if not 0 < target_accept < 1:
         raise HistlikeError(f"target_accept is {target_accept}. Give a fraction, such as 0.95.")
+
+
+def _check_size(draws: int, chains: int, n_parameters: int) -> None:
+    most = min(_MOST_DRAWS, _MOST_NUMBERS // n_parameters)
+    if chains > _MOST_CHAINS or chains * draws > most:
+        raise HistlikeError(
+            f"{chains:,} chains of {draws:,} draws are asked for. Every draw is kept, so the limit "
+            f"is {_MOST_CHAINS:,} chains and, for this model, {most:,} draws in all."
+        )
 
 
 def _warn(

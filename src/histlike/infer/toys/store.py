@@ -31,10 +31,10 @@ def header(thrower: Thrower, data: Dataset, blind: bool) -> dict[str, Any]:
 
 def seed_of(journal: Journal, wanted: Json, purpose: str) -> int:
     """Return the seed of a file of toys, after checking that they belong to this question."""
-    found = journal.header
+    found, seed = journal.header, member(journal.header, "seed")
     if journal.is_new:
         problem = "there is no such file, or it is empty"
-    elif member(found, "format") != _FORMAT or type(member(found, "seed")) is not int:
+    elif member(found, "format") != _FORMAT or type(seed) is not int or seed < 0:
         problem = "it is not a file of toys"
     elif found.get("version") != _VERSION:
         problem = "a later histlike wrote it"
@@ -43,7 +43,7 @@ def seed_of(journal: Journal, wanted: Json, purpose: str) -> int:
     elif found.get("sampling") != wanted["sampling"]:
         problem = f"its sampling is {found.get('sampling')!r}, not {wanted['sampling']!r}"
     else:
-        return int(found["seed"])
+        return seed
     raise HistlikeError(f"Cannot {purpose} {journal.path}: {problem}. Name another file.")
 
 
@@ -59,7 +59,7 @@ def record(ensemble: Ensemble, number: int, outcome: Outcome) -> Json:
 
 def batches(journal: Journal) -> Iterator[tuple[Ensemble, int, Outcome]]:
     for each in journal.records:
-        with suppress(ValueError, LookupError, TypeError):  # a damaged batch is thrown again
+        with suppress(ValueError, LookupError, TypeError):
             statistics = np.frombuffer(base64.b64decode(each["statistics"]), "<f8")
             outcome = Outcome(statistics.reshape(each["toys"], -1), int(each["retried"]))
             yield Ensemble(*each["ensemble"]), int(each["batch"]), outcome
