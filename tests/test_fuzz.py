@@ -12,6 +12,7 @@ from mutations import damaged, mutated
 from searches import tar_bytes
 
 import histlike as hl
+from histlike.release.package import RECORD
 
 EFFORT = int(os.environ.get("HISTLIKE_FUZZ", "1"))
 SEARCH = h.EXAMPLES / "search"
@@ -107,8 +108,6 @@ def test_archives(kind, tmp_path):
 
 def test_the_record_of_a_release(tmp_path):
     folder = hl.publish({"m_1": h.EXAMPLES / "counting.json"}, tmp_path / "release").directory
-    from histlike.release.package import RECORD
-
     record = h.read(folder / RECORD)
 
     def attempt(random):

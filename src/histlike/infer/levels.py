@@ -9,5 +9,5 @@ LEVELS = (ONE_SIGMA, 0.95)  # of contours
 
 
 def check_confidence_level(cl: float) -> None:
-    if not 0 < cl < 1:
+    if not 0 < 1 - cl < 1:
         raise HistlikeError(f"The confidence level is {cl}. Give a fraction, such as 0.95.")

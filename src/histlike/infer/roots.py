@@ -3,8 +3,11 @@
 import math
 from collections.abc import Callable
 
+from histlike.errors import FitError
+
 # Newton's error is about the square of its last step, so this gives roots to about 1e-6.
 _LAST_STEP = 1e-3
+_MOST_STEPS = 500
 
 
 def rising_root(
@@ -22,7 +25,7 @@ def rising_root(
     end = min(end, 1e9 * guess)
     below, above, x = 0.0, math.inf, min(guess, end)
     last_step = last_value = math.inf
-    while True:
+    for _ in range(_MOST_STEPS):
         value, slope = function(x)
         if value < 0 and x == end:
             return math.inf
@@ -38,3 +41,7 @@ def rising_root(
         elif not below < x + step < above or abs(step) > 0.7 * last_step:
             step = (math.sqrt(below * above) if below else above / 4) - x
         x, last_step, last_value = min(x + step, end), abs(step), value
+    raise FitError(
+        f"The search for a crossing did not settle, from a first guess of {guess:.3g}. "
+        "Check the confidence level, and look for yields or bounds of an extreme size."
+    )

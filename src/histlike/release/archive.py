@@ -15,6 +15,7 @@ from histlike.workspace.files import MAX_BYTES, decompressed, read_bytes
 
 MAX_TOTAL_BYTES = 2**30  # unpacked
 MAX_FILES = 100_000
+_MAX_HEADER_BYTES = 2**20
 
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError)
 
@@ -27,11 +28,30 @@ class _Member(NamedTuple):
     read: Callable[[], bytes] | None  # None for what is not wanted
 
 
+class _Header(tarfile.TarInfo):
+    """Refuses a long name or list of attributes, which tarfile would read whole at any size."""
+
+    def _proc_member(self, archive: tarfile.TarFile) -> object:
+        if self.type in b"LKxgX" and not 0 <= self.size <= _MAX_HEADER_BYTES:
+            raise WorkspaceError(
+                f"{archive.name!s} has a header over the limit of 1 MiB. Get a fresh copy."
+            )
+        return super()._proc_member(archive)  # type: ignore[misc]
+
+
+def _is_tar(path: Path) -> bool:
+    try:
+        with tarfile.open(path, tarinfo=_Header):
+            return True
+    except tarfile.TarError:
+        return False
+
+
 def holds_files(path: Path) -> bool:
     """Tell whether a path is a folder, a zip file or a tar file, whatever its name."""
     try:
         return path.is_dir() or (
-            path.is_file() and (tarfile.is_tarfile(path) or zipfile.is_zipfile(path))
+            path.is_file() and (_is_tar(path) or zipfile.is_zipfile(path))
         )
     except _DAMAGE:
         return False  # Reading it as JSON will say what is wrong.
@@ -51,7 +71,7 @@ def all_files(path: Path) -> dict[str, bytes]:
 def _files(
     path: Path, wanted: _Filter, unpack: Callable[[bytes, str], bytes]
 ) -> Iterator[tuple[Path, bytes]]:
-    reader = _in_folder if path.is_dir() else _in_tar if tarfile.is_tarfile(path) else _in_zip
+    reader = _in_folder if path.is_dir() else _in_tar if _is_tar(path) else _in_zip
     total = 0
     try:
         for count, member in enumerate(reader(path, wanted), start=1):
@@ -118,7 +138,7 @@ def _in_tar(path: Path, is_wanted: _Filter) -> Iterator[_Member]:
             raise WorkspaceError(f"{member.name} in {path} is a link to no file in the archive.")
         return stream.read(MAX_BYTES)
 
-    with tarfile.open(path) as archive:
+    with tarfile.open(path, tarinfo=_Header) as archive:
         for member in archive:
             wanted = is_wanted(member.name) and not member.isdir()
             yield _Member(member.name, member.size, partial(read, member) if wanted else None)
