@@ -33,6 +33,7 @@ class LocalMinimizer:
     def __init__(self, model: Model, optimizer: Optimizer) -> None:
         self.model = model
         self.optimizer = optimizer
+        self.walls: tuple[float, ...] = WALLS  # (0.0,) lets the rate of an empty bin go negative
         self.evaluator = Evaluator(model.terms)
         terms = model.terms
         self._has_kinks = not (terms.normsys.smooth_within and terms.histosys.smooth_within)
@@ -53,7 +54,7 @@ class LocalMinimizer:
             Goal(to_beat.f - DEEPER, packed(to_beat.values)) if to_beat else Goal(math.inf, theta)
         )
         descend = self._descend_across_kinks if self._has_kinks else self._descend
-        for wall in WALLS:
+        for wall in self.walls:
             f = descend(Dataset(counts, auxdata, wall), box, theta, goal)
             rates = self.evaluator.rates.bin
             if rates.min() > BELOW_WALL or not np.any(rates[self.model.empty(data)] < BELOW_WALL):
