@@ -4,6 +4,7 @@ import io
 import json
 import os
 import zipfile
+from contextlib import suppress
 from random import Random
 
 import helpers as h
@@ -13,6 +14,7 @@ from searches import tar_bytes
 
 import histlike as hl
 from histlike.release.package import RECORD
+from histlike.workspace.hs3.writer import write_hs3
 
 EFFORT = int(os.environ.get("HISTLIKE_FUZZ", "1"))
 SEARCH = h.EXAMPLES / "search"
@@ -60,6 +62,19 @@ def test_formulas():
         fitted(hl.load(document | {"measurements": mutated(document["measurements"], random)}))
 
     search(attempt, 100)
+
+
+@pytest.mark.parametrize("size", [1e18, 1e151])
+def test_a_fit_ends_where_rounding_hides_every_gain(size):
+    document = h.read(h.EXAMPLES / "counting.json")
+    document["channels"][0]["samples"][0]["data"][0] = size
+    with suppress(hl.FitError):
+        assert hl.fit(hl.load(document).model())["mu"] * size < 100
+
+
+def test_hs3():
+    document = write_hs3(hl.load(h.EXAMPLES / "control_region.json"))[0]
+    search(lambda random: fitted(hl.load(mutated(document, random))), 60)
 
 
 def test_patches():

@@ -155,6 +155,7 @@ class LocalMinimizer:
             theta[crossing], f_before = -theta[crossing], f
         raise self._failure(data, box, theta)
 
+    @np.errstate(all="ignore")  # A fit may fail because its numbers overflow.
     def _failure(self, data: Dataset, box: Box, theta: Floats) -> FitError:
         scales, slopes = self.scales(data, theta), self.evaluator.slopes
         force = np.abs(slopes.gradient) / np.sqrt(scales.metric + scales.information)

@@ -39,7 +39,7 @@ def migrad(
             return theta, True
         theta = np.where(held, theta, inside.nearest(theta))
         minuit = new_minuit(evaluator, data, model.labels, theta, *box.holding_all(held, theta))
-        minuit.errors, minuit.tol = 0.1 * margin[~held], 1e-4
+        minuit.errors, minuit.tol = np.fmax(0.1 * margin[~held], 1e-300), 1e-4
         minuit.migrad(ncall=300, iterate=1).hesse()
         theta[~held], valid = minuit.values, minuit.fmin.edm < 1e-6
     return theta, False

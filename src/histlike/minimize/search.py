@@ -115,7 +115,7 @@ class Minimizer:
             # A far-off start may lie at a pole of a formula, from where no fit gets anywhere.
             with suppress(FitError if self._solutions else ZeroLikelihoodError):
                 found = self.local.minimize(data, box, start, to_beat=best)
-                if found.f <= best.f - DEEPER:
+                if best.f - found.f >= DEEPER + 1e-12 * abs(best.f):  # or it is only rounding
                     return found
                 others.append(found)
         return None

@@ -65,6 +65,7 @@ class Evaluator:
             fill_hessian(self.terms, theta, self.rates, self.slopes, self.scratch, True, matrix)
         return matrix
 
+    @np.errstate(all="ignore")  # A formula may have no finite slope.
     def derived_slopes(self) -> Floats:
         """Return ∂φ/∂θ at the last gradient's point, as [formula, shared parameter]."""
         formulas, n_shared = self.terms.formulas, self.slopes.jacobian.shape[1]

@@ -17,7 +17,10 @@ MAX_TOTAL_BYTES = 2**30  # unpacked
 MAX_FILES = 100_000
 _MAX_HEADER_BYTES = 2**20
 
-_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError)
+_DAMAGE = (
+    *(tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError),
+    *(EOFError, OSError, ValueError, OverflowError),
+)
 
 _Filter = Callable[[str], bool]
 
@@ -50,9 +53,7 @@ def _is_tar(path: Path) -> bool:
 def holds_files(path: Path) -> bool:
     """Tell whether a path is a folder, a zip file or a tar file, whatever its name."""
     try:
-        return path.is_dir() or (
-            path.is_file() and (_is_tar(path) or zipfile.is_zipfile(path))
-        )
+        return path.is_dir() or (path.is_file() and (_is_tar(path) or zipfile.is_zipfile(path)))
     except _DAMAGE:
         return False  # Reading it as JSON will say what is wrong.
 
