@@ -92,6 +92,7 @@ def invert(hessian: Arrowhead, local: Locals, varied: Mask, extra: Floats) -> Co
     return Covariance(varied, columns, entries, local)
 
 
+@np.errstate(all="ignore")  # Inputs of an absurd size overflow.
 def invert_where_curved(
     hessian: Arrowhead, local: Locals, varied: Mask, scales: Scales
 ) -> tuple[Covariance, Mask]:

@@ -34,6 +34,7 @@ def feasible_start(model: Model, data: Dataset, box: Box, start: Floats) -> Floa
     raise ZeroLikelihoodError(_explanation(model, box, theta, starved))
 
 
+@np.errstate(all="ignore")  # Inputs of an absurd size overflow.
 def _feeding_step(
     evaluator: Evaluator, data: Dataset, box: Box, theta: Floats, starved: Indices
 ) -> Floats:

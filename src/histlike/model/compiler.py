@@ -28,6 +28,7 @@ _SMOOTH_WITHIN = {"code0": 0.0, "code1": 0.0, "code4": 1.0, "code4p": 1.0}
 _MOST_DERIVATIVES = 200_000_000  # a fit needs about 40 bytes for each
 
 
+@np.errstate(all="ignore")  # Inputs of an absurd size overflow.
 def compile_terms(
     channels: Sequence[Channel],
     parameters: Parameters,

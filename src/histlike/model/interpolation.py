@@ -28,6 +28,7 @@ _MATCHING = (
 )
 
 
+@np.errstate(all="ignore")  # Inputs of an absurd size overflow.
 def normsys_polynomial(log_hi: Floats, log_lo: Floats) -> Floats:
     """Return the coefficients of α … α⁶ in code 4, one column per entry."""
     hi, lo = np.exp(log_hi), np.exp(log_lo)
