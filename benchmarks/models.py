@@ -14,7 +14,7 @@ PATCHES = {"sbottom/RegionA/BkgOnly": "sbottom/RegionA/patch.sbottom_1300_205_60
 
 
 def workspaces(published: Path) -> dict[str, hl.Workspace]:
-    """Return our examples, then the published workspaces, by name."""
+    """Return our examples, then the published workspaces, by name: those that pyhf can read."""
     files = [(REPOSITORY, path) for path in sorted(REPOSITORY.glob("workspaces/*.json"))]
     for pattern in ("**/*.json.gz", "hs3/*_hifa.json"):
         files += [(published, path) for path in sorted(published.glob(pattern))]
@@ -23,7 +23,7 @@ def workspaces(published: Path) -> dict[str, hl.Workspace]:
         name = path.relative_to(folder).as_posix().removesuffix(".gz").removesuffix(".json")
         if not any(word in path.name for word in NOT_WORKSPACES):
             found[name] = hl.load(path, patches=[folder / PATCHES[name]] if name in PATCHES else [])
-    return found
+    return {name: each for name, each in found.items() if each.to_json()["version"] == "1.0.0"}
 
 
 def has_poi(workspace: hl.Workspace) -> bool:

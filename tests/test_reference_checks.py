@@ -53,11 +53,13 @@ def test_the_superseded_impact_is_from_a_minimum_that_pyhf_finds_shallower():
     name, parameter = "1Lbb/700_250.json.gz", "singletopInterference"
     model, (theirs, data) = published_model(name), pyhf_model(h.read(h.published(name)))
     best = hl.fit(model)
-    ours = hl.impacts(model, top=8)[parameter].prefit_up
+    impact = hl.impacts(model, top=8)[parameter]
+    ours = impact.prefit_up
 
     def twice_nll(impact):
         held = {parameter: best[parameter] + 1, "mu_SIG": best["mu_SIG"] + impact}
         return -2 * theirs.logpdf(np.array(hl.fit(model, fixed=held).values), data)[0]
 
+    assert impact.flags == ("refit has two minima",)
     assert ours == pytest.approx(-0.00725, abs=1e-5)
     assert twice_nll(ours) < twice_nll(-0.043025055) - 5e-4

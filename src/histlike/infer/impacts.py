@@ -24,6 +24,7 @@ DEFINITIONS = {
     "(arXiv:2307.04007).",
 }
 ONE_SIDED, CLIPPED, FAILED = "one-sided", "shift stopped at a bound", "refit failed"
+AMBIGUOUS = "refit has two minima"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -128,6 +129,7 @@ def _impact(pull: Pull, changes: Changes, noise: float) -> Impact:
     up, down = changes.postfit_up or 0, changes.postfit_down or 0
     one_sided = up * down > 0 and min(abs(up), abs(down)) > noise
     flags = {ONE_SIDED: one_sided, CLIPPED: changes.clipped, FAILED: changes.failed}
+    flags[AMBIGUOUS] = changes.ambiguous
     inherited = {field.name: getattr(pull, field.name) for field in fields(Pull)}
     inherited["flags"] += tuple(flag for flag, holds in flags.items() if holds)
     return Impact(
@@ -150,6 +152,7 @@ def _warn(problem: Problem, index: int, best: BestFit, ranked: list[Impact]) -> 
     for flag, finding in (
         (CLIPPED, "A shift of {} would leave the parameter's bounds, so it stops there."),
         (FAILED, "A refit of {} has no answer, so that impact is left out."),
+        (AMBIGUOUS, "A refit of {} has two almost equally deep minima. The deeper is used."),
     ):
         if names := [impact.name for impact in ranked if flag in impact.flags]:
             problem.warn(finding.format(listing(names)))

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from histlike.arrays import Floats
+from histlike.arrays import Floats, Mask
 from histlike.infer.fit import BestFit
 from histlike.minimize.box import Box
 from histlike.minimize.local import Optimizer
@@ -17,6 +17,8 @@ from histlike.model.model import Model
 from histlike.model.terms import Dataset
 
 Method = Literal["refit", "covariance", "shifted"]
+
+_CLOSE_CALL = 0.05  # in f
 
 
 class Changes(NamedTuple):
@@ -28,6 +30,7 @@ class Changes(NamedTuple):
     prefit_down: float | None
     clipped: bool = False
     failed: bool = False
+    ambiguous: bool = False  # a refit has an all but equally deep minimum at another POI
 
 
 class _Refit(NamedTuple):
@@ -51,13 +54,15 @@ class Shifter:
 
     def __call__(self, indices: Sequence[int]) -> list[Changes]:
         plans = [self._refits(index) for index in indices]
-        found = iter(self._pois([refit for plan in plans for refit in plan if refit]).tolist())
+        pois, ambiguous = self._pois([refit for plan in plans for refit in plan if refit])
+        found, doubts = iter(pois.tolist()), iter(ambiguous.tolist())
         estimate, results = float(self.best.minimum.values[self.poi]), []
         for plan in plans:
             changes = [next(found) - estimate if refit else None for refit in plan]
             up, down, prefit_up, prefit_down = (None if _is_nan(c) else c for c in changes)
             clipped, failed = any(r.clipped for r in plan if r), any(map(_is_nan, changes))
-            results.append(Changes(up, down, prefit_up, prefit_down, clipped, failed))
+            in_doubt = sum(next(doubts) for refit in plan if refit) > 0
+            results.append(Changes(up, down, prefit_up, prefit_down, clipped, failed, in_doubt))
         return results
 
     def reach(self, indices: Sequence[int]) -> dict[int, float]:
@@ -87,15 +92,20 @@ class Shifter:
                 bounds[index] = max(bounds[index], float(bound))
         return bounds
 
-    def _pois(self, refits: list[_Refit]) -> Floats:
-        """Return the POI after each refit, or NaN if that has no answer."""
+    def _pois(self, refits: list[_Refit]) -> tuple[Floats, Mask]:
+        """Return the POI after each refit, NaN if that has no answer, and which are ambiguous."""
+        ambiguous = np.zeros(len(refits), dtype=bool)
         starts = np.array([refit.start for refit in refits]).reshape(-1, len(self.widths))
         if self.method == "covariance" or not refits:
-            return starts[:, self.poi]
+            return starts[:, self.poi], ambiguous
         data = self.data._replace(auxdata=np.array([refit.data.auxdata for refit in refits]))
         boxes = Box(*map(np.array, zip(*(refit.box for refit in refits), strict=True)))
         fits = Minimizer(self.model, self.optimizer).minimize_many(data, boxes, starts, "usual")
-        return np.where(np.isfinite(fits.f), fits.values[:, self.poi], math.nan)
+        pois, sigma = fits.values[:, self.poi], self.best.uncertainties[self.poi]
+        for i, rivals in fits.rivals.items():
+            others = (rival.values[self.poi] for rival in rivals if rival.excess < _CLOSE_CALL)
+            ambiguous[i] = any(abs(other - pois[i]) > 0.05 * sigma for other in others)
+        return np.where(np.isfinite(fits.f), pois, math.nan), ambiguous
 
     def _refits(self, index: int) -> list[_Refit | None]:
         """Return the fits for post-fit up and down, then pre-fit up and down."""

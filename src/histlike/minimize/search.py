@@ -40,6 +40,7 @@ class Fits(NamedTuple):
     values: Floats
     f: Floats  # infinite where the likelihood is 0, and NaN where the fit failed
     retried: int
+    rivals: dict[int, tuple[Rival, ...]]  # by row, where a search met any
 
 
 class Minimizer:
@@ -68,7 +69,7 @@ class Minimizer:
         """Make a fit from each row of `starts`. An array of `data` or `boxes` may have rows too."""
         counts, auxdata, lower, upper = map(np.atleast_2d, (data.counts, data.auxdata, *boxes))
         thetas, f = np.ascontiguousarray(boxes.nearest(starts)), np.zeros(len(starts))
-        finished, retried = np.zeros(len(f), dtype=bool), 0
+        finished, retried, rivals = np.zeros(len(f), dtype=bool), 0, {}
         if self.local.is_plain:
             terms, costs, buffers = self.model.terms, self._costs, self.local.buffers
             data, boxes = Dataset(counts, auxdata), Box(lower, upper)
@@ -77,25 +78,25 @@ class Minimizer:
         for i in np.flatnonzero(~finished).tolist() if effort == "quick" else range(len(f)):
             n, a, low, high = (each[i % len(each)] for each in (counts, auxdata, lower, upper))
             if not finished[i] or self._scatter_count(high, thetas[i], f[i], effort):
-                thetas[i], f[i], again = self._persist(
+                thetas[i], f[i], rivals[i], again = self._persist(
                     Dataset(n, a), Box(low, high), thetas[i], effort
                 )
                 retried += again
-        return Fits(thetas, f, retried)
+        return Fits(thetas, f, retried, {i: met for i, met in rivals.items() if met})
 
     def _persist(
         self, data: Dataset, box: Box, start: Floats, effort: Effort
-    ) -> tuple[Floats, float, bool]:
-        """Return the values and f of a fit, and whether it took another start to get them."""
+    ) -> tuple[Floats, float, tuple[Rival, ...], bool]:
+        """Return the values, f and rivals of a fit, and whether it took another start."""
         for attempt in range(3):
             try:
                 found = self.minimize(data, box, start, effort)
-                return found.values, found.f, attempt > 0
+                return found.values, found.f, found.rivals, attempt > 0
             except ZeroLikelihoodError:
-                return start, math.inf, attempt > 0
+                return start, math.inf, (), attempt > 0
             except FitError:
                 start = self._scattered(data, self.model.nominal, 6)[2 + attempt]
-        return start, math.nan, True
+        return start, math.nan, (), True
 
     def covariance(self, data: Dataset, box: Box, values: Floats) -> tuple[Covariance, Mask]:
         """Return the covariance with parameters on a bound held, and those it cannot describe."""
