@@ -1,26 +1,22 @@
 """CLs and upper limits for every signal of a search."""
 
-import re
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, Unpack
+from typing import Any, Unpack
 
-from histlike.errors import listing
 from histlike.infer.asymptotics import TestStatistic
 from histlike.infer.levels import check_confidence_level
 from histlike.infer.parallel import Workers, run_tasks
 from histlike.infer.problem import Options, spelt_out
 from histlike.release.documents import ReleaseSource
-from histlike.release.names import without_numbers
 from histlike.release.point import GridPoint, PointTest, Settings
-from histlike.release.reading import load_release
+from histlike.release.point_warnings import by_kind, kind_of, point_warnings
+from histlike.release.reading import as_release
 from histlike.release.resume import ResumeFile
 from histlike.release.signals import Release, index_of, meeting
 from histlike.result import Result
 from histlike.workspace.files import FilePath
 from histlike.workspace.structure import HistosysCode, NormsysCode
-from histlike.workspace.values import counted
 
 _CLS_KEYS = ("CLs_obs", "CLs_exp")
 _LIMIT_KEYS = ("limit_obs", "limit_exp")
@@ -57,7 +53,7 @@ class GridResult(Result):
         return replace(self, points=points, warnings=(*point_warnings(points), *general))
 
     def _fields(self) -> dict[str, Any]:
-        kinds = {kind: index for index, kind in enumerate(_by_kind(self.points))}
+        kinds = {kind: index for index, kind in enumerate(by_kind(self.points))}
         return {
             "version": 1,
             "labels": self.labels,
@@ -81,7 +77,7 @@ class GridResult(Result):
             "values": point.values,
             "region": point.region,
             "error": point.error,
-            "warning_indices": sorted({kinds[_kind(warning)] for warning in point.warnings}),
+            "warning_indices": sorted({kinds[kind_of(warning)] for warning in point.warnings}),
         }
 
 
@@ -133,52 +129,3 @@ def grid(
         points=points,
         warnings=(*point_warnings(points), *release.warnings),
     )
-
-
-def as_release(sources: Sequence[ReleaseSource | Release]) -> Release:
-    if len(sources) == 1 and isinstance(sources[0], Release):
-        return sources[0]
-    if any(isinstance(source, Release) for source in sources):
-        raise TypeError("A Release is the whole input of a grid. Give nothing beside it.")
-    return load_release(*sources)  # type: ignore[arg-type]
-
-
-def _kind(warning: str) -> str:
-    """Return what is left of a sentence without its numbers and its lists of names."""
-    return without_numbers(re.sub(r"(?<!\w)'[^']*'(, '[^']*')*( and \d+ more)?", "", warning))
-
-
-class _Tested(Protocol):
-    @property
-    def name(self) -> str: ...
-    @property
-    def error(self) -> str | None: ...
-    @property
-    def warnings(self) -> tuple[str, ...]: ...
-
-
-def _by_kind(points: Sequence[_Tested]) -> dict[str, dict[str, str]]:
-    """Return, for each kind of warning, how each point that has it words it."""
-    kinds: dict[str, dict[str, str]] = defaultdict(dict)
-    for point in points:
-        for warning in point.warnings:
-            kinds[_kind(warning)].setdefault(point.name, warning)
-    return kinds
-
-
-def point_warnings(points: Sequence[_Tested]) -> list[str]:
-    """Return one sentence for each kind of warning, and then one for each cause of failure."""
-    sentences = []
-    for wordings in _by_kind(points).values():
-        name, warning = next(iter(wordings.items()))
-        many = f"{counted(len(wordings), 'point')}, such as " if len(wordings) > 1 else ""
-        everywhere = len(wordings) == len(points) and len(set(wordings.values())) == 1
-        sentences.append(warning if everywhere else f"At {many}{name!r}: {warning}")
-    causes = defaultdict(list)
-    for point in points:
-        if point.error:
-            causes[point.error.replace(point.name, "")].append(point)
-    return sentences + [
-        f"{listing(point.name for point in failed)} failed. {failed[0].error}"
-        for failed in causes.values()
-    ]

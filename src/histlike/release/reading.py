@@ -181,3 +181,11 @@ def _points(regions: dict[str, _Region], n_labels: int) -> Iterator[Point]:
             )
         padded = values + (None,) * (n_labels - len(values))
         yield Point(name, padded, {region: signal.patch for region, signal in signals.items()})
+
+
+def as_release(sources: Sequence[ReleaseSource | Release]) -> Release:
+    if len(sources) == 1 and isinstance(sources[0], Release):
+        return sources[0]
+    if any(isinstance(source, Release) for source in sources):
+        raise TypeError("A Release is the whole input of a grid. Give nothing beside it.")
+    return load_release(*sources)  # type: ignore[arg-type]

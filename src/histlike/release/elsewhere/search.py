@@ -21,8 +21,9 @@ from histlike.release.elsewhere.excursions import Line, Plane
 from histlike.release.elsewhere.field import Field, common_backgrounds
 from histlike.release.elsewhere.local import LocalPoint, Search
 from histlike.release.elsewhere.result import Crossings, Global, LookElsewhereResult, Threshold
-from histlike.release.grid import as_release, point_warnings
 from histlike.release.plane import place
+from histlike.release.point_warnings import point_warnings
+from histlike.release.reading import as_release
 from histlike.release.signals import Release
 from histlike.workspace.structure import HistosysCode, NormsysCode
 
