@@ -1,11 +1,9 @@
 """The `Workspace`: a document that has passed its checks."""
 
-import os
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from histlike.errors import WorkspaceError, listing, suggestion
-from histlike.workspace.channels import Known
 from histlike.workspace.contents import read_contents
 from histlike.workspace.digest import digest
 from histlike.workspace.edit.combine import Join, combine
@@ -15,9 +13,10 @@ from histlike.workspace.edit.rename import Names, rename
 from histlike.workspace.edit.sort import sort
 from histlike.workspace.edit.styles import renamed_styles, united_styles
 from histlike.workspace.faults import refusal
-from histlike.workspace.files import FilePath, origin_of, read_json
+from histlike.workspace.files import FilePath
+from histlike.workspace.loading import Unchecked, gather, refuse_repeated_input
 from histlike.workspace.parameters import Measurement
-from histlike.workspace.patches import Patch, PatchSource, apply_patch, read_patch
+from histlike.workspace.patches import PatchSource
 from histlike.workspace.presentation import Presentation
 from histlike.workspace.resolve import find_defaults, resolve
 from histlike.workspace.saving import save
@@ -26,25 +25,16 @@ from histlike.workspace.side_file import (
     SideFile,
     SideSource,
     fetch_side_file,
-    find_side_file,
     read_presentation,
 )
 from histlike.workspace.structure import Channel, HistosysCode, NormsysCode
-from histlike.workspace.values import Json, counted, member, plain
+from histlike.workspace.values import Json, counted, plain
 from histlike.workspace.version import with_version
 
 if TYPE_CHECKING:
     from histlike.model.model import Model
 
 Source: TypeAlias = "FilePath | Mapping[str, Any] | Workspace"
-
-
-class _Unchecked(NamedTuple):
-    document: Json
-    origin: str  # how messages refer to it
-    known: Known
-    side: SideFile | None = None
-    warnings: tuple[str, ...] = ()  # from reading another format
 
 
 class Workspace:
@@ -72,10 +62,10 @@ class Workspace:
     ) -> "Workspace":
         """Take over freshly parsed JSON, which nothing may alter afterwards."""
         workspace = cls.__new__(cls)
-        workspace._check(_Unchecked(document, origin, {}, side, warnings))
+        workspace._check(Unchecked(document, origin, {}, side, warnings))
         return workspace
 
-    def _check(self, given: _Unchecked, *, thorough: bool = False, strict: bool = False) -> None:
+    def _check(self, given: Unchecked, *, thorough: bool = False, strict: bool = False) -> None:
         self._contents = read_contents(*given[:3], thorough=thorough, strict=strict)
         self._presentation, self._side_warnings = read_presentation(given.side, self._contents)
         self._side_warnings += given.warnings
@@ -220,7 +210,7 @@ class Workspace:
         known = {key: each for source in sources for key, each in source._contents.samples.items()}
         result = Workspace.__new__(Workspace)
         side = fetch_side_file(styles, self._document)
-        result._check(_Unchecked(with_version(edit.document), origin, known, side))
+        result._check(Unchecked(with_version(edit.document), origin, known, side))
         unusable = [
             f"Measurement {name!r} has faults and cannot be used. `histlike validate` lists them."
             for name, measurement in result._contents.measurements.items()
@@ -260,7 +250,7 @@ class Workspace:
     def __setstate__(self, state: tuple[Json, str, Presentation]) -> None:
         # Identities and read-only flags do not survive pickling, so the copy is read afresh.
         document, origin, presentation = state
-        self._check(_Unchecked(document, origin, {}, fetch_side_file(presentation, document)))
+        self._check(Unchecked(document, origin, {}, fetch_side_file(presentation, document)))
 
 
 def load(
@@ -307,7 +297,7 @@ def load_thoroughly(
 def adopt(document: Json, presentation: Presentation) -> Workspace:
     """Do as a strict `load_thoroughly`, but keep the document itself, which no one else may."""
     workspace, side = Workspace.__new__(Workspace), fetch_side_file(presentation, document)
-    workspace._check(_Unchecked(document, "the workspace", {}, side), thorough=True, strict=True)
+    workspace._check(Unchecked(document, "the workspace", {}, side), thorough=True, strict=True)
     return workspace
 
 
@@ -317,13 +307,8 @@ def shared_document(workspace: Workspace) -> Json:
 
 
 def load_pair(first: Source, second: Source) -> tuple[Workspace, Workspace]:
-    _refuse_repeated_input(first, second)
+    refuse_repeated_input(first, second)
     return load(first), load(second)
-
-
-def _refuse_repeated_input(*sources: object) -> None:
-    if sum(isinstance(each, str) and each == "-" for each in sources) > 1:
-        raise WorkspaceError("Standard input can be read only once. Give the others as files.")
 
 
 def _gather(
@@ -331,49 +316,11 @@ def _gather(
     patches: Iterable[PatchSource],
     measurement: str | None,
     side_file: SideSource | None,
-) -> _Unchecked:
-    """Read a document, its side file and its patches, and apply those."""
-    sources = _patch_list(patches)
-    _refuse_repeated_input(source, side_file, *sources)
-    try:
-        document, origin, known, edges, warnings = _read(source)
-        if side_file is None:
-            own = isinstance(source, Workspace) and source.presentation
-            side_file = own or find_side_file(source)
-        side = fetch_side_file(side_file, document) or edges
-        for number, patch_source in enumerate(sources, start=1):
-            patch = read_patch(patch_source, number)
-            document = with_version(apply_patch(document, patch, measurement))
-            origin += f"{' with' if number == 1 else ','} {patch.origin}"
-    except RecursionError:
-        raise WorkspaceError(
-            "The workspace or a patch contains itself, or is nested hundreds of levels deep."
-        ) from None
-    return _Unchecked(document, origin, known, side, warnings)
-
-
-def _patch_list(patches: Any) -> list[PatchSource]:
-    """Return the patches as a list, also where one was given in place of a list of them."""
-    if isinstance(patches, str | os.PathLike | Patch | Mapping):
-        return [patches]  # type: ignore[list-item]
-    sources = list(patches)
-    return [sources] if sources and member(sources[0], "op") else sources
-
-
-def _read(source: Source) -> _Unchecked:
-    if isinstance(source, Workspace):
-        return _Unchecked(source._document, source._origin, source._contents.samples)
-    if isinstance(source, str) and source.lstrip().startswith("{") and '"' in source:
-        raise WorkspaceError("Expected a path, but found JSON text. Parse it with json.loads.")
-    if isinstance(source, str | os.PathLike):
-        document, origin = read_json(source), origin_of(source)
-    else:
-        document, origin = plain(source), "the workspace"
-    if member(document, "distributions") is None or member(document, "channels") is not None:
-        return _Unchecked(document, origin, {})
-    from histlike.workspace.hs3.node import Node
-    from histlike.workspace.hs3.reader import read_hs3
-
-    document, edges, _, warnings = read_hs3(Node(document, origin))
-    side = fetch_side_file(edges, document)
-    return _Unchecked(document, f"{origin}, read from HS3", {}, side, warnings)
+) -> Unchecked:
+    """Do as `gather`. A `Workspace` brings its side file, and the samples that it has checked."""
+    if not isinstance(source, Workspace):
+        return gather(source, patches, measurement, side_file)
+    own = Unchecked(source._document, source._origin, source._contents.samples)
+    return gather(
+        own, patches, measurement, source.presentation if side_file is None else side_file
+    )
