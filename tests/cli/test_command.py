@@ -155,3 +155,8 @@ def test_with_no_cache_folder_it_compiles_and_says_so():
     assert json.loads(finished.stdout)["templates"]
     assert finished.stderr.count("compiling") == 1
     assert "NUMBA_CACHE_DIR" in finished.stderr
+
+
+def test_an_output_named_gz_is_gzipped(histlike, tmp_path):
+    histlike("sort", EXAMPLE, "-o", tmp_path / "sorted.json.gz")
+    assert h.read(tmp_path / "sorted.json.gz") == histlike("sort", EXAMPLE).json

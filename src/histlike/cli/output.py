@@ -86,9 +86,9 @@ def write(text: str, file: Path | None) -> None:
     if file is None or str(file) == "-":
         print(text, end="", flush=True)
     else:
-        from histlike.workspace.files import write_atomically
+        from histlike.workspace.files import encoded_for, write_atomically
 
-        write_atomically(file, text)
+        write_atomically(file, encoded_for(file, text))
 
 
 def say(message: str) -> None:

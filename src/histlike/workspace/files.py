@@ -199,6 +199,12 @@ def _syntax_problem(error: json.JSONDecodeError) -> str:
     return f"line {line}, column {column}, near {excerpt.strip()!r}: {cause}."
 
 
+def encoded_for(path: Path, text: str) -> bytes:
+    """Return text as the content of a file: gzipped, reproducibly, if its name ends in .gz."""
+    content = text.encode()
+    return gzip.compress(content, 6, mtime=0) if path.suffix.lower() == ".gz" else content
+
+
 def write_atomically(path: FilePath, content: str | bytes) -> None:
     """Write a file so that a reader, or a failure, finds either the old content or the new.
 

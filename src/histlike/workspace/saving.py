@@ -1,12 +1,11 @@
 """Writing a workspace and its side file as a pair."""
 
-import gzip
 import json
 import os
 from pathlib import Path
 
 from histlike.errors import HistlikeError
-from histlike.workspace.files import FilePath, expanded, write_together
+from histlike.workspace.files import FilePath, encoded_for, expanded, write_together
 from histlike.workspace.presentation import Presentation
 from histlike.workspace.side_file import side_file_name
 from histlike.workspace.values import Json
@@ -39,9 +38,7 @@ def files_of(document: Json, presentation: Presentation, path: FilePath) -> dict
     target, side = expanded(path), side_file_name(path)
     if target.name.lower().endswith(".meta.json"):
         raise HistlikeError(f"{target} is the name of a side file. Choose another.")
-    content = (readable(document) + "\n").encode()
-    if target.suffix.lower() == ".gz":
-        content = gzip.compress(content, compresslevel=6, mtime=0)
+    content = encoded_for(target, readable(document) + "\n")
     # The side file goes first, so that blinded data are never there without it. One that is left
     # from another workspace is emptied, or it would be read with this one.
     files = {target: content}
