@@ -18,6 +18,11 @@ def _on_model(verb, **options):
     return lambda workspace, model: verb(model, **options)
 
 
+def _report(workspace, model):
+    with TemporaryDirectory() as folder:
+        hl.report(workspace, Path(folder, "report.html"), workers=1)
+
+
 def _first_systematic(model):
     return model.parameters.labelled(model.systematics)[0]
 
@@ -44,7 +49,7 @@ VERBS = {
     },
     "cls --toys 200 --workers 1": _on_model(hl.cls, workers=1, **TOYS),
     "coverage --toys 200 --workers 1": _on_model(hl.coverage, workers=1, **TOYS),
-    "report -o report.html --workers 1": lambda workspace, model: hl.report(workspace, workers=1),
+    "report -o report.html --workers 1": _report,
 }
 
 
