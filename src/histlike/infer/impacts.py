@@ -104,20 +104,23 @@ def impacts(
 
 
 def _rank(shifter: Shifter, pulls: dict[int, Pull], top: int, workers: Workers) -> list[Impact]:
-    parcel = Parcel(shifter)
+    parcel, is_linear = Parcel(shifter), shifter.method == "covariance"
 
-    def measured(indices: Sequence[int]) -> list[Impact]:
+    def refitted(indices: Sequence[int]) -> list[Changes]:
         batches = [indices[i : i + 16] for i in range(0, len(indices), 16)]
-        changes = [
+        return [
             each for batch in run_tasks(parcel, batches, workers, "Refitting") for each in batch
         ]
+
+    def measured(indices: Sequence[int]) -> list[Impact]:
+        changes = shifter.linear(indices) if is_linear else refitted(indices)
         noise = 1e-3 * float(shifter.best.uncertainties[shifter.poi])
         return [_impact(pulls[i], each, noise) for i, each in zip(indices, changes, strict=True)]
 
     def ranked(found: list[Impact]) -> list[Impact]:
         return sorted(found, key=lambda impact: (-impact.size, impact.name))[:top]
 
-    if top >= len(pulls):
+    if is_linear or top >= len(pulls):
         return ranked(measured(list(pulls)))
     reach = shifter.reach(list(pulls))
     likely_first = sorted(reach, key=reach.__getitem__, reverse=True)

@@ -65,6 +65,18 @@ class Shifter:
             results.append(Changes(up, down, prefit_up, prefit_down, clipped, failed, in_doubt))
         return results
 
+    def linear(self, indices: Sequence[int]) -> list[Changes]:
+        """Return the changes that the covariance predicts. They need only its POI column."""
+        with_poi, results = self.best.covariance.column(self.poi), []
+        for index in indices:
+            sigma = self.best.uncertainties[index]
+            slope = 0.0 if self.best.profiled[index] else float(with_poi[index] / sigma**2)
+            up, down, prefit_up, prefit_down = (
+                slope * shift if shift else None for shift in self._shifts(index)
+            )
+            results.append(Changes(up, down, prefit_up, prefit_down))
+        return results
+
     def reach(self, indices: Sequence[int]) -> dict[int, float]:
         """Return, for the price of two gradients each, a generous bound on post-fit impacts.
 
@@ -96,7 +108,7 @@ class Shifter:
         """Return the POI after each refit, NaN if that has no answer, and which are ambiguous."""
         ambiguous = np.zeros(len(refits), dtype=bool)
         starts = np.array([refit.start for refit in refits]).reshape(-1, len(self.widths))
-        if self.method == "covariance" or not refits:
+        if not refits:
             return starts[:, self.poi], ambiguous
         data = self.data._replace(auxdata=np.array([refit.data.auxdata for refit in refits]))
         boxes = Box(*map(np.array, zip(*(refit.box for refit in refits), strict=True)))
@@ -113,16 +125,21 @@ class Shifter:
         if self.method == "shifted":
             return [*(self._moved(index, side * width, column) for side in (+1, -1)), None, None]
         return [
-            self._held(index, side * size, column) if 0 < size < math.inf else None
-            for size in (float(self.best.uncertainties[index]), width)
+            self._held(index, shift, column) if shift else None for shift in self._shifts(index)
+        ]
+
+    def _shifts(self, index: int) -> list[float | None]:
+        """Return +σ, −σ, +σ₀ and −σ₀, where the parameter has such a width."""
+        return [
+            side * float(size) if 0 < size < math.inf else None
+            for size in (self.best.uncertainties[index], self.widths[index])
             for side in (+1, -1)
         ]
 
     def _held(self, index: int, shift: float, column: Floats) -> _Refit:
         box, values = self.best.box, self.best.minimum.values
-        value = wanted = values[index] + shift
-        if self.method == "refit":
-            value = min(max(wanted, box.lower[index]), box.upper[index])
+        wanted = values[index] + shift
+        value = min(max(wanted, box.lower[index]), box.upper[index])
         start = values.copy()
         if not self.best.profiled[index]:
             start += column * ((value - values[index]) / column[index])
