@@ -70,7 +70,7 @@ def second_opinion(
     def cost(z: Floats) -> float:
         return evaluator.value(data, point(z))
 
-    cost._parameters = {}  # type: ignore[attr-defined]  # spares Minuit reading the signature
+    cost._parameters = {"z": None}  # type: ignore[attr-defined]  # spares Minuit the signature
     start = np.full(root.shape[1], 1e-3 / np.sqrt(root.shape[1]))
     minuit = _LeanMinuit(
         cost,
