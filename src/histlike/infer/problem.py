@@ -76,7 +76,7 @@ class Problem:
         self.shown = self._expected(self.start) if self.asimov else model.dataset(given)
         self.data = self._chosen(self.shown)
         # Whether any of the real data that the answer would rest on must stay unseen.
-        self.blind = self.asimov or (bool(model.presentation.channels) and self._note_blinded())
+        self.blind = self.asimov or self._note_blinded()
 
     @property
     def minimizer(self) -> Minimizer:
@@ -88,9 +88,11 @@ class Problem:
 
     def _note_blinded(self) -> bool:
         hidden = np.isnan(self.shown.counts) & ~self.unchosen
-        if names := [name for name, bins in self.model.bins.items() if hidden[bins].any()]:
-            self.warn(f"The side file blinds {listing(names)}, so the data there are not used.")
-        return bool(names)
+        if not hidden.any():
+            return False
+        names = (name for name, bins in self.model.bins.items() if hidden[bins].any())
+        self.warn(f"The workspace blinds {listing(names)}, so the blinded data are not used.")
+        return True
 
     def _chosen(self, data: Dataset) -> Dataset:
         return Dataset(np.where(self.unchosen, np.nan, data.counts), data.auxdata)
@@ -221,7 +223,8 @@ _OPTIMIZERS = get_args(Optimizer)
 
 def _unchosen_bins(model: Model, channels: Iterable[str] | None) -> Mask:
     if channels is None:
-        return np.zeros(len(model.observed.counts), dtype=bool)
+        validation = [channel.validation for channel in model.channels]
+        return np.repeat(validation, [channel.n_bins for channel in model.channels])
     unchosen = np.ones(len(model.observed.counts), dtype=bool)
     for wanted in one_or_many(channels):
         by_role = [name for name in model.bins if model.presentation.channel(name).role == wanted]

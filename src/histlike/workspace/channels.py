@@ -22,11 +22,22 @@ class CheckedChannel:
     n_bins: int  # 0 if the channel is too damaged to tell
     samples: dict[int, CheckedSample]  # by index in the document, sorted by name
     observation: Json
+    clip_samples: bool
 
     def record(self) -> Channel:
         samples = tuple([sample.record for sample in self.samples.values() if sample.record])
-        given = {key: floats(value) for key, value in self.observation.items() if key != "name"}
-        return Channel(self.name, samples, given.pop("data"), **given)
+        given = self.observation
+        blind = given.get("blind") or ()
+        return Channel(
+            self.name,
+            samples,
+            floats(given["data"]),
+            sigmas=floats(given["sigmas"]) if "sigmas" in given else None,
+            covariance=floats(given["covariance"]) if "covariance" in given else None,
+            blind=tuple(range(self.n_bins) if blind is True else sorted({*map(int, blind)})),
+            validation=given.get("validation", False),
+            clip_samples=self.clip_samples,
+        )
 
 
 def check_channels(
@@ -79,7 +90,8 @@ def _check_channel(
         if sample.faults:
             faults += within((*place, "samples", position), sample.faults)
         samples[position] = sample
-    return CheckedChannel(_name(source), index, n_bins, samples, observed)
+    clip_samples = member(source, "clip_samples") is True
+    return CheckedChannel(_name(source), index, n_bins, samples, observed, clip_samples)
 
 
 def _name(entry: Json) -> str:

@@ -20,6 +20,7 @@ _DEEPER_THAN_THE_SCHEMA = 12
 _TYPE_WORDS = {
     "array": "a list",
     "boolean": "true or false",
+    "integer": "a whole number",
     "null": "null",
     "number": "a finite number",
     "object": "an object",

@@ -50,6 +50,9 @@ class Channel:
     # One of these makes the channel Gaussian, in place of Poisson.
     sigmas: Floats | None = None
     covariance: Floats | None = None
+    blind: tuple[int, ...] = ()  # the bins whose counts must stay unseen, in rising order
+    validation: bool = False  # whether the channel is left out of fits that do not ask for it
+    clip_samples: bool = False  # whether each sample that has a histosys is clipped at 0
 
     @property
     def uncertainties(self) -> Floats | None:

@@ -11,8 +11,11 @@ PLAIN, EXTENDED = "1.0.0", "histlike-1"
 
 def extensions(document: Json) -> Iterator[Place]:
     """Yield the place of each key that pyhf does not know."""
+    for index, _, channel in named(document, "channels"):
+        if "clip_samples" in channel:
+            yield "channels", index, "clip_samples"
     for index, _, observation in named(document, "observations"):
-        for key in observation.keys() & ("sigmas", "covariance"):
+        for key in sorted(observation.keys() & ("blind", "validation", "sigmas", "covariance")):
             yield "observations", index, key
     for index, _, measurement in named(document, "measurements"):
         config, place = measurement.get("config"), ("measurements", index, "config")
