@@ -47,10 +47,13 @@ class Figures:
     y_label: Annotated[str | None, _option("TEXT", "The title of the y axis.")] = None
     cross_sections: Annotated[
         str | None,
-        _option("FILE", "Two columns, mass and cross-section, to scale limits on a line by."),
+        _option("FILE", "A table of mass and cross-section, to scale limits on a line by."),
         Access.READ,
     ] = None
-    unit: Annotated[str, _option("TEXT", "The unit of the cross-sections.", "--unit")] = "pb"
+    unit: Annotated[
+        str | None,
+        _option("TEXT", "The unit of cross-sections to show, if not the table's or pb.", "--unit"),
+    ] = None
 
     @property
     def files(self) -> Iterator[Path]:
@@ -58,7 +61,7 @@ class Figures:
 
     def need_limits(self, release: "hl.Release") -> bool:
         """Tell whether the figures need limits. Refuse, before any fit, what cannot be drawn."""
-        from histlike.release.curve import cross_sections_at
+        from histlike.release.cross_sections import cross_sections_at
         from histlike.release.plane import place
 
         if not any(self.files):
@@ -78,7 +81,7 @@ class Figures:
         if self.cross_sections and len(axes) == 2:
             raise HistlikeError("Cross-sections are for points on a line. Choose one with --where.")
         if self.cross_sections:
-            cross_sections_at(coordinates[:, 0], self.cross_sections)
+            cross_sections_at(coordinates[:, 0], self.cross_sections, self.unit)
         return len(axes) == 1 or self.limit_map is not None
 
     def save(self, grid: "hl.GridResult") -> None:

@@ -182,9 +182,11 @@ def correlations(
 
 
 def gof(source: Source, fitting: Fitting, toys: Toys, output: Output, plotting: Plotting) -> None:
-    """Test the goodness of fit against the saturated model."""
-    toys.needed_for(plotting)
-    result = hl.gof(fitting.model(source), **toys.options(fitting))
+    """Test the goodness of fit against the saturated model: by χ², or by toys where that fails."""
+    calctype = toys.calctype or ("toybased" if plotting.plot else None)
+    if calctype == "asymptotics":
+        toys.needed_for(plotting)
+    result = hl.gof(fitting.model(source), calctype=calctype, **toys.options(fitting))
     output.show(result)
     plotting.save(result)
 

@@ -10,6 +10,7 @@ import numpy as np
 from histlike.arrays import Floats, Mask
 from histlike.errors import HistlikeError, listing
 from histlike.infer.fit import BestFit, released_fit
+from histlike.infer.jacobian import jacobian_at, weighted_by_data
 from histlike.infer.problem import Options, Problem
 from histlike.infer.profile import Profile
 from histlike.model.lapack import serial_blas
@@ -21,10 +22,11 @@ from histlike.workspace.values import one_or_many
 DEFINITION = (
     "By fixing: the profile interval at t = 1, less in quadrature that with the group held at "
     "its fitted values; statistical holds every constrained parameter. By shifted observables "
-    "(arXiv:2307.04007): cov(POI, θ)/σ₀ summed in quadrature over the group; statistical is the "
-    "rest of the Hessian's total. Only these add up."
+    "(arXiv:2307.04007): cov(POI, θ)/σ₀ summed in quadrature over the group; statistical shifts "
+    "each count by its own uncertainty. Only these add up."
 )
 MC_STATISTICS, OTHER = "MC statistics", "other systematics"
+_MAX_MISMATCH = 0.1  # between the total by shifted observables and the Hessian's
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -92,15 +94,18 @@ def breakdown(
         found = [component(name, held) for name, held in members.items()]
     for side, reach in zip((+1, -1), total, strict=True):
         problem.check_released(index, profile.estimate + side * reach)
-    if systematic.shifted > sigma:
-        problem.warn("The likelihood is far from Gaussian: the shifts alone exceed the total.")
+    of_counts = _shifted_by_counts(problem, best, index, systematic.shifted)
+    of_all = math.hypot(of_counts, systematic.shifted)
+    if abs(of_all - sigma) > _MAX_MISMATCH * sigma:
+        problem.warn(
+            f"The likelihood is far from Gaussian: shifted observables give ±{of_all:.2g} in all, "
+            f"and the Hessian ±{sigma:.2g}. Prefer the breakdown by fixing."
+        )
     return BreakdownResult(
         poi=model.labels[index],
         value=profile.estimate,
-        total=_plain("total", total, sigma),
-        statistical=_plain(
-            "statistical", statistical, less_in_quadrature(sigma, systematic.shifted)
-        ),
+        total=_plain("total", total, of_all),
+        statistical=_plain("statistical", statistical, of_counts),
         systematic=replace(systematic, parameters=()),
         groups=tuple(sorted(found, key=lambda group: -max(group.up, group.down))),
         presentation=model.presentation,
@@ -139,6 +144,21 @@ def _members(
 def _shifted_variances(problem: Problem, best: BestFit, poi: int) -> Floats:
     widths = problem.model.parameters.widths(problem.data.auxdata)
     return (best.covariance.column(poi) / np.where(widths > 0, widths, math.inf)) ** 2
+
+
+def _shifted_by_counts(problem: Problem, best: BestFit, poi: int, systematic: float) -> float:
+    """Return the POI's change for a shift of each count by its uncertainty, in quadrature.
+
+    This is the rest of the Hessian's variance only if the yields are linear in the parameters.
+    Otherwise the Hessian has a term from their curvature, which belongs to no observable.
+    """
+    if best.profiled[poi]:  # The covariance does not describe the POI, and its profile does.
+        return float(less_in_quadrature(best.uncertainties[poi], systematic))
+    model, counts, rates = problem.model, np.nan_to_num(problem.data.counts), best.minimum.rates
+    weights = np.divide(counts, rates**2, out=np.zeros(len(counts)), where=rates**2 > 0)
+    weights = np.where(model.gaussian, model.sigmas**-2 * ~np.isnan(problem.data.counts), weights)
+    change = jacobian_at(model, best.minimum.values).times(best.covariance.column(poi))
+    return math.sqrt(change @ weighted_by_data(model, change, weights))
 
 
 def _reach(profile: Profile, guess: float) -> Floats:

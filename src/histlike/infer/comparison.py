@@ -7,6 +7,7 @@ from histlike.errors import HistlikeError
 from histlike.infer.fit import FitResult, fit
 from histlike.infer.limit import LimitResult, limit
 from histlike.infer.problem import Options, spelt_out
+from histlike.infer.signal_strength import is_signal_strength
 from histlike.model.model import Model
 from histlike.result import Result
 
@@ -34,13 +35,14 @@ class Comparison(Result):
 
 
 def compare(before: Model, after: Model, **options: Unpack[Options]) -> Comparison:
-    """Fit two models and set their 95% CL limits. Without one POI, only the fits are compared."""
+    """Fit two models and set their 95% CL limits, if the POI is a signal strength."""
     options = spelt_out(options)
     fits = fit(before, **options), fit(after, **options)
     limits, warnings = None, [warning for each in fits for warning in each.warnings]
     try:
-        limits = limit(before, **options), limit(after, **options)
-        warnings += [warning for each in limits for warning in each.warnings]
+        if is_signal_strength(before) and is_signal_strength(after):
+            limits = limit(before, **options), limit(after, **options)
+            warnings += [warning for each in limits for warning in each.warnings]
     except HistlikeError as error:
         warnings.append(f"The limits are not compared. {error}")
 

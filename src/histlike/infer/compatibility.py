@@ -9,8 +9,16 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import chdtrc, ndtri
 
+from histlike.arrays import Floats
 from histlike.errors import HistlikeError, ZeroLikelihoodError, listing
 from histlike.infer.interval import search_box
+from histlike.infer.jacobian import (
+    column_norms,
+    column_rank,
+    gradients_at,
+    inverse_variances,
+    jacobian_at,
+)
 from histlike.infer.problem import Options, Problem
 from histlike.minimize.box import Box
 from histlike.minimize.local import DEEPER
@@ -21,8 +29,10 @@ from histlike.result import Result
 
 DEFINITION = (
     "−2Δln L between the fit with the POIs at the tested values and the free fit, taken as χ² "
-    "with one degree of freedom per POI, or one fewer if their common value is fitted."
+    "whose degrees of freedom are the number of independent conditions that the data can test."
 )
+_NUDGE = 1e-2  # how far from the best fit ranks are taken, relative to each parameter's size
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -54,7 +64,8 @@ def compatibility(
     """Test parameters jointly against values: by default every POI, against its pre-fit value.
 
     `values` gives values by name, or just the names. With `common`, the test is of whether they
-    are equal to each other.
+    are equal to each other. The degrees of freedom are the rank of what is tested, so shares
+    that add up to 1 have one fewer.
     """
     given = dict(values) if isinstance(values, Mapping) else {}
     names = model.chosen_pois(values)
@@ -68,6 +79,12 @@ def compatibility(
         indices = [problem.free_index(name) for name in names]
         box = search_box(problem, *indices)
         best = problem.minimize(problem.data, box, problem.start, "thorough")
+        ndof = _rank_of_test(model, problem, _generic_point(box, best.values), indices, common)
+        if ndof < 1:
+            raise HistlikeError(
+                f"The data cannot test {listing(names)}: other parameters make up for any change. "
+                "Fix one of those, or fit a region that tells them apart."
+            )
         if common:
             held = _held_equal(problem, box, best, indices)
         else:
@@ -78,7 +95,7 @@ def compatibility(
             best = problem.minimize(problem.data, box, held.values, "thorough")
     if (box.on_bound(best.values) | box.on_bound(held.values))[indices].any():
         problem.warn("A POI is at or beyond a bound, where the χ² distribution is conservative.")
-    statistic, ndof = max(0.0, 2 * (held.f - best.f)), len(names) - common
+    statistic = max(0.0, 2 * (held.f - best.f))
     return CompatibilityResult(
         best=dict(zip(names, best.values[indices].tolist(), strict=True)),
         tested=dict(zip(names, held.values[indices].tolist(), strict=True)),
@@ -88,6 +105,42 @@ def compatibility(
         p_value=float(chdtrc(ndof, statistic)),
         warnings=problem.warnings,
     )
+
+
+def _generic_point(box: Box, values: Floats) -> Floats:
+    """Return a point near `values` at which no derivative vanishes by accident, as at a bound."""
+    above, below = box.upper - values, values - box.lower
+    room = np.minimum(np.maximum(above, below), np.abs(values) + 1) * np.where(above < below, -1, 1)
+    step: Floats = _NUDGE * room * np.random.default_rng(0).uniform(0.5, 1, len(values))
+    return values + step
+
+
+def _rank_of_test(
+    model: Model, problem: Problem, values: Floats, indices: list[int], common: bool
+) -> int:
+    """Return the rank of the free parameters, less their rank with the tested quantities held.
+
+    With J the Jacobian of the yields and G that of the conditions, this is rank J + rank G less
+    the rank of both stacked. Constrained parameters are measured in any case, so they count in
+    rank G alone. `model` is the one without ties, in which formulas follow their inputs.
+    """
+    free = problem.box.free & ~model.parameters.derived
+    conditions = gradients_at(model, values, indices) * free
+    if common:
+        first, rest = conditions[0], conditions[1:]
+        conditions = np.where(np.isclose(rest, first, _ROUNDING, 0), 0, rest - first)
+    jacobian, counts = jacobian_at(model, values), problem.data.counts
+    factors, tested = free & ~model.parameters.constrained, np.abs(conditions).sum(axis=0) > 0
+    # A per-bin factor that is not tested adds 1 to both ranks, so it is left out with its bin.
+    rows = ~np.isnan(counts) & ~jacobian.absorbed(factors & ~tested)
+    factors[jacobian.shared.shape[1] :] &= tested[jacobian.shared.shape[1] :]
+    weights = np.sqrt(inverse_variances(model, counts))
+    yields = (jacobian.columns(factors) * weights[:, None])[rows]
+    norms = column_norms(yields)
+    held = conditions[:, factors] / norms
+    stacked = np.vstack([yields / norms, held / column_norms(held.T)[:, None]])
+    independent = column_rank((conditions / column_norms(conditions)).T)
+    return column_rank(yields) + independent - column_rank(stacked)
 
 
 def _held(

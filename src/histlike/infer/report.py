@@ -18,9 +18,10 @@ from histlike.infer.impacts import ONE_SIDED, ImpactsResult, impacts
 from histlike.infer.interval import IntervalResult, interval
 from histlike.infer.parallel import Workers, run_tasks
 from histlike.infer.phrases import FEW_EVENTS, SEVERAL_MINIMA
-from histlike.infer.problem import Options, spelt_out
+from histlike.infer.problem import Options, Problem, spelt_out
 from histlike.infer.pulls import PullsResult, pulls
 from histlike.infer.scan import CLsScanResult, ScanResult, cls_scan, scan
+from histlike.infer.signal_strength import is_signal_strength
 from histlike.infer.significance import SignificanceResult, significance
 from histlike.infer.summary import SummaryResult, summary
 from histlike.infer.templates import TemplatesResult, templates
@@ -73,6 +74,7 @@ class _Gatherer:
     def __init__(self) -> None:
         self.parts: dict[str, Any] = {}
         self.notes: dict[str, str] = {}
+        self.inapplicable: dict[str, str] = {}  # notes that need no attention
 
     def ask(
         self, name: str, question: Callable[..., _Part], *arguments: Any, **options: Any
@@ -96,7 +98,7 @@ def gather(
     found, options = _Gatherer(), spelt_out(options)
     best = found.parts["fit"] = fit(model, **options)
     found.ask("check", lambda: check(model, poi=poi, **options).in_full())
-    found.ask("gof", gof, model, **options)
+    found.ask("gof", gof, model, workers=workers, **options)
     pulled = found.ask("pulls", pulls, model, **options)
     if len(model.pois) > 1:
         found.ask(
@@ -116,13 +118,13 @@ def gather(
     z = found.parts.get("significance")
     if z and (z.expected if options.get("asimov") else z.observed or 0) > _ESTABLISHED:
         found.notes["background_yields"] = f"Left out, as the signal exceeds {_ESTABLISHED}σ."
-    elif best.pois:
+    elif any(is_signal_strength(model, each) for each in best.pois):
         found.ask("background_yields", yields, model, background_only=True, **options)
     leading = ranked.impacts if ranked else pulled.pulls if pulled else ()
     for each in [each for each in leading if each.pull is not None and not each.per_bin][:1]:
         found.ask("templates", templates, model, each.name)
-    warnings = tuple(dict.fromkeys(_attention(found, options)))
-    return ReportResult(**found.parts, notes=found.notes, warnings=warnings)
+    warnings = tuple(dict.fromkeys(_attention(found, options, Problem(model, options).blind)))
+    return ReportResult(**found.parts, notes=found.notes | found.inapplicable, warnings=warnings)
 
 
 def _ask_of_poi(
@@ -138,8 +140,12 @@ def _ask_of_poi(
         found.notes["poi"] = str(error)
         return None
     found.ask("interval", interval, model, name, **options)
-    found.ask("significance", significance, model, poi=name, **options)
-    found.ask("limit", cls_scan, model, poi=name, **options)
+    if is_signal_strength(model, name):
+        found.ask("significance", significance, model, poi=name, **options)
+        found.ask("limit", cls_scan, model, poi=name, **options)
+    else:
+        note = f"{name!r} is no signal strength, so it has no significance and no upper limit."
+        found.inapplicable |= dict.fromkeys(("significance", "limit"), note)
     found.ask("breakdown", breakdown, model, poi=name, **options)
     found.ask("scan", scan, model, name, **options)
     shared = {"poi": name, "workers": workers, **options}
@@ -159,19 +165,19 @@ def finding(warning: str) -> str:
     return re.sub(rf"(?<={SEVERAL_MINIMA}).*|(?<= )\d[\d.]*", "", warning)
 
 
-def _attention(found: _Gatherer, options: Options) -> Iterator[str]:
+def _attention(found: _Gatherer, options: Options, blind: bool) -> Iterator[str]:
     if options.get("asimov"):
         yield "Every result is for the pre-fit Asimov data, and not for the observed data."
     elif options.get("data") is not None:
         yield "Every result is for data that were given in place of the workspace's."
-    elif (z := found.parts.get("significance")) and z.observed is None:
+    elif blind:
         yield (
-            "The fitted POI and its impacts rest on the unblinded channels alone. For those "
+            "The fitted POI and its impacts rest on the unblinded data alone. For those "
             "expected of the whole analysis, use --asimov, or asimov=True in Python."
         )
     tested, ranked = found.parts["gof"], found.parts.get("impacts")
     if tested and tested.p_value is not None and tested.p_value < _POOR_FIT:
-        yield f"The model fits the data poorly: the goodness of fit has p = {tested.p_value:.2g}."
+        yield f"The model fits the data poorly: the goodness of fit has {tested.p_in_words}."
     by_finding: dict[str, str] = {}
     for name, part in found.parts.items():
         if part and name not in _ASIDES:

@@ -8,9 +8,10 @@ import numpy as np
 
 from histlike.arrays import Floats, Mask, read_only
 from histlike.infer.fit import best_fit
+from histlike.infer.prefit import prefit_spreads
 from histlike.infer.problem import Options, Problem
 from histlike.minimize.box import Box
-from histlike.minimize.covariance import Covariance, uncorrelated
+from histlike.minimize.covariance import Covariance
 from histlike.model.evaluator import Evaluator, exact_zeros
 from histlike.model.lapack import serial_blas
 from histlike.model.model import Model
@@ -19,8 +20,8 @@ from histlike.workspace.presentation import Presentation
 from histlike.workspace.structure import Channel
 
 DEFINITION = (
-    "Uncertainties are propagated with the exact Jacobian: from the fit's full covariance, "
-    "or before the fit from the constraints alone."
+    "Pre-fit uncertainties are half the distance between the yields at ±1σ of each constraint, "
+    "in quadrature. Post-fit ones are propagated linearly from the fit's full covariance."
 )
 
 
@@ -49,9 +50,10 @@ class DataUncertainties:
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class ChannelYields:
     name: str
-    observed: Floats | None  # None where blinded; the Asimov data if those were fitted
+    # NaN in a blinded bin, and None if all are blinded. The Asimov data, if those were fitted.
+    observed: Floats | None
     observed_uncertainties: DataUncertainties | None  # None in a Poisson channel
-    fitted: bool  # False where the post-fit yields are an extrapolation
+    fitted: bool  # False if no bin is fitted, so that the post-fit yields are an extrapolation
     prefit: Prediction
     postfit: Prediction
 
@@ -81,21 +83,19 @@ def yields(
     """
     with serial_blas:
         problem = Problem(model, options)
-        widths = model.parameters.widths(problem.data.auxdata) * problem.box.free
-        nominal = problem.box.nearest(model.nominal)
-        prefit = _predictions(model, nominal, uncorrelated(widths, model.terms.locals))
+        prefit = _prefit(problem)
         best = best_fit(problem, _without_signal(problem) if background_only else problem.box)
         problem.ties.require_reachable(best.minimum)
-        postfit = _predictions(problem.model, best.minimum.values, best.covariance)
+        postfit = _postfit(problem.model, best.minimum.values, best.covariance)
     channels = []
     for channel, (name, bins) in zip(model.channels, model.bins.items(), strict=True):
         counts = problem.shown.counts[bins]
         channels.append(
             ChannelYields(
                 name=name,
-                observed=None if np.isnan(counts).any() else read_only(counts.copy()),
+                observed=None if np.isnan(counts).all() else read_only(counts.copy()),
                 observed_uncertainties=_uncertainties(channel),
-                fitted=not np.isnan(problem.data.counts[bins]).any(),
+                fitted=not np.isnan(problem.data.counts[bins]).all(),
                 prefit=prefit[name],
                 postfit=postfit[name],
             )
@@ -130,7 +130,7 @@ def _uncertainties(channel: Channel) -> DataUncertainties | None:
     return DataUncertainties(bins=sigmas, sum=float(variance) ** 0.5)
 
 
-def _predictions(model: Model, values: Floats, covariance: Covariance) -> dict[str, Prediction]:
+def _postfit(model: Model, values: Floats, covariance: Covariance) -> dict[str, Prediction]:
     evaluator, cells = Evaluator(model.terms), model.terms.cells
 
     def of_cells(chosen: Mask) -> dict[str, Yield]:
@@ -153,6 +153,15 @@ def _predictions(model: Model, values: Floats, covariance: Covariance) -> dict[s
             samples={sample.name: by_sample[sample.name][c.name] for sample in c.samples},
         )
         for c in model.channels
+    }
+
+
+def _prefit(problem: Problem) -> dict[str, Prediction]:
+    model, box = problem.model, problem.box
+    spreads = prefit_spreads(model, box, model.parameters.widths(problem.data.auxdata) * box.free)
+    return {
+        name: Prediction(total=_yield(*total), samples={s: _yield(*x) for s, x in samples.items()})
+        for name, (total, samples) in zip(model.bins, spreads, strict=True)
     }
 
 

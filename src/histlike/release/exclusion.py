@@ -98,7 +98,7 @@ def exclusion(grid: GridResult, *, x: str | None = None, y: str | None = None) -
         warnings=(
             *warnings,
             *_gap_warning(mesh, gaps),
-            *_extent_warning(mesh, axes, margins, main[0]),
+            *_extent_warning(mesh, axes, margins, main[0], len(points) == len(grid)),
         ),
     )
 
@@ -137,12 +137,13 @@ def _gap_warning(mesh: Mesh, gaps: Sequence[Edge]) -> Iterator[str]:
 
 
 def _extent_warning(
-    mesh: Mesh, axes: Sequence[str], margins: Mapping[str, Floats], curve: str
+    mesh: Mesh, axes: Sequence[str], margins: Mapping[str, Floats], curve: str, complete: bool
 ) -> Iterator[str]:
     excluded = mesh.points[margins[curve] > 0]
     if len(excluded) in (0, len(mesh.points)):
+        point = "point" if complete else "point that has an answer"
         which = "every" if len(excluded) else "no"
-        yield f"There is no {curve} contour: {which} point is excluded."
+        yield f"There is no {curve} contour: {which} {point} is excluded."
         return
     for axis, last, end in zip(axes, excluded.max(axis=0), mesh.points.max(axis=0), strict=True):
         if last == end:

@@ -1,11 +1,14 @@
 """The test of one signal point."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from histlike.errors import HistlikeError
-from histlike.infer.asymptotics import TestStatistic
+from histlike.infer.asymptotics import BAND, TestStatistic
 from histlike.infer.cls import CLsResult, cls_at, exclusion_test
 from histlike.infer.hypothesis import HypothesisTest
 from histlike.infer.limit import LimitResult, limit_of
@@ -14,7 +17,10 @@ from histlike.infer.problem import Options, Problem
 from histlike.release.quantities import Values
 from histlike.release.signals import Backgrounds, Point
 from histlike.workspace.document import Workspace
+from histlike.workspace.parameters import is_label
 from histlike.workspace.structure import HistosysCode, NormsysCode
+
+NO_SIGNAL = "Its patches add no signal"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -74,13 +80,15 @@ class PointTest:
     def __call__(self, point: Point) -> GridPoint:
         settings = self.settings
         found = GridPoint(name=point.name, values=point.values)
-        tests, results = {}, {}
+        tests, results, blanks = {}, {}, {}
         for region in point.patches:
             try:
                 workspace = point.workspace(self.backgrounds, region, settings.measurement)
-                if len(point.patches) > 1 and lacks_signal(
-                    workspace, self.backgrounds[region], settings.measurement, settings.poi
+                background = self.backgrounds[region]
+                if blank := without_signal(
+                    workspace, background, settings.measurement, settings.poi, settings.options
                 ):
+                    blanks[region] = blank
                     continue
                 tests[region] = self._test(workspace)
                 results[region] = cls_at(tests[region], 1.0, settings.test_stat)
@@ -89,16 +97,49 @@ class PointTest:
                 where = f"In {region}: " if len(self.backgrounds) > 1 else ""
                 return replace(found, error=f"{where}{error}")
         if not results:
-            return replace(found, error="Its patches add no signal in any region.")
+            return self._not_excluded(found, blanks)
         best = min(results, key=lambda region: results[region].log10_expected[2])
         empty = tuple(region for region in point.patches if region not in results)
         found = replace(found, region=best, by_region=results, empty_regions=empty)
         if not settings.limits:
             return found
+        if results[best].expected[2] == 1 and not _scales_a_yield(tests[best]):
+            return replace(found, limit=self._no_limit(results[best]))
         try:
             return replace(found, limit=limit_of(tests[best], settings.cl, settings.test_stat))
         except HistlikeError as error:
             return replace(found, error=str(error))
+
+    def _not_excluded(self, found: GridPoint, blanks: Mapping[str, "NoSignal"]) -> GridPoint:
+        """Return the answer for a point that has no signal in any region: CLs is 1."""
+        results = {
+            region: CLsResult(
+                poi=poi,
+                mu=1.0,
+                test_stat=self.settings.test_stat,
+                observed=None if blind else 1.0,
+                expected=(1.0,) * len(BAND),
+                clsb=None if blind else 0.5,
+                clb=None if blind else 0.5,
+                log10_observed=None if blind else 0.0,
+                log10_expected=(0.0,) * len(BAND),
+                warnings=(f"{NO_SIGNAL}, so CLs is 1.",),
+            )
+            for region, (poi, blind) in blanks.items()
+        }
+        region = next(iter(results))
+        limit = self._no_limit(results[region]) if self.settings.limits else None
+        return replace(found, region=region, by_region=results, limit=limit)
+
+    def _no_limit(self, cls: CLsResult) -> LimitResult:
+        return LimitResult(
+            poi=cls.poi,
+            cl=self.settings.cl,
+            test_stat=cls.test_stat,
+            observed=None if cls.observed is None else math.inf,
+            expected=(math.inf,) * len(BAND),
+            warnings=cls.warnings,
+        )
 
     def _test(self, workspace: Workspace) -> HypothesisTest:
         s = self.settings
@@ -108,16 +149,39 @@ class PointTest:
         return test
 
 
-def lacks_signal(
-    workspace: Workspace, background: Workspace, measurement: str | None, poi: str | None
-) -> bool:
-    """Tell whether a patch adds neither the POI nor a sample, as when no event passed."""
-    if _samples(workspace) - _samples(background):
-        return False
+def _scales_a_yield(test: HypothesisTest) -> bool:
+    """Tell whether the POI changes any fitted bin, which a signal of zeros does not."""
+    problem = test.problem
+    off, on = (problem.expected(problem.start_at(test.index, mu)).counts for mu in (0.0, 1.0))
+    return not np.array_equal(off, on, equal_nan=True)
+
+
+class NoSignal(NamedTuple):
+    """What the answer for a patch without signal has to know."""
+
+    poi: str
+    blind: bool
+
+
+def without_signal(
+    workspace: Workspace,
+    background: Workspace,
+    measurement: str | None,
+    poi: str | None,
+    options: Options,
+) -> NoSignal | None:
+    """Recognise a patch that adds neither the POI nor any events, as when none passed the cuts."""
     found = workspace.measurement(measurement)
     pois = [poi] if poi else found.pois
-    return not set(pois) & {*found.parameters.labels, *found.parameters.by_name}
+    if len(pois) != 1 or is_label(pois[0], found.parameters.by_name):
+        return None
+    if _yields(workspace) != _yields(background):
+        return None
+    # What is to be held may be a parameter that only a signal brings.
+    problem = Problem(workspace.model(measurement), options | {"fixed": None})
+    return NoSignal(pois[0], problem.blind)
 
 
-def _samples(workspace: Workspace) -> set[tuple[str, str]]:
-    return {(c.name, sample.name) for c in workspace.channels for sample in c.samples}
+def _yields(workspace: Workspace) -> dict[tuple[str, str], list[float]]:
+    samples = ((c.name, sample) for c in workspace.channels for sample in c.samples)
+    return {(channel, s.name): s.nominal.tolist() for channel, s in samples if s.nominal.any()}

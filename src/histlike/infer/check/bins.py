@@ -1,6 +1,6 @@
 """Findings about single bins: empty, negative, or poorly simulated."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -18,14 +18,15 @@ _SIGNAL_THAT_NEEDS_NO_BACKGROUND = 25
 def bin_findings(reference: Reference, observed: Floats) -> Iterator[Finding]:
     model, without_signal = reference.model, reference.values.copy()
     without_signal[reference.signal_strengths] = 0
-    background = reference.problem.minimizer.local.evaluator.expected(without_signal).counts
+    backgrounds = model.expected_yields(without_signal)
     for channel in reference.channels:
         bins = model.bins[channel.name]
-        rates = reference.rates[bins]
+        rates, background = reference.rates[bins], backgrounds[channel.name]
         if channel.uncertainties is None:  # a Gaussian measurement may well be 0 or negative
-            yield from _empty_bins(channel.name, rates, background[bins], observed[bins])
+            total = np.sum(list(background.values()), axis=0)
+            yield from _empty_bins(channel.name, rates, total, observed[bins])
             yield from _negative_yields(reference, channel)
-        yield from _poor_statistics(reference, channel, rates, background[bins])
+        yield from _poor_statistics(reference, channel, background)
 
 
 def _empty_bins(
@@ -89,12 +90,16 @@ def _mc_variances(reference: Reference, channel: Channel, kind: str) -> Floats:
 
 
 def _poor_statistics(
-    reference: Reference, channel: Channel, rates: Floats, background: Floats
+    reference: Reference, channel: Channel, background: Mapping[str, Floats]
 ) -> Iterator[Finding]:
+    with_signal = reference.yields[channel.name]
     for kind, most in _POOR.items():
         sizes = np.sqrt(_mc_variances(reference, channel, kind))
-        # A large signal must not hide a poorly known background, unless it is what is simulated.
-        yields = np.where(sizes > background, rates, background)
+        # A signal counts only if the uncertainty covers it, lest it hide a poor background.
+        yields = np.zeros(channel.n_bins)
+        for sample in channel.samples:
+            covered = any(factor.type == kind for factor in sample.factors)
+            yields += (with_signal if covered else background)[sample.name]
         few = sizes > most * yields
         dominant = (sizes**2 > reference.variances[reference.model.bins[channel.name]]) & (
             kind == "staterror"

@@ -46,7 +46,7 @@ def _flat_directions(reference: Reference) -> Iterator[Finding]:
             cause = "changes no yield that is fitted"
             if partners:
                 cause = f"cannot be told apart from {listing((labels[k] for k in partners), 3)}"
-            fatal = not {j, *partners}.isdisjoint(reference.signal_strengths)
+            fatal = not {j, *partners}.isdisjoint(reference.free_pois)
             yield Finding(
                 kind="undetermined",
                 severity="error" if fatal else "warning",

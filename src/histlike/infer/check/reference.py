@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from histlike.arrays import Floats
+from histlike.infer.jacobian import jacobian_at, weighted_by_data
 from histlike.infer.problem import Problem
 from histlike.minimize.box import Box
 from histlike.model.terms import Dataset
@@ -14,12 +15,19 @@ from histlike.workspace.structure import Channel
 class Reference:
     """Pre-fit Asimov data with the signal present. Nothing here depends on the observed counts."""
 
-    def __init__(self, problem: Problem, pois: Sequence[int], channels: Sequence[Channel]) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        pois: Sequence[int],
+        signal_strengths: Sequence[int],
+        channels: Sequence[Channel],
+    ) -> None:
         self.problem, self.model, self.channels = problem, problem.model, channels
         model, box = problem.model, problem.box
         self.values = box.nearest(model.nominal)
-        self.signal_strengths = [j for j in pois if not model.parameters.constrained[j]]
-        for j in self.signal_strengths:  # At 0, no flaw of the signal would have any weight.
+        self.signal_strengths = list(signal_strengths)
+        self.free_pois = [j for j in pois if not model.parameters.constrained[j]]
+        for j in self.free_pois:  # At 0, no flaw of the signal would have any weight.
             self.values[j] = self.values[j] or min(1.0, box.upper[j])
         self.widths = model.parameters.widths(model.parameters.auxdata) * box.free  # σ₀
         self.yields = model.expected_yields(self.values)
@@ -52,20 +60,9 @@ class Reference:
 
     def _responses_of_pois(self) -> Iterator[Floats]:
         """Yield the change of each POI, in its σ, for one more event in each bin: V Jᵀ/ν."""
-        evaluator = self.problem.minimizer.local.evaluator
-        slopes = evaluator.differentiate_cells(
-            self.values, np.ones(len(evaluator.rates.cell), bool)
-        )
-        jacobian, by_local = slopes.jacobian, slopes.local_jacobian
-        n_shared = jacobian.shape[1]
+        jacobian = jacobian_at(self.model, self.values)
         for column in self._columns:
-            response = jacobian @ column[:n_shared]
-            np.add.at(response, self.model.terms.locals.bin, by_local * column[n_shared:])
-            weighted = np.where(self.used, response, 0) * self._per_event
-            for channel in (c for c in self.channels if c.covariance is not None):
-                bins = self.model.bins[channel.name]
-                weighted[bins] = np.linalg.solve(np.asarray(channel.covariance), response[bins])
-            yield weighted
+            yield weighted_by_data(self.model, jacobian.times(column), self._per_event)
 
     def per_event(self, channel: str) -> Floats:
         """Return the weight of one event in each bin of a channel."""

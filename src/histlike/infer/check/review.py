@@ -11,6 +11,7 @@ from histlike.infer.check.fits import closure_findings, event_count_findings, pa
 from histlike.infer.check.reference import Reference
 from histlike.infer.check.variations import variation_findings
 from histlike.infer.problem import Options, Problem, spelt_out
+from histlike.infer.signal_strength import is_signal_strength
 from histlike.model.lapack import serial_blas
 from histlike.model.model import Model
 from histlike.workspace.formula import inputs_of
@@ -20,7 +21,7 @@ def check(model: Model, *, poi: str | None = None, **options: Unpack[Options]) -
     """Review a model for doubtful variations, bins and parameters, and rank what is found.
 
     Every fit is to pre-fit Asimov data. The observed counts serve only to find events where none
-    are expected, and not in blinded channels or with `asimov`.
+    are expected, and not in blinded bins or with `asimov`.
     """
     options = spelt_out(options)
     with serial_blas:
@@ -31,7 +32,10 @@ def check(model: Model, *, poi: str | None = None, **options: Unpack[Options]) -
         chosen = Problem(model, options | {"asimov": False, "data": np.zeros(len(unseen))}).data
         channels = [c for c in model.channels if chosen.counts[model.bins[c.name].start] == 0]
         pois = model.poi_positions if poi is None else [model.poi(poi)]
-        reference = Reference(problem, _underlying(problem, pois), channels)
+        strengths = [j for j in pois if is_signal_strength(model, model.labels[j])]
+        reference = Reference(
+            problem, _underlying(problem, pois), _underlying(problem, strengths), channels
+        )
         findings = [
             *bin_findings(reference, unseen if options.get("asimov") else problem.data.counts),
             *variation_findings(reference),

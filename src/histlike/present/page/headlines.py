@@ -30,8 +30,9 @@ def headlines(result: ReportResult, presentation: Presentation) -> Iterator[Head
         if interval.lower_is_bound or interval.upper_is_bound:
             detail += ", ending at a bound"
         elif (parts := result.breakdown) is not None:
+            # A part far below the total keeps one digit of its own.
             stat, syst = (
-                by_uncertainty(each.shifted, scale)
+                by_uncertainty(each.shifted, min(scale, 10 * each.shifted or scale))
                 for each in (parts.statistical, parts.systematic)
             )
             detail += f". By shifted observables, ±{stat} (stat.) ±{syst} (syst.)"
@@ -50,7 +51,8 @@ def headlines(result: ReportResult, presentation: Presentation) -> Iterator[Head
         detail = (
             f"Saturated model: {gof.statistic:.1f} for {counted(gof.ndof, 'degree')} of freedom"
         )
-        yield Headline("Goodness of fit", f"p = {gof.p_value:.2g}", detail)
+        detail += f". From {gof.toys.thrown:,} toys" if gof.toys else ". Asymptotic χ²"
+        yield Headline("Goodness of fit", gof.p_in_words, detail)
 
 
 def _with_expected(

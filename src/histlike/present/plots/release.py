@@ -21,6 +21,7 @@ from histlike.release.grid import GridResult
 from histlike.release.plane import place
 
 _RED, _TINT, _BLUE = "#a3121a", "#f8eded", "#2f7fd0"
+_NO_LIMIT = 1e3  # stands for an infinite limit, beyond the end of the colour scale
 _CURVES: dict[str, dict[str, Any]] = {
     "observed": {"color": _RED, "linewidth": 2.2},
     "expected": {"color": "black", "linestyle": "--"},
@@ -112,9 +113,9 @@ def _colour_limits(axes: Axes, result: ExclusionResult, triangles: Triangulation
     for i, point in enumerate(result.points):
         if limit := point.limit:
             mu[i], poi = limit.observed if curve == "observed" else limit.expected[2], limit.poi
-    known = np.isfinite(mu)
+    known = ~np.isnan(mu)
     triangles.set_mask(~known[triangles.triangles].all(axis=1))
-    log = np.log10(np.where(known, mu, 1))
+    log = np.log10(np.where(known, np.minimum(mu, _NO_LIMIT), 1))
     # The scale is centred on 1, and a few hopeless points do not wash out the rest.
     span = float(np.clip(np.abs(log).max(), 0.5, 2))
     levels = np.linspace(-span, span, 41)

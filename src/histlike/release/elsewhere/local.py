@@ -1,5 +1,6 @@
 """The local significance of one signal point."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from histlike.infer.significance import SignificanceResult, asymptotic_significa
 from histlike.infer.toys.shared import Background
 from histlike.infer.toys.tails import Probability
 from histlike.model.evaluator import Evaluator
-from histlike.release.point import lacks_signal
+from histlike.release.point import NO_SIGNAL, NoSignal, without_signal
 from histlike.release.quantities import Values
 from histlike.release.signals import Release
 from histlike.workspace.document import Workspace
@@ -70,14 +71,15 @@ class Search:
 
     def local(self, index: int) -> tuple[LocalPoint, NullFit | None]:
         point, tests, results = self.release.points[index], {}, {}
-        where, error = "", "Its patches add no signal in any region."
+        where, blanks = "", {}
         try:
             for region in point.patches:
                 where = f"In {region}: " if len(self.release.regions) > 1 else ""
                 workspace, plain = self._workspace(index, region), self.release.backgrounds[region]
-                if len(point.patches) > 1 and lacks_signal(
-                    workspace, plain, self.measurement, self.poi
+                if blank := without_signal(
+                    workspace, plain, self.measurement, self.poi, self.options
                 ):
+                    blanks[region] = blank
                     continue
                 tests[region] = test = self._test(workspace)
                 if not test.problem.blind:
@@ -90,8 +92,12 @@ class Search:
                 )
                 return found, _null_fit(tests[best])
         except HistlikeError as cause:
-            error = f"{where}{cause}"
-        return LocalPoint(name=point.name, values=point.values, error=error), None
+            return LocalPoint(name=point.name, values=point.values, error=f"{where}{cause}"), None
+        region, blank = next(iter(blanks.items()))
+        found = LocalPoint(
+            name=point.name, values=point.values, region=region, significance=_no_excess(blank)
+        )
+        return found, None
 
     def _workspace(self, index: int, region: str) -> Workspace:
         release = self.release
@@ -100,6 +106,18 @@ class Search:
     def _test(self, workspace: Workspace) -> HypothesisTest:
         model = workspace.model(self.measurement, normsys=self.normsys, histosys=self.histosys)
         return HypothesisTest(Problem(model, self.options), self.poi, generated_at=1.0)
+
+
+def _no_excess(blank: NoSignal) -> SignificanceResult:
+    return SignificanceResult(
+        poi=blank.poi,
+        observed=None if blank.blind else 0.0,
+        expected=0.0,
+        p0=None if blank.blind else 0.5,
+        p0_expected=0.5,
+        log10_p0=None if blank.blind else math.log10(0.5),
+        warnings=(f"{NO_SIGNAL}, so z is 0 and it adds no trial.",),
+    )
 
 
 def _null_fit(test: HypothesisTest) -> NullFit:

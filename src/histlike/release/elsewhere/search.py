@@ -77,8 +77,10 @@ def look_elsewhere(
         thrown = _throw(Field(search, sites, seed, toys), shape, observed, workers)
         counts = thrown.counts
         warnings += [*heard, *failed_toys(thrown.summary.failed, toys)]
-        for (index, _), reached in zip(fits, thrown.reached.tolist(), strict=True):
-            points[index] = replace(points[index], p0_toys=None if blind else share(reached, toys))
+        reached = dict(zip((index for index, _ in fits), thrown.reached.tolist(), strict=True))
+        for index, point in enumerate(points):
+            if point.significance and not blind:  # Without signal, every toy ties with the data.
+                points[index] = replace(point, p0_toys=share(reached.get(index, toys), toys))
 
     best = None if blind else points[list(fits)[int(observed.argmax())][0]]
     from_toys = from_crossings = crossings = None
@@ -203,7 +205,7 @@ def _cautions(
 ) -> list[str]:
     cautions = {
         "The points that failed are left out, which makes the global significance too high.": (
-            len(tested) < len(points)
+            any(point.error for point in points)
         ),
         "The regions' toys are independent. If regions share events, the global significance is "
         "too low.": toys and len({point.region for point in tested}) > 1,

@@ -1,5 +1,6 @@
 """Tables of yields."""
 
+import math
 from collections.abc import Sequence
 
 from histlike.infer.templates import TemplatesResult
@@ -32,19 +33,21 @@ def _rows(channel: ChannelYields, data_name: str, n_bins: int) -> list[Sequence[
     before, after, counts = channel.prefit, channel.postfit, channel.observed
     largest_first = sorted(after.samples, key=lambda name: -after.samples[name].sum)
     data: list[Cell] = ["blinded"] * (2 + n_bins)
-    if counts is not None and (sigmas := channel.observed_uncertainties):
-        data = [Estimate(counts.sum(), sigmas.sum)] * 2
-        data += map(Estimate, counts[:n_bins], sigmas.bins)
-    elif counts is not None:
-        data = [
-            Number(n, ".10g" if n % 1 == 0 else ".2f")
-            for n in (*[counts.sum()] * 2, *counts[:n_bins])
-        ]
+    if counts is not None:
+        sigmas = channel.observed_uncertainties
+        data = [_count(counts.sum(), sigmas.sum if sigmas else None)] * 2
+        data += [_count(counts[b], sigmas.bins[b] if sigmas else None) for b in range(n_bins)]
     return [
         *(row(name, before.samples[name], after.samples[name]) for name in largest_first),
         row("total", before.total, after.total),
         [data_name, *data],
     ]
+
+
+def _count(n: float, sigma: float | None) -> Cell:
+    if math.isnan(n):
+        return "blinded"
+    return Number(n, ".10g" if n % 1 == 0 else ".2f") if sigma is None else Estimate(n, sigma)
 
 
 @layout.register
