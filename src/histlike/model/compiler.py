@@ -95,6 +95,14 @@ def _cells(channels: Sequence[Channel]) -> Cells:
         start=_starts([len(of_sample) for of_sample in bins]),
         bin=np.concatenate(bins),
         nominal=np.concatenate([s.nominal for channel in channels for s in channel.samples]),
+        floor=np.repeat(
+            [
+                0.0 if c.clip_samples and s.histosys.names else -np.inf
+                for c in channels
+                for s in c.samples
+            ],
+            [len(of_sample) for of_sample in bins],
+        ),
     )
 
 

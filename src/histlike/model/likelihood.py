@@ -130,6 +130,8 @@ def evaluate(terms: Terms, data: Dataset, theta: Floats, rates: Rates) -> float:
             for e in range(histosys.start[c], histosys.start[c + 1]):
                 j = histosys.parameter[e]
                 shape += histosys.odd[e] * theta[j] + histosys.even[e] * q[0, j]
+            if shape < cells.floor[c]:
+                multiplier = 0.0
             rates.multiplier[c] = multiplier
             rates.cell[c] = multiplier * shape
             rates.bin[cells.bin[c]] += multiplier * shape

@@ -150,7 +150,7 @@ class Model:
             # Logarithms differ in their last digits between machines, hence single precision.
             # The polynomials would magnify that, and follow from the logarithms anyway.
             for name, numbers in table._asdict().items():
-                if name != "polynomial":
+                if name != "polynomial" and (name != "floor" or 0 in numbers):
                     digest.update(np.array(numbers, dtype="<f4").tobytes())
         return digest.hexdigest()
 

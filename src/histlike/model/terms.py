@@ -20,6 +20,7 @@ class Cells(NamedTuple):
     start: Indices  # by sample
     bin: Indices
     nominal: Floats
+    floor: Floats  # of nominal + Σ Δ: 0 where the cell is clipped, and otherwise −∞
 
 
 class Normsys(NamedTuple):
