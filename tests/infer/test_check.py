@@ -180,3 +180,16 @@ def test_the_report_draws_attention_to_the_findings(tmp_path):
     attention = page.partition('id="attention"')[2].partition("</section>")[0]
     assert "One-sided variations. &lt;x&gt; on top in SR[6]: up +10%, down +10%." in attention
     assert "<x>" not in page
+
+
+def test_an_mc_uncertainty_is_relative_to_the_samples_that_it_covers():
+    def cause(*of_signal):
+        samples = (
+            h.sample("ttbar", [9000.0], h.normfactor(), *of_signal),
+            h.sample("jets", [1000.0], h.staterror("stat", [300.0])),
+        )
+        result = hl.check(hl.load(h.workspace(h.channel("SR", [10_000], *samples))).model())
+        return result.groups["mc-statistics"][0].cause
+
+    assert cause(h.staterror("stat", [400.0])).startswith("staterror of 5.0% on 1e+04 events")
+    assert cause().startswith("staterror of 30.0% on 1000 events")

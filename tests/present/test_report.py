@@ -122,7 +122,7 @@ def test_blinded_data_change_nothing_but_the_digest(tmp_path):
         workspace = hl.load(document, side_file={"channels": {"SR": {"blind": True}}})
         result = hl.report(workspace, tmp_path / "a.html")
         assert result.limit.observed is None
-        assert "unblinded channels alone" in result.warnings[0]
+        assert "unblinded data alone" in result.warnings[0]
         return (tmp_path / "a.html").read_text(encoding="utf-8").replace(workspace.digest(), "")
 
     assert page([1, 2, 3]) == page([900, 50, 0])

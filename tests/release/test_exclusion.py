@@ -137,3 +137,45 @@ def test_titles(falling, tmp_path):
     assert hl.plot(named, tmp_path / "p.png").axes[0].get_xlabel() == r"\$\m\$"
     with pytest.raises(hl.HistlikeError, match="formula"):
         hl.plot(falling, x_label=r"$\m$")
+
+
+@pytest.mark.parametrize(
+    ("text", "asked", "unit", "value"),
+    [
+        ("mass,xsec [fb]\n100,2\n700,2\n", None, "fb", 2),
+        ("mass,xsec [fb]\n100,2\n700,2\n", "pb", "pb", 0.002),
+        ("m xsec_fb err_pb\n100 2 0.1\n700 2 0.1\n", None, "fb", 2),
+        ("# 139 fb^-1, σ in nb\n100 2\n700 2\n", None, "nb", 2),
+        ("# m [GeV]  σ (fb)  error [%]\n100 2 5\n700 2 5\n", None, "fb", 2),
+        ("mb,m2,cross-section/ab,unc\n100,60,2,\n700,60,2,9%\n", None, "ab", 2),
+        ("| 100 GeV | 2 fb ± 6% |\n| 700 GeV | 0.002 pb ± 9% |\n", None, "fb", 2),
+        ("error,xsec [fb],mass\n0.1,2,100\n0.1,2,700\n", None, "fb", 2),
+        ("# in fb, at NLO\n100 2\n700 2\n", None, "fb", 2),
+        ("100 2 fb\n700 2 fb\n", None, "fb", 2),
+        ("100\t2\t0.3\n700\t2\t0.3\n", "fb", "fb", 2),
+        ("100 2 0.3\n700 2 0.3\n", None, "pb", 2),
+    ],
+)
+def test_cross_sections_keep_their_unit(falling, tmp_path, text, asked, unit, value):
+    (file := tmp_path / "xs.txt").write_bytes(text.encode())
+    curve = hl.limit_curve(falling, cross_sections=file, unit=asked)
+    assert (curve.unit, curve.theory) == (unit, pytest.approx(value))
+    assert f"[{unit}]" in hl.plot(curve).axes[0].get_ylabel()
+    assumed = any("names no unit" in warning for warning in curve.warnings)
+    assert assumed == (unit == "pb" and asked is None)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("100 2,5\n700 1,5\n", "Line 1 .* decimal points"),
+        ("mass,xsec\n100,2,5\n700,1,5\n", "more columns than the heading"),
+        ("100, 2\n1,000, 1\n", "Line 2 .* same columns"),
+        ("m1 m2 y\n100 60 2\n700 60 1\n", "Cannot tell which"),
+        ("# in fb or pb\n100 2\n700 1\n", "Say which one"),
+    ],
+)
+def test_ambiguous_cross_sections_are_refused(falling, tmp_path, text, message):
+    (file := tmp_path / "xs.txt").write_bytes(text.encode())
+    with pytest.raises(hl.HistlikeError, match=message):
+        hl.limit_curve(falling, cross_sections=file)

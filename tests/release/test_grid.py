@@ -56,10 +56,10 @@ def test_failures_are_named_and_the_rest_go_on(tmp_path):
     files |= {"patch.s_3.json": signal(0), "patch.s_4.json": signal(9)}
     status, out, err = run("grid", write_folder(tmp_path, files), "--limits")
     document = json.loads(out)
-    assert (status, document["failed"]) == (1, ["s_2", "s_3"])
-    assert "2 of 4 points failed: 's_2', 's_3'" in err
+    assert (status, document["failed"]) == (1, ["s_2"])
+    assert "1 of 4 points failed: 's_2'" in err
     assert [p["limit_obs"] is None for p in document["points"]] == [False, True, True, False]
-    assert document["points"][2]["CLs_obs"] == 1  # Only its limit is missing.
+    assert document["points"][2]["CLs_obs"] == 1  # Its limit is infinite.
 
 
 def test_warnings_are_grouped():

@@ -32,7 +32,7 @@ _FEW_EVENTS, _MAX_SHARE_OF_FEW, _MAX_BIAS = 5, 0.1, 0.05
 _NOT_STATIONARY = 0.05  # A free factor is on a bound if the data pull on it by this many σ.
 
 # Unless the user gives a number, toys are doubled until the p-value has this relative precision.
-_SEED, _PRECISION = 0, 0.06
+_SEED, _PRECISION = 0, 0.08
 _MIN_TOYS, _FIRST_TOYS, _MAX_TOYS = 100, 2000, 32_000
 _FIRST_SECONDS, _MAX_SECONDS = 0.2, 3.0  # as `_seconds_per_toy` estimates them
 
@@ -135,10 +135,13 @@ def _chi2_holds(
 ) -> bool:
     """Tell whether few events and active bounds leave the statistic close to χ²."""
     model, informative = problem.model, weights > 0
-    rates, counted = np.maximum(best.rates, 0), informative & ~model.gaussian
-    if ndof < 1 or np.sum(rates[counted] < _FEW_EVENTS) > _MAX_SHARE_OF_FEW * informative.sum():
+    acts, rates = jacobian.acts_on(informative) & problem.box.free, np.maximum(best.rates, 0)
+    on_bound = acts & _on_bound(problem, best, jacobian, weights)
+    # A bin that has a free factor of its own is fitted exactly, however few its events.
+    tested = informative & ~jacobian.absorbed(acts & ~on_bound & ~model.parameters.constrained)
+    counted = tested & ~model.gaussian
+    if ndof < 1 or np.sum(rates[counted] < _FEW_EVENTS) > _MAX_SHARE_OF_FEW * tested.sum():
         return False
-    acts = jacobian.acts_on(informative) & problem.box.free
     tau = model.parameters.tau
     means = np.append(rates[counted], (tau * best.values)[acts & (tau > 0)])
     placeholders = rates[~informative & ~np.isnan(problem.data.counts)]
@@ -147,7 +150,7 @@ def _chi2_holds(
     bias = (
         np.sum(1 / np.maximum(6 * means, 1))
         - 2 * np.sum(xlogy(placeholders, placeholders))
-        + np.sum(acts & _on_bound(problem, best, jacobian, weights)) / 2
+        + on_bound.sum() / 2
     )
     return bool(bias <= _MAX_BIAS * math.sqrt(2 * ndof))
 
@@ -188,7 +191,8 @@ def _seconds_per_toy(model: Model, n_shared: int) -> float:
         for sample in channel.samples
     )
     rows = len(model.observed.counts) + len(model.labels)
-    return 5e-6 + 3e-8 * entries + rows * (2e-7 + 1e-10 * n_shared**2)
+    formulas = 1e-4 * len(model.formula_inputs) ** 2  # Their other solutions are sought too.
+    return 5e-6 + formulas + 3e-8 * entries + rows * (2e-7 + 1e-10 * n_shared**2)
 
 
 def _by_toys(

@@ -59,9 +59,13 @@ def prefit_spreads(
 
 def _unusual(model: Model, values: Floats, widths: Floats) -> Mask:
     """Return the parameters whose ±1σ is neither a pair of templates nor a relative change."""
-    unusual = np.where(model.systematics, (values != 0) | (widths != 1), values == 0)
+    unusual: Mask = np.where(model.systematics, (values != 0) | (widths != 1), values == 0)
     unusual[model.formula_inputs] = True
-    return np.logical_and(unusual, widths > 0)
+    shifted = values[model.systematics].any()
+    for sample in (s for c in model.channels if c.clip_samples for s in c.samples):
+        if shifted or sample.nominal.min() < 0:  # The sample may be clipped to begin with.
+            unusual |= model.parameters.mask(sample.histosys.names)
+    return unusual & (widths > 0)
 
 
 def _evaluated(

@@ -25,7 +25,7 @@ _UNIT = re.compile(
 )
 _CROSS_SECTION = re.compile(r"x[-_ ]?s|cross|sigma|σ", re.IGNORECASE)
 _UNCERTAINTY = re.compile(r"err|unc|delta|δ|%|±|(?<![a-z])(up|down)(?![a-z])", re.IGNORECASE)
-_MASS = re.compile(r"mass|[mgt]ev|^m[\d_(]", re.IGNORECASE)
+_MASS = re.compile(r"mass|[mgt]ev|^m([\d_( ]|[a-z]?$)", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _SPACES = re.compile(r"\s+(?![\s\[(/%]|(?:[MGT]eV|in|[afpnuµμ]b)\b)")
 _STARTS_WITH_NUMBER = re.compile(r"""[\s|"']*[-+.]?\d""")
@@ -77,14 +77,14 @@ def _read_table(path: FilePath, unit: str | None) -> tuple[dict[float, float], s
     if (first := next(numeric, None)) is None:
         raise HistlikeError(f"No line of {origin} has a mass and then a cross-section.")
     width = len(_cells(rows[first]))
-    column, stated = _read_headings(lines[:first], width, unit, origin)
+    columns, stated = _read_headings(lines[:first], width, unit, origin)
     table: dict[float, float] = {}
     for number, text in rows.items():
         if number < first:
             continue
         cells, place = _cells(text), f"Line {number + 1} of {origin}"
         # A decimal comma or a separator of thousands splits a number, and so adds a cell.
-        found = _read_row(cells, column) if len(cells) == width or ";" in text else None
+        found = _read_row(cells, *columns) if len(cells) == width or ";" in text else None
         if found is None:
             raise HistlikeError(
                 f"{place} is {text.strip()[:60]!r}. Give a mass and a cross-section, with decimal "
@@ -113,11 +113,13 @@ def _cells(line: str) -> list[str]:
     return [cell.strip().strip("\"'").strip() for cell in cells]
 
 
-def _read_row(cells: Sequence[str], column: int) -> tuple[float, float, str | None] | None:
+def _read_row(
+    cells: Sequence[str], of_mass: int, column: int
+) -> tuple[float, float, str | None] | None:
     """Return a row's mass, its cross-section and any unit beside that; None if it has none."""
-    if len(cells) <= column:
+    if len(cells) <= max(of_mass, column):
         return None
-    mass = cells[0].removesuffix("GeV").strip()
+    mass = cells[of_mass].removesuffix("GeV").strip()
     value = _UNIT.sub("", re.split(r"±|\+/?-", cells[column])[0]).strip()
     if not (_NUMBER.fullmatch(mass) and _NUMBER.fullmatch(value)):
         return None
@@ -126,40 +128,50 @@ def _read_row(cells: Sequence[str], column: int) -> tuple[float, float, str | No
 
 def _read_headings(
     lines: Sequence[str], width: int, unit: str | None, origin: str
-) -> tuple[int, str | None]:
-    """Return the column of the cross-sections, and the unit that the lines above them name."""
+) -> tuple[tuple[int, int], str | None]:
+    """Return the columns of mass and cross-section, and the unit that the lines above name."""
     split = [_cells(line.lstrip("# \t")) for line in lines]
-    headings = next((cells for cells in reversed(split) if len(cells) == width > 1), None)
+    headings = next((c for c in reversed(split) if len(c) == width > 1 and not _is_prose(c)), None)
     if headings is None:
         if lines and "," in lines[-1] and "#" not in lines[-1] and 1 < len(split[-1]) < width:
             raise HistlikeError(
                 f"The rows of {origin} have more columns than the heading {lines[-1][:60]!r}. "
                 "Write numbers with decimal points, and give each column a heading."
             )
-        column, units = 1, _units("\n".join(lines))
+        columns, units = (0, 1), _units("\n".join(lines))
     else:
-        column = _column(headings, origin)
+        columns = _columns(headings, origin)
         titles = (line for line, cells in zip(lines, split, strict=True) if cells is not headings)
-        units = _units(headings[column]) or _units("\n".join([*titles, *headings[1:]]))
+        units = _units(headings[columns[1]]) or _units("\n".join([*titles, *headings[1:]]))
     if len(units) > 1 and unit not in units:
         raise HistlikeError(
             f"The headings of {origin} name the units {listing(units)}. Say which one the "
             "cross-sections are in, with --unit, or unit= in Python."
         )
-    return column, unit if len(units) > 1 else next(iter(units), None)
+    return columns, unit if len(units) > 1 else next(iter(units), None)
 
 
-def _column(headings: Sequence[str], origin: str) -> int:
-    """Return the first column that is headed as a cross-section, or else the second."""
-    for column, text in enumerate(headings[1:], start=1):
-        if (_CROSS_SECTION.search(text) or _units(text)) and not _UNCERTAINTY.search(text):
-            return column
-    if len(headings) > 2 and _MASS.search(headings[1]):
+def _is_prose(cells: Sequence[str]) -> bool:
+    """Tell a remark such as "in fb, at NLO" from headings, of which "mb" can be a mass."""
+    return _units(cells[0]) not in ([], ["mb"]) and not any(map(_MASS.search, cells[1:]))
+
+
+def _columns(headings: Sequence[str], origin: str) -> tuple[int, int]:
+    """Return the first columns headed as mass and as cross-section, or else the first two."""
+    plain = {i: text for i, text in enumerate(headings) if not _UNCERTAINTY.search(text)}
+    values = [i for i, text in plain.items() if _CROSS_SECTION.search(text) or _units(text)]
+    if _units(headings[0]) == ["mb"] and not _CROSS_SECTION.search(headings[0]):
+        values = [i for i in values if i > 0]
+    others = [i for i in plain if i not in values]
+    mass = next((i for i in others if _MASS.search(headings[i])), min(others, default=0))
+    if values := [i for i in values if i != mass]:
+        return mass, values[0]
+    if mass > 0 or (len(headings) > 2 and _MASS.search(headings[1])):
         raise HistlikeError(
             f"Cannot tell which of the columns {listing(headings)} of {origin} holds the "
-            "cross-sections. Head it 'xsec', or make it the second."
+            "cross-sections. Head it 'xsec'."
         )
-    return 1
+    return 0, 1
 
 
 def _units(text: str) -> list[str]:

@@ -175,13 +175,13 @@ def without_signal(
     pois = [poi] if poi else found.pois
     if len(pois) != 1 or is_label(pois[0], found.parameters.by_name):
         return None
-    if _yields(workspace) != _yields(background):
+    if not _yields(workspace) <= _yields(background):
         return None
     # What is to be held may be a parameter that only a signal brings.
     problem = Problem(workspace.model(measurement), options | {"fixed": None})
     return NoSignal(pois[0], problem.blind)
 
 
-def _yields(workspace: Workspace) -> dict[tuple[str, str], list[float]]:
+def _yields(workspace: Workspace) -> set[tuple[str, str, bytes]]:
     samples = ((c.name, sample) for c in workspace.channels for sample in c.samples)
-    return {(channel, s.name): s.nominal.tolist() for channel, s in samples if s.nominal.any()}
+    return {(channel, s.name, s.nominal.tobytes()) for channel, s in samples if s.nominal.any()}

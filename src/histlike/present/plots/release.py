@@ -169,7 +169,8 @@ def _limit_curve(
     top = high * (high / low) ** 0.4  # which leaves room for the legend
     band = np.minimum(result.expected, 10 * top).T  # an open band runs off the top
     if result.observed is not None:
-        axes.plot(masses, result.observed, "o-", color="black", label="Observed", zorder=4)
+        observed = np.minimum(result.observed, 10 * top)
+        axes.plot(masses, observed, "o-", color="black", label="Observed", zorder=4)
     axes.plot(masses, band[2], **_CURVES["expected"], label="Expected", zorder=3)
     axes.fill_between(masses, band[1], band[3], color=GREEN, lw=0, label="Expected ±1σ", zorder=2)
     axes.fill_between(masses, band[0], band[4], color=YELLOW, lw=0, label="Expected ±2σ")
