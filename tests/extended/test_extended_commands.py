@@ -26,7 +26,8 @@ def test_the_examples_are_what_their_script_writes():
 def test_a_report_answers_every_question(path, poi, tmp_path):
     page = tmp_path / "report.html"
     result = hl.report(path, page, poi=poi, workers=1)
-    assert dict(result.notes) == {}
+    # The spectrum's POI is a Wilson coefficient, which is no signal strength.
+    assert set(result.notes) == ({"significance", "limit"} if path == SPECTRUM else set())
     assert result.impacts.poi == result.interval.parameter == (poi or result.fit.pois[0])
     assert ("All POIs" in page.read_text()) == (path == COUPLINGS)
 

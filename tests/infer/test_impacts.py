@@ -126,13 +126,15 @@ def test_shifted_observables_add_up_to_the_fits_uncertainty():
     result = hl.breakdown(model)
     assert set(model.presentation.groups) <= {group.name for group in result.groups}
     parts = [each.shifted for each in (*result.groups, result.statistical)]
-    assert np.linalg.norm(parts) == pytest.approx(hl.fit(model).uncertainty("mu"), rel=1e-5)
+    assert np.linalg.norm(parts) == pytest.approx(result.total.shifted)
+    # The Hessian also holds the curvature of the yields, which is no observable's share.
+    assert result.total.shifted == pytest.approx(hl.fit(model).uncertainty("mu"), rel=0.01)
     # The statistical part is what shifting each bin's count gives.
     counts, best = model.observed.counts, hl.fit(model)["mu"]
     responses = [
         hl.fit(model, data=counts + 0.01 * row)["mu"] - best for row in np.diag(counts**0.5)
     ]
-    assert result.statistical.shifted == pytest.approx(100 * np.linalg.norm(responses), rel=0.03)
+    assert result.statistical.shifted == pytest.approx(100 * np.linalg.norm(responses), rel=1e-3)
 
 
 def test_a_group_that_matches_nothing_is_refused():

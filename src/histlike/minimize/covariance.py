@@ -65,13 +65,6 @@ class Covariance:
         return root @ root.T
 
 
-def uncorrelated(widths: Floats, local: Locals) -> Covariance:
-    n_shared = len(widths) - len(local.bin)
-    entries = np.zeros((len(local.bin), local.members.shape[1]))
-    entries[np.arange(len(entries)), local.slot] = widths[n_shared:]
-    return Covariance(widths > 0, np.eye(len(widths), n_shared) * widths[:n_shared], entries, local)
-
-
 def invert(hessian: Arrowhead, local: Locals, varied: Mask, extra: Floats) -> Covariance | None:
     """Return the inverse of H + diag(extra) over `varied`, if that is positive definite."""
     factor = Arrowhead(np.empty_like(hessian.rows), np.zeros_like(hessian.blocks))

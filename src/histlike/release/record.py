@@ -10,6 +10,7 @@ from histlike.errors import HistlikeError, listing
 from histlike.infer.fit import fit
 from histlike.infer.interval import interval
 from histlike.infer.parallel import Workers
+from histlike.infer.signal_strength import is_signal_strength
 from histlike.infer.significance import significance
 from histlike.model.model import Model
 from histlike.release.grid import grid
@@ -72,12 +73,20 @@ def make_record(
 
 def _questions(release: Release, measurement: str) -> list[Question]:
     workspace = release.workspace(release.points[0], measurement=measurement)
-    if len(workspace.measurement(measurement).pois) != 1:
+    if len(workspace.measurement(measurement).pois) != 1 or not _scales_a_signal(
+        release, measurement
+    ):
         return ["fit"]
     if len(release) > 1:
         return ["exclusion"]
     blind = workspace.presentation.blinded
     return ["exclusion", "significance"] if blind else ["exclusion", "significance", "fit"]
+
+
+def _scales_a_signal(release: Release, measurement: str) -> bool:
+    """Tell whether the POI is a signal strength, at the first point that has the POI at all."""
+    models = (release.workspace(p, measurement=measurement).model(measurement) for p in release)
+    return next((is_signal_strength(model) for model in models if model.pois), True)
 
 
 def _entry(answer: Answer, relative: float) -> Json:
