@@ -1,194 +1,344 @@
-"""From channels and parameters to the flat arrays of `terms`."""
+"""From channels and parameters to the blocks of `engine.compiled`."""
 
-from collections.abc import Mapping, Sequence
-from itertools import chain
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, pairwise
+from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import cholesky, solve_triangular
 
-from histlike.arrays import Floats, Indices
+from histlike.arrays import Floats, Indices, Mask
+from histlike.engine.bin_factors import BinFactors
+from histlike.engine.compiled import Block, Cells, CompiledModel, PerBin
+from histlike.engine.constraints import Constraints
+from histlike.engine.formulas import Formulas
+from histlike.engine.gaussian import GaussianBins
+from histlike.engine.kinks import MAX_KINK_ROWS
+from histlike.engine.norms import PLAIN_FACTOR, Norms, code4_polynomial
+from histlike.engine.poisson import PoissonBins
+from histlike.engine.shifts import Shifts
+from histlike.engine.structs import Index, index
+from histlike.engine.tolerances import NEGLIGIBLE_COUNT, PROFILE_PENALTY_WIDTH
 from histlike.errors import HistlikeError
-from histlike.model.extensions import compile_formulas, compile_whitening
-from histlike.model.interpolation import normsys_polynomial
-from histlike.model.likelihood import INFINITESIMAL
-from histlike.model.terms import (
-    Cells,
-    Constraints,
-    Factors,
-    Formulas,
-    Histosys,
-    Locals,
-    Normsys,
-    Terms,
-    Whitening,
-)
+from histlike.model.formulas import compile_formulas
+from histlike.model.tables import Entries, Tables, starts, tabulate
 from histlike.workspace.parameters import Parameters
-from histlike.workspace.structure import Channel, HistosysCode, NormsysCode, Sample
+from histlike.workspace.structure import Channel, Factor, Sample, Variations
 
 _SMOOTH_WITHIN = {"code0": 0.0, "code1": 0.0, "code4": 1.0, "code4p": 1.0}
-_MOST_DERIVATIVES = 200_000_000  # a fit needs about 40 bytes for each
+_MAX_NUMBERS = 1_000_000_000  # in the matrices of one fit, at 8 bytes each
+# What a block costs beside its bins, in bins: for filling, copying and adding up its Hessian.
+_BLOCK_OVERHEAD = 60
+_MAX_LOW_RANK_JACOBIAN = 300_000  # Up to here, few bins and many parameters make one block.
+_BLAS_SPEEDUP = 20  # of a multiplication in BLAS over a look-up in a sparse table
+_NOT_PER_BIN = -1
 
 
-@np.errstate(all="ignore")  # Inputs of an absurd size overflow.
-def compile_terms(
-    channels: Sequence[Channel],
-    parameters: Parameters,
-    *,
-    normsys: NormsysCode,
-    histosys: HistosysCode,
-) -> Terms:
-    samples = [sample for channel in channels for sample in channel.samples]
-    position = {name: parameter.components.start for name, parameter in parameters.by_name.items()}
-    cells = _cells(channels)
-    factors = _factors(channels, parameters)
-    precision = np.zeros(len(parameters.sigma))
-    np.power(parameters.sigma, -2, out=precision, where=parameters.sigma > 0)
-    formulas = whitening = None
-    if parameters.formulas or any(channel.uncertainties is not None for channel in channels):
-        formulas, whitening = compile_formulas(parameters, {}), compile_whitening(channels)
-    local = _locals(parameters, cells, factors, formulas, whitening)
-    _check_size(len(local.members), len(parameters.labels), len(local.bin))
-    return Terms(
-        cells=cells,
-        normsys=_normsys(samples, position, _SMOOTH_WITHIN[normsys]),
-        histosys=_histosys(samples, position, _SMOOTH_WITHIN[histosys]),
-        factors=factors,
-        constraints=Constraints(precision=precision, tau=parameters.tau.copy()),
-        locals=local,
+class Choices(NamedTuple):
+    """What shapes a likelihood beside its channels and parameters."""
+
+    normsys: str
+    histosys: str
+    # The width of the penalty that ties each profiled formula to the parameter of its name.
+    penalty_widths: Mapping[str, float] = {}
+    clip_rates: bool = True  # False gives pyhf's likelihood, in which a rate may be negative
+
+
+def compile_model(
+    channels: Sequence[Channel], parameters: Parameters, choices: Choices
+) -> CompiledModel:
+    n_data = sum(channel.n_bins for channel in channels)
+    formulas, own = compile_formulas(parameters, choices.penalty_widths)
+    value = {name: each.components.start for name, each in parameters.by_name.items()}
+    value |= {name: place for name, place in own.items() if name not in choices.penalty_widths}
+    penalties = [_penalty(name, width) for name, width in choices.penalty_widths.items()]
+    value |= {_formula_of(name): own[name] for name in choices.penalty_widths}
+    channels = [*channels, *penalties]
+    tables = tabulate(channels, parameters, value)
+
+    bin_of = _bin_of_per_bin_parameters(channels, tables, formulas, len(parameters.labels))
+    is_shared = bin_of == _NOT_PER_BIN
+    is_shared[formulas.position[formulas.position < len(bin_of)]] = False
+    layout = _Layout(channels, _without_zeros(tables), formulas, bin_of, is_shared, choices)
+    blocks = tuple(layout.block(*group) for group in layout.groups())
+    shared, n_bins = is_shared.nonzero()[0], n_data + len(penalties)
+    _check_size(blocks, len(shared))
+    return CompiledModel(
+        blocks=blocks,
+        constraints=_constraints(parameters),
         formulas=formulas,
-        whitening=whitening,
+        shared=index(shared),
+        has_kink=_has_kink(tables, choices, len(bin_of)),
+        has_yield=tables.has_yield,
+        n_bins=n_bins,
+        n_data=n_data,
+        low_rank=len(blocks) == 1 and n_bins <= len(shared),
+        gradients_per_hessian=_gradients_per_hessian(blocks, len(shared)),
     )
 
 
-def _check_size(n_bins: int, n_parameters: int, n_locals: int) -> None:
-    n_shared = n_parameters - n_locals
-    if (n_bins + n_parameters) * n_shared > _MOST_DERIVATIVES:
-        raise HistlikeError(
-            f"The model is too large to fit: {n_bins:,} bins and {n_parameters:,} parameters, "
-            f"times the {n_shared:,} that are not per bin, make over {_MOST_DERIVATIVES:,} "
-            "derivatives. Merge bins, or drop small systematics with `histlike prune --below`."
+def _formula_of(name: str) -> str:
+    return f"\0{name}"  # No modifier has such a name.
+
+
+def _penalty(name: str, width: float) -> Channel:
+    """Return the Gaussian bin that measures the difference of a formula and a parameter as 0."""
+    none = Variations((), np.empty(0), np.empty(0))
+    samples = tuple(
+        Sample(factor, np.array([sign]), none, none, (Factor(factor, "normfactor", None),))
+        for factor, sign in ((_formula_of(name), 1.0), (name, -1.0))
+    )
+    return Channel(_formula_of(name), samples, np.zeros(1), sigmas=np.array([width]))
+
+
+def _bin_of_per_bin_parameters(
+    channels: Sequence[Channel], tables: Tables, formulas: Formulas, n_parameters: int
+) -> Indices:
+    """Return the bin of each parameter that a block can eliminate, and else `_NOT_PER_BIN`."""
+    parameter, bins = tables.bin_factors.value, tables.bin[tables.bin_factors.owner]
+    bin_of = np.full(n_parameters, _NOT_PER_BIN)
+    bin_of[parameter] = bins
+    correlated = np.repeat([c.covariance is not None for c in channels], [c.n_bins for c in channels])
+    bin_of[parameter[(bin_of[parameter] != bins) | correlated[bins]]] = _NOT_PER_BIN
+    bin_of[formulas.source[: formulas.source_start[formulas.n_active]]] = _NOT_PER_BIN
+    return bin_of
+
+
+def _without_zeros(tables: Tables) -> Tables:
+    """Drop the cells whose yields are always 0, and the modifiers that act only on those."""
+    kept = tables.has_yield
+    if kept.all():
+        return tables
+    number = starts(kept.astype(np.intp))
+    cell_start = number[tables.cell_start]
+
+    def only(entries: Entries, owners: Mask) -> Entries:
+        at = owners[entries.owner]
+        return Entries(entries.owner[at], entries.value[at], entries.numbers[:, at])
+
+    bin_factors = only(tables.bin_factors, kept)
+    return Tables(
+        cell_start=cell_start,
+        bin=tables.bin[kept],
+        nominal=tables.nominal[kept],
+        floor=tables.floor[kept],
+        normsys=only(tables.normsys, np.diff(cell_start) > 0),
+        factors=only(tables.factors, np.diff(cell_start) > 0),
+        histosys=tables.histosys._replace(owner=number[tables.histosys.owner]),
+        bin_factors=bin_factors._replace(owner=number[bin_factors.owner]),
+    )
+
+
+class _Layout:
+    """Groups the channels into blocks, and numbers the inputs of each."""
+
+    def __init__(
+        self,
+        channels: Sequence[Channel],
+        tables: Tables,
+        formulas: Formulas,
+        bin_of: Indices,
+        is_shared: Mask,
+        choices: Choices,
+    ) -> None:
+        self._channels, self._tables, self._choices = channels, tables, choices
+        self._sample_start = starts([len(channel.samples) for channel in channels]).tolist()
+        self._bin_start = starts([channel.n_bins for channel in channels]).tolist()
+        self._shared, self._n_parameters = is_shared.nonzero()[0], len(bin_of)
+        self._sources = [formulas.source[a:b] for a, b in pairwise(formulas.source_start.tolist())]
+        self._is_column = np.append(is_shared, np.ones(len(self._sources), dtype=bool))
+        self._per_bin = np.argsort(bin_of, kind="stable")[np.sum(bin_of == _NOT_PER_BIN) :]
+        self._per_bin_bin = bin_of[self._per_bin]
+        self._input = np.zeros(len(self._is_column), dtype=np.uint32)  # in the block at hand
+
+    def groups(self) -> Iterator[tuple[int, int, Indices]]:
+        """Yield the first and the stop of each block's channels, and the values of its columns.
+
+        A channel joins the block before it if their two Hessians would cost more than one.
+        """
+        n_channels, n_bins, n_shared = len(self._channels), self._bin_start[-1], len(self._shared)
+        first, columns = 0, set[int]()
+        low_rank = n_bins <= n_shared and n_bins * n_shared <= _MAX_LOW_RANK_JACOBIAN
+        for c in range(n_channels if n_channels > 1 and not low_rank else 0):
+            own = set(self._columns(c, c + 1).tolist())
+            apart = self._cost(first, c, len(columns)) + self._cost(c, c + 1, len(own))
+            if c > first and apart < self._cost(first, c + 1, len(columns | own)):
+                yield first, c, np.array(sorted(columns), dtype=np.intp)
+                first, columns = c, set()
+            columns |= own
+        if first:
+            yield first, n_channels, np.array(sorted(columns), dtype=np.intp)
+        else:
+            read = self._columns(0, n_channels) if self._sources else self._shared
+            yield 0, n_channels, np.append(self._shared, read[read >= self._n_parameters])
+
+    def _cost(self, first: int, stop: int, n_columns: int) -> int:
+        n_bins = self._bin_start[stop] - self._bin_start[first]
+        return int((n_bins + _BLOCK_OVERHEAD) * (n_columns + _BLOCK_OVERHEAD // 4) ** 2)
+
+    def _entries(self, first: int, stop: int) -> tuple[Entries, Entries, Entries, Entries]:
+        tables, samples = self._tables, (self._sample_start[first], self._sample_start[stop])
+        cells = int(tables.cell_start[samples[0]]), int(tables.cell_start[samples[1]])
+        by_sample = tables.normsys.of(*samples), tables.factors.of(*samples)
+        return *by_sample, tables.histosys.of(*cells), tables.bin_factors.of(*cells)
+
+    def _columns(self, first: int, stop: int) -> Indices:
+        """Return the shared parameters and formulas that some channels read, in rising order."""
+        read = np.unique(np.concatenate([each.value for each in self._entries(first, stop)]))
+        sources = [self._sources[e] for e in read[read >= self._n_parameters] - self._n_parameters]
+        read = np.unique(np.concatenate([read, *sources])) if sources else read
+        columns: Indices = read[self._is_column[read]]
+        return columns
+
+    def block(self, first: int, stop: int, columns: Indices) -> Block:
+        tables, first_bin, stop_bin = self._tables, self._bin_start[first], self._bin_start[stop]
+        cell_start = tables.cell_start[self._sample_start[first] : self._sample_start[stop] + 1]
+        cells, n_cells = slice(cell_start[0], cell_start[-1]), cell_start[-1] - cell_start[0]
+        own = slice(*np.searchsorted(self._per_bin_bin, (first_bin, stop_bin)).tolist())
+        own_bins = self._per_bin_bin[own] - first_bin
+        values = np.append(columns, self._per_bin[own])
+        self._input[values] = np.arange(len(values))
+        normsys, factors, histosys, bin_factors = (
+            each._replace(value=self._input[each.value]) for each in self._entries(first, stop)
+        )
+        n_shared = int(np.searchsorted(columns, self._n_parameters))
+        sources = [self._sources[e] for e in columns[n_shared:] - self._n_parameters]
+        poisson, gaussian = _data_terms(self._channels[first:stop], self._choices)
+        return Block(
+            first_bin=first_bin,
+            n_bins=stop_bin - first_bin,
+            n_shared=n_shared,
+            n_columns=len(columns),
+            n_kink_rows=min(int(np.count_nonzero(tables.floor[cells] == 0)), MAX_KINK_ROWS),
+            value=index(values),
+            shared=index(np.searchsorted(self._shared, columns[:n_shared])),
+            source_column=self._input[index([*chain.from_iterable(sources)])],
+            per_bin=PerBin(index(own_bins), index(np.searchsorted(own_bins, own_bins))),
+            cells=Cells(
+                start=index(cell_start - cell_start[0]),
+                bin=index(tables.bin[cells] - first_bin),
+                nominal=tables.nominal[cells],
+                floor=tables.floor[cells],
+            ),
+            norms=_norms(normsys, factors, len(cell_start) - 1, self._choices),
+            shifts=_shifts(histosys, n_cells, len(columns), self._choices),
+            bin_factors=BinFactors(
+                start=_start_of_each(bin_factors.owner, n_cells),
+                input=bin_factors.value[np.lexsort((bin_factors.value, bin_factors.owner))],
+            ),
+            poisson=poisson,
+            gaussian=gaussian,
         )
 
 
-def _unsigned(indices: Indices | Sequence[int]) -> Indices:
-    """Spare the kernels a test for negative indices at every look-up."""
-    return np.array(indices, dtype=np.uint32)
+def _start_of_each(owner: Indices, n_owners: int) -> Index:
+    return index(np.searchsorted(owner, np.arange(n_owners + 1)))
 
 
-def _starts(counts: Indices | Sequence[int]) -> Indices:
-    starts = np.zeros(len(counts) + 1, dtype=np.uint32)
-    starts[1:] = np.cumsum(counts)
-    return starts
+def _norms(normsys: Entries, factors: Entries, n_samples: int, choices: Choices) -> Norms:
+    n, owner = len(normsys.owner), np.append(normsys.owner, factors.owner)
+    numbers = np.zeros((len(PLAIN_FACTOR) + 3, len(owner)))
+    numbers[:2, :n], numbers[2, :n] = normsys.numbers, _SMOOTH_WITHIN[choices.normsys]
+    numbers[3:, :n] = code4_polynomial(*normsys.numbers)
+    numbers[2, n:], numbers[3:, n:] = np.inf, PLAIN_FACTOR[:, None]
+    order = np.argsort(owner, kind="stable")
+    numbers = numbers.take(order, axis=1)
+    return Norms(
+        start=_start_of_each(owner[order], n_samples),
+        input=np.append(normsys.value, factors.value)[order],
+        polynomial=numbers[3:],
+        log_hi=numbers[0],
+        log_lo=numbers[1],
+        smooth_within=numbers[2],
+    )
 
 
-def _positions(names: Sequence[Sequence[str]], position: Mapping[str, int]) -> Indices:
-    return np.fromiter(map(position.__getitem__, chain.from_iterable(names)), dtype=np.uint32)
+def _shifts(histosys: Entries, n_cells: int, n_columns: int, choices: Choices) -> Shifts:
+    is_read = np.zeros(n_columns, dtype=bool)
+    is_read[histosys.value] = True
+    return Shifts(
+        start=_start_of_each(histosys.owner, n_cells),
+        interpolant=index(is_read.cumsum() - is_read)[histosys.value],
+        odd=histosys.numbers[0],
+        even=histosys.numbers[1],
+        input=index(is_read.nonzero()[0]),
+        smooth_within=np.full(np.count_nonzero(is_read), _SMOOTH_WITHIN[choices.histosys]),
+    )
 
 
-def _cells(channels: Sequence[Channel]) -> Cells:
-    first_bins = _starts([channel.n_bins for channel in channels]).tolist()
-    bins = [
-        np.arange(first, first + channel.n_bins, dtype=np.uint32)
-        for channel, first in zip(channels, first_bins, strict=False)
-        for _ in channel.samples
-    ]
-    return Cells(
-        start=_starts([len(of_sample) for of_sample in bins]),
-        bin=np.concatenate(bins),
-        nominal=np.concatenate([s.nominal for channel in channels for s in channel.samples]),
-        floor=np.repeat(
-            [
-                0.0 if c.clip_samples and s.histosys.names else -np.inf
-                for c in channels
-                for s in c.samples
-            ],
-            [len(of_sample) for of_sample in bins],
+def _data_terms(channels: Sequence[Channel], choices: Choices) -> tuple[PoissonBins, GaussianBins]:
+    poisson, precisions, rows, columns, weights, first = [], [], [], [], [], 0
+    for channel in channels:
+        if channel.uncertainties is None:
+            poisson += range(first, first + channel.n_bins)
+        else:
+            own_rows, own_columns, own_weights = _whitening(channel)
+            rows += (first + own_rows).tolist()
+            columns += (first + own_columns).tolist()
+            weights += own_weights.tolist()
+            # A penalty counts as a bin that measures its formula as well as the data do.
+            is_penalty = channel.name.startswith(_formula_of(""))
+            precisions += [PROFILE_PENALTY_WIDTH**2 if is_penalty else 1.0] * channel.n_bins
+        first += channel.n_bins
+    bins = sorted(set(rows))
+    return (
+        PoissonBins(index(poisson), NEGLIGIBLE_COUNT if choices.clip_rates else -1.0),
+        GaussianBins(
+            bin=index(bins),
+            start=index(np.searchsorted(rows, [*bins, first])),
+            precision=np.array(precisions, dtype=float),
+            column=index(columns),
+            weight=np.array(weights, dtype=float),
         ),
     )
 
 
-def _normsys(
-    samples: Sequence[Sample], position: Mapping[str, int], smooth_within: float
-) -> Normsys:
-    names = [sample.normsys.names for sample in samples]
-    hi = np.concatenate([sample.normsys.hi for sample in samples])
-    lo = np.concatenate([sample.normsys.lo for sample in samples])
-    acts = (hi != 1) | (lo != 1)
-    log_hi, log_lo = (np.log(np.maximum(factor[acts], INFINITESIMAL)) for factor in (hi, lo))
-    return Normsys(
-        start=_starts(acts)[_starts([len(of_sample) for of_sample in names])],
-        parameter=_positions(names, position)[acts],
-        polynomial=normsys_polynomial(log_hi, log_lo),
-        log_hi=log_hi,
-        log_lo=log_lo,
-        smooth_within=smooth_within,
-    )
+def _whitening(channel: Channel) -> tuple[Indices, Indices, Floats]:
+    """Return the rows, columns and entries of a lower-triangular W with WᵀW = covariance⁻¹."""
+    if channel.covariance is None:
+        return np.arange(channel.n_bins), np.arange(channel.n_bins), 1 / np.asarray(channel.sigmas)
+    root = cholesky(channel.covariance, lower=True)
+    matrix = solve_triangular(root, np.eye(channel.n_bins), lower=True)
+    rows, columns = np.nonzero(matrix)
+    return rows, columns, matrix[rows, columns]
 
 
-def _histosys(
-    samples: Sequence[Sample], position: Mapping[str, int], smooth_within: float
-) -> Histosys:
-    counts: list[Indices] = []
-    parameters: list[Indices] = []
-    ups: list[Floats] = []
-    downs: list[Floats] = []
-    for sample in samples:
-        up = (sample.histosys.hi - sample.nominal).T
-        down = (sample.nominal - sample.histosys.lo).T
-        bins, modifiers = np.nonzero((up != 0) | (down != 0))
-        counts.append(np.bincount(bins, minlength=len(sample.nominal)))
-        parameters.append(_positions([sample.histosys.names], position)[modifiers])
-        ups.append(up[bins, modifiers])
-        downs.append(down[bins, modifiers])
-    up, down = np.concatenate(ups), np.concatenate(downs)
-    return Histosys(
-        start=_starts(np.concatenate(counts)),
-        parameter=np.concatenate(parameters),
-        odd=(up + down) / 2,
-        even=(up - down) / 2,
-        smooth_within=smooth_within,
-    )
+@np.errstate(all="ignore")  # Inputs of an absurd size overflow.
+def _constraints(parameters: Parameters) -> Constraints:
+    precision = np.where(parameters.sigma > 0, parameters.sigma**-2, 0)
+    either = precision + parameters.tau
+    return Constraints(precision, parameters.tau.copy(), np.where(either > 0, 1 / either, 0))
 
 
-def _factors(channels: Sequence[Channel], parameters: Parameters) -> Factors:
-    counts: list[int] = []
-    positions: list[int] = []
-    for channel in channels:
-        for sample in channel.samples:
-            # Where each factor's components begin, and how far they move from bin to bin.
-            walks = sorted(
-                (p.first_in_channel[channel.name], 1)
-                if p.first_in_channel
-                else (p.components.start, 0)
-                for p in (parameters.by_name[factor.name] for factor in sample.factors)
-            )
-            counts += [len(walks)] * channel.n_bins
-            positions += [first + b * step for b in range(channel.n_bins) for first, step in walks]
-    return Factors(start=_starts(counts), parameter=_unsigned(positions))
+def _has_kink(tables: Tables, choices: Choices, n_parameters: int) -> Mask:
+    kinked = np.zeros(n_parameters + 1, dtype=bool)  # The last stands for all formulas.
+    if not _SMOOTH_WITHIN[choices.normsys]:
+        asymmetric = tables.normsys.numbers.sum(axis=0) != 0
+        kinked.put(tables.normsys.value[asymmetric], True, mode="clip")
+    if not _SMOOTH_WITHIN[choices.histosys]:
+        kinked.put(tables.histosys.value[tables.histosys.numbers[1] != 0], True, mode="clip")
+    return kinked[:-1]
 
 
-def _locals(
-    parameters: Parameters,
-    cells: Cells,
-    factors: Factors,
-    formulas: Formulas | None,
-    whitening: Whitening | None,
-) -> Locals:
-    """Find the longest tail of the parameter vector in which each acts on one bin alone."""
-    bin_of_entry = np.repeat(cells.bin, np.diff(factors.start))
-    bin_of = np.zeros(len(parameters.labels), dtype=np.uint32)
-    bin_of[factors.parameter] = bin_of_entry
-    spread = factors.parameter[bin_of[factors.parameter] != bin_of_entry].tolist()
-    if formulas is not None and whitening is not None:
-        rows = np.repeat(np.arange(len(whitening.start) - 1), np.diff(whitening.start))
-        apart = rows != whitening.bin
-        correlated = np.isin(bin_of_entry, np.union1d(rows[apart], whitening.bin[apart]))
-        spread += [*factors.parameter[correlated].tolist(), *formulas.input.tolist()]
-    scalars = [p.components.start for p in parameters.by_name.values() if not p.first_in_channel]
-    bins = bin_of[max(spread + scalars, default=-1) + 1 :]
+def _gradients_per_hessian(blocks: Sequence[Block], n_shared: int) -> float:
+    """Estimate the cost of a Newton step with the Hessian, in quasi-Newton steps."""
+    if len(blocks) == 1 and blocks[0].n_bins <= n_shared:
+        return 0.0  # Low-rank steps are as cheap.
+    look_ups, products, hessian = 0, 4 * n_shared**2, n_shared**3 / 3
+    for block in blocks:
+        rows = block.n_bins + len(block.per_bin.bin)
+        look_ups += 100 + 2 * len(block.shifts.odd) + 10 * len(block.cells.bin)
+        look_ups += 10 * (len(block.norms.input) + rows)
+        products += 8 * len(block.per_bin.bin) * block.n_shared
+        hessian += rows * block.n_shared * (block.n_shared + 5 * _BLAS_SPEEDUP)
+    return float(hessian / (_BLAS_SPEEDUP * look_ups + products))
 
-    order = np.argsort(bins, kind="stable")
-    slots = np.empty_like(bins)
-    slots[order] = np.arange(len(bins)) - np.searchsorted(bins[order], bins[order])
-    members = np.zeros((cells.bin[-1] + 1, slots.max(initial=0) + 1), dtype=np.uint32)
-    members[bins, slots] = np.arange(len(bins))
-    return Locals(bin=bins, slot=slots, members=members)
+
+def _check_size(blocks: Sequence[Block], n_shared: int) -> None:
+    numbers = 3 * n_shared**2 + sum(2 * (b.n_bins + len(b.value)) * b.n_columns for b in blocks)
+    if numbers > _MAX_NUMBERS:
+        raise HistlikeError(
+            f"The model is too large to fit: with {n_shared:,} parameters that are not per bin, "
+            f"its matrices hold {numbers:,} numbers, and the limit is {_MAX_NUMBERS:,}. "
+            "Merge bins, or drop small systematics with `histlike prune --below`."
+        )

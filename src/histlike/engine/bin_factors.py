@@ -1,0 +1,31 @@
+"""The yield form that multiplies one bin by a factor γ: staterror, shapesys and shapefactor."""
+
+from histlike.arrays import Floats
+from histlike.engine.jit import inline
+from histlike.engine.norms import invertible
+from histlike.engine.structs import Index, Struct
+
+
+class BinFactors(Struct):
+    """A sparse table with an entry for each factor of each cell."""
+
+    start: Index  # by cell: its first entry
+    input: Index  # rising within a cell
+
+
+@inline
+def bin_factor_of(factors: BinFactors, inputs: Floats, cell: int) -> float:
+    """Return G, the product of a cell's γ."""
+    product = 1.0
+    for e in range(factors.start[cell], factors.start[cell + 1]):
+        product *= invertible(inputs[factors.input[e]])
+    return product
+
+
+@inline
+def add_bin_factor_slopes(
+    factors: BinFactors, inputs: Floats, cell: int, scale: float, out: Floats
+) -> None:
+    """Add scale·(∂G/∂γ)/G to `out`."""
+    for e in range(factors.start[cell], factors.start[cell + 1]):
+        out[factors.input[e]] += scale / invertible(inputs[factors.input[e]])

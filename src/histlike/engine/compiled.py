@@ -1,0 +1,73 @@
+"""A likelihood as the kernels read it.
+
+The unit is the *block*: one channel, or a few small ones that share most of their parameters.
+A *cell* is one bin of one sample. Its yield is put together from the yield forms,
+
+    ν_c = N · G · max(nominal + ΣΔ, floor),
+
+and the cells of a bin add up to its rate ν, which a data term compares with the count.
+
+A block reads a short list of *inputs*. First come its shared parameters, and then its formulas:
+together these are the columns of its dense Jacobian. The rest are *per-bin* parameters, each of
+which acts on one bin of the whole model. The block eliminates those, and adds its Schur complement
+to the matrix of the shared parameters. So the cost of a fit is linear in the bins.
+"""
+
+from histlike.arrays import Floats, Mask
+from histlike.engine.bin_factors import BinFactors
+from histlike.engine.constraints import Constraints
+from histlike.engine.formulas import Formulas
+from histlike.engine.gaussian import GaussianBins
+from histlike.engine.norms import Norms
+from histlike.engine.poisson import PoissonBins
+from histlike.engine.shifts import Shifts
+from histlike.engine.structs import Index, Struct
+
+
+class Cells(Struct):
+    """The cells whose yields can differ from 0."""
+
+    start: Index  # by sample: its first cell
+    bin: Index
+    nominal: Floats
+    floor: Floats  # 0 where the template is clipped, and otherwise −∞
+
+
+class PerBin(Struct):
+    """Where a block's per-bin parameters act. They are ordered by bin."""
+
+    bin: Index
+    first: Index  # the first one of the same bin
+
+
+class Block(Struct):
+    first_bin: int  # in the model's data
+    n_bins: int
+    n_shared: int
+    n_columns: int
+    n_kink_rows: int  # rows of the Jacobian after those of the bins; see `kinks`
+    value: Index  # by input: its place among the values, which are θ and then the formulas
+    shared: Index  # by shared parameter: its row in the model's matrix
+    source_column: Index  # for each source of each formula in turn
+    per_bin: PerBin
+    cells: Cells
+    norms: Norms
+    shifts: Shifts
+    bin_factors: BinFactors
+    poisson: PoissonBins
+    gaussian: GaussianBins
+
+
+class CompiledModel(Struct):
+    """The block of a model that has only one holds every shared parameter, in order."""
+
+    blocks: tuple[Block, ...]
+    constraints: Constraints
+    formulas: Formulas
+    shared: Index  # by row of the matrix: its parameter
+    has_kink: Mask  # by parameter: whether code 0 or 1 gives it a kink at 0
+    has_yield: Mask  # for every bin of every sample in turn: whether it is a cell
+    n_bins: int  # with one for each profiled formula, after those of the data
+    n_data: int
+    low_rank: bool  # whether a Gauss-Newton step is best solved among the bins
+    gradients_per_hessian: float  # what filling and factorising the Hessian costs

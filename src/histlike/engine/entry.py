@@ -1,0 +1,100 @@
+"""The kernels that Python calls. Each is compiled with all that it uses, so there are few."""
+
+import math
+
+from histlike.arrays import Floats
+from histlike.engine.formulas import differentiate_formulas, evaluate_formulas
+from histlike.engine.hessian import fill_hessian
+from histlike.engine.jacobian import linearise
+from histlike.engine.jit import kernel
+from histlike.engine.kinks import forget_kinks, is_on_kink
+from histlike.engine.likelihood import change_if_clipped, differentiate, evaluate
+from histlike.engine.linalg import copy
+from histlike.engine.newton import CERTIFIED, INFEASIBLE, RUNNING, newton
+from histlike.engine.quasi_newton import quasi_newton
+from histlike.engine.solvers import factorise
+from histlike.engine.state import State
+from histlike.engine.structs import Matrix
+from histlike.engine.wells import mirror_costs
+
+# What `compute` can be asked for. Each of the first four includes those before it.
+VALUE, GRADIENT, JACOBIAN, HESSIAN, FORMULAS, NEW_WEIGHTS, FACTOR = range(7)
+# The columns of the summary of a fit.
+OUTCOME, DELTA_NLL, LEAST_MIRROR_COST, CHANGE_IF_CLIPPED, ON_KINK, N_SUMMARY = range(6)
+
+
+@kernel
+def compute(state: State, task: int) -> float:
+    """Do a task at θ. Return ΔNLL, or for `FACTOR` whether the matrix is positive definite."""
+    if task == FACTOR:
+        return factorise(state, task > 0)
+    value = math.nan
+    if task != NEW_WEIGHTS:
+        forget_kinks(state)
+        value = evaluate(state, state.theta)
+    if task == FORMULAS:
+        formulas = state.model.formulas
+        evaluate_formulas(formulas, len(formulas.position), state.tape, state.values)
+        differentiate_formulas(formulas, len(formulas.position), state.tape)
+    if GRADIENT <= task <= HESSIAN:
+        differentiate(state)
+    if JACOBIAN <= task <= HESSIAN:
+        linearise(state)
+    if task == HESSIAN or task == NEW_WEIGHTS:  # noqa: SIM109
+        fill_hessian(state, task > 0)
+    return value
+
+
+@kernel
+def fit_rows(
+    state: State,
+    counts: Matrix,
+    auxdata: Matrix,
+    lower: Matrix,
+    upper: Matrix,
+    thetas: Matrix,
+    summaries: Matrix,
+    ceiling: float,
+    skip_hessian: bool,
+) -> None:
+    """Fit each row of `thetas`. The other matrices have a row for each fit, or one for all.
+
+    One compiled loop spares small models the cost of Python. Fits that quasi-Newton steps can
+    finish go first, because any other overwrites the factorised Hessian that those need.
+    """
+    for i in range(len(thetas)):
+        summaries[i, OUTCOME] = RUNNING
+    for last_round in range(0 if skip_hessian and len(state.history) else 1, 2):
+        for i in range(len(thetas)):
+            if summaries[i, OUTCOME] != RUNNING:
+                continue
+            copy(state.counts, counts[i % len(counts)])
+            copy(state.auxdata, auxdata[i % len(auxdata)])
+            copy(state.lower, lower[i % len(lower)])
+            copy(state.upper, upper[i % len(upper)])
+            for p in range(len(state.theta)):
+                state.theta[p] = min(max(thetas[i, p], state.lower[p]), state.upper[p])
+            if last_round:
+                outcome, value = newton(state, ceiling, skip_hessian)
+            else:
+                forget_kinks(state)
+                converged, value = quasi_newton(state, evaluate(state, state.theta))
+                outcome = CERTIFIED if converged else RUNNING
+            summarise(state, outcome, value, thetas[i], summaries[i])
+
+
+@kernel
+def summarise(state: State, outcome: int, value: float, theta: Floats, summary: Floats) -> None:
+    """Write θ with the formulas' values in their places, and the summary of the fit that ended."""
+    formulas, n = state.model.formulas, len(theta)
+    copy(theta, state.theta)
+    summary[OUTCOME], summary[DELTA_NLL] = outcome, value
+    if outcome == INFEASIBLE or outcome == RUNNING:  # noqa: SIM109
+        return
+    summary[LEAST_MIRROR_COST] = mirror_costs(state)
+    summary[CHANGE_IF_CLIPPED] = change_if_clipped(state)
+    summary[ON_KINK] = is_on_kink(state)
+    evaluate_formulas(formulas, len(formulas.position), state.tape, state.values)
+    for e in range(len(formulas.position)):
+        if formulas.position[e] < n:
+            theta[formulas.position[e]] = state.values[n + e]

@@ -1,0 +1,137 @@
+"""The kernels as Python sees them."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from histlike.arrays import Floats, Indices
+from histlike.engine import entry
+from histlike.engine.compiled import CompiledModel
+from histlike.engine.gaussian import gaussian_constant
+from histlike.engine.linalg import serial_blas
+from histlike.engine.norms import NEGLIGIBLE_YIELD
+from histlike.engine.poisson import poisson_constant
+from histlike.engine.state import BlockState, new_state
+
+
+class Dataset(NamedTuple):
+    counts: Floats  # by bin; NaN leaves a bin out of the likelihood
+    auxdata: Floats  # by parameter; 0 where there is no constraint
+
+
+class Scales(NamedTuple):
+    """The units in which the minimisers measure each parameter."""
+
+    natural_precision: Floats  # 1 / (natural range)²
+    information: Floats  # the diagonal of the counts' Fisher information
+
+    @property
+    def conditional_sigma(self) -> Floats:
+        """The uncertainty of each parameter with all others held, which errs low."""
+        return 1 / np.sqrt(self.natural_precision + self.information)
+
+
+class Evaluator:
+    """Evaluates ΔNLL, the offset −ln L of `likelihood`, and its derivatives.
+
+    An evaluator owns buffers, so it serves one thread. What it returns is never overwritten.
+    """
+
+    def __init__(self, compiled: CompiledModel) -> None:
+        self.compiled, self.state = compiled, new_state(compiled)
+
+    def compute(self, task: int, data: Dataset | None, theta: Floats) -> float:
+        """Run a task of `entry.compute`, for the engine's own use. Without data no bin counts."""
+        state = self.state
+        state.counts[: self.compiled.n_data] = math.nan if data is None else data.counts
+        state.auxdata[:] = 0 if data is None else data.auxdata
+        state.theta[:] = theta
+        return entry.compute(state, task)
+
+    def value(self, data: Dataset, theta: Floats) -> float:
+        return self.compute(entry.VALUE, data, theta)
+
+    def gradient(self, data: Dataset, theta: Floats) -> Floats:
+        self.compute(entry.GRADIENT, data, theta)
+        return self.state.gradient[: len(theta)].copy()
+
+    def hessian(self, data: Dataset, theta: Floats) -> Floats:
+        """Return the exact Hessian as a dense matrix."""
+        with serial_blas:
+            self.compute(entry.HESSIAN, data, theta)
+        matrix = np.diag(self.state.constraint_second)
+        for block in self.state.blocks:
+            parameters, own = _dense_hessian(block)
+            matrix[np.ix_(parameters, parameters)] += own
+        return matrix
+
+    def scales(self, data: Dataset, theta: Floats) -> Scales:
+        self.compute(entry.JACOBIAN, data, theta)
+        state, n = self.state, len(theta)
+        return Scales(state.natural_precision[:n].copy(), state.information[:n].copy())
+
+    def rates(self, theta: Floats) -> Floats:
+        """Return the sum of the samples in each bin, whatever its sign."""
+        self.compute(entry.VALUE, None, theta)
+        return exact_zeros(self.state.rates[: self.compiled.n_data])
+
+    def expected(self, theta: Floats) -> Dataset:
+        """Return the mean of every observation, bins and constraints: the Asimov dataset."""
+        rates, constraints = self.rates(theta), self.compiled.constraints
+        if rates.min() < 0:
+            for block in self.compiled.blocks:
+                bins = block.first_bin + block.poisson.bin
+                rates[bins] = np.maximum(rates[bins], 0)
+        return Dataset(rates, theta * (constraints.tau + (constraints.precision > 0)))
+
+    def cells(self, theta: Floats) -> tuple[Floats, Floats]:
+        """Return the yield of every bin of every sample in turn, and the product of its factors."""
+        self.compute(entry.VALUE, None, theta)
+        has_yield, blocks = self.compiled.has_yield, self.state.blocks
+        yields, multipliers = np.zeros((2, len(has_yield)))
+        yields[has_yield] = np.concatenate([block.cell for block in blocks])
+        multipliers[has_yield] = np.concatenate([block.sensitivity for block in blocks])
+        return exact_zeros(yields), exact_zeros(multipliers)
+
+    def formula_gradients(self, theta: Floats) -> dict[int, tuple[Indices, Floats]]:
+        """Return, by its position, the parameters beneath each formula and its slopes by them."""
+        self.compute(entry.FORMULAS, None, theta)
+        formulas, slopes = self.compiled.formulas, self.state.tape.slope.copy()
+        runs = map(slice, formulas.source_start[:-1].tolist(), formulas.source_start[1:].tolist())
+        return {
+            position: (formulas.source[run], slopes[run])
+            for position, run in zip(formulas.position.tolist(), runs, strict=True)
+            if position < len(theta)
+        }
+
+
+def _dense_hessian(block: BlockState) -> tuple[Indices, Floats]:
+    """Return a block's parameters, and its symmetric Hessian by them."""
+    model, n_shared = block.model, block.model.n_shared
+    rows = np.r_[:n_shared, model.n_columns : len(model.value)]
+    lower = np.zeros((len(rows), len(rows)))
+    lower[:, :n_shared] = np.tril(block.hessian[rows, :n_shared])
+    partner = model.per_bin.first[:, None] + np.arange(block.within_bin.shape[1])
+    i, k = np.nonzero(partner <= np.arange(len(partner))[:, None])
+    lower[n_shared + i, n_shared + partner[i, k]] = block.within_bin[i, k]
+    return model.value[rows], lower + np.tril(lower, -1).T
+
+
+def saturated_nll(compiled: CompiledModel, data: Dataset) -> float:
+    """Return −ln L where every term matches its observation: the constant that ΔNLL leaves out."""
+    constraints = compiled.constraints
+    counts = [data.auxdata[constraints.tau > 0]]
+    precisions = [constraints.precision[constraints.precision > 0]]
+    for block in compiled.blocks:
+        of_block, gaussian = data.counts[block.first_bin :], block.gaussian
+        counts.append(of_block[block.poisson.bin])
+        if len(gaussian.bin):
+            fitted = np.isin(gaussian.bin, np.flatnonzero(~np.isnan(of_block[: block.n_bins])))
+            precisions.append(gaussian.weight[gaussian.start[1:] - 1][fitted] ** 2)
+    return poisson_constant(np.concatenate(counts)) + gaussian_constant(np.concatenate(precisions))
+
+
+def exact_zeros(yields: Floats) -> Floats:
+    """Return a copy in which yields with an infinitesimal factor are 0 again."""
+    return np.where(np.abs(yields) > NEGLIGIBLE_YIELD, yields, 0.0)

@@ -1,0 +1,174 @@
+"""Vector operations, and SciPy's BLAS and LAPACK, for kernels.
+
+NumPy's own would allocate, raise on an indefinite matrix, and take long to compile.
+Matrices here are C-ordered, so their lower triangle is Fortran's upper one.
+"""
+
+import math
+import threading
+from typing import Any
+
+import numpy as np
+from llvmlite import binding
+from numba import types
+from numba.extending import get_cython_function_address
+from threadpoolctl import ThreadpoolController
+
+from histlike.arrays import Floats
+from histlike.engine.jit import inline, kernel
+from histlike.engine.structs import Matrix
+
+# Up to this size a plain loop is done before LAPACK has taken the lock on its buffers.
+_TINY = 8
+_UPPER, _PLAIN, _TRANSPOSED = (np.array([ord(flag)], dtype=np.uint8) for flag in "UNT")
+_ONE, _MINUS_ONE = np.array([1.0]), np.array([-1.0])
+
+
+def _routine(module: str, name: str, n_arguments: int) -> Any:
+    symbol = f"histlike_{name}"  # Cached code can link to a symbol, but not to an address.
+    binding.add_symbol(symbol, get_cython_function_address(f"scipy.linalg.{module}", name))
+    return types.ExternalFunction(symbol, types.void(*[types.voidptr] * n_arguments))
+
+
+_dsyrk = _routine("cython_blas", "dsyrk", 10)
+_dpotrf = _routine("cython_lapack", "dpotrf", 5)
+
+
+@inline
+def fill(out: Floats, value: float) -> None:
+    for i in range(len(out)):
+        out[i] = value
+
+
+@inline
+def copy(out: Floats, x: Floats) -> None:
+    """Write x to the leading part of `out`."""
+    for i in range(len(x)):
+        out[i] = x[i]
+
+
+@inline
+def add_scaled(out: Floats, scale: float, x: Floats) -> None:
+    """Add scale·x to the leading part of `out`."""
+    for i in range(len(x)):
+        out[i] += scale * x[i]
+
+
+@inline
+def dot(x: Floats, y: Floats) -> float:
+    """Return the product of x with the leading part of y. Four sums keep the processor busy."""
+    a = b = c = d = 0.0
+    for k in range(len(x) >> 2):
+        a += x[4 * k] * y[4 * k]
+        b += x[4 * k + 1] * y[4 * k + 1]
+        c += x[4 * k + 2] * y[4 * k + 2]
+        d += x[4 * k + 3] * y[4 * k + 3]
+    for i in range(len(x) & ~3, len(x)):
+        a += x[i] * y[i]
+    return (a + b) + (c + d)
+
+
+@kernel
+def _syrk(out: Matrix, subtract: bool, a: Matrix, by_rows: bool, n: int, k: int) -> None:
+    sizes = np.empty(4, np.int32)
+    sizes[0], sizes[1], sizes[2], sizes[3] = n, k, a.shape[1], out.shape[1]
+    _dsyrk(
+        _UPPER.ctypes,
+        (_TRANSPOSED if by_rows else _PLAIN).ctypes,
+        sizes.ctypes,
+        sizes[1:].ctypes,
+        (_MINUS_ONE if subtract else _ONE).ctypes,
+        a.ctypes,
+        sizes[2:].ctypes,
+        _ONE.ctypes,
+        out.ctypes,
+        sizes[3:].ctypes,
+    )
+
+
+@kernel
+def add_column_products(out: Matrix, subtract: bool, a: Matrix) -> None:
+    """Add AᵀA to the lower triangle of the leading square of `out`, or subtract it."""
+    k, n = a.shape
+    if n > _TINY:
+        _syrk(out, subtract, a, n < 0, n, k)
+        return
+    for row in range(k):
+        for i in range(n):
+            for j in range(i + 1):
+                out[i, j] += (-a[row, i] if subtract else a[row, i]) * a[row, j]
+
+
+@kernel
+def add_row_products(out: Matrix, a: Matrix) -> None:
+    """Add AAᵀ to the lower triangle of `out`, for as many rows of A as `out` has."""
+    n, k = len(out), a.shape[1]
+    if n > _TINY:
+        _syrk(out, n < 0, a, n > 0, n, k)
+        return
+    for i in range(n):
+        for j in range(i + 1):
+            out[i, j] += dot(a[i], a[j])
+
+
+@kernel
+def cholesky(a: Matrix) -> bool:
+    """Replace the lower triangle of A = LLᵀ by L, and return whether A is positive definite."""
+    n = len(a)
+    if n > _TINY:
+        numbers = np.empty(2, np.int32)
+        numbers[0] = n
+        _dpotrf(_UPPER.ctypes, numbers.ctypes, a.ctypes, numbers.ctypes, numbers[1:].ctypes)
+        return bool(numbers[1] == 0)
+    for i in range(n):
+        for j in range(i + 1):
+            rest = a[i, j]
+            for k in range(j):
+                rest -= a[i, k] * a[j, k]
+            if i == j and not rest > 0:
+                return False
+            a[i, j] = math.sqrt(rest) if i == j else rest / a[j, j]
+    return True
+
+
+@kernel
+def cholesky_solve(factor: Matrix, x: Floats) -> None:
+    """Replace the leading part of x by (LLᵀ)⁻¹x."""
+    n = len(factor)
+    for i in range(n):
+        x[i] = (x[i] - dot(x[:i], factor[i])) / factor[i, i]
+    for i in range(n - 1, -1, -1):
+        x[i] /= factor[i, i]
+        add_scaled(x, -x[i], factor[i][:i])
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread while any thread is inside, and then gives the setting back.
+
+    On matrices of this size its threads only get in each other's way, and in that of ours.
+    """
+
+    def __init__(self) -> None:
+        self._libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+        self._lock = threading.Lock()
+        self._inside = 0
+        self._lowered: list[tuple[Any, int]] = []
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._inside += 1
+            if self._inside == 1:
+                threads = ((library, library.get_num_threads()) for library in self._libraries)
+                self._lowered = [(library, count) for library, count in threads if count > 1]
+                for library, _ in self._lowered:
+                    library.set_num_threads(1)
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if self._inside == 0:
+                for library, threads in self._lowered:
+                    library.set_num_threads(threads)
+
+
+serial_blas = _SerialBlas()

@@ -1,0 +1,85 @@
+"""The data term of Poisson bins: the deviance ν − n + n ln(n/ν).
+
+In a bin with no events that is ν, which would reward a negative rate without end. So the rate
+is clipped at 0 there, as in ROOT. A negligible count n stands for 0: its rate is clipped at n.
+"""
+
+import math
+
+import numpy as np
+from scipy.special import gammaln, xlogy
+
+from histlike.arrays import Floats
+from histlike.engine.jit import inline, kernel
+from histlike.engine.norms import NEGLIGIBLE_YIELD
+from histlike.engine.structs import Index, Struct
+
+_STIRLING_FROM = 1e4
+
+
+class PoissonBins(Struct):
+    bin: Index
+    clipped_up_to: float  # the largest count whose rate is clipped; negative for pyhf's likelihood
+
+
+class Rows(Struct):
+    """What the data terms write for each row of a Jacobian, and all that the solvers know."""
+
+    residual: Floats  # r = ∂(−ln L)/∂ν
+    weight: Floats  # w = ∂²(−ln L)/∂u², where the row of the Jacobian is ∂u/∂θ
+    coordinate: Floats  # u, which is ν unless the data term mixes bins
+    precision: Floats  # 1 / (the change of u that the count could just resolve)²
+
+
+@inline
+def deviance(n: float, nu: float) -> float:
+    if n < NEGLIGIBLE_YIELD:
+        return nu
+    if not nu > NEGLIGIBLE_YIELD:
+        return math.inf
+    excess = (nu - n) / n
+    return n * (excess - (math.log1p(excess) if excess > -0.5 else math.log(nu / n)))
+
+
+@inline
+def deviance_derivatives(n: float, nu: float) -> tuple[float, float]:
+    """Return the first two derivatives of the deviance by ν."""
+    return (1.0, 0.0) if n < NEGLIGIBLE_YIELD else ((nu - n) / nu, n / (nu * nu))
+
+
+@inline
+def is_clipped(bins: PoissonBins, n: float, nu: float) -> bool:
+    return n <= bins.clipped_up_to and nu < n - NEGLIGIBLE_YIELD
+
+
+@kernel
+def poisson_value(bins: PoissonBins, counts: Floats, rates: Floats, rows: Rows) -> float:
+    total = 0.0
+    for k in range(len(bins.bin)):
+        b = bins.bin[k]
+        rows.coordinate[b] = rates[b]
+        if not (math.isnan(counts[b]) or is_clipped(bins, counts[b], rates[b])):
+            total += deviance(counts[b], rates[b])
+    return total
+
+
+@kernel
+def poisson_derivatives(bins: PoissonBins, counts: Floats, rates: Floats, rows: Rows) -> None:
+    for k in range(len(bins.bin)):
+        b = bins.bin[k]
+        n, nu = counts[b], rates[b]
+        rows.residual[b] = rows.weight[b] = rows.precision[b] = 0.0
+        if not math.isnan(n):
+            rows.precision[b] = 1 / (1 + max(abs(nu), n))
+            if not is_clipped(bins, n, nu):
+                rows.residual[b], rows.weight[b] = deviance_derivatives(n, nu)
+
+
+def poisson_constant(counts: Floats) -> float:
+    """Return −ln L where each rate equals its count: the constant that the deviance leaves out."""
+    small, large = counts[counts < _STIRLING_FROM], counts[counts >= _STIRLING_FROM]
+    return float(
+        np.sum(gammaln(small + 1) + small - xlogy(small, small))
+        # This is Stirling's series, as the terms above would cancel to a few digits.
+        + np.sum(0.5 * np.log(2 * np.pi * large) + 1 / (12 * large))
+    )

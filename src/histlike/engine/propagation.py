@@ -1,0 +1,99 @@
+"""How the yields respond to the parameters, and the uncertainties that follow."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from histlike.arrays import Floats, Indices, Mask
+from histlike.engine import entry
+from histlike.engine.covariance import Covariance, PerBinCovariance
+from histlike.engine.evaluator import Evaluator, exact_zeros
+from histlike.engine.jacobian import fill_jacobian
+from histlike.engine.state import BlockState
+
+
+class RateSlopes(NamedTuple):
+    """The derivatives ∂ν/∂θ of the bins' rates that are not 0, in any order."""
+
+    bin: Indices
+    parameter: Indices
+    slope: Floats
+    n_bins: int
+    is_shared: Mask  # by parameter; each of the others acts on one bin at most
+
+    def times(self, step: Floats) -> Floats:
+        """Return the change of each bin's rate for a step of the parameters, to first order."""
+        return np.bincount(self.bin, self.slope * step[self.parameter], self.n_bins).astype(float)
+
+    def acts_on(self, bins: Mask) -> Mask:
+        """Return which parameters change the rate of any of these bins."""
+        return np.bincount(self.parameter[bins[self.bin]], minlength=len(self.is_shared)) > 0
+
+    def absorbed(self, parameters: Mask) -> Mask:
+        """Return the bins that have a per-bin parameter among these, which can fit any count."""
+        own = (parameters & ~self.is_shared)[self.parameter]
+        return np.bincount(self.bin[own], minlength=self.n_bins) > 0
+
+    def columns(self, parameters: Mask) -> Floats:
+        """Return the dense columns of these parameters."""
+        matrix, chosen = np.zeros((self.n_bins, parameters.sum())), parameters[self.parameter]
+        column = parameters.cumsum()[self.parameter[chosen]] - 1
+        matrix[self.bin[chosen], column] = self.slope[chosen]
+        return matrix
+
+
+def rate_slopes(evaluator: Evaluator, theta: Floats) -> RateSlopes:
+    evaluator.compute(entry.JACOBIAN, None, theta)
+    parts, compiled = [], evaluator.compiled
+    for block in evaluator.state.blocks:
+        model, dense = block.model, block.jacobian[: block.model.n_bins, : block.model.n_shared]
+        rows, columns = dense.nonzero()
+        parts.append((model.first_bin + rows, model.value[columns], dense[rows, columns]))
+        own = model.first_bin + model.per_bin.bin, model.value[model.n_columns :]
+        parts.append((*own, block.per_bin_jacobian))
+    bins, parameters, slopes = map(np.concatenate, zip(*parts, strict=True))
+    kept = (exact_zeros(slopes) != 0) & (bins < compiled.n_data)
+    is_shared = np.isin(np.arange(len(theta)), compiled.shared)
+    return RateSlopes(bins[kept], parameters[kept], slopes[kept], compiled.n_data, is_shared)
+
+
+class YieldSpread(NamedTuple):
+    """The variances of some yields in each bin of a channel, and of their sum."""
+
+    bins: Floats
+    sum: float
+
+
+def yield_spreads(
+    evaluator: Evaluator, theta: Floats, covariance: Covariance, shapes: Sequence[tuple[int, int]]
+) -> Iterator[list[YieldSpread]]:
+    """Yield for each channel the spread of each sample, and then of their total.
+
+    `shapes` has the number of samples and of bins of each channel.
+    """
+    evaluator.compute(entry.GRADIENT, None, theta)
+    blocks = zip(evaluator.state.blocks, covariance.blocks, strict=True)
+    (block, own), sample, row = next(blocks), 0, 0
+    for n_samples, n_bins in shapes:
+        if row == block.model.n_bins:
+            (block, own), sample, row = next(blocks), 0, 0
+        spreads, shared = [], covariance.among(own.shared)
+        singles = [(s, s + 1) for s in range(sample, sample + n_samples)]
+        for first, stop in (*singles, (sample, sample + n_samples)):
+            fill_jacobian(evaluator.state, block, first, stop)
+            spreads.append(_spread(block, slice(row, row + n_bins), shared, own))
+        yield spreads
+        sample, row = sample + n_samples, row + n_bins
+
+
+def _spread(block: BlockState, rows: slice, shared: Floats, own: PerBinCovariance) -> YieldSpread:
+    bins = block.model.per_bin.bin
+    at = slice(*np.searchsorted(bins, (rows.start, rows.stop)).tolist())
+    slopes = block.jacobian[rows, : block.model.n_shared].copy()
+    errors = np.zeros((len(slopes), own.root.shape[1]))
+    np.add.at(slopes, bins[at] - rows.start, block.per_bin_jacobian[at, None] * own.response[at])
+    np.add.at(errors, bins[at] - rows.start, block.per_bin_jacobian[at, None] * own.root[at])
+    slopes, independent = np.vstack([slopes, slopes.sum(axis=0)]), np.sum(errors**2, axis=1)
+    variances = np.maximum(np.sum(slopes @ shared * slopes, axis=1), 0)
+    return YieldSpread(variances[:-1] + independent, float(variances[-1] + independent.sum()))

@@ -1,0 +1,115 @@
+"""Newton's method and the searches around it, as Python sees them."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from histlike.arrays import Floats, Mask
+from histlike.engine import entry, solvers, wells
+from histlike.engine.covariance import Curvature, curvature
+from histlike.engine.evaluator import Dataset, Evaluator
+from histlike.engine.newton import newton
+
+# One fit uses threads if its blocks' Jacobians have this many entries. Python then runs its steps.
+_THREADS_FROM = 500_000
+_MAX_DIPS = 4  # on each side of a parameter
+_INVERSE_ITERATIONS = 60
+
+
+class LocalFit(NamedTuple):
+    """Where Newton's method ended."""
+
+    values: Floats
+    gradient: Floats
+    rates: Floats
+    mirror_costs: Floats  # see `wells`
+    outcome: float
+    delta_nll: float
+    least_mirror_cost: float
+    change_if_clipped: float  # see `likelihood`
+    on_kink: float
+
+
+class Solver(Evaluator):
+    """An evaluator that can also minimise. `lower` and `upper` are bounds on every parameter."""
+
+    def fit(
+        self,
+        data: Dataset,
+        lower: Floats,
+        upper: Floats,
+        start: Floats,
+        ceiling: float = math.inf,
+        known: Floats | None = None,
+        threads: bool = False,
+    ) -> LocalFit:
+        """Run `newton` from `start`, with `threads` if they are allowed and pay."""
+        state, theta, summary = self.state, start.copy(), np.zeros(entry.N_SUMMARY)
+        if known is not None:
+            state.known[:] = known
+        if threads and sum(block.jacobian.size for block in state.blocks[1:]) >= _THREADS_FROM:
+            state.counts[: len(data.counts)], state.auxdata[:] = data
+            state.lower[:], state.upper[:] = lower, upper
+            state.theta[:] = np.clip(start, lower, upper)
+            entry.summarise(state, *newton(state, ceiling, False), theta, summary)
+        else:
+            rows = _rows(data.counts), _rows(data.auxdata), _rows(lower), _rows(upper)
+            entry.fit_rows(state, *rows, theta[None], summary[None], ceiling, False)
+        gradient, rates = state.gradient[: len(theta)], state.rates[: len(data.counts)]
+        costs = state.mirror_cost.copy()
+        return LocalFit(theta, gradient.copy(), rates.copy(), costs, *summary.tolist())
+
+    def fit_many(
+        self, data: Dataset, lower: Floats, upper: Floats, starts: Floats
+    ) -> tuple[Floats, Floats]:
+        """Fit from each row of `starts`. Return the values, and the summaries of `entry`."""
+        thetas, summaries = np.array(starts, order="C"), np.zeros((len(starts), entry.N_SUMMARY))
+        rows = map(_rows, (*data, lower, upper))
+        entry.fit_rows(self.state, *rows, thetas, summaries, math.inf, True)  # type: ignore[call-arg, arg-type]
+        return thetas, summaries
+
+    def curvature(
+        self, data: Dataset, lower: Floats, upper: Floats, theta: Floats, varied: Mask, on_kink: bool
+    ) -> Curvature:
+        """Return the curvature at a minimum. Its factorisation also speeds up the next fits."""
+        if on_kink:  # Only a fit knows the kinks' multipliers.
+            self.fit(data, lower, upper, theta)
+        else:
+            self.compute(entry.HESSIAN, data, theta)
+        return curvature(self, varied)
+
+    def factorise_at(self, data: Dataset, theta: Floats, varied: Mask) -> None:
+        """Prepare for fits near a minimum, if they can then take quasi-Newton steps."""
+        if len(self.state.history):
+            self.compute(entry.HESSIAN, data, theta)
+            self.state.diagonal[:] = np.where(varied, self.state.constraint_second, solvers.RIGID)
+            entry.compute(self.state, entry.FACTOR)
+
+    def most_negative_curvature(self) -> Floats:
+        """Return that direction, one natural range long, after a fit that ended on a saddle."""
+        precision = self.state.natural_precision[: len(self.state.theta)]
+        direction = np.random.default_rng(0).normal(size=len(precision)) / np.sqrt(precision)
+        for _ in range(_INVERSE_ITERATIONS):  # on the damped factorisation that the fit left
+            direction *= precision
+            solvers.solve(self.state, True, direction)
+            direction /= np.sqrt(direction**2 @ precision)
+        return np.where(direction**2 * precision < 1e-30, 0, direction)
+
+    def dips(
+        self, data: Dataset, theta: Floats, index: int, limits: tuple[float, float], sigma: float
+    ) -> list[float]:
+        """Return the other local minima of the likelihood along one parameter, within limits."""
+        self.compute(entry.VALUE, data, theta)
+        self.state.lower[index], self.state.upper[index] = limits
+        found, out = [], np.empty(_MAX_DIPS)
+        for end in limits:
+            found += out[: wells.find_dips(self.state, index, end, sigma, out)].tolist()
+        return found
+
+
+def _rows(numbers: Floats) -> Floats:
+    """Return a vector or a matrix as a matrix that a kernel accepts."""
+    if numbers.dtype != float or not numbers.flags.carray:
+        numbers = np.array(numbers, dtype=float, order="C")
+    return numbers if numbers.ndim == 2 else numbers[None]

@@ -1,0 +1,198 @@
+"""One step of Newton's method: its direction within the bounds, and the search along it."""
+
+import math
+
+from histlike.engine import tolerances as tol
+from histlike.engine.jacobian import pull_back, push_forward
+from histlike.engine.jit import driver, inline, kernel
+from histlike.engine.kinks import (
+    note_crossed_kinks,
+    read_kink_rows,
+    remember_sides,
+    update_multipliers,
+)
+from histlike.engine.likelihood import bins_of, evaluate
+from histlike.engine.linalg import copy, dot, fill
+from histlike.engine.solvers import RIGID, factorise, solve
+from histlike.engine.state import N_KINKS, State
+
+_MIN_CONSTRAINT_SHARE = 0.1  # of its constraint's curvature, which Gauss-Newton leaves a parameter
+_MAX_BARRIER_RELIEF = 0.9  # of a Poisson constraint's curvature
+
+
+@driver
+def bounded_step(state: State, dense: bool, exact: bool, damping: float) -> float:
+    """Fill `step` and `target`. Return the EDM, or NaN if the damped matrix is indefinite.
+
+    A parameter that the step would take past a bound is held there, and the step of the
+    others is found again.
+    """
+    _fill_diagonal(state, exact, damping)
+    edm = math.nan
+    while factorise(state, dense):
+        unbounded_edm = _solve_step(state, dense)
+        edm = unbounded_edm if math.isnan(edm) else edm
+        if _hold_at_bounds(state):
+            return edm
+    return math.nan
+
+
+@inline
+def presses_on_bound(state: State, p: int) -> bool:
+    """Tell whether a parameter is fixed, or on a bound that keeps it from going downhill."""
+    at_lower, at_upper = state.theta[p] <= state.lower[p], state.theta[p] >= state.upper[p]
+    slope = state.gradient[p]
+    return bool((at_lower and (at_upper or slope > 0)) or (at_upper and slope < 0))
+
+
+@kernel
+def _fill_diagonal(state: State, exact: bool, damping: float) -> None:
+    """Write what the solver adds to its matrix: the constraints, the damping and a margin."""
+    constraints, d = state.model.constraints, state.diagonal
+    for p in range(len(d)):
+        d[p] = damping * state.natural_precision[p]
+        if exact:
+            d[p] += state.constraint_second[p] + tol.HESSIAN_ROUNDING * state.information[p]
+        else:
+            d[p] += tol.GAUSS_NEWTON_ROUNDING * state.information[p]
+            d[p] += max(state.second[p], _MIN_CONSTRAINT_SHARE * constraints.precision[p])
+        if constraints.tau[p] > 0 and state.second[p] > 0:
+            # A Poisson constraint is a log barrier, which plain Newton steps crash into and
+            # then crawl away from. This term, 0 at the minimum, makes them land right.
+            relief = _MAX_BARRIER_RELIEF * state.second[p]
+            d[p] += max(state.gradient[p] / state.theta[p], -relief)
+        if presses_on_bound(state, p):
+            d[p], state.target[p] = RIGID, state.theta[p]
+
+
+@kernel
+def _solve_step(state: State, dense: bool) -> float:
+    for p in range(len(state.step)):
+        held = state.diagonal[p] == RIGID
+        state.step[p] = RIGID * (state.target[p] - state.theta[p]) if held else -state.gradient[p]
+    solve(state, dense, state.step)
+    return abs(dot(state.step, state.gradient)) / 2
+
+
+@kernel
+def _hold_at_bounds(state: State) -> bool:
+    """Fill `target`, and return whether it needed no further parameter to be held."""
+    theta, target, within = state.theta, state.target, True
+    for p in range(len(theta)):
+        if state.diagonal[p] != RIGID:
+            target[p] = theta[p] + state.step[p]
+            if target[p] < state.lower[p] or target[p] > state.upper[p]:
+                target[p] = min(max(target[p], state.lower[p]), state.upper[p])
+                state.diagonal[p], within = RIGID, False
+        state.step[p] = target[p] - theta[p]
+    return within
+
+
+@kernel
+def slope_of_step(state: State) -> float:
+    return dot(state.step, state.gradient)
+
+
+@kernel
+def update_kinks(state: State) -> bool:
+    """Move the kinks' multipliers with the step, and return whether they have settled."""
+    settled = True
+    for number in range(len(state.blocks) if state.switches[N_KINKS] else 0):
+        block = state.blocks[number]
+        push_forward(block, state.step, block.by_row)
+        settled &= update_multipliers(block, bins_of(block, state.counts), block.by_row)
+    return settled
+
+
+@driver
+def line_search(
+    state: State, dense: bool, value: float, edm: float, slope: float
+) -> tuple[float, float, bool]:
+    """Move θ along the step: try all of it, then a corrected step, and then ever less of that.
+
+    Return the new ΔNLL, the share of the first try that was taken, and whether it gained about
+    what was predicted. A step that fails on new kinks is dropped, for the next to allow for them.
+    """
+    rounding = _begin_line_search(state, value)
+    t = first_t = longest_safe_share(state)
+    found = value
+    for attempt in range(tol.MAX_HALVINGS):
+        place_trial(state, t)
+        found = evaluate(state, state.trial)
+        if value - found >= -tol.SUFFICIENT_DECREASE * t * slope - rounding or edm < tol.EDM_GOAL:
+            break
+        if attempt == 0 and _note_new_kinks(state, -t * slope / 2):
+            return evaluate(state, state.theta), 1.0, False
+        if attempt == 0 and t == 1 and math.isfinite(found):
+            _correct_step(state, dense)
+        else:
+            t /= 2
+    as_predicted = edm < tol.EDM_GOAL or value - found >= -tol.GOOD_DECREASE * t * slope
+    if found < value + rounding + 1e-3 * tol.EDM_GOAL:
+        accept_trial(state)
+        return found, t / first_t, as_predicted
+    return evaluate(state, state.theta), t / first_t, as_predicted
+
+
+@kernel
+def _begin_line_search(state: State, value: float) -> float:
+    """Note where the step begins, and return the rounding error of ΔNLL there."""
+    fill(state.correction, 0.0)
+    r_nu = 0.0
+    for number in range(len(state.blocks)):
+        block = state.blocks[number]
+        remember_sides(block)
+        r_nu += dot(bins_of(block, state.rates), block.rows.residual)
+    return 1e-14 * (abs(value) + 1) + 1e-15 * abs(r_nu)
+
+
+@kernel
+def longest_safe_share(state: State) -> float:
+    """Return the share of the step that moves no systematic by more than `MAX_STEP_SIGMAS`."""
+    precision, longest = state.model.constraints.precision, tol.MAX_STEP_SIGMAS
+    for p in range(len(precision)):
+        if precision[p] <= 1:
+            longest = max(longest, precision[p] * abs(state.step[p]))
+    return tol.MAX_STEP_SIGMAS / longest
+
+
+@kernel
+def place_trial(state: State, t: float) -> None:
+    """Fill `trial` with θ + t·step + t²·correction."""
+    for p in range(len(state.trial)):
+        x = state.target[p] + (t - 1) * state.step[p]
+        if state.diagonal[p] != RIGID:
+            x += t * t * state.correction[p]
+        state.trial[p] = min(max(x, state.lower[p]), state.upper[p])
+
+
+@kernel
+def accept_trial(state: State) -> None:
+    copy(state.theta, state.trial)
+
+
+@kernel
+def _note_new_kinks(state: State, gain: float) -> bool:
+    found = 0
+    for number in range(len(state.blocks)):
+        block = state.blocks[number]
+        found += note_crossed_kinks(block, bins_of(block, state.counts), gain)
+    state.switches[N_KINKS] += found
+    return found > 0
+
+
+@kernel
+def _correct_step(state: State, dense: bool) -> None:
+    """Fill the second-order `correction`, which undoes the rows' departure from linearity.
+
+    With it the search follows a curved valley, in which a straight step soon climbs the side.
+    """
+    for number in range(len(state.blocks)):
+        block = state.blocks[number]
+        read_kink_rows(block)
+        push_forward(block, state.step, block.by_row)
+        for row in range(len(block.by_row)):
+            change = block.rows.coordinate[row] - block.coordinate_before[row]
+            block.by_row[row] = block.rows.weight[row] * (block.by_row[row] - change)
+        pull_back(block, block.by_row, state.correction)
+    solve(state, dense, state.correction)

@@ -1,0 +1,45 @@
+"""Every tolerance of a fit, in one table.
+
+Unless said otherwise they are differences in −ln L, in which 0.5 stands for one standard
+deviation. EDM is Minuit's estimated distance to the minimum.
+"""
+
+# When a fit has converged
+EDM_GOAL = 1e-6  # One more Newton step follows, which leaves an error near 1e-9.
+EDM_GOAL_WITHOUT_HESSIAN = 1e-10  # for the EDM that the next step is predicted to leave
+CONTRACTION = 0.3  # Steps contract if each leaves less than this share of the EDM.
+EDM_NEARBY = 1e-3  # Within this, the exact Hessian is a better guide than Gauss-Newton.
+MAX_STEPS = 500
+
+# Levenberg-Marquardt damping, as a curvature over each parameter's natural range
+MIN_DAMPING = 1e-6  # Less curvature than this counts as flat.
+LIGHT_DAMPING = 1e-3  # It is the least that is tried on an indefinite matrix near a minimum.
+SETBACK_DAMPING = 1e-2  # It is the least after a step that had to be shortened.
+HEAVY_DAMPING = 0.1  # It is the least that is tried on an indefinite matrix elsewhere.
+MAX_DAMPING = 1e30
+MAX_BOLD_SETBACKS = 3  # After more shortened steps, leaps in the damping would only oscillate.
+# The margins of the two solvers over rounding errors, as shares of the Fisher information.
+HESSIAN_ROUNDING = 1e-13
+GAUSS_NEWTON_ROUNDING = 1e-8
+
+# The line search
+MAX_STEP_SIGMAS = 2.0  # Interpolations are not to be trusted over more standard deviations.
+SUFFICIENT_DECREASE = 0.05  # of the decrease that the slope predicts (Armijo's condition)
+GOOD_DECREASE = 0.25  # of the same. A step that achieves this lowers the damping.
+MAX_HALVINGS = 60
+
+# Rates that are clipped at 0
+NEGLIGIBLE_COUNT = 1e-5  # in events. A count up to this holds no rate up, as 0 does not.
+KINK_WIDTH = 1e-8  # in events. A rate this close to 0 is on the kink.
+MULTIPLIER_GOAL = 1e-4  # the change of a kink's Lagrange multiplier at which it has settled
+
+# Several minima
+DEEPER = 5e-5  # A minimum is better than another if it lies at least this much lower.
+EQUALLY_DEEP = 1e-4
+WORTH_REPORTING = 2.0  # Users hear of other minima up to this far above the best.
+OUT_OF_REACH = 50.0  # No interval includes a minimum this far above the best.
+SAME_POINT = 0.1  # in natural ranges. A fit that comes this close to a known minimum stops.
+ROUGH_EDM = 0.03  # Below this, a fit may stop early because it cannot beat a known minimum.
+
+# Profiles of formulas
+PROFILE_PENALTY_WIDTH = 1e-3  # of the formula's uncertainty. A profile errs by the square of this.

@@ -1,0 +1,107 @@
+"""Where a second minimum may lie.
+
+Let r be the residuals at a minimum θ̂. The data term is convex in ν, so where the modifiers act
+additively,
+
+    ΔNLL(θ) − ΔNLL(θ̂) ≥ Σ_j [φ_j(θ_j) − φ_j(θ̂_j)],   with φ_j(α) = r·ν(α) + the constraint on α.
+
+A deeper minimum therefore needs a parameter whose own φ has a deeper well. For a systematic,
+φ(α) = odd·α + even·q(α) + (α − a)²/2 has two wells, nearly mirror images, if even < −4/15.
+Modifiers also multiply, so both conditions are applied with a margin.
+
+A formula can bring the yields back anywhere in the range of its parameters. Only a scan of the
+likelihood itself shows that.
+"""
+
+import math
+
+from histlike.arrays import Floats
+from histlike.engine.jit import inline, kernel
+from histlike.engine.likelihood import evaluate
+from histlike.engine.linalg import copy, fill
+from histlike.engine.norms import add_norm_parity
+from histlike.engine.state import State
+
+_DOUBLE_WELL = -0.2
+# A scan's steps grow with the distance, from a share of the uncertainty to a share of the range.
+_FIRST_STEP, _GROWTH, _LONGEST_STEP, _MAX_POINTS = 0.25, 0.3, 1 / 48, 80
+_GOLDEN, _SECTIONS = (3 - math.sqrt(5)) / 2, 8
+
+
+@inline
+def mirror_margin(delta_nll: float) -> float:
+    """Return the cost below which a mirrored well is visited.
+
+    The worse the fit, the more the modifiers' products matter, which the costs leave out.
+    """
+    return 0.1 + 0.01 * delta_nll
+
+
+@kernel
+def mirror_costs(state: State) -> float:
+    """Fill `mirror_cost` with φ(−α̂) − φ(α̂), or infinity if φ has one well. Return the least."""
+    n, odd, even = len(state.theta), state.mirror_cost, state.scratch
+    fill(odd, 0.0)
+    fill(even, 0.0)
+    for number in range(len(state.blocks)):
+        block = state.blocks[number]
+        model, own_odd, own_even = block.model, block.by_input[0], block.by_input[1]
+        fill(own_odd, 0.0)
+        fill(own_even, 0.0)
+        for s in range(len(block.r_nu)):
+            add_norm_parity(model.norms, block.kappa, s, block.r_nu[s], own_odd, own_even)
+        for i in range(len(model.shifts.input)):
+            own_odd[model.shifts.input[i]] += block.parity[i, 0]
+            own_even[model.shifts.input[i]] += block.parity[i, 1]
+        for j in range(model.n_shared):
+            odd[model.value[j]] += own_odd[j]
+            even[model.value[j]] += own_even[j]
+    least = math.inf
+    for p in range(n):
+        # With a kink at 0, any negative even part makes two wells.
+        has_two = even[p] < (0.0 if state.model.has_kink[p] else _DOUBLE_WELL)
+        cost = 2 * (state.auxdata[p] - odd[p]) * state.theta[p]
+        state.mirror_cost[p] = cost if has_two and state.lower[p] < state.upper[p] else math.inf
+        least = min(least, state.mirror_cost[p])
+    return least
+
+
+@inline
+def _along(state: State, p: int, x: float) -> float:
+    state.trial[p] = x
+    return evaluate(state, state.trial)
+
+
+@kernel
+def find_dips(state: State, p: int, end: float, width: float, out: Floats) -> int:
+    """Scan from θ along one parameter to `end`. Write the local minima, and return their number."""
+    copy(state.trial, state.theta)
+    origin, longest = state.theta[p], _LONGEST_STEP * (state.upper[p] - state.lower[p])
+    before, x, value, falling, found = origin, origin, _along(state, p, origin), False, 0
+    for _ in range(_MAX_POINTS):
+        step = min(max(_GROWTH * abs(x - origin), _FIRST_STEP * width), longest)
+        beyond = min(x + step, end) if end > origin else max(x - step, end)
+        next_value = math.inf if x == end else _along(state, p, beyond)
+        if falling and next_value > value:
+            out[found] = _bottom(state, p, before, x, beyond, value)
+            found += 1
+        if x == end or found == len(out):
+            break
+        falling = next_value < value * (1 - 1e-9)
+        before, x, value = x, beyond, next_value
+    return found
+
+
+@inline
+def _bottom(state: State, p: int, near: float, x: float, far: float, lowest: float) -> float:
+    """Close in on the dip that x is in, by golden sections."""
+    for _ in range(_SECTIONS):
+        if abs(far - x) < abs(near - x):
+            near, far = far, near
+        trial = x + _GOLDEN * (far - x)
+        value = _along(state, p, trial)
+        if value < lowest:
+            near, x, lowest = x, trial, value
+        else:
+            far = trial
+    return x
