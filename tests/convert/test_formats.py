@@ -6,7 +6,7 @@ import helpers as h
 import numpy as np
 import pyhf.readxml
 import pytest
-from convertible import everything
+from convertible import as_root_clips, everything
 from hypothesis import given, settings
 from scipy.stats import norm, poisson
 from strategies import workspaces
@@ -87,9 +87,9 @@ NORMSYS = {"type": "normsys", "name": "n", "data": {"hi": 1.2, "lo": 0.7}}
         (replaced(hs3(), ("data", 0, "type"), "unbinned"), "/data/0: .*'unbinned'"),
         (replaced(hs3(), ("data", 0, "contents"), [1, "2"]), "/data/0/contents/1"),
         (replaced(hs3(), ("data", 0, "contents"), [1]), "2 values for 1 bins"),
-        (hs3(NORMSYS | {"constraint": "LogNormal"}), "'LogNormal' is not supported"),
+        (hs3(NORMSYS | {"constraint": "Cauchy"}), "'Cauchy' is not supported"),
         (hs3(NORMSYS | {"interpolation": 0}), "interpolation 0"),
-        (hs3(NORMSYS, {"type": "normfactor", "name": "alpha_n"}), "shares 'alpha_n'"),
+        (hs3(NORMSYS, {"type": "shapefactor", "parameters": ["alpha_n", "g"]}), "shares 'alpha_n'"),
         (hs3({"type": "custom", "name": "f"}, functions=[{"name": "f", "type": "step"}]), "'step'"),
     ],
 )
@@ -154,7 +154,8 @@ def test_random_workspaces_pass_the_check_or_are_refused_for_a_reason(document, 
 @pytest.mark.parametrize("name", h.PUBLISHED_WORKSPACES)
 def test_published_workspaces_survive_hs3(name):
     workspace = hl.load(h.published(name))
-    assert_same(workspace.model(), hl.load(write_hs3(workspace).document).model())
+    back = hl.load(write_hs3(workspace).document)
+    assert_same(as_root_clips(workspace.to_json()).model(), back.model())
 
 
 @pytest.mark.parametrize("suffix", ["hs3.json", "hs3.json.gz", "xml"])
@@ -178,7 +179,7 @@ def test_names_that_root_refuses(tmp_path):
     hl.convert_file(workspace, tmp_path / "m.hs3.json")
     assert hl.diff(workspace, hl.load(tmp_path / "m.hs3.json")).same
     result = hl.convert_file(workspace, tmp_path / "m.xml")
-    assert (tmp_path / "config" / "m____4_jets.xml").exists()
+    assert (tmp_path / "config" / "m_n___4_jets.xml").exists()
     assert any("other names" in warning for warning in result.warnings)
 
 

@@ -11,12 +11,13 @@ import histlike as hl
 
 ARCHIVE = tar_bytes({"b.json": background(), "p.json": patchset(background(), {(1, 2): signal(3)})})
 DOI = "10.17182/hepdata.1.v2"
+RESOURCE = "https://www.hepdata.net/record/resource/9?landing_page=true"
 
 
-def record(*likelihoods):
+def record(*likelihoods, kind="HistFactory"):
     names = {"code.cxx": 1, "model.tar.gz": 3, "more.tar.gz": 4}
     return {
-        "record": {"analyses": [{"type": "HistFactory", "filename": n} for n in likelihoods]},
+        "record": {"analyses": [{"type": kind, "filename": n} for n in likelihoods]},
         "resources_with_doi": [{"filename": n, "doi": f"{DOI}/r{i}"} for n, i in names.items()],
     }
 
@@ -27,7 +28,10 @@ PAGES = {
     "/record/1?format=json&version=2": record("model.tar.gz"),
     "/record/2?format=json": record("model.tar.gz", "more.tar.gz"),
     "/record/3?format=json": record(),
+    "/record/5?format=json": record("model.tar.gz", kind="HS3"),
+    "/record/6?format=json": {"record": {"analyses": [{"type": "HS3", "analysis": RESOURCE}]}},
     "/record/resource/9?landing_page=true": ARCHIVE,
+    "/record/resource/9?view=true": ARCHIVE,
     f"/{DOI}/r1": 406,
     f"/{DOI}/r5": b"<html>Are you a robot?</html>",
     f"/{DOI}/r6": 503,
@@ -81,6 +85,11 @@ def server(monkeypatch, tmp_path):
         (f"doi:{DOI}", 0),
         ("10.17182/hepdata.1", 1),
         ("https://www.hepdata.net/record/ins7", 1),
+        ("10.17182/hepdata.5", 1),
+        ("10.17182/hepdata.6", 1),
+        (RESOURCE, 0),
+        ("https://www.hepdata.net/record/resource/9?view=true", 0),
+        (f"https://doi.org/{DOI}/r3?view=true", 0),
     ],
 )
 def test_a_file_is_downloaded_once(server, doi, asked_again):

@@ -2,14 +2,13 @@
 
 import copy
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 from typing import Any, Literal, NamedTuple, get_args
 
-import numpy as np
-
 from histlike.convert.equivalence import POINTS, Equivalence, compare_likelihoods
+from histlike.convert.exporting import clipping, for_export
 from histlike.convert.sources import (
     NOT_FOR_PYHF,
     Mounts,
@@ -19,7 +18,7 @@ from histlike.convert.sources import (
     protect,
     read_source,
 )
-from histlike.convert.xml_reader import LUMI_LEFT_OUT, read_xml
+from histlike.convert.xml_reader import read_xml
 from histlike.convert.xml_writer import Layout, write_xml
 from histlike.errors import HistlikeError, check_choice, listing
 from histlike.model.model import Model
@@ -29,8 +28,10 @@ from histlike.workspace.files import FilePath, expanded, write_together
 from histlike.workspace.hs3.node import Node
 from histlike.workspace.hs3.reader import Imported, read_hs3
 from histlike.workspace.hs3.writer import Exported, write_hs3
+from histlike.workspace.parameters import Measurement
 from histlike.workspace.patches import PatchSource
 from histlike.workspace.presentation import Presentation
+from histlike.workspace.structure import Channel
 from histlike.workspace.version import PLAIN, extensions, with_version
 
 Format = Literal["json", "pyhf", "hs3", "xml"]
@@ -43,9 +44,10 @@ class ConversionResult(Result):
     points: int  # at which the likelihoods were compared, for each measurement
     largest_change: float  # of −2 ln L, once a constant is taken off
     changes: tuple[str, ...]  # empty unless the conversion was forced
+    clipped: tuple[str, ...]  # the samples that only one of the two models clips at 0
 
     def _fields(self) -> dict[str, Any]:
-        return self._named("format", "files", "points", "largest_change", "changes")
+        return self._named("format", "files", "points", "largest_change", "changes", "clipped")
 
 
 class Draft(NamedTuple):
@@ -55,6 +57,7 @@ class Draft(NamedTuple):
     comparisons: Sequence[Equivalence]
     warnings: Sequence[str]
     changes: Sequence[str] = ()
+    clipped: Sequence[str] = ()
 
 
 def convert_file(
@@ -73,6 +76,10 @@ def convert_file(
     `to` is by default "xml" for NAME.xml, "hs3" for a name that has hs3 in it, and else "json".
     "pyhf" is JSON without histlike's extensions. If the likelihood would change by more than a
     constant, this raises an error that says how, unless `force` is set.
+
+    ROOT and pyhf get no validation regions, and a workspace with blinded bins is refused for
+    them. `measurement` picks one, `patches` are applied first, and `basedir` and `mounts` are
+    those of `load_xml`.
     """
     path = expanded(target)
     to = to or ("xml" if is_xml(path) else "hs3" if "hs3" in path.name.lower() else "json")
@@ -117,24 +124,31 @@ def commit(draft: Draft, read: Read, to: Format, force: bool) -> ConversionResul
         points=POINTS,
         largest_change=max(each.largest_change for each in draft.comparisons),
         changes=changes,
+        clipped=tuple(draft.clipped),
         warnings=tuple(dict.fromkeys([*read.warnings, *draft.warnings, *noted])),
     )
 
 
 def _json_draft(workspace: Workspace, measurement: str | None, path: Path, plain: bool) -> Draft:
+    workspace, warnings = for_export(workspace, "pyhf") if plain else (workspace, [])
     names, document = _chosen(workspace, measurement), workspace.to_json()
     document["measurements"] = [m for m in document["measurements"] if m["name"] in names]
-    document, warnings = with_version(_stripped(document) if plain else document), []
+    document = with_version(_stripped(document) if plain else document)
     if document["version"] != PLAIN:
         warnings.append(NOT_FOR_PYHF)
     result = Workspace(document)
     labels = {label: label for n in names for label in workspace.measurement(n).parameters.labels}
     comparisons = [
-        compare_likelihoods(_unblinded(workspace, name), _unblinded(result, name), labels)
+        _compared(workspace, name, result.channels, result.measurement(name), labels)
         for name in names
     ]
     files = output_files(document, workspace.presentation, path, warnings)
-    return Draft(files, comparisons, warnings)
+    if not plain:
+        return Draft(files, comparisons, warnings)
+    found = clipping(workspace, names, "pyhf")
+    if found.at_start:
+        return Draft(files, comparisons, warnings, found.sentences, found.samples)
+    return Draft(files, comparisons, [*warnings, *found.sentences], clipped=found.samples)
 
 
 def _stripped(original: Any) -> Any:
@@ -150,10 +164,12 @@ def _stripped(original: Any) -> Any:
 
 
 def _hs3_draft(workspace: Workspace, measurement: str | None, path: Path) -> Draft:
+    workspace, warnings = for_export(workspace, "ROOT")
     name, *others = _chosen(workspace, measurement)
     exported = write_hs3(workspace, name)
     imported = read_hs3(Node(json.loads(json.dumps(exported.document)), "the HS3 output"))
-    warnings = list(_root_warnings(workspace))
+    found = clipping(workspace, [name], "ROOT")
+    warnings += found.sentences
     if others:
         warnings.append(f"Only {name!r} is written, not {listing(others)}. --measurement chooses.")
     if workspace.measurement(name).histosys == "code0":
@@ -162,23 +178,30 @@ def _hs3_draft(workspace: Workspace, measurement: str | None, path: Path) -> Dra
     styles = workspace.presentation
     styles = Presentation() if styles == imported.presentation else styles
     files = output_files(exported.document, styles, path, warnings)
-    comparison = _compared(workspace, name, exported, imported, 0)
-    return Draft(files, [comparison], warnings, list(_unblinding(workspace)))
+    comparison = _read_back(workspace, name, exported, imported, 0)
+    return Draft(files, [comparison], warnings, clipped=found.samples)
 
 
 def xml_draft(workspace: Workspace, measurement: str | None, layout: Layout, base: Path) -> Draft:
+    workspace, warnings = for_export(workspace, "ROOT")
     names = _chosen(workspace, measurement)
-    exported = [write_hs3(workspace, name) for name in names]
+    exported = [write_hs3(workspace, names[0])]
+    for name in names[1:]:
+        try:
+            exported.append(write_hs3(workspace, name))
+        except HistlikeError as error:
+            warnings.append(f"{error} That measurement is left out.")
+            names.remove(name)
     files = write_xml([each.document for each in exported], layout)
     imported = read_xml(files[layout.top], "the XML output", lambda path: files[PurePath(path)])
-    changes, warnings = list(_unblinding(workspace)), list(_root_warnings(workspace))
-    warnings += [each for each in imported.warnings if each.startswith(LUMI_LEFT_OUT)]
+    changes, found = list[str](), clipping(workspace, names, "ROOT")
+    warnings += found.sentences
     if len(imported.document["measurements"]) < len(names):
         changes.append(
             "The measurements cannot share one set of channels. --measurement picks one."
         )
         del names[1:]
-    comparisons = [_compared(workspace, n, exported[i], imported, i) for i, n in enumerate(names)]
+    comparisons = [_read_back(workspace, n, exported[i], imported, i) for i, n in enumerate(names)]
     for each, name in zip(exported, names, strict=False):
         if not each.document["analyses"][0]["parameters_of_interest"]:
             warnings.append(f"Measurement {name!r} has no POI, and hist2workspace needs one.")
@@ -188,9 +211,8 @@ def xml_draft(workspace: Workspace, measurement: str | None, layout: Layout, bas
         warnings.append(
             f"ROOT needs other names for {listing(renamed.values())}: {listing(renamed)}."
         )
-    return Draft(
-        {base / path: data for path, data in files.items()}, comparisons, warnings, changes
-    )
+    placed = {base / path: data for path, data in files.items()}
+    return Draft(placed, comparisons, warnings, changes, found.samples)
 
 
 def _chosen(workspace: Workspace, measurement: str | None) -> list[str]:
@@ -199,42 +221,32 @@ def _chosen(workspace: Workspace, measurement: str | None) -> list[str]:
     )
 
 
-def _unblinded(workspace: Workspace, measurement: str) -> Model:
-    """Return the model with all its data, of which the comparison shows nothing."""
-    return Model(workspace.channels, workspace.measurement(measurement))
-
-
 def _compared(
+    workspace: Workspace,
+    name: str,
+    channels: Sequence[Channel],
+    after: Measurement,
+    labels: Mapping[str, str],
+) -> Equivalence:
+    """Compare with channels that are in the workspace's order. `clipping` covers that switch."""
+    alike = [
+        replace(theirs, clip_samples=ours.clip_samples)
+        for ours, theirs in zip(workspace.channels, channels, strict=True)
+    ]
+    before = Model(workspace.channels, workspace.measurement(name))
+    return compare_likelihoods(before, Model(alike, replace(after, warnings=())), labels)
+
+
+def _read_back(
     workspace: Workspace, name: str, exported: Exported, imported: Imported, index: int
 ) -> Equivalence:
     result = Workspace(imported.document)
-    before, after = _unblinded(workspace, name), result.measurement(result.measurement_names[index])
-    # A channel that ROOT renames may sort elsewhere.
-    originals = exported.document["misc"]["histlike"]["names"]
-    channels = {originals.get(each.name, each.name): each for each in result.channels}
-    channels |= {each.name: each for each in result.channels if each.name in before.bins}
-    model = Model([channels[each] for each in before.bins], replace(after, warnings=()))
+    # The channels come back in the order in which they were written, whatever their names.
+    by_name = {each.name: each for each in result.channels}
+    channels = [by_name[each["name"]] for each in imported.document["channels"]]
     by_variable = {variable: label for label, variable in imported.variables.items()}
     labels = {
         label: by_variable.get(variable, "") for label, variable in exported.variables.items()
     }
-    return compare_likelihoods(before, model, labels)
-
-
-def _unblinding(workspace: Workspace) -> Iterator[str]:
-    if blind := workspace.presentation.blinded:
-        yield f"The data of the blinded channels {listing(blind)} would be there for ROOT to fit."
-
-
-def _root_warnings(workspace: Workspace) -> Iterator[str]:
-    negative = [
-        f"{channel.name}/{sample.name}"
-        for channel in workspace.channels
-        for sample in channel.samples
-        if np.any(np.minimum(sample.histosys.hi, sample.histosys.lo) < 0)
-    ]
-    if negative:
-        yield (
-            f"A histosys takes {listing(negative)} below zero within ±1σ. ROOT stops a morphed "
-            "sample at zero, while histlike and pyhf do not, so its fits may differ."
-        )
+    after = result.measurement(result.measurement_names[index])
+    return _compared(workspace, name, channels, after, labels)

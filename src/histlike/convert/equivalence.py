@@ -34,7 +34,7 @@ def compare_likelihoods(before: Model, after: Model, labels: Mapping[str, str]) 
         ours, theirs = _rates(before, theta), _rates(after, other)
         yields_differ |= not np.allclose(ours, theirs, rtol=_TOLERANCE, atol=1e-12, equal_nan=True)
         first, second = (
-            model.twice_nll(at, data=model.observed.counts * (rates > 0))
+            model.twice_nll(at, data=_counts(model) * (rates > 0))
             for model, at, rates in ((before, theta, ours), (after, other, theirs))
         )
         if np.isfinite(first):
@@ -43,7 +43,7 @@ def compare_likelihoods(before: Model, after: Model, labels: Mapping[str, str]) 
     largest = float(np.ptp(differences)) if differences else np.nan
 
     changes = ["The expected yields change."] * yields_differ
-    if not np.array_equal(np.sort(before.observed.counts), np.sort(after.observed.counts)):
+    if not np.array_equal(_counts(before), _counts(after)):
         changes.append("The observed counts change.")
     changes += _setting_changes(p, q, partner)
     if not changes and not largest <= _TOLERANCE * max(sizes):
@@ -61,6 +61,11 @@ def _points(model: Model) -> Iterator[Floats]:
             p.init + spread * widths * random.normal(size=len(widths)), p.lower, p.upper
         )
         yield np.where(p.fixed, p.init, theta)
+
+
+def _counts(model: Model) -> Floats:
+    """Return the observed counts, with 0 in place of those that are blinded."""
+    return np.nan_to_num(model.data[: len(model.bin_labels)])
 
 
 def _rates(model: Model, theta: Floats) -> Floats:

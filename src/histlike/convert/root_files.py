@@ -1,6 +1,7 @@
 """Histograms in ROOT files, through uproot."""
 
 import io
+import re
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -32,7 +33,11 @@ class RootFiles(ExitStack):
         self._histograms: dict[tuple[str, str], Histogram] = {}
 
     def histogram(self, file: str, folder: str, name: str) -> Histogram:
-        key = "/".join(filter(None, [folder.strip("/"), name]))
+        # ROOT's own paths begin with the file, as in "h.root:/region/".
+        if found := re.fullmatch(r"(.*):(/.*|)", folder):
+            file = file if Path(found[1]).name in ("", Path(file).name) else found[1]
+            folder = found[2]
+        key = "/".join(filter(None, [*folder.split("/"), *name.split("/")]))
         if (file, key) not in self._histograms:
             self._histograms[file, key] = self._read(file, key)
         return self._histograms[file, key]

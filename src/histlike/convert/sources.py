@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from histlike.convert.xml_reader import parse_xml, read_xml
+from histlike.convert.xml_reader import read_xml
+from histlike.convert.xml_tags import parse_xml
 from histlike.errors import HistlikeError, WorkspaceError
 from histlike.workspace.document import Source, Workspace, load
 from histlike.workspace.files import FilePath, expanded, origin_of, read_bytes
@@ -21,7 +22,7 @@ Mounts = Iterable[tuple[FilePath, FilePath]]
 
 NOT_FOR_PYHF = (
     'The model needs the version "histlike-1", which pyhf refuses. '
-    "`histlike convert IN OUT --to pyhf` says what the nearest model for pyhf would change."
+    "`histlike convert IN OUT --to pyhf` writes the nearest model for pyhf, and says what changes."
 )
 
 
@@ -39,9 +40,10 @@ def load_xml(path: FilePath, *, basedir: FilePath | None = None, mounts: Mounts 
     """Read HistFactory XML and its ROOT files. The workspace's `warnings` say what was left out.
 
     Paths in the XML start at `basedir`: by default the nearest folder, from the XML's own upwards
-    or else the current one, in which its first channel is found.
+    or else the current one, in which its first channel is found. `mounts` are pairs of a folder
+    here and the path by which the XML knows it. `load` reads XML too, without these options.
     """
-    return adopted(import_xml(path, basedir, mounts, []), path)
+    return adopted(import_xml(path, basedir, mounts), path)
 
 
 def read_source(
@@ -53,6 +55,7 @@ def read_source(
     mounts: Mounts = (),
 ) -> Read:
     patches, inputs, notes = list(patches), list[Path](), tuple[str, ...]()
+    side = find_side_file(source)
     if isinstance(source, str | os.PathLike) and is_xml(source):
         source = adopted(import_xml(source, basedir, mounts, inputs), source)
         notes = source.warnings
@@ -61,8 +64,8 @@ def read_source(
             f"{source} is a ROOT file. Name the top-level XML that goes with it, or export its "
             "RooWorkspace as HS3 with RooJSONFactoryWSTool(workspace).exportJSON(path)."
         )
-    workspace = load(source, patches=patches, measurement=measurement)
-    given = (source, find_side_file(source), *patches)
+    workspace = load(source, patches=patches, measurement=measurement, side_file=side)
+    given = (source, side, *patches)
     inputs += [expanded(p) for p in given if isinstance(p, str | os.PathLike)]
     return Read(workspace, inputs, (*notes, *workspace.warnings))
 
@@ -93,15 +96,16 @@ def adopted(imported: Imported, path: FilePath) -> Workspace:
 
 def import_xml(
     path: FilePath,
-    basedir: FilePath | None,
-    mounts: Mounts,
-    inputs: list[Path],
+    basedir: FilePath | None = None,
+    mounts: Mounts = (),
+    inputs: list[Path] | None = None,
     progress: bool = False,
 ) -> Imported:
     """Read the XML, unchecked, and add the files that it names to `inputs`."""
+    inputs = [] if inputs is None else inputs
     content, origin = read_bytes(path), origin_of(path)
     inputs.append(expanded(path))
-    pairs = [(Path(here), Path(there)) for here, there in mounts]
+    pairs = [(_local(here), Path(there)) for here, there in mounts]
 
     def mounted(name: str) -> Path:
         moved = (
@@ -118,9 +122,14 @@ def import_xml(
         inputs.append(found := Path(basedir) / mounted(name))
         if not os.path.isfile(found):  # noqa: PTH113, which never raises
             raise WorkspaceError(
-                f"There is no file {found}. Give --basedir for the folder at which the paths in "
-                "the XML start, or --mount for one that has moved."
+                f"There is no file {found}. `histlike convert` takes --basedir for the folder at "
+                "which the paths in the XML start, and --mount for one that has moved."
             )
         return found
 
     return read_xml(content, origin, locate, progress)
+
+
+def _local(folder: FilePath) -> Path:
+    """Return a mount's own side: from the current folder if it is there, else from the basedir."""
+    return expanded(folder).absolute() if os.path.lexists(expanded(folder)) else Path(folder)

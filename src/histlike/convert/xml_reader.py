@@ -6,137 +6,96 @@ pyhf's reader would lose the constraints, thresholds, formulas and settings of s
 
 import math
 import re
-from collections.abc import Iterator
-from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from histlike.convert.root_files import Histogram, Locate, RootFiles
-from histlike.errors import WorkspaceError, listing, suggestion
+from histlike.convert.xml_measurement import (
+    Definitions,
+    holds_lumi_at_one,
+    idle_settings,
+    measurement_as_hs3,
+)
+from histlike.convert.xml_tags import Tag, parse_xml
+from histlike.errors import WorkspaceError
 from histlike.progress import track
 from histlike.workspace.files import read_bytes
+from histlike.workspace.hs3.dialect import UNBOUNDED
 from histlike.workspace.hs3.node import Node
 from histlike.workspace.hs3.reader import Imported, read_hs3, united
 from histlike.workspace.values import Json
 
-NOMINAL_LUMI = "nominal_lumi"  # the constant that scales a sample in place of the luminosity
-LUMI_LEFT_OUT = "The luminosity does not scale"  # how that warning starts
+INVERSE_LUMI = "1/Lumi"  # the function that keeps ROOT from scaling a sample by the luminosity
 
-_CONSTRAINTS = {"Gaussian": "Gauss", "Gauss": "Gauss", "Poisson": "Poisson", "Pois": "Poisson"}
 _MODIFIERS = ("OverallSys", "HistoSys", "NormFactor", "ShapeSys", "ShapeFactor", "StatError")
-
-
-class _Tag:
-    """An element whose complaints say where it is."""
-
-    def __init__(self, element: Element, where: str) -> None:
-        self.element, self.tag = element, element.tag
-        self.words = (element.text or "").split()
-        name = f' Name="{element.get("Name")}"' if "Name" in element.attrib else ""
-        self.where = f"{where} <{element.tag}{name}>"
-
-    def refusal(self, complaint: str) -> WorkspaceError:
-        return WorkspaceError(f"{self.where} {complaint}")
-
-    def children(self, *known: str) -> list["_Tag"]:
-        children = [_Tag(child, self.where) for child in self.element]
-        for child in children:
-            if child.tag not in known:
-                raise child.refusal(f"is not supported here. Expected {listing(known)}.")
-        return children
-
-    def all(self, tag: str) -> list["_Tag"]:
-        return [_Tag(child, self.where) for child in self.element.findall(tag)]
-
-    def text(self, key: str, default: str | None = None) -> str:
-        if (value := self.element.get(key, default)) is None:
-            raise self.refusal(f"has no {key}. Add that attribute.")
-        return value
-
-    def number(self, key: str, default: str | None = None) -> float:
-        return self.parsed(self.text(key, default), key)
-
-    def parsed(self, text: str, key: str) -> float:
-        try:
-            if math.isfinite(number := float(text)):
-                return number
-        except ValueError:
-            pass
-        raise self.refusal(f"has {text!r} in {key}. Give a finite number such as 1.05.")
-
-    def flag(self, key: str, default: bool) -> bool:
-        if (word := self.text(key, str(default)).lower()) not in ("true", "false"):
-            raise self.refusal(f"has {key}={word!r}. Give True or False.")
-        return word == "true"
-
-    def constraint(self, default: str) -> str:
-        if (word := self.text("ConstraintType", default)) not in _CONSTRAINTS:
-            raise self.refusal(f"has the ConstraintType {word!r}. Give Gaussian or Poisson.")
-        return _CONSTRAINTS[word]
-
-
-def parse_xml(content: bytes, origin: str, root: str) -> Element:
-    try:
-        element = ElementTree.fromstring(content)
-    except (ElementTree.ParseError, LookupError, ValueError) as error:
-        raise WorkspaceError(f"Cannot read {origin} as XML: {error}.") from None
-    if element.tag != root:
-        raise WorkspaceError(f"{origin} holds a <{element.tag}>. Name the file with the <{root}>.")
-    return element
+_DEPENDENT = re.compile(r"(\w+)\s*(?:\[([^]]*)\])?")
 
 
 def read_xml(content: bytes, origin: str, locate: Locate, progress: bool = False) -> Imported:
     """Return the workspace of a top-level file, with every measurement that it can hold."""
-    top = _Tag(parse_xml(content, origin, "Combination"), f"In {origin},")
+    top = Tag(parse_xml(content, origin, "Combination"), f"In {origin},")
     top.children("Function", "Input", "Measurement")
     inputs, measurements = top.all("Input"), top.all("Measurement")
     if not (inputs and measurements):
         raise top.refusal("needs at least one <Input> and one <Measurement>.")
     with RootFiles(locate) as files:
-        model = _Model(files)
+        reader = _Reader(files, lumi_is_one=all(map(holds_lumi_at_one, measurements)))
         for function in top.all("Function"):
-            model.add_function(function)
+            reader.add_function(function)
         for each in track(inputs, len(inputs), "Channels") if progress else inputs:
             found = locate(path := (each.element.text or "").strip())
             content = found if isinstance(found, bytes) else read_bytes(found)
-            model.add_channel(_Tag(parse_xml(content, path, "Channel"), f"In {path},"))
-    imported, refusals = [], []
+            reader.add_channel(Tag(parse_xml(content, path, "Channel"), f"In {path},"))
+    imported, refusals, model = [], [], reader.definitions()
     for measurement in measurements:
         try:
-            imported.append(read_hs3(Node(model.hs3(measurement), origin, None)))
-            model.warnings += _idle_settings(measurement, imported[-1])
+            document, warnings = measurement_as_hs3(measurement, model)
+            read = read_hs3(Node(document, origin, None), from_xml=True)
         except WorkspaceError as error:
             refusals.append(error)
+        else:
+            warnings += idle_settings(measurement, model, read)
+            imported.append(read._replace(warnings=(*read.warnings, *warnings)))
     if not imported:
         raise refusals[0]
-    return united(imported, [*model.warnings, *(f"{e} It is left out." for e in refusals)])
+    return united(imported, [*reader.warnings, *(f"{e} It is left out." for e in refusals)])
 
 
-class _Model:
-    """What the channels define, and each measurement builds on."""
+class _Reader:
+    """Gathers what the functions and channels define, and each measurement builds on."""
 
-    def __init__(self, files: RootFiles) -> None:
-        self.files = files
+    def __init__(self, files: RootFiles, lumi_is_one: bool) -> None:
+        self.files, self.lumi_is_one = files, lumi_is_one
         self.pdfs: list[Json] = []
         self.data: list[Json] = []
         self.functions: dict[str, Json] = {}
-        self.variables: dict[str, Json] = {}
         self.warnings: list[str] = []
-        self.by_data: list[Json] = []  # the samples that are not normalised by theory
+        self.by_data: list[str] = []  # the samples that say that they are not normalised by theory
+        self._declared: list[tuple[str, Json]] = []  # each variable, with its channel
+        self._channel, self._edges = "", list[float]()
 
-    def add_function(self, tag: _Tag) -> None:
-        name, formula = tag.text("Name"), {"expression": tag.text("Expression")}
-        self.functions[name] = {"name": name, "type": "generic_function"} | formula
-        for variable, listed in re.findall(r"(\w+)\s*\[([^]]*)\]", tag.text("Dependents")):
+    def definitions(self) -> Definitions:
+        """In ROOT a variable's first definition stands: the functions', then by channel name."""
+        variables: dict[str, Json] = {}
+        for _, each in sorted(self._declared, key=lambda pair: pair[0]):
+            variables.setdefault(each["name"], each)
+        return Definitions(
+            self.pdfs, self.data, [*self.functions.values()], variables, self.by_data
+        )
+
+    def add_function(self, tag: Tag) -> None:
+        name, dependents = tag.text("Name"), _DEPENDENT.findall(tag.text("Dependents"))
+        function = {"name": name, "type": "generic_function", "expression": tag.text("Expression")}
+        self.functions.setdefault(name, function | {"dependents": [each for each, _ in dependents]})
+        for variable, listed in (each for each in dependents if each[1]):
             numbers = [tag.parsed(each, "Dependents") for each in listed.split(",")]
             value = sum(numbers) / 2 if len(numbers) == 2 else numbers[0]
-            rest = dict(zip(("min", "max"), numbers[-2:], strict=False))
-            self._declare(variable, value=value, **(rest if len(numbers) > 1 else {"const": True}))
+            lower, upper = numbers[-2:] if len(numbers) > 1 else (-UNBOUNDED, UNBOUNDED)
+            self._declare(variable, value=value, min=lower, max=upper, const=len(numbers) == 1)
 
     def _declare(self, name: str, **settings: Json) -> None:
-        """Define a variable, unless it exists: in ROOT the first definition stands."""
-        self.variables.setdefault(name, {"name": name} | settings)
+        self._declared.append((self._channel, {"name": name} | settings))
 
-    def add_channel(self, tag: _Tag) -> None:
+    def add_channel(self, tag: Tag) -> None:
         tag.children("Data", "StatErrorConfig", "Sample")
         name, place = tag.text("Name"), _place(tag, ("", ""))
         if not (datasets := tag.all("Data")):
@@ -144,7 +103,8 @@ class _Model:
         if len(datasets) > 1:
             self.warnings.append(f"Channel {name!r} has several datasets. Only the first is read.")
         observed = self._read(datasets[0], _place(datasets[0], place))
-        config = next(iter(tag.all("StatErrorConfig")), _Tag(Element("StatErrorConfig"), tag.where))
+        self._channel, self._edges = name, observed.edges or []
+        *_, config = Tag(Element("StatErrorConfig"), tag.where), *tag.all("StatErrorConfig")
         samples = [self._sample(each, place, len(observed.values)) for each in tag.all("Sample")]
         staterror = {
             "constraint_type": config.constraint("Poisson"),
@@ -155,9 +115,7 @@ class _Model:
         self.pdfs.append(pdf | {"axes": axes, "samples": samples})
         self.data.append({"name": f"obsData_{name}", "type": "binned", "contents": observed.values})
 
-    def _read(
-        self, tag: _Tag, place: tuple[str, str], n_bins: int = 0, side: str = ""
-    ) -> Histogram:
+    def _read(self, tag: Tag, place: tuple[str, str], n_bins: int = 0, side: str = "") -> Histogram:
         if not place[0]:
             raise tag.refusal("has no InputFile, and nor has its channel. Add one.")
         name = tag.text(f"HistoName{side}")
@@ -173,27 +131,39 @@ class _Model:
             raise tag.refusal(f"has a bin in {name!r} that is not a finite number. Mend it.")
         return found
 
-    def _sample(self, tag: _Tag, place: tuple[str, str], n_bins: int) -> Json:
+    def _sample(self, tag: Tag, place: tuple[str, str], n_bins: int) -> Json:
         place = _place(tag, place)
-        values, errors, _ = self._read(tag, place, n_bins)
-        modifiers = []
-        for each in tag.children(*_MODIFIERS):
-            if each.tag != "StatError":
-                modifiers.append({"name": each.text("Name")} | self._modifier(each, place, n_bins))
-            elif each.flag("Activate", False):
+        values, errors, edges = self._read(tag, place, n_bins)
+        if not all(map(_is_near, edges or (), self._edges)):
+            self.warnings.append(
+                f"{tag.where} has other bin edges than the data. histlike pairs the bins in "
+                "order, and ROOT by their positions."
+            )
+        modifiers = [
+            {"name": each.text("Name")} | self._modifier(each, place, n_bins)
+            for each in tag.children(*_MODIFIERS)
+            if each.tag != "StatError"
+        ]
+        for each in tag.all("StatError")[-1:]:  # Of several, the last stands.
+            if each.flag("Activate", False):
                 modifiers.append({"name": "staterror", "type": "staterror"})
                 if each.text("HistoName", ""):
                     relative = self._read(each, _place(each, place), n_bins).values
                     errors = [abs(y * r) for y, r in zip(values, relative, strict=True)]
-        data = {"contents": values, "errors": errors}
-        sample = {"name": tag.text("Name"), "data": data, "modifiers": modifiers}
-        if tag.flag("NormalizeByTheory", True):
+        # ROOT scales every sample by the luminosity, whatever NormalizeByTheory says.
+        if inverse := next(filter(self._is_inverse_lumi, modifiers), None):
+            modifiers.remove(inverse)
+        elif tag.flag("NormalizeByTheory", True) or not self.lumi_is_one:
             modifiers.append({"name": "Lumi", "type": "normfactor", "constraint_name": "lumi"})
-        else:
-            self.by_data.append(sample)
-        return sample
+            self.by_data += [] if tag.flag("NormalizeByTheory", True) else [tag.text("Name")]
+        data = {"contents": values, "errors": errors}
+        return {"name": tag.text("Name"), "data": data, "modifiers": modifiers}
 
-    def _modifier(self, tag: _Tag, place: tuple[str, str], n_bins: int) -> Json:
+    def _is_inverse_lumi(self, modifier: Json) -> bool:
+        function = self.functions.get(modifier["name"], {})
+        return (modifier["type"], function.get("expression")) == ("normfactor", INVERSE_LUMI)
+
+    def _modifier(self, tag: Tag, place: tuple[str, str], n_bins: int) -> Json:
         name = tag.text("Name")
         if tag.tag == "OverallSys":
             return {"type": "normsys", "data": {"hi": tag.number("High"), "lo": tag.number("Low")}}
@@ -204,9 +174,14 @@ class _Model:
                 data[key] = {"contents": self._read(tag, own, n_bins, side).values}
             return {"type": "histosys", "data": data}
         if tag.tag == "NormFactor":
-            if name not in self.functions:
+            if name not in self.functions and name != "Lumi":
                 ends = {"min": tag.number("Low"), "max": tag.number("High")}
-                self._declare(name, value=tag.number("Val"), const=tag.flag("Const", False), **ends)
+                self._declare(name, value=tag.number("Val"), **ends)
+            if tag.flag("Const", False):
+                self.warnings.append(
+                    f"The Const of the NormFactor {name!r} is ignored, as ROOT does not apply it. "
+                    'To fix it, name it in a <ParamSetting Const="True"> of the measurement.'
+                )
             return {"type": "normfactor"}
         gammas = [f"gamma_{name}_bin_{index}" for index in range(n_bins)]
         if tag.tag == "ShapeSys":
@@ -222,82 +197,12 @@ class _Model:
             self._declare(gamma, value=value, const=tag.flag("Const", False), min=0, max=1000)
         return {"type": "shapefactor"}
 
-    def hs3(self, tag: _Tag) -> Json:
-        tag.children("POI", "ParamSetting", "ConstraintTerm", "Asimov")
-        name, lumi = tag.text("Name"), tag.number("Lumi", "1")
-        variables = {key: dict(each) for key, each in self.variables.items()}
-        variables["Lumi"] = {"name": "Lumi", "value": lumi, "min": 0, "max": 10 * lumi}
-        variables[NOMINAL_LUMI] = {"name": NOMINAL_LUMI, "value": lumi, "const": True}
-        for setting in tag.all("ParamSetting"):
-            for variable in (variables.setdefault(n, {"name": n}) for n in setting.words):
-                if setting.flag("Const", False):
-                    variable["const"] = True
-                if setting.text("Val", ""):
-                    variable["value"] = setting.number("Val")
-        width = lumi * tag.number("LumiRelErr", "0.1")
-        pdfs = [
-            {"name": "lumi", "type": "gaussian_dist", "x": "Lumi", "mean": lumi, "sigma": width}
-        ]
-        free, held = set(_with_term(tag, "Uniform")), variables["Lumi"]
-        for each in _with_term(tag, "NoConstraint"):  # ROOT drops such a systematic altogether
-            variables[f"alpha_{each}"] = {"name": f"alpha_{each}", "value": 0, "const": True}
-        pdfs += [
-            pdf | {"samples": [self._tuned(s, free, lumi) for s in pdf["samples"]]}
-            for pdf in self.pdfs
-        ]
-        if self.by_data and ((width and not held.get("const")) or held["value"] != lumi):
-            names = listing(dict.fromkeys(sample["name"] for sample in self.by_data))
-            self.warnings.append(
-                f"{LUMI_LEFT_OUT} {names}, as NormalizeByTheory says. "
-                "ROOT 6.38 and 6.40 ignore that attribute, and scale every sample."
-            )
-        pois = [word for poi in tag.all("POI") for word in poi.words]
-        pairs = {
-            "distributions": [p["name"] for p in self.pdfs],
-            "data": [d["name"] for d in self.data],
-        }
-        return {
-            "analyses": [{"name": name, "likelihood": name, "parameters_of_interest": pois}],
-            "likelihoods": [{"name": name} | pairs],
-            "distributions": pdfs,
-            "data": self.data,
-            "functions": list(self.functions.values()),
-            "parameter_points": [{"name": "default_values", "parameters": [*variables.values()]}],
-        }
 
-    def _tuned(self, sample: Json, free: set[str], lumi: float) -> Json:
-        """Return a sample as one measurement has it."""
-        modifiers = [
-            each | {"constraint": "none"}
-            if each["name"] in free and "hi" in each.get("data", ())
-            else each
-            for each in sample["modifiers"]
-        ]
-        if lumi != 1 and any(sample is each for each in self.by_data):
-            modifiers.append({"name": NOMINAL_LUMI, "type": "normfactor"})
-        return sample | {"modifiers": modifiers}
-
-
-def _place(tag: _Tag, inherited: tuple[str, str]) -> tuple[str, str]:
+def _place(tag: Tag, inherited: tuple[str, str]) -> tuple[str, str]:
     """Return the file and the folder within it, each inherited unless the element has its own."""
     file = tag.text("InputFile", tag.text("HistoFile", inherited[0]))
     return file, tag.text("HistoPath", inherited[1])
 
 
-def _idle_settings(measurement: _Tag, imported: Imported) -> Iterator[str]:
-    known = {*imported.variables.values(), "Lumi"}
-    named = (name for each in measurement.all("ParamSetting") for name in each.words)
-    if idle := [name for name in named if name not in known]:
-        yield (
-            f"{measurement.where} has a ParamSetting for {listing(idle)}, which matches no "
-            f"parameter and is ignored.{suggestion(idle[0], known)}"
-        )
-
-
-def _with_term(measurement: _Tag, wanted: str) -> Iterator[str]:
-    for term in measurement.all("ConstraintTerm"):
-        if (kind := term.text("Type")) not in ("Uniform", "NoConstraint"):
-            raise term.refusal(
-                f"gives {listing(term.words)} a {kind} constraint, which is not supported."
-            )
-        yield from term.words * (kind == wanted)
+def _is_near(first: float, second: float) -> bool:
+    return math.isclose(first, second, rel_tol=1e-6, abs_tol=1e-12)

@@ -10,14 +10,19 @@ from pathlib import PurePath
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+import numpy as np
+
+from histlike.arrays import Floats
 from histlike.convert.root_files import Histogram, root_file
-from histlike.convert.xml_reader import NOMINAL_LUMI
+from histlike.convert.xml_reader import INVERSE_LUMI
 from histlike.extras import require
-from histlike.workspace.hs3.dialect import FLAT, unused
+from histlike.workspace.hs3.dialect import FLAT, OPEN_END, UNBOUNDED, unused
 from histlike.workspace.values import Json
 
 _DTD = "HistFactorySchema.dtd"
 _CONSTRAINTS = {"Gauss": "Gaussian", "Poisson": "Poisson"}
+_WIDE = 0.1  # the relative width above which ROOT would truncate a Gaussian constraint at 0
+_PER_FUNCTION = 100  # ROOT's factory takes a command of limited length
 
 
 class Layout(NamedTuple):
@@ -31,9 +36,12 @@ class Layout(NamedTuple):
 def write_xml(measurements: Sequence[Json], layout: Layout) -> dict[PurePath, bytes]:
     """Return the content of each file, the top-level one last."""
     first, stem = measurements[0], layout.top.stem
-    channels, variables = _Channels(first, layout), _variables(first)
+    variables, inverse = _variables(first), _inverse_lumi(measurements)
+    channels = _Channels(first, layout, inverse)
     top = Element("Combination", OutputFilePrefix=(layout.channels / stem).as_posix())
+    top.extend(_untruncated(measurements, variables))
     formulas = [each for each in first["functions"] if "expression" in each]
+    formulas += [{"name": inverse, "expression": INVERSE_LUMI}] if inverse else []
     for function in formulas:
         used = dict.fromkeys(re.findall(r"\b[A-Za-z_]\w*\b(?!\()", function["expression"]))
         dependents = ",".join(_declaration(name, variables) for name in used)
@@ -46,7 +54,7 @@ def write_xml(measurements: Sequence[Json], layout: Layout) -> dict[PurePath, by
         path = layout.channels / f"{stem}_{channel.get('Name')}.xml"
         written[path] = _serialised(channel, "/".join([*up, _DTD]))
         SubElement(top, "Input").text = path.as_posix()
-    top.extend(map(_measurement, measurements))
+    top.extend(_measurement(each, inverse) for each in measurements)
     schema = files(require("pyhf", "xml")).joinpath("schemas", _DTD).read_bytes()
     written |= {
         layout.histograms: root_file(channels.histograms),
@@ -66,11 +74,73 @@ def _variables(hs3: Json) -> dict[str, Json]:
     variables = {}
     for each in hs3["parameter_points"][0]["parameters"]:
         value, reach = each["value"], max(10.0, 2 * abs(each["value"]))
-        variable = {"min": -reach, "max": reach} | each | ranges[each["name"]]
+        ends = {k: ranges[each["name"]][k] for k in ("min", "max")}
+        closed = {k: end for k, end in ends.items() if abs(end) not in (OPEN_END, UNBOUNDED)}
+        variable = {"min": -reach, "max": reach} | each | closed
         if variable["min"] == variable["max"]:  # which ROOT refuses, even of a constant
             variable |= {"min": value - 1, "max": value + 1}
         variables[each["name"]] = variable
     return variables
+
+
+def _samples(hs3: Json) -> Iterator[Json]:
+    return (sample for pdf in hs3["distributions"] for sample in pdf.get("samples", ()))
+
+
+def _has_lumi(sample: Json) -> bool:
+    return any(each.get("parameter") == "Lumi" for each in sample["modifiers"])
+
+
+def _inverse_lumi(measurements: Sequence[Json]) -> str:
+    """Name a factor for the samples that the luminosity spares, if it matters. ROOT spares none."""
+    first, variables = measurements[0], list(map(_variables, measurements))
+    lumis = [each["Lumi"] for each in variables if "Lumi" in each]
+    if all(map(_has_lumi, _samples(first))) or all(v["const"] and v["value"] == 1 for v in lumis):
+        return ""
+    taken = variables[0].keys() | {each["name"] for each in first["functions"]}
+    return unused("inverse_Lumi", taken.__contains__)
+
+
+def _untruncated(measurements: Sequence[Json], variables: dict[str, Json]) -> Iterator[Element]:
+    """Yield functions whose only use is to define global observables that have no range.
+
+    Otherwise ROOT gives them one that starts at 0, and normalises each constraint within it.
+    """
+    wide = {f"nom_{name}": 1.0 for name in _wide_gammas(measurements[0])}
+    if any(_widths(each).get("Lumi", 0) > _WIDE * _nominal_lumi(each) for each in measurements):
+        wide["nominalLumi"] = _nominal_lumi(measurements[0])
+    names = list(wide)
+    for start in range(0, len(names), _PER_FUNCTION):
+        part = names[start : start + _PER_FUNCTION]
+        name = unused(f"untruncated_{start // _PER_FUNCTION}", variables.__contains__)
+        dependents = ",".join(f"{each}[{wide[each]!r}]" for each in part)
+        yield Element("Function", Name=name, Expression="+".join(part), Dependents=dependents)
+
+
+def _wide_gammas(hs3: Json) -> Iterator[str]:
+    for pdf in hs3["distributions"]:
+        sums: dict[str, Floats] = {}  # the yield and the variance that a staterror acts on
+        for sample in pdf.get("samples", ()):
+            for modifier in (m for m in sample["modifiers"] if m.get("constraint_type") == "Gauss"):
+                if modifier["type"] == "shapesys":
+                    pairs = zip(modifier["parameters"], modifier["data"]["vals"], strict=True)
+                    yield from (name for name, width in pairs if width > _WIDE)
+                    continue
+                rows = np.transpose(
+                    [sample["data"]["contents"], np.square(sample["data"]["errors"])]
+                )
+                for name, row in zip(modifier["parameters"], rows, strict=True):
+                    sums[name] = sums.get(name, 0) + row
+        yield from (name for name, (y, variance) in sums.items() if variance**0.5 > _WIDE * y > 0)
+
+
+def _widths(hs3: Json) -> dict[str, float]:
+    return {each["x"]: each["sigma"] for each in hs3["distributions"] if "sigma" in each}
+
+
+def _nominal_lumi(hs3: Json) -> float:
+    values = hs3["parameter_points"][0]["parameters"]
+    return next((each["value"] for each in values if each["name"] == "nom_Lumi"), 0) or 1.0
 
 
 def _declaration(name: str, variables: dict[str, Json]) -> str:
@@ -78,7 +148,8 @@ def _declaration(name: str, variables: dict[str, Json]) -> str:
 
 
 class _Channels:
-    def __init__(self, hs3: Json, layout: Layout) -> None:
+    def __init__(self, hs3: Json, layout: Layout, inverse_lumi: str) -> None:
+        self.inverse_lumi = inverse_lumi
         self.variables, self.file = _variables(hs3), layout.histograms.as_posix()
         self.histograms: dict[str, Histogram] = {}
         self._names: dict[tuple[tuple[float, ...], ...], str] = {}
@@ -94,12 +165,15 @@ class _Channels:
         SubElement(channel, "StatErrorConfig", config)
         for sample in pdf["samples"]:
             stem, data = f"{name}_{sample['name']}", sample["data"]
-            by_theory = any(each.get("parameter") == "Lumi" for each in sample["modifiers"])
             element = SubElement(channel, "Sample", Name=sample["name"])
             element.set("HistoName", self._stored(stem, data["contents"], data.get("errors")))
-            element.set("NormalizeByTheory", str(by_theory))
+            element.set("NormalizeByTheory", str(_has_lumi(sample)))
+            if self.inverse_lumi and not _has_lumi(sample):
+                SubElement(
+                    element, "NormFactor", Name=self.inverse_lumi, Val="1", Low="0", High="10"
+                )
             for modifier in sample["modifiers"]:
-                if modifier.get("parameter") not in ("Lumi", NOMINAL_LUMI):
+                if modifier.get("parameter") != "Lumi":
                     element.append(self._modifier(modifier, f"{stem}_{modifier['name']}"))
         return channel
 
@@ -121,10 +195,10 @@ class _Channels:
             return Element("HistoSys", Name=name, HistoNameHigh=high, HistoNameLow=low)
         if kind == "staterror":
             return Element("StatError", Activate="True")
-        if kind == "shapesys":
+        if kind in ("shapesys", "shapefactor"):
             # ROOT makes the names of the variables from this one.
             name = modifier["parameters"][0].removeprefix("gamma_").rpartition("_bin_")[0]
-            if not data:
+            if kind == "shapefactor":
                 return Element("ShapeFactor", Name=name)
             widths, word = (
                 self._stored(stem, data["vals"]),
@@ -136,20 +210,21 @@ class _Channels:
         return Element("NormFactor", Name=name, Val=value, Low=low, High=high)
 
 
-def _measurement(hs3: Json) -> Element:
+def _measurement(hs3: Json, inverse_lumi: str) -> Element:
     variables, analysis = _variables(hs3), hs3["analyses"][0]
-    widths = {each["x"]: each["sigma"] for each in hs3["distributions"] if "sigma" in each}
-    lumi = variables.get("nom_Lumi", {"value": 1.0})["value"] or 1.0
+    widths, lumi = _widths(hs3), _nominal_lumi(hs3)
     element = Element("Measurement", Name=analysis["name"], Lumi=repr(lumi), ExportOnly="True")
     element.set("LumiRelErr", repr(widths.get("Lumi", 0.1 * lumi) / lumi))
     SubElement(element, "POI").text = " ".join(analysis["parameters_of_interest"])
     variables.setdefault("Lumi", {"name": "Lumi", "value": 1.0, "const": True})
-    variables.pop(NOMINAL_LUMI, None)
-    if held := list(_held(hs3, variables)):
+    # pyhf reads no functions, and so takes the inverse for a normfactor, which must stay at 1.
+    if held := [*_held(hs3, variables), *filter(None, [inverse_lumi])]:
         SubElement(element, "ParamSetting", Const="True").text = " ".join(held)
     for name, variable in variables.items():
         usual = 0 if name.startswith("alpha_") else lumi if name == "Lumi" else 1
-        if variable["value"] != usual and not _is_observable(name, variables):
+        # A function that uses the luminosity defines it once for all the measurements.
+        is_shared = name == "Lumi" and inverse_lumi and lumi != 1
+        if (variable["value"] != usual or is_shared) and not _is_observable(name, variables):
             SubElement(element, "ParamSetting", Val=repr(variable["value"])).text = name
     if free := [n.removeprefix("alpha_") for n, w in widths.items() if w > FLAT and "alpha_" in n]:
         SubElement(
@@ -164,9 +239,7 @@ def _is_observable(name: str, variables: dict[str, Json]) -> bool:
 
 def _held(hs3: Json, variables: dict[str, Json]) -> Iterator[str]:
     """Yield the constants, but for bins with no uncertainty: ROOT holds those, and pyhf cannot."""
-    modifiers = (
-        m for d in hs3["distributions"] for s in d.get("samples", ()) for m in s["modifiers"]
-    )
+    modifiers = (each for sample in _samples(hs3) for each in sample["modifiers"])
     constrained = (m for m in modifiers if m["type"] == "staterror" or "vals" in m.get("data", ()))
     idle = {v for m in constrained for v in m["parameters"] if f"nom_{v}" not in variables}
     for name, variable in variables.items():

@@ -9,8 +9,8 @@ from histlike.model.terms import Formulas
 from histlike.workspace.formula import FUNCTIONS, OPERATORS
 
 OPERATIONS = ("number", "name", *OPERATORS, *FUNCTIONS)
-NUMBER, NAME, ADD, SUBTRACT, MULTIPLY, DIVIDE, POWER = range(7)
-ABS, SQRT, EXP, LOG, SIN, COS, TAN, ATAN, TANH = range(7, len(OPERATIONS))
+NUMBER, NAME, ADD, SUBTRACT, MULTIPLY, DIVIDE, MINIMUM, MAXIMUM, POWER = range(9)
+ABS, SQRT, EXP, LOG, SIN, COS, TAN, ATAN, TANH, ERF = range(POWER + 1, len(OPERATIONS))
 
 # A root is infinitely steep at 0, which is often a bound. Its slope is taken this far inside.
 _BESIDE_ZERO = 1e-24
@@ -52,7 +52,11 @@ def _operator(
         return a * b, b, a, 0.0, 1.0, 0.0
     if operation == DIVIDE:
         return a / b, 1 / b, -a / b**2, 0.0, -1 / b**2, 2 * a / b**3
-    return _power(a, b)
+    if operation == POWER:
+        return _power(a, b)
+    if math.isnan(a) or (a <= b if operation == MINIMUM else a >= b):
+        return a, 1.0, 0.0, 0.0, 0.0, 0.0
+    return b, 0.0, 1.0, 0.0, 0.0, 0.0
 
 
 @subroutine
@@ -73,6 +77,9 @@ def _function(operation: int, x: float) -> tuple[float, float, float]:
         return math.cos(x), -math.sin(x), -math.cos(x)
     if operation == ATAN:
         return math.atan(x), 1 / (1 + x * x), -2 * x / (1 + x * x) ** 2
+    if operation == ERF:
+        slope = 2 / math.sqrt(math.pi) * math.exp(-x * x)
+        return math.erf(x), slope, -2 * x * slope
     y, sign = (math.tan(x), 1.0) if operation == TAN else (math.tanh(x), -1.0)
     return y, 1 + sign * y * y, 2 * sign * y * (1 + sign * y * y)
 

@@ -2,6 +2,7 @@
 
 The addresses are those of https://www.hepdata.net/formats. A record's JSON lists its files. A
 file's DOI leads to a page that answers with the file itself if asked for its media type.
+The address of a resource gives the file if it ends in ?view=true.
 """
 
 import os
@@ -29,6 +30,12 @@ _RECORD = re.compile(
     r"(\?version=(?P<version>\d{1,4}))?",
     re.ASCII,
 )
+_RESOURCE = re.compile(
+    r"(https?://)?(www\.)?hepdata\.net/record/resource/(?P<resource>\d{1,12})/?"
+    r"(\?(view|landing_page)=true)?",
+    re.ASCII,
+)
+_LIKELIHOOD_TYPES = ("histfactory", "hs3")
 
 
 def fetch(
@@ -37,16 +44,18 @@ def fetch(
     """Return the path of a HEPData likelihood, downloading it unless it is in the cache.
 
     `doi` is that of a file (10.17182/hepdata.90607.v3/r3) or of a record that has one likelihood
-    (10.17182/hepdata.90607, or ins1755298). The cache is `cache`, $HISTLIKE_CACHE or the user's.
+    (10.17182/hepdata.90607, or ins1755298), or a file's address at hepdata.net/record/resource/.
+    The cache is `cache`, $HISTLIKE_CACHE or the user's.
     `timeout` is how many seconds the server may stay silent. `server` is a mirror to ask in
     place of both HEPData and doi.org.
     """
-    text = doi.strip().lower()
-    match = _DOI.fullmatch(text) or _RECORD.fullmatch(text)
+    text = doi.strip().lower().removesuffix("?view=true")
+    match = _DOI.fullmatch(text) or _RECORD.fullmatch(text) or _RESOURCE.fullmatch(text)
     if match is None:
         raise HistlikeError(
             f"{doi!r} is not the DOI of a HEPData record or of one of its files. Give one like "
-            "10.17182/hepdata.90607 or 10.17182/hepdata.90607.v3/r3."
+            "10.17182/hepdata.90607 or 10.17182/hepdata.90607.v3/r3, or a file's address at "
+            "hepdata.net/record/resource/."
         )
     if not 0 < timeout < 1e6:
         raise HistlikeError(f"The time-out is {timeout}. Give a positive number of seconds.")
@@ -54,26 +63,36 @@ def fetch(
         cache or os.environ.get("HISTLIKE_CACHE") or require("pooch", "fetch").os_cache("histlike")
     )
     client = _Client(expanded(folder), timeout, server and server.rstrip("/"))
-    if not match.groupdict().get("file"):
-        match = _likelihood_of(client.record(match["record"], match["version"]), text)
+    if match.re is not _RESOURCE and not match.groupdict().get("file"):
+        record = client.record(match["record"], match["version"])
+        match = _likelihood_of(record, text, is_latest=not match["version"])
+    if match.re is _RESOURCE:
+        return client.resource(match["resource"])
     return client.file(*match.group("record", "version", "file"))
 
 
-def _likelihood_of(record: Json, asked: str) -> re.Match[str]:
-    """Return the DOI of the one file in a record that is marked as a likelihood."""
+def _likelihood_of(record: Json, asked: str, is_latest: bool) -> re.Match[str]:
+    """Return the DOI or address of the one file in a record that is marked as a likelihood."""
     analyses = member(member(record, "record"), "analyses") or []
-    marked = {member(a, "filename") for a in analyses if member(a, "type") == "HistFactory"}
+    marked = [a for a in analyses if str(member(a, "type")).lower() in _LIKELIHOOD_TYPES]
     files = [
         (member(file, "filename"), match)
         for file in member(record, "resources_with_doi") or []
         if (match := _DOI.fullmatch(str(member(file, "doi")))) and match["file"]
     ]
-    likelihoods = [(name, match) for name, match in files if name in marked]
+    names = [member(each, "filename") for each in marked]
+    # The marks are those of the latest version, whose files without a DOI have only an address.
+    addresses = [
+        (member(each, "filename"), match)
+        for each in marked
+        if is_latest and (match := _RESOURCE.fullmatch(str(member(each, "analysis")).lower()))
+    ]
+    likelihoods = [(name, match) for name, match in files if name in names] or addresses
     if len(likelihoods) == 1:
         return likelihoods[0][1]
-    found = "several likelihoods" if likelihoods else "no file that is marked as HistFactory"
+    found = "several likelihoods" if likelihoods else "no file that is marked as HistFactory or HS3"
     choices = "".join(f"\n  {match[0]}  {name!r}" for name, match in likelihoods or files)
-    advice = f" Give the DOI of one file:{choices}" if choices else ""
+    advice = f" Give one of these:{choices}" if choices else ""
     raise HistlikeError(f"The record {asked} has {found}.{advice}")
 
 
@@ -94,6 +113,10 @@ class _Client:
     def file(self, record: str, version: str, number: str) -> Path:
         url = f"{self.server or _RESOLVER}/10.17182/hepdata.{record}.v{version}/r{number}"
         return self._retrieve(url, self.cache / f"hepdata.{record}.v{version}.r{number}", _check)
+
+    def resource(self, number: str) -> Path:
+        url = f"{self.server or _HEPDATA}/record/resource/{number}?view=true"
+        return self._retrieve(url, self.cache / f"hepdata.resource.{number}", _check)
 
     def _retrieve(self, url: str, path: Path, check: Callable[[Path], object]) -> Path:
         """Download to `path`, unless it exists. Only what passes `check` gets there."""

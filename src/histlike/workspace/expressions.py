@@ -12,6 +12,7 @@ from histlike.workspace.parameters import Parameter, is_label, split_label
 from histlike.workspace.values import Json, member, named
 
 _MOST_SUGGESTIONS = 6
+_REPLACEABLE = ("normfactor", "normsys", "histosys")
 
 
 def check_expressions(
@@ -43,10 +44,11 @@ def check_expressions(
 
 def _check_target(name: str, modifiers: Mapping[str, Parameter]) -> None:
     stem = name if name in modifiers else split_label(name)[0]
-    if stem in modifiers and (stem != name or modifiers[stem].types != ("normfactor",)):
+    if stem in modifiers and (stem != name or modifiers[stem].types[0] not in _REPLACEABLE):
         raise FormulaError(
-            f"would replace a {modifiers[stem].types[0]}. Only a normfactor can be a formula: "
-            "choose one of those, or a new name for a derived quantity."
+            f"would replace a {modifiers[stem].types[0]}. A formula can replace a normfactor, or "
+            "the α of a normsys or histosys: choose one of those, or a new name for a derived "
+            "quantity."
         )
 
 

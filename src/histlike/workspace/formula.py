@@ -14,8 +14,16 @@ from histlike.workspace.values import is_finite
 
 MOST_CHARACTERS = 20_000
 
-OPERATORS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "**": np.power}
-FUNCTIONS = {
+OPERATORS = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "min": np.minimum,
+    "max": np.maximum,
+    "**": np.power,
+}
+FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "abs": np.abs,
     "sqrt": np.sqrt,
     "exp": np.exp,
@@ -25,9 +33,13 @@ FUNCTIONS = {
     "tan": np.tan,
     "atan": np.arctan,
     "tanh": np.tanh,
+    "erf": np.vectorize(math.erf, otypes=[float]),
 }
+# The operators that are written as functions of two arguments.
+BINARY_FUNCTIONS = {"pow": "**", "min": "min", "max": "max"}
+_CALLABLE = (*BINARY_FUNCTIONS, *FUNCTIONS)
 _SYMBOLS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
-_ALLOWED = f"Use numbers, names, + - * / **, brackets, pi, pow, {', '.join(FUNCTIONS)}."
+_ALLOWED = f"Use numbers, names, + - * / **, brackets, pi, {', '.join(_CALLABLE)}."
 _QUOTE = "Put a name in single quotes if it has other characters than letters, digits and _"
 _SPLIT = "Give parts of it names of their own in 'expressions'."
 
@@ -162,15 +174,16 @@ def _postfix(tree: ast.expr, text: bytes) -> list[ast.expr | Node]:
             return [Node("number"), operand, Node("-")]
         case ast.UnaryOp(ast.UAdd(), operand):
             return [operand]
-        case ast.Call(ast.Name("pow"), [base, exponent], []):
-            return [base, exponent, Node("**")]
+        case ast.Call(ast.Name(function), [first, second], []) if function in BINARY_FUNCTIONS:
+            return [first, second, Node(BINARY_FUNCTIONS[function])]
         case ast.Call(ast.Name(function), [argument], []) if function in FUNCTIONS:
             return [argument, Node(function)]
-        case ast.Call(ast.Name(function)) if function not in (*FUNCTIONS, "pow"):
+        case ast.Call(ast.Name(function)) if function not in _CALLABLE:
             found = f"calls the unknown function {function!r}"
-            remedy = f"{suggestion(function, FUNCTIONS)} {_ALLOWED}".strip()
+            remedy = f"{suggestion(function, _CALLABLE)} {_ALLOWED}".strip()
         case ast.Call(ast.Name(function)):
-            found, remedy = f"misuses {function}", "Give pow two arguments, and the others one."
+            wanted = "two arguments" if function in BINARY_FUNCTIONS else "one argument"
+            found, remedy = f"misuses {function}", f"Give it {wanted}."
         case ast.BinOp(op=ast.BitXor()):
             found, remedy = "has a ^ in the part", "Write a power as **."
         case _:

@@ -123,6 +123,7 @@ def resolve(defaults: Defaults, measurement: CheckedMeasurement) -> Parameters:
     for name in measurement.formulas:
         position = defaults.parameters[name].components.start
         table[_LOWER, position], table[_UPPER, position], fixed[position] = -np.inf, np.inf, True
+        table[[_SIGMA, _AUXDATA], position] = 0  # An α that a formula gives has no constraint.
     init, lower, upper, sigma, tau, auxdata = read_only(table)
     parameters = Parameters(
         by_name=dict(defaults.parameters),

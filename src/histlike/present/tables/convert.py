@@ -8,6 +8,8 @@ from histlike.present.tabulate import layout
 @layout.register
 def _conversion(result: ConversionResult) -> list[Table]:
     title = "The likelihood has changed" if result.changes else "The likelihood is unchanged"
+    if result.clipped and not result.changes:
+        title += " wherever no sample is negative"
     numbers = [Number(result.points, "d"), Number(result.largest_change, ".1e")]
     tables = [
         Table(

@@ -3,19 +3,23 @@
 ROOT correlates modifiers by their variables, and a workspace by their names.
 """
 
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from histlike.errors import listing
-from histlike.workspace.formula import spelled
-from histlike.workspace.hs3.dialect import CODES, from_tformula, unused
+from histlike.workspace.formula import FormulaError, spelled
+from histlike.workspace.hs3.dialect import CODES, FLAT, unused
 from histlike.workspace.hs3.node import Node
 from histlike.workspace.hs3.settings import Group
+from histlike.workspace.hs3.tformula import from_tformula
 from histlike.workspace.hs3.variables import Term, Variables
 from histlike.workspace.values import Json
 
 _OPERANDS = {"product": ("factors", " * "), "sum": ("summands", " + ")}
+_LOGNORMAL_REACH = 10  # how many σ the logarithm of a log-normal parameter may move
 
 
 class Modifiers:
@@ -29,29 +33,46 @@ class Modifiers:
         self._owners: dict[str, Group] = {}  # by ROOT's name for any of the components
         self._functions: dict[str, str] = {}  # our name, by ROOT's
         self._codes: dict[str, str] = {}
+        self._aliases: dict[
+            tuple[str, str], str
+        ] = {}  # by the parameter, and the type that needs it
+        self.warnings: list[str] = []
 
     def samples(self, pdf: Node, channel: str, n_bins: int) -> list[Json]:
         samples, with_staterror = [], []
         for index, sample in enumerate(pdf.each("samples")):
-            nominal, modifiers = sample.get("data").get("contents").numbers(n_bins), []
-            for modifier in sample.each("modifiers"):
-                modifiers.append(made := self._modifier(modifier, pdf, nominal))
-                if modifier.kind == "staterror":
-                    made["data"] = _errors(sample, nominal)
-                    with_staterror.append((modifier, made, nominal))
+            nominal = sample.get("data").get("contents").numbers(n_bins)
+            given = list(sample.each("modifiers"))
+            modifiers = [self._modifier(m, pdf, nominal) for m in given if m.kind != "staterror"]
+            self._rename_repeats(modifiers)
+            if staterror := next((each for each in given if each.kind == "staterror"), None):
+                modifiers.append({"data": _errors(sample, staterror, nominal)})
+                with_staterror.append((staterror, modifiers[-1], nominal))
             name = self.original(sample.get("name", f"sample_{index}").text)
             samples.append({"name": name, "data": nominal, "modifiers": modifiers})
         if with_staterror:
             self._staterror(pdf, channel, *zip(*with_staterror, strict=True))
         return samples
 
+    def _rename_repeats(self, modifiers: list[Json]) -> None:
+        """ROOT applies a repeated modifier each time, so a normfactor given twice is squared."""
+        seen = set()
+        for each in (modifier for modifier in modifiers if "name" in modifier):
+            while (each["name"], each["type"]) in seen:
+                each["type"] = each["type"].replace("lumi", "normfactor")
+                each["name"] = self._alias(each["name"], each["type"])
+            seen.add((each["name"], each["type"]))
+
     def finished(self, likelihood: Node) -> list[Group]:
         """Add the formulas and the constraints that stand apart, and return all the parameters."""
-        while len(self.expressions) < len(self._functions):
-            for function, name in list(self._functions.items())[len(self.expressions) :]:
+        while pending := [(f, n) for f, n in self._functions.items() if n not in self.expressions]:
+            for function, name in pending:
                 self.expressions[name] = self._formula(self.known.functions[function])
         for reference in likelihood.each("aux_distributions"):
             self._constrain(reference)
+        for group in list(self._groups.values()):
+            if group.terms[0].word == "lognormal" and not group.modifiers:
+                self._take_logarithm(group)
         for group in self._groups.values():
             is_constrained = any(term != Term() for term in group.terms)
             if group.type == "shapefactor" and len(group.modifiers) == 1 and is_constrained:
@@ -69,8 +90,6 @@ class Modifiers:
             return self._variation(modifier, pdf, len(nominal))
         if kind in ("shapesys", "shapefactor"):
             return self._per_bin(modifier, pdf, nominal)
-        if kind == "staterror":
-            return {}
         if kind not in ("normfactor", "custom"):
             raise modifier.refusal(f"The modifier type {kind!r} is not supported.")
         variable = _variable(modifier, "")
@@ -82,27 +101,60 @@ class Modifiers:
         is_lumi = variable == "Lumi" and terms[0].word == "gaussian" and terms[0].width > 0
         if is_lumi and "lumi" not in self._groups:
             self._group(Group("lumi", "lumi", modifier, [variable], terms))
-        group = self._group(
-            Group(self.original(variable), "normfactor", modifier, [variable], terms)
-        )
-        return {"name": group.name, "type": group.type, "data": None}
+        if modifier.get("name", variable).text != variable:
+            self._note_difference("the 'parameter' of a normfactor, and uses its 'name'")
+        if modifier.has("constraint") and terms != [Term()]:
+            self._note_difference("the 'constraint' of a normfactor, and leaves it free")
+        new = Group(self.original(variable), "normfactor", modifier, [variable], terms)
+        return self._scalar(new) | {"data": None}
+
+    def _scalar(self, new: Group) -> Json:
+        """Return the name and type by which a modifier refers to a variable of one component."""
+        old = self._owners.get(new.variables[0], new)
+        kind = old.type.replace("lumi", "normfactor")
+        if kind != new.type and not old.modifiers:
+            shared = self._group(replace(new, type=kind))
+            return {"name": self._alias(shared.name, new.type), "type": new.type}
+        group = self._group(new)
+        return {"name": group.name, "type": group.type}
+
+    def _alias(self, name: str, kind: str) -> str:
+        """Return another name for a parameter, since a name has one type and one use a sample."""
+        if (name, kind) not in self._aliases:
+            self._aliases[name, kind] = alias = unused(name, self._is_taken)
+            self.expressions[alias] = spelled(name)
+        return self._aliases[name, kind]
+
+    def _note_difference(self, what: str) -> None:
+        self.warnings.append(f"histlike follows the file where ROOT 6.40 ignores {what}.")
 
     def _variation(self, modifier: Node, pdf: Node, n_bins: int) -> Json:
         kind, variable, given = modifier.kind, _variable(modifier, "alpha_"), modifier.get("data")
         self._note_code(modifier, pdf)
-        terms = self.known.terms(modifier, [variable], [1.0], 0.0, self._usual)
-        name = self.original(variable.removeprefix("alpha_"))
-        group = self._group(Group(name, "normsys", modifier, [variable], terms))
         data: Json
         if kind == "normsys":
             data = {side: given.get(side).number for side in ("hi", "lo")}
+            if min(data.values()) < 0:
+                self.warnings.append(
+                    f"The normsys of {variable!r} has a negative factor. It is read as 0, as ROOT "
+                    "reads it from HS3."
+                )
+                data = {side: max(factor, 0.0) for side, factor in data.items()}
         else:
             data = {f"{s}_data": given.get(s).get("contents").numbers(n_bins) for s in ("hi", "lo")}
-        return {"name": group.name, "type": kind, "data": data}
+        if variable in self.known.functions:
+            return {"name": self._function(variable), "type": kind, "data": data}
+        terms = self.known.terms(modifier, [variable], [1.0], 0.0, self._usual)
+        name = self.original(variable.removeprefix("alpha_"))
+        new = Group(name, "normsys", modifier, [variable], terms)
+        return self._scalar(new) | {"type": kind, "data": data}
 
     def _note_code(self, modifier: Node, pdf: Node) -> None:
-        kind = modifier.kind
-        given = modifier.get("interpolation", pdf.get("default_interpolation", 4).value)
+        # pyhs3 keeps the code with the modifier's data.
+        kind, holder = modifier.kind, modifier
+        if not modifier.has("interpolation") and modifier.get("data").has("interpolation"):
+            holder = modifier.get("data")
+        given = holder.get("interpolation", pdf.get("default_interpolation", 4).value)
         form = given.value
         form = tuple(map(form.get, ("type", "in", "out"))) if type(form) is dict else form
         code = next((code for code, forms in CODES[kind].items() if form in forms), None)
@@ -118,6 +170,8 @@ class Modifiers:
             )
         if code != next(iter(CODES[kind])):
             self.interpolation[kind] = code
+            if kind == "histosys" or not modifier.has("interpolation"):
+                self._note_difference(f"the interpolation {code} of a {kind}")
 
     def _per_bin(self, modifier: Node, pdf: Node, nominal: list[float]) -> Json:
         """Read a shapesys or shapefactor. Which it is to us is known once all uses are."""
@@ -130,17 +184,33 @@ class Modifiers:
         variables = _gammas(modifier, name, n_bins)
         widths = modifier.get("data", {}).get("vals", []).numbers() or [0.0] * n_bins
         widths = modifier._replace(value=widths).numbers(n_bins)
-        # ROOT writes a shapefactor as a shapesys whose Gaussian uncertainties are all zero.
-        usual = "Poisson" if modifier.kind == "shapesys" else "none"
+        usual = "Gauss" if modifier.kind == "shapesys" else "none"
         terms = self.known.terms(modifier, variables, widths, 1.0, usual)
-        is_held = terms[0].word == "poisson" and modifier.get("data", {}).has("vals")
-        if not (any(term.width for term in terms) or is_held or "Const" in modifier.value.values()):
-            terms = [Term()] * n_bins
+        if any(term.width for term in terms):
+            terms = self._with_free_bins(variables, terms, nominal)
+        else:
+            # ROOT writes a shapefactor as a shapesys of Gaussian widths 0, and lists it as free.
+            is_held = terms[0].word != "none" and modifier.get("data", {}).has("vals")
+            self.known.hold(variables if is_held or "Const" in modifier.value.values() else ())
+            is_free = not all(map(self.known.is_constant, variables))
+            terms = [Term()] * n_bins if is_free or terms[0].word != "poisson" else terms
         implied = [term.width * (y > 0) for term, y in zip(terms, nominal, strict=True)]
         new = Group(self.original(name), "shapefactor", modifier, variables, terms, implied)
         made = {"data": (np.array(implied) * np.abs(nominal)).tolist()}
         self._group(new).modifiers.append(made)
         return made
+
+    def _with_free_bins(
+        self, variables: list[str], terms: list[Term], nominal: Sequence[float]
+    ) -> list[Term]:
+        """ROOT leaves a bin of width 0 unconstrained if it is listed as free: make it very wide."""
+        width = FLAT**2
+        return [
+            Term(term.word, width, width**-2 if term.word == "poisson" else 1.0)
+            if term.word != "none" and not term.width and y and self.known.is_listed_as_free(name)
+            else term
+            for name, term, y in zip(variables, terms, nominal, strict=True)
+        ]
 
     def _staterror(
         self,
@@ -160,6 +230,11 @@ class Modifiers:
             raise first.refusal("The staterrors of one channel need the same 'parameters'.")
         usual = shared.get("constraint_type", shared.get("constraint", "Poisson").text).text
         terms = self.known.terms(first, variables, widths, 1.0, usual)
+        terms = self._with_free_bins(variables, terms, total.tolist())
+        # ROOT's own exports have the constraint where its import does not look.
+        is_overlooked = terms[0].word != "poisson" and not shared.has("constraint_type")
+        if is_overlooked and not self.known.is_from_root:
+            self._note_difference("the constraint of a staterror, and makes it Poisson")
         threshold = shared.get("relThreshold", 0).number
         self.known.hold(v for v, width in zip(variables, widths, strict=True) if width < threshold)
         name = first.get("name", "staterror").text
@@ -194,7 +269,7 @@ class Modifiers:
         return old
 
     def _is_taken(self, name: str) -> bool:
-        return name in self._groups or name in self._functions.values()
+        return name in self._groups or name in self.expressions or name in self._functions.values()
 
     def _function(self, function: str) -> str:
         if function not in self._functions:
@@ -202,14 +277,23 @@ class Modifiers:
         return self._functions[function]
 
     def _formula(self, function: Node) -> str:
+        # XML lists a function's variables, so that its formula may give them by position.
+        positions = {f"@{i}": each.text for i, each in enumerate(function.each("dependents"))}
+
         def label(name: str) -> str:
+            name = positions.get(name, name)
+            if name.startswith("@"):
+                raise function.refusal(
+                    f"The function {function.name!r} uses {name} or x[{name[1:]}], but lists no "
+                    "variable at that position. Put the variable's name in its place."
+                )
             if name in self.known.functions:
                 return self._function(name)
             if name not in self._owners:
                 if name not in self.known or name.startswith("obs_"):
                     raise function.refusal(
                         f"The function {function.name!r} uses {name!r}, which is not a parameter. "
-                        "A factor cannot depend on the observable, and x[1] must be given its name."
+                        "Declare it. A factor cannot depend on the observable."
                     )
                 new = Group(self.original(name), "normfactor", function, [name], [Term()])
                 self.declared.add(self._group(new).name)
@@ -217,7 +301,7 @@ class Modifiers:
             return group.labels[group.variables.index(name)]
 
         if function.kind in ("generic_function", "generic"):
-            return from_tformula(function.get("expression").text, label)
+            return self._translated(function, label)
         if function.kind not in _OPERANDS:
             raise function.refusal(
                 f"The function {function.name!r} has the type {function.kind!r}, which is not "
@@ -229,12 +313,42 @@ class Modifiers:
             for each in function.each(key)
         )
 
+    def _translated(self, function: Node, label: Callable[[str], str]) -> str:
+        text, names = function.get("expression").text, self.known.functions.keys() | self._owners
+        try:
+            found = from_tformula(text, lambda name: name in names or name in self.known, label)
+        except FormulaError as error:
+            raise function.refusal(f"The function {function.name!r} {error}") from None
+        if found.truncates:
+            self.warnings.append(
+                f"The function {function.name!r} divides integers, so the remainder is dropped, "
+                "as in ROOT: 1/2 is 0. If a half is meant, write 1./2."
+            )
+        return found.text
+
+    def _take_logarithm(self, group: Group) -> None:
+        """Make a log-normal parameter the exponential of a new Gaussian one."""
+        (variable,), (_, width, centre) = group.variables, group.terms[0]
+        if self.known.is_constant(variable):
+            group.terms = [Term()]
+            return
+        reach = centre - _LOGNORMAL_REACH * width, centre + _LOGNORMAL_REACH * width
+        ends = self.known.bounds(variable, (0, 0))
+        lower, upper = (math.log(e) if e > 0 else far for e, far in zip(ends, reach, strict=True))
+        name, logarithm = unused(f"log_{group.name}", self._is_taken), f"log({variable})"
+        self.known.declare(logarithm, value=centre, min=lower, max=upper)
+        terms = [Term("gaussian", width, centre)]
+        self._groups[name] = Group(name, "normfactor", group.source, [logarithm], terms)
+        self.declared = self.declared - {group.name} | {name}
+        self.expressions[self._groups.pop(group.name).name] = f"exp({spelled(name)})"
+
     def _constrain(self, reference: Node) -> None:
         """Apply one of a likelihood's `aux_distributions`."""
         if (pdf := self.known.distributions.get(reference.text)) is None:
             raise reference.refusal(f"There is no distribution {reference.text!r}. Add it.")
         mean = self.known.functions.get(str(pdf.get("mean", "").value))
-        arguments = [pdf.get("x", ""), pdf.get("mean", ""), *(mean.each("factors") if mean else ())]
+        arguments = [pdf.get(key, "") for key in ("x", "mean", "mu")]
+        arguments += mean.each("factors") if mean else ()
         name = next((str(a.value) for a in arguments if str(a.value) in self._owners), "")
         term = self.known.named_term(reference, name or "any parameter", 0.0)
         group = self._owners[name]
@@ -257,7 +371,11 @@ def _gammas(modifier: Node, stem: str, n_bins: int) -> list[str]:
     return names or [f"gamma_{stem}_bin_{index}" for index in range(n_bins)]
 
 
-def _errors(sample: Node, nominal: list[float]) -> list[float]:
+def _errors(sample: Node, staterror: Node, nominal: list[float]) -> list[float]:
     """Return a sample's statistical errors. Without any, ROOT takes its events as unweighted."""
     unweighted = np.sqrt(np.abs(nominal)).tolist()
-    return sample.get("data").get("errors", unweighted).numbers(len(nominal))
+    given = sample.get("data").get("errors", unweighted)
+    if not sample.get("data").has("errors"):  # pyhs3 may keep them with the modifier.
+        given = staterror.get("data", {}).get("uncertainties", unweighted)
+    # ROOT keeps the squares, and exports a negative error for a negative yield.
+    return [abs(error) if error * error else 0.0 for error in given.numbers(len(nominal))]

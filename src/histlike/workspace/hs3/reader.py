@@ -6,10 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from histlike.errors import listing
+from histlike.workspace.hs3.clipping import can_be_negative
+from histlike.workspace.hs3.dialect import UNBOUNDED
 from histlike.workspace.hs3.modifiers import Modifiers
 from histlike.workspace.hs3.node import Node
 from histlike.workspace.hs3.settings import entry_of
 from histlike.workspace.hs3.variables import Variables
+from histlike.workspace.modifiers import TYPES
 from histlike.workspace.presentation import ChannelStyle, Presentation
 from histlike.workspace.values import Json
 from histlike.workspace.version import PLAIN, with_version
@@ -22,7 +25,7 @@ class Imported(NamedTuple):
     warnings: tuple[str, ...]
 
 
-def read_hs3(root: Node) -> Imported:
+def read_hs3(root: Node, *, from_xml: bool = False) -> Imported:
     """Return the first analysis that is not on Asimov data, with any others on its likelihood."""
     likelihoods, warnings = root.by_name("likelihoods"), []
     analyses = list(root.each("analyses")) or [
@@ -46,20 +49,23 @@ def read_hs3(root: Node) -> Imported:
             "To read another, put it first among the analyses."
         )
     analyses = [each for each in analyses if each.get("likelihood").text == chosen]
-    return united([_analysis(root, each, likelihoods[chosen]) for each in analyses], warnings)
+    return united([_analysis(root, a, likelihoods[chosen], from_xml) for a in analyses], warnings)
 
 
 def united(measurements: list[Imported], warnings: list[str]) -> Imported:
     """Return the first, with the measurements of those others that have the same channels."""
     first, kept = measurements[0], []
+    channels = first.document["channels"]
     for each in measurements:
-        if each.document["channels"] == first.document["channels"]:
+        pairs = list(zip(channels, each.document["channels"], strict=True))
+        if all(ours["samples"] == theirs["samples"] for ours, theirs in pairs):
+            channels = [theirs | ours for ours, theirs in pairs]  # Either may need clipping.
             kept += each.document["measurements"]
             warnings += each.warnings
         else:
             name = each.document["measurements"][0]["name"]
             warnings.append(f"Measurement {name!r} is left out: it needs other modifiers.")
-    document = with_version(first.document | {"measurements": kept})
+    document = with_version(first.document | {"channels": channels, "measurements": kept})
     return first._replace(document=document, warnings=tuple(dict.fromkeys(warnings)))
 
 
@@ -67,8 +73,8 @@ def _is_asimov(likelihood: Node) -> bool:
     return all("asimov" in str(each.value).lower() for each in likelihood.each("data"))
 
 
-def _analysis(root: Node, analysis: Node, likelihood: Node) -> Imported:
-    known = Variables(root, analysis)
+def _analysis(root: Node, analysis: Node, likelihood: Node, from_xml: bool) -> Imported:
+    known = Variables(root, analysis, from_xml)
     originals = root.get("misc", {}).get("histlike", {}).get("names", {})
     modifiers = Modifiers(
         known, lambda name: originals.get(name, name).text, _alphas_are_free(root)
@@ -82,7 +88,8 @@ def _analysis(root: Node, analysis: Node, likelihood: Node) -> Imported:
         observations.append({"name": name, "data": counts})
         if edges := _edges(pdf, len(counts)):
             styles[name] = ChannelStyle(edges=edges)
-    groups, warnings = modifiers.finished(likelihood), list[str]()
+    groups = modifiers.finished(likelihood)
+    warnings = [*modifiers.warnings, *_truncation_warnings(known)]
     labels = {v: label for g in groups for v, label in zip(g.variables, g.labels, strict=True)}
     named = [each.text for each in analysis.each("parameters_of_interest")]
     pois = [labels.get(name, modifiers.original(name)) for name in named]
@@ -94,13 +101,38 @@ def _analysis(root: Node, analysis: Node, likelihood: Node) -> Imported:
     extras = {"expressions": modifiers.expressions, "interpolation": modifiers.interpolation}
     config |= {key: value for key, value in extras.items() if value}
     document = {
-        "channels": channels,
+        "channels": _with_clipping(channels, config),
         "observations": observations,
         "measurements": [{"name": modifiers.original(analysis.name), "config": config}],
         "version": PLAIN,
     }
     variables = {label: variable for variable, label in labels.items()}
     return Imported(document, Presentation(channels=styles), variables, tuple(warnings))
+
+
+def _with_clipping(channels: list[Json], config: Json) -> list[Json]:
+    """Switch ROOT's clipping on where it can matter. Elsewhere a channel stays as pyhf has it."""
+    ranges = {each["name"]: each["bounds"][0] for each in config["parameters"] if "bounds" in each}
+    ranges |= dict.fromkeys(config.get("expressions", ()), (-UNBOUNDED, UNBOUNDED))
+    code = config.get("interpolation", {}).get("histosys", "code4p")
+
+    def is_clipped(sample: Json) -> bool:
+        found = [each for each in sample["modifiers"] if each["type"] == "histosys"]
+        hi, lo = ([each["data"][key] for each in found] for key in ("hi_data", "lo_data"))
+        ends = [ranges.get(each["name"], TYPES["histosys"].bounds) for each in found]
+        return bool(found) and can_be_negative(sample["data"], hi, lo, ends, code)
+
+    return [
+        c | {"clip_samples": True} if any(map(is_clipped, c["samples"])) else c for c in channels
+    ]
+
+
+def _truncation_warnings(known: Variables) -> Iterator[str]:
+    if names := [name for name in known.truncated if not known.is_constant(name)]:
+        yield (
+            f"The Gaussian constraints of {listing(names)} are so wide that ROOT truncates them "
+            "to the range of their global observables. histlike does not, so its fit may differ."
+        )
 
 
 def _alphas_are_free(root: Node) -> bool:

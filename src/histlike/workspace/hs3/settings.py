@@ -9,6 +9,9 @@ from histlike.workspace.hs3.variables import Term, Variables, close, constraint_
 from histlike.workspace.modifiers import CONSTRAINTS, TYPES
 from histlike.workspace.values import Json
 
+_GAMMA_REACH = 5  # ROOT bounds a constrained γ this many σ above 1
+_UNDECLARED_FACTOR = (-3.0, 5.0)  # the range that ROOT gives a normfactor that a file leaves out
+
 
 @dataclass
 class Group:
@@ -34,7 +37,7 @@ def entry_of(group: Group, known: Variables, is_poi: bool, warnings: list[str]) 
     kind, names = TYPES[group.type], group.variables
     entry = {"name": group.name} | _constraint(group, warnings)
     inits = [known.number(name, "value", kind.init) for name in names]
-    bounds = [known.bounds(name, kind.bounds) for name in names]
+    bounds = [known.bounds(n, _usual_bounds(group, i, known)) for i, n in enumerate(names)]
     # ROOT holds a variable whose constraint has no width.
     widthless = [term.word != "none" and not term.width for term in group.terms]
     held = [known.is_constant(name) or lacks for name, lacks in zip(names, widthless, strict=True)]
@@ -59,8 +62,26 @@ def entry_of(group: Group, known: Variables, is_poi: bool, warnings: list[str]) 
     return entry
 
 
+def _usual_bounds(group: Group, index: int, known: Variables) -> tuple[float, float]:
+    """Return the range that ROOT gives a variable which no domain has."""
+    name, width = group.variables[index], group.terms[index].width
+    bounds = TYPES[group.type].bounds
+    if known.is_constant(name):
+        return bounds
+    if group.modifiers and 0 < width < FLAT:
+        return bounds[0], 1 + _GAMMA_REACH * width
+    if known.is_listed_as_free(name):
+        return -UNBOUNDED, UNBOUNDED
+    return _UNDECLARED_FACTOR if group.type == "normfactor" else bounds
+
+
 def _constraint(group: Group, warnings: list[str]) -> Json:
     words = {term.word for term in group.terms if term.width or term.word == "none"}
+    if "lognormal" in words:
+        raise group.source.refusal(
+            f"The bins of {group.name!r} have a log-normal constraint, which is not supported. "
+            "Give them a Gaussian or Poisson one."
+        )
     if len(words) > 1:
         raise group.source.refusal(
             f"The bins of {group.name!r} have different constraints, {listing(sorted(words))}. "
@@ -85,6 +106,8 @@ def _alpha_constraint(group: Group, warnings: list[str]) -> Json:
     word, width, auxdata = group.terms[0]
     if word == "gaussian" and width == 1:
         return {"auxdata": [auxdata]} if auxdata else {}
+    if word == "gaussian" and 0 < width < FLAT:
+        return {"constraint": "gaussian", "sigmas": [width], "auxdata": [auxdata]}
     if word == "gaussian" and FLAT <= width < FLAT**2:
         warnings.append(
             f"{group.name!r} has a Gaussian constraint of width {width:g}, which is how ROOT "
@@ -93,6 +116,6 @@ def _alpha_constraint(group: Group, warnings: list[str]) -> Json:
     elif word != "none" and not (word == "gaussian" and width > FLAT):
         raise group.source.refusal(
             f"The {group.type} {group.name!r} has a {word} constraint of width {width:g}. "
-            "histlike gives it a unit Gaussian or none: rescale its variations."
+            "histlike gives it a Gaussian one or none: choose one of those."
         )
     return {"constraint": "none"}
