@@ -6,6 +6,7 @@ and renews the file if HISTLIKE_RENEW is set.
 
 import io
 import json
+import re
 from functools import cache
 from pathlib import Path
 
@@ -31,6 +32,11 @@ HISTOGRAMS = {
     "minus": [0.1, -0.1],
     "zero": [0, 0],
     "start": [1.2, 0.8],
+    "data2": [[62, 41, 20], [30, 25, 9]],
+    "sig2": [[5, 8, 1], [2, 3, 4]],
+    "bkg2": [[50, 30, 20], [25, 22, 6]],
+    "hi2": [[56, 31, 20], [26, 25, 7]],
+    "rel2": [[0.1, 0.15, 0.05], [0.12, 0.08, 0.14]],
     "reg/data": [70, 35],
     "reg/bkg": [55, 25],
 }
@@ -88,6 +94,11 @@ def control(*modifiers):
     return [channel(sample("bkg", *modifiers), name="CR", data='<Data HistoName="hi"/>')]
 
 
+def on_two_axes(*modifiers, **more):
+    files = xml(*modifiers, **more).items()
+    return {name: re.sub(r'(HistoName\w*="\w+)', r"\g<1>2", text) for name, text in files}
+
+
 NEGATIVE = '<HistoSys Name="f" HistoNameHigh="small" HistoNameLow="neg"/>'
 FLAT = '<HistoSys Name="f" HistoNameHigh="neg" HistoNameLow="neg"/>'
 XML = {
@@ -96,6 +107,10 @@ XML = {
     "negative-sample-without-histosys": xml(NORM, samples=sample("neg", OTHER)),
     "file-in-histo-path": xml(data='<Data HistoName="data" HistoPath="h.root:/reg/"/>'),
     "histo-path-of-sample": xml(samples=sample("b", histogram="bkg", more='HistoPath="reg"')),
+    "two-axes": on_two_axes(HISTO.replace('"lo"', '"bkg"')),
+    "gammas-on-two-axes": on_two_axes(
+        shapesys("rel"), STAT, settings=setting("gamma_s_bin_1_0", 'Const="True"')
+    ),
     "shapesys-all-zero": xml(shapesys("zero")),
     "shapesys-all-zero-poisson": xml(shapesys("zero", "Poisson")),
     "shapesys-half-zero": xml(shapesys("half")),
@@ -321,7 +336,10 @@ def write(files, folder):
 def _root_file():
     with uproot.recreate(stream := io.BytesIO()) as histograms:
         for key, values in HISTOGRAMS.items():
-            histograms[key] = np.array(values, dtype=float), np.arange(3.0)
+            histograms[key] = (
+                np.array(values, dtype=float),
+                *(np.arange(n + 1.0) for n in np.shape(values)),
+            )
         return stream.getvalue()
 
 

@@ -84,7 +84,7 @@ NORMSYS = {"type": "normsys", "name": "n", "data": {"hi": 1.2, "lo": 0.7}}
     ("document", "complaint"),
     [
         (replaced(hs3(), ("distributions", 0, "type"), "crystalball_dist"), "'crystalball_dist'"),
-        (replaced(hs3(), ("data", 0, "type"), "unbinned"), "/data/0: .*'unbinned'"),
+        (replaced(hs3(), ("data", 0, "type"), "point"), "/data/0: .*'point'"),
         (replaced(hs3(), ("data", 0, "contents"), [1, "2"]), "/data/0/contents/1"),
         (replaced(hs3(), ("data", 0, "contents"), [1]), "2 values for 1 bins"),
         (hs3(NORMSYS | {"constraint": "Cauchy"}), "'Cauchy' is not supported"),

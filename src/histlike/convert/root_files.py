@@ -21,6 +21,7 @@ class Histogram(NamedTuple):
     values: list[float]
     errors: list[float] | None = None
     edges: list[float] | None = None  # None if it has several axes, which are unrolled
+    shape: tuple[int, ...] = ()  # the bins on each axis, of a histogram that was read
 
 
 class RootFiles(ExitStack):
@@ -56,7 +57,7 @@ class RootFiles(ExitStack):
         except (OSError, ValueError, self._uproot.DeserializationError) as error:
             cause = str(error).strip().partition("\n")[0]
             raise WorkspaceError(f"Cannot read {file} as a ROOT file: {cause}") from None
-        return Histogram(values.tolist(), errors.tolist(), edges)
+        return Histogram(values.tolist(), errors.tolist(), edges, found.values().shape)
 
     def _open(self, file: str) -> Any:
         if file not in self._files:

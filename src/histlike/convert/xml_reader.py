@@ -6,6 +6,7 @@ pyhf's reader would lose the constraints, thresholds, formulas and settings of s
 
 import math
 import re
+from itertools import product
 from xml.etree.ElementTree import Element
 
 from histlike.convert.root_files import Histogram, Locate, RootFiles
@@ -71,7 +72,7 @@ class _Reader:
         self.warnings: list[str] = []
         self.by_data: list[str] = []  # the samples that say that they are not normalised by theory
         self._declared: list[tuple[str, Json]] = []  # each variable, with its channel
-        self._channel, self._edges = "", list[float]()
+        self._channel, self._observed = "", Histogram([])  # of the channel that is being read
 
     def definitions(self) -> Definitions:
         """In ROOT a variable's first definition stands: the functions', then by channel name."""
@@ -103,7 +104,7 @@ class _Reader:
         if len(datasets) > 1:
             self.warnings.append(f"Channel {name!r} has several datasets. Only the first is read.")
         observed = self._read(datasets[0], _place(datasets[0], place))
-        self._channel, self._edges = name, observed.edges or []
+        self._channel, self._observed = name, observed
         *_, config = Tag(Element("StatErrorConfig"), tag.where), *tag.all("StatErrorConfig")
         samples = [self._sample(each, place, len(observed.values)) for each in tag.all("Sample")]
         staterror = {
@@ -133,8 +134,8 @@ class _Reader:
 
     def _sample(self, tag: Tag, place: tuple[str, str], n_bins: int) -> Json:
         place = _place(tag, place)
-        values, errors, edges = self._read(tag, place, n_bins)
-        if not all(map(_is_near, edges or (), self._edges)):
+        values, errors, edges, _ = self._read(tag, place, n_bins)
+        if not all(map(_is_near, edges or (), self._observed.edges or ())):
             self.warnings.append(
                 f"{tag.where} has other bin edges than the data. histlike pairs the bins in "
                 "order, and ROOT by their positions."
@@ -146,7 +147,8 @@ class _Reader:
         ]
         for each in tag.all("StatError")[-1:]:  # Of several, the last stands.
             if each.flag("Activate", False):
-                modifiers.append({"name": "staterror", "type": "staterror"})
+                gammas = self._gammas(f"stat_{self._channel}")
+                modifiers.append({"name": "staterror", "type": "staterror", "parameters": gammas})
                 if each.text("HistoName", ""):
                     relative = self._read(each, _place(each, place), n_bins).values
                     errors = [abs(y * r) for y, r in zip(values, relative, strict=True)]
@@ -183,11 +185,12 @@ class _Reader:
                     'To fix it, name it in a <ParamSetting Const="True"> of the measurement.'
                 )
             return {"type": "normfactor"}
-        gammas = [f"gamma_{name}_bin_{index}" for index in range(n_bins)]
+        gammas = self._gammas(name)
         if tag.tag == "ShapeSys":
             widths = {"vals": self._read(tag, _place(tag, place), n_bins).values}
             return {
                 "type": "shapesys",
+                "parameters": gammas,
                 "data": widths,
                 "constraint_type": tag.constraint("Gaussian"),
             }
@@ -195,7 +198,12 @@ class _Reader:
         start = self._read(tag, _place(tag, place), n_bins).values if has_start else [1.0] * n_bins
         for gamma, value in zip(gammas, start, strict=True):
             self._declare(gamma, value=value, const=tag.flag("Const", False), min=0, max=1000)
-        return {"type": "shapefactor"}
+        return {"type": "shapefactor", "parameters": gammas}
+
+    def _gammas(self, stem: str) -> list[str]:
+        """Return ROOT's names, which have an index for each axis. The first runs fastest."""
+        bins = product(*map(range, reversed(self._observed.shape)))
+        return [f"gamma_{stem}_bin_{'_'.join(map(str, reversed(each)))}" for each in bins]
 
 
 def _place(tag: Tag, inherited: tuple[str, str]) -> tuple[str, str]:

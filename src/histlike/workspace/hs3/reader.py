@@ -1,6 +1,8 @@
 """From HS3 to a workspace document."""
 
+import math
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +18,8 @@ from histlike.workspace.modifiers import TYPES
 from histlike.workspace.presentation import ChannelStyle, Presentation
 from histlike.workspace.values import Json
 from histlike.workspace.version import PLAIN, with_version
+
+_MOST_BINS = 10**6
 
 
 class Imported(NamedTuple):
@@ -82,7 +86,8 @@ def _analysis(root: Node, analysis: Node, likelihood: Node, from_xml: bool) -> I
     channels, observations, styles = [], [], {}
     for pdf, data in _pairs(root, likelihood, known):
         name = modifiers.original(pdf.name.removeprefix("model_"))
-        if not (counts := data.get("contents").numbers()):
+        counts = data.get("contents").numbers() if data.kind == "binned" else _binned(data, pdf)
+        if not counts:
             raise data.refusal("This dataset has no bins.")
         channels.append({"name": name, "samples": modifiers.samples(pdf, name, len(counts))})
         observations.append({"name": name, "data": counts})
@@ -148,18 +153,44 @@ def _pairs(root: Node, likelihood: Node, known: Variables) -> Iterator[tuple[Nod
     all_data = root.by_name("data")
     for pdf_name, data_name in zip(pdfs, datasets, strict=True):
         pdf = _looked_up(pdf_name, known.distributions, "distribution", "histfactory_dist")
-        yield pdf, _looked_up(data_name, all_data, "dataset", "binned")
+        yield pdf, _looked_up(data_name, all_data, "dataset", "binned", "unbinned")
 
 
-def _looked_up(name: Node, among: Mapping[str, Node], noun: str, kind: str) -> Node:
+def _looked_up(name: Node, among: Mapping[str, Node], noun: str, *kinds: str) -> Node:
     if name.text not in among:
         raise name.refusal(f"There is no {noun} {name.text!r}, only {listing(among)}.")
-    if (found := among[name.text]).kind != kind:
+    if (found := among[name.text]).kind not in kinds:
         raise found.refusal(
             f"The {noun} {name.text!r} has the type {found.kind!r}, which is not supported. "
-            f"histlike fits binned HistFactory models, in which that type is {kind!r}."
+            f"histlike fits binned HistFactory models, in which that type is {kinds[0]!r}."
         )
     return found
+
+
+def _binned(data: Node, pdf: Node) -> list[float]:
+    """Count weighted events in the model's bins. ROOT exports the data on several axes so."""
+    axes = list(pdf.each("axes"))
+    edges = [_axis_edges(axis, axis.get("nbins", 0).number) for axis in axes]
+    names = [each.name for each in data.each("axes")]
+    if not axes or sorted(names) != sorted(each.name for each in axes):
+        raise data.refusal(f"These events are in {listing(names)}, and {pdf.name!r} is not.")
+    if math.prod(map(len, edges)) > _MOST_BINS:
+        raise pdf.refusal(f"These axes have more than {_MOST_BINS:,} bins.")
+    entries = [each.numbers(len(names)) for each in data.each("entries")]
+    weights = data.get("weights", [1.0] * len(entries)).numbers(len(entries))
+    events = np.reshape(entries, (-1, len(names)))[:, [names.index(each.name) for each in axes]]
+    counts: list[float] = np.histogramdd(events, edges, weights=weights)[0].ravel().tolist()
+    return counts
+
+
+def _axis_edges(axis: Node, n_bins: float) -> list[float]:
+    edges = axis.get("edges", []).numbers()
+    if not edges and 1 <= n_bins <= _MOST_BINS:
+        ends = axis.get("min").number, axis.get("max").number
+        edges = np.linspace(*ends, int(n_bins) + 1).tolist()
+    if len(edges) < 2 or any(low >= high for low, high in pairwise(edges)):
+        raise axis.refusal("An axis needs 'edges' that rise, or 'min', 'max' and 'nbins'.")
+    return edges
 
 
 def _edges(pdf: Node, n_bins: int) -> tuple[float, ...]:
@@ -167,12 +198,7 @@ def _edges(pdf: Node, n_bins: int) -> tuple[float, ...]:
     axes = list(pdf.each("axes"))
     if len(axes) != 1 or not (axes[0].has("edges") or axes[0].has("max")):
         return ()
-    if axes[0].has("edges"):
-        edges = axes[0].get("edges").numbers()
-    else:
-        edges = np.linspace(
-            axes[0].get("min").number, axes[0].get("max").number, n_bins + 1
-        ).tolist()
+    edges = _axis_edges(axes[0], n_bins)
     if len(edges) != n_bins + 1 or axes[0].get("nbins", n_bins).number != n_bins:
         raise axes[0].refusal(f"This axis does not have the {n_bins} bins of the channel's data.")
     return () if edges == list(range(n_bins + 1)) else tuple(edges)

@@ -192,7 +192,7 @@ class _Writer:
 
     def _sample(self, sample: Sample, channel: Channel) -> Json:
         data = {"contents": sample.nominal.tolist()}
-        modifiers = [self._factor(factor, sample, channel) for factor in sample.factors]
+        modifiers = [self._factor(factor, channel) for factor in sample.factors]
         for factor in sample.factors:
             if factor.name == self.staterrors[channel.name] and factor.uncertainties is not None:
                 data["errors"] = _errors(sample.nominal.tolist(), factor.uncertainties.tolist())
@@ -219,7 +219,7 @@ class _Writer:
             modifier["constraint"] = "Gauss"  # which in the standard is the unit Gaussian
         return modifier
 
-    def _factor(self, factor: Factor, sample: Sample, channel: Channel) -> Json:
+    def _factor(self, factor: Factor, channel: Channel) -> Json:
         if factor.name in self.p.formulas:
             return {"name": self._variable(factor.name), "type": "custom"}
         if factor.type in ("normfactor", "lumi"):
@@ -230,9 +230,7 @@ class _Writer:
             return modifier | {"type": "shapefactor"}
         modifier |= _constraint_keys("Poisson" if self.p.tau[span].any() else "Gauss")
         if factor.name == self.staterrors[channel.name]:
-            # pyhs3 takes the width from any one sample's uncertainties, and ROOT ignores these.
-            data = {"uncertainties": (self.widths[span] * np.abs(sample.nominal)).tolist()}
-            return modifier | {"type": "staterror", "data": data}
+            return modifier | {"type": "staterror"}
         return modifier | {"type": "shapesys", "data": {"vals": self.widths[span].tolist()}}
 
     def _has_own_constraint(self, parameter: Parameter) -> bool:
