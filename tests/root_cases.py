@@ -290,6 +290,9 @@ HS3 = {
     "staterror-negative-error": hs3(
         gammas("staterror"), nominal={"contents": [50, 30], "errors": [5, -4]}
     ),
+    "staterror-leading-zero": hs3(
+        gammas("staterror"), nominal={"contents": [50, 30], "errors": [0, 4]}
+    ),
     "staterror-without-errors": hs3(gammas("staterror"), nominal={"contents": [50, 30]}),
     "shapesys-default": hs3(gammas("shapesys", **WIDTHS)),
     "shapesys-poisson": hs3(gammas("shapesys", constraint="Poisson", **WIDTHS)),
@@ -318,6 +321,7 @@ DIFFERENT = {
     "hs3-histosys-code-0": "ignores the interpolation code0",
     "hs3-normfactor-gauss": "ignores the 'constraint' of a normfactor",
     "hs3-normfactor-of-another-name": "ignores the 'parameter' of a normfactor",
+    "hs3-staterror-leading-zero": "ignores errors of 0 or less",
     "hs3-staterror-gauss-on-modifier": "ignores the constraint of a staterror",
 }
 

@@ -6,6 +6,7 @@ ROOT correlates modifiers by their variables, and a workspace by their names.
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 
@@ -47,6 +48,10 @@ class Modifiers:
             self._rename_repeats(modifiers)
             if staterror := next((each for each in given if each.kind == "staterror"), None):
                 modifiers.append({"data": _errors(sample, staterror, nominal)})
+                if _leads_without_error(sample, nominal) and not self.known.is_from_root:
+                    self._note_difference(
+                        "errors of 0 or less in a sample's first bins, and takes √N"
+                    )
                 with_staterror.append((staterror, modifiers[-1], nominal))
             name = self.original(sample.get("name", f"sample_{index}").text)
             samples.append({"name": name, "data": nominal, "modifiers": modifiers})
@@ -369,6 +374,11 @@ def _gammas(modifier: Node, stem: str, n_bins: int) -> list[str]:
     if names and len(names) != n_bins:
         raise modifier.refusal(f"There are {len(names)} parameters for {n_bins} bins.")
     return names or [f"gamma_{stem}_bin_{index}" for index in range(n_bins)]
+
+
+def _leads_without_error(sample: Node, nominal: list[float]) -> bool:
+    pairs = zip(nominal, sample.get("data").get("errors", []).numbers(), strict=False)
+    return any(y for y, _ in takewhile(lambda pair: pair[1] <= 0, pairs))
 
 
 def _errors(sample: Node, staterror: Node, nominal: list[float]) -> list[float]:
