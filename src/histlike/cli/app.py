@@ -55,6 +55,7 @@ _COMMANDS = {
     "Published searches": (releases.grid, elsewhere.look_elsewhere, releases.fetch),
     "Writing a model": (starting.init, starting.schema, checking.check),
     "Workspaces": (documents.validate, documents.inspect),
+    "Blinding": (toolbox.blind, toolbox.unblind),
     "Editing and comparing": (
         toolbox.prune,
         toolbox.rename,

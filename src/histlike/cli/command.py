@@ -34,8 +34,8 @@ _SCHEDULER = inspect.Parameter(
 def command(function: Callable[..., None]) -> Callable[..., None]:
     """Present each dataclass argument to typer as its fields, so that commands can share options.
 
-    The command refuses to start if it would write over an input or an output. If it takes
-    `--workers` it takes `--scheduler` too, whose client it then receives as `workers`.
+    The command refuses to start if it would write over an input, an output or a side file. If it
+    takes `--workers` it takes `--scheduler` too, whose client it then receives as `workers`.
     """
     declared = inspect.signature(function).parameters
     groups: dict[str, Any] = {
@@ -83,12 +83,14 @@ def _protect_inputs(parameters: list[inspect.Parameter], values: dict[str, Any])
     inputs = [os.fstat(0) if path == "-" else _status(path) for path in paths(Access.READ)]
     written: set[str] = set()
     for path in paths(Access.WRITE):
+        from histlike.workspace.saving import refuse_side_file_name
         from histlike.workspace.side_file import find_side_file
 
         inputs += [_status(str(side)) for side in map(find_side_file, paths(Access.READ)) if side]
         output = _status(path)
         if output and any(given and os.path.samestat(given, output) for given in inputs):
             raise HistlikeError(f"{path} is an input of this command. Write to another file.")
+        refuse_side_file_name(path)
         if (real := os.path.realpath(path)) in written:
             raise HistlikeError(
                 f"{path} is already an output of this command. Write to another file."

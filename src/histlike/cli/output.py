@@ -12,6 +12,7 @@ from histlike.cli.command import Access
 
 if TYPE_CHECKING:
     from histlike.result import Result
+    from histlike.workspace.document import Workspace
 
 _PANEL = "Output"
 TableFormat = Literal["text", "markdown", "csv", "latex", "html"]
@@ -89,6 +90,35 @@ def write(text: str, file: Path | None) -> None:
         from histlike.workspace.files import encoded_for, write_atomically
 
         write_atomically(file, encoded_for(file, text))
+
+
+def write_workspace(workspace: "Workspace", file: Path | None) -> None:
+    """Write exactly a workspace, so that it can be piped on, and beside a file its side file.
+
+    The notes go to standard error.
+    """
+    from histlike.workspace.files import encoded_for, is_stream, write_together
+    from histlike.workspace.presentation import Presentation
+    from histlike.workspace.saving import new_side_file
+    from histlike.workspace.side_file import side_file_name
+
+    document, styles, notes = workspace.to_json(), workspace.presentation, list(workspace.notes)
+    if file is None or str(file) == "-" or is_stream(file):
+        write(as_json(document), file)
+        if styles != Presentation():
+            notes.append(
+                "The labels, binning and groups of the side file are not in this output. "
+                "Give --output-file NAME.json to keep them."
+            )
+    else:
+        files = {file: encoded_for(file, as_json(document))}
+        if side := new_side_file(document, styles, file):
+            # The order of its channels and samples is the order of display.
+            files[side_file_name(file)] = (json.dumps(side, indent=4) + "\n").encode()
+            notes.append(f"Wrote the side file {side_file_name(file)}.")
+        write_together(files)
+    for note in notes:
+        say(f"Note: {note}")
 
 
 def say(message: str) -> None:

@@ -6,7 +6,7 @@ from typer import Argument, BadParameter, Option
 
 import histlike as hl
 from histlike.cli.command import Access
-from histlike.cli.output import OutputFile, as_json, write
+from histlike.cli.output import OutputFile, as_json, say, write, write_workspace
 from histlike.errors import WorkspaceError
 
 _FILE = "a .json or .json.gz file, or - for standard input."
@@ -20,6 +20,9 @@ PatchsetPath = Annotated[
 Name = Annotated[str | None, Option("--name", metavar="NAME", help="The name of the patch.")]
 Values = Annotated[
     str | None, Option(metavar="A,B", help="The values of the patch, instead of its name.")
+]
+IgnoreDigest = Annotated[
+    bool, Option("--ignore-digest", help="Use a background that lacks the patchset's digest.")
 ]
 
 
@@ -48,11 +51,15 @@ def apply(
     name: Name = None,
     values: Values = None,
     output_file: OutputFile = None,
+    ignore_digest: IgnoreDigest = False,
 ) -> None:
     """Check the digests, and print the background with one patch applied."""
     key = _key(name, values)
     workspace, patches = _read(background, patchset)
-    write(as_json(patches.apply(workspace, key).to_json()), output_file)
+    patch, warnings = patches[key].patch, patches.admit(workspace, ignore_digest)
+    write_workspace(workspace.patched(patch), output_file)
+    for warning in warnings:
+        say(f"Warning: {warning}")
 
 
 def verify(background: Background = "-", patchset: PatchsetPath = "-") -> None:

@@ -21,6 +21,7 @@ from histlike.cli.options import (
     comma_separated,
 )
 from histlike.cli.output import Output
+from histlike.cli.patchset import IgnoreDigest
 from histlike.errors import HistlikeError, listing
 
 _PANEL = "Points"
@@ -54,10 +55,13 @@ class Signals:
         str | None,
         Option(metavar="A,B", help="Names for the points' values.", rich_help_panel=_PANEL),
     ] = None
+    ignore_digest: IgnoreDigest = False
 
     def load(self) -> "hl.Release":
         labels = comma_separated(self.labels)
-        release = hl.load_release(*self.files, regions=self.region or (), labels=labels)
+        release = hl.load_release(
+            *self.files, regions=self.region or (), labels=labels, ignore_digest=self.ignore_digest
+        )
         return release.where(*self.where or ())
 
 

@@ -1,5 +1,6 @@
-"""pyhf's commands on workspaces, with its flags and its output, and `diff`."""
+"""pyhf's commands on workspaces, with its flags and its output, and histlike's own edits."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -7,12 +8,15 @@ from typer import Argument, BadParameter, Exit, Option
 
 import histlike as hl
 from histlike.cli.command import Access
-from histlike.cli.options import Source, WorkspacePath
-from histlike.cli.output import Output, OutputFile, as_json, say, write
+from histlike.cli.options import SideFilePath, Source, WorkspacePath
+from histlike.cli.output import Output, OutputFile, as_json, say, write, write_workspace
 
 _Names = list[str] | None
 _Pairs = list[tuple[str, str]] | None
 _FILE = "A workspace, or - for standard input."
+_Bins = Annotated[
+    str | None, Option(metavar="LIST", help="Only these bins, counted from 0, such as 3,15-18.")
+]
 
 
 def prune(
@@ -44,7 +48,7 @@ def prune(
         measurements=measurement or (),
     )
     pruned = named if below is None else named.prune(below=below)
-    _emit(pruned, output_file)
+    write_workspace(pruned, output_file)
     if below is not None:
         try:
             say(repr(hl.compare(named.model(), pruned.model(), asimov=asimov)))
@@ -68,7 +72,7 @@ def rename(
         "modifiers": _new_names(modifier, "--modifier"),
         "measurements": _new_names(measurement, "--measurement"),
     }
-    _emit(hl.load(workspace).rename(**names), output_file)
+    write_workspace(hl.load(workspace).rename(**names), output_file)
 
 
 def combine(
@@ -92,12 +96,63 @@ def combine(
     from histlike.workspace.document import load_pair
 
     first, second = load_pair(left, right)
-    _emit(first.combine(second, join=join, merge_channels=merge_channels), output_file)
+    write_workspace(first.combine(second, join=join, merge_channels=merge_channels), output_file)
 
 
 def sort(workspace: WorkspacePath = "-", output_file: OutputFile = None) -> None:
     """Order every list by name. Apply patches first: they go by position."""
-    _emit(hl.load(workspace).sort(), output_file)
+    write_workspace(hl.load(workspace).sort(), output_file)
+
+
+def blind(
+    channel: Annotated[
+        list[str],
+        Option("--channel", "-c", metavar="NAME", help="A name, pattern or role. Repeatable."),
+    ],
+    workspace: WorkspacePath = "-",
+    bins: _Bins = None,
+    side_file: SideFilePath = None,
+    output_file: OutputFile = None,
+) -> None:
+    """Mark counts as blinded. They stay in the workspace, and no other output depends on them."""
+    chosen = _bin_numbers(bins)
+    write_workspace(
+        hl.load(workspace, side_file=side_file).blind(channel, bins=chosen), output_file
+    )
+
+
+def unblind(
+    workspace: WorkspacePath = "-",
+    channel: Annotated[
+        _Names,
+        Option(
+            "--channel",
+            "-c",
+            metavar="NAME",
+            help="A name, pattern or role, if not every blinded channel. Repeatable.",
+        ),
+    ] = None,
+    bins: _Bins = None,
+    side_file: SideFilePath = None,
+    output_file: OutputFile = None,
+) -> None:
+    """Lift the mark from blinded counts, so that fits, tables and plots use them."""
+    chosen, loaded = _bin_numbers(bins), hl.load(workspace, side_file=side_file)
+    write_workspace(loaded.unblind(channel or None, bins=chosen), output_file)
+
+
+def _bin_numbers(text: str | None) -> list[int] | None:
+    if text is None:
+        return None
+    numbers: list[int] = []
+    for part in text.split(","):
+        match = re.fullmatch(r"\s*([0-9]{1,6})(?:-([0-9]{1,6}))?\s*", part)
+        span = range(int(match[1]), int(match[2] or match[1]) + 1) if match else None
+        if not span:
+            message = f"{part!r} is not a bin or a rising range. Give a list such as 3,15-18."
+            raise BadParameter(message, param_hint="--bins")
+        numbers += span
+    return numbers
 
 
 def digest(
@@ -115,6 +170,8 @@ def digest(
     digests = {name: loaded.digest(name) for name in algorithm or ["sha256"]}
     lines = "".join(f"{name}:{value}\n" for name, value in digests.items())
     write(as_json(digests) if json else lines, None)
+    if loaded.blinded:
+        say("Note: The blinded counts do not enter the digest, so unblinding will change it.")
 
 
 def diff(
@@ -172,40 +229,7 @@ def simplify(
     result = hl.simplify(
         source.load(), control=control, as_fitted=as_fitted, measurement=source.measurement
     )
-    _emit(result.workspace, output_file)
+    write_workspace(result.workspace, output_file)
     if covariance:
         write(as_json(result.to_json()), covariance)
     say(repr(result))
-
-
-def _emit(workspace: "hl.Workspace", file: Path | None) -> None:
-    """Write exactly a workspace, so that it can be piped on. The notes go to standard error."""
-    _keep_side_file(workspace, file)
-    write(as_json(workspace.to_json()), file)
-    for note in workspace.notes:
-        say(f"Note: {note}")
-
-
-def _keep_side_file(workspace: "hl.Workspace", file: Path | None) -> None:
-    """Put the edited side file beside the output, which would otherwise be unblinded."""
-    from histlike.workspace.files import read_json
-    from histlike.workspace.presentation import Presentation
-    from histlike.workspace.side_file import side_file_name
-
-    if workspace.presentation == Presentation():
-        return
-    if file is None or file.suffix != ".json":
-        say(
-            "Note: The labels, groups and blinding of the side file are not in this output. "
-            "Give --output-file NAME.json to keep them."
-        )
-        return
-    target, document = side_file_name(file), workspace.presentation.to_json()
-    if not target.exists():
-        write(as_json(document), target)
-        say(f"Note: Wrote the side file {target}.")
-    elif read_json(target) != document:
-        raise hl.HistlikeError(
-            f"The output needs its own side file, but {target} exists and says something else. "
-            "Remove it, or write to another name."
-        )

@@ -1,6 +1,6 @@
 """From a pyhf model to ours and back, with the same likelihood or not at all."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,14 +11,16 @@ from histlike.arrays import Floats, read_only
 from histlike.errors import HistlikeError, listing
 from histlike.extras import require
 from histlike.model.model import Model
-from histlike.workspace.document import load
+from histlike.workspace.document import Workspace, load
+from histlike.workspace.edit.parts import modifiers_of
 from histlike.workspace.modifiers import TYPES, Constraint
 from histlike.workspace.parameters import Parameter, Parameters
-from histlike.workspace.structure import Sample
+from histlike.workspace.structure import Channel, Sample
 from histlike.workspace.values import Json
 from histlike.workspace.version import PLAIN
 
 _ANY_LUMI = {"name": "lumi", "inits": [1], "bounds": [[0, 10]], "auxdata": [1], "sigmas": [1]}
+_SETTINGS = ("init", "lower", "upper", "fixed", "sigma", "tau", "auxdata")  # of `Parameters`
 
 
 def from_pyhf(pdf: Any, data: ArrayLike) -> Model:
@@ -29,19 +31,8 @@ def from_pyhf(pdf: Any, data: ArrayLike) -> Model:
     config = pdf.config
     _refuse_unsupported(pdf)
     counts, auxdata = np.split(_data_vector(config, data), [config.nmaindata])
-    has_lumi = ("lumi", "lumi") in config.modifiers
-    settings = {"poi": config.poi_name or "", "parameters": [_ANY_LUMI] * has_lumi}
-    workspace = load(
-        {
-            "channels": pdf.spec["channels"],
-            "observations": [
-                {"name": name, "data": counts[bins].tolist()}
-                for name, bins in config.channel_slices.items()
-            ],
-            "measurements": [{"name": "pyhf", "config": settings}],
-            "version": PLAIN,
-        }
-    )
+    observed = {name: counts[bins] for name, bins in config.channel_slices.items()}
+    workspace = _workspace(pdf.spec["channels"], observed, config.poi_name or "")
     measurement = workspace.measurement()
     if list(measurement.parameters.labels) != config.par_names:
         raise HistlikeError("The pyhf model's parameters are not those of its `spec`. Rebuild it.")
@@ -59,18 +50,23 @@ def to_pyhf(model: Model) -> tuple[Any, list[float]]:
     """Return the `pyhf.Model` and the data, auxiliary data included, as cabinetry takes them.
 
     pyhf needs finite bounds, so a POI with no upper bound gets pyhf's default of 10.
+    Validation regions are left out, with the parameters that only they have. A model with
+    blinded counts is refused, as pyhf has no way to leave them unused.
     """
-    pyhf, p = require("pyhf", "pyhf"), model.parameters
+    pyhf, model = require("pyhf", "pyhf"), _fitted_part(model)
+    p = model.parameters
+    if blinded := [channel.name for channel in model.channels if channel.blind]:
+        raise HistlikeError(
+            f"pyhf cannot keep the counts of {listing(blinded)} blind. Prune those channels from "
+            "the workspace or, once the analysis may be unblinded, call its unblind()."
+        )
     if beyond := list(_beyond_pyhf(model)):
         raise HistlikeError(
             f"pyhf cannot express {'; '.join(beyond)}. "
             "`histlike convert IN OUT --to pyhf` says what the nearest model would change."
         )
     spec = {
-        "channels": [
-            {"name": channel.name, "samples": [_sample(sample) for sample in channel.samples]}
-            for channel in model.channels
-        ],
+        "channels": [_channel(channel) for channel in model.channels],
         "parameters": [_settings(each, p) for each in p.by_name.values()],
     }
     codes = {
@@ -89,6 +85,41 @@ def to_pyhf(model: Model) -> tuple[Any, list[float]]:
         pdf.config.param_set(name).suggested_fixed = p.fixed[each.components].tolist()
     _check_agreement(model, pdf)
     return pdf, model.data.tolist()
+
+
+def _workspace(channels: list[Json], observed: Mapping[str, Floats], poi: str) -> Workspace:
+    """Return a workspace that lays the parameters out, and whose settings are to be replaced."""
+    has_lumi = any(each["type"] == "lumi" for each in modifiers_of({"channels": channels}))
+    settings = {"poi": poi, "parameters": [_ANY_LUMI] * has_lumi}
+    return load(
+        {
+            "channels": channels,
+            "observations": [{"name": name, "data": data} for name, data in observed.items()],
+            "measurements": [{"name": "pyhf", "config": settings}],
+            "version": PLAIN,
+        }
+    )
+
+
+def _fitted_part(model: Model) -> Model:
+    """Return the model without its validation regions. Each parameter keeps its settings."""
+    kept, p = [channel for channel in model.channels if not channel.validation], model.parameters
+    if len(kept) == len(model.channels) or p.formulas:  # Formulas are refused in any case.
+        return model
+    if not kept:
+        raise HistlikeError("Every channel is a validation region, so pyhf would get none.")
+    no_counts = {channel.name: np.zeros(channel.n_bins) for channel in kept}
+    layout = _workspace(list(map(_channel, kept)), no_counts, "").measurement().parameters
+    source = np.zeros(len(layout.labels), dtype=np.intp)  # where each component is in `model`
+    for name, new in layout.by_name.items():
+        old = p.by_name[name]
+        source[new.components] = old.components[: len(new.components)]
+        for channel, first in new.first_in_channel.items():
+            bins = np.arange(len(no_counts[channel]))
+            source[first + bins] = old.first_in_channel[channel] + bins
+    settings: dict[str, Any] = {key: read_only(getattr(p, key)[source]) for key in _SETTINGS}
+    measurement = replace(model.measurement, parameters=replace(layout, **settings))
+    return Model(kept, measurement, normsys=model.normsys, histosys=model.histosys)
 
 
 def same_value(ours: float, theirs: float, data: Floats) -> bool:
@@ -168,6 +199,13 @@ def _beyond_pyhf(model: Model) -> Iterator[str]:
         yield f"the formulas for {listing(p.formulas)}"
     if gaussian := [each.name for each in model.channels if each.uncertainties is not None]:
         yield f"the Gaussian channels {listing(gaussian)}"
+    clipped = [
+        channel.name
+        for channel in model.channels
+        if channel.clip_samples and any(sample.histosys.names for sample in channel.samples)
+    ]
+    if clipped:
+        yield f"the clipping of samples in {listing(clipped)}"
     changed = [
         name
         for name, each in p.by_name.items()
@@ -190,6 +228,10 @@ def _settings(parameter: Parameter, p: Parameters) -> Json:
     columns |= {"auxdata": p.auxdata, "sigmas": p.sigma, "factors": p.tau}
     keys = [key for key in TYPES[parameter.types[0]].settings if key in columns]
     return {"name": parameter.name} | {k: columns[k][parameter.components].tolist() for k in keys}
+
+
+def _channel(channel: Channel) -> Json:
+    return {"name": channel.name, "samples": [_sample(sample) for sample in channel.samples]}
 
 
 def _sample(sample: Sample) -> Json:

@@ -10,12 +10,20 @@ from typing import Any, TypeAlias
 from histlike.errors import WorkspaceError
 from histlike.release.archive import holds_files, json_files
 from histlike.release.names import without_numbers
-from histlike.workspace.document import Workspace
+from histlike.workspace.document import Workspace, shared_document
 from histlike.workspace.files import FilePath, expanded, origin_of, parse_json, read_json
+from histlike.workspace.marks import Marks, marks_of, masked, with_marks, without_marks
+from histlike.workspace.misnamed import refuse_misnamed_side_files, refuse_unread_marks
 from histlike.workspace.patches import Patch
 from histlike.workspace.patchset import Patchset
-from histlike.workspace.side_file import fetch_side_file, find_side_file, side_file_name
-from histlike.workspace.values import Json, length, member, plain
+from histlike.workspace.side_file import (
+    SideFile,
+    fetch_side_file,
+    find_side_file,
+    side_file_name,
+    side_marks,
+)
+from histlike.workspace.values import Json, length, member, named, plain
 
 ReleaseSource: TypeAlias = FilePath | Mapping[str, Any] | Workspace | Patchset
 
@@ -36,19 +44,39 @@ class Documents:
     unreadable: dict[Path, WorkspaceError] = field(default_factory=dict)
 
     def workspace(self, path: Path) -> Workspace:
-        found = self.workspaces[path]
+        """Return a background, with its own marks and those of every copy of it."""
+        found, own = self.workspaces[path], self.marked(path)
+        document = own
+        for other in sorted(self.workspaces.keys() - {path}):
+            if any(marks := marks_of(copy := self.marked(other))) and _has_copy(copy, own):
+                document = with_marks(document, marks)
+        refuse_misnamed_side_files(path, document)
+        for stray in sorted(self.side_files.keys() - map(side_file_name, self.workspaces)):
+            if stray.parent == path.parent:
+                refuse_unread_marks(stray, self.side_files[stray], path, document)
         if not isinstance(found, Workspace):
-            packed = side_file_name(path)
-            side = fetch_side_file(find_side_file(path) or self.side_files.get(packed), found)
-            found = self.workspaces[path] = Workspace.adopt(found, origin_of(str(path)), side)
-        return found
+            return Workspace.adopt(document, origin_of(str(path)), self._side_file(path))
+        side = fetch_side_file(found.presentation, document)
+        return found if document is own else Workspace.adopt(document, found.origin, side)
+
+    def marked(self, path: Path) -> Json:
+        """Return the unchecked document of a workspace, with the marks of its side file."""
+        found = self.workspaces[path]
+        if isinstance(found, Workspace):
+            return shared_document(found)
+        side = self._side_file(path)
+        return with_marks(found, side_marks(side.document)) if side else found
+
+    def _side_file(self, path: Path) -> SideFile | None:
+        source = find_side_file(path) or self.side_files.get(side_file_name(path))
+        return fetch_side_file(source, self.workspaces[path])
 
     def add(self, path: Path, document: Json) -> bool:
         """File a document under its kind, and tell whether it has one."""
         origin = origin_of(str(path))
         if isinstance(document, Patchset):
             self.patchsets[path] = document
-        elif path.name.endswith(".meta.json"):
+        elif path.name.endswith(".meta.json") or type(member(document, "channels")) is dict:
             self.side_files[path] = document
         elif member(document, "patches") is not None:
             self.patchsets[path] = Patchset.adopt(document, origin)
@@ -59,6 +87,26 @@ class Documents:
         else:
             return False
         return True
+
+
+def _has_copy(other: Json, background: Json) -> bool:
+    """Tell whether another workspace has a background's yields and data, in any order.
+
+    Blinded counts are not compared. The other may have more samples, such as a signal.
+    """
+
+    def contents(document: Json, blinding: Json) -> tuple[dict[Any, Json], ...]:
+        hidden = without_marks(masked(with_marks(document, Marks(marks_of(blinding).blind))))
+        counts = {name: each.get("data") for _, name, each in named(hidden, "observations")}
+        yields = {
+            (channel, name): sample.get("data")
+            for _, channel, each in named(document, "channels")
+            for _, name, sample in named(each, "samples")
+        }
+        return counts, yields
+
+    pairs = zip(contents(background, other), contents(other, background), strict=True)
+    return all(theirs.get(key) == value for ours, theirs in pairs for key, value in ours.items())
 
 
 def read_documents(sources: Iterable[ReleaseSource]) -> Documents:

@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from histlike.errors import HistlikeError, listing
 from histlike.infer.levels import check_confidence_level
 from histlike.infer.parallel import Workers
@@ -22,12 +24,14 @@ from histlike.release.split import Split, split
 from histlike.release.verify import Stored, read_stored
 from histlike.result import Result
 from histlike.workspace.digest import digest
-from histlike.workspace.document import Source, Workspace, shared_document
-from histlike.workspace.files import FilePath, expanded
+from histlike.workspace.document import Source, Workspace
+from histlike.workspace.files import FilePath, expanded, parse_json
+from histlike.workspace.marks import blinded_bins, marks_of
+from histlike.workspace.patches import apply_patch
 from histlike.workspace.patchset import Patchset
 from histlike.workspace.side_file import SideSource
 from histlike.workspace.values import one_or_many
-from histlike.workspace.version import EXTENDED
+from histlike.workspace.version import EXTENDED, with_version
 
 # pyhf's schema demands "ins" and seven digits. INSPIRE counts from 1, so this refers to nothing.
 NO_INSPIRE = "ins0000000"
@@ -88,9 +92,9 @@ def publish(
     mapping from names to workspaces. The numbers in the names are the points' values, and
     `labels` names them. The signal is each sample that a POI scales or that `signal` names.
 
-    A blinded channel is an error, unless `blind` asks for the expected background in place of
-    its data. An earlier release as the source gains a `title` or an `inspire` number, and keeps
-    all else. `directory` appears whole or not at all.
+    Blinded counts are an error, unless `blind` asks for the expected background in their place.
+    Validation regions are left out. An earlier release as the source gains a `title` or an
+    `inspire` number, and keeps all else. `directory` appears whole or not at all.
     """
     check_confidence_level(cl)
     if not 1e-9 <= tolerance < 1:
@@ -104,6 +108,11 @@ def publish(
     warnings: list[str] = []
     if earlier := _earlier_release(sources):
         stored = _reopened(earlier, choices)
+        if regions := stored.background.validation_regions:
+            warnings.append(
+                f"This release holds the validation regions {listing(regions)}, and its recorded "
+                "results fit them. To leave them out, publish its workspaces again."
+            )
     else:
         inputs = named_sources(sources, side_file is not None)
         _protect([*inputs.values(), *filter(None, [side_file])], folder)
@@ -207,23 +216,27 @@ def _prepared(
     patchset = Patchset.adopt(document, package.PATCHSET)
     release = paired(background, patchset)
     record, heard = make_record(release, parts.measurement, choices.cl, choices.tolerance, workers)
-    return Stored(background, patchset, record), warnings + heard
+    files = {
+        package.BACKGROUND: package.json_bytes(background.to_json()),
+        package.SIDE_FILE: package.json_bytes(background.presentation.to_json(), indent=2),
+    }
+    return Stored(background, patchset, record, files), warnings + heard
 
 
 def _background(parts: Split, blind: bool, warnings: list[str]) -> Workspace:
-    """Return the background with its side file, and with no count from a blinded channel."""
+    """Return the background with its side file, and with no blinded count."""
     present = {channel["name"] for channel in parts.background["channels"]}
-    hidden = parts.presentation.blinded
+    hidden = marks_of(parts.background).blind
     if hidden and not blind:
         raise HistlikeError(
-            f"The side file blinds {listing(hidden)}, and a release would show the data there. "
-            "Once the analysis is unblinded, remove 'blind' from the side file. Until then, "
+            f"The workspace blinds {listing(hidden)}, and a release would show the data there. "
+            "Once the analysis may be unblinded, use `histlike unblind`. Until then, "
             "--blind publishes the expected background in place of those data."
         )
     if blind and not (hidden and present.issuperset(hidden)):
         raise HistlikeError(
-            "--blind replaces the data of the channels that the side file blinds, but there are "
-            "none, or one has no background. Set 'blind' for channels that have one."
+            "--blind replaces the data of the blinded channels, but there are none, or one has "
+            "no background. Use `histlike blind` on channels that have one."
         )
     kept = {name: style for name, style in parts.presentation.channels.items() if name in present}
     styles = replace(parts.presentation, channels=kept)
@@ -232,29 +245,30 @@ def _background(parts: Split, blind: bool, warnings: list[str]) -> Workspace:
         return workspace
     expected, document = workspace.model(parts.measurement).expected_yields(), workspace.to_json()
     for each in (each for each in document["observations"] if each["name"] in hidden):
-        totals = map(sum, zip(*expected[each["name"]].values(), strict=True))
+        totals = sum(expected[each["name"]].values(), np.zeros(len(each["data"])))
         least = -math.inf if each.keys() & {"sigmas", "covariance"} else 0.0
-        each["data"] = [max(float(f"{total:.10g}"), least) for total in totals]
+        for index in blinded_bins(each):
+            each["data"][index] = max(float(f"{totals[index]:.10g}"), least)
     warnings.append(
-        f"This release is blind: {listing(hidden)} has the expected background as data."
+        f"This release is blind: {listing(hidden)} has the expected background as blinded data."
     )
     return Workspace(document, side_file=styles)
 
 
 def _is_extended(stored: Stored) -> bool:
-    release = paired(stored.background, stored.patchset)
-    first = release.workspace(release.points[0], measurement=stored.record["measurement"])
-    return EXTENDED in (shared_document(each)["version"] for each in (stored.background, first))
+    """Tell whether the published background, or it with a signal, is more than pyhf can read."""
+    background = parse_json(stored.files[package.BACKGROUND], package.BACKGROUND)
+    patch = next(iter(stored.patchset)).patch
+    first = with_version(apply_patch(background, patch, stored.record["measurement"]))
+    return EXTENDED in (background["version"], first["version"])
 
 
 def _files(stored: Stored, title: str, inspire: str | None) -> dict[str, bytes]:
-    patchset, styles = stored.patchset.to_json(), stored.background.presentation
+    patchset, blinded = stored.patchset.to_json(), list(stored.background.blinded)
     patchset["metadata"] |= {"description": title, "references": {"hepdata": inspire or NO_INSPIRE}}
-    blinded = styles.blinded
     likelihood = {
-        package.BACKGROUND: package.json_bytes(stored.background.to_json()),
+        **stored.files,
         package.PATCHSET: package.json_bytes(patchset),
-        package.SIDE_FILE: package.json_bytes(styles.to_json(), indent=2),
         package.RECORD: package.json_bytes(stored.record, indent=1),
         package.README: readme(stored.record, title, inspire, blinded, _is_extended(stored)),
     }

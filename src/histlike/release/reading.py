@@ -11,7 +11,7 @@ from histlike.release.documents import BACKGROUND_NAME, Documents, ReleaseSource
 from histlike.release.names import as_number, signal_name, values_in
 from histlike.release.quantities import Values
 from histlike.release.signals import Point, Release
-from histlike.workspace.digest import digest
+from histlike.workspace.digest import has_digest
 from histlike.workspace.document import Workspace
 from histlike.workspace.files import stem
 from histlike.workspace.patches import Patch
@@ -28,16 +28,21 @@ class _Region(NamedTuple):
     background: Workspace
     labels: tuple[str, ...] | None  # loose patches have none
     signals: list[_Signal]
+    warnings: tuple[str, ...] = ()
 
 
 def load_release(
-    *sources: ReleaseSource, regions: Iterable[str] = (), labels: Sequence[str] | None = None
+    *sources: ReleaseSource,
+    regions: Iterable[str] = (),
+    labels: Sequence[str] | None = None,
+    ignore_digest: bool = False,
 ) -> Release:
     """Read a search as it was published, and check the digests of its patchsets.
 
     Each source is a folder, a tar or zip archive, a workspace, a patchset or a patch file.
     `regions` keeps only some regions. `labels` names the points' values, which for loose patch
-    files are the numbers in their names, by default m1, m2 and so on.
+    files are the numbers in their names, by default m1, m2 and so on. `ignore_digest`
+    accepts a background that lacks its patchset's digest, with a warning.
     """
     documents = read_documents(sources)
     _check_complete(documents, sources)
@@ -48,7 +53,11 @@ def load_release(
             raise HistlikeError(
                 f"There is no region {name!r}, only {listing(files)}.{suggestion(name, files)}"
             )
-    found = {n: _region(documents, paths) for n, paths in files.items() if n in (chosen or files)}
+    found = {
+        name: _region(documents, paths, ignore_digest)
+        for name, paths in files.items()
+        if name in (chosen or files)
+    }
     common_labels = _labels(found, None if labels is None else one_or_many(labels))
     return Release(
         labels=common_labels,
@@ -60,7 +69,10 @@ def load_release(
             *documents.patchsets,
             *documents.patches,
         ),
-        warnings=tuple(f"A file is left out. {error}" for error in documents.unreadable.values()),
+        warnings=(
+            *(f"A file is left out. {error}" for error in documents.unreadable.values()),
+            *(warning for region in found.values() for warning in region.warnings),
+        ),
     )
 
 
@@ -97,25 +109,29 @@ def _patch_files(documents: Documents) -> dict[str, list[Path]]:
     return dict(sorted(zip(names, groups.values(), strict=True)))
 
 
-def _region(documents: Documents, paths: list[Path]) -> _Region:
+def _region(documents: Documents, paths: list[Path], ignore_digest: bool) -> _Region:
     if patchset := documents.patchsets.get(paths[0]):
-        background = documents.workspace(_background_by_digest(documents, paths[0]))
-        patchset.verify(background)
+        background = documents.workspace(_background_of(documents, paths[0], ignore_digest))
+        warnings = patchset.admit(background, ignore_digest)
         signals = [_Signal(e.name, tuple(map(as_number, e.values)), e.patch) for e in patchset]
-        return _Region(background, patchset.labels, signals)
+        return _Region(background, patchset.labels, signals, warnings)
     files: dict[str, Path] = {}
     for path in paths:
         if (other := files.setdefault(signal_name(path), path)) != path:
             raise WorkspaceError(f"{other} and {path} name the same signal. Keep one of them.")
     signals = [_Signal(n, values_in(n), documents.patches[path]) for n, path in files.items()]
     signals.sort(key=lambda signal: signal.values)
-    candidates = _backgrounds_near(documents, paths[0])
+    return _Region(documents.workspace(_only_background(documents, paths[0])), None, signals)
+
+
+def _only_background(documents: Documents, patches: Path) -> Path:
+    candidates = _backgrounds_near(documents, patches)
     if len(candidates) > 1:
         raise WorkspaceError(
-            f"{paths[0]} could be a patch for any of {listing(map(str, candidates))}. "
+            f"{patches} could be a patch for any of {listing(map(str, candidates))}. "
             "Give one background and its patch files."
         )
-    return _Region(documents.workspace(candidates[0]), None, signals)
+    return candidates[0]
 
 
 def _backgrounds_near(documents: Documents, patches: Path) -> list[Path]:
@@ -132,17 +148,15 @@ def _backgrounds_near(documents: Documents, patches: Path) -> list[Path]:
     return [path for path in nearest if BACKGROUND_NAME.search(path.name)] or nearest
 
 
-def _background_by_digest(documents: Documents, patchset: Path) -> Path:
+def _background_of(documents: Documents, patchset: Path, ignore_digest: bool) -> Path:
     """Return the workspace that has the patchset's digest, or else the likeliest to be meant."""
     if len(documents.workspaces) > 1:
         algorithm, wanted = documents.patchsets[patchset].metadata["digests"].popitem()
-        for path in sorted(documents.workspaces, key=lambda path: path.parent != patchset.parent):
-            each = documents.workspaces[path]
-            found = (
-                each.digest(algorithm) if isinstance(each, Workspace) else digest(each, algorithm)
-            )
-            if found == wanted.lower():
+        for path in sorted(documents.workspaces, key=lambda p: (p.parent != patchset.parent, p)):
+            if has_digest(documents.marked(path), algorithm, wanted):
                 return path
+        if ignore_digest:  # Nothing will show a wrong guess.
+            return _only_background(documents, patchset)
         return _backgrounds_near(documents, patchset)[0]
     return next(iter(documents.workspaces))
 

@@ -54,8 +54,8 @@ def readme(
         "its format requires, and refers to nothing."
     )
     blinding = (
-        f"\n**This release is blind.** The counts in {_text(', '.join(blinded))} are not data but "
-        "the background expected before any fit. Only expected results have meaning.\n"
+        f"\n**This release is blind.** The blinded counts in {_text(', '.join(blinded))} are not "
+        "data but the background expected before any fit. Only expected results have meaning.\n"
     )
     return _TEXT.format(
         format="histlike's extension of " * extended + "pyhf's JSON format",

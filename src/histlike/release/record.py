@@ -76,7 +76,7 @@ def _questions(release: Release, measurement: str) -> list[Question]:
         return ["fit"]
     if len(release) > 1:
         return ["exclusion"]
-    blind = workspace.presentation.blinded
+    blind = workspace.blinded
     return ["exclusion", "significance"] if blind else ["exclusion", "significance", "fit"]
 
 

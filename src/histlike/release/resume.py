@@ -8,9 +8,11 @@ from histlike import __version__
 from histlike.errors import HistlikeError
 from histlike.infer.cls import CLsResult
 from histlike.infer.limit import LimitResult
+from histlike.release.corrections import UNCORRECTED, clipping_corrections
 from histlike.release.point import GridPoint, Settings
 from histlike.release.signals import Release
 from histlike.workspace.digest import digest
+from histlike.workspace.document import Workspace
 from histlike.workspace.files import FilePath
 from histlike.workspace.journal import Journal
 from histlike.workspace.patches import Patch
@@ -30,19 +32,24 @@ class ResumeFile:
             return
         self._check(self._file.header, header)
         for record in self._file.records:
-            with suppress(ValueError, LookupError, TypeError, AttributeError):
+            with suppress(ValueError, LookupError, TypeError, AttributeError, HistlikeError):
+                writer = record.pop("histlike", self._file.header["histlike"])
                 point = _restored(record)
-                self.done[point.name] = point
+                if writer == __version__ or _still_holds(point, writer, release, settings):
+                    self.done[point.name] = point
 
     def add(self, point: GridPoint) -> None:
         if point.error is None:
-            self._file.add(asdict(point))
+            self._file.add(asdict(point) | {"histlike": __version__})
 
     def _check(self, found: Json, header: Json) -> None:
         options = member(found, "options")
         if member(found, "format") != _FORMAT or type(options) is not dict:
             problem = "it is not a resume file"
-        elif any(member(found, key) != header[key] for key in ("version", "histlike")):
+        elif found.get("version") != _VERSION or found.get("histlike") not in (
+            __version__,
+            UNCORRECTED,
+        ):
             problem = f"histlike {member(found, 'histlike')} wrote it, and this is {__version__}"
         elif member(found, "inputs") != header["inputs"]:
             problem = "it belongs to other inputs: the backgrounds, patches or points differ"
@@ -58,7 +65,7 @@ class ResumeFile:
 
 def _header(release: Release, settings: Settings) -> Json:
     inputs: list[Any] = [
-        [region, background.digest(), background.presentation.to_json()]
+        [region, background.digest(), background.presentation.to_json(), *_marks(background)]
         for region, background in release.backgrounds.items()
     ]
     for point in release:
@@ -72,6 +79,22 @@ def _header(release: Release, settings: Settings) -> Json:
         "inputs": digest(inputs),
         "options": plain(settings.flat()),
     }
+
+
+def _marks(background: Workspace) -> list[Json]:
+    """Return the marks, which the digest leaves out, if there are any."""
+    marks = [background.blinded, background.validation_regions]
+    return marks if any(marks) else []
+
+
+def _still_holds(point: GridPoint, writer: str, release: Release, settings: Settings) -> bool:
+    """Tell whether a point from an earlier histlike is beyond the reach of corrected defaults."""
+    return writer == UNCORRECTED and not any(
+        clipping_corrections(
+            release.workspace(point.name, region, measurement=settings.measurement), None
+        )
+        for region in point.by_region
+    )
 
 
 def _restored(record: Json) -> GridPoint:

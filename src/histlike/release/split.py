@@ -8,7 +8,13 @@ from typing import NamedTuple
 from histlike.errors import WorkspaceError, listing, suggestion
 from histlike.progress import track
 from histlike.workspace.difference import Difference, diff
-from histlike.workspace.document import Source, Workspace, load_thoroughly, shared_document
+from histlike.workspace.document import (
+    Source,
+    Workspace,
+    load_thoroughly,
+    shared_document,
+    without_validation_regions,
+)
 from histlike.workspace.edit.parts import (
     bins_of,
     by_name,
@@ -17,19 +23,21 @@ from histlike.workspace.edit.parts import (
     samples_of,
     settings_of,
 )
+from histlike.workspace.marks import MARKS, Marks, marks_of, masked, with_marks, without_marks
 from histlike.workspace.parameters import matching
 from histlike.workspace.patches import Patch, apply_patch
 from histlike.workspace.presentation import ChannelStyle, Presentation
 from histlike.workspace.side_file import SideSource
 from histlike.workspace.values import Json, counted
+from histlike.workspace.version import with_version
 
 _MOST_DIFFERENCES = 8
 
 
 class Split(NamedTuple):
-    background: Json
+    background: Json  # blinded wherever any input is, and with 0 for each of those counts
     patches: dict[str, list[Json]]  # operations, by the name of the point
-    presentation: Presentation  # a channel is blinded if any input blinds it
+    presentation: Presentation
     measurement: str
     warnings: tuple[str, ...]
 
@@ -40,6 +48,15 @@ class _Input:
     document: Json  # without the observations that match no channel
     signals: frozenset[tuple[str, str]]  # channel and sample
     background: Json
+    validation: tuple[str, ...]  # the regions that are left out of both documents
+
+    def blinded_as(self, other: Json) -> "_Input":
+        """Return the input with the other's blinding too, and without any blinded count."""
+        marks = Marks(marks_of(other).blind)
+        document, background = (
+            masked(with_marks(each, marks), 0) for each in (self.document, self.background)
+        )
+        return replace(self, document=document, background=background)
 
     @property
     def own_parameters(self) -> set[str]:
@@ -72,6 +89,8 @@ def split(
         if first is None:
             first, measurement = given, workspace.measurement(measurement).name
             stored = _reread(given.background)
+        first, given = first.blinded_as(given.document), given.blinded_as(first.document)
+        stored = masked(with_marks(stored, marks_of(given.document)), 0)
         _require_same_background(first, given)
         patches[name] = _reread(list(_operations(stored, given)))
         _prove(stored, Patch(f"the patch {name!r}", patches[name]), given)
@@ -95,10 +114,14 @@ def _reread(value: Json) -> Json:
 
 
 def _taken_apart(workspace: Workspace, patterns: Sequence[str], measurement: str | None) -> _Input:
+    validation, workspace = workspace.validation_regions, without_validation_regions(workspace)
     document = dict(shared_document(workspace))
     channels = by_name(document["channels"])
     # Counts of channels that were dropped from the model are not meant for the public.
-    document["observations"] = [o for o in document["observations"] if o["name"] in channels]
+    document["observations"] = [
+        _without_idle_marks(each) for each in document["observations"] if each["name"] in channels
+    ]
+    document = with_version(document)
     signals = _signals(workspace, document, patterns, measurement)
     kept = (
         each | {"samples": [s for s in each["samples"] if (name, s["name"]) not in signals]}
@@ -113,13 +136,20 @@ def _taken_apart(workspace: Workspace, patterns: Sequence[str], measurement: str
     if len(background["channels"]) < len(channels):
         old, new = bins_of(document), bins_of(background)
         background["measurements"] = [realigned(m, old, new, []) for m in document["measurements"]]
-    return _Input(workspace.origin, document, signals, background)
+    return _Input(workspace.origin, document, signals, background, validation)
+
+
+def _without_idle_marks(observation: Json) -> Json:
+    """Drop a mark that is false or empty, which would only keep pyhf from reading the release."""
+    return {key: value for key, value in observation.items() if value or key not in MARKS}
 
 
 def _left_out(workspace: Workspace) -> Iterator[str]:
     counted_in = by_name(shared_document(workspace)["observations"]).keys()
     if names := sorted(counted_in - {channel.name for channel in workspace.channels}):
         yield f"The observations {listing(names)} match no channel, and are not published."
+    if regions := workspace.validation_regions:
+        yield f"The validation regions {listing(regions)} are not fitted, and are not published."
 
 
 def _signals(
@@ -145,6 +175,13 @@ def _signals(
 
 
 def _require_same_background(first: _Input, other: _Input) -> None:
+    if regions := sorted({*first.validation} ^ {*other.validation}):
+        fitted = {*by_name(first.document["channels"]), *by_name(other.document["channels"])}
+        if clashing := [name for name in regions if name in fitted]:
+            raise WorkspaceError(
+                f"Only one of {first.origin} and {other.origin} has {listing(clashing)} as a "
+                "validation region. Mark it in every workspace, or in none."
+            )
     if first.background == other.background:
         return
     own = first.own_parameters | other.own_parameters
@@ -155,7 +192,7 @@ def _require_same_background(first: _Input, other: _Input) -> None:
         if each.what != "poi" and not (each.measurement is not None and each.name in own)
     ]
     # A channel with signal alone is in neither background, but its counts are.
-    counts = [by_name(each.background["observations"]) for each in (first, other)]
+    counts = [by_name(without_marks(each.background)["observations"]) for each in (first, other)]
     seen = {each.channel for each in differences}
     differences += [
         Difference("changed", "observed", channel=name)
@@ -183,7 +220,7 @@ def _sentence(difference: Difference) -> str:
     what = [] if difference.what in places else [difference.what]
     what += [] if difference.name is None else [repr(difference.name)]
     text = f"{', '.join(where)}: {' '.join([*what, difference.change])}"
-    # The counts may be blinded.
+    # Another of the workspaces may blind the counts.
     if difference.what == "observed" or not difference.changes:
         return text
     key, old, new = difference.changes[0]
@@ -225,9 +262,8 @@ def _prove(background: Json, patch: Patch, given: _Input) -> None:
 def _united(old: Presentation, new: Presentation, warnings: list[str]) -> Presentation:
     channels: dict[str, ChannelStyle] = dict(old.channels)
     for name, style in new.channels.items():
-        if (kept := channels.setdefault(name, style)) != style:
+        if channels.setdefault(name, style) != style:
             warnings.append(f"The side files differ on channel {name!r}. The first is published.")
-        channels[name] = replace(kept, blind=kept.blind or style.blind)
     return Presentation(
         title=old.title or new.title,
         channels=channels,

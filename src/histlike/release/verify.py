@@ -1,20 +1,24 @@
 """Whether a release is as it was published, and still gives its recorded results."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from histlike.errors import HistlikeError, WorkspaceError, listing
 from histlike.infer.parallel import Workers
 from histlike.release import package
+from histlike.release.corrections import UNCORRECTED, clipping_corrections, validation_correction
 from histlike.release.package import FileCheck, Files
 from histlike.release.record import VERSION, compute, paired
+from histlike.release.signals import Release
 from histlike.result import Result
-from histlike.workspace.document import Workspace
+from histlike.workspace.document import Workspace, shared_document
 from histlike.workspace.faults import refusal
 from histlike.workspace.files import FilePath, expanded, parse_json
+from histlike.workspace.marks import without_marks
 from histlike.workspace.patchset import Patchset
 from histlike.workspace.schema import schema_faults
 from histlike.workspace.side_file import fetch_side_file
@@ -27,6 +31,7 @@ class Stored(NamedTuple):
     background: Workspace
     patchset: Patchset
     record: Json
+    files: Files  # the background and its side file, as they are published
 
 
 class NumberCheck(NamedTuple):
@@ -35,6 +40,7 @@ class NumberCheck(NamedTuple):
     recorded: float
     found: float  # NaN if it could not be computed
     tolerance: float
+    cause: str | None = None  # the corrected default behind a difference from an earlier histlike
 
     @property
     def agrees(self) -> bool:
@@ -82,11 +88,16 @@ def _sentence(number: NumberCheck) -> str:
     return (
         f"{number.quantity} of {number.point!r} {found}, "
         f"but was recorded as {number.recorded:.7g} ± {number.tolerance:g}."
+        + (f" {number.cause}" if number.cause else "")
     )
 
 
 def verify(source: FilePath, *, workers: Workers = None) -> VerifyResult:
-    """Check the files of a folder or archive from `publish`, and recompute its record."""
+    """Check the files of a folder or archive from `publish`, and recompute its record.
+
+    Where a number of an untouched release differs because a default has been corrected since,
+    its `cause` says which. `workers` is the number of processes, or an executor.
+    """
     path = expanded(source)
     files = package.read_package(path)
     checks = tuple(package.check_files(files))
@@ -95,7 +106,20 @@ def verify(source: FilePath, *, workers: Workers = None) -> VerifyResult:
     except HistlikeError as error:
         failure = f"No result can be recomputed. {error}"
         return VerifyResult(files=checks, numbers=(), errors=(failure,), warnings=())
-    record, release = stored.record, paired(stored.background, stored.patchset)
+    release, errors = paired(stored.background, stored.patchset), tuple(_mismatches(stored))
+    numbers, warnings = _recomputed(release, stored.record, workers)
+    untouched = not errors and all(check.status == "unchanged" for check in checks)
+    if untouched and stored.record["histlike"] == UNCORRECTED:
+        numbers = _with_causes(numbers, release, stored.record, workers)
+    # The authors have heard the fits' warnings. Here they matter if they explain a difference.
+    heard = () if all(number.agrees for number in numbers) else tuple(warnings)
+    return VerifyResult(files=checks, numbers=numbers, errors=errors, warnings=heard)
+
+
+def _recomputed(
+    release: Release, record: Json, workers: Workers
+) -> tuple[tuple[NumberCheck, ...], list[str]]:
+    """Return each recorded number beside its value now, and the warnings of the fits."""
     answers, warnings = compute(
         release, record["questions"], record["measurement"], record["cl"], workers
     )
@@ -110,10 +134,42 @@ def verify(source: FilePath, *, workers: Workers = None) -> VerifyResult:
         for point in record["points"]
         for quantity, entry in point["results"].items()
     )
-    # The authors have heard the fits' warnings. Here they matter if they explain a difference.
-    heard = () if all(number.agrees for number in numbers) else tuple(warnings)
-    return VerifyResult(
-        files=checks, numbers=numbers, errors=tuple(_mismatches(stored)), warnings=heard
+    return numbers, warnings
+
+
+def _with_causes(
+    numbers: Sequence[NumberCheck], release: Release, record: Json, workers: Workers
+) -> tuple[NumberCheck, ...]:
+    """Say which corrected default moved each number that differs from an uncorrected record."""
+    moved = {number.point for number in numbers if not number.agrees}
+    release = replace(release, points=tuple(point for point in release if point.name in moved))
+    background, measurement = release.backgrounds["main"], record["measurement"]
+    validation, refitted = validation_correction(background), numbers
+    if validation and moved:
+        everything = Workspace(without_marks(shared_document(background), ["validation"]))
+        refitted, _ = _recomputed(
+            replace(release, backgrounds={"main": everything}), record, workers
+        )
+    clipping = {}
+    for point in release:
+        with suppress(HistlikeError):  # The warnings tell of a patch that cannot be applied.
+            clipping[point.name] = clipping_corrections(release.workspace(point), measurement)
+
+    def cause(number: NumberCheck, with_validation: NumberCheck) -> str | None:
+        if validation and with_validation.agrees:
+            return (
+                f"A default was corrected after {UNCORRECTED}: {validation}. "
+                "With them in the fit, the recorded value comes back."
+            )
+        acts = not with_validation._replace(recorded=number.found).agrees
+        causes = [*[validation] * bool(validation and acts), *clipping.get(number.point, ())]
+        if not causes:
+            return None
+        return f"Corrected after {UNCORRECTED}, and able to move it: {'; '.join(map(str, causes))}."
+
+    return tuple(
+        number if number.agrees else number._replace(cause=cause(number, other))
+        for number, other in zip(numbers, refitted, strict=True)
     )
 
 
@@ -139,6 +195,7 @@ def read_stored(files: Files, path: Path) -> Stored:
         Workspace.adopt(background, str(path / package.BACKGROUND), side),
         Patchset.adopt(parsed(package.PATCHSET), str(path / package.PATCHSET)),
         record,
+        {name: files[name] for name in (package.BACKGROUND, package.SIDE_FILE) if name in files},
     )
 
 

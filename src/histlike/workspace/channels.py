@@ -4,9 +4,13 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
+from histlike.arrays import read_only
 from histlike.errors import listing
 from histlike.workspace.faults import Fault, indices_by_name, within
 from histlike.workspace.gaussian import uncertainty_faults
+from histlike.workspace.marks import blinded_bins, range_faults
 from histlike.workspace.samples import CheckedSample, check_sample, floats
 from histlike.workspace.structure import Channel
 from histlike.workspace.values import Json, counted, length, member
@@ -27,14 +31,16 @@ class CheckedChannel:
     def record(self) -> Channel:
         samples = tuple([sample.record for sample in self.samples.values() if sample.record])
         given = self.observation
-        blind = given.get("blind") or ()
+        counts, blind = floats(given["data"]), blinded_bins(given)
+        if blind:
+            counts = read_only(np.where(np.isin(range(self.n_bins), blind), np.nan, counts))
         return Channel(
             self.name,
             samples,
-            floats(given["data"]),
+            counts,
             sigmas=floats(given["sigmas"]) if "sigmas" in given else None,
             covariance=floats(given["covariance"]) if "covariance" in given else None,
-            blind=tuple(range(self.n_bins) if blind is True else sorted({*map(int, blind)})),
+            blind=blind,
             validation=given.get("validation", False),
             clip_samples=self.clip_samples,
         )
@@ -79,7 +85,8 @@ def _check_channel(
         )
         faults.append(Fault(("observations", observation, "data"), complaint))
     if observation is not None and len(observed) > 2:
-        faults += within(("observations", observation), uncertainty_faults(observed, n_bins))
+        own = [*range_faults(observed, n_bins), *uncertainty_faults(observed, n_bins)]
+        faults += within(("observations", observation), own)
 
     samples = {}
     names = [_name(each) for each in sources]

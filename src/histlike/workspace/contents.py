@@ -7,6 +7,7 @@ from histlike.errors import WorkspaceError, listing
 from histlike.workspace.channels import CheckedChannel, Known, check_channels
 from histlike.workspace.faults import indices_by_name, refusal
 from histlike.workspace.layout import lay_out
+from histlike.workspace.marks import without_blinded_counts
 from histlike.workspace.resolve import Defaults, find_defaults
 from histlike.workspace.schema import schema_faults, tamed
 from histlike.workspace.settings import CheckedMeasurement, absent_faults, check_measurement
@@ -56,7 +57,7 @@ def _read(document: Json, origin: str, known: Known, thorough: bool, strict: boo
         faults += [fault for each in measurements for fault in absent_faults(each, parameters)]
     if faults or (any if thorough else all)(each.faults for each in measurements):
         faults += [fault for each in measurements for fault in each.faults]
-        raise refusal(document, origin, faults)
+        raise refusal(document, origin, without_blinded_counts(document, faults))
 
     records = tuple([channel.record() for channel in channels])
     defaults = find_defaults(records, parameters)

@@ -20,7 +20,8 @@ class Difference(NamedTuple):
 
     change: Literal["added", "removed", "changed"]
     # "channel", "bins", "observed", "sample", "yields", a modifier type, "measurement", "poi",
-    # "sigmas", "covariance", "formula", "interpolation", or the key of a setting
+    # "sigmas", "covariance", "blind", "validation", "clip_samples", "formula", "interpolation",
+    # or the key of a setting
     what: str
     name: str | None = None  # of the modifier or parameter
     channel: str | None = None
@@ -58,12 +59,16 @@ def diff(a: Source, b: Source, *, tolerance: float = 0.0) -> Diff:
     """Compare two workspaces. Numbers within a relative `tolerance` count as equal.
 
     Order, 1 against 1.0, settings that restate a default and null variations make no difference.
+    A count that either workspace blinds is not compared, and is None in the result.
     """
     if not 0 <= tolerance < 1:
         raise HistlikeError(f"The tolerance is {tolerance:g}. Give a fraction, such as 1e-6.")
     first, second = load_pair(a, b)
     comparison = _Comparison(_Side(first), _Side(second), tolerance)
     differences = (*comparison.channels(), *comparison.measurements())
+    common = comparison.a.channels.keys() & comparison.b.channels
+    if blinded := sorted(common & {*first.blinded, *second.blinded}):
+        comparison.warnings.append(f"The blinded counts in {listing(blinded)} are not compared.")
     return Diff(differences=differences, warnings=tuple(comparison.warnings))
 
 
@@ -93,12 +98,15 @@ class _Side:
         document = workspace.to_json()
         self.channels = {each["name"]: by_name(each["samples"]) for each in document["channels"]}
         self.observed = {each["name"]: each["data"] for each in document["observations"]}
+        self.records = {channel.name: channel for channel in workspace.channels}
         self.uncertainties = {
             each["name"]: {key: each[key] for key in ("sigmas", "covariance") if key in each}
             for each in document["observations"]
         }
         self.settings = {each["name"]: settings_of(each) for each in document["measurements"]}
-        self.measurements = {name: workspace.measurement(name) for name in self.settings}
+        self.measurements = {
+            name: workspace.measurement(name) for name in workspace.measurement_names
+        }
         self.bins = bins_of(document)
         # The parameters that have some effect.
         self.acting = set(names_in_formulas(*document["measurements"]))
@@ -173,12 +181,26 @@ class _Comparison:
                     "changed", "bins", None, channel, a=len(counts[0]), b=len(counts[1])
                 )
                 continue
-            yield from self._changed("observed", *counts, channel=channel)
+            yield from self._observation(channel)
             old, new = self.a.uncertainties[channel], self.b.uncertainties[channel]
             for key in sorted(old.keys() | new):
                 yield from self._optional(key, old.get(key), new.get(key), channel=channel)
             for name in sorted(a.keys() & b):
                 yield from self._sample(channel, a[name], b[name])
+
+    def _observation(self, channel: str) -> Iterator[Difference]:
+        old, new = self.a.records[channel], self.b.records[channel]
+        hidden = {*old.blind, *new.blind}
+        a, b = (
+            [None if i in hidden else n for i, n in enumerate(side.observed[channel])]
+            for side in (self.a, self.b)
+        )
+        yield from self._changed("observed", a, b, channel=channel)
+        if old.blind != new.blind:
+            was, now = ([i in each.blind for i in range(each.n_bins)] for each in (old, new))
+            yield Difference("changed", "blind", channel=channel, a=was, b=now)
+        for key in "validation", "clip_samples":
+            yield from self._changed(key, getattr(old, key), getattr(new, key), channel=channel)
 
     def _sample(self, channel: str, old: Json, new: Json) -> Iterator[Difference]:
         place = {"channel": channel, "sample": old["name"]}

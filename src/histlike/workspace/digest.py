@@ -2,9 +2,12 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
 
 from histlike.errors import HistlikeError, suggestion
+from histlike.workspace.marks import MARKS, marks_of, masked, without_marks
 from histlike.workspace.values import Json
+from histlike.workspace.version import with_version
 
 # The SHAKE functions have no length of their own.
 ALGORITHMS = tuple(sorted(hashlib.algorithms_guaranteed - {"shake_128", "shake_256"}))
@@ -27,3 +30,28 @@ def digest(document: Json, algorithm: str = "sha256") -> str:
     # JSON can spell half a surrogate pair, which strict UTF-8 refuses.
     data = text.encode("utf-8", "surrogatepass")
     return hashlib.new(algorithm, data, usedforsecurity=False).hexdigest()
+
+
+def workspace_digest(document: Json, algorithm: str) -> str:
+    """Return the hash of a workspace without its marks, and with null for each blinded count.
+
+    A hash of the counts would give them away to anyone who tries a few small numbers.
+    """
+    if any(marks_of(document)):
+        document = with_version(without_marks(masked(document)))
+    return digest(document, algorithm)
+
+
+def has_digest(document: Json, algorithm: str, declared: str) -> bool:
+    """Tell whether a workspace has a declared hash, now or before it was given its marks."""
+    return declared.lower() in _digests(document, algorithm)
+
+
+def _digests(document: Json, algorithm: str) -> Iterator[str]:
+    yield workspace_digest(document, algorithm)
+    if not any(marks_of(document)):
+        return
+    for keys in MARKS, (), *zip(MARKS):
+        earlier = without_marks(document, keys)
+        yield digest(with_version(earlier), algorithm)
+        yield digest(earlier, algorithm)

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from histlike.errors import WorkspaceError, listing, suggestion
 from histlike.workspace.contents import read_contents
-from histlike.workspace.digest import digest
+from histlike.workspace.digest import workspace_digest
+from histlike.workspace.edit.blind import blind, unblind
 from histlike.workspace.edit.combine import Join, combine
-from histlike.workspace.edit.parts import Edit
-from histlike.workspace.edit.prune import prune
+from histlike.workspace.edit.parts import Edit, by_name
+from histlike.workspace.edit.prune import prune, prune_with_parameters
 from histlike.workspace.edit.rename import Names, rename
 from histlike.workspace.edit.sort import sort
 from histlike.workspace.edit.styles import renamed_styles, united_styles
@@ -17,7 +18,7 @@ from histlike.workspace.files import FilePath
 from histlike.workspace.loading import Unchecked, gather, refuse_repeated_input
 from histlike.workspace.parameters import Measurement
 from histlike.workspace.patches import PatchSource
-from histlike.workspace.presentation import Presentation
+from histlike.workspace.presentation import Presentation, Role
 from histlike.workspace.resolve import find_defaults, resolve
 from histlike.workspace.saving import save
 from histlike.workspace.settings import measurement_warnings
@@ -35,12 +36,21 @@ if TYPE_CHECKING:
     from histlike.model.model import Model
 
 Source: TypeAlias = "FilePath | Mapping[str, Any] | Workspace"
+_State: TypeAlias = tuple[Json, str, Presentation, str | None]
 
 
 class Workspace:
     """A valid, immutable workspace. The arguments are those of `load`."""
 
-    __slots__ = ("_contents", "_document", "_notes", "_origin", "_presentation", "_side_warnings")
+    __slots__ = (
+        "_contents",
+        "_document",
+        "_measurement",
+        "_notes",
+        "_origin",
+        "_presentation",
+        "_side_warnings",
+    )
 
     def __init__(
         self,
@@ -62,16 +72,27 @@ class Workspace:
     ) -> "Workspace":
         """Take over freshly parsed JSON, which nothing may alter afterwards."""
         workspace = cls.__new__(cls)
-        workspace._check(Unchecked(document, origin, {}, side, warnings))
+        workspace._check(Unchecked(document, origin, {}, side, warnings).marked())
         return workspace
 
     def _check(self, given: Unchecked, *, thorough: bool = False, strict: bool = False) -> None:
         self._contents = read_contents(*given[:3], thorough=thorough, strict=strict)
         self._presentation, self._side_warnings = read_presentation(given.side, self._contents)
         self._side_warnings += given.warnings
+        read_presentation(given.overridden, self._contents)  # which raises if it has faults
         self._document = given.document  # never changed or handed out: patched copies share it
         self._origin = given.origin
         self._notes: tuple[str, ...] = ()
+        self._measurement = given.measurement
+        if given.measurement is not None:
+            self._require_measurement(given.measurement)
+
+    def _require_measurement(self, name: str) -> None:
+        if name not in (names := list(self._contents.measurements)):
+            raise WorkspaceError(
+                f"There is no measurement {name!r} in {self._origin}, "
+                f"only {listing(names)}.{suggestion(str(name), names)}"
+            )
 
     @property
     def channels(self) -> tuple[Channel, ...]:
@@ -80,7 +101,7 @@ class Workspace:
 
     @property
     def presentation(self) -> Presentation:
-        """What the side file says: labels, binning, groups and blinding."""
+        """What the side file says: labels, binning and groups."""
         return self._presentation
 
     @property
@@ -91,7 +112,17 @@ class Workspace:
     @property
     def measurement_names(self) -> tuple[str, ...]:
         """The names of the measurements, the default first."""
-        return tuple(self._contents.measurements)
+        return tuple(sorted(self._contents.measurements, key=lambda n: n != self._measurement))
+
+    @property
+    def blinded(self) -> dict[str, tuple[int, ...]]:
+        """The blinded bins of each channel that has any, counted from 0."""
+        return {channel.name: channel.blind for channel in self.channels if channel.blind}
+
+    @property
+    def validation_regions(self) -> tuple[str, ...]:
+        """The channels that are predicted and shown, but fitted only if `channels=` asks."""
+        return tuple(channel.name for channel in self.channels if channel.validation)
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -99,14 +130,10 @@ class Workspace:
         return self._contents.warnings + self._side_warnings
 
     def measurement(self, name: str | None = None) -> Measurement:
-        """Return the POI and the parameters of a measurement, by default the first."""
-        measurements, defaults = self._contents.measurements, self._contents.defaults
-        checked = measurements.get(next(iter(measurements)) if name is None else name)
-        if checked is None:
-            raise WorkspaceError(
-                f"There is no measurement {name!r} in {self._origin}, "
-                f"only {listing(measurements)}.{suggestion(str(name), measurements)}"
-            )
+        """Return the POI and the parameters of a measurement, or of the default one."""
+        name = self.measurement_names[0] if name is None else name
+        self._require_measurement(name)
+        checked, defaults = self._contents.measurements[name], self._contents.defaults
         if checked.faults:
             raise refusal(self._document, self._origin, checked.faults)
         if checked.formulas:
@@ -134,8 +161,21 @@ class Workspace:
             self.measurement(measurement),
             normsys=normsys,
             histosys=histosys,
-            presentation=self.presentation,
+            presentation=self._presentation_with_roles(),
         )
+
+    def _presentation_with_roles(self) -> Presentation:
+        """Return the side file with the role "validation" for each channel that has that mark."""
+        if not (marked := self.validation_regions):
+            return self._presentation
+        roles: dict[str, Role | None] = {
+            each.name: "validation" if each.name in marked else self._role(each.name)
+            for each in self.channels
+        }
+        return self._presentation.with_roles(roles)
+
+    def _role(self, channel: str) -> Role | None:
+        return self._presentation.channel(channel).role
 
     def patched(self, *patches: PatchSource, measurement: str | None = None) -> "Workspace":
         """Return the workspace with JSON patches applied in order. See `load`."""
@@ -143,8 +183,29 @@ class Workspace:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """What `prune`, `rename`, `combine` and `sort` dropped, correlated or left dangling."""
+        """What the edits dropped, correlated, unblinded or left dangling."""
         return self._notes
+
+    def blind(self, channels: Iterable[str], *, bins: Iterable[int] | None = None) -> "Workspace":
+        """Return the workspace with more counts blinded. They stay in it, and nothing uses them.
+
+        - `channels`: names, patterns such as "SR*", or roles.
+        - `bins`: the bins to blind in each of those, counted from 0. By default all.
+        """
+        edit = blind(self._document, self._origin, channels, bins, self._presentation_with_roles())
+        return self._edited(edit, self._origin, self.presentation)
+
+    def unblind(
+        self, channels: Iterable[str] | None = None, *, bins: Iterable[int] | None = None
+    ) -> "Workspace":
+        """Return the workspace with blinded counts in use. Nothing else lifts the mark.
+
+        - `channels`: names, patterns such as "SR*", or roles. By default every blinded channel.
+        - `bins`: the bins to unblind in each of those, counted from 0. By default all.
+        """
+        styles = self._presentation_with_roles()
+        edit = unblind(self._document, self._origin, channels, bins, styles)
+        return self._edited(edit, self._origin, self.presentation)
 
     def prune(
         self,
@@ -180,7 +241,8 @@ class Workspace:
         edit = rename(self._document, self._origin, asked)
         defaults = self._contents.defaults
         styles = renamed_styles(self.presentation, asked, [*defaults.parameters, *defaults.labels])
-        return self._edited(edit, f"{self._origin} after renaming", styles)
+        default = self._measurement and asked["measurement"].get(self._measurement)
+        return self._edited(edit, f"{self._origin} after renaming", styles, measurement=default)
 
     def combine(
         self, other: Source, *, join: Join = "none", merge_channels: bool = False
@@ -204,28 +266,43 @@ class Workspace:
         return self._edited(sort(self._document), self._origin, self.presentation)
 
     def _edited(
-        self, edit: Edit, origin: str, styles: Presentation, *others: "Workspace"
+        self,
+        edit: Edit,
+        origin: str,
+        styles: Presentation,
+        *others: "Workspace",
+        measurement: str | None = None,
     ) -> "Workspace":
+        """Check an edited document. The default measurement stays, or becomes `measurement`."""
+        default = measurement or self._measurement
+        default = default if default in by_name(edit.document["measurements"]) else None
         sources = (self, *others)
         known = {key: each for source in sources for key, each in source._contents.samples.items()}
         result = Workspace.__new__(Workspace)
         side = fetch_side_file(styles, self._document)
-        result._check(Unchecked(with_version(edit.document), origin, known, side))
+        document = with_version(edit.document)
+        result._check(Unchecked(document, origin, known, side, measurement=default))
         unusable = [
             f"Measurement {name!r} has faults and cannot be used. `histlike validate` lists them."
-            for name, measurement in result._contents.measurements.items()
-            if measurement.faults
+            for name, checked in result._contents.measurements.items()
+            if checked.faults
         ]
         earlier = (note for source in sources for note in source.notes)
         result._notes = tuple(dict.fromkeys([*earlier, *edit.notes, *unusable]))
         return result
 
     def digest(self, algorithm: str = "sha256") -> str:
-        """Return the hash of the document, the same as `pyhf digest` gives."""
-        return digest(self._document, algorithm)
+        """Return the hash of the document, the same as `pyhf digest` gives.
+
+        The marks `blind` and `validation` do not enter it, and nor do blinded counts.
+        """
+        return workspace_digest(self._document, algorithm)
 
     def to_json(self) -> dict[str, Any]:
-        """Return a fresh copy of the document, with its order and its integers as they were."""
+        """Return a fresh copy of the document, with its order and its integers as they were.
+
+        It holds the blinded counts, together with the marks that keep them blind.
+        """
         document: dict[str, Any] = plain(self._document)
         return document
 
@@ -244,13 +321,14 @@ class Workspace:
         )
         return f"<Workspace: {', '.join(sizes)}>"
 
-    def __getstate__(self) -> tuple[Json, str, Presentation]:
-        return self._document, self._origin, self._presentation
+    def __getstate__(self) -> _State:
+        return self._document, self._origin, self._presentation, self._measurement
 
-    def __setstate__(self, state: tuple[Json, str, Presentation]) -> None:
+    def __setstate__(self, state: _State) -> None:
         # Identities and read-only flags do not survive pickling, so the copy is read afresh.
-        document, origin, presentation = state
-        self._check(Unchecked(document, origin, {}, fetch_side_file(presentation, document)))
+        document, origin, presentation, measurement = state
+        side = fetch_side_file(presentation, document)
+        self._check(Unchecked(document, origin, {}, side, measurement=measurement))
 
 
 def load(
@@ -264,11 +342,15 @@ def load(
 
     `source` is a path (gzipped or not), "-" for standard input, a mapping, a `pyhf.Workspace` or
     a `Workspace`. HS3 is converted first. Each patch is a path, "-" or a list of RFC 6902
-    operations. A patch's paths that start with /parameters lead to the settings of `measurement`,
-    by default the first.
+    operations. No patch can read blinded counts or lift their mark.
+
+    `measurement` names the default measurement, which is otherwise the first. `Workspace.model`
+    compiles it, and a patch's paths that start with /parameters lead to its settings.
 
     `side_file` is a path or a mapping. By default it is the `NAME.meta.json` beside `NAME.json`,
-    if there is one, and a `Workspace` keeps its own. An empty mapping stands for none.
+    if there is one, and a `Workspace` keeps its own. An empty mapping stands for none. `blind`
+    and the role "validation" move from a side file into the workspace, and do so from the file
+    beside it even if another is named.
 
     Raises `WorkspaceError`, which lists every fault found.
     """
@@ -306,6 +388,25 @@ def shared_document(workspace: Workspace) -> Json:
     return workspace._document
 
 
+def with_warnings(workspace: Workspace, warnings: tuple[str, ...]) -> Workspace:
+    """Add warnings to a workspace that has just been made, and return it."""
+    workspace._side_warnings += warnings
+    return workspace
+
+
+def without_validation_regions(workspace: Workspace) -> Workspace:
+    """Return the channels that are fitted, and the settings of their parameters, as for pyhf."""
+    if not (regions := workspace.validation_regions):
+        return workspace
+    if len(regions) == len(workspace.channels):
+        raise WorkspaceError(
+            f"Every channel of {workspace.origin} is a validation region, which leaves no "
+            "likelihood. Remove 'validation' from those that are to be fitted."
+        )
+    edit = prune_with_parameters(workspace._document, workspace.origin, regions)
+    return workspace._edited(edit, workspace.origin, workspace.presentation)
+
+
 def load_pair(first: Source, second: Source) -> tuple[Workspace, Workspace]:
     refuse_repeated_input(first, second)
     return load(first), load(second)
@@ -320,7 +421,8 @@ def _gather(
     """Do as `gather`. A `Workspace` brings its side file, and the samples that it has checked."""
     if not isinstance(source, Workspace):
         return gather(source, patches, measurement, side_file)
-    own = Unchecked(source._document, source._origin, source._contents.samples)
+    known = source._contents.samples
+    own = Unchecked(source._document, source._origin, known, measurement=source._measurement)
     return gather(
         own, patches, measurement, source.presentation if side_file is None else side_file
     )

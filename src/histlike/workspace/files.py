@@ -196,6 +196,8 @@ def _syntax_problem(error: json.JSONDecodeError) -> str:
         cause = next(known, _PARSERS_CAUSES.get(error.msg, own_words))
     line, column = text.count("\n", 0, position) + 1, position - text.rfind("\n", 0, position)
     excerpt = text[max(position - column + 1, position - 30) : position + 30].partition("\n")[0]
+    if re.search(r"blind\W{0,2}:", text):  # The numbers near the error may be blinded counts.
+        excerpt = re.sub(r"\d+", "#", excerpt)
     return f"line {line}, column {column}, near {excerpt.strip()!r}: {cause}."
 
 
@@ -219,7 +221,7 @@ def write_together(files: Mapping[Path, bytes]) -> None:
     drafts: dict[Path, Path] = {}
     try:
         for target, data in files.items():
-            if _is_stream(target):
+            if is_stream(target):
                 with target.open("ab") as stream:
                     stream.write(data)
             else:
@@ -236,7 +238,8 @@ def write_together(files: Mapping[Path, bytes]) -> None:
                 draft.unlink()
 
 
-def _is_stream(path: Path) -> bool:
+def is_stream(path: Path) -> bool:
+    """Tell whether a path names a pipe, a device or an open descriptor."""
     if path.exists() and not path.is_file():
         return True
     # Redirected to a file, a descriptor looks like a link to a regular file.

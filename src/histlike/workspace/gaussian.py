@@ -1,10 +1,11 @@
 """The uncertainties of an observation, which make its channel Gaussian."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from histlike.workspace.faults import Fault
+from histlike.workspace.marks import blinded_bins
 from histlike.workspace.values import Json, counted, is_finite, length
 
 _ROUNDING = 1e-9  # of a correlation
@@ -27,6 +28,19 @@ def uncertainty_faults(observation: Json, n_bins: int) -> Iterator[Fault]:
             return
     if rows and all(length(row) == n_bins and all(map(is_finite, row)) for row in rows):
         yield from _matrix_faults(rows)
+        yield from _blinding_faults(rows, blinded_bins(observation))
+
+
+def _blinding_faults(rows: list[list[float]], blinded: Sequence[int]) -> Iterator[Fault]:
+    """The term of a bin depends on the data of every bin that is correlated with it."""
+    visible = sorted(set(range(len(rows))).difference(blinded))
+    pairs = ((i, j) for i in blinded if i < len(rows) for j in visible if rows[i][j] or rows[j][i])
+    if pair := next(pairs, None):
+        yield Fault(
+            ("blind",),
+            f"blinds bin {pair[0]} but not bin {pair[1]}, which its covariance correlates with "
+            "it, so the fit would depend on blinded data. Blind both, or the whole channel.",
+        )
 
 
 def _matrix_faults(rows: list[list[float]]) -> Iterator[Fault]:

@@ -1,20 +1,25 @@
 """From files and mappings to a patched document that is yet to be checked."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from histlike.errors import WorkspaceError
 from histlike.workspace.channels import Known
 from histlike.workspace.files import FilePath, origin_of, read_json
+from histlike.workspace.marks import Marks, with_marks
+from histlike.workspace.misnamed import refuse_misnamed_side_files
+from histlike.workspace.patch_guard import refuse_lifted_marks
 from histlike.workspace.patches import Patch, PatchSource, apply_patch, read_patch
 from histlike.workspace.side_file import (
     SideFile,
     SideSource,
     fetch_side_file,
     find_side_file,
+    side_marks,
 )
-from histlike.workspace.values import Json, member, plain
+from histlike.workspace.values import Json, member, named, plain
 from histlike.workspace.version import with_version
 
 
@@ -24,6 +29,16 @@ class Unchecked(NamedTuple):
     known: Known
     side: SideFile | None = None
     warnings: tuple[str, ...] = ()  # from reading another format
+    measurement: str | None = None  # the default one, if that is not the first
+    # The side file beside the workspace, if another is used instead. Its marks still count.
+    overridden: SideFile | None = None
+
+    def marked(self) -> "Unchecked":
+        """Return the document with the marks of its side files moved into it."""
+        document = self.document
+        for side in filter(None, (self.side, self.overridden)):
+            document = with_marks(document, side_marks(side.document))
+        return self._replace(document=document)
 
 
 def gather(
@@ -36,18 +51,43 @@ def gather(
     sources = _patch_list(patches)
     refuse_repeated_input(source, side_file, *sources)
     try:
-        document, origin, known, edges, warnings = _read(source)
-        side_file = find_side_file(source) if side_file is None else side_file
-        side = fetch_side_file(side_file, document) or edges
-        for number, patch_source in enumerate(sources, start=1):
-            patch = read_patch(patch_source, number)
-            document = with_version(apply_patch(document, patch, measurement))
-            origin += f"{' with' if number == 1 else ','} {patch.origin}"
+        given = _with_side_files(_read(source), source, side_file)
+        given = given if measurement is None else given._replace(measurement=measurement)
+        given = _patched(given, sources) if sources else given
     except RecursionError:
         raise WorkspaceError(
             "The workspace or a patch contains itself, or is nested hundreds of levels deep."
         ) from None
-    return Unchecked(document, origin, known, side, warnings)
+    return given
+
+
+def _with_side_files(given: Unchecked, source: object, chosen: SideSource | None) -> Unchecked:
+    beside = fetch_side_file(find_side_file(source), given.document)
+    if chosen is None:
+        given = given._replace(side=beside or given.side)
+    else:
+        # A misspelt mark must be reported, but the labels of an unused file need no check.
+        has_marks = beside and re.search("(?i)blind|validation", repr(beside.document))
+        side = fetch_side_file(chosen, given.document)
+        given = given._replace(side=side, overridden=beside if has_marks else None)
+    given = given.marked()
+    refuse_misnamed_side_files(source, given.document)
+    return given
+
+
+def _patched(given: Unchecked, sources: list[PatchSource]) -> Unchecked:
+    document, origin = given.document, given.origin
+    for number, patch_source in enumerate(sources, start=1):
+        patch = read_patch(patch_source, number)
+        document = with_version(apply_patch(document, patch, given.measurement))
+        origin += f"{' with' if number == 1 else ','} {patch.origin}"
+    refuse_lifted_marks(given.document, document, origin)
+    # A side file may also mark an observation that only a patch brings.
+    old = {name for _, name, _ in named(given.document, "observations")}
+    for side in filter(None, (given.side, given.overridden)):
+        blind, validation = side_marks(side.document)
+        document = with_marks(document, Marks(blind, set(validation) - old))
+    return given._replace(document=document, origin=origin)
 
 
 def refuse_repeated_input(*sources: object) -> None:

@@ -10,9 +10,15 @@ import jsonpatch
 
 from histlike.errors import WorkspaceError, listing, suggestion
 from histlike.workspace.files import FilePath, origin_of, read_json
+from histlike.workspace.marks import blinded_bins
+from histlike.workspace.patch_guard import (
+    UNBLIND,
+    Steps,
+    observation_at,
+    reaches_blinded_counts,
+    shifts_blinded_counts,
+)
 from histlike.workspace.values import Json, counted, describe, member, named, plain, pointer
-
-Steps = tuple[str, ...]  # the parts of a JSON pointer
 
 MAX_COPIED_VALUES = 2_000_000  # in one patch: forty copies into themselves would fill any memory
 
@@ -96,10 +102,12 @@ class _Draft:
         verb = _verb(operation)
         path = self._steps(operation["path"])
         if verb == "test":
-            _test(self._find(path), operation["value"])
+            _test(self._read(path), operation["value"])
         elif verb in ("copy", "move"):
             source = self._steps(operation["from"])
-            value = self._find(source)
+            # An observation that moves within its list takes its mark along.
+            reorders = verb == "move" and path[:-1] == source[:-1] == ("observations",)
+            value = self._find(source) if reorders else self._read(source)
             if verb == "copy":
                 self._edit("add", path, self._duplicate(value))
             elif path != source:
@@ -136,7 +144,28 @@ class _Draft:
             value = value[_key(value, steps[: depth + 1])]
         return value
 
+    def _read(self, steps: Steps) -> Json:
+        """Return the value at a pointer, unless that would reveal a blinded count."""
+        if reaches_blinded_counts(self.document, steps):
+            raise _OperationError(f"reads blinded counts. Remove it from the patch. {UNBLIND}")
+        return self._find(steps)
+
     def _edit(self, verb: str, steps: Steps, value: Json) -> None:
+        """Add, remove or replace a value, unless that would uncover a blinded count."""
+        hidden = blinded_bins(observation_at(self.document, steps)) if len(steps) > 2 else ()
+        if hidden and len(steps) > 4:
+            self._read(steps)  # The error for a pointer into a count would quote the count.
+        if hidden and verb != "replace" and shifts_blinded_counts(self.document, steps):
+            raise _OperationError(
+                f"would shift counts out of the blinded bins. Replace all the data. {UNBLIND}"
+            )
+        self._write(verb, steps, value)
+        if hidden and steps[2] == "blind":
+            left = blinded_bins(observation_at(self.document, steps))
+            if not set(left).issuperset(hidden):
+                raise _OperationError(f"would unblind counts. Remove it from the patch. {UNBLIND}")
+
+    def _write(self, verb: str, steps: Steps, value: Json) -> None:
         if not steps:
             if verb == "remove":
                 raise _OperationError("removes the whole workspace.")

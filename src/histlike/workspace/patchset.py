@@ -6,12 +6,24 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from histlike.errors import WorkspaceError, listing, suggestion
-from histlike.workspace.document import Source, Workspace, as_workspace
+from histlike.workspace.digest import has_digest
+from histlike.workspace.document import (
+    Source,
+    Workspace,
+    as_workspace,
+    shared_document,
+    with_warnings,
+)
 from histlike.workspace.faults import Fault, refusal
 from histlike.workspace.files import FilePath, origin_of, read_json
 from histlike.workspace.patches import Patch
 from histlike.workspace.schema import schema_faults
 from histlike.workspace.values import Json, counted, member, plain
+
+_USE_THE_ORIGINAL = (
+    "Use the background that was published with it, unedited: patches address samples by position."
+)
+_IGNORE_DIGEST = "To use it all the same, give --ignore-digest, or ignore_digest=True."
 
 Key = str | Sequence[float | str]  # a patch's name, or its values
 
@@ -91,23 +103,59 @@ class Patchset:
         entry["metadata"] |= self.metadata
         return entry if with_metadata else entry["patch"]
 
-    def verify(self, background: Source) -> None:
-        """Raise `WorkspaceError` unless this is the workspace that the patches were made for."""
-        workspace = as_workspace(background)
+    def mismatch(self, background: Workspace) -> str | None:
+        """Return a sentence on the first digest that the background does not have, or None."""
         for algorithm, declared in self.metadata["digests"].items():
-            if (found := workspace.digest(algorithm)) != declared.lower():
-                raise WorkspaceError(
-                    f"The {algorithm} digest of {workspace.origin} is {found}, but {self.origin} "
-                    f"was made for {declared}. Use the background that was published with it, "
-                    "unedited: patches address samples by position."
+            if has_digest(shared_document(background), algorithm, declared):
+                continue
+            if background.blinded:  # The declared digest may be a hash of the blinded counts.
+                return (
+                    f"The {algorithm} digest of {background.origin} is not the one that "
+                    f"{self.origin} was made for."
                 )
+            return (
+                f"The {algorithm} digest of {background.origin} is {background.digest(algorithm)}, "
+                f"but {self.origin} was made for {declared}."
+            )
+        return None
 
-    def apply(self, background: Source, key: Key, *, measurement: str | None = None) -> Workspace:
-        """Verify the background, and return it with one patch applied."""
+    def verify(self, background: Source) -> None:
+        """Raise `WorkspaceError` unless this is the workspace that the patches were made for.
+
+        The background may have been given the marks `blind` and `validation` since.
+        """
+        if mismatch := self.mismatch(as_workspace(background)):
+            raise WorkspaceError(f"{mismatch} {_USE_THE_ORIGINAL}")
+
+    def admit(self, background: Workspace, ignore_digest: bool) -> tuple[str, ...]:
+        """Refuse a background that has another digest or, if that is ignored, return a warning."""
+        if not (mismatch := self.mismatch(background)):
+            return ()
+        if not ignore_digest:
+            raise WorkspaceError(f"{mismatch} {_USE_THE_ORIGINAL} {_IGNORE_DIGEST}")
+        return (
+            f"{mismatch} That is ignored, as asked. Patches address samples by position, "
+            "so check that each signal is in the right channel.",
+        )
+
+    def apply(
+        self,
+        background: Source,
+        key: Key,
+        *,
+        measurement: str | None = None,
+        ignore_digest: bool = False,
+    ) -> Workspace:
+        """Verify the background, and return it with one patch applied.
+
+        - `key`: the name of the patch, or its values.
+        - `measurement`: the default measurement of the result, as in `load`.
+        - `ignore_digest`: accept a background that has another digest, with a warning.
+        """
         patch = self[key].patch
         workspace = as_workspace(background)
-        self.verify(workspace)
-        return workspace.patched(patch, measurement=measurement)
+        warnings = self.admit(workspace, ignore_digest)
+        return with_warnings(workspace.patched(patch, measurement=measurement), warnings)
 
     def to_json(self) -> dict[str, Any]:
         """Return a fresh copy of the document."""

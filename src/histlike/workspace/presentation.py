@@ -1,7 +1,7 @@
-"""What a workspace cannot say about itself: labels, binning, groups and blinding."""
+"""What a workspace cannot say about itself: labels, binning and groups."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any, Literal, Self
 
 Role = Literal["control", "validation", "signal"]
@@ -24,7 +24,6 @@ class MathLabel(str):
 class ChannelStyle:
     label: str | None = None
     role: Role | None = None
-    blind: bool = False
     edges: tuple[float, ...] | None = None
     axis: str | None = None  # the title of the binned variable
 
@@ -45,10 +44,10 @@ class Presentation:
     parameters: Mapping[str, str] = field(default_factory=dict)  # labels, by name
     groups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # patterns of names
 
-    @property
-    def blinded(self) -> list[str]:
-        """The channels whose data must stay unseen."""
-        return [name for name, style in self.channels.items() if style.blind]
+    def with_roles(self, roles: Mapping[str, Role | None]) -> Self:
+        """Return the presentation with new roles for some channels."""
+        changed = {name: replace(self.channel(name), role=role) for name, role in roles.items()}
+        return replace(self, channels={**self.channels, **changed})
 
     def channel(self, name: str) -> ChannelStyle:
         return self.channels.get(name, ChannelStyle())
@@ -75,9 +74,15 @@ class Presentation:
         def entries(key: str) -> dict[str, Any]:
             return {name: _from_json(entry) for name, entry in document.get(key, {}).items()}
 
+        # The mark `blind` of an older side file belongs to the workspace.
+        channels = {
+            name: ChannelStyle(**{key: style[key] for key in style if key != "blind"})
+            for name, style in entries("channels").items()
+            if style.keys() != {"blind"}
+        }
         return cls(
             title=_from_json(document.get("title")),
-            channels={name: ChannelStyle(**style) for name, style in entries("channels").items()},
+            channels=channels,
             samples={name: SampleStyle(**style) for name, style in entries("samples").items()},
             parameters=entries("parameters"),
             groups=entries("groups"),

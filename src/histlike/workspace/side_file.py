@@ -11,11 +11,14 @@ from histlike.errors import WorkspaceError, listing, suggestion
 from histlike.workspace.contents import Contents
 from histlike.workspace.faults import Fault, refusal
 from histlike.workspace.files import FilePath, expanded, origin_of, read_json, stem
+from histlike.workspace.marks import Marks
 from histlike.workspace.presentation import Presentation
 from histlike.workspace.schema import schema_faults, tamed
 from histlike.workspace.values import Json, counted, is_finite, length, member, named, plain
 
 SideSource: TypeAlias = FilePath | Mapping[str, Any] | Presentation
+
+SUFFIX = ".meta.json"
 
 _MOST_WARNINGS = 10  # each costs a search through all the names
 
@@ -35,7 +38,11 @@ def side_file_name(workspace: FilePath) -> Path:
     'search.v2.meta.json'
     """
     path = expanded(workspace)
-    return path.parent / f"{stem(path)}.meta.json"
+    return path.parent / (stem(path) + SUFFIX)
+
+
+def is_side_file_name(path: FilePath) -> bool:
+    return os.fspath(path).lower().endswith(SUFFIX)
 
 
 def find_side_file(workspace: object) -> Path | None:
@@ -56,6 +63,15 @@ def fetch_side_file(source: SideSource | None, unpatched: Json) -> SideFile | No
         return SideFile(read_json(source), origin_of(source), channels)
     document = source.to_json() if isinstance(source, Presentation) else plain(source)
     return SideFile(document, "the side file", channels)
+
+
+def side_marks(document: Json) -> Marks:
+    """Return the channels that a side file blinds, and those that it calls validation regions."""
+    styles = _entries(document, "channels")
+    return Marks(
+        {name: True for name, style in styles.items() if member(style, "blind")},
+        [name for name, style in styles.items() if member(style, "role") == "validation"],
+    )
 
 
 def read_presentation(
@@ -84,7 +100,10 @@ def read_presentation(
             _entries(document, "parameters"), {*contents.defaults.parameters, *labels}, "parameter"
         ),
     )
-    return Presentation.from_checked_json(document), warnings
+    # A patch or a join may have made a validation region an ordinary channel.
+    fitted = {channel.name for channel in contents.channels if not channel.validation}
+    stale = dict.fromkeys(fitted.intersection(side_marks(document).validation))
+    return Presentation.from_checked_json(document).with_roles(stale), warnings
 
 
 def _entries(document: Json, key: str) -> dict[str, Json]:
@@ -95,7 +114,6 @@ def _entries(document: Json, key: str) -> dict[str, Json]:
 def _channel_faults(
     document: Json, n_bins: Mapping[str, int], unpatched: frozenset[str]
 ) -> Iterator[Fault]:
-    added = sorted(n_bins.keys() - unpatched)
     for name, style in _entries(document, "channels").items():
         place = ("channels", name)
         if name in n_bins:
@@ -104,12 +122,6 @@ def _channel_faults(
         elif name not in unpatched:
             hint = suggestion(name, n_bins) or f" The channels are {listing(n_bins)}."
             yield Fault(place, f"names the channel {name!r}, which the workspace lacks.{hint}")
-        elif added and member(style, "blind"):
-            yield Fault(
-                place,
-                f"blinds {name!r}, which a patch replaces with {listing(added)}. "
-                "Give a side file for the patched workspace, so that no data are unblinded.",
-            )
 
 
 def _edge_complaints(edges: Json, channel: str, n_bins: int) -> Iterator[str]:

@@ -46,7 +46,7 @@ class Sample:
 class Channel:
     name: str
     samples: tuple[Sample, ...]  # sorted by name
-    observed: Floats
+    observed: Floats  # NaN in the blinded bins
     # One of these makes the channel Gaussian, in place of Poisson.
     sigmas: Floats | None = None
     covariance: Floats | None = None

@@ -53,10 +53,19 @@ class Inspection(Result):
     measurement: str  # the chosen one, to which the warnings belong
     formulas: Mapping[str, str]  # of that measurement
     gaussian: tuple[str, ...]  # the channels that are not Poisson
+    blinded: Mapping[str, tuple[int, ...]]  # the blinded bins of each channel that has any
+    validation: tuple[str, ...]  # the validation regions
+    clipped: tuple[str, ...]  # the channels that set `clip_samples`
 
     def _fields(self) -> dict[str, Any]:
         """Return what `pyhf inspect` writes, and what pyhf cannot hold if there is any."""
-        extended = {"formulas": self.formulas, "gaussian_channels": self.gaussian}
+        extended = {
+            "formulas": self.formulas,
+            "gaussian_channels": self.gaussian,
+            "blinded_bins": self.blinded,
+            "validation_regions": self.validation,
+            "clipped_channels": self.clipped,
+        }
         return {key: value for key, value in extended.items() if value} | {
             "channels": self.channels,
             "samples": self.samples,
@@ -130,5 +139,8 @@ def inspect(
         measurement=chosen.name,
         formulas={name: formula.text for name, formula in sorted(parameters.formulas.items())},
         gaussian=tuple(channel.name for channel in channels if channel.uncertainties is not None),
+        blinded=workspace.blinded,
+        validation=workspace.validation_regions,
+        clipped=tuple(channel.name for channel in channels if channel.clip_samples),
         warnings=chosen.warnings,
     )

@@ -29,10 +29,7 @@ def _validation(result: Validation) -> list[Table]:
 
 @layout.register
 def _inspection(result: Inspection) -> list[Table]:
-    channels = [
-        (name + " (Gaussian)" * (name in result.gaussian), Number(n_bins, "d"))
-        for name, n_bins in result.channels
-    ]
+    channels = [(_channel_title(result, name, n), Number(n, "d")) for name, n in result.channels]
     parameters = [(name, kind, ", ".join(types)) for name, kind, types in result.parameters]
     measurements = [
         (name + " (chosen)" * (name == result.measurement), poi, ", ".join(configured))
@@ -46,6 +43,19 @@ def _inspection(result: Inspection) -> list[Table]:
         Table(f"Measurements ({len(measurements)})", ("name", "POI", "settings for"), measurements),
         *[Table(f"Formulas ({len(formulas)})", ("name", "formula"), formulas)] * bool(formulas),
     ]
+
+
+def _channel_title(result: Inspection, name: str, n_bins: int) -> str:
+    bins = result.blinded.get(name, ())
+    blinded = "blinded" if len(bins) == n_bins else f"blinded bins {', '.join(map(str, bins))}"
+    traits = {
+        "Gaussian": name in result.gaussian,
+        "validation": name in result.validation,
+        "samples clipped": name in result.clipped,
+        blinded: bool(bins),
+    }
+    words = "; ".join(trait for trait, holds in traits.items() if holds)
+    return f"{name} ({words})" if words else name
 
 
 @layout.register

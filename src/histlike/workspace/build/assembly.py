@@ -186,7 +186,7 @@ def _document(
     document = {
         "channels": [{"name": name, "samples": [*map(sample, spots[name])]} for name in channels],
         "observations": [
-            {"name": name, "data": counts(name), **each.uncertainties}
+            {"name": name, "data": counts(name), **each.extensions}
             for name, each in channels.items()
         ],
         "measurements": configs,

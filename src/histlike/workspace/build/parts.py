@@ -1,6 +1,6 @@
 """Declarations of channels, samples and measurements."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from typing import Any, TypeAlias, get_args
 
@@ -34,7 +34,7 @@ class Channel:
     axis: Axis | None
     flow: Flow | None
     style: ChannelStyle
-    uncertainties: Mapping[str, Any]  # "sigmas" or "covariance", if it is Gaussian
+    extensions: Mapping[str, Any]  # of the observation: its marks, and "sigmas" or "covariance"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -69,7 +69,7 @@ def channel(
     sigmas: ArrayLike | None = None,
     covariance: ArrayLike | None = None,
     role: Role | None = None,
-    blind: bool = False,
+    blind: bool | Iterable[int] = False,
     flow: Flow | None = None,
     edges: ArrayLike | None = None,
     axis: Label | None = None,
@@ -77,9 +77,10 @@ def channel(
 ) -> Channel:
     """Declare a region and its data. Without data it is blind, and holds the expected background.
 
-    `flow` says whether to "fold" under- and overflows into the outer bins or to "drop" them.
-    `edges` and the `axis` title are by default those of the channel's histograms.
-    `sigmas` or a `covariance` make the data Gaussian measurements, and not counts.
+    `blind` is True, or the bins to blind, counted from 0. A region with the `role` "validation"
+    is predicted but not fitted. `flow` says whether to "fold" under- and overflows into the outer
+    bins or to "drop" them. `edges` and the `axis` title are by default those of the channel's
+    histograms. `sigmas` or a `covariance` make the data Gaussian measurements, and not counts.
     """
     origin = declared("channel", name)
     if "/" in name:
@@ -89,20 +90,36 @@ def channel(
     counts = None if observed is None else read_histogram(observed, origin)
     given_as = {"sigmas": sigmas, "covariance": covariance}
     uncertainties = {key: plain(value) for key, value in given_as.items() if value is not None}
-    if counts and not uncertainties and (negative := counts.values.within(flow) < 0).any():
+    marks = {"blind": _blind_mark(blind, origin), "validation": role == "validation"}
+    marks = {key: mark for key, mark in marks.items() if mark}
+    if counts is None:
+        marks["blind"] = True
+    # The workspace's own check finds a negative blinded count, without naming its bin.
+    if (
+        counts
+        and not (uncertainties or "blind" in marks)
+        and (negative := counts.values.within(flow) < 0).any()
+    ):
         raise origin.error(f"has a negative count in bin {np.argmax(negative)}. Give 0 or more.")
     given = None if edges is None else read_numbers(edges, origin.about(", in its edges,"))
     if given is not None and (len(given) < 2 or np.diff(given).min() <= 0):
         raise origin.error("has edges that do not rise. Give each lower edge, then the last upper.")
-    style = ChannelStyle(
-        label=read_label(label, origin),
-        role=role,
-        blind=bool(blind) or observed is None,
-        axis=read_label(axis, origin),
-    )
+    style = ChannelStyle(label=read_label(label, origin), role=role, axis=read_label(axis, origin))
     return Channel(
-        origin, counts, None if given is None else Axis(given), flow, style, uncertainties
+        origin, counts, None if given is None else Axis(given), flow, style, uncertainties | marks
     )
+
+
+def _blind_mark(blind: bool | Iterable[int], origin: Origin) -> bool | list[int]:
+    mark = plain(list(blind) if isinstance(blind, Iterator | Set) else blind)
+    if mark is None or type(mark) is bool:
+        return bool(mark)
+    if type(mark) is not list or not all(type(index) is int and index >= 0 for index in mark):
+        raise origin.error(
+            f"has blind={blind!r:.40}. Give True, or the bins to blind, counted from 0, such as "
+            "[15, 16]. For a mask, give np.flatnonzero(mask)."
+        )
+    return sorted(set(mark))
 
 
 def sample(

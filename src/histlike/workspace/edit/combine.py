@@ -27,6 +27,7 @@ from histlike.workspace.edit.parts import (
 )
 from histlike.workspace.edit.rename import new_parameter_name
 from histlike.workspace.edit.sort import sorted_channel, sorted_sample
+from histlike.workspace.marks import Marks, marks_of, masked, with_marks, without_marks
 from histlike.workspace.values import Json, counted
 from histlike.workspace.version import EXTENDED
 
@@ -50,6 +51,11 @@ class _Sides(NamedTuple):
 
 def combine(left: Json, right: Json, join: Join, merge_channels: bool) -> Edit:
     _check_options(join, merge_channels)
+    # A count that either side blinds is blind on both, whichever side wins.
+    left, right = (
+        with_marks(left, Marks(marks_of(right).blind)),
+        with_marks(right, Marks(marks_of(left).blind)),
+    )
     sides = _Sides(left, right, "the left workspace", "the right workspace")
     if join == "right outer":
         sides = _Sides(right, left, sides.second_title, sides.first_title)
@@ -71,12 +77,13 @@ def combine(left: Json, right: Json, join: Join, merge_channels: bool) -> Edit:
 
     channels = by_name(sides.first["channels"])
     for each in added["channels"]:
-        present = channels.get(each["name"], {"samples": []})
-        channels[each["name"]] = each | {"samples": present["samples"] + each["samples"]}
+        present = channels.get(each["name"], each | {"samples": []})
+        channels[each["name"]] = present | {"samples": present["samples"] + each["samples"]}
     observations = _united(sides.first["observations"], sides.second["observations"])
     result = sides.first | {"channels": list(channels.values()), "observations": observations}
-    if clashing := _differing(sides.first["observations"], sides.second["observations"]):
-        notes.append(sides.dropped(f"the different observed counts in {in_full(clashing)}"))
+    notes += _observation_notes(sides)
+    for key, names in _differing_switches(left, right, merge_channels):
+        notes.append(sides.dropped(f"the different {key!r} in {in_full(names)}"))
     result["measurements"] = _measurements(sides, result, apart, join, notes)
     if sides.second["version"] == EXTENDED:
         result["version"] = EXTENDED
@@ -98,6 +105,35 @@ def _differing(
         for name, each in by_name(second).items()
         if name in present and each != present[name] and ordered(each) != ordered(present[name])
     ]
+
+
+def _differing_counts(left: Json, right: Json) -> list[str]:
+    """Return the channels whose observations differ, leaving the blinded counts aside."""
+    return _differing(*(without_marks(masked(each))["observations"] for each in (left, right)))
+
+
+def _differing_switches(
+    left: Json, right: Json, merge_channels: bool
+) -> Iterator[tuple[str, list[str]]]:
+    """Yield each true-or-false key of a channel on which the sides differ, and where they do."""
+    # Channels that are not merged are compared as a whole.
+    switches = {"validation": "observations"} | (
+        {"clip_samples": "channels"} if merge_channels else {}
+    )
+    for key, entries in switches.items():
+        a, b = ({e["name"]: e.get(key, False) for e in each[entries]} for each in (left, right))
+        if names := [name for name in a if a[name] != b.get(name, a[name])]:
+            yield key, names
+
+
+def _observation_notes(sides: _Sides) -> Iterator[str]:
+    if clashing := _differing_counts(sides.first, sides.second):
+        yield sides.dropped(f"the different observed counts in {in_full(clashing)}")
+    if blinded := marks_of(sides.first).blind.keys() & by_name(sides.second["observations"]):
+        yield (
+            f"The blinded counts in {in_full(blinded)} are not compared. "
+            f"Those of {sides.first_title} are kept."
+        )
 
 
 def _check_options(join: Join, merge_channels: bool) -> None:
@@ -126,7 +162,11 @@ def _refuse_differences(left: Json, right: Json, merge_channels: bool) -> None:
             f"The channels {listing(channels)} differ between the workspaces. "
             f"Rename them in one, merge channels, {_CHOOSE}."
         )
-    if observations := _differing(left["observations"], right["observations"]):
+    for key, names in _differing_switches(left, right, merge_channels):
+        raise WorkspaceError(
+            f"Only one workspace sets {key!r} for {listing(names)}. Make them agree, {_CHOOSE}."
+        )
+    if observations := _differing_counts(left, right):
         raise WorkspaceError(
             f"The observed counts in {listing(observations)} differ between the workspaces. "
             f"Rename those channels in one, {_CHOOSE}."

@@ -69,6 +69,15 @@ def prune(
     return Edit(result | {"measurements": measurements}, notes)
 
 
+def prune_with_parameters(document: Json, origin: str, channels: Collection[str]) -> Edit:
+    """Remove channels, and the settings of the parameters that only they have."""
+    kept = {"channels": [each for each in document["channels"] if each["name"] not in channels]}
+    lost = by_name(modifiers_of(document)).keys() - by_name(modifiers_of(kept))
+    asked = {"channel": channels, "modifier": sorted(lost)}
+    empty = dict.fromkeys(("sample", "measurement", "modifier type"), ())
+    return prune(document, origin, {**empty, **asked}, None)
+
+
 def _without(document: Json, gone: _Asked) -> Json:
     def kept(entries: list[Json], noun: str) -> list[Json]:
         return [entry for entry in entries if entry["name"] not in gone[noun]]

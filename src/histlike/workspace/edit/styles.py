@@ -1,4 +1,4 @@
-"""Carrying a side file through an edit, so that no channel is unblinded by one."""
+"""Carrying a side file through an edit."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -40,16 +40,11 @@ def _rekeyed(entries: Mapping[str, _Style], names: Names) -> dict[str, _Style]:
 def united_styles(
     first: Presentation, second: Presentation, first_channels: Collection[str]
 ) -> Presentation:
-    """The first side wins a clash, but a channel that either side blinds stays blind."""
-    channels = dict(first.channels)
-    for name, style in second.channels.items():
-        if name not in first_channels:
-            channels[name] = style
-        elif style.blind:
-            channels[name] = replace(first.channel(name), blind=True)
+    """Return both sides' styles. The first side wins a clash."""
+    added = {name: style for name, style in second.channels.items() if name not in first_channels}
     return Presentation(
         title=first.title if first.title == second.title else None,
-        channels=channels,
+        channels={**first.channels, **added},
         samples={**second.samples, **first.samples},
         parameters={**second.parameters, **first.parameters},
         groups={

@@ -1,0 +1,135 @@
+"""The marks on an observation: `blind`, for all or some of its bins, and `validation`.
+
+These functions also serve documents that have faults, as error messages must keep the counts
+hidden too. None changes its input.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from typing import Literal, NamedTuple, TypeAlias
+
+from histlike.workspace.faults import Fault
+from histlike.workspace.values import Json, counted, is_finite, length, member, named
+from histlike.workspace.version import with_version
+
+MARKS = ("blind", "validation")
+
+# The blinded bins of each channel, where True stands for all of them.
+Blinding: TypeAlias = Mapping[str, Literal[True] | Collection[int]]
+
+
+class Marks(NamedTuple):
+    """The marks to put on the observations of a document, by their names."""
+
+    blind: Blinding
+    validation: Collection[str] = ()
+
+
+def blinded_bins(observation: Json) -> tuple[int, ...]:
+    """Return the bins that an observation blinds, in rising order. A malformed mark blinds all.
+
+    >>> blinded_bins({"data": [5, 6, 7], "blind": [2, 1]}), blinded_bins({"data": [5, 6, 7]})
+    ((1, 2), ())
+    """
+    if type(observation) is not dict or (mark := observation.get("blind", False)) is False:
+        return ()
+    bins = range(length(observation.get("data")))
+    if type(mark) is list and all(is_finite(each) and each in bins for each in mark):
+        return tuple(sorted({*map(int, mark)}))
+    return tuple(bins)
+
+
+def marks_of(document: Json) -> Marks:
+    """Return the marks that a document has."""
+    observations = [(name, each) for _, name, each in named(document, "observations")]
+    return Marks(
+        {
+            name: each["blind"] is True or bins
+            for name, each in observations
+            if (bins := blinded_bins(each))
+        },
+        [name for name, each in observations if each.get("validation") is True],
+    )
+
+
+def with_marks(document: Json, marks: Marks) -> Json:
+    """Return the document with more marks. Those that it has already stay."""
+
+    def marked(observation: Json) -> Json:
+        name = observation["name"]
+        if name in marks.validation and observation.get("validation", False) is False:
+            observation = observation | {"validation": True}
+        return _blinded(observation, marks.blind[name]) if name in marks.blind else observation
+
+    return with_version(with_observations(document, marked)) if any(marks) else document
+
+
+def _blinded(observation: Json, bins: Literal[True] | Collection[int]) -> Json:
+    present, every = set(blinded_bins(observation)), set(range(length(observation.get("data"))))
+    # Bins that the observation lacks come from another binning, so any of its bins may be meant.
+    if bins is True or not every.issuperset(bins):
+        return observation if present == every else observation | {"blind": True}
+    if present.issuperset(bins):
+        return observation
+    return observation | {"blind": sorted(present.union(bins))}
+
+
+def without_marks(document: Json, keys: Iterable[str] = MARKS) -> Json:
+    """Return the document without these marks, and in its own version."""
+    dropped = set(keys)
+    return with_observations(
+        document, lambda each: {key: each[key] for key in each if key not in dropped}
+    )
+
+
+def masked(document: Json, placeholder: float | None = None) -> Json:
+    """Return the document with a placeholder in place of each blinded count."""
+
+    def hide(observation: Json) -> Json:
+        if not (bins := set(blinded_bins(observation))):
+            return observation
+        counts = [placeholder if i in bins else n for i, n in enumerate(observation["data"])]
+        return observation | {"data": counts}
+
+    return with_observations(document, hide)
+
+
+def with_observations(document: Json, change: Callable[[Json], Json]) -> Json:
+    """Return the document with `change` applied to each observation that has a name."""
+    if not length(member(document, "observations")):
+        return document
+    observations = list(document["observations"])
+    for index, _, observation in named(document, "observations"):
+        observations[index] = change(observation)
+    return document | {"observations": observations}
+
+
+def range_faults(observation: Json, n_bins: int) -> Iterator[Fault]:
+    """Yield a fault for each entry of `blind` that lies beyond the channel's last bin."""
+    mark = observation.get("blind")
+    for position, index in enumerate(mark if type(mark) is list else ()):
+        if is_finite(index) and index >= n_bins > 0:
+            yield Fault(
+                ("blind", position),
+                f"blinds bin {index:g}, but the channel has {counted(n_bins, 'bin')}. "
+                f"Bins count from 0, so give numbers up to {n_bins - 1}.",
+            )
+
+
+def without_blinded_counts(document: Json, faults: Iterable[Fault]) -> list[Fault]:
+    """Replace each fault of a blinded count by one that gives neither its value nor its bin."""
+
+    def reworded(fault: Fault) -> Fault:
+        match fault.place:
+            case ("observations", int(index), "data", *inside):
+                observation = document["observations"][index]
+                if inside and inside[0] in blinded_bins(observation):
+                    complaint = (
+                        "has a blinded count that is negative or not a finite number. "
+                        "Correct the program that wrote it."
+                    )
+                    return Fault(fault.place[:3], complaint)
+                if member(observation, "blind") and type(observation["data"]) is not list:
+                    return Fault(fault.place, "has no list as data. Give one count per bin.")
+        return fault
+
+    return list(dict.fromkeys(map(reworded, faults)))
