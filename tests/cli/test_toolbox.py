@@ -133,11 +133,48 @@ def test_completion_works_in_bash():
 
 def test_an_edited_file_stays_blind(tmp_path):
     source, target = shutil.copy(EXAMPLE, tmp_path / "a.json"), tmp_path / "b.json"
-    side = {"version": "histlike-meta-1", "channels": {"SR": {"blind": True}}}
+    side = {"version": "histlike-meta-1", "channels": {"SR": {"blind": True, "label": "S"}}}
     saved(tmp_path / "a.meta.json", side)
     for _ in range(2):
         run("rename", str(source), "-c", "SR", "X", "-o", str(target))
-    assert hl.load(target).presentation.channel("X").blind
-    assert "blinding of the side file are not in this output" in run("sort", str(source)).stderr
+    assert list(hl.load(target).blinded) == ["X"]
+    assert "groups of the side file are not in this output" in run("sort", str(source)).stderr
     with pytest.raises(hl.HistlikeError, match="says something else"):
         run("sort", str(source), "-o", str(target))
+
+
+@pytest.mark.parametrize("name", ["b.json", "b.json.gz", "b.txt"])
+def test_an_output_gets_its_side_file_and_is_never_left_with_a_stale_one(tmp_path, histlike, name):
+    source, target = h.EXAMPLES / "shape_analysis.json", tmp_path / name
+    assert histlike("sort", source, "-o", target).status == 0
+    assert hl.load(target).presentation.to_json() == hl.load(source).presentation.to_json()
+    assert list(hl.load(target).presentation.samples) == list(hl.load(source).presentation.samples)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert "says something else" in histlike("sort", EXAMPLE, "-o", target).stderr
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_an_older_side_file_is_not_left_to_blind_an_unblinded_output(tmp_path, histlike):
+    source = shutil.copy(EXAMPLE, tmp_path / "a.json")
+    side = saved(tmp_path / "a.meta.json", {"channels": {"SR": {"blind": True}}})
+    assert histlike("unblind", source, "-o", tmp_path / "a.json.gz").status == 1
+    assert histlike("sort", source, "-o", tmp_path / "a.json.gz").status == 0
+    assert h.read(Path(side)) == {"channels": {"SR": {"blind": True}}}
+
+
+@pytest.mark.parametrize("command", ["fit", "sort", "inspect"])
+def test_nothing_is_written_over_a_side_file(tmp_path, histlike, command):
+    side = Path(saved(tmp_path / "other.meta.json", {"title": "Kept"}))
+    (tmp_path / "link.json").symlink_to(side)
+    for name in "other.meta.json", "link.json", "new.META.json":
+        refused = histlike(command, EXAMPLE, "-o", tmp_path / name)
+        assert (refused.status, "is the name of a side file" in refused.stderr) == (1, True)
+    assert h.read(side) == {"title": "Kept"}
+
+
+def test_bins_are_given_as_numbers_and_ranges(histlike):
+    source = h.EXAMPLES / "shape_analysis.json"
+    marked = histlike("blind", source, "-c", "signal", "--bins", "7, 2-4").json
+    assert hl.load(marked).blinded == {"SR": (2, 3, 4, 7)}
+    for text in "4-2", "-1", "a", "":
+        assert histlike("blind", source, "-c", "SR", f"--bins={text}").status == 2

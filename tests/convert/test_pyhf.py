@@ -210,3 +210,35 @@ def test_cabinetry_draws_our_results():
     plt.close("all")
     significance = hl.significance(model)
     assert hl.to_cabinetry(significance).observed_p_value == significance.p0
+
+
+def test_pyhf_is_given_no_validation_region():
+    def region(name, counts, *more):
+        modifiers = h.staterror("stat", [n / 10 for n in counts]), h.normsys("jes", 1.1, 0.9), *more
+        signal = h.sample("signal", [2] * len(counts), h.normfactor())
+        return h.channel(name, counts, signal, h.sample("top", counts, *modifiers))
+
+    first, last = region("A", [30, 20]), region("C", [12])
+    own = h.normsys("only_here", 1.3, 0.7), h.shapesys("shape", [1, 2, 3]), h.lumi()
+    settings = [
+        {"name": "stat", "auxdata": [1.01, 1.02, 1.03, 1.04, 1.05, 1.06]},
+        h.lumi_settings(),
+    ]
+    full = h.workspace(first, region("B", [9, 8, 7], *own), last, parameters=settings)
+    model = hl.load(full, side_file={"channels": {"B": {"role": "validation"}}}).model()
+    pdf, data = hl.to_pyhf(model)
+    settings = [{"name": "stat", "auxdata": [1.01, 1.02, 1.06]}]
+    reference = pyhf.Workspace(h.workspace(first, last, parameters=settings))
+    wanted = reference.model()
+    assert (pdf.config.par_names, data) == (wanted.config.par_names, reference.data(wanted))
+    at = np.linspace(0.8, 1.2, wanted.config.npars)
+    assert pdf.logpdf(at, data) == pytest.approx(wanted.logpdf(at, data), rel=1e-12)
+
+
+def test_pyhf_is_given_neither_blinded_counts_nor_clipped_samples():
+    workspace = hl.load(h.EXAMPLES / "control_region.json")
+    with pytest.raises(hl.HistlikeError, match="pyhf cannot keep the counts of 'SR' blind"):
+        hl.to_pyhf(workspace.blind("SR", bins=[1]).model())
+    clip = [{"op": "add", "path": "/channels/0/clip_samples", "value": True}]
+    with pytest.raises(hl.HistlikeError, match="cannot express the clipping of samples in 'SR'"):
+        hl.to_pyhf(workspace.patched(clip).model())

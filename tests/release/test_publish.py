@@ -215,7 +215,10 @@ def test_blinded_and_unused_counts_stay_out(points, out, histlike):
     assert "blinds 'SR'" in refused.stderr
     assert histlike("publish", points, "-o", out, "--blind").status == 0
     observations = h.read(out / "BkgOnly.json")["observations"]
-    assert observations == [{"name": "SR", "data": [50, 40]}, {"name": "CR", "data": [410]}]
+    assert observations == [
+        {"name": "SR", "data": [50, 40], "blind": True},
+        {"name": "CR", "data": [410]},
+    ]
     assert not any(key.endswith("_obs") for each in record(out).values() for key in each)
     assert "This release is blind" in (out / "README.md").read_text(encoding="utf-8")
     assert hl.verify(out / "hepdata/likelihoods.tar.gz")
@@ -317,3 +320,41 @@ def test_a_slice_of_a_published_search_makes_the_round_trip(out):
     problems = hl.verify(out).problems
     assert problems[0] == "BkgOnly.json has changed."
     assert any(problem.startswith("CLs_obs of 'C1N2_Wh_hbb_700_300'") for problem in problems)
+
+
+def test_bins_that_any_input_blinds_are_replaced_and_not_compared(out):
+    sources = {"s_1": point(500, observed=(98765, 41))}
+    sources["s_2"] = hl.load(point(600, observed=(43219, 41))).blind("SR", bins=[0])
+    hl.publish(sources, out, blind=True, workers=1)
+    observation = h.read(out / "BkgOnly.json")["observations"][0]
+    assert observation == {"name": "SR", "data": [50, 41], "blind": [0]}
+    assert hl.verify(out, workers=1)
+
+
+def test_a_validation_region_is_left_out_of_a_release_that_pyhf_reads(out):
+    result = hl.publish(h.CASES / "validation-region.json", out, workers=1)
+    assert "The validation regions 'VR' are not fitted, and are not published." in result.warnings
+    background = pyhf.Workspace(h.read(out / "BkgOnly.json"))
+    full = pyhf.PatchSet(h.read(out / "patchset.json")).apply(background, "validation_region")
+    assert full.channels == ["CR", "SR"]
+    limit = record(out)["validation_region"]["limit_obs"]["value"]
+    assert limit == pytest.approx(1.52787, abs=2e-3)  # from pyhf, without that region
+    assert hl.verify(out, workers=1)
+
+
+def test_inputs_must_agree_on_the_validation_regions(out):
+    marked = hl.load(point(600), side_file={"channels": {"CR": {"role": "validation"}}})
+    with pytest.raises(hl.WorkspaceError, match="has 'CR' as a validation region"):
+        hl.publish({"s_1": point(500), "s_2": marked}, out)
+
+
+def test_clipping_is_published(out):
+    sources = {"s_1": point(500), "s_2": point(600)}
+    for document in sources.values():
+        document["channels"][0]["clip_samples"], document["version"] = True, "histlike-1"
+    hl.publish(sources, out, workers=1)
+    assert [each.clip_samples for each in hl.load(out / "BkgOnly.json").channels] == [False, True]
+    assert "histlike's extension" in (out / "README.md").read_text(encoding="utf-8")
+    del sources["s_2"]["channels"][0]["clip_samples"]
+    with pytest.raises(hl.WorkspaceError, match="channel 'SR': clip_samples changed"):
+        hl.publish(sources, out, overwrite=True)

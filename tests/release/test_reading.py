@@ -127,3 +127,48 @@ def test_conditions_and_labels(tmp_path):
     for text, message in [("c=1", "no label 'c'"), ("a=x", "not a number"), ("a=7", "No point")]:
         with pytest.raises(hl.HistlikeError, match=message):
             release.where(text)
+
+
+BLIND = {"channels": {"SR": {"blind": True}}}
+
+
+@pytest.mark.parametrize("form", ["folder", "zip"])
+@pytest.mark.parametrize(
+    "marked",
+    [
+        {"z.json": A, "z.meta.json": BLIND},
+        {"z.json": hl.load(A).blind("SR").to_json()},
+        {"old/z.json": hl.load(background(50, 61)).blind("SR").sort().to_json()},
+        {"full.json": hl.load(A, patches=[signal(3)]).blind("SR").to_json()},
+    ],
+)
+def test_the_marks_of_any_copy_of_a_background_count(tmp_path, form, marked):
+    files = {"BkgOnly.json": A, "patchset.json": patchset(A, {(1, 2): signal(3)})}
+    release = hl.load_release(packed(tmp_path, files | marked, form))
+    assert release.workspace("s_1_2").blinded == {"SR": (0,)}
+
+
+def test_another_region_is_no_copy(tmp_path):
+    release = hl.load_release(write_folder(tmp_path, LOOSE | {"top/B/BkgOnly.meta.json": BLIND}))
+    assert [bool(each.blinded) for each in release.backgrounds.values()] == [False, True]
+
+
+@pytest.mark.parametrize("form", ["folder", "zip"])
+@pytest.mark.parametrize("name", ["background.meta.json", "BkgOnly_meta.json"])
+def test_a_side_file_that_no_workspace_reads_must_not_hold_marks(tmp_path, form, name):
+    files = {"BkgOnly.json": A, "patchset.json": patchset(A, {(1, 2): signal(3)}), name: BLIND}
+    with pytest.raises(hl.WorkspaceError, match=f"{name} blinds 'SR', but is not read"):
+        hl.load_release(packed(tmp_path, files, form))
+
+
+def test_a_digest_mismatch_is_passed_only_on_request(tmp_path, histlike):
+    patches = patchset(B, {(1, 2): signal(3)})
+    write_folder(tmp_path, {"BkgOnly.json": A, "patchset.json": patches})
+    refused = histlike("grid", tmp_path)
+    assert (refused.status, "--ignore-digest" in refused.stderr) == (1, True)
+    found = histlike("grid", tmp_path, "--ignore-digest", "--workers", 1).json
+    patched = hl.Patchset(patches).apply(A, "s_1_2", ignore_digest=True)
+    assert found["points"][0]["CLs_obs"] == hl.cls(hl.load(A, patches=[signal(3)]).model()).observed
+    assert all("ignored, as asked" in each[-1] for each in (found["warnings"], patched.warnings))
+    write_folder(tmp_path, {"BkgOnly2.json": background(7, 7)})
+    assert "could be a patch for any of" in histlike("grid", tmp_path, "--ignore-digest").stderr

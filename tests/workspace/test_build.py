@@ -143,7 +143,7 @@ def test_a_channel_without_data_is_blind_and_holds_the_background():
         ],
         poi="mu",
     )
-    assert workspace.to_json()["observations"] == [{"name": "SR", "data": [60]}]
+    assert workspace.to_json()["observations"] == [{"name": "SR", "data": [60], "blind": True}]
     blind = hl.limit(workspace.model())
     seen = hl.limit(b.counting(signal=5, background=60, observed=60).model())
     assert blind.observed is None
@@ -320,7 +320,7 @@ def test_saving_keeps_the_document_and_the_side_file(name, tmp_path):
         workspace.save(tmp_path / name)
     loaded = hl.load(tmp_path / name)
     assert (loaded.digest(), loaded.presentation) == (workspace.digest(), workspace.presentation)
-    assert loaded.presentation.channel("SR").blind
+    assert list(loaded.blinded) == ["SR"]
     assert (loaded.presentation.groups, loaded.presentation.parameter("x[1]")) == (
         {"G": ("x[1]",)},
         "X",

@@ -97,3 +97,21 @@ def test_validating_does_not_import_numba():
         "validate(sys.argv[1]); inspect(sys.argv[1]); print('numba' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code, CONTROL_REGION]).strip() == b"False"
+
+
+def test_the_measurement_chosen_at_loading_is_the_default():
+    document = h.read(h.EXAMPLES / "counting.json")
+    first = document["measurements"][0]["name"]
+    held = {"poi": "mu", "parameters": [{"name": "mu", "inits": [3], "fixed": True}]}
+    document["measurements"].append({"name": "second", "config": held})
+    workspace = load(document, measurement="second")
+    copies = pickle.loads(pickle.dumps(workspace)), load(workspace), workspace.patched([])
+    for each in workspace, workspace.sort(), *copies:
+        assert each.measurement_names == ("second", first)
+        assert each.model().parameters.fixed.any()
+    assert workspace.to_json() == document
+    assert workspace.model(first).measurement.name == first
+    assert workspace.rename(measurements={"second": "z"}).measurement().name == "z"
+    assert workspace.prune(measurements="second").measurement().name == first
+    with pytest.raises(WorkspaceError, match=r"no measurement 'secnd'.*Did you mean 'second'"):
+        load(document, measurement="secnd")

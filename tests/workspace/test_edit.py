@@ -255,9 +255,10 @@ def test_the_side_file_follows_every_edit():
     }
     workspace = hl.load(two_regions(), side_file=side)
     edited = workspace.sort().prune(channels="CR", below=0.01)
-    styles = edited.rename(channels={"SR": "A"}, modifiers={"jes": "x", "stat": "g"}).presentation
-    assert {name: each.blind for name, each in styles.channels.items()} == {"A": True}
+    edited = edited.rename(channels={"SR": "A"}, modifiers={"jes": "x", "stat": "g"})
+    styles = edited.presentation
+    assert (edited.blinded, styles.channels) == ({"A": (0, 1)}, {})
     assert styles.parameters == {"x": "Jets", "g[0]": "First"}
     assert styles.groups == {"Detector": ("x",), "Theory": ("th*",)}
     for join in "outer", "left outer", "right outer":
-        assert hl.load(two_regions()).combine(workspace, join=join).presentation.channel("SR").blind
+        assert hl.load(two_regions()).combine(workspace, join=join).blinded == {"SR": (0, 1)}

@@ -43,7 +43,7 @@ def test_parameters_paths_go_to_the_chosen_measurement():
     document["measurements"].append({"name": "other", "config": {"poi": "mu", "parameters": []}})
     for chosen, expected in [(None, [True, False]), ("other", [False, True])]:
         workspace = load(document).patched(FIX_MU, measurement=chosen)
-        measurements = map(workspace.measurement, workspace.measurement_names)
+        measurements = (workspace.measurement(each["name"]) for each in document["measurements"])
         assert [each.parameters.fixed.any() for each in measurements] == expected
 
 

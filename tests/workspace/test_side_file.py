@@ -9,6 +9,7 @@ import jsonschema_rs
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from searches import write_folder
 
 import histlike as hl
 from histlike.workspace.schema import schema_path
@@ -28,7 +29,6 @@ def test_the_example_is_found_and_written_back_as_it_was():
     presentation = hl.load(EXAMPLE).model().presentation
     written = h.read(h.EXAMPLES / "shape_analysis.meta.json")
     assert jsonschema_rs.is_valid(h.read(schema_path("side-file")), written)
-    del written["channels"]["SR"]["blind"]  # the default
     assert presentation.to_json() == written
     assert list(presentation.channels) == ["CR_top", "CR_W", "CR_Z", "SR"]
     assert presentation.channel("CR_Z").edges == (100, 200, 300, 400, 500)
@@ -44,8 +44,13 @@ def test_it_is_found_beside_the_workspace_and_through_a_link(tmp_path, name):
     (tmp_path / "a.b.meta.json").write_text(json.dumps(BLIND), encoding="utf-8-sig")
     (tmp_path / "link.json").symlink_to(name)
     for path in (name, "link.json"):
-        assert hl.load(tmp_path / path).presentation.channel("SR").blind
-    assert not hl.load(tmp_path / name, side_file={}).presentation.channel("SR").blind
+        for side_file in (None, {}, {"title": "Another"}, {"channels": {"SR": {"blind": False}}}):
+            assert hl.load(tmp_path / path, side_file=side_file).blinded == {"SR": (0, 1)}
+
+
+def test_validate_warns_of_blinding_that_a_copy_would_lose(tmp_path):
+    write_folder(tmp_path, {"a.json": two_regions(), "a.meta.json": BLIND})
+    assert "The side file blinds 'SR'" in hl.validate(tmp_path / "a.json").warnings[-1]
 
 
 def test_a_broken_link_does_not_unblind(tmp_path):
@@ -62,13 +67,81 @@ def test_it_survives_patches_and_pickling():
         assert copy.presentation.to_json() == workspace.presentation.to_json()
 
 
-def test_a_patch_may_remove_a_blinded_channel_but_not_rename_it():
+def test_a_patch_may_remove_or_rename_a_blinded_channel():
     workspace, lists = hl.load(two_regions(), side_file=BLIND), ("channels", "observations")
     removal = [{"op": "remove", "path": f"/{key}/1"} for key in lists]
     assert workspace.patched(removal).presentation.channels == {}
     renaming = [{"op": "replace", "path": f"/{key}/1/name", "value": "new"} for key in lists]
-    with pytest.raises(hl.WorkspaceError, match="blinds 'SR', which a patch replaces with 'new'"):
-        workspace.patched(renaming)
+    assert workspace.patched(renaming).blinded == {"new": (0, 1)}
+
+
+def test_its_marks_move_into_the_workspace():
+    side = {"channels": {"SR": {"blind": True, "label": "S"}, "CR": {"role": "validation"}}}
+    workspace = hl.load(two_regions(), side_file=side)
+    assert workspace.to_json()["version"] == "histlike-1"
+    assert workspace.to_json()["observations"] == [
+        {"name": "CR", "data": [9], "validation": True},
+        {"name": "SR", "data": [5, 3], "blind": True},
+    ]
+    assert workspace.presentation.to_json()["channels"]["SR"] == {"label": "S"}
+
+
+def test_it_marks_a_channel_that_only_a_patch_brings():
+    full = two_regions()
+    background = full | {key: full[key][:1] for key in ("channels", "observations")}
+    patch = [
+        {"op": "add", "path": f"/{key}/-", "value": full[key][1]}
+        for key in ("channels", "observations")
+    ]
+    assert hl.load(background, patches=[patch], side_file=BLIND).blinded == {"SR": (0, 1)}
+
+
+def test_a_misspelt_mark_is_reported_though_another_file_is_named(tmp_path):
+    files = {"a.json": two_regions(), "a.meta.json": {"channels": {"sr": {"blind": True}}}}
+    with pytest.raises(hl.WorkspaceError, match="Did you mean 'SR'"):
+        hl.load(write_folder(tmp_path, files) / "a.json", side_file={})
+    write_folder(tmp_path, {"a.meta.json": {"channels": {"gone": {"label": "Gone"}}}})
+    assert not hl.load(tmp_path / "a.json", side_file={}).blinded
+
+
+NEAR_MISSES = """
+    search.json.meta.json search.json.meta search.meta search_meta.json search-meta.json
+    searchmeta.json search.META.json Search.meta.json search.meta.JSON search.meta.json.gz
+    search.meta.jsn search.mtea.json search.metadata.json search.meta.json.txt serach.meta.json
+    meta.json
+"""
+
+
+@pytest.mark.parametrize("name", NEAR_MISSES.split())
+def test_marks_in_a_file_with_nearly_the_right_name_are_not_passed_over(tmp_path, name):
+    path = write_folder(tmp_path, {"search.json": two_regions(), name: BLIND}) / "search.json"
+    if (tmp_path / "search.meta.json").exists():
+        pytest.skip("This file system ignores case, so the name is the right one.")
+    with pytest.raises(hl.WorkspaceError, match=r"blinds 'SR', .* be called search\.meta\.json"):
+        hl.load(path)
+    assert hl.load(path, side_file=tmp_path / name).blinded
+    write_folder(tmp_path, {name: {"channels": {"CR": {"role": "validation"}}}})
+    with pytest.raises(hl.WorkspaceError, match="gives 'CR' the role 'validation'"):
+        hl.load(path)
+    write_folder(tmp_path, {name: b"channels:\n  SR:\n    blind: true\n"})
+    with pytest.raises(hl.WorkspaceError, match="may blind channels"):
+        hl.load(path)
+    write_folder(tmp_path, {name: {"title": "It has no marks"}})
+    assert not hl.load(path).blinded
+
+
+def test_the_side_file_of_another_workspace_and_a_backup_are_no_near_miss(tmp_path):
+    files = {"search.json": two_regions(), "search2.json": two_regions(), "search.meta.json": {}}
+    files |= {"search2.meta.json": BLIND, "search.meta.json~": BLIND, "other.meta.json": BLIND}
+    assert not hl.load(write_folder(tmp_path, files) / "search.json").blinded
+
+
+def test_saving_does_not_unblind_a_workspace_that_shares_the_side_file(tmp_path):
+    write_folder(tmp_path, {"a.json": two_regions(), "a.meta.json": BLIND})
+    with pytest.raises(hl.HistlikeError, match=r"holds the blinding .* of .*a\.json\."):
+        hl.load(tmp_path / "a.json").save(tmp_path / "a.json.gz", overwrite=True)
+    hl.load(tmp_path / "a.json").save(tmp_path / "a.json", overwrite=True)
+    assert h.read(tmp_path / "a.json")["observations"][1]["blind"] is True
 
 
 @pytest.mark.parametrize(
@@ -142,4 +215,4 @@ def test_a_link_named_with_a_tilde_stays_blind(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     hl.load(two_regions(), side_file=BLIND).save("~/real.json")
     (tmp_path / "link.json").symlink_to("real.json")
-    assert hl.load("~/link.json").presentation.blinded == ["SR"]
+    assert hl.load("~/link.json").blinded == {"SR": (0, 1)}

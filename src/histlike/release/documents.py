@@ -12,7 +12,7 @@ from histlike.release.archive import holds_files, json_files
 from histlike.release.names import without_numbers
 from histlike.workspace.document import Workspace, shared_document
 from histlike.workspace.files import FilePath, expanded, origin_of, parse_json, read_json
-from histlike.workspace.marks import Marks, marks_of, masked, with_marks, without_marks
+from histlike.workspace.marks import blinded_like, marks_of, masked, with_marks, without_marks
 from histlike.workspace.misnamed import refuse_misnamed_side_files, refuse_unread_marks
 from histlike.workspace.patches import Patch
 from histlike.workspace.patchset import Patchset
@@ -96,7 +96,7 @@ def _has_copy(other: Json, background: Json) -> bool:
     """
 
     def contents(document: Json, blinding: Json) -> tuple[dict[Any, Json], ...]:
-        hidden = without_marks(masked(with_marks(document, Marks(marks_of(blinding).blind))))
+        hidden = without_marks(masked(blinded_like(document, blinding)))
         counts = {name: each.get("data") for _, name, each in named(hidden, "observations")}
         yields = {
             (channel, name): sample.get("data")

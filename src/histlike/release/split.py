@@ -23,7 +23,7 @@ from histlike.workspace.edit.parts import (
     samples_of,
     settings_of,
 )
-from histlike.workspace.marks import MARKS, Marks, marks_of, masked, with_marks, without_marks
+from histlike.workspace.marks import MARKS, blinded_like, masked, without_marks
 from histlike.workspace.parameters import matching
 from histlike.workspace.patches import Patch, apply_patch
 from histlike.workspace.presentation import ChannelStyle, Presentation
@@ -52,9 +52,8 @@ class _Input:
 
     def blinded_as(self, other: Json) -> "_Input":
         """Return the input with the other's blinding too, and without any blinded count."""
-        marks = Marks(marks_of(other).blind)
         document, background = (
-            masked(with_marks(each, marks), 0) for each in (self.document, self.background)
+            masked(blinded_like(each, other), 0) for each in (self.document, self.background)
         )
         return replace(self, document=document, background=background)
 
@@ -90,7 +89,7 @@ def split(
             first, measurement = given, workspace.measurement(measurement).name
             stored = _reread(given.background)
         first, given = first.blinded_as(given.document), given.blinded_as(first.document)
-        stored = masked(with_marks(stored, marks_of(given.document)), 0)
+        stored = masked(blinded_like(stored, given.document), 0)
         _require_same_background(first, given)
         patches[name] = _reread(list(_operations(stored, given)))
         _prove(stored, Patch(f"the patch {name!r}", patches[name]), given)

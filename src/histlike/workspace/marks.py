@@ -63,10 +63,23 @@ def with_marks(document: Json, marks: Marks) -> Json:
     return with_version(with_observations(document, marked)) if any(marks) else document
 
 
+def blinded_like(document: Json, other: Json) -> Json:
+    """Return the document with the blinding of the other's observations of the same names too."""
+    sizes = [
+        {name: length(each.get("data")) for _, name, each in named(source, "observations")}
+        for source in (document, other)
+    ]
+    # Where the binnings differ, a blinded bin of the other may overlap any bin.
+    blind: Blinding = {
+        name: sizes[0].get(name) != sizes[1][name] or bins
+        for name, bins in marks_of(other).blind.items()
+    }
+    return with_marks(document, Marks(blind))
+
+
 def _blinded(observation: Json, bins: Literal[True] | Collection[int]) -> Json:
     present, every = set(blinded_bins(observation)), set(range(length(observation.get("data"))))
-    # Bins that the observation lacks come from another binning, so any of its bins may be meant.
-    if bins is True or not every.issuperset(bins):
+    if bins is True:
         return observation if present == every else observation | {"blind": True}
     if present.issuperset(bins):
         return observation

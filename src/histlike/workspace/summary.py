@@ -1,14 +1,16 @@
 """`validate` and `inspect`: what can be said of a workspace without compiling it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
+from histlike.errors import listing
 from histlike.result import Result
 from histlike.workspace.document import Source, load, load_thoroughly
+from histlike.workspace.files import read_json
 from histlike.workspace.modifiers import CONSTRAINTS
 from histlike.workspace.patches import PatchSource
-from histlike.workspace.side_file import SideSource
+from histlike.workspace.side_file import SideSource, find_side_file, side_marks
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -105,8 +107,16 @@ def validate(
         n_samples=len({sample.name for channel in channels for sample in channel.samples}),
         n_parameters=len(chosen.parameters.labels),
         measurements=workspace.measurement_names,
-        warnings=tuple(dict.fromkeys(warnings)),
+        warnings=(*dict.fromkeys(warnings), *_side_file_warnings(source)),
     )
+
+
+def _side_file_warnings(source: Source) -> Iterator[str]:
+    if (side := find_side_file(source)) and (blinded := side_marks(read_json(side)).blind):
+        yield (
+            f"The side file blinds {listing(blinded)}, and a copy of the workspace alone would "
+            "lose that. `histlike blind` writes the mark into the workspace."
+        )
 
 
 def inspect(

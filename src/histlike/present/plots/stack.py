@@ -9,7 +9,7 @@ from matplotlib.patches import Polygon
 from matplotlib.ticker import NullFormatter
 from scipy.special import gammaincinv, ndtr
 
-from histlike.arrays import Floats
+from histlike.arrays import Floats, Mask
 from histlike.present.figure import GREY, PALETTE
 from histlike.present.plots.panels import centre_ratio, name_events
 from histlike.present.sheet import leave_room
@@ -20,6 +20,8 @@ OVERLAY: dict[str, Any] = {"color": PALETTE[2], "ls": "--"}
 
 _SIGNAL_COLOURS = (PALETTE[2], "#e8559a", "#6b1100")
 _OTHERS_COLOUR = "#d9d9d9"
+_BLINDED_COLOUR = "#ececec"
+_WIDTH_OF_LABEL = 0.25  # the share of a panel that "Blinded" needs when it is written across
 
 
 class Layer(NamedTuple):
@@ -146,26 +148,22 @@ def _ratio(axes: Axes, stack: Stack, low: Floats, high: Floats) -> None:
     axes.plot(centres[beyond], np.full(beyond.sum(), top - 0.12 * reach), "^", color=PALETTE[2])
     centre_ratio(axes, 1, reach, "Data / pred.")
     axes.set_ylim(bottom=bottom)
-    blinded = np.isnan(stack.observed)
-    if blinded.all():
+    _mark_blinded(axes, edges, np.isnan(stack.observed))
+
+
+def _mark_blinded(axes: Axes, edges: Floats, blinded: Mask) -> None:
+    """Shade each run of blinded bins, and label it once."""
+    steps = np.flatnonzero(np.diff(blinded, prepend=False, append=False))
+    for low, high in edges[steps].reshape(-1, 2):
+        axes.axvspan(low, high, color=_BLINDED_COLOUR, lw=0, zorder=0)
+        is_narrow = high - low < _WIDTH_OF_LABEL * (edges[-1] - edges[0])
         axes.text(
-            0.5,
+            (low + high) / 2,
             0.5,
             "Blinded",
-            backgroundcolor="white",
-            transform=axes.transAxes,
-            ha="center",
-            va="center",
-        )
-        return
-    for centre in centres[blinded]:
-        axes.text(
-            centre,
-            0.5,
-            "Blinded",
-            rotation=90,
-            size=8,
-            backgroundcolor="white",
+            rotation=90 if is_narrow else 0,
+            size=8 if is_narrow else None,
+            bbox={"facecolor": _BLINDED_COLOUR, "lw": 0, "pad": 1},
             transform=axes.get_xaxis_transform(),
             ha="center",
             va="center",

@@ -27,7 +27,7 @@ from histlike.workspace.edit.parts import (
 )
 from histlike.workspace.edit.rename import new_parameter_name
 from histlike.workspace.edit.sort import sorted_channel, sorted_sample
-from histlike.workspace.marks import Marks, marks_of, masked, with_marks, without_marks
+from histlike.workspace.marks import blinded_like, marks_of, masked, without_marks
 from histlike.workspace.values import Json, counted
 from histlike.workspace.version import EXTENDED
 
@@ -52,10 +52,7 @@ class _Sides(NamedTuple):
 def combine(left: Json, right: Json, join: Join, merge_channels: bool) -> Edit:
     _check_options(join, merge_channels)
     # A count that either side blinds is blind on both, whichever side wins.
-    left, right = (
-        with_marks(left, Marks(marks_of(right).blind)),
-        with_marks(right, Marks(marks_of(left).blind)),
-    )
+    left, right = blinded_like(left, right), blinded_like(right, left)
     sides = _Sides(left, right, "the left workspace", "the right workspace")
     if join == "right outer":
         sides = _Sides(right, left, sides.second_title, sides.first_title)
