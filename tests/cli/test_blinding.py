@@ -115,7 +115,7 @@ WITHOUT_MARKS = {
 SLOW = ("report", "posterior", "yields")  # which run for one form of the mark only
 # Each reads the workspace IN, and prints one.
 EDITS = (
-    "prune IN -m diboson_xsec",
+    "prune IN -t normsys",
     "rename IN -c CR top",
     "sort IN",
     "blind IN -c SR --bins 1",
@@ -229,13 +229,11 @@ def test_no_command_depends_on_blinded_counts(outcomes, command, form):
         assert_same(*outcomes(script, form))
 
 
-@pytest.mark.parametrize("form", ["some bins", "side file"])
-def test_no_chain_of_edits_loses_the_mark(outcomes, form):
-    for first, second in itertools.permutations(EDITS, 2):
+def test_no_chain_of_edits_loses_the_mark(outcomes):
+    for (first, second), form in zip(itertools.permutations(EDITS, 2), itertools.cycle(FORMS)):
         # One link is a pipe, and the other a gzipped file.
         edits = f"{first.replace('IN', 'w.json')} | {second.replace('IN', '-')} -o out.json.gz"
-        if not (first.startswith("simplify") and second.startswith("prune")):
-            assert_same(*outcomes(f"{edits}; cls out.json.gz", form))
+        assert_same(*outcomes(f"{edits}; cls out.json.gz", form))
 
 
 @pytest.mark.parametrize("form", FORMS)

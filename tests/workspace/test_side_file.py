@@ -53,6 +53,24 @@ def test_validate_warns_of_blinding_that_a_copy_would_lose(tmp_path):
     assert "The side file blinds 'SR'" in hl.validate(tmp_path / "a.json").warnings[-1]
 
 
+def test_the_side_file_of_a_link_does_not_hide_the_marks_beside_its_target(tmp_path):
+    files = {"a.json": two_regions(), "a.meta.json": BLIND, "sub/link.meta.json": {"title": "T"}}
+    link = write_folder(tmp_path, files) / "sub/link.json"
+    link.symlink_to(tmp_path / "a.json")
+    write_folder(
+        tmp_path,
+        {"sub/patch.s_1.json": [{"op": "test", "path": "/channels/0/name", "value": "CR"}]},
+    )
+    for workspace in hl.load(link), hl.load_release(link.parent).workspace("s_1"):
+        assert (workspace.presentation.title, list(workspace.blinded)) == ("T", ["SR"])
+
+
+def test_a_side_file_under_a_shorter_name_is_a_near_miss(tmp_path):
+    write_folder(tmp_path, {"a.v2.json": two_regions(), "a.meta.json": BLIND})
+    with pytest.raises(hl.WorkspaceError, match=r"be called a\.v2\.meta\.json"):
+        hl.load(tmp_path / "a.v2.json")
+
+
 def test_a_broken_link_does_not_unblind(tmp_path):
     (tmp_path / "a.json").write_text(json.dumps(two_regions()))
     (tmp_path / "a.meta.json").symlink_to("gone.json")

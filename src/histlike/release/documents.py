@@ -19,7 +19,7 @@ from histlike.workspace.patchset import Patchset
 from histlike.workspace.side_file import (
     SideFile,
     fetch_side_file,
-    find_side_file,
+    find_side_files,
     side_file_name,
     side_marks,
 )
@@ -55,7 +55,8 @@ class Documents:
             if stray.parent == path.parent:
                 refuse_unread_marks(stray, self.side_files[stray], path, document)
         if not isinstance(found, Workspace):
-            return Workspace.adopt(document, origin_of(str(path)), self._side_file(path))
+            side = next(iter(self._side_files(path)), None)
+            return Workspace.adopt(document, origin_of(str(path)), side)
         side = fetch_side_file(found.presentation, document)
         return found if document is own else Workspace.adopt(document, found.origin, side)
 
@@ -64,12 +65,14 @@ class Documents:
         found = self.workspaces[path]
         if isinstance(found, Workspace):
             return shared_document(found)
-        side = self._side_file(path)
-        return with_marks(found, side_marks(side.document)) if side else found
+        for side in self._side_files(path):
+            found = with_marks(found, side_marks(side.document))
+        return found
 
-    def _side_file(self, path: Path) -> SideFile | None:
-        source = find_side_file(path) or self.side_files.get(side_file_name(path))
-        return fetch_side_file(source, self.workspaces[path])
+    def _side_files(self, path: Path) -> list[SideFile]:
+        """Return the side files of a workspace, on disk or in its archive. The first is used."""
+        sources: list[Json] = find_side_files(path) or [self.side_files.get(side_file_name(path))]
+        return list(filter(None, (fetch_side_file(s, self.workspaces[path]) for s in sources)))
 
     def add(self, path: Path, document: Json) -> bool:
         """File a document under its kind, and tell whether it has one."""

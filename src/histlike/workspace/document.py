@@ -79,7 +79,8 @@ class Workspace:
         self._contents = read_contents(*given[:3], thorough=thorough, strict=strict)
         self._presentation, self._side_warnings = read_presentation(given.side, self._contents)
         self._side_warnings += given.warnings
-        read_presentation(given.overridden, self._contents)  # which raises if it has faults
+        for side in given.overridden:
+            read_presentation(side, self._contents)  # which raises if it has faults
         self._document = given.document  # never changed or handed out: patched copies share it
         self._origin = given.origin
         self._notes: tuple[str, ...] = ()

@@ -16,7 +16,7 @@ from histlike.workspace.side_file import (
     SideFile,
     SideSource,
     fetch_side_file,
-    find_side_file,
+    find_side_files,
     side_marks,
 )
 from histlike.workspace.values import Json, member, named, plain
@@ -30,13 +30,13 @@ class Unchecked(NamedTuple):
     side: SideFile | None = None
     warnings: tuple[str, ...] = ()  # from reading another format
     measurement: str | None = None  # the default one, if that is not the first
-    # The side file beside the workspace, if another is used instead. Its marks still count.
-    overridden: SideFile | None = None
+    # The side files beside the workspace that another replaces. Their marks still count.
+    overridden: tuple[SideFile, ...] = ()
 
     def marked(self) -> "Unchecked":
         """Return the document with the marks of its side files moved into it."""
         document = self.document
-        for side in filter(None, (self.side, self.overridden)):
+        for side in filter(None, (self.side, *self.overridden)):
             document = with_marks(document, side_marks(side.document))
         return self._replace(document=document)
 
@@ -62,15 +62,11 @@ def gather(
 
 
 def _with_side_files(given: Unchecked, source: object, chosen: SideSource | None) -> Unchecked:
-    beside = fetch_side_file(find_side_file(source), given.document)
-    if chosen is None:
-        given = given._replace(side=beside or given.side)
-    else:
-        # A misspelt mark must be reported, but the labels of an unused file need no check.
-        has_marks = beside and re.search("(?i)blind|validation", repr(beside.document))
-        side = fetch_side_file(chosen, given.document)
-        given = given._replace(side=side, overridden=beside if has_marks else None)
-    given = given.marked()
+    sources = [*([] if chosen is None else [chosen]), *find_side_files(source)]
+    used, *unused = [fetch_side_file(each, given.document) for each in sources] or [given.side]
+    # A misspelt mark must be reported, but the labels of an unused file need no check.
+    overridden = (s for s in unused if s and re.search("(?i)blind|validation", repr(s.document)))
+    given = given._replace(side=used, overridden=tuple(overridden)).marked()
     refuse_misnamed_side_files(source, given.document)
     return given
 
@@ -84,7 +80,7 @@ def _patched(given: Unchecked, sources: list[PatchSource]) -> Unchecked:
     refuse_lifted_marks(given.document, document, origin)
     # A side file may also mark an observation that only a patch brings.
     old = {name for _, name, _ in named(given.document, "observations")}
-    for side in filter(None, (given.side, given.overridden)):
+    for side in filter(None, (given.side, *given.overridden)):
         blind, validation = side_marks(side.document)
         document = with_marks(document, Marks(blind, set(validation) - old))
     return given._replace(document=document, origin=origin)

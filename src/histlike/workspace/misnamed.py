@@ -79,7 +79,8 @@ def _resembles(name: str, own: str) -> bool:
             return True
     if name.lstrip(".") == SUFFIX.lstrip("."):
         return True
-    return name.endswith(SUFFIX) and _similarity(name.removesuffix(SUFFIX), own) >= _LIKE_STEM
+    head = name.removesuffix(SUFFIX)
+    return head != name and (own.startswith(f"{head}.") or _similarity(head, own) >= _LIKE_STEM)
 
 
 def _similarity(a: str, b: str) -> float:
@@ -89,7 +90,7 @@ def _similarity(a: str, b: str) -> float:
 def _has_owner(name: str, names: set[str]) -> bool:
     """Tell whether a file is the side file of another workspace in its folder."""
     head = name.removesuffix(SUFFIX)
-    owners = (head + ending for ending in (".json", ".json.gz", ".JSON", ".xml", ".gz", ""))
+    owners = (head + ending for ending in (".json", ".json.gz", ".JSON", ".gz", ""))
     return is_side_file_name(name) and any(
         owner != name and owner in names and stem(PurePath(owner)) == head for owner in owners
     )

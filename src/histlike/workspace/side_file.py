@@ -47,11 +47,17 @@ def is_side_file_name(path: FilePath) -> bool:
 
 def find_side_file(workspace: object) -> Path | None:
     """Return the side file beside a workspace's path or, if that is a link, beside its target."""
+    return next(iter(find_side_files(workspace)), None)
+
+
+def find_side_files(workspace: object) -> list[Path]:
+    """Return the side files beside a workspace's path and, if that is a link, beside its target."""
     if not isinstance(workspace, str | os.PathLike) or workspace == "-":
-        return None
-    places = map(side_file_name, (workspace, os.path.realpath(expanded(workspace))))
+        return []
+    path = expanded(workspace)
+    places = [path, Path(os.path.realpath(path))] if os.path.islink(path) else [path]  # noqa: PTH114
     # A broken link counts as found, and fails when read: it may have blinded a channel.
-    return next(filter(os.path.lexists, places), None)
+    return list(filter(os.path.lexists, map(side_file_name, places)))
 
 
 def fetch_side_file(source: SideSource | None, unpatched: Json) -> SideFile | None:
