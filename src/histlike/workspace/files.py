@@ -197,7 +197,7 @@ def _syntax_problem(error: json.JSONDecodeError) -> str:
     line, column = text.count("\n", 0, position) + 1, position - text.rfind("\n", 0, position)
     excerpt = text[max(position - column + 1, position - 30) : position + 30].partition("\n")[0]
     if re.search(r"blind\W{0,2}:", text):  # The numbers near the error may be blinded counts.
-        excerpt = re.sub(r"\d+", "#", excerpt)
+        excerpt = re.sub(r"(?<!histlike-)\d+", "#", excerpt)
     return f"line {line}, column {column}, near {excerpt.strip()!r}: {cause}."
 
 
