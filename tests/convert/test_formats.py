@@ -274,7 +274,13 @@ def test_a_side_file_outlives_a_second_conversion(histlike, tmp_path):
     side = tmp_path / "out.meta.json"
     side.write_text('{"version": "histlike-meta-1", "channels": {"A": {"blind": true}}}')
     assert "is kept" in histlike("xml2json", tmp_path / "m.xml", "-o", tmp_path / "out.json").stderr
-    assert hl.load(tmp_path / "out.json").presentation.channel("A").blind
+    assert hl.load(tmp_path / "out.json").blinded.keys() == {"A"}
+
+
+def test_a_conversion_leaves_no_stale_side_file(tmp_path):
+    hl.convert_file(h.EXAMPLES / "shape_analysis.json", tmp_path / "out.json")
+    with pytest.raises(hl.HistlikeError, match="says something else"):
+        hl.convert_file(h.EXAMPLES / "counting.json", tmp_path / "out.json")
 
 
 def test_a_shapefactor_that_a_shorter_channel_shares(tmp_path):

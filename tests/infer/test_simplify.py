@@ -97,7 +97,7 @@ def test_blinded_counts_stay_out():
     assert result.workspace.to_json()["observations"][1]["data"] == pytest.approx(
         [40, 20], rel=1e-4
     )
-    assert result.workspace.presentation.channel("SR").blind
+    assert list(result.workspace.blinded) == ["SR"]
     assert json.dumps(result.to_json()["effect"]["after"]["limit_obs"]) == "null"
 
 

@@ -17,7 +17,7 @@ WorkspacePath = Annotated[
     str,
     Argument(
         metavar="WORKSPACE",
-        help="A workspace or HS3 file, gzipped or not, or - for standard input.",
+        help="A workspace or HS3 file, gzipped or not, NAME.xml, or - for standard input.",
     ),
     Access.READ,
 ]
@@ -28,7 +28,7 @@ Patches = Annotated[
 ]
 SideFilePath = Annotated[
     str | None,
-    Option(metavar="FILE", help="Labels, groups and blinding, if not in NAME.meta.json."),
+    Option(metavar="FILE", help="Labels, binning and groups, if not in NAME.meta.json."),
     Access.READ,
 ]
 MeasurementName = Annotated[

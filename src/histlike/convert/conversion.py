@@ -142,7 +142,7 @@ def _json_draft(workspace: Workspace, measurement: str | None, path: Path, plain
         _compared(workspace, name, result.channels, result.measurement(name), labels)
         for name in names
     ]
-    files = output_files(document, workspace.presentation, path, warnings)
+    files = output_files(document, workspace.presentation, path)
     if not plain:
         return Draft(files, comparisons, warnings)
     found = clipping(workspace, names, "pyhf")
@@ -177,7 +177,7 @@ def _hs3_draft(workspace: Workspace, measurement: str | None, path: Path) -> Dra
     # HS3 holds the edges itself, so a side file is needed only for anything more.
     styles = workspace.presentation
     styles = Presentation() if styles == imported.presentation else styles
-    files = output_files(exported.document, styles, path, warnings)
+    files = output_files(exported.document, styles, path)
     comparison = _read_back(workspace, name, exported, imported, 0)
     return Draft(files, [comparison], warnings, clipped=found.samples)
 

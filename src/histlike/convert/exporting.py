@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from histlike.errors import HistlikeError, listing
-from histlike.workspace.document import Workspace
+from histlike.workspace.document import Workspace, without_validation_regions
 from histlike.workspace.hs3.clipping import can_be_negative
 from histlike.workspace.hs3.dialect import UNBOUNDED
 from histlike.workspace.parameters import Measurement
@@ -36,20 +36,14 @@ class Clipping(NamedTuple):
 
 def for_export(workspace: Workspace, program: Program) -> tuple[Workspace, list[str]]:
     """Return the workspace without its validation regions, and warnings that say what went."""
-    styles = workspace.presentation.channels
-    channels = workspace.channels
-    if blind := [
-        c.name for c in channels if c.blind or (c.name in styles and styles[c.name].blind)
-    ]:
+    if blind := workspace.blinded:
         raise HistlikeError(
             f"Nothing is written, because {program} would show and fit the data of the blinded "
             f"channels {listing(blind)}. Keep the workspace as JSON, or unblind it first."
         )
-    if not (regions := [each.name for each in channels if each.validation]):
+    if not (regions := workspace.validation_regions):
         return workspace, []
-    if len(regions) == len(channels):
-        raise HistlikeError(f"Every channel is a validation region, so {program} has none to fit.")
-    pruned = workspace.prune(channels=regions)
+    pruned = without_validation_regions(workspace)
     left_out = (
         f"The validation regions {listing(regions)} are left out, or {program} would fit them."
     )

@@ -12,8 +12,8 @@ from histlike.workspace.document import Source, Workspace, load
 from histlike.workspace.files import FilePath, expanded, origin_of, read_bytes
 from histlike.workspace.hs3.reader import Imported
 from histlike.workspace.patches import PatchSource
-from histlike.workspace.presentation import ChannelStyle, Presentation
-from histlike.workspace.saving import files_of
+from histlike.workspace.presentation import Presentation
+from histlike.workspace.saving import files_of, new_side_file
 from histlike.workspace.side_file import fetch_side_file, find_side_file, side_file_name
 from histlike.workspace.values import Json
 
@@ -78,14 +78,19 @@ def protect(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
 
 
 def output_files(
-    document: Json, styles: Presentation, path: Path, warnings: list[str]
+    document: Json, styles: Presentation, path: Path, warnings: list[str] | None = None
 ) -> dict[Path, bytes]:
-    """Return a document's files. Mere bin edges do not replace a side file, which may blind."""
+    """Return a document's files. A side file that is there already is never replaced.
+
+    It must say the same, unless there are `warnings` to take the news that it is kept. That is
+    for XML, whose labels the user has to write beside the output.
+    """
     files, side = files_of(document, styles, path), side_file_name(path)
-    edges = {name: ChannelStyle(edges=style.edges) for name, style in styles.channels.items()}
-    is_kept = os.path.lexists(side) and styles == Presentation(channels=edges)
-    if is_kept and files.pop(side) != read_bytes(side):
-        warnings.append(f"{side} was there already, and is kept. Check that it still applies.")
+    if warnings is not None and os.path.lexists(side):
+        if files.pop(side) != read_bytes(side):
+            warnings.append(f"{side} was there already, and is kept. Check that it still applies.")
+    elif new_side_file(document, styles, path) is None:
+        files.pop(side, None)
     return files
 
 

@@ -224,6 +224,11 @@ _OPTIMIZERS = get_args(Optimizer)
 def _unchosen_bins(model: Model, channels: Iterable[str] | None) -> Mask:
     if channels is None:
         validation = [channel.validation for channel in model.channels]
+        if all(validation):
+            raise HistlikeError(
+                "Every channel is a validation region, so there is nothing to fit. "
+                "Name those to fit with --channel, or channels=."
+            )
         return np.repeat(validation, [channel.n_bins for channel in model.channels])
     unchosen = np.ones(len(model.observed.counts), dtype=bool)
     for wanted in one_or_many(channels):

@@ -16,7 +16,7 @@ from histlike.model.evaluator import Evaluator
 from histlike.model.lapack import serial_blas
 from histlike.model.model import Model
 from histlike.result import Result
-from histlike.workspace.document import Source, Workspace, as_workspace
+from histlike.workspace.document import Source, Workspace, as_workspace, shared_document
 from histlike.workspace.edit.parts import (
     bins_of,
     by_name,
@@ -26,7 +26,8 @@ from histlike.workspace.edit.parts import (
     settings_of,
     with_settings,
 )
-from histlike.workspace.values import Json
+from histlike.workspace.marks import Marks, marks_of, with_marks
+from histlike.workspace.values import Json, plain
 from histlike.workspace.version import with_version
 
 MAX_BINS = 1000  # The covariance is dense, and so is the workspace that holds it.
@@ -70,7 +71,8 @@ def simplify(
     With `control` (names, patterns or roles), only those channels are fitted, and they are left
     out. Otherwise all are fitted and kept, and the constraints are loosened by what their data
     gave: a fit of the result with no signal then returns the post-fit yields and covariance,
-    instead of using the data twice. `as_fitted` skips that loosening.
+    instead of using the data twice. `as_fitted` skips that loosening. Validation regions are
+    left out, and blinded bins stay blind.
     """
     full = as_workspace(source)
     model = full.model(measurement)
@@ -110,6 +112,7 @@ def simplify(
             if s["name"] != name
         },
     )
+    document = with_marks(plain(document), Marks(marks_of(shared_document(full)).blind))
     simple = Workspace(with_version(document), side_file=styles)
     effect = _effect(problem, simple.model())
     return SimplifyResult(
@@ -124,7 +127,8 @@ def simplify(
 
 def _kept_channels(problem: Problem, drop_fitted: bool) -> list[str]:
     bins, counts = problem.model.bins, problem.data.counts
-    kept = [name for name in bins if not drop_fitted or np.isnan(counts[bins[name]]).all()]
+    names = [channel.name for channel in problem.model.channels if not channel.validation]
+    kept = [name for name in names if not drop_fitted or np.isnan(counts[bins[name]]).all()]
     if not kept:
         raise HistlikeError("Every channel is a control channel, so none is left. Name fewer.")
     return kept

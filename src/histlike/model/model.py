@@ -62,11 +62,6 @@ class Model:
         self.pois = tuple(poi for poi in measurement.pois if is_label(poi, self.parameters.by_name))
         self.terms = compile_terms(channels, self.parameters, normsys=normsys, histosys=histosys)
         counts = np.concatenate([channel.observed for channel in channels])
-        for channel in channels:
-            counts[self.bins[channel.name]][list(channel.blind)] = np.nan
-        for name, style in self.presentation.channels.items():
-            if style.blind:
-                counts[self.channel_bins(name)] = np.nan
         self.observed = Dataset(counts, self.parameters.auxdata.copy())
 
     def __repr__(self) -> str:

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from histlike.arrays import Floats, Mask
 from histlike.errors import listing
 from histlike.workspace.document import Workspace
-from histlike.workspace.parameters import Parameters
-from histlike.workspace.structure import Channel, Sample
+from histlike.workspace.hs3.clipping import can_be_negative
+from histlike.workspace.parameters import Measurement
+from histlike.workspace.structure import Sample
 
 UNCORRECTED = "0.1.0"  # the last version of histlike that has the earlier defaults
 
@@ -20,20 +20,22 @@ def validation_correction(workspace: Workspace) -> str | None:
 
 def clipping_corrections(workspace: Workspace, measurement: str | None) -> list[str]:
     """Name the corrections for negative rates and samples that can change this model's fits."""
-    parameters = workspace.measurement(measurement).parameters
-    empty: list[str] = []
-    negative: list[str] = []
-    for channel in workspace.channels:
-        if channel.validation:
-            continue
-        reached = [_can_be_negative(sample, parameters) for sample in channel.samples]
-        negative += [
-            f"{channel.name}/{sample.name}"
-            for sample, bins in zip(channel.samples, reached, strict=True)
-            if (bins & (sample.nominal >= 0)).any() and sample.histosys.names
-        ]
-        at_risk = _empty_bins(channel) & np.any(reached, axis=0)
-        empty += [f"{channel.name}[{index}]" for index in np.flatnonzero(at_risk)]
+    chosen = workspace.measurement(measurement)
+    fitted = [channel for channel in workspace.channels if not channel.validation]
+    empty = [
+        f"{channel.name}[{index}]"
+        for channel in fitted
+        if channel.uncertainties is None
+        for index in np.flatnonzero(channel.observed == 0).tolist()
+        if any(_can_be_negative(sample, [index], chosen) for sample in channel.samples)
+    ]
+    negative = [
+        f"{channel.name}/{sample.name}"
+        for channel in fitted
+        for sample in channel.samples
+        if sample.histosys.names
+        and _can_be_negative(sample, np.flatnonzero(sample.nominal >= 0).tolist(), chosen)
+    ]
     found = []
     if empty:
         found.append(
@@ -47,29 +49,13 @@ def clipping_corrections(workspace: Workspace, measurement: str | None) -> list[
     return found
 
 
-def _empty_bins(channel: Channel) -> Mask:
-    empty: Mask = (channel.observed == 0) & (channel.uncertainties is None)
-    return empty
-
-
-def _can_be_negative(sample: Sample, parameters: Parameters) -> Mask:
-    """Return the bins in which some allowed values of the parameters make a sample negative."""
+def _can_be_negative(sample: Sample, bins: list[int], measurement: Measurement) -> bool:
+    """Tell whether some allowed values of the parameters make a sample negative in these bins."""
+    p, histosys = measurement.parameters, sample.histosys
+    lower, upper = (np.where(p.fixed, p.init, bound) for bound in (p.lower, p.upper))
     for factor in sample.factors:
-        components = parameters.components(factor.name)
-        if factor.name in parameters.formulas or parameters.lower[components].min() < 0:
-            return np.ones(len(sample.nominal), dtype=bool)
-    negative: Mask = _lowest_yields(sample, parameters) < 0
-    return negative
-
-
-def _lowest_yields(sample: Sample, parameters: Parameters) -> Floats:
-    """Return the yields with each histosys at the bound that lowers them most."""
-    lowest, histosys = sample.nominal.copy(), sample.histosys
-    for name, hi, lo in zip(histosys.names, histosys.hi, histosys.lo, strict=True):
-        j = parameters.index(name)
-        ends = [parameters.lower[j], parameters.upper[j]]
-        alphas = [parameters.init[j]] if parameters.fixed[j] else [*ends, np.clip(0, *ends)]
-        with np.errstate(invalid="ignore"):  # An unbounded α times a null variation is no shift.
-            shifts = [abs(a) * ((hi if a > 0 else lo) - sample.nominal) for a in alphas]
-        lowest += np.fmin.reduce(shifts)
-    return lowest
+        if factor.name in p.formulas or lower[p.components(factor.name)].min() < 0:
+            return True
+    ranges = [(lower[j], upper[j]) for j in map(p.index, histosys.names)]
+    hi, lo = (rows.reshape(-1, len(sample.nominal))[:, bins] for rows in (histosys.hi, histosys.lo))
+    return can_be_negative(sample.nominal[bins], hi, lo, ranges, measurement.histosys)

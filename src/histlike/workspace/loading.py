@@ -104,6 +104,12 @@ def _read(source: FilePath | Mapping[str, Any] | Unchecked) -> Unchecked:
         return source
     if isinstance(source, str) and source.lstrip().startswith("{") and '"' in source:
         raise WorkspaceError("Expected a path, but found JSON text. Parse it with json.loads.")
+    if isinstance(source, str | os.PathLike) and os.fspath(source).lower().endswith(".xml"):
+        from histlike.convert.sources import import_xml
+
+        document, edges, _, warnings = import_xml(source)
+        origin = f"{origin_of(source)}, read from XML"
+        return Unchecked(document, origin, {}, fetch_side_file(edges, document), warnings)
     if isinstance(source, str | os.PathLike):
         document, origin = read_json(source), origin_of(source)
     else:

@@ -102,7 +102,7 @@ def _verify(result: VerifyResult) -> list[Table]:
     several = len({number.point for number in result.numbers}) > 1
     shown = result.numbers if not several else differing or _closest_calls(result.numbers)
     agreeing = len(result.numbers) - len(differing)
-    caption = " ".join(result.errors)
+    caption = " ".join([*result.errors, *dict.fromkeys(n.cause for n in differing if n.cause)])
     if several and not differing:
         caption += " Each quantity is shown at the point that uses most of its tolerance."
     unchanged = sum(file.status == "unchanged" for file in result.files)
