@@ -1,6 +1,7 @@
 """Histograms in ROOT files, through uproot."""
 
 import io
+import re
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -20,6 +21,7 @@ class Histogram(NamedTuple):
     values: list[float]
     errors: list[float] | None = None
     edges: list[float] | None = None  # None if it has several axes, which are unrolled
+    shape: tuple[int, ...] = ()  # the bins on each axis, of a histogram that was read
 
 
 class RootFiles(ExitStack):
@@ -32,7 +34,11 @@ class RootFiles(ExitStack):
         self._histograms: dict[tuple[str, str], Histogram] = {}
 
     def histogram(self, file: str, folder: str, name: str) -> Histogram:
-        key = "/".join(filter(None, [folder.strip("/"), name]))
+        # ROOT's own paths begin with the file, as in "h.root:/region/".
+        if found := re.fullmatch(r"(.*):(/.*|)", folder):
+            file = file if Path(found[1]).name in ("", Path(file).name) else found[1]
+            folder = found[2]
+        key = "/".join(filter(None, [*folder.split("/"), *name.split("/")]))
         if (file, key) not in self._histograms:
             self._histograms[file, key] = self._read(file, key)
         return self._histograms[file, key]
@@ -51,7 +57,7 @@ class RootFiles(ExitStack):
         except (OSError, ValueError, self._uproot.DeserializationError) as error:
             cause = str(error).strip().partition("\n")[0]
             raise WorkspaceError(f"Cannot read {file} as a ROOT file: {cause}") from None
-        return Histogram(values.tolist(), errors.tolist(), edges)
+        return Histogram(values.tolist(), errors.tolist(), edges, found.values().shape)
 
     def _open(self, file: str) -> Any:
         if file not in self._files:
