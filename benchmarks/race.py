@@ -21,10 +21,10 @@ class Row(NamedTuple):
     peers: dict[str, Outcome]
 
     @property
-    def rival(self) -> Outcome | None:
+    def other(self) -> Outcome | None:
         """The fastest peer that is right, or that was stopped and might have been."""
-        rivals = [each for each in self.peers.values() if each.status in ("right", "stopped")]
-        return min(rivals, key=lambda each: each.seconds, default=None)
+        others = [each for each in self.peers.values() if each.status in ("right", "stopped")]
+        return min(others, key=lambda each: each.seconds, default=None)
 
 
 def race(

@@ -53,13 +53,13 @@ def _cell(outcome: Outcome) -> str:
 
 
 def _speedup(rows: Sequence[Row]) -> str:
-    """Return the geometric mean of the ratios: a lower bound if any rival was stopped."""
-    if not all(row.rival for row in rows):
+    """Return the geometric mean of the ratios: a lower bound if any other was stopped."""
+    if not all(row.other for row in rows):
         (row,) = rows
         wrong = [each.seconds for each in row.peers.values() if each.status == "wrong"]
         return f"({_rounded(min(wrong) / row.seconds)}×)" if wrong else "–"
-    bound = "> " * any(row.rival.status == "stopped" for row in rows)
-    return f"{bound}{_rounded(geometric_mean(row.rival.seconds / row.seconds for row in rows))}×"
+    bound = "> " * any(row.other.status == "stopped" for row in rows)
+    return f"{bound}{_rounded(geometric_mean(row.other.seconds / row.seconds for row in rows))}×"
 
 
 def task_table(task: str, rows: Sequence[Row]) -> str:
@@ -68,8 +68,8 @@ def task_table(task: str, rows: Sequence[Row]) -> str:
         for row in rows
     ]
     parts = [table(task, ["Model", "histlike", *rows[0].peers, "Speed-up"], lines)]
-    if rated := [row for row in rows if row.rival]:
-        worst = min(rated, key=lambda row: row.rival.seconds / row.seconds)
+    if rated := [row for row in rows if row.other]:
+        worst = min(rated, key=lambda row: row.other.seconds / row.seconds)
         parts.append(
             f"Geometric mean {_speedup(rated)} over {len(rated)} of {len(rows)} models; "
             f"worst case {_speedup([worst])} ({worst.model})."

@@ -42,9 +42,8 @@ def take(folder, kind="arrivals"):
 
 
 def kernel_state(_=None):
-    from threadpoolctl import threadpool_info
-
     from histlike.minimize.batch import descend_many
+    from threadpoolctl import threadpool_info
 
     blas = {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
     return set(map(str, descend_many.signatures)), blas

@@ -11,7 +11,7 @@ import numpy as np
 
 import histlike as hl
 from histlike.errors import FitError, ZeroLikelihoodError
-from histlike.minimize.box import declared_box
+from histlike.minimize.bounds import declared_bounds
 from histlike.minimize.local import LocalMinimizer
 
 
@@ -59,27 +59,29 @@ def _sample(random, channel, name, nominal):
     return h.sample(name, nominal, *modifiers)
 
 
-def deepest_of_many_starts(model, starts, box=None):
+def deepest_of_many_starts(model, starts, bounds=None):
     """Return the least −2 ln L that local fits reach from random starts of every parameter."""
-    random, box = np.random.default_rng(12345), box or declared_box(model.parameters)
+    random, bounds = np.random.default_rng(12345), bounds or declared_bounds(model.parameters)
     minimizer, deepest, p = LocalMinimizer(model, "newton"), None, model.parameters
     widths = np.where(p.constrained, np.minimum(p.widths(p.auxdata), 1), 1)
     for _ in range(starts):
         offsets = widths * random.normal(0, random.choice([0.5, 1.5]), len(widths))
         start = np.where(p.lower < 0, model.nominal + offsets, model.nominal * np.exp(offsets))
         try:
-            found = minimizer.minimize(model.observed, box, start, to_beat=deepest)
+            found = minimizer.minimize(model.observed, bounds, start, to_beat=deepest)
         except FitError:
             continue
-        deepest = found if deepest is None or found.f < deepest.f else deepest
+        deepest = found if deepest is None or found.delta_nll < deepest.delta_nll else deepest
     return np.inf if deepest is None else model.twice_nll(deepest.values)
 
 
 def verdict(seed, starts):
     """Judge the fit of one model, and the fit at μ = 0 that its significance rests on."""
     model = hl.load(hard_workspace(seed)).model()
-    no_signal = declared_box(model.parameters).holding(model.poi(), 0)
-    best, background = (deepest_of_many_starts(model, starts, box) for box in (None, no_signal))
+    no_signal = declared_bounds(model.parameters).fix(model.poi(), 0)
+    best, background = (
+        deepest_of_many_starts(model, starts, bounds) for bounds in (None, no_signal)
+    )
     try:
         found = hl.fit(model).twice_nll
         if found > best + 1e-3:

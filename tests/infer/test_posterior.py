@@ -94,9 +94,9 @@ def test_a_thin_curved_posterior_is_sampled():
 def test_the_density_and_its_gradient_follow_from_the_likelihood(sheared):
     model = curved() if sheared else oracles.example("shape_analysis")
     problem = Problem(model, {})
-    best = problem.minimize(problem.data, problem.box, problem.start).values
+    best = problem.fit(problem.data, problem.bounds, problem.start).values
     power = -0.5 * ~model.parameters.constrained
-    chart = chart_around(problem, problem.box, best, power)
+    chart = chart_around(problem, problem.bounds, best, power)
     plain = Target(chart, model.terms, problem.data, best)
     target = plain.flattened()
     assert (target is not plain) == sheared

@@ -4,9 +4,9 @@ import importlib
 import sys
 
 import pytest
+from histlike.model.cache import KernelFiles
 
 from histlike.model import jit
-from histlike.model.cache import KernelFiles
 
 CALLEE = "from histlike.model.jit import subroutine\n@subroutine\ndef inner(x): return x + {}\n"
 CALLER = """

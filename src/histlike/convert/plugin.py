@@ -10,13 +10,13 @@ from scipy.optimize import OptimizeResult
 
 from histlike.arrays import Floats
 from histlike.convert.pyhf_models import as_array, from_pyhf, same_value
+from histlike.engine.evaluator import Dataset
+from histlike.engine.linalg import serial_blas
 from histlike.errors import HistlikeError
 from histlike.extras import require
-from histlike.minimize.box import Box
-from histlike.minimize.search import Minimizer
-from histlike.model.lapack import serial_blas
+from histlike.minimize.bounds import Bounds
+from histlike.minimize.fitter import Fitter
 from histlike.model.model import Model
-from histlike.model.terms import Dataset
 
 _log = logging.getLogger(__name__)
 
@@ -87,13 +87,13 @@ class PyhfOptimizer:
         return self._models[pdf]
 
     def _fit(
-        self, model: Model, pdf: Any, data: Floats, box: Box, start: Any, asked: set[str]
+        self, model: Model, pdf: Any, data: Floats, box: Bounds, start: Any, asked: set[str]
     ) -> Any:
         if data.shape != model.data.shape:
             raise HistlikeError(f"The model needs {len(model.data)} data, auxiliary ones included.")
-        minimizer, dataset = Minimizer(model), model.dataset(data)
-        minimizer.local.walls = (0.0,)  # pyhf lets the rate of an empty bin go negative
-        descend = minimizer.minimize if self.deepest else minimizer.local.minimize
+        fitter, dataset = Fitter(model), model.dataset(data)
+        fitter.local.walls = (0.0,)  # pyhf lets the rate of an empty bin go negative
+        descend = fitter.minimize if self.deepest else fitter.local.minimize
         values = descend(dataset, box, model.vector(as_array(start))).values
         # pyhf has the last word on every fit, so a model edited since cannot be misread.
         twice_nll = -2 * float(as_array(pdf.logpdf(values, data))[0])
@@ -102,24 +102,24 @@ class PyhfOptimizer:
             raise HistlikeError("pyhf's likelihood is no longer the one that was compiled.")
         result: dict[str, Any] = {"x": values, "fun": twice_nll}
         if asked - {"fitted_val"}:
-            result |= _curvature(minimizer, dataset, box, values)
+            result |= _curvature(fitter, dataset, box, values)
         return result
 
 
-def _box(model: Model, bounds: Any, fixed: Sequence[tuple[int, float]]) -> Box:
+def _box(model: Model, bounds: Any, fixed: Sequence[tuple[int, float]]) -> Bounds:
     pairs = np.array(bounds, dtype=np.float64)  # SciPy's None, for no bound, becomes NaN
     if pairs.shape != (len(model.labels), 2):
         raise HistlikeError(f"The model needs {len(model.labels)} pairs of bounds.")
     lower, upper = np.where(np.isnan(pairs), [-np.inf, np.inf], pairs).T.copy()
     for index, value in fixed:
         lower[index] = upper[index] = value
-    return Box(lower, upper)
+    return Bounds(lower, upper)
 
 
-def _curvature(minimizer: Minimizer, data: Dataset, box: Box, values: Floats) -> dict[str, Floats]:
+def _curvature(fitter: Fitter, data: Dataset, box: Bounds, values: Floats) -> dict[str, Floats]:
     """Invert the Hessian in every free parameter, on a bound or not. Fixed ones get zeros."""
-    unbounded = Box(np.where(box.free, -np.inf, values), np.where(box.free, np.inf, values))
-    covariance, flat = minimizer.covariance(data, unbounded, values)
+    unbounded = Bounds(np.where(box.free, -np.inf, values), np.where(box.free, np.inf, values))
+    covariance, flat = fitter.covariance(data, unbounded, values)
     matrix, widths = covariance.matrix(), np.sqrt(covariance.variances())
     scale = np.where(box.free, widths, 1)
     correlations = matrix / np.outer(scale, scale)

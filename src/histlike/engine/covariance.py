@@ -194,7 +194,9 @@ def _round_off_kinks(evaluator: Evaluator, varied: Mask) -> Mask:
 def _kinks(state: State) -> Iterator[tuple[BlockState, int]]:
     for block in state.blocks if state.switches[N_KINKS] else ():
         for row, slope in enumerate(block.lagrange.tolist()):
-            if not math.isnan(slope) and holds_at_kink(block, state.counts[block.model.first_bin :], row):
+            if not math.isnan(slope) and holds_at_kink(
+                block, state.counts[block.model.first_bin :], row
+            ):
                 yield block, row
 
 

@@ -122,7 +122,10 @@ def _gather_scales(state: State) -> None:
     formulas = state.model.formulas
     for e in range(formulas.n_active - 1, -1, -1):
         for i in range(formulas.input_start[e], formulas.input_start[e + 1]):
-            v, curved = formulas.input[i], formulas.typical_curvature[i] * math.sqrt(precision[n + e])
+            v, curved = (
+                formulas.input[i],
+                formulas.typical_curvature[i] * math.sqrt(precision[n + e]),
+            )
             precision[v] = max(precision[v], curved / (1 + curved * state.values[v] ** 2))
 
     for number in range(len(state.blocks) if state.switches[N_KINKS] else 0):

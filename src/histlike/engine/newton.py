@@ -96,7 +96,9 @@ def _downhill_step(
 
 
 @inline
-def _outcome(state: State, step: Iteration, value: float, ceiling: float, by_contraction: bool) -> int:
+def _outcome(
+    state: State, step: Iteration, value: float, ceiling: float, by_contraction: bool
+) -> int:
     """Return how the fit ends with this step, or `RUNNING`."""
     edm, undamped = step.edm, step.damping == tol.MIN_DAMPING
     if value > ceiling and step.damping < tol.SETBACK_DAMPING and not step.indefinite:

@@ -9,7 +9,7 @@ from histlike.arrays import Floats, Mask
 from histlike.engine import entry, solvers, wells
 from histlike.engine.covariance import Curvature, curvature
 from histlike.engine.evaluator import Dataset, Evaluator
-from histlike.engine.newton import newton
+from histlike.engine.newton import CERTIFIED, newton
 
 # One fit uses threads if its blocks' Jacobians have this many entries. Python then runs its steps.
 _THREADS_FROM = 500_000
@@ -45,18 +45,33 @@ class Solver(Evaluator):
         threads: bool = False,
     ) -> LocalFit:
         """Run `newton` from `start`, with `threads` if they are allowed and pay."""
-        state, theta, summary = self.state, start.copy(), np.zeros(entry.N_SUMMARY)
+        theta, summary = start.copy(), np.zeros(entry.N_SUMMARY)
         if known is not None:
-            state.known[:] = known
-        if threads and sum(block.jacobian.size for block in state.blocks[1:]) >= _THREADS_FROM:
-            state.counts[: len(data.counts)], state.auxdata[:] = data
-            state.lower[:], state.upper[:] = lower, upper
-            state.theta[:] = np.clip(start, lower, upper)
-            entry.summarise(state, *newton(state, ceiling, False), theta, summary)
+            self.state.known[:] = known
+        if threads and sum(block.jacobian.size for block in self.state.blocks[1:]) >= _THREADS_FROM:
+            self._load(data, lower, upper, start)
+            entry.summarise(self.state, *newton(self.state, ceiling, False), theta, summary)
         else:
             rows = _rows(data.counts), _rows(data.auxdata), _rows(lower), _rows(upper)
-            entry.fit_rows(state, *rows, theta[None], summary[None], ceiling, False)
-        gradient, rates = state.gradient[: len(theta)], state.rates[: len(data.counts)]
+            entry.fit_rows(self.state, *rows, theta[None], summary[None], ceiling, False)
+        return self._result(theta, summary)
+
+    def describe(self, data: Dataset, lower: Floats, upper: Floats, minimum: Floats) -> LocalFit:
+        """Return what `fit` would for a minimum that something else has found."""
+        theta, summary = minimum.copy(), np.zeros(entry.N_SUMMARY)
+        self._load(data, lower, upper, minimum)
+        value = entry.compute(self.state, entry.GRADIENT)
+        entry.summarise(self.state, CERTIFIED, value, theta, summary)
+        return self._result(theta, summary)
+
+    def _load(self, data: Dataset, lower: Floats, upper: Floats, theta: Floats) -> None:
+        state = self.state
+        state.counts[: len(data.counts)], state.auxdata[:] = data
+        state.lower[:], state.upper[:], state.theta[:] = lower, upper, np.clip(theta, lower, upper)
+
+    def _result(self, theta: Floats, summary: Floats) -> LocalFit:
+        state = self.state
+        gradient, rates = state.gradient[: len(theta)], state.rates[: self.compiled.n_data]
         costs = state.mirror_cost.copy()
         return LocalFit(theta, gradient.copy(), rates.copy(), costs, *summary.tolist())
 
@@ -70,7 +85,13 @@ class Solver(Evaluator):
         return thetas, summaries
 
     def curvature(
-        self, data: Dataset, lower: Floats, upper: Floats, theta: Floats, varied: Mask, on_kink: bool
+        self,
+        data: Dataset,
+        lower: Floats,
+        upper: Floats,
+        theta: Floats,
+        varied: Mask,
+        on_kink: bool,
     ) -> Curvature:
         """Return the curvature at a minimum. Its factorisation also speeds up the next fits."""
         if on_kink:  # Only a fit knows the kinks' multipliers.

@@ -8,12 +8,12 @@ from typing import Any, Unpack
 import numpy as np
 
 from histlike.arrays import Floats, Mask
+from histlike.engine.linalg import serial_blas
 from histlike.errors import HistlikeError, listing
 from histlike.infer.fit import BestFit, released_fit
 from histlike.infer.jacobian import jacobian_at, weighted_by_data
 from histlike.infer.problem import Options, Problem
 from histlike.infer.profile import Profile
-from histlike.model.lapack import serial_blas
 from histlike.model.model import Model
 from histlike.result import Result, named
 from histlike.workspace.presentation import Presentation
@@ -73,23 +73,23 @@ def breakdown(
     """
     with serial_blas:
         problem = Problem(model, options)
-        index = problem.free_index(poi)
+        index = problem.prepare_poi(poi)
         members = _members(problem, index, groups)
         best = released_fit(problem, index)
-        profile = Profile(problem, problem.data, best.box, index, best.minimum)
+        profile = Profile(problem, problem.data, best.bounds, index, best.minimum)
         sigma, shares = float(best.uncertainties[index]), _shifted_variances(problem, best, index)
         total = _reach(profile, sigma)
 
         def component(name: str, held: Mask, rest: Floats | None = None) -> Component:
             up, down = less_in_quadrature(
-                total, _reach(profile.holding(held), sigma) if rest is None else rest
+                total, _reach(profile.fix(held), sigma) if rest is None else rest
             )
             shifted, labels = math.sqrt(shares[held].sum()), model.parameters.labelled(held)
             return Component(name=name, up=up, down=down, shifted=shifted, parameters=labels)
 
-        constrained = model.parameters.constrained & best.box.free
+        constrained = model.parameters.constrained & best.bounds.free
         constrained[index] = False
-        statistical = _reach(profile.holding(constrained), sigma)
+        statistical = _reach(profile.fix(constrained), sigma)
         systematic = component("systematic", constrained, statistical)
         found = [component(name, held) for name, held in members.items()]
     for side, reach in zip((+1, -1), total, strict=True):
@@ -116,7 +116,7 @@ def breakdown(
 def _members(
     problem: Problem, poi: int, groups: Mapping[str, Iterable[str]] | None
 ) -> dict[str, Mask]:
-    parameters, left = problem.model.parameters, problem.box.free
+    parameters, left = problem.model.parameters, problem.bounds.free
     left[poi] = False
     members: dict[str, Mask] = {}
 

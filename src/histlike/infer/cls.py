@@ -6,6 +6,7 @@ from typing import Any, Unpack, get_args
 
 import numpy as np
 
+from histlike.engine.linalg import serial_blas
 from histlike.errors import HistlikeError, check_choice, listing
 from histlike.infer.asymptotics import BAND, TestStatistic, deficit, log_cls, log_tail
 from histlike.infer.hypothesis import HypothesisTest
@@ -13,7 +14,6 @@ from histlike.infer.problem import Problem
 from histlike.infer.toys.exclusion import ToyExclusion
 from histlike.infer.toys.options import ToyOptions, wants_toys, without_toys
 from histlike.infer.toys.run import ToySummary, toy_fields
-from histlike.model.lapack import serial_blas
 from histlike.model.model import Model
 from histlike.result import Result
 
@@ -83,7 +83,7 @@ def exclusion_test(
     if test_stat in ("lep", "tevatron") and not by_toys:
         raise HistlikeError(f"The statistic {test_stat!r} needs toys. Say how many to throw.")
     test = HypothesisTest(problem, poi, generated_at=0.0, signed=test_stat == "q")
-    if test_stat == "q" and test.box.lower[test.index] == 0:
+    if test_stat == "q" and test.bounds.lower[test.index] == 0:
         problem.warn(
             f"The statistic q needs {test.name!r} to go negative, but its lower bound stops it. "
             "Use qtilde, or declare a negative lower bound."

@@ -6,7 +6,7 @@ from typing import Any, Unpack
 from histlike.errors import HistlikeError
 from histlike.infer.fit import FitResult, fit
 from histlike.infer.limit import LimitResult, limit
-from histlike.infer.problem import Options, spelt_out
+from histlike.infer.problem import Options, normalize_options
 from histlike.infer.signal_strength import is_signal_strength
 from histlike.model.model import Model
 from histlike.result import Result
@@ -36,7 +36,7 @@ class Comparison(Result):
 
 def compare(before: Model, after: Model, **options: Unpack[Options]) -> Comparison:
     """Fit two models and set their 95% CL limits, if the POI is a signal strength."""
-    options = spelt_out(options)
+    options = normalize_options(options)
     fits = fit(before, **options), fit(after, **options)
     limits, warnings = None, [warning for each in fits for warning in each.warnings]
     try:

@@ -10,8 +10,10 @@ from scipy.optimize import minimize_scalar
 from scipy.special import chdtrc, ndtri
 
 from histlike.arrays import Floats
+from histlike.engine.linalg import serial_blas
+from histlike.engine.tolerances import DEEPER
 from histlike.errors import HistlikeError, ZeroLikelihoodError, listing
-from histlike.infer.interval import search_box
+from histlike.infer.interval import search_bounds
 from histlike.infer.jacobian import (
     column_norms,
     column_rank,
@@ -20,10 +22,8 @@ from histlike.infer.jacobian import (
     jacobian_at,
 )
 from histlike.infer.problem import Options, Problem
-from histlike.minimize.box import Box
-from histlike.minimize.local import DEEPER
+from histlike.minimize.bounds import Bounds
 from histlike.minimize.minimum import Minimum
-from histlike.model.lapack import serial_blas
 from histlike.model.model import Model
 from histlike.result import Result
 
@@ -76,26 +76,26 @@ def compatibility(
         raise HistlikeError(f"The value to test for {listing(faulty)} must be a finite number.")
     with serial_blas:
         problem = Problem(model, options)
-        indices = [problem.free_index(name) for name in names]
-        box = search_box(problem, *indices)
-        best = problem.minimize(problem.data, box, problem.start, "thorough")
-        ndof = _rank_of_test(model, problem, _generic_point(box, best.values), indices, common)
+        indices = [problem.prepare_poi(name) for name in names]
+        bounds = search_bounds(problem, *indices)
+        best = problem.fit(problem.data, bounds, problem.start, "thorough")
+        ndof = _rank_of_test(model, problem, _generic_point(bounds, best.values), indices, common)
         if ndof < 1:
             raise HistlikeError(
                 f"The data cannot test {listing(names)}: other parameters make up for any change. "
                 "Fix one of those, or fit a region that tells them apart."
             )
         if common:
-            held = _held_equal(problem, box, best, indices)
+            held = _held_equal(problem, bounds, best, indices)
         else:
             point = [wanted.get(n, model.nominal[i]) for n, i in zip(names, indices, strict=True)]
-            held = _held(problem, box, best, indices, point)
-        problem.ties.require_reachable(held)
-        if held.f < best.f - DEEPER:
-            best = problem.minimize(problem.data, box, held.values, "thorough")
-    if (box.on_bound(best.values) | box.on_bound(held.values))[indices].any():
+            held = _held(problem, bounds, best, indices, point)
+        problem.profiled.require_reachable(held)
+        if held.delta_nll < best.delta_nll - DEEPER:
+            best = problem.fit(problem.data, bounds, held.values, "thorough")
+    if (bounds.on_bound(best.values) | bounds.on_bound(held.values))[indices].any():
         problem.warn("A POI is at or beyond a bound, where the χ² distribution is conservative.")
-    statistic = max(0.0, 2 * (held.f - best.f))
+    statistic = max(0.0, 2 * (held.delta_nll - best.delta_nll))
     return CompatibilityResult(
         best=dict(zip(names, best.values[indices].tolist(), strict=True)),
         tested=dict(zip(names, held.values[indices].tolist(), strict=True)),
@@ -107,9 +107,9 @@ def compatibility(
     )
 
 
-def _generic_point(box: Box, values: Floats) -> Floats:
+def _generic_point(bounds: Bounds, values: Floats) -> Floats:
     """Return a point near `values` at which no derivative vanishes by accident, as at a bound."""
-    above, below = box.upper - values, values - box.lower
+    above, below = bounds.upper - values, values - bounds.lower
     room = np.minimum(np.maximum(above, below), np.abs(values) + 1) * np.where(above < below, -1, 1)
     step: Floats = _NUDGE * room * np.random.default_rng(0).uniform(0.5, 1, len(values))
     return values + step
@@ -124,7 +124,7 @@ def _rank_of_test(
     the rank of both stacked. Constrained parameters are measured in any case, so they count in
     rank G alone. `model` is the one without ties, in which formulas follow their inputs.
     """
-    free = problem.box.free & ~model.parameters.derived
+    free = problem.bounds.free & ~model.parameters.derived
     conditions = gradients_at(model, values, indices) * free
     if common:
         first, rest = conditions[0], conditions[1:]
@@ -144,22 +144,22 @@ def _rank_of_test(
 
 
 def _held(
-    problem: Problem, box: Box, best: Minimum, indices: list[int], point: list[float]
+    problem: Problem, bounds: Bounds, best: Minimum, indices: list[int], point: list[float]
 ) -> Minimum:
     for index, value in zip(indices, point, strict=True):
-        box = box.holding(index, value)
-    return problem.minimize(problem.data, box, best.values)
+        bounds = bounds.fix(index, value)
+    return problem.fit(problem.data, bounds, best.values)
 
 
-def _held_equal(problem: Problem, box: Box, best: Minimum, indices: list[int]) -> Minimum:
-    lower, upper = box.lower[indices].max(), box.upper[indices].min()
+def _held_equal(problem: Problem, bounds: Bounds, best: Minimum, indices: list[int]) -> Minimum:
+    lower, upper = bounds.lower[indices].max(), bounds.upper[indices].min()
     if lower > upper:
         raise HistlikeError("The bounds of these parameters have no value in common. Widen them.")
     fits: list[Minimum] = []
 
     def f(value: float) -> float:
         try:
-            fits.append(_held(problem, box, best, indices, [value] * len(indices)))
+            fits.append(_held(problem, bounds, best, indices, [value] * len(indices)))
         except ZeroLikelihoodError:
             return 1e100
         return fits[-1].f
@@ -174,4 +174,4 @@ def _held_equal(problem: Problem, box: Box, best: Minimum, indices: list[int]) -
         minimize_scalar(f, bounds=(left, right), options={"xatol": 1e-6 * (right - left)})
     if not fits:
         raise ZeroLikelihoodError("The likelihood is zero wherever these parameters are equal.")
-    return min(fits, key=lambda fit: fit.f)
+    return min(fits, key=lambda fit: fit.delta_nll)

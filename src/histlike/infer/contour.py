@@ -8,12 +8,12 @@ from typing import Any, Unpack
 import numpy as np
 
 from histlike.arrays import Floats, read_only
+from histlike.engine.linalg import serial_blas
 from histlike.errors import HistlikeError
-from histlike.infer.interval import Piece, best_profile, region, search_box
+from histlike.infer.interval import Piece, best_profile, region, search_bounds
 from histlike.infer.levels import LEVELS, check_confidence_level
 from histlike.infer.problem import Options, Problem
 from histlike.infer.profile import Profile
-from histlike.model.lapack import serial_blas
 from histlike.model.model import Model
 from histlike.progress import track
 from histlike.result import Result
@@ -55,11 +55,11 @@ def contour(
         check_confidence_level(each)
     with serial_blas:
         problem = Problem(model, options)
-        i, j = problem.free_index(x), problem.free_index(y)
+        i, j = problem.prepare_poi(x), problem.prepare_poi(y)
         if i == j:
             raise HistlikeError(f"Both axes of the contour are {x!r}. Name two parameters.")
-        along_x = best_profile(problem, search_box(problem, i, j), i)
-        along_y = Profile(problem, problem.data, along_x.box, j, along_x.best)
+        along_x = best_profile(problem, search_bounds(problem, i, j), i)
+        along_y = Profile(problem, problem.data, along_x.bounds, j, along_x.best)
         levels = tuple(_level(problem, along_x, along_y, each) for each in cls)
     best = along_x.best.values
     return ContourResult(
@@ -106,8 +106,8 @@ def _outline(
     guess = math.nan
     for position in track(positions, _SLICES, "Tracing a contour"):
         spare = threshold - outer.t(position)[0]
-        box = outer.box.holding(outer.index, position)
-        across = Profile(problem, problem.data, box, inner, outer.at(position))
+        bounds = outer.bounds.fix(outer.index, position)
+        across = Profile(problem, problem.data, bounds, inner, outer.at(position))
         for side, edge in edges.items():
             end = across.estimate
             if spare > 1e-4:

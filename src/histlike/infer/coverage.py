@@ -8,8 +8,9 @@ from typing import Any, Unpack
 import numpy as np
 from scipy.special import ndtri
 
+from histlike.engine.linalg import serial_blas
 from histlike.errors import HistlikeError
-from histlike.infer.interval import search_box
+from histlike.infer.interval import search_bounds
 from histlike.infer.levels import ONE_SIGMA, check_confidence_level
 from histlike.infer.parallel import run_tasks
 from histlike.infer.problem import Problem
@@ -17,8 +18,7 @@ from histlike.infer.toys.neyman import p_value
 from histlike.infer.toys.options import ToyOptions, without_toys
 from histlike.infer.toys.run import ToyRun, ToySummary, toy_fields
 from histlike.infer.toys.throw import Batch, Ensemble, Thrower
-from histlike.minimize.search import Minimizer
-from histlike.model.lapack import serial_blas
+from histlike.minimize.fitter import Fitter
 from histlike.model.model import Model
 from histlike.result import Result
 
@@ -68,8 +68,8 @@ def coverage(
         raise HistlikeError("inner_toys must be from 1 to 1,000,000, and cannot be merged.")
     with serial_blas:
         problem = Problem(model, without_toys(options))
-        index = problem.free_index(parameter)
-        run = ToyRun(problem, search_box(problem, index), index, options)
+        index = problem.prepare_poi(parameter)
+        run = ToyRun(problem, search_bounds(problem, index), index, options)
         values = np.atleast_1d(model.nominal[index] if truths is None else truths).astype(float)
         points = [_point(run, value, cl, inner_toys, options) for value in values.tolist()]
         summary = run.summary({})
@@ -86,10 +86,10 @@ def coverage(
 def _point(
     run: ToyRun, value: float, cl: float, inner_toys: int | None, options: ToyOptions
 ) -> CoveragePoint:
-    problem, box, index = run.problem, run.thrower.box, run.thrower.poi
-    if not box.lower[index] <= value <= box.upper[index] or math.isinf(value):
+    problem, bounds, index = run.problem, run.thrower.bounds, run.thrower.poi
+    if not bounds.lower[index] <= value <= bounds.upper[index] or math.isinf(value):
         raise HistlikeError(f"The truth {value} is outside the bounds of the parameter.")
-    truth = problem.minimize(problem.data, box.holding(index, value), problem.start).values
+    truth = problem.fit(problem.data, bounds.fix(index, value), problem.start).values
     ensemble = Ensemble("signed", value, "conditional fit")
     run.throw({ensemble: truth}, run.toys)
     r, estimates = run.statistics(ensemble).T
@@ -123,10 +123,8 @@ class _FeldmanCousins:
         thrower, ensemble, truth = self.thrower, self.inner.ensemble, self.inner.truth
         data = thrower.throw(truth, 1, np.random.default_rng([self.inner.seed, number]))
         r = thrower.statistics(data, ensemble, truth).statistics[0, 0]
-        box = thrower.box.holding(thrower.poi, ensemble.mu)
-        fit = Minimizer(thrower.model, thrower.optimizer).minimize_many(
-            data, box, truth[None], "quick"
-        )
+        bounds = thrower.bounds.fix(thrower.poi, ensemble.mu)
+        fit = Fitter(thrower.model, thrower.optimizer).fit_many(data, bounds, truth[None], "quick")
         inner = self.inner._replace(
             ensemble=ensemble._replace(hypothesis="inner"), number=number, truth=fit.values[0]
         )

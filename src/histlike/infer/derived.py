@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from histlike.arrays import Floats
-from histlike.minimize.box import Box
-from histlike.minimize.covariance import Covariance
+from histlike.engine.covariance import Covariance
+from histlike.engine.evaluator import Evaluator
+from histlike.minimize.bounds import Bounds
 from histlike.minimize.minimum import Minimum
-from histlike.model.evaluator import Evaluator
 from histlike.model.model import Model
 from histlike.workspace.parameters import Parameters
 
@@ -24,14 +24,14 @@ class Solution:
     values: dict[str, float]  # of those that differ
 
 
-def other_solutions(model: Model, box: Box, best: Minimum, below: float) -> list[Solution]:
-    """Return those in the box that lie less than `below` above the best in f, the deepest first."""
+def other_solutions(model: Model, bounds: Bounds, best: Minimum, below: float) -> list[Solution]:
+    """Return those in the bounds that lie less than `below` above the best in f, the deepest first."""
     inputs, found = np.array(model.formula_inputs, dtype=np.intp), []
-    for parameter, excess, values in best.rivals:
+    for parameter, excess, values in best.others:
         if (
             excess < below
             and parameter in inputs
-            and np.all((box.nearest(values) == values)[inputs])
+            and np.all((bounds.clip(values) == values)[inputs])
         ):
             shifts = np.abs(values - best.values)[inputs]
             moved = inputs[shifts > 1e-3 * np.minimum(np.abs(values[inputs]), shifts.max())]
@@ -41,14 +41,14 @@ def other_solutions(model: Model, box: Box, best: Minimum, below: float) -> list
 
 
 def secants(
-    parameters: Parameters, box: Box, values: Floats, steps: Floats
+    parameters: Parameters, bounds: Bounds, values: Floats, steps: Floats
 ) -> tuple[list[int], Floats]:
     """Return the free inputs, and [side, input, parameter]: the change for a step up or down."""
     names = {name for formula in parameters.formulas.values() for name in formula.names}
-    inputs = np.flatnonzero(parameters.mask(names) & ~parameters.derived & box.free)
+    inputs = np.flatnonzero(parameters.mask(names) & ~parameters.derived & bounds.free)
     shifts = np.zeros((len(inputs), len(values)))
     shifts[np.arange(len(inputs)), inputs] = steps[inputs]
-    points = parameters.completed(box.nearest(values + np.array([shifts, -shifts, 0 * shifts])))
+    points = parameters.completed(bounds.clip(values + np.array([shifts, -shifts, 0 * shifts])))
     return inputs.tolist(), np.nan_to_num(np.abs(points[:2] - points[2]))
 
 
@@ -61,7 +61,7 @@ class Propagated(NamedTuple):
 
 
 def propagate(
-    evaluator: Evaluator, parameters: Parameters, box: Box, fitted: Propagated
+    evaluator: Evaluator, parameters: Parameters, bounds: Bounds, fitted: Propagated
 ) -> Propagated:
     """Propagate a fit to the formulas. The evaluator's last gradient must be at that fit.
 
@@ -79,10 +79,10 @@ def propagate(
     sigmas = fitted.uncertainties.copy()
     sigmas[formulas.slot] = np.linalg.norm(columns[formulas.slot], axis=1)
 
-    on_bound, steps = box.on_bound(values), np.where(np.isfinite(sigmas), sigmas, 0)
+    on_bound, steps = bounds.on_bound(values), np.where(np.isfinite(sigmas), sigmas, 0)
     turning = np.abs(tape.slope) < _LEVEL * formulas.bend * steps[formulas.input]
     if turning.any() or on_bound[formulas.input].any():
-        inputs, changes = secants(parameters, box, values, steps)
+        inputs, changes = secants(parameters, bounds, values, steps)
         largest = changes.max(axis=0)[:, formulas.slot]
         level = _LEVEL * largest > np.abs(slopes[:, inputs] * steps[inputs]).T
         missed = np.linalg.norm(largest * (on_bound[inputs, None] | level), axis=0)

@@ -9,17 +9,17 @@ from typing import Any, Literal, NamedTuple, Unpack
 import numpy as np
 
 from histlike.arrays import Floats, Mask, read_only
+from histlike.engine.covariance import Covariance
+from histlike.engine.linalg import serial_blas
+from histlike.engine.tolerances import DEEPER
 from histlike.errors import listing
 from histlike.infer.derived import Propagated, Solution, other_solutions, propagate
 from histlike.infer.problem import Options, Problem
 from histlike.infer.profile import Profile
-from histlike.minimize.box import Box
-from histlike.minimize.covariance import Covariance
-from histlike.minimize.local import DEEPER
+from histlike.minimize.bounds import Bounds
 from histlike.minimize.migrad import MOST_PARAMETERS, second_opinion
 from histlike.minimize.minimum import Minimum
 from histlike.minimize.search import WORTH_REPORTING
-from histlike.model.lapack import serial_blas
 from histlike.model.likelihood import saturated_nll
 from histlike.model.model import Model
 from histlike.result import Result
@@ -100,7 +100,7 @@ class FitResult(Result):
 class BestFit(NamedTuple):
     """A fit that is good enough to report, and the curvature around it."""
 
-    box: Box
+    bounds: Bounds
     minimum: Minimum
     status: Status
     covariance: Covariance  # with the parameters on a bound held there
@@ -112,21 +112,21 @@ def fit(model: Model, **options: Unpack[Options]) -> FitResult:
     """Return the deepest maximum of the likelihood that can be found, or raise `FitError`."""
     with serial_blas:
         problem = Problem(model, options)
-        best = best_fit(problem, problem.box)
+        best = best_fit(problem, problem.bounds)
         if model.parameters.formulas:
             best = _with_derived(problem, best)
-    box, values, derived = problem.box, best.minimum.values, model.parameters.derived
+    bounds, values, derived = problem.bounds, best.minimum.values, model.parameters.derived
     return FitResult(
         parameters=model.parameters,
         pois=model.pois,
         values=read_only(values.copy()),
         uncertainties=read_only(best.uncertainties),
-        twice_nll=2 * (best.minimum.f + saturated_nll(model.terms, problem.data)),
+        twice_nll=2 * (best.minimum.delta_nll + saturated_nll(model.terms, problem.data)),
         status=best.status,
-        fixed=model.parameters.labelled(~box.free & ~derived),
+        fixed=model.parameters.labelled(~bounds.free & ~derived),
         derived=model.parameters.labelled(derived),
-        solutions=tuple(other_solutions(model, box, best.minimum, WORTH_REPORTING)),
-        at_bound=model.parameters.labelled(box.on_bound(values)),
+        solutions=tuple(other_solutions(model, bounds, best.minimum, WORTH_REPORTING)),
+        at_bound=model.parameters.labelled(bounds.on_bound(values)),
         warnings=problem.warnings,
         _inverse_hessian=best.covariance,
         _profiled=best.profiled,
@@ -134,47 +134,47 @@ def fit(model: Model, **options: Unpack[Options]) -> FitResult:
 
 
 def _with_derived(problem: Problem, best: BestFit) -> BestFit:
-    parameters, evaluator = problem.model.parameters, problem.minimizer.local.evaluator
+    parameters, evaluator = problem.model.parameters, problem.fitter.evaluator
     evaluator.gradient(problem.data, best.minimum.values)
     fitted = Propagated(best.minimum.values, best.covariance, best.uncertainties)
-    values, covariance, uncertainties = propagate(evaluator, parameters, best.box, fitted)
+    values, covariance, uncertainties = propagate(evaluator, parameters, best.bounds, fitted)
     if undefined := parameters.labelled(np.isnan(values)):
         problem.warn(f"The formula for {listing(undefined)} has no finite value at the best fit.")
     minimum = best.minimum._replace(values=values)
     return best._replace(minimum=minimum, covariance=covariance, uncertainties=uncertainties)
 
 
-def best_fit(problem: Problem, box: Box, start: Floats | None = None) -> BestFit:
+def best_fit(problem: Problem, bounds: Bounds, start: Floats | None = None) -> BestFit:
     """Search thoroughly, ask MIGRAD for a second opinion, and find the uncertainties."""
     start = problem.start if start is None else start
-    data, evaluator = problem.data, problem.minimizer.local.evaluator
+    data, evaluator = problem.data, problem.fitter.evaluator
     while True:
-        minimum = problem.minimize(data, box, start, "thorough")
-        covariance, flat = problem.minimizer.covariance(data, box, minimum.values)
+        minimum = problem.fit(data, bounds, start, "thorough")
+        covariance, flat = problem.fitter.covariance(data, bounds, minimum.values)
         confirm = problem.optimizer == "auto" and 0 < covariance.varied.sum() <= MOST_PARAMETERS
         if confirm:
             walled = data._replace(wall=minimum.wall)
-            start = second_opinion(evaluator, walled, box, minimum.values, covariance)
-            if evaluator.value(walled, start) < minimum.f - DEEPER:
+            start = second_opinion(evaluator, walled, bounds, minimum.values, covariance)
+            if evaluator.value(walled, start) < minimum.delta_nll - DEEPER:
                 continue
-        on_bound = box.on_bound(minimum.values)
+        on_bound = bounds.on_bound(minimum.values)
         uncertainties = np.sqrt(covariance.variances())
         for index in np.flatnonzero(on_bound | flat):
-            profile = Profile(problem, data, box, int(index), minimum)
+            profile = Profile(problem, data, bounds, int(index), minimum)
             uncertainties[index] = _profile_uncertainty(profile)
-            if profile.best.f < minimum.f - DEEPER:
+            if profile.best.delta_nll < minimum.delta_nll - DEEPER:
                 start = profile.best.values
                 break
         else:
             _warn(problem, on_bound, flat | np.isinf(uncertainties))
             status: Status = "confirmed" if confirm else "converged"
-            return BestFit(box, minimum, status, covariance, uncertainties, on_bound | flat)
+            return BestFit(bounds, minimum, status, covariance, uncertainties, on_bound | flat)
 
 
 def released_fit(problem: Problem, poi: int) -> BestFit:
     """Return the best fit with no bounds on the POI, which on a bound could not respond."""
-    bounded = problem.minimizer.minimize(problem.data, problem.box, problem.start)
-    best = best_fit(problem, problem.box.bounding(poi, -math.inf, math.inf), bounded.values)
+    bounded = problem.fitter.fit(problem.data, problem.bounds, problem.start)
+    best = best_fit(problem, problem.bounds.with_limits(poi, -math.inf, math.inf), bounded.values)
     problem.check_released(poi, float(best.minimum.values[poi]))
     return best
 

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import chdtrc, xlogy
 
 from histlike.arrays import Floats, Mask
+from histlike.engine.linalg import serial_blas
 from histlike.errors import HistlikeError, check_choice
 from histlike.infer.jacobian import Jacobian, inverse_variances, jacobian_at, weighted_by_data
 from histlike.infer.phrases import CHECK_WITH_TOYS
@@ -18,7 +19,6 @@ from histlike.infer.toys.run import Distribution, ToyRun, ToySummary, toy_fields
 from histlike.infer.toys.tails import tail
 from histlike.infer.toys.throw import Ensemble, without_fixed_pulls
 from histlike.minimize.minimum import Minimum
-from histlike.model.lapack import serial_blas
 from histlike.model.model import Model
 from histlike.result import Result
 
@@ -89,12 +89,12 @@ def gof(
         raise HistlikeError("Toys need calctype='toybased'. Leave out the calctype, or the toys.")
     with serial_blas:
         problem = Problem(model, without_toys(options))
-        data = without_fixed_pulls(model, problem.box, problem.data)
-        best = problem.minimize(data, problem.box, problem.start, "thorough")
-        statistic, jacobian = max(0.0, 2 * best.f), jacobian_at(model, best.values)
+        data = without_fixed_pulls(model, problem.bounds, problem.data)
+        best = problem.fit(data, problem.bounds, problem.start, "thorough")
+        statistic, jacobian = max(0.0, 2 * best.delta_nll), jacobian_at(model, best.values)
         informative = _informative_bins(problem, best)
         weights = inverse_variances(model, best.rates) * informative
-        factors = problem.box.free & ~model.parameters.constrained
+        factors = problem.bounds.free & ~model.parameters.constrained
         ndof = int(informative.sum()) - jacobian.rank(factors, np.sqrt(weights))
         holds = statistic < _PERFECT_FIT or _chi2_holds(problem, best, jacobian, weights, ndof)
 
@@ -124,7 +124,7 @@ def _informative_bins(problem: Problem, best: Minimum) -> Mask:
     informative = model.gaussian | (np.fmax(counts, best.rates) > _PLACEHOLDER)
     if not informative.all():
         # A bin that the fit empties by pulling a constraint adds that pull to the statistic.
-        pulled = model.parameters.constrained & problem.box.free
+        pulled = model.parameters.constrained & problem.bounds.free
         unpulled = model.asimov(np.where(pulled, model.nominal, best.values))[: len(counts)]
         informative |= unpulled > _PLACEHOLDER
     return informative & ~np.isnan(counts)
@@ -135,7 +135,7 @@ def _chi2_holds(
 ) -> bool:
     """Tell whether few events and active bounds leave the statistic close to χ²."""
     model, informative = problem.model, weights > 0
-    acts, rates = jacobian.acts_on(informative) & problem.box.free, np.maximum(best.rates, 0)
+    acts, rates = jacobian.acts_on(informative) & problem.bounds.free, np.maximum(best.rates, 0)
     on_bound = acts & _on_bound(problem, best, jacobian, weights)
     # A bin that has a free factor of its own is fitted exactly, however few its events.
     tested = informative & ~jacobian.absorbed(acts & ~on_bound & ~model.parameters.constrained)
@@ -157,7 +157,7 @@ def _chi2_holds(
 
 def _on_bound(problem: Problem, best: Minimum, jacobian: Jacobian, weights: Floats) -> Mask:
     """Return the parameters on a bound, including the turning point of a formula, as k² at 0."""
-    model, held = problem.model, problem.box.on_bound(best.values)
+    model, held = problem.model, problem.bounds.on_bound(best.values)
     inputs = np.zeros(len(held), dtype=bool)
     inputs[model.formula_inputs] = True
     inputs &= ~model.parameters.constrained
@@ -205,7 +205,7 @@ def _by_toys(
 ) -> tuple[float, ToySummary]:
     """Throw the toys that `options` ask for, or else each of `sizes` until p is precise."""
     problem.unchosen = np.isnan(problem.data.counts)  # Toys must lack the blinded bins too.
-    run = ToyRun(problem, problem.box, -1, options)
+    run = ToyRun(problem, problem.bounds, -1, options)
     for size in sizes or [run.toys]:
         run.throw({_ENSEMBLE: truth}, size)
         toys = run.statistics(_ENSEMBLE)[:, 0]

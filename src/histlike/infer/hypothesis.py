@@ -25,44 +25,47 @@ class HypothesisTest:
         self, problem: Problem, poi: str | None, *, generated_at: float, signed: bool = False
     ) -> None:
         self.problem = problem
-        self.index = index = problem.free_index(poi)
+        self.index = index = problem.prepare_poi(poi)
         self.name = problem.model.labels[index]
-        lower = min(float(problem.box.lower[index]), 0.0) if signed else 0.0
-        self.box = problem.box.bounding(index, lower, math.inf)
+        lower = min(float(problem.bounds.lower[index]), 0.0) if signed else 0.0
+        self.bounds = problem.bounds.with_limits(index, lower, math.inf)
         self._generated_at = generated_at
 
     @cached_property
     def _generator(self) -> Minimum:
         """The fit of the observed data whose expectation is the Asimov dataset."""
-        box = self.box.holding(self.index, self._generated_at)
-        fit = self.problem.minimize(self.problem.data, box, self.problem.start)
-        self.problem.ties.require_reachable(fit)
+        bounds = self.bounds.fix(self.index, self._generated_at)
+        fit = self.problem.fit(self.problem.data, bounds, self.problem.start)
+        self.problem.profiled.require_reachable(fit)
         return fit
 
     @cached_property
     def observed(self) -> Profile:
         problem, conditional = self.problem, self._generator
-        profile = Profile(problem, problem.data, self.box, self.index, self._best(conditional))
+        profile = Profile(problem, problem.data, self.bounds, self.index, self._best(conditional))
         profile.add(conditional)
         self.check_range(profile.estimate, "The best fit")
         return profile
 
     def _best(self, conditional: Minimum) -> Minimum:
         problem, index = self.problem, self.index
-        on_bound = self._generated_at == self.box.lower[index] and conditional.gradient[index] > 0
+        on_bound = (
+            self._generated_at == self.bounds.lower[index] and conditional.gradient[index] > 0
+        )
         if on_bound and not conditional.restarted and problem.model.terms.formulas is None:
             return conditional  # a deficit holds the POI there anyway
-        value = problem.minimizer.local.evaluator.value
-        near = conditional.f < _GOOD_FIT or value(problem.data, problem.start) > conditional.f
-        return problem.minimize(
-            problem.data, self.box, conditional.values if near else problem.start
+        value = problem.fitter.value
+        near = (
+            conditional.delta_nll < _GOOD_FIT
+            or value(problem.data, problem.start) > conditional.delta_nll
         )
+        return problem.fit(problem.data, self.bounds, conditional.values if near else problem.start)
 
     @cached_property
     def asimov(self) -> Profile:
         problem, at = self.problem, self._generated_at
         values = problem.start_at(self.index, at) if problem.asimov else self._generator.values
-        return asimov_profile(self.problem, self.box, self.index, values)
+        return asimov_profile(self.problem, self.bounds, self.index, values)
 
     def q(self, profile: Profile, mu: float) -> tuple[float, float]:
         """Return the one-sided statistic for an upper limit, and its slope."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Unpack, get_args
 
+from histlike.engine.linalg import serial_blas
 from histlike.errors import HistlikeError, check_choice, listing
 from histlike.infer.fit import BestFit, released_fit
 from histlike.infer.parallel import Workers, run_tasks
@@ -11,7 +12,6 @@ from histlike.infer.problem import Options, Problem
 from histlike.infer.pulls import Pull, pulls_of
 from histlike.infer.remote.parcel import Parcel
 from histlike.infer.shifts import Changes, Method, Shifter
-from histlike.model.lapack import serial_blas
 from histlike.model.model import Model
 from histlike.result import Result, named
 from histlike.workspace.presentation import Presentation
@@ -80,7 +80,7 @@ def impacts(
         raise HistlikeError(f"top is {top}. Give 1 or more, or leave it out for all parameters.")
     with serial_blas:
         problem = Problem(model, options)
-        index = problem.free_index(poi)
+        index = problem.prepare_poi(poi)
         best = released_fit(problem, index)
         pulls = pulls_of(problem, best)
         del pulls[index]

@@ -9,6 +9,7 @@ from typing import Any, Unpack, get_args
 
 from scipy.special import ndtri
 
+from histlike.engine.linalg import serial_blas
 from histlike.errors import FitError, HistlikeError, check_choice
 from histlike.infer.belt import Ordering
 from histlike.infer.levels import ONE_SIGMA, check_confidence_level
@@ -17,8 +18,7 @@ from histlike.infer.profile import Profile
 from histlike.infer.toys.neyman import Construction, Nuisances
 from histlike.infer.toys.options import ToyOptions, wants_toys, without_toys
 from histlike.infer.toys.run import ToySummary, toy_fields
-from histlike.minimize.box import Box
-from histlike.model.lapack import serial_blas
+from histlike.minimize.bounds import Bounds
 from histlike.model.model import Model
 from histlike.result import Result
 
@@ -74,8 +74,8 @@ def interval(
     root_t, summary = -float(ndtri((1 - cl) / 2)), None
     with serial_blas:
         problem = Problem(model, without_toys(options))
-        index = problem.free_index(parameter)
-        profile = best_profile(problem, search_box(problem, index), index)
+        index = problem.prepare_poi(parameter)
+        profile = best_profile(problem, search_bounds(problem, index), index)
         pieces = region(profile, root_t)
         if by_toys:
             if len(pieces) > 1:
@@ -92,7 +92,7 @@ def interval(
         parameter=model.labels[index],
         cl=cl,
         threshold=None if by_toys else root_t**2,
-        value=problem.ties.value(profile.best, index),
+        value=problem.profiled.value(profile.best, index),
         pieces=tuple(pieces),
         lower_is_bound=lower_is_bound,
         upper_is_bound=upper_is_bound,
@@ -111,8 +111,8 @@ def as_reported(
         # A formula ends where the bounds of its inputs stop it, and its tie gives a little there.
         fits = {end: profile.at(end) for piece in pieces for end in piece if math.isfinite(end)}
         for side, end in enumerate((lower, upper)):
-            at_bound[side] |= end in fits and bool(problem.ties.strained(fits[end]))
-        exact = {end: problem.ties.value(fit, index) for end, fit in fits.items()}
+            at_bound[side] |= end in fits and bool(problem.profiled.violated(fits[end]))
+        exact = {end: problem.profiled.value(fit, index) for end, fit in fits.items()}
         exact |= {profile.bound(side): side * math.inf for side in (-1, +1)}
         pieces = [(exact.get(left, left), exact.get(right, right)) for left, right in pieces]
     else:
@@ -134,25 +134,25 @@ def piece_around(pieces: Iterable[Piece], value: float) -> Piece:
     return min(pieces, key=lambda piece: max(piece[0] - value, value - piece[1]))
 
 
-def search_box(problem: Problem, *indices: int) -> Box:
+def search_bounds(problem: Problem, *indices: int) -> Bounds:
     """Return the bounds for a profile: the upper one of a POI is only a search range.
 
     That of a formula's parameter holds, as it may be what makes an angle unique.
     """
-    box = problem.box
+    bounds = problem.bounds
     for index in indices:
         if (
             index in problem.model.poi_positions
-            and box.free[index]
-            and index not in (*problem.model.formula_inputs, *problem.ties.slack)
+            and bounds.free[index]
+            and index not in (*problem.model.formula_inputs, *problem.profiled.widths)
         ):
-            box = box.bounding(index, box.lower[index], math.inf)
-    return box
+            bounds = bounds.with_limits(index, bounds.lower[index], math.inf)
+    return bounds
 
 
-def best_profile(problem: Problem, box: Box, index: int) -> Profile:
-    best = problem.minimize(problem.data, box, problem.start, "thorough")
-    return Profile(problem, problem.data, box, index, best)
+def best_profile(problem: Problem, bounds: Bounds, index: int) -> Profile:
+    best = problem.fit(problem.data, bounds, problem.start, "thorough")
+    return Profile(problem, problem.data, bounds, index, best)
 
 
 def region(profile: Profile, root_t: float) -> list[Piece]:
@@ -167,10 +167,10 @@ def region(profile: Profile, root_t: float) -> list[Piece]:
 def _landmarks(profile: Profile, root_t: float) -> list[float]:
     """Return values, rising, such that t crosses the threshold at most once between neighbours."""
     values, wells = {profile.estimate}, {profile.estimate}
-    for rival in profile.best.rivals:
-        if 2 * rival.excess < root_t**2 + 1:
-            profile.add_near(rival.values)
-            value = float(rival.values[profile.index])
+    for other in profile.best.others:
+        if 2 * other.delta_nll < root_t**2 + 1:
+            profile.add_near(other.values)
+            value = float(other.values[profile.index])
             values |= {value, (value + profile.estimate) / 2}
             wells.add(value)
     values |= {(left + right) / 2 for left, right in pairwise(sorted(wells))}

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from histlike.arrays import Floats, Indices, Mask
-from histlike.model.evaluator import Evaluator, exact_zeros
+from histlike.engine.evaluator import Evaluator, exact_zeros
 from histlike.model.model import Model
 
 # Unit columns are linearly dependent if a combination of them is shorter than this.
@@ -52,7 +52,7 @@ class Jacobian(NamedTuple):
 
 
 def jacobian_at(model: Model, values: Floats) -> Jacobian:
-    evaluator = Evaluator(model.terms)
+    evaluator = Evaluator(model.compiled)
     slopes = evaluator.differentiate_cells(values, np.ones(len(evaluator.rates.cell), dtype=bool))
     shared, per_bin = exact_zeros(slopes.jacobian), exact_zeros(slopes.local_jacobian)
     return Jacobian(shared, per_bin, model.terms.locals.bin)
@@ -62,7 +62,7 @@ def gradients_at(model: Model, values: Floats, indices: list[int]) -> Floats:
     """Return the gradient of each of these parameters or formulas by the parameters, as rows."""
     rows: Floats = (np.arange(len(values)) == np.array(indices)[:, None]).astype(float)
     if model.terms.formulas is not None:
-        evaluator = Evaluator(model.terms)
+        evaluator = Evaluator(model.compiled)
         evaluator.gradient(evaluator.expected(values), values)
         slopes = dict(zip(model.terms.formulas.slot, evaluator.derived_slopes(), strict=True))
         for row, index in zip(rows, indices, strict=True):

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, Unpack
 
+from histlike.engine.linalg import serial_blas
 from histlike.errors import HistlikeError
 from histlike.infer.asymptotics import BAND, TestStatistic, deficit, sensitivity_needed
 from histlike.infer.cls import exclusion_test
@@ -14,7 +15,6 @@ from histlike.infer.roots import rising_root
 from histlike.infer.toys.exclusion import ToyExclusion
 from histlike.infer.toys.options import ToyOptions, wants_toys, without_toys
 from histlike.infer.toys.run import ToySummary, toy_fields
-from histlike.model.lapack import serial_blas
 from histlike.model.model import Model
 from histlike.result import Result
 
@@ -118,7 +118,7 @@ def _asymptotic_limits(test: HypothesisTest, alpha: float, test_stat: TestStatis
 
 def _expected_limits(test: HypothesisTest, alpha: float) -> list[float]:
     asimov = test.asimov
-    scales = test.problem.minimizer.local.scales(asimov.data, asimov.best.values)
+    scales = test.problem.fitter.scales(asimov.data, asimov.best.values)
     in_formula = test.index in test.problem.model.formula_inputs  # which may be flat at 0
     if scales.information[test.index] < 1e-100 and not in_formula:
         raise HistlikeError(

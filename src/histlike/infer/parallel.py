@@ -10,10 +10,10 @@ from contextvars import Context, ContextVar
 from numbers import Integral
 from typing import TYPE_CHECKING, TypeAlias, TypeVar, Union
 
+from histlike.engine.linalg import serial_blas
 from histlike.errors import HistlikeError
 from histlike.infer.remote.dispatch import Pool, dispatch
 from histlike.infer.remote.parcel import Parcel
-from histlike.model.lapack import serial_blas
 from histlike.progress import track
 
 if TYPE_CHECKING:

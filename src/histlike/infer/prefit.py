@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from histlike.arrays import Floats, Mask
-from histlike.minimize.box import Box
-from histlike.model.evaluator import Evaluator, exact_zeros
+from histlike.engine.evaluator import Evaluator, exact_zeros
+from histlike.minimize.bounds import Bounds
 from histlike.model.model import Model
 from histlike.workspace.structure import Channel, Sample
 
@@ -32,13 +32,13 @@ class _Shifts(NamedTuple):
 
 
 def prefit_spreads(
-    model: Model, box: Box, widths: Floats
+    model: Model, bounds: Bounds, widths: Floats
 ) -> Iterator[tuple[Spread, dict[str, Spread]]]:
     """Yield the total and the samples of each channel. `widths` is σ₀, or 0 for what is held."""
-    values = box.nearest(model.nominal)
+    values = bounds.clip(model.nominal)
     unusual = _unusual(model, values, widths)
     evaluated = {
-        j: _evaluated(model, box, values, j, widths[j]) for j in np.flatnonzero(unusual).tolist()
+        j: _evaluated(model, bounds, values, j, widths[j]) for j in np.flatnonzero(unusual).tolist()
     }
     usual_widths = np.where(unusual, 0, widths)
     nominal, multipliers = model.expected_yields(values), _multipliers(model, values)
@@ -69,20 +69,20 @@ def _unusual(model: Model, values: Floats, widths: Floats) -> Mask:
 
 
 def _evaluated(
-    model: Model, box: Box, values: Floats, index: int, width: float
+    model: Model, bounds: Bounds, values: Floats, index: int, width: float
 ) -> Mapping[str, Mapping[str, Floats]]:
     """Return one parameter's half distances by channel and sample, from the model itself."""
     step = width * (np.arange(len(values)) == index)
     points = np.array([values + step, values - step])
     if index in model.formula_inputs:  # A formula may be undefined beyond the bounds.
-        points = box.nearest(points)
+        points = bounds.clip(points)
     up, down = map(model.expected_yields, points)
     return {c: {s: (up[c][s] - down[c][s]) / 2 for s in up[c]} for c in up}
 
 
 def _multipliers(model: Model, values: Floats) -> Iterator[Floats]:
     """Yield for each sample, by bin, the product of all its factors and normsys."""
-    evaluator = Evaluator(model.terms)
+    evaluator = Evaluator(model.compiled)
     evaluator.expected(values)
     return iter(np.split(exact_zeros(evaluator.rates.multiplier), model.terms.cells.start[1:]))
 

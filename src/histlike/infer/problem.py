@@ -8,17 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from histlike.arrays import Floats, Mask
+from histlike.engine.evaluator import Dataset
 from histlike.errors import HistlikeError, check_choice, listing
 from histlike.infer.derived import other_solutions
 from histlike.infer.phrases import RELEASED, SEVERAL_MINIMA
-from histlike.infer.ties import Ties
-from histlike.minimize.box import Box, declared_box
-from histlike.minimize.local import Optimizer
+from histlike.infer.profiled import Ties
+from histlike.minimize.bounds import Bounds, declared_bounds
+from histlike.minimize.fitter import Optimizer
 from histlike.minimize.minimum import Minimum
-from histlike.minimize.search import WORTH_REPORTING, Effort, Minimizer
+from histlike.minimize.search import WORTH_REPORTING, Effort, Fitter
 from histlike.minimize.solutions import EQUALLY_DEEP
 from histlike.model.model import Data, Model
-from histlike.model.terms import Dataset
 from histlike.workspace.formula import inputs_of
 from histlike.workspace.parameters import matching
 from histlike.workspace.values import one_or_many
@@ -41,7 +41,7 @@ class Options(TypedDict, total=False):
     optimizer: Optimizer
 
 
-def spelt_out(options: Options) -> Options:
+def normalize_options(options: Options) -> Options:
     """Give the options one form, which can be compared with a file's, and used many times.
 
     A question that sets up several problems needs this: the first would use up a generator.
@@ -65,9 +65,9 @@ class Problem:
         _check(model, options)
         self.asimov = options.get("asimov", False)
         self.optimizer = options.get("optimizer", "auto")
-        self.ties = Ties(model, self.optimizer)
-        self.box = _with_fixed(model, options.get("fixed"))
-        self.start = self.box.nearest(model.nominal if self.asimov else model.parameters.init)
+        self.profiled = Ties(model, self.optimizer)
+        self.bounds = _with_fixed(model, options.get("fixed"))
+        self.start = self.bounds.clip(model.nominal if self.asimov else model.parameters.init)
         self.unchosen = _unchosen_bins(model, options.get("channels"))
         self._warnings = dict.fromkeys(model.measurement.warnings)
         self._rivals: dict[int, float] = {}
@@ -79,12 +79,12 @@ class Problem:
         self.blind = self.asimov or self._note_blinded()
 
     @property
-    def minimizer(self) -> Minimizer:
-        return self.ties.minimizer
+    def fitter(self) -> Fitter:
+        return self.profiled.fitter
 
     @property
     def model(self) -> Model:
-        return self.ties.minimizer.model
+        return self.profiled.fitter.model
 
     def _note_blinded(self) -> bool:
         hidden = np.isnan(self.shown.counts) & ~self.unchosen
@@ -97,15 +97,17 @@ class Problem:
     def _chosen(self, data: Dataset) -> Dataset:
         return Dataset(np.where(self.unchosen, np.nan, data.counts), data.auxdata)
 
-    def minimize(self, data: Dataset, box: Box, start: Floats, effort: Effort = "usual") -> Minimum:
+    def minimize(
+        self, data: Dataset, bounds: Bounds, start: Floats, effort: Effort = "usual"
+    ) -> Minimum:
         """Fit, and keep note of what the user should hear about."""
-        minimum = self.ties.minimize(data, box, start, effort)
-        for parameter, excess, _ in minimum.rivals:
+        minimum = self.profiled.fit(data, bounds, start, effort)
+        for parameter, excess, _ in minimum.others:
             twin = excess < EQUALLY_DEEP and parameter in self.model.formula_inputs
             if not twin and excess < self._rivals.get(parameter, WORTH_REPORTING):
                 self._rivals[parameter] = excess
         if effort == "thorough" and (
-            twins := other_solutions(self.model, self.box, minimum, EQUALLY_DEEP)
+            twins := other_solutions(self.model, self.bounds, minimum, EQUALLY_DEEP)
         ):
             points = sorted(
                 ", ".join(f"{name} = {value:.3g}" for name, value in each.values.items())
@@ -127,7 +129,7 @@ class Problem:
         return self._chosen(self._expected(values))
 
     def _expected(self, values: Floats) -> Dataset:
-        counts, auxdata, _ = self.minimizer.local.evaluator.expected(values)
+        counts, auxdata, _ = self.fitter.expected(values)
         if counts.min() >= 0:
             return Dataset(counts, auxdata)
         negative = (counts < 0) & ~self.model.gaussian
@@ -139,20 +141,20 @@ class Problem:
             )
         return Dataset(np.where(negative, 0, counts), auxdata)
 
-    def free_index(self, name: str | None) -> int:
+    def prepare_poi(self, name: str | None) -> int:
         """Return the position of the named parameter, or of the POI, which must not be fixed.
 
-        A formula becomes a parameter by this, which replaces `model`, `minimizer` and `box`.
+        A formula becomes a parameter by this, which replaces `model`, `fitter` and `bounds`.
         """
         index = self.model.poi(name)
         if (
             self.model.labels[index] in self.model.parameters.formulas
-            and index not in self.ties.slack
+            and index not in self.profiled.widths
         ):
-            best = self.minimizer.minimize(self.data, self.box, self.start).values
-            self.box = self.ties.add(index, self.data, self.box, best)
+            best = self.fitter.fit(self.data, self.bounds, self.start).values
+            self.bounds = self.profiled.add(index, self.data, self.bounds, best)
             self.start = self.start if self.asimov else best
-        if not self.box.free[index]:
+        if not self.bounds.free[index]:
             raise HistlikeError(
                 f"{self.model.labels[index]!r} is fixed, so it cannot be tested or profiled. "
                 "Remove its 'fixed' setting or option, and give it bounds that differ."
@@ -161,30 +163,32 @@ class Problem:
 
     def start_at(self, index: int, value: float) -> Floats:
         """Return the start with one parameter moved. A formula takes its inputs along."""
-        box = self.box.holding(index, value)
-        if index not in self.ties.slack:
-            return box.nearest(self.start)
+        bounds = self.bounds.fix(index, value)
+        if index not in self.profiled.widths:
+            return bounds.clip(self.start)
         parameters = self.model.parameters
         inputs = parameters.mask(inputs_of(parameters.formulas, [self.model.labels[index]]))
-        box = box.holding_all(~inputs | parameters.constrained, self.start)
-        return self.minimize(self.expected(self.start), box, self.start).values
+        bounds = bounds.fix_all(~inputs | parameters.constrained, self.start)
+        return self.fit(self.expected(self.start), bounds, self.start).values
 
     def check_range(self, poi: int, value: float, what: str) -> None:
-        if poi in self.ties.slack and math.isfinite(value):
-            beyond = self.box.holding(poi, value + 100 * self.ties.slack[poi])
-            if self.ties.strained(self.ties.minimize(self.data, beyond, self.start, "usual"), 10):
+        if poi in self.profiled.widths and math.isfinite(value):
+            beyond = self.bounds.fix(poi, value + 100 * self.profiled.widths[poi])
+            if self.profiled.violated(
+                self.profiled.fit(self.data, beyond, self.start, "usual"), 10
+            ):
                 self.warn(
                     f"{what} lies where the formula for {self.model.labels[poi]!r} can rise no "
                     "further, and so depends on the bounds of its parameters. Widen them."
                 )
-        if value > (upper := self.box.upper[poi]):
+        if value > (upper := self.bounds.upper[poi]):
             self.warn(
                 f"{what} lies above the declared upper bound of {self.model.labels[poi]!r}, "
                 f"{upper:g}. The bound was taken as a search range, and widened."
             )
 
     def check_released(self, poi: int, value: float) -> None:
-        lower, upper = self.box.lower[poi], self.box.upper[poi]
+        lower, upper = self.bounds.lower[poi], self.bounds.upper[poi]
         if not lower <= value <= upper:
             side, bound = ("lower", lower) if value < lower else ("upper", upper)
             self.warn(
@@ -240,10 +244,12 @@ def _unchosen_bins(model: Model, channels: Iterable[str] | None) -> Mask:
     return unchosen
 
 
-def _with_fixed(model: Model, fixed: Mapping[str, ArrayLike | None] | Iterable[str] | None) -> Box:
-    box = declared_box(model.parameters)
+def _with_fixed(
+    model: Model, fixed: Mapping[str, ArrayLike | None] | Iterable[str] | None
+) -> Bounds:
+    bounds = declared_bounds(model.parameters)
     if fixed is None:
-        return box
+        return bounds
     if not isinstance(fixed, Mapping):
         fixed = dict.fromkeys(one_or_many(fixed))
     held = np.zeros(len(model.labels), dtype=bool)
@@ -252,4 +258,4 @@ def _with_fixed(model: Model, fixed: Mapping[str, ArrayLike | None] | Iterable[s
         if name in model.parameters.formulas:
             model.vector({name: 0})  # raises the error that explains it
     values = model.vector({name: value for name, value in fixed.items() if value is not None})
-    return box.holding_all(held, values)
+    return bounds.fix_all(held, values)

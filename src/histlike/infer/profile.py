@@ -5,25 +5,25 @@ import math
 import numpy as np
 
 from histlike.arrays import Floats, Mask
+from histlike.engine.evaluator import Dataset
+from histlike.engine.tolerances import DEEPER
 from histlike.errors import ZeroLikelihoodError
 from histlike.infer.problem import Problem
 from histlike.infer.roots import rising_root
-from histlike.minimize.box import Box
-from histlike.minimize.local import DEEPER
+from histlike.minimize.bounds import Bounds
 from histlike.minimize.minimum import Minimum
-from histlike.model.terms import Dataset
 
 
 class Profile:
     """The conditional fits of one dataset. Each starts from the nearest one already made."""
 
     def __init__(
-        self, problem: Problem, data: Dataset, box: Box, index: int, best: Minimum
+        self, problem: Problem, data: Dataset, bounds: Bounds, index: int, best: Minimum
     ) -> None:
         self.best = best
         self.index = index
         self.data = data
-        self.box = box
+        self.bounds = bounds
         self._problem = problem
         self._fits = {self.estimate: best}
 
@@ -35,29 +35,29 @@ class Profile:
     @property
     def is_formula(self) -> bool:
         """Whether the parameter is tied to a formula. Its bounds then stand for infinity."""
-        return self.index in self._problem.ties.slack
+        return self.index in self._problem.profiled.widths
 
     def add(self, fit: Minimum) -> None:
         """Take in a conditional fit. If it is below the best fit, that was not the deepest."""
         value = float(fit.values[self.index])
         self._fits[value] = fit
-        within = self.box.lower[self.index] <= value <= self.box.upper[self.index]
-        if within and fit.f < self.best.f - DEEPER:
-            self.best = self._problem.minimize(self.data, self.box, fit.values)
+        within = self.bounds.lower[self.index] <= value <= self.bounds.upper[self.index]
+        if within and fit.delta_nll < self.best.delta_nll - DEEPER:
+            self.best = self._problem.fit(self.data, self.bounds, fit.values)
             self._fits[self.estimate] = self.best
 
     def add_near(self, values: Floats) -> None:
         """Fit from another minimum's values, which the nearest fit so far may not lead to."""
         value = float(values[self.index])
-        fit = self._problem.minimize(self.data, self.box.holding(self.index, value), values)
-        if value not in self._fits or fit.f < self._fits[value].f:
+        fit = self._problem.fit(self.data, self.bounds.fix(self.index, value), values)
+        if value not in self._fits or fit.delta_nll < self._fits[value].f:
             self.add(fit)
 
-    def holding(self, held: Mask) -> "Profile":
+    def fix(self, held: Mask) -> "Profile":
         """Return the profile with these other parameters held at the best fit."""
         others = held & (np.arange(len(held)) != self.index)
-        box = self.box.holding_all(others, self.best.values)
-        return Profile(self._problem, self.data, box, self.index, self.best._replace(rivals=()))
+        bounds = self.bounds.fix_all(others, self.best.values)
+        return Profile(self._problem, self.data, bounds, self.index, self.best._replace(others=()))
 
     def nearest_fitted(self, value: float) -> float:
         return min(self._fits, key=lambda fitted: abs(fitted - value))
@@ -66,8 +66,8 @@ class Profile:
         """Return the fit with the parameter held at `value`, within its bounds or not."""
         if value not in self._fits:
             nearest = self._fits[self.nearest_fitted(value)]
-            box = self.box.holding(self.index, value)
-            self.add(self._problem.minimize(self.data, box, nearest.values))
+            bounds = self.bounds.fix(self.index, value)
+            self.add(self._problem.fit(self.data, bounds, nearest.values))
         return self._fits[value]
 
     def t(self, value: float) -> tuple[float, float]:
@@ -76,14 +76,16 @@ class Profile:
             fit = self.at(value)
         except ZeroLikelihoodError:
             return math.inf, math.inf
-        return max(0.0, 2 * (fit.f - self.best.f)), 2 * float(fit.gradient[self.index])
+        return max(0.0, 2 * (fit.delta_nll - self.best.delta_nll)), 2 * float(
+            fit.gradient[self.index]
+        )
 
     def bound(self, side: int) -> float:
-        return float((self.box.upper if side > 0 else self.box.lower)[self.index])
+        return float((self.bounds.upper if side > 0 else self.bounds.lower)[self.index])
 
     def width(self) -> float:
         """Return the uncertainty with all else held, which errs low, and needs no fit."""
-        scales = self._problem.minimizer.local.scales(self.data, self.best.values)
+        scales = self._problem.fitter.scales(self.data, self.best.values)
         return 1 / math.sqrt(scales.metric[self.index] + scales.information[self.index])
 
     def crossing(self, root_t: float, side: int, guess: float) -> float:
@@ -105,8 +107,8 @@ class Profile:
         return rising_root(excess, guess, room) if room else math.inf
 
 
-def asimov_profile(problem: Problem, box: Box, index: int, values: Floats) -> Profile:
+def asimov_profile(problem: Problem, bounds: Bounds, index: int, values: Floats) -> Profile:
     """Return a profile on the data expected at `values`, which are their best fit already."""
     data = problem.expected(values)
     best = Minimum(values, 0.0, np.zeros(len(values)), data.counts, wall=0.0)
-    return Profile(problem, data, box, index, best)
+    return Profile(problem, data, bounds, index, best)

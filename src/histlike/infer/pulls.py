@@ -5,10 +5,10 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from histlike.engine.linalg import serial_blas
 from histlike.errors import listing
 from histlike.infer.fit import BestFit, best_fit
 from histlike.infer.problem import Options, Problem
-from histlike.model.lapack import serial_blas
 from histlike.model.model import Model
 from histlike.result import Result, named
 from histlike.workspace.presentation import Presentation
@@ -48,7 +48,7 @@ def pulls(model: Model, **options: Unpack[Options]) -> PullsResult:
     """Return the pull and the constraint of every parameter that is not fixed."""
     with serial_blas:
         problem = Problem(model, options)
-        entries = pulls_of(problem, best_fit(problem, problem.box)).values()
+        entries = pulls_of(problem, best_fit(problem, problem.bounds)).values()
     constrained = [entry for entry in entries if entry.pull is not None]
     return PullsResult(
         pulls=tuple(sorted(constrained, key=lambda entry: -abs(entry.pull or 0))),
@@ -66,9 +66,9 @@ def pulls_of(problem: Problem, best: BestFit) -> dict[int, Pull]:
         problem.data.auxdata,
     )
     centres, widths = parameters.centres(auxdata), parameters.widths(auxdata)
-    on_bound = best.box.on_bound(values)
+    on_bound = best.bounds.on_bound(values)
     entries = {}
-    for i in np.flatnonzero(best.box.free).tolist():
+    for i in np.flatnonzero(best.bounds.free).tolist():
         value, sigma, width = float(values[i]), float(best.uncertainties[i]), float(widths[i])
         pull, constraint = ((value - float(centres[i])) / width, sigma / width) if width else (0, 1)
         flags = {LARGE_PULL: abs(pull) > _LARGE, OVER_CONSTRAINED: constraint < _NARROW}

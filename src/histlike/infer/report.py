@@ -18,7 +18,7 @@ from histlike.infer.impacts import ONE_SIDED, ImpactsResult, impacts
 from histlike.infer.interval import IntervalResult, interval
 from histlike.infer.parallel import Workers, run_tasks
 from histlike.infer.phrases import FEW_EVENTS, SEVERAL_MINIMA
-from histlike.infer.problem import Options, Problem, spelt_out
+from histlike.infer.problem import Options, Problem, normalize_options
 from histlike.infer.pulls import PullsResult, pulls
 from histlike.infer.scan import CLsScanResult, ScanResult, cls_scan, scan
 from histlike.infer.signal_strength import is_signal_strength
@@ -95,7 +95,7 @@ def gather(
     if poi is not None:
         model.poi(poi)
     list(run_tasks(str, (), workers, ""))  # refuses a bad `workers`, which must not become a note
-    found, options = _Gatherer(), spelt_out(options)
+    found, options = _Gatherer(), normalize_options(options)
     best = found.parts["fit"] = fit(model, **options)
     found.ask("check", lambda: check(model, poi=poi, **options).in_full())
     found.ask("gof", gof, model, workers=workers, **options)

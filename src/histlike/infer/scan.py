@@ -8,15 +8,15 @@ from typing import Any, Unpack
 import numpy as np
 
 from histlike.arrays import Floats, read_only
+from histlike.engine.linalg import serial_blas
 from histlike.errors import HistlikeError
 from histlike.infer.asymptotics import BAND, TestStatistic, deficit, log_cls
 from histlike.infer.cls import exclusion_test
-from histlike.infer.interval import best_profile, search_box
+from histlike.infer.interval import best_profile, search_bounds
 from histlike.infer.levels import check_confidence_level
 from histlike.infer.limit import LimitResult, limit_of
 from histlike.infer.problem import Options, Problem
 from histlike.infer.profile import Profile, asimov_profile
-from histlike.model.lapack import serial_blas
 from histlike.model.model import Model
 from histlike.progress import track
 from histlike.result import Result
@@ -59,10 +59,10 @@ def scan(
     _check_points(points)
     with serial_blas:
         problem = Problem(model, options)
-        index = problem.free_index(parameter)
-        box = search_box(problem, index)
-        expected = asimov_profile(problem, box, index, box.nearest(model.nominal))
-        observed = None if problem.asimov else best_profile(problem, box, index)
+        index = problem.prepare_poi(parameter)
+        bounds = search_bounds(problem, index)
+        expected = asimov_profile(problem, bounds, index, bounds.clip(model.nominal))
+        observed = None if problem.asimov else best_profile(problem, bounds, index)
         profiles = [expected] if observed is None else [observed, expected]
         values = np.linspace(*(_checked(between) if between else _range(profiles)), points)
         curves = [_curves(problem, profile, values) for profile in profiles]
@@ -101,7 +101,7 @@ def _range(profiles: list[Profile]) -> tuple[float, float]:
 def _curves(problem: Problem, profile: Profile, values: Floats) -> Curves:
     total = _curve(profile, values)
     constrained = problem.model.parameters.constrained
-    statistical = _curve(profile.holding(constrained), values)
+    statistical = _curve(profile.fix(constrained), values)
     return Curves(best=profile.estimate, total=total, statistical=statistical)
 
 

@@ -8,13 +8,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from histlike.arrays import Floats, Mask
+from histlike.engine.evaluator import Dataset, Evaluator
 from histlike.infer.fit import BestFit
-from histlike.minimize.box import Box
-from histlike.minimize.local import Optimizer
-from histlike.minimize.search import WORTH_REPORTING, Minimizer
-from histlike.model.evaluator import Evaluator
+from histlike.minimize.bounds import Bounds
+from histlike.minimize.fitter import Optimizer
+from histlike.minimize.search import WORTH_REPORTING, Fitter
 from histlike.model.model import Model
-from histlike.model.terms import Dataset
 
 Method = Literal["refit", "covariance", "shifted"]
 
@@ -35,7 +34,7 @@ class Changes(NamedTuple):
 
 class _Refit(NamedTuple):
     data: Dataset
-    box: Box
+    bounds: Bounds
     start: Floats  # where the covariance expects it to end
     clipped: bool
 
@@ -82,12 +81,12 @@ class Shifter:
 
         The covariance alone would miss one-sided effects, so one Newton step follows it.
         """
-        evaluator, covariance = Evaluator(self.model.terms), self.best.covariance
+        evaluator, covariance = Evaluator(self.model.compiled), self.best.covariance
         with_poi, bounds = covariance.column(self.poi), {}
         # Any shift may also tip the fit into another minimum, known or not.
         minimum = self.best.minimum
         others = [
-            rival.values[self.poi] for rival in minimum.rivals if rival.excess < WORTH_REPORTING
+            other.values[self.poi] for other in minimum.others if other.delta_nll < WORTH_REPORTING
         ]
         jump = max((abs(other - minimum.values[self.poi]) for other in others), default=0)
         jump += 0.02 * self.best.uncertainties[self.poi]
@@ -111,13 +110,13 @@ class Shifter:
         if not refits:
             return starts[:, self.poi], ambiguous
         data = self.data._replace(auxdata=np.array([refit.data.auxdata for refit in refits]))
-        boxes = Box(*map(np.array, zip(*(refit.box for refit in refits), strict=True)))
-        fits = Minimizer(self.model, self.optimizer).minimize_many(data, boxes, starts, "usual")
+        bounds = Bounds(*map(np.array, zip(*(refit.bounds for refit in refits), strict=True)))
+        fits = Fitter(self.model, self.optimizer).fit_many(data, bounds, starts, "usual")
         pois, sigma = fits.values[:, self.poi], self.best.uncertainties[self.poi]
-        for i, rivals in fits.rivals.items():
-            others = (rival.values[self.poi] for rival in rivals if rival.excess < _CLOSE_CALL)
+        for i, others in fits.others.items():
+            others = (other.values[self.poi] for other in others if other.delta_nll < _CLOSE_CALL)
             ambiguous[i] = any(abs(other - pois[i]) > 0.05 * sigma for other in others)
-        return np.where(np.isfinite(fits.f), pois, math.nan), ambiguous
+        return np.where(np.isfinite(fits.delta_nll), pois, math.nan), ambiguous
 
     def _refits(self, index: int) -> list[_Refit | None]:
         """Return the fits for post-fit up and down, then pre-fit up and down."""
@@ -137,14 +136,14 @@ class Shifter:
         ]
 
     def _held(self, index: int, shift: float, column: Floats) -> _Refit:
-        box, values = self.best.box, self.best.minimum.values
+        bounds, values = self.best.bounds, self.best.minimum.values
         wanted = values[index] + shift
-        value = min(max(wanted, box.lower[index]), box.upper[index])
+        value = min(max(wanted, bounds.lower[index]), bounds.upper[index])
         start = values.copy()
         if not self.best.profiled[index]:
             start += column * ((value - values[index]) / column[index])
         start[index] = value
-        return _Refit(self.data, box.holding(index, value), start, bool(value != wanted))
+        return _Refit(self.data, bounds.fix(index, value), start, bool(value != wanted))
 
     def _moved(self, index: int, shift: float, column: Floats) -> _Refit:
         auxdata, tau = self.data.auxdata.copy(), self.model.parameters.tau[index]
@@ -152,7 +151,7 @@ class Shifter:
         clipped = bool(tau and auxdata[index] < 0)  # a Poisson count
         auxdata[index] *= not clipped
         start = self.best.minimum.values + column / shift
-        return _Refit(self.data._replace(auxdata=auxdata), self.best.box, start, clipped)
+        return _Refit(self.data._replace(auxdata=auxdata), self.best.bounds, start, clipped)
 
 
 def _is_nan(change: float | None) -> bool:

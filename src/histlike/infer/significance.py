@@ -4,13 +4,13 @@ import math
 from dataclasses import dataclass
 from typing import Any, Unpack
 
+from histlike.engine.linalg import serial_blas
 from histlike.infer.asymptotics import log_tail
 from histlike.infer.hypothesis import HypothesisTest
 from histlike.infer.problem import Problem
 from histlike.infer.toys.discovery import toy_discovery, z_of
 from histlike.infer.toys.options import ToyOptions, wants_toys, without_toys
 from histlike.infer.toys.run import ToySummary, toy_fields
-from histlike.model.lapack import serial_blas
 from histlike.model.model import Model
 from histlike.result import Result
 

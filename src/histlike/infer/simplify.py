@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from histlike.arrays import Floats, read_only
+from histlike.engine.evaluator import Evaluator
+from histlike.engine.linalg import serial_blas
 from histlike.errors import HistlikeError
 from histlike.infer.comparison import Comparison, compare
 from histlike.infer.fit import best_fit
 from histlike.infer.problem import Problem
-from histlike.model.evaluator import Evaluator
-from histlike.model.lapack import serial_blas
 from histlike.model.model import Model
 from histlike.result import Result
 from histlike.workspace.document import Source, Workspace, as_workspace, shared_document
@@ -136,10 +136,10 @@ def _kept_channels(problem: Problem, drop_fitted: bool) -> list[str]:
 
 def _post_fit(problem: Problem, kept: NDArray[np.intp]) -> tuple[Floats, Floats, Floats]:
     """Return the parameters of a fit with no signal, and the yields and covariance of some bins."""
-    model, box = problem.model, problem.box
+    model, bounds = problem.model, problem.bounds
     for poi in model.poi_positions:
-        box = box.holding(poi, 0.0)
-    best, evaluator = best_fit(problem, box), Evaluator(model.terms)
+        bounds = bounds.fix(poi, 0.0)
+    best, evaluator = best_fit(problem, bounds), Evaluator(model.compiled)
     values, everything = best.minimum.values, np.ones(len(model.terms.cells.bin), dtype=bool)
     correlated, own = best.covariance.propagate(evaluator.differentiate_cells(values, everything))
     covariance = correlated[kept] @ correlated[kept].T + np.diag(own[kept])

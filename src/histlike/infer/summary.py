@@ -7,14 +7,14 @@ from typing import Any, Unpack
 import numpy as np
 
 from histlike.arrays import Floats, read_only
+from histlike.engine.linalg import serial_blas
 from histlike.infer.breakdown import BreakdownResult, breakdown, less_in_quadrature
 from histlike.infer.fit import FitResult, fit
 from histlike.infer.impacts import ImpactsResult, impacts
-from histlike.infer.interval import Piece, as_reported, piece_around, region, search_box
+from histlike.infer.interval import Piece, as_reported, piece_around, region, search_bounds
 from histlike.infer.parallel import Workers
-from histlike.infer.problem import Options, Problem, spelt_out
+from histlike.infer.problem import Options, Problem, normalize_options
 from histlike.infer.profile import Profile
-from histlike.model.lapack import serial_blas
 from histlike.model.model import Model
 from histlike.progress import track
 from histlike.result import Result, named
@@ -82,7 +82,7 @@ def summary(
 
     `breakdowns` adds the `breakdown` of each, and `top_impacts` that many of its `impacts`.
     """
-    names, options = model.chosen_pois(pois), spelt_out(options)
+    names, options = model.chosen_pois(pois), normalize_options(options)
     best = fit(model, **options)
     warnings, measured, parts, ranked = list(best.warnings), [], {}, {}
     for name in track(names, len(names), "Profiling"):
@@ -108,14 +108,14 @@ def summary(
 
 
 def _measured(problem: Problem, name: str, joint: FitResult, warnings: list[str]) -> Measured:
-    index, model = problem.free_index(name), problem.model
-    box = search_box(problem, index, *model.poi_positions)
-    best = problem.minimize(problem.data, box, np.nan_to_num(joint.values), "thorough")
-    profile = Profile(problem, problem.data, box, index, best)
+    index, model = problem.prepare_poi(name), problem.model
+    bounds = search_bounds(problem, index, *model.poi_positions)
+    best = problem.fit(problem.data, bounds, np.nan_to_num(joint.values), "thorough")
+    profile = Profile(problem, problem.data, bounds, index, best)
     pieces, _ = as_reported(problem, profile, region(profile, 1.0))
     warnings += problem.warnings  # Those of the statistical profile would only confuse.
-    value, pois = problem.ties.value(profile.best, index), model.parameters.mask(model.pois)
-    held = profile.holding(model.parameters.constrained & ~pois)
+    value, pois = problem.profiled.value(profile.best, index), model.parameters.mask(model.pois)
+    held = profile.fix(model.parameters.constrained & ~pois)
     total, statistical = (
         _reach(pieces, value),
         _reach(as_reported(problem, held, region(held, 1.0))[0], value),

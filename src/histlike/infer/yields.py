@@ -7,13 +7,13 @@ from typing import Any, Unpack
 import numpy as np
 
 from histlike.arrays import Floats, Mask, read_only
+from histlike.engine.covariance import Covariance
+from histlike.engine.evaluator import Evaluator, exact_zeros
+from histlike.engine.linalg import serial_blas
 from histlike.infer.fit import best_fit
 from histlike.infer.prefit import prefit_spreads
 from histlike.infer.problem import Options, Problem
-from histlike.minimize.box import Box
-from histlike.minimize.covariance import Covariance
-from histlike.model.evaluator import Evaluator, exact_zeros
-from histlike.model.lapack import serial_blas
+from histlike.minimize.bounds import Bounds
 from histlike.model.model import Model
 from histlike.result import Result, named
 from histlike.workspace.presentation import Presentation
@@ -84,8 +84,8 @@ def yields(
     with serial_blas:
         problem = Problem(model, options)
         prefit = _prefit(problem)
-        best = best_fit(problem, _without_signal(problem) if background_only else problem.box)
-        problem.ties.require_reachable(best.minimum)
+        best = best_fit(problem, _without_signal(problem) if background_only else problem.bounds)
+        problem.profiled.require_reachable(best.minimum)
         postfit = _postfit(problem.model, best.minimum.values, best.covariance)
     channels = []
     for channel, (name, bins) in zip(model.channels, model.bins.items(), strict=True):
@@ -113,14 +113,14 @@ def yields(
     )
 
 
-def _without_signal(problem: Problem) -> Box:
+def _without_signal(problem: Problem) -> Bounds:
     for poi in set(problem.model.pois) & problem.model.parameters.formulas.keys():
-        problem.free_index(poi)
+        problem.prepare_poi(poi)
     parameters = problem.model.parameters
     pois = parameters.mask(problem.model.pois)
     # A ratio of couplings is 0/0 there, so it is approached.
     defined = np.isfinite(parameters.completed(np.where(pois, 0, problem.start))).all()
-    return problem.box.holding_all(pois, np.array(0.0 if defined else 2.0**-110))
+    return problem.bounds.fix_all(pois, np.array(0.0 if defined else 2.0**-110))
 
 
 def _uncertainties(channel: Channel) -> DataUncertainties | None:
@@ -131,7 +131,7 @@ def _uncertainties(channel: Channel) -> DataUncertainties | None:
 
 
 def _postfit(model: Model, values: Floats, covariance: Covariance) -> dict[str, Prediction]:
-    evaluator, cells = Evaluator(model.terms), model.terms.cells
+    evaluator, cells = Evaluator(model.compiled), model.terms.cells
 
     def of_cells(chosen: Mask) -> dict[str, Yield]:
         correlated, own = covariance.propagate(evaluator.differentiate_cells(values, chosen))
@@ -157,8 +157,10 @@ def _postfit(model: Model, values: Floats, covariance: Covariance) -> dict[str, 
 
 
 def _prefit(problem: Problem) -> dict[str, Prediction]:
-    model, box = problem.model, problem.box
-    spreads = prefit_spreads(model, box, model.parameters.widths(problem.data.auxdata) * box.free)
+    model, bounds = problem.model, problem.bounds
+    spreads = prefit_spreads(
+        model, bounds, model.parameters.widths(problem.data.auxdata) * bounds.free
+    )
     return {
         name: Prediction(total=_yield(*total), samples={s: _yield(*x) for s, x in samples.items()})
         for name, (total, samples) in zip(model.bins, spreads, strict=True)

@@ -1,23 +1,30 @@
-"""What a minimiser returns."""
+"""What a fit returns. ΔNLL is −ln L less that of the saturated model."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from histlike.arrays import Floats
 
+# What found a minimum. With "newton+migrad", MIGRAD brought a stalled fit to where Newton's
+# method could certify it.
+Minimizer = Literal["newton", "newton+migrad", "minuit"]
 
-class Rival(NamedTuple):
-    """Another local minimum."""
+
+class LocalMinimum(NamedTuple):
+    """Another minimum than the best."""
 
     parameter: int  # the one in which it differs most
-    excess: float  # in f
+    delta_nll: float  # above the best
     values: Floats
 
 
 class Minimum(NamedTuple):
     values: Floats
-    f: float  # −ln L, less the constant of `saturated_nll`
-    gradient: Floats  # for a fixed parameter, the slope of its profile
-    rates: Floats  # by bin
-    wall: float  # the stiffness that kept a rate from going negative; 0 if none tried to
-    rivals: tuple[Rival, ...] = ()
+    delta_nll: float
+    gradient: Floats  # For a fixed parameter this is the slope of its profile.
+    rates: Floats  # by bin, before any is clipped
+    minimizer: Minimizer = "newton"
+    on_kink: bool = False  # whether the clipping of a rate or a sample holds it
+    change_if_clipped: float = 0.0  # of ΔNLL, if no nominally positive sample could be negative
+    mirror_costs: Floats | None = None  # see `engine.wells`; None if no systematic has two wells
+    others: tuple[LocalMinimum, ...] = ()  # the deepest first
     restarted: bool = False  # whether there was cause to look for another

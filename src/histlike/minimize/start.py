@@ -3,55 +3,59 @@
 import numpy as np
 
 from histlike.arrays import Floats, Indices
+from histlike.engine.evaluator import Dataset, Evaluator
+from histlike.engine.norms import NEGLIGIBLE_YIELD
+from histlike.engine.propagation import rate_slopes
 from histlike.errors import ZeroLikelihoodError, listing
-from histlike.minimize.box import Box
-from histlike.model.evaluator import Evaluator
-from histlike.model.likelihood import NEGLIGIBLE
+from histlike.minimize.bounds import Bounds
 from histlike.model.model import Model
-from histlike.model.terms import Dataset
+
+_MAX_STEPS, _RANDOM_ORIGINS, _SCATTER = 50, 4, 0.3
+_OFF_BOUND = 0.01  # of a parameter's range, or of 1 if that is less
+_TARGET_RATE = 0.1  # of the count
 
 
-def feasible_start(model: Model, data: Dataset, box: Box, start: Floats) -> Floats:
+def feasible_start(model: Model, data: Dataset, bounds: Bounds, start: Floats) -> Floats:
     """Return a point near `start` at which each bin with events has a positive rate."""
-    evaluator, no_events = Evaluator(model.terms), Dataset(np.zeros_like(data.counts), data.auxdata)
+    evaluator = Evaluator(model.compiled)
     needs_rate = (model.parameters.tau > 0) & (data.auxdata > 0)
-    has_events = (data.counts > 0) & ~model.gaussian
-    # Off the bounds and off α = 0, because products and one-sided variations are flat there.
-    span = np.minimum(box.upper - box.lower, 1)
-    inside = Box(box.lower + span / 100, box.upper - span / 100)
-    scatter = np.random.default_rng(0).normal(0, 0.3, (4, len(start)))
+    has_events = (data.counts > 0) & ~model.empty(data) & ~model.gaussian
+    # Start off the bounds and off α = 0, because products and one-sided variations are flat there.
+    margin = _OFF_BOUND * np.minimum(bounds.upper - bounds.lower, 1)
+    inside = Bounds(bounds.lower + margin, bounds.upper - margin)
+    scatter = np.random.default_rng(0).normal(0, _SCATTER, (_RANDOM_ORIGINS, len(start)))
     for origin in (start, model.nominal, *(model.nominal + scatter)):
-        theta = inside.nearest(np.where(needs_rate & (origin <= 0), 1, origin))
-        for _ in range(50):
-            evaluator.gradient(no_events, theta)
-            starved = np.flatnonzero(has_events & ~(evaluator.rates.bin > NEGLIGIBLE))
-            if len(starved) == 0 and np.isfinite(evaluator.value(data, theta)):
+        theta = inside.clip(np.where(needs_rate & (origin <= 0), 1, origin))
+        for _ in range(_MAX_STEPS):
+            rates = evaluator.rates(theta)
+            without_rate = has_events & ~(rates > 0)
+            if not without_rate.any() and np.isfinite(evaluator.value(data, theta)):
                 return theta
-            step = _feeding_step(evaluator, data, box, theta, starved)
+            wanted = np.where(without_rate, _TARGET_RATE * data.counts - rates, 0)
+            step = _step_towards(evaluator, bounds, theta, wanted)
             if not (step.any() and np.isfinite(step).all()):
                 break
-            theta = box.nearest(theta + step)
-    raise ZeroLikelihoodError(_explanation(model, box, theta, starved))
+            theta = bounds.clip(theta + step)
+    raise ZeroLikelihoodError(_explanation(model, bounds, theta, np.flatnonzero(without_rate)))
 
 
 @np.errstate(all="ignore")  # Inputs of an absurd size overflow.
-def _feeding_step(
-    evaluator: Evaluator, data: Dataset, box: Box, theta: Floats, starved: Indices
-) -> Floats:
-    """Return the mean of the shortest steps that lift each starved bin to just above zero."""
-    slopes, local_bin = evaluator.slopes, evaluator.terms.locals.bin
-    step = np.zeros(len(theta))
-    for b in starved:
-        row = np.concatenate([slopes.jacobian[b], slopes.local_jacobian * (local_bin == b)])
-        row *= np.where(row > 0, theta < box.upper, theta > box.lower)
-        if (norm := row @ row) > NEGLIGIBLE:
-            step += row * (0.1 * data.counts[b] - evaluator.rates.bin[b]) / norm / len(starved)
-    return step
+def _step_towards(evaluator: Evaluator, bounds: Bounds, theta: Floats, wanted: Floats) -> Floats:
+    """Return the mean of the shortest steps that each raise one bin's rate by what is `wanted`."""
+    bins, parameters, slopes, n_bins, _ = rate_slopes(evaluator, theta)
+    movable = np.where(
+        slopes > 0, (theta < bounds.upper)[parameters], (theta > bounds.lower)[parameters]
+    )
+    norms = np.bincount(bins, movable * slopes**2, n_bins)
+    per_slope = np.where(norms > NEGLIGIBLE_YIELD, wanted / norms, 0) / max(
+        np.count_nonzero(wanted), 1
+    )
+    return np.bincount(parameters, movable * slopes * per_slope[bins], len(theta)).astype(float)
 
 
-def _explanation(model: Model, box: Box, theta: Floats, starved: Indices) -> str:
-    held = np.flatnonzero(~box.free & ~model.parameters.fixed)
-    values = ", ".join(f"{model.labels[p]} = {box.lower[p]:g}" for p in held[:4])
+def _explanation(model: Model, bounds: Bounds, theta: Floats, without_rate: Indices) -> str:
+    held = np.flatnonzero(~bounds.free & ~model.parameters.fixed)
+    values = ", ".join(f"{model.labels[p]} = {bounds.lower[p]:g}" for p in held[:4])
     opening = f"The likelihood is zero{f' at {values}' if values else ''}"
     derived = model.parameters.derived
     if undefined := model.parameters.labelled(
@@ -61,10 +65,10 @@ def _explanation(model: Model, box: Box, theta: Floats, starved: Indices) -> str
             f"{opening}: the formula for {listing(undefined)} has no finite value near the start. "
             "Give its parameters 'inits' and 'bounds' within which it is defined."
         )
-    if len(starved) == 0:
+    if len(without_rate) == 0:
         return f"{opening}: a parameter with a Poisson constraint cannot be positive, or overflows."
     return (
-        f"{opening}: there are events in {listing(model.bin_labels[b] for b in starved)}, "
+        f"{opening}: there are events in {listing(model.bin_labels[b] for b in without_rate)}, "
         "where no allowed parameter values give a positive rate. Add a background there, "
         "or merge each such bin with a neighbour."
     )

@@ -42,6 +42,7 @@ class Choices(NamedTuple):
     # The width of the penalty that ties each profiled formula to the parameter of its name.
     penalty_widths: Mapping[str, float] = {}
     clip_rates: bool = True  # False gives pyhf's likelihood, in which a rate may be negative
+    clip_all_samples: bool = False  # True clips every template whose nominal yield is not negative
 
 
 def compile_model(
@@ -55,6 +56,8 @@ def compile_model(
     value |= {_formula_of(name): own[name] for name in choices.penalty_widths}
     channels = [*channels, *penalties]
     tables = tabulate(channels, parameters, value)
+    if choices.clip_all_samples:
+        tables.floor[tables.nominal >= 0] = 0
 
     bin_of = _bin_of_per_bin_parameters(channels, tables, formulas, len(parameters.labels))
     is_shared = bin_of == _NOT_PER_BIN
@@ -98,7 +101,9 @@ def _bin_of_per_bin_parameters(
     parameter, bins = tables.bin_factors.value, tables.bin[tables.bin_factors.owner]
     bin_of = np.full(n_parameters, _NOT_PER_BIN)
     bin_of[parameter] = bins
-    correlated = np.repeat([c.covariance is not None for c in channels], [c.n_bins for c in channels])
+    correlated = np.repeat(
+        [c.covariance is not None for c in channels], [c.n_bins for c in channels]
+    )
     bin_of[parameter[(bin_of[parameter] != bins) | correlated[bins]]] = _NOT_PER_BIN
     bin_of[formulas.source[: formulas.source_start[formulas.n_active]]] = _NOT_PER_BIN
     return bin_of

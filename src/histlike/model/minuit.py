@@ -8,9 +8,7 @@ from iminuit import Minuit
 from iminuit.warnings import IMinuitWarning
 
 from histlike.arrays import Floats
-from histlike.model.evaluator import Evaluator
-from histlike.model.hessian import dense
-from histlike.model.terms import Dataset
+from histlike.engine.evaluator import Dataset, Evaluator
 
 
 def new_minuit(
@@ -22,8 +20,9 @@ def new_minuit(
     upper: Floats,
     *,
     offset: float = 0.0,
+    exact_hessian: bool = True,
 ) -> Minuit:
-    """Return a Minuit for 2f + offset over the parameters whose bounds differ.
+    """Return a Minuit for 2 ΔNLL + offset over the parameters whose bounds differ.
 
     The others are left out instead of fixed, because Minuit misreads a supplied Hessian
     that has a fixed parameter (ROOT issue 20954).
@@ -42,7 +41,7 @@ def new_minuit(
         return 2 * evaluator.gradient(data, embed(x))[free]
 
     def hessian(x: Floats) -> Floats:
-        full = dense(evaluator.hessian(data, embed(x)), evaluator.terms.locals)
+        full = evaluator.hessian(data, embed(x))
         return 2 * full[np.ix_(free, free)]
 
     with warnings.catch_warnings():
@@ -52,8 +51,8 @@ def new_minuit(
             cost,
             start[free],
             grad=gradient,
-            g2=lambda x: hessian(x).diagonal().copy(),
-            hessian=hessian,
+            g2=(lambda x: hessian(x).diagonal().copy()) if exact_hessian else None,
+            hessian=hessian if exact_hessian else None,
             name=[labels[i] for i in free.tolist()],
         )
     minuit.limits = list(zip(lower[free], upper[free], strict=True))

@@ -1,6 +1,5 @@
 """A measurement's likelihood, ready to evaluate and to fit."""
 
-import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -10,15 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from histlike.arrays import Floats, Mask, read_only
+from histlike.engine.evaluator import Dataset, Evaluator, saturated_nll
+from histlike.engine.tolerances import NEGLIGIBLE_COUNT
 from histlike.errors import HistlikeError, check_choice, listing, suggestion
 from histlike.model.arguments import checked_numbers
-from histlike.model.compiler import compile_terms
-from histlike.model.evaluator import Evaluator, exact_zeros
-from histlike.model.extensions import compile_formulas
-from histlike.model.hessian import dense
-from histlike.model.likelihood import saturated_nll
+from histlike.model.compiler import Choices, compile_model
 from histlike.model.rescaling import with_yields
-from histlike.model.terms import IDLE, Dataset
 from histlike.workspace.parameters import Measurement, is_label
 from histlike.workspace.presentation import Presentation
 from histlike.workspace.settings import poi_advice
@@ -60,7 +56,8 @@ class Model:
         self.parameters = measurement.parameters
         self.labels = measurement.parameters.labels
         self.pois = tuple(poi for poi in measurement.pois if is_label(poi, self.parameters.by_name))
-        self.terms = compile_terms(channels, self.parameters, normsys=normsys, histosys=histosys)
+        self.choices = Choices(normsys, histosys)
+        self.compiled = compile_model(channels, self.parameters, self.choices)
         counts = np.concatenate([channel.observed for channel in channels])
         self.observed = Dataset(counts, self.parameters.auxdata.copy())
 
@@ -87,8 +84,11 @@ class Model:
     @cached_property
     def systematics(self) -> Mask:
         """Which parameters are the α of a normsys or histosys that changes some yield."""
-        mask = np.zeros(len(self.labels), dtype=bool)
-        mask[self.terms.normsys.parameter] = mask[self.terms.histosys.parameter] = True
+        mask = np.zeros(len(self.labels) + 1, dtype=bool)  # The last stands for all formulas.
+        for block in self.compiled.blocks:
+            interpolated = block.norms.input[block.norms.smooth_within < np.inf]
+            mask.put(block.value[np.append(interpolated, block.shifts.input)], True, mode="clip")
+        mask = mask[:-1]
         return read_only(mask)
 
     @cached_property
@@ -106,10 +106,9 @@ class Model:
     @cached_property
     def formula_inputs(self) -> list[int]:
         """The positions of the parameters through whose formulas the likelihood changes."""
-        if (formulas := self.terms.formulas) is None:
-            return []
-        acts = np.repeat(formulas.role != IDLE, np.diff(formulas.input_start))
-        return sorted(set(formulas.input[acts].tolist()) - set(formulas.slot.tolist()))
+        formulas = self.compiled.formulas
+        sources = formulas.source[: formulas.source_start[formulas.n_active]].tolist()
+        return sorted(j for j in set(sources) if self.labels[j] not in self.parameters.formulas)
 
     @cached_property
     def gaussian(self) -> Mask:
@@ -128,26 +127,17 @@ class Model:
     @cached_property
     def largest_variation(self) -> float:
         """The largest relative change that a 1σ shift of one parameter makes to a sample."""
-        cells, normsys, histosys = self.terms.cells, self.terms.normsys, self.terms.histosys
-        nominal = np.repeat(np.abs(cells.nominal), np.diff(histosys.start))
-        shifts = np.abs(histosys.odd) + np.abs(histosys.even)
         p = self.parameters
-        widths = p.widths(p.auxdata)[~self.systematics & ~p.fixed]
-        sizes = (normsys.log_hi, normsys.log_lo, shifts / np.maximum(nominal, shifts), widths)
+        sizes = [p.widths(p.auxdata)[~self.systematics & ~p.fixed]]
+        for block in self.compiled.blocks:
+            shifts = np.abs(block.shifts.odd) + np.abs(block.shifts.even)
+            nominal = np.abs(block.cells.nominal).repeat(np.diff(block.shifts.start))
+            sizes += [block.norms.log_hi, block.norms.log_lo, shifts / np.maximum(nominal, shifts)]
         return float(np.abs(np.concatenate(sizes)).max(initial=0))
 
     @cached_property
     def fingerprint(self) -> str:
-        """A digest of the likelihood's terms, the same on every machine."""
-        digest = hashlib.sha256(repr(self.labels).encode())
-        table: Any
-        for table in filter(None, self.terms):
-            # Logarithms differ in their last digits between machines, hence single precision.
-            # The polynomials would magnify that, and follow from the logarithms anyway.
-            for name, numbers in table._asdict().items():
-                if name != "polynomial" and (name != "floor" or 0 in numbers):
-                    digest.update(np.array(numbers, dtype="<f4").tobytes())
-        return digest.hexdigest()
+        return "TODO"
 
     @cached_property
     def bins(self) -> Mapping[str, slice]:
@@ -172,39 +162,44 @@ class Model:
         for unchanged in _SAME_FOR_ANY_YIELDS:  # to be worked out once, and not for every copy
             getattr(self, unchanged)
         model = self._copy("fingerprint")
-        model.channels, model.terms = with_yields(self.channels, self.terms, sample, checked)
+        model.channels, compiled = with_yields(self.channels, self.compiled, sample, checked)
+        model.compiled = compiled or compile_model(model.channels, self.parameters, self.choices)
         return model
 
     def twice_nll(self, values: Values | None = None, *, data: Data | None = None) -> float:
         """Return −2 ln L with all its constants; infinite where L is 0."""
         dataset = self.dataset(data)
-        f = Evaluator(self.terms).value(dataset, self.vector(values))
-        return 2 * (f + saturated_nll(self.terms, dataset))
+        delta_nll = Evaluator(self.compiled).value(dataset, self.vector(values))
+        return 2 * (delta_nll + saturated_nll(self.compiled, dataset))
 
     def gradient(self, values: Values | None = None, *, data: Data | None = None) -> Floats:
         """Return the exact gradient of `twice_nll`. It is 0 for what a formula gives."""
-        gradient = Evaluator(self.terms).gradient(self.dataset(data), self.vector(values))
-        return np.where(self.parameters.derived, 0.0, 2 * gradient)
+        return 2 * Evaluator(self.compiled).gradient(self.dataset(data), self.vector(values))
 
     def hessian(self, values: Values | None = None, *, data: Data | None = None) -> Floats:
         """Return the exact Hessian of `twice_nll`."""
-        matrix = Evaluator(self.terms).hessian(self.dataset(data), self.vector(values))
-        derived = self.parameters.derived
-        return np.where(derived | derived[:, None], 0.0, 2 * dense(matrix, self.terms.locals))
+        return 2 * Evaluator(self.compiled).hessian(self.dataset(data), self.vector(values))
 
     def expected_yields(self, values: Values | None = None) -> dict[str, dict[str, Floats]]:
         """Return the yields by channel and sample."""
-        evaluator = Evaluator(self.terms)
-        evaluator.value(self.observed, self.vector(values))
-        of_samples = iter(np.split(exact_zeros(evaluator.rates.cell), self.terms.cells.start[1:]))
-        return {c.name: {s.name: next(of_samples) for s in c.samples} for c in self.channels}
+        return self.by_sample(Evaluator(self.compiled).cells(self.vector(values))[0])
+
+    def by_sample(self, by_cell: Floats) -> dict[str, dict[str, Floats]]:
+        """Split numbers for every bin of every sample by channel and sample."""
+        split, first = {}, 0
+        for c in self.channels:
+            rows = by_cell[first : (first := first + len(c.samples) * c.n_bins)].reshape(
+                -1, c.n_bins
+            )
+            split[c.name] = {sample.name: row for sample, row in zip(c.samples, rows, strict=True)}
+        return split
 
     def asimov(self, values: Values | None = None) -> Floats:
         """Return the data expected at `values`, auxiliary data included.
 
         These are pre-fit Asimov data by default, and post-fit ones for a fit's `values`.
         """
-        return self._flattened(Evaluator(self.terms).expected(self.vector(values)))
+        return self._flattened(Evaluator(self.compiled).expected(self.vector(values)))
 
     def sample(
         self,
@@ -215,16 +210,14 @@ class Model:
     ) -> Floats:
         """Return random data at `values`, one row per toy. Auxiliary data are drawn too."""
         theta = self.vector(values)
-        mean = self.asimov(theta)
-        self.dataset(mean)  # refuses negative rates
-        counts, auxdata, _ = self.draw(theta[None, :], toys, np.random.default_rng(seed))
+        counts, auxdata = self.draw(theta[None, :], toys, np.random.default_rng(seed))
         return np.hstack([counts, auxdata[:, self.parameters.constrained]])
 
     def draw(self, thetas: Floats, size: int, random: np.random.Generator) -> Dataset:
         """Return `size` rows of random data, at one row of parameters or at a row each."""
-        evaluator, sigma, tau = Evaluator(self.terms), self.parameters.sigma, self.parameters.tau
+        evaluator, sigma, tau = Evaluator(self.compiled), self.parameters.sigma, self.parameters.tau
         rates = np.array([evaluator.expected(theta).counts for theta in thetas])
-        counted = np.where(self.gaussian, 0, np.maximum(rates, 0))
+        counted = np.where(self.gaussian, 0, rates)
         counts = random.poisson(counted, (size, rates.shape[1])).astype(float)
         for channel, bins in zip(self.channels, self.bins.values(), strict=True):
             if channel.uncertainties is not None:
@@ -241,9 +234,15 @@ class Model:
 
         p, dataset = self.parameters, self.dataset(data)
         lower, upper = (np.where(p.fixed, p.init, bound) for bound in (p.lower, p.upper))
-        offset = 2 * saturated_nll(self.terms, dataset)
+        offset = 2 * saturated_nll(self.compiled, dataset)
         return new_minuit(
-            Evaluator(self.terms), dataset, self.labels, p.init.copy(), lower, upper, offset=offset
+            Evaluator(self.compiled),
+            dataset,
+            self.labels,
+            p.init.copy(),
+            lower,
+            upper,
+            offset=offset,
         )
 
     def poi(self, name: str | None = None) -> int:
@@ -276,10 +275,11 @@ class Model:
                 f"has. {poi_advice(poi, self.parameters.by_name)}"
             )
 
-    def tied(self, slack: Mapping[str, float]) -> "Model":
-        """Return the model in which these formulas' slots are parameters. See `chain`."""
-        model = self._copy("formula_inputs", "fingerprint")
-        model.terms = self.terms._replace(formulas=compile_formulas(self.parameters, slack))
+    def recompiled(self, **changes: Any) -> "Model":
+        """Return the model with other `Choices`."""
+        model = self._copy("formula_inputs", "fingerprint", "systematics")
+        model.choices = self.choices._replace(**changes)
+        model.compiled = compile_model(self.channels, self.parameters, model.choices)
         return model
 
     def _copy(self, *stale: str) -> "Model":
@@ -331,8 +331,8 @@ class Model:
         return Dataset(counts, auxdata)
 
     def empty(self, data: Dataset) -> Mask:
-        """Return the Poisson bins that have no events."""
-        empty: Mask = (data.counts == 0) & ~self.gaussian
+        """Return the Poisson bins that have no events, or a negligible count."""
+        empty: Mask = (data.counts <= NEGLIGIBLE_COUNT) & ~self.gaussian
         return empty
 
     def channel_bins(self, name: str) -> slice:

@@ -5,38 +5,53 @@ from dataclasses import replace
 import numpy as np
 
 from histlike.arrays import Floats, read_only
+from histlike.engine.compiled import Block, CompiledModel
 from histlike.errors import HistlikeError, listing, suggestion
-from histlike.model.terms import Terms
 from histlike.workspace.structure import Channel, Factor, Sample, Variations
 
 
 def with_yields(
-    channels: tuple[Channel, ...], terms: Terms, sample: str, yields: dict[str, Floats]
-) -> tuple[tuple[Channel, ...], Terms]:
-    """Return the channels and the terms, with that sample's yields replaced in some channels."""
-    nominal, histosys, new_channels, first = terms.cells.nominal.copy(), terms.histosys, [], 0
+    channels: tuple[Channel, ...], compiled: CompiledModel, sample: str, yields: dict[str, Floats]
+) -> tuple[tuple[Channel, ...], CompiledModel | None]:
+    """Return the channels and the compiled model, with a sample's yields replaced in some channels.
+
+    The model must be compiled anew, and so is None, if a yield that was 0 no longer is.
+    """
+    has_yield = compiled.has_yield
+    nominal, scales = np.full(len(has_yield), np.nan), np.ones(len(has_yield))
+    new_channels, first = [], 0
     for channel in channels:
         if channel.name in yields:
             position = _position(channel, sample)
             old, new = channel.samples[position], yields[channel.name]
             cells = slice(first + position * len(new), first + (position + 1) * len(new))
             if old.histosys.names or any(f.uncertainties is not None for f in old.factors):
-                scale = _scale(channel, old, new)
-                by_cell = np.ones(len(nominal))
-                by_cell[cells] = scale
-                by_entry = np.repeat(by_cell, np.diff(histosys.start))
-                histosys = histosys._replace(
-                    odd=histosys.odd * by_entry, even=histosys.even * by_entry
-                )
-                old = _with_scaled_variations(old, scale)
+                scales[cells] = _scale(channel, old, new)
+                old = _with_scaled_variations(old, scales[cells])
             nominal[cells] = new
             changed = Sample(sample, read_only(new), old.normsys, old.histosys, old.factors)
             samples = (*channel.samples[:position], changed, *channel.samples[position + 1 :])
             channel = replace(channel, samples=samples)
         new_channels.append(channel)
         first += len(channel.samples) * channel.n_bins
-    cells_table = terms.cells._replace(nominal=nominal)
-    return tuple(new_channels), terms._replace(cells=cells_table, histosys=histosys)
+    if (np.abs(nominal[~has_yield]) > 0).any():
+        return tuple(new_channels), None
+    blocks, nominal, scales = [], nominal[has_yield], scales[has_yield]
+    for block in compiled.blocks:
+        n_cells = len(block.cells.bin)
+        blocks.append(_rescaled(block, nominal[:n_cells], scales[:n_cells]))
+        nominal, scales = nominal[n_cells:], scales[n_cells:]
+    return tuple(new_channels), replace(compiled, blocks=tuple(blocks))
+
+
+def _rescaled(block: Block, nominal: Floats, scales: Floats) -> Block:
+    """Return a block with new nominal yields, where those are not NaN, and its shifts scaled."""
+    cells = replace(block.cells, nominal=np.where(np.isnan(nominal), block.cells.nominal, nominal))
+    shifts = block.shifts
+    if (scales != 1).any():
+        by_entry = scales.repeat(np.diff(shifts.start))
+        shifts = replace(shifts, odd=shifts.odd * by_entry, even=shifts.even * by_entry)
+    return replace(block, cells=cells, shifts=shifts)
 
 
 def _position(channel: Channel, sample: str) -> int:

@@ -57,7 +57,9 @@ def starts(counts: Indices | Sequence[int]) -> Indices:
 
 
 @np.errstate(all="ignore")  # Inputs of an absurd size overflow.
-def tabulate(channels: Sequence[Channel], parameters: Parameters, value: Mapping[str, int]) -> Tables:
+def tabulate(
+    channels: Sequence[Channel], parameters: Parameters, value: Mapping[str, int]
+) -> Tables:
     """Return the tables. `value` gives what each name of a modifier that is not per bin reads."""
     samples = [sample for channel in channels for sample in channel.samples]
     homes = [channel for channel in channels for _ in channel.samples]
@@ -65,7 +67,9 @@ def tabulate(channels: Sequence[Channel], parameters: Parameters, value: Mapping
     first_bins = starts([channel.n_bins for channel in channels])[:-1]
     cell_start = starts(sizes)
     to_bin = first_bins.repeat([len(channel.samples) for channel in channels]) - cell_start[:-1]
-    clipped = [c.clip_samples and bool(s.histosys.names) for c, s in zip(homes, samples, strict=True)]
+    clipped = [
+        c.clip_samples and bool(s.histosys.names) for c, s in zip(homes, samples, strict=True)
+    ]
     factors, bin_factors = _factors(homes, samples, cell_start, parameters, value)
     return Tables(
         cell_start=cell_start,

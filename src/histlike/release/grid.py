@@ -7,7 +7,7 @@ from typing import Any, Unpack
 from histlike.infer.asymptotics import TestStatistic
 from histlike.infer.levels import check_confidence_level
 from histlike.infer.parallel import Workers, run_tasks
-from histlike.infer.problem import Options, spelt_out
+from histlike.infer.problem import Options, normalize_options
 from histlike.release.documents import ReleaseSource
 from histlike.release.point import GridPoint, PointTest, Settings
 from histlike.release.point_warnings import by_kind, kind_of, point_warnings
@@ -110,7 +110,7 @@ def grid(
         measurement=measurement,
         normsys=normsys,
         histosys=histosys,
-        options=spelt_out(options),
+        options=normalize_options(options),
     )
     journal = None if resume is None else ResumeFile(resume, release, settings)
     found = dict(journal.done) if journal else {}

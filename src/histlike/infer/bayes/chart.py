@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from histlike.arrays import Floats, Indices
+from histlike.engine.covariance import Covariance, invert
 from histlike.infer.problem import Problem
-from histlike.minimize.box import Box
-from histlike.minimize.covariance import Covariance, invert
+from histlike.minimize.bounds import Bounds
 from histlike.model.jit import subroutine
 from histlike.model.vectors import add_scaled, dot
 
@@ -96,16 +96,16 @@ def locate(chart: Chart, values: Floats) -> Floats:
     return np.concatenate([shared, rest])
 
 
-def chart_around(problem: Problem, box: Box, best: Floats, power: Floats) -> Chart:
+def chart_around(problem: Problem, bounds: Bounds, best: Floats, power: Floats) -> Chart:
     """Return the coordinates that suit the posterior around the best fit."""
-    covariance = _rough_covariance(problem, box, best)
-    free = np.flatnonzero(box.free)
+    covariance = _rough_covariance(problem, bounds, best)
+    free = np.flatnonzero(bounds.free)
     n_all_shared = covariance.shared_columns.shape[1]
     shared = free[free < n_all_shared]
     columns = np.ascontiguousarray(covariance.shared_columns[np.ix_(free, shared)].T)
     diagonal = np.r_[np.zeros(n_all_shared), np.linalg.norm(covariance.local_entries, axis=1)]
     widths = np.sqrt(covariance.variances()[free])
-    room = np.minimum(best - box.lower, box.upper - best)[free]
+    room = np.minimum(best - bounds.lower, bounds.upper - best)[free]
     near = np.flatnonzero((room < _NEAR * widths)[: len(shared)])
     with_near = columns[:, near].T @ columns
     following = np.linalg.solve(with_near[:, near], with_near)
@@ -115,8 +115,8 @@ def chart_around(problem: Problem, box: Box, best: Floats, power: Floats) -> Cha
         centre=best[free],
         columns=columns,
         diagonal=diagonal[free],
-        lower=box.lower[free],
-        upper=box.upper[free],
+        lower=bounds.lower[free],
+        upper=bounds.upper[free],
         softness=widths / 2,
         near=near,
         following=np.ascontiguousarray(following),
@@ -124,16 +124,16 @@ def chart_around(problem: Problem, box: Box, best: Floats, power: Floats) -> Cha
     )
 
 
-def _rough_covariance(problem: Problem, box: Box, best: Floats) -> Covariance:
+def _rough_covariance(problem: Problem, bounds: Bounds, best: Floats) -> Covariance:
     """Invert the Hessian, stiffened where a slope or a range is what confines a parameter."""
-    local, data = problem.minimizer.local, problem.data
+    local, data = problem.fitter.local, problem.data
     metric = local.scales(data, best).metric.copy()
     hessian = local.evaluator.hessian(data, best)
-    ranges = np.where(box.free, box.upper - box.lower, 1)
+    ranges = np.where(bounds.free, bounds.upper - bounds.lower, 1)
     extra = local.evaluator.slopes.gradient**2 + 12 / ranges**2
     # A systematic's own curvature can cancel its constraint's at the fit, but not far from it.
     damping = np.where(problem.model.parameters.constrained, 0.1, 1e-4) * metric
     locals_ = problem.model.terms.locals
-    while (covariance := invert(hessian, locals_, box.free, extra + damping)) is None:
+    while (covariance := invert(hessian, locals_, bounds.free, extra + damping)) is None:
         damping = 4 * damping
     return covariance

@@ -63,13 +63,13 @@ def diagnose(names: Sequence[str], draws: Floats, divergences: int) -> Diagnosti
     return Diagnostics(float(r_hat.max()), float(ess.min()), divergences)
 
 
-def check_visited(name: str, draws: Floats, best: float, rival: float) -> None:
+def check_visited(name: str, draws: Floats, best: float, other: float) -> None:
     """Require traffic between two minima. R-hat cannot see one that every chain misses."""
-    beyond = draws > (best + rival) / 2
+    beyond = draws > (best + other) / 2
     crossings = np.count_nonzero(beyond[:, 1:] != beyond[:, :-1])
     if crossings < _LEAST_CROSSINGS:
         raise ConvergenceError(
-            f"The likelihood has minima at {name!r} = {best:.3g} and {rival:.3g}, and the "
+            f"The likelihood has minima at {name!r} = {best:.3g} and {other:.3g}, and the "
             f"chains passed between them only {crossings} times, too few to weigh one against the "
             "other. Raise --draws, or sample each on its own with --bounds, or bounds=."
         )

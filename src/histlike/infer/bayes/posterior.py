@@ -12,6 +12,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from histlike.arrays import Floats, read_only
+from histlike.engine.linalg import serial_blas
 from histlike.errors import HistlikeError, suggestion
 from histlike.infer.bayes.chains import Chain, Sampling, libraries
 from histlike.infer.bayes.chart import chart_around
@@ -29,7 +30,6 @@ from histlike.infer.bayes.target import Target
 from histlike.infer.parallel import Workers, run_tasks
 from histlike.infer.problem import Options, Problem
 from histlike.minimize.minimum import Minimum
-from histlike.model.lapack import serial_blas
 from histlike.model.model import Model
 from histlike.result import Result
 
@@ -111,13 +111,13 @@ def posterior(
         problem = Problem(model, options)
         name = model.labels[model.poi(parameter)]
         if name not in model.parameters.formulas:  # which follow from the draws of the others
-            problem.free_index(name)
-        box = with_bounds(problem, bounds or {})
-        stated = stated_priors(problem, box, priors or {})
+            problem.prepare_poi(name)
+        ranges = with_bounds(problem, bounds or {})
+        stated = stated_priors(problem, ranges, priors or {})
         libraries()
-        best = problem.minimizer.minimize(problem.data, box, problem.start, "thorough")
-        chart = chart_around(problem, box, best.values, powers(model.labels, stated))
-        check_proper(problem, box, best, chart)
+        best = problem.fitter.fit(problem.data, ranges, problem.start, "thorough")
+        chart = chart_around(problem, ranges, best.values, powers(model.labels, stated))
+        check_proper(problem, ranges, best, chart)
         target = Target(chart, model.terms, problem.data, best.values).flattened()
 
     def attempt(length: int) -> PosteriorResult:
@@ -167,8 +167,8 @@ def _sample(
     workers: Workers,
 ) -> tuple[dict[str, Floats], Diagnostics]:
     """Run a chain per seed, from each of the deep minima in turn, and check them."""
-    rivals = [rival for rival in best.rivals if rival.excess < _WEIGHTY]
-    tasks = list(zip(cycle([best.values, *(rival.values for rival in rivals)]), seeds))
+    others = [other for other in best.others if other.delta_nll < _WEIGHTY]
+    tasks = list(zip(cycle([best.values, *(other.values for other in others)]), seeds))
     runs = list(run_tasks(partial(_chain, sampling, target), tasks, workers, "Sampling"))
     kept = min(len(chain.values) for chain in runs)
     if kept < _FEWEST_DRAWS:
@@ -178,7 +178,7 @@ def _sample(
         )
     values = read_only(np.stack([chain.values[:kept].T for chain in runs], axis=1))
     samples = dict(zip(labels, values, strict=True))
-    for index, _, other in rivals:
+    for index, _, other in others:
         if (label := model.labels[index]) in samples:
             check_visited(label, samples[label], best.values[index], other[index])
     return samples, diagnose(labels, values, sum(chain.divergences for chain in runs))

@@ -12,7 +12,7 @@ from histlike.arrays import Floats
 from histlike.errors import FitError, HistlikeError, check_choice
 from histlike.infer.bayes.chart import Chart
 from histlike.infer.problem import Problem
-from histlike.minimize.box import Box
+from histlike.minimize.bounds import Bounds
 from histlike.minimize.minimum import Minimum
 
 Shape = Literal["flat", "inverse-sqrt", "log-flat"]
@@ -32,22 +32,24 @@ class Prior:
     upper: float
 
 
-def with_bounds(problem: Problem, bounds: Mapping[str, tuple[float, float]]) -> Box:
-    box = problem.box
+def with_bounds(problem: Problem, bounds: Mapping[str, tuple[float, float]]) -> Bounds:
+    ranges = problem.bounds
     for name, (lower, upper) in bounds.items():
         if not lower < upper:
             raise HistlikeError(
                 f"The bounds of {name!r} are {lower:g} and {upper:g}. Give the lower one first."
             )
         for index in _free_components(problem, name):
-            box = box.bounding(index, lower, upper)
-    return box
+            ranges = ranges.with_limits(index, lower, upper)
+    return ranges
 
 
-def stated_priors(problem: Problem, box: Box, shapes: Mapping[str, Shape]) -> dict[str, Prior]:
+def stated_priors(
+    problem: Problem, ranges: Bounds, shapes: Mapping[str, Shape]
+) -> dict[str, Prior]:
     """Return the prior of every free parameter without a constraint, by label."""
     labels, constrained = problem.model.labels, problem.model.parameters.constrained
-    chosen: dict[int, Shape] = dict.fromkeys(np.flatnonzero(box.free & ~constrained), "flat")
+    chosen: dict[int, Shape] = dict.fromkeys(np.flatnonzero(ranges.free & ~constrained), "flat")
     for name, shape in shapes.items():
         check_choice(f"The prior of {name!r}", shape, list(POWERS))
         for index in _free_components(problem, name):
@@ -56,7 +58,7 @@ def stated_priors(problem: Problem, box: Box, shapes: Mapping[str, Shape]) -> di
                     f"The prior of {name!r} is its constraint. Give priors only to parameters "
                     "that have none, such as a normfactor."
                 )
-            lower = box.lower[index]
+            lower = ranges.lower[index]
             if (shape != "flat" and lower < 0) or (shape == "log-flat" and lower == 0):
                 least = "above 0" if shape == "log-flat" else "of 0 or more"
                 raise HistlikeError(
@@ -65,7 +67,7 @@ def stated_priors(problem: Problem, box: Box, shapes: Mapping[str, Shape]) -> di
                 )
             chosen[index] = shape
     return {
-        labels[i]: Prior(shape, float(box.lower[i]), float(box.upper[i]))
+        labels[i]: Prior(shape, float(ranges.lower[i]), float(ranges.upper[i]))
         for i, shape in chosen.items()
     }
 
@@ -74,7 +76,7 @@ def powers(labels: tuple[str, ...], priors: Mapping[str, Prior]) -> Floats:
     return np.array([POWERS[priors[name].shape] if name in priors else 0.0 for name in labels])
 
 
-def check_proper(problem: Problem, box: Box, best: Minimum, chart: Chart) -> None:
+def check_proper(problem: Problem, ranges: Bounds, best: Minimum, chart: Chart) -> None:
     """Refuse a likelihood that levels off under a wide prior. Chains may never find that tail."""
     for i in np.flatnonzero(~problem.model.parameters.constrained[chart.free]):
         index, reach = int(chart.free[i]), _FAR * 2 * chart.softness[i]
@@ -82,8 +84,11 @@ def check_proper(problem: Problem, box: Box, best: Minimum, chart: Chart) -> Non
             excess = math.inf
             if chart.lower[i] < value < chart.upper[i]:
                 with suppress(FitError):
-                    held = box.holding(index, value)
-                    excess = problem.minimizer.minimize(problem.data, held, best.values).f - best.f
+                    held = ranges.fix(index, value)
+                    excess = (
+                        problem.fitter.fit(problem.data, held, best.values).delta_nll
+                        - best.delta_nll
+                    )
             if excess < _NEGLIGIBLE_PLATEAU:
                 raise HistlikeError(
                     f"The posterior is improper, or as wide as its prior: with "
@@ -96,6 +101,6 @@ def check_proper(problem: Problem, box: Box, best: Minimum, chart: Chart) -> Non
 
 def _free_components(problem: Problem, name: str) -> list[int]:
     components = problem.model.parameters.components(name)
-    if free := [index for index in components if problem.box.free[index]]:
+    if free := [index for index in components if problem.bounds.free[index]]:
         return free
     raise HistlikeError(f"{name!r} is fixed, so it takes no prior or bounds. Free it, or omit it.")

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from histlike.arrays import Floats
+from histlike.engine.evaluator import Evaluator
 from histlike.infer.bayes.chart import Chart, backward, locate, place
-from histlike.model.evaluator import Evaluator
 from histlike.model.jit import kernel, subroutine
 from histlike.model.likelihood import Rates, Slopes, differentiate, evaluate, pull_back
 from histlike.model.terms import Dataset, Terms

@@ -20,7 +20,7 @@ _PLENTY_OF_EVENTS = 30
 def parameter_findings(reference: Reference) -> Iterator[Finding]:
     model, sigmas = reference.model, reference.uncertainties
     yield from _flat_directions(reference)
-    measured = reference.problem.box.free & ~reference.flat
+    measured = reference.problem.bounds.free & ~reference.flat
     for j in np.flatnonzero(measured).tolist():
         if j in reference.pois:
             continue
@@ -61,14 +61,14 @@ def closure_findings(reference: Reference) -> Iterator[Finding]:
     The fit starts away from the answer, or it could not fail.
     """
     problem, parameters = reference.problem, reference.model.parameters
-    box, labels = problem.box, parameters.labels
-    truth = np.where(parameters.constrained, box.nearest(parameters.init), reference.values)
+    bounds, labels = problem.bounds, parameters.labels
+    truth = np.where(parameters.constrained, bounds.clip(parameters.init), reference.values)
     data = reference.asimov(truth)._replace(auxdata=parameters.auxdata.copy())
-    sigmas = np.where(reference.flat | ~box.free, np.inf, reference.uncertainties)
+    sigmas = np.where(reference.flat | ~bounds.free, np.inf, reference.uncertainties)
     steps = np.minimum(sigmas, np.maximum(np.abs(truth), reference.widths)) / 2
-    start = box.nearest(truth + steps * np.resize([1, -0.5], len(truth)))
+    start = bounds.clip(truth + steps * np.resize([1, -0.5], len(truth)))
     try:
-        fit = problem.minimizer.minimize(data, box, start, "thorough")
+        fit = problem.fitter.fit(data, bounds, start, "thorough")
     except HistlikeError as error:
         yield Finding(kind="closure", severity="error", cause=str(error))
         return
@@ -92,7 +92,7 @@ def closure_findings(reference: Reference) -> Iterator[Finding]:
             parameter=labels[j],
             cause=cause,
         )
-    for j, excess, values in {rival.parameter: rival for rival in fit.rivals}.values():
+    for j, excess, values in {other.parameter: other for other in fit.others}.values():
         if excess < _CLOSE_RIVAL and not reference.flat[j]:
             cause = f"a second minimum at {values[j]:.2g}, higher by {2 * excess:.2f} in −2 ln L"
             yield weighed("closure", weight(values), cause, parameter=labels[j])

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from histlike.arrays import Floats
+from histlike.engine.evaluator import Dataset
 from histlike.infer.jacobian import jacobian_at, weighted_by_data
 from histlike.infer.problem import Problem
-from histlike.minimize.box import Box
-from histlike.model.terms import Dataset
+from histlike.minimize.bounds import Bounds
 from histlike.workspace.structure import Channel
 
 
@@ -23,23 +23,23 @@ class Reference:
         channels: Sequence[Channel],
     ) -> None:
         self.problem, self.model, self.channels = problem, problem.model, channels
-        model, box = problem.model, problem.box
-        self.values = box.nearest(model.nominal)
+        model, bounds = problem.model, problem.bounds
+        self.values = bounds.clip(model.nominal)
         self.signal_strengths = list(signal_strengths)
         self.free_pois = [j for j in pois if not model.parameters.constrained[j]]
         for j in self.free_pois:  # At 0, no flaw of the signal would have any weight.
-            self.values[j] = self.values[j] or min(1.0, box.upper[j])
-        self.widths = model.parameters.widths(model.parameters.auxdata) * box.free  # σ₀
+            self.values[j] = self.values[j] or min(1.0, bounds.upper[j])
+        self.widths = model.parameters.widths(model.parameters.auxdata) * bounds.free  # σ₀
         self.yields = model.expected_yields(self.values)
-        self.rates = problem.minimizer.local.evaluator.expected(self.values).counts
+        self.rates = problem.fitter.expected(self.values).counts
         self.variances = np.where(model.gaussian, model.sigmas**2, self.rates)  # of the data
         self.data = self.asimov(self.values)
         self.used = ~np.isnan(self.data.counts)
 
-        unbounded = Box(*(np.where(box.free, far, self.values) for far in (-np.inf, np.inf)))
-        self.covariance, self.flat = problem.minimizer.covariance(self.data, unbounded, self.values)
+        unbounded = Bounds(*(np.where(bounds.free, far, self.values) for far in (-np.inf, np.inf)))
+        self.covariance, self.flat = problem.fitter.covariance(self.data, unbounded, self.values)
         self.uncertainties = np.sqrt(self.covariance.variances())
-        self.pois = [j for j in pois if box.free[j] and not self.flat[j]]
+        self.pois = [j for j in pois if bounds.free[j] and not self.flat[j]]
         # The covariance of each POI with every parameter, over the POI's uncertainty.
         self._columns = [self.covariance.column(j) / self.uncertainties[j] for j in self.pois]
         self._per_event = np.divide(
@@ -50,7 +50,7 @@ class Reference:
 
     def asimov(self, values: Floats) -> Dataset:
         """Return the expected data, less the bins that are not fitted or expect nothing."""
-        data = self.problem.minimizer.local.evaluator.expected(values)
+        data = self.problem.fitter.expected(values)
         chosen = np.zeros(len(data.counts), dtype=bool)
         for channel in self.channels:
             chosen[self.model.bins[channel.name]] = True

@@ -4,15 +4,15 @@ from typing import Unpack
 
 import numpy as np
 
+from histlike.engine.linalg import serial_blas
 from histlike.errors import HistlikeError
 from histlike.infer.check.bins import bin_findings
 from histlike.infer.check.findings import CheckResult, ranked
 from histlike.infer.check.fits import closure_findings, event_count_findings, parameter_findings
 from histlike.infer.check.reference import Reference
 from histlike.infer.check.variations import variation_findings
-from histlike.infer.problem import Options, Problem, spelt_out
+from histlike.infer.problem import Options, Problem, normalize_options
 from histlike.infer.signal_strength import is_signal_strength
-from histlike.model.lapack import serial_blas
 from histlike.model.model import Model
 from histlike.workspace.formula import inputs_of
 
@@ -23,7 +23,7 @@ def check(model: Model, *, poi: str | None = None, **options: Unpack[Options]) -
     Every fit is to pre-fit Asimov data. The observed counts serve only to find events where none
     are expected, and not in blinded bins or with `asimov`.
     """
-    options = spelt_out(options)
+    options = normalize_options(options)
     with serial_blas:
         # As Asimov data may be impossible, which is a finding, this problem does not ask for them.
         problem = Problem(model, options | {"asimov": False})
@@ -57,5 +57,5 @@ def _underlying(problem: Problem, pois: list[int]) -> list[int]:
     parameters = problem.model.parameters
     names = [parameters.labels[j] for j in pois]
     inputs = parameters.mask(inputs_of(parameters.formulas, names))
-    factors = np.flatnonzero(inputs & problem.box.free & ~parameters.constrained).tolist()
+    factors = np.flatnonzero(inputs & problem.bounds.free & ~parameters.constrained).tolist()
     return list(dict.fromkeys([*(j for j in pois if not parameters.derived[j]), *factors]))

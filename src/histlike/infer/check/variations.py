@@ -117,7 +117,7 @@ def variation_findings(reference: Reference) -> Iterator[Finding]:
     """Yield one finding for each flaw of each parameter, placed where it weighs most."""
     for (kind, name), flaw in _gather(reference).items():
         index = reference.model.parameters.by_name[name].components.start
-        if not reference.problem.box.free[index]:
+        if not reference.problem.bounds.free[index]:
             continue
         weight = reference.weight(flaw.by_channel, coherent=kind != "noisy")
         # A template acts only as far as the fit lets its parameter move. The weight of a huge

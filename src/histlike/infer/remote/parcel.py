@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from histlike import __version__
+from histlike.engine.linalg import serial_blas
 from histlike.errors import HistlikeError
-from histlike.model.lapack import serial_blas
 
 _Task = TypeVar("_Task")
 _Answer = TypeVar("_Answer")

@@ -22,7 +22,7 @@ class ToyDiscovery(NamedTuple):
 
 
 def toy_discovery(test: HypothesisTest, options: ToyOptions) -> ToyDiscovery:
-    run, blind = ToyRun(test.problem, test.box, test.index, options), test.problem.blind
+    run, blind = ToyRun(test.problem, test.bounds, test.index, options), test.problem.blind
     null, alternative = (Ensemble("q0", 0.0, h) for h in (BACKGROUND, SIGNAL))
     truth = test.asimov.best.values
     without = test.asimov if blind else test.observed

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from histlike.arrays import Floats, read_only
+from histlike.engine.evaluator import Dataset
 from histlike.errors import HistlikeError
 from histlike.infer.asymptotics import BAND, TestStatistic, deficit, log_tail
 from histlike.infer.hypothesis import HypothesisTest
@@ -16,7 +17,6 @@ from histlike.infer.toys.options import ToyOptions
 from histlike.infer.toys.run import Distribution, ToyRun
 from histlike.infer.toys.tails import Probability, quantile, ratio, tail
 from histlike.infer.toys.throw import Ensemble, Statistic
-from histlike.model.terms import Dataset
 
 SIGNAL, BACKGROUND = "signal + background", "background"
 _NO_SIGNAL = Probability(1.0, 1e-3)  # CLs at μ = 0
@@ -44,7 +44,7 @@ class ToyExclusion:
     def __init__(self, test: HypothesisTest, test_stat: TestStatistic, options: ToyOptions) -> None:
         self._test, self._test_stat = test, test_stat
         self._statistic: Statistic = "q" if test_stat == "qtilde" else test_stat
-        self.run = ToyRun(test.problem, test.box, test.index, options)
+        self.run = ToyRun(test.problem, test.bounds, test.index, options)
         self._tested: dict[float, ToyCLs] = {}
 
     def throw(self, mu: float, size: int) -> None:

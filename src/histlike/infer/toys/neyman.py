@@ -52,7 +52,7 @@ class Construction:
         options: ToyOptions,
     ) -> None:
         self._problem, self._profile, self._cl, self._ordering = problem, profile, cl, ordering
-        self.run = ToyRun(problem, profile.box, profile.index, options)
+        self.run = ToyRun(problem, profile.bounds, profile.index, options)
         self._directions = self._strongest_nuisances() if nuisances == "berger-boos" else []
         self._beta = 0.02 * (1 - cl) if self._directions else 0.0
         labels = problem.model.labels
@@ -153,15 +153,15 @@ class Construction:
     def _truths(self, value: float) -> list[Floats]:
         """Return the conditional fit, then the extremes of the nuisances' 1 − β region there."""
         profile, problem = self._profile, self._problem
-        box = profile.box.holding(profile.index, value)
+        bounds = profile.bounds.fix(profile.index, value)
         try:
             fit = profile.at(value)
         except ZeroLikelihoodError:  # any toys will do, as none can be as extreme as the data
-            return [box.nearest(profile.best.values)] * len(self._hypotheses)
+            return [bounds.clip(profile.best.values)] * len(self._hypotheses)
         truths = [fit.values]
         for j in self._directions:
             radius = math.sqrt(chdtri(len(self._directions), self._beta))
-            along = Profile(problem, profile.data, box, j, fit)
+            along = Profile(problem, profile.data, bounds, j, fit)
             for side in (+1, -1):
                 reach = along.crossing(radius, side, radius * along.width())
                 end = along.estimate + side * reach if reach < math.inf else along.bound(side)
@@ -171,9 +171,9 @@ class Construction:
     def _strongest_nuisances(self) -> list[int]:
         """Return the nuisance parameters that are most correlated with the parameter."""
         profile, index = self._profile, self._profile.index
-        box = profile.box.bounding(index, -math.inf, math.inf)
+        bounds = profile.bounds.with_limits(index, -math.inf, math.inf)
         near = profile.at(profile.estimate + profile.width()).values
-        covariance, _ = self._problem.minimizer.covariance(profile.data, box, near)
+        covariance, _ = self._problem.fitter.covariance(profile.data, bounds, near)
         strength = np.abs(covariance.column(index)) / np.sqrt(covariance.variances() + 1e-300)
         strength[index] = 0
         return [j for j in np.argsort(-strength)[:_MOST_DIRECTIONS].tolist() if strength[j] > 1e-12]

@@ -19,7 +19,7 @@ from histlike.infer.remote.parcel import Parcel
 from histlike.infer.toys import store
 from histlike.infer.toys.options import Sampling, ToyOptions
 from histlike.infer.toys.throw import Batch, Ensemble, Outcome, Statistic, Thrower
-from histlike.minimize.box import Box
+from histlike.minimize.bounds import Bounds
 from histlike.workspace.journal import Journal
 
 MOST_TOYS = 100_000_000
@@ -68,14 +68,14 @@ def toy_fields(summary: ToySummary | None) -> dict[str, Any]:
 class ToyRun:
     """Throws toys on demand, and keeps only their statistics."""
 
-    def __init__(self, problem: Problem, box: Box, poi: int, options: ToyOptions) -> None:
+    def __init__(self, problem: Problem, bounds: Bounds, poi: int, options: ToyOptions) -> None:
         self.problem = problem
         self.toys = whole("toys", options.get("toys"), 1, MOST_TOYS) or 0
         sampling = options.get("sampling", "frequentist")
         check_choice("sampling", sampling, get_args(Sampling))
         model, data = problem.model, problem.data
         self.thrower = Thrower(
-            model, problem.optimizer, sampling, box, poi, data.auxdata, problem.unchosen
+            model, problem.optimizer, sampling, bounds, poi, data.auxdata, problem.unchosen
         )
         self._parcel = Parcel(self.thrower)
         self._workers = options.get("workers")

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from histlike.arrays import Floats
+from histlike.engine.evaluator import Dataset
 from histlike.model.model import Model
-from histlike.model.terms import Dataset
 
 
 class Background(NamedTuple):

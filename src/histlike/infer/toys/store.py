@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from histlike.engine.evaluator import Dataset
 from histlike.errors import HistlikeError
 from histlike.infer.toys.throw import Ensemble, Outcome, Thrower
-from histlike.model.terms import Dataset
 from histlike.workspace.journal import Journal
 from histlike.workspace.values import Json, member
 
@@ -20,7 +20,7 @@ _FORMAT, _VERSION = "histlike-toys", 1
 def header(thrower: Thrower, data: Dataset, blind: bool) -> dict[str, Any]:
     """Return what two runs must have in common for their toys to be pooled."""
     model = thrower.model
-    inputs = [*data[:2], *thrower.box, thrower.left_out, [thrower.poi, blind], model.nominal]
+    inputs = [*data[:2], *thrower.bounds, thrower.left_out, [thrower.poi, blind], model.nominal]
     digest = hashlib.sha256(model.fingerprint.encode())
     for numbers in inputs:
         # Single precision, as Asimov data differ in their last digits from machine to machine.

@@ -83,7 +83,7 @@ class Field:
         data.counts[:, problem.unchosen] = np.nan
         auxdata, left_out = problem.data.auxdata, problem.unchosen
         thrower = Thrower(
-            model, problem.optimizer, "frequentist", test.box, test.index, auxdata, left_out
+            model, problem.optimizer, "frequentist", test.bounds, test.index, auxdata, left_out
         )
         return thrower.statistics(data, _NULL, background.truth)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from histlike.arrays import Floats
+from histlike.engine.evaluator import Evaluator
 from histlike.errors import HistlikeError
 from histlike.infer.hypothesis import HypothesisTest
 from histlike.infer.phrases import TOYS_OPTION
@@ -13,7 +14,6 @@ from histlike.infer.problem import Options, Problem
 from histlike.infer.significance import SignificanceResult, asymptotic_significance
 from histlike.infer.toys.shared import Background
 from histlike.infer.toys.tails import Probability
-from histlike.model.evaluator import Evaluator
 from histlike.release.point import NO_SIGNAL, NoSignal, without_signal
 from histlike.release.quantities import Values
 from histlike.release.signals import Release
@@ -121,14 +121,14 @@ def _no_excess(blank: NoSignal) -> SignificanceResult:
 
 
 def _null_fit(test: HypothesisTest) -> NullFit:
-    problem, model, box = test.problem, test.problem.model, test.box.holding(test.index, 0.0)
+    problem, model, bounds = test.problem, test.problem.model, test.bounds.fix(test.index, 0.0)
     if problem.asimov:
         truth = problem.start_at(test.index, 0.0)
     elif problem.blind:
-        truth = problem.minimize(problem.data, box, problem.start).values
+        truth = problem.fit(problem.data, bounds, problem.start).values
     else:
         truth = test.observed.at(0.0).values
-    rates = Evaluator(model.terms).expected(truth).counts
+    rates = Evaluator(model.compiled).expected(truth).counts
     # Asimov data hold the signal, so they differ from point to point.
     data = model.observed if problem.asimov else problem.data
     centres = model.parameters.centres(data.auxdata).round(9).tolist()

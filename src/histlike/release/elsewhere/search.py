@@ -11,7 +11,7 @@ from scipy.special import ndtr
 from histlike.arrays import Floats
 from histlike.errors import HistlikeError
 from histlike.infer.parallel import Workers, run_tasks
-from histlike.infer.problem import Options, spelt_out
+from histlike.infer.problem import Options, normalize_options
 from histlike.infer.toys.discovery import z_of, z_uncertainty
 from histlike.infer.toys.options import wants_toys
 from histlike.infer.toys.run import MOST_TOYS, ToySummary, chosen_seed, failed_toys, whole
@@ -58,7 +58,7 @@ def look_elsewhere(
         measurement=measurement,
         normsys=normsys,
         histosys=histosys,
-        options=spelt_out(options),
+        options=normalize_options(options),
     )
     found = list(run_tasks(search.local, range(len(release)), workers, "Signal points"))
     points = [point for point, _ in found]

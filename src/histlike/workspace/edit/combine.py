@@ -178,9 +178,9 @@ def _additions(sides: _Sides, merge_channels: bool, notes: list[str]) -> Json:
         if name not in present:
             channels.append(channel)
         elif merge_channels:
-            rivals = present[name]["samples"]
-            channels.append(channel | {"samples": _united(rivals, samples)[len(rivals) :]})
-            if lost := _differing(rivals, samples, sorted_sample):
+            others = present[name]["samples"]
+            channels.append(channel | {"samples": _united(others, samples)[len(others) :]})
+            if lost := _differing(others, samples, sorted_sample):
                 notes.append(sides.dropped(f"the different {in_full(lost)} in channel {name!r}"))
     clashing = _differing(sides.first["channels"], sides.second["channels"], sorted_channel)
     if clashing and not merge_channels:
@@ -240,9 +240,9 @@ def _measurements(
         follows = with_moved_labels(with_settings(follows, entries), old, new)
         second.append(realigned(follows, old, new, notes))
 
-    measurements, rivals = _united(first, second), by_name(second)
+    measurements, others = _united(first, second), by_name(second)
     if join == "outer":
-        measurements = [_merged(each, rivals.get(each["name"], each)) for each in measurements]
+        measurements = [_merged(each, others.get(each["name"], each)) for each in measurements]
     elif clashing := _differing(first, second):
         notes.append(sides.dropped(f"the different measurements {in_full(clashing)}"))
 

@@ -1,0 +1,157 @@
+"""The one interface through which inference fits a model."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from histlike.arrays import Floats
+from histlike.engine import entry, newton
+from histlike.engine.covariance import Covariance, Curvature, invert_damped
+from histlike.engine.evaluator import Dataset, Scales
+from histlike.engine.solver import Solver
+from histlike.engine.wells import mirror_margin
+from histlike.errors import FitError, ZeroLikelihoodError
+from histlike.minimize import minuit
+from histlike.minimize.bounds import Bounds
+from histlike.minimize.local import LocalMinimizer
+from histlike.minimize.local import Optimizer as Optimizer
+from histlike.minimize.minimum import LocalMinimum, Minimum
+from histlike.minimize.restarts import Effort, budget, doubts, scattered
+from histlike.minimize.search import Search
+from histlike.model.model import Model
+
+_MAX_RETRIES = 2
+
+
+class Fits(NamedTuple):
+    """Many minima, a row each."""
+
+    values: Floats
+    delta_nll: Floats  # infinite where the likelihood is 0, and NaN where the fit failed
+    retried: int  # how many needed another start
+    others: dict[int, tuple[LocalMinimum, ...]]  # by row, where a search met any
+
+
+class Fitter:
+    """Fits one model. It owns buffers, so it serves one thread.
+
+    With `threads`, one fit of a large model may itself use every core.
+    """
+
+    def __init__(self, model: Model, optimizer: Optimizer = "auto", threads: bool = False) -> None:
+        self.model, self.optimizer = model, optimizer
+        self._solver = Solver(model.compiled)
+        self._local = LocalMinimizer(model, self._solver, optimizer, threads)
+        self._search = Search(model, self._solver, self._local)
+
+    def fit(
+        self, data: Dataset, bounds: Bounds, start: Floats, effort: Effort | None = "usual"
+    ) -> Minimum:
+        """Return the deepest minimum found, or with no `effort` the nearest. Raise `FitError`."""
+        first = self._local.minimize(data, bounds, start)
+        return self._search.deepest(data, bounds, first, effort) if effort else first
+
+    def is_better(self, data: Dataset, bounds: Bounds, new: Minimum, old: Minimum) -> bool:
+        """Tell whether a minimum is to be used in place of another."""
+        return self._search.is_better(data, bounds, new, old)
+
+    def fit_many(self, data: Dataset, bounds: Bounds, starts: Floats, effort: Effort) -> Fits:
+        """Make a fit from each row of `starts`. An array of `data` or `bounds` may have rows too."""
+        if self._local.is_plain:
+            thetas, summaries = self._solver.fit_many(data, *bounds, starts)
+            finished = self._need_no_search(data, bounds, thetas, summaries, effort)
+            values = summaries[:, entry.DELTA_NLL].copy()
+        else:
+            thetas, values = bounds.clip(starts), np.zeros(len(starts))
+            finished = np.zeros(len(starts), dtype=bool)
+        retried, others = 0, {}
+        for i in np.flatnonzero(~finished).tolist():
+            n, a, low, high = (x if x.ndim == 1 else x[i % len(x)] for x in (*data, *bounds))
+            thetas[i], values[i], others[i], retries = self._fit_with_retries(
+                Dataset(n, a), Bounds(low, high), thetas[i], effort
+            )
+            retried += retries > 0
+        return Fits(thetas, values, retried, {i: met for i, met in others.items() if met})
+
+    def _need_no_search(
+        self, data: Dataset, bounds: Bounds, thetas: Floats, summaries: Floats, effort: Effort
+    ) -> np.ndarray[tuple[int], np.dtype[np.bool_]]:
+        """Tell which fits are certified, and would be given no start by any generator."""
+        finished = summaries[:, entry.OUTCOME] == newton.CERTIFIED
+        margins = mirror_margin(summaries[:, entry.DELTA_NLL])  # type: ignore[arg-type]
+        finished &= summaries[:, entry.LEAST_MIRROR_COST] >= margins
+        finished &= not self.model.formula_inputs
+        if effort != "quick":
+            doubt = doubts(self.model, data, bounds, thetas, summaries[:, entry.CHANGE_IF_CLIPPED])
+            finished &= budget(self.model, effort, doubt) == 0
+        return finished  # type: ignore[no-any-return]
+
+    def _fit_with_retries(
+        self, data: Dataset, bounds: Bounds, start: Floats, effort: Effort
+    ) -> tuple[Floats, float, tuple[LocalMinimum, ...], int]:
+        """Return the values, ΔNLL and other minima of a fit, and how often it had to start anew."""
+        for retries in range(_MAX_RETRIES + 1):
+            try:
+                found = self.fit(data, bounds, start, effort)
+                return found.values, found.delta_nll, found.others, retries
+            except ZeroLikelihoodError:
+                return start, math.inf, (), retries
+            except FitError:
+                start = scattered(self.model, data, bounds, self.model.nominal, 6)[2 + retries]
+        return start, math.nan, (), _MAX_RETRIES
+
+    def prepare_refits(self, data: Dataset, bounds: Bounds, values: Floats) -> None:
+        """Factorise the Hessian at a minimum, so that most steps of nearby fits cost one gradient."""
+        self._solver.factorise_at(data, values, bounds.free & ~bounds.on_bound(values))
+
+    def curvature(
+        self, data: Dataset, bounds: Bounds, values: Floats, on_kink: bool = False
+    ) -> Curvature:
+        """Invert the exact Hessian, with the parameters that are on a bound held there."""
+        varied = bounds.free & ~bounds.on_bound(values)
+        return self._solver.curvature(data, *bounds, values, varied, on_kink)
+
+    def stiffened_covariance(
+        self, data: Dataset, bounds: Bounds, values: Floats, extra: Floats
+    ) -> Covariance:
+        """Invert the Hessian plus a diagonal, which is raised until that is positive definite."""
+        self._solver.compute(entry.HESSIAN, data, values)
+        return invert_damped(self._solver, bounds.free, extra)[0]
+
+    def hesse(self, data: Dataset, values: Floats, like: Covariance) -> Covariance | None:
+        """Return the covariance that Minuit's HESSE finds for the same parameters, if any."""
+        return minuit.hesse(self._solver, data, values, like.varied)
+
+    def minos(
+        self, data: Dataset, bounds: Bounds, values: Floats, index: int, cl: float
+    ) -> tuple[float | None, float | None]:
+        """Return the ends of the interval that Minuit's MINOS finds, where it finds them."""
+        return minuit.minos(self._solver, self.model.labels, data, bounds, values, index, cl)
+
+    def is_confirmed(self, data: Dataset, values: Floats, curvature: Curvature) -> bool:
+        """Tell whether Minuit finds this minimum and curvature along a line that mixes everything."""
+        sigmas, varied = np.sqrt(curvature.variances), curvature.covariance.varied & ~curvature.flat
+        if not varied.any():
+            return False
+        weights = np.sin(np.arange(1.0, len(values) + 1) ** 2) / math.sqrt(varied.sum())
+        weights[self.model.poi_positions] = 1
+        force = np.divide(weights, sigmas, out=np.zeros(len(values)), where=varied & (sigmas > 0))
+        shift = curvature.covariance.times(force[:, None])[:, 0]
+        return minuit.confirms(
+            self._solver, data, values, shift / math.sqrt(abs(shift @ force) or 1)
+        )
+
+    def value(self, data: Dataset, values: Floats) -> float:
+        """Return ΔNLL."""
+        return self._solver.value(data, values)
+
+    def gradient(self, data: Dataset, values: Floats) -> Floats:
+        return self._solver.gradient(data, values)
+
+    def scales(self, data: Dataset, values: Floats) -> Scales:
+        return self._solver.scales(data, values)
+
+    def expected(self, values: Floats) -> Dataset:
+        """Return the Asimov dataset of these values."""
+        return self._solver.expected(values)

@@ -1,0 +1,102 @@
+"""iminuit as a minimiser of its own, and as a check of Newton's minimum."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from iminuit import Minuit
+
+from histlike.arrays import Floats, Mask
+from histlike.engine import tolerances as tol
+from histlike.engine.covariance import Covariance
+from histlike.engine.evaluator import Dataset, Evaluator
+from histlike.minimize.bounds import Bounds
+from histlike.model.minuit import new_minuit
+
+# Minuit's matrices are dense. Past this many parameters a rescue would cost more than it is worth.
+MAX_RESCUED_PARAMETERS = 1000
+_MAX_ROUNDS, _CALLS_PER_ROUND = 10, 300
+# In units of a parameter's uncertainty with all else held:
+_ON_BOUND, _OFF_BOUND, _FIRST_STEP = 1e-3, 1e-2, 0.1
+_CURVATURE_AGREEMENT = 0.01
+
+
+def migrad(
+    evaluator: Evaluator, labels: Sequence[str], data: Dataset, bounds: Bounds, start: Floats
+) -> tuple[Floats, bool]:
+    """Run MIGRAD and HESSE. Return where they end, and whether they find it a valid minimum.
+
+    Minuit's transformation has no slope on a bound, which it can neither reach nor leave.
+    So a parameter that presses on a bound is held there, and any other starts inside.
+    """
+    sigmas = evaluator.scales(data, start).conditional_sigma
+    theta, margin = start.copy(), np.minimum(sigmas, bounds.upper - bounds.lower)
+    inside = Bounds(bounds.lower + _OFF_BOUND * margin, bounds.upper - _OFF_BOUND * margin)
+    held, valid = np.zeros(len(theta), dtype=bool), False
+    for _ in range(_MAX_ROUNDS):
+        gradient, was_held = evaluator.gradient(data, theta), held
+        outward_bound = np.where(gradient > 0, bounds.lower, bounds.upper)
+        held = (np.abs(theta - outward_bound) < _ON_BOUND * margin) & (gradient != 0) | ~bounds.free
+        if not evaluator.value(data, np.where(held, outward_bound, theta)) < np.inf:
+            held = ~bounds.free
+        theta = np.where(held, outward_bound, theta)
+        if held.all() or (valid and np.array_equal(held, was_held)):
+            return theta, True
+        theta = np.where(held, theta, inside.clip(theta))
+        minuit = new_minuit(evaluator, data, labels, theta, *bounds.fix_all(held, theta))
+        minuit.errors, minuit.tol = np.fmax(_FIRST_STEP * margin[~held], 1e-300), 100 * tol.EDM_GOAL
+        minuit.migrad(ncall=_CALLS_PER_ROUND, iterate=1).hesse()
+        theta[~held], valid = minuit.values, minuit.fmin.is_valid and minuit.fmin.edm < tol.EDM_GOAL
+    return theta, False
+
+
+def hesse(evaluator: Evaluator, data: Dataset, values: Floats, varied: Mask) -> Covariance | None:
+    """Return HESSE's covariance, from values of the likelihood alone, if it finds one."""
+    sigmas, matrix = evaluator.scales(data, values).conditional_sigma[varied], np.diag(0.0 * varied)
+
+    def cost(z: Floats) -> float:
+        theta = values.copy()
+        theta[varied] += sigmas * z
+        return evaluator.value(data, theta)
+
+    if varied.any():
+        minuit = Minuit(cost, np.zeros(len(sigmas)))
+        minuit.errordef, minuit.errors = Minuit.LIKELIHOOD, 1.0
+        if minuit.hesse().fmin.hesse_failed:
+            return None
+        matrix[np.ix_(varied, varied)] = np.array(minuit.covariance) * np.outer(sigmas, sigmas)
+    return Covariance(varied, np.arange(len(values)), matrix, ())
+
+
+def minos(
+    evaluator: Evaluator,
+    labels: Sequence[str],
+    data: Dataset,
+    bounds: Bounds,
+    values: Floats,
+    index: int,
+    cl: float,
+) -> tuple[float | None, float | None]:
+    """Return the ends of MINOS's interval. Each is None unless MINOS finds a valid crossing."""
+    sigmas = evaluator.scales(data, values).conditional_sigma
+    minuit = new_minuit(evaluator, data, labels, values, *bounds, exact_hessian=False)
+    minuit.errors, minuit.tol = sigmas[bounds.free], 1e-3
+    if not minuit.migrad().valid:
+        return None, None
+    name = labels[index]
+    found, centre = minuit.minos(name, cl=cl).merrors[name], minuit.values[name]
+    return (
+        centre + found.lower if found.lower_valid and not found.at_lower_limit else None,
+        centre + found.upper if found.upper_valid and not found.at_upper_limit else None,
+    )
+
+
+def confirms(evaluator: Evaluator, data: Dataset, values: Floats, direction: Floats) -> bool:
+    """Tell whether MIGRAD and HESSE agree that `direction` is one standard deviation from a minimum.
+
+    They see only values of the likelihood along that line, and none of our derivatives.
+    """
+    minuit = Minuit(lambda z: evaluator.value(data, values + z * direction), z=0.0)
+    minuit.errordef, minuit.strategy, minuit.errors = Minuit.LIKELIHOOD, 1, 1.0
+    minuit.migrad(iterate=1)
+    is_minimum = minuit.valid and minuit.fmin.edm + minuit.values[0] ** 2 / 2 < tol.DEEPER
+    return bool(is_minimum and abs(minuit.errors[0] - 1) < _CURVATURE_AGREEMENT)
