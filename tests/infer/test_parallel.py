@@ -102,7 +102,7 @@ def test_a_process_gets_the_model_once_for_a_whole_limit(processes, monkeypatch)
     assert toy_limit(processes.pool) == toy_limit(1)
     assert list(arrivals.take(processes.folder).values()) == [1, 1]
     assert len(calls) > 30
-    assert not any(b"Thrower" in parcel.pack(call) for call in calls)
+    assert not any(b"ToyGenerator" in parcel.pack(call) for call in calls)
     assert not any(call[-1].exists() for call in calls)
 
 

@@ -10,7 +10,7 @@ from scipy.stats import nbinom, norm, poisson
 
 import histlike as hl
 from histlike.errors import FitError
-from histlike.infer.toys.throw import Thrower
+from histlike.infer.toys.throw import ToyGenerator
 from histlike.minimize.search import Minimizer
 
 
@@ -141,7 +141,7 @@ def test_toys_of_a_published_model_do_not_fail():
 
 
 def test_a_killed_run_resumes_to_the_same_numbers(tmp_path, monkeypatch):
-    model, file, throw, calls = counting(4, 1, 3), tmp_path / "limit.toys", Thrower.__call__, []
+    model, file, throw, calls = counting(4, 1, 3), tmp_path / "limit.toys", ToyGenerator.__call__, []
 
     def counted(self, batch):
         calls.append(batch)
@@ -150,7 +150,7 @@ def test_a_killed_run_resumes_to_the_same_numbers(tmp_path, monkeypatch):
         return throw(self, batch)
 
     whole = hl.limit(model, toys=1000, seed=5)
-    monkeypatch.setattr(Thrower, "__call__", counted)
+    monkeypatch.setattr(ToyGenerator, "__call__", counted)
     with pytest.raises(KeyboardInterrupt):
         hl.limit(model, toys=1000, seed=5, resume=file, workers=1)
     file.write_bytes(file.read_bytes()[:-20])  # cut the eighth batch short

@@ -13,6 +13,7 @@ from histlike.infer.problem import Problem
 from histlike.infer.toys.exclusion import ToyExclusion
 from histlike.infer.toys.options import ToyOptions, wants_toys, without_toys
 from histlike.infer.toys.run import ToySummary, toy_fields
+from histlike.infer.toys.unweighted import UnweightedExclusion
 from histlike.model.lapack import serial_blas
 from histlike.model.model import Model
 from histlike.result import Result
@@ -121,8 +122,8 @@ def _cls_by_toys(
     test: HypothesisTest, mu: float, test_stat: TestStatistic, options: ToyOptions
 ) -> CLsResult:
     exclusion = ToyExclusion(test, test_stat, options)
-    exclusion.throw(mu, exclusion.run.toys)
-    q, observed, clsb, clb, expected = exclusion.cls(mu)
+    calculator = exclusion if exclusion.run.weighted else UnweightedExclusion(exclusion)
+    (q, observed, clsb, clb, expected), distributions = calculator.cls(mu)
     scalars = {key: p for key, p in (("CLs_obs", observed), ("CLsb", clsb), ("CLb", clb)) if p}
     band = {f"CLs_exp/{index}": p for index, p in enumerate(expected)}
     if bounds := tuple(key for key, p in (scalars | band).items() if p.is_bound):
@@ -136,7 +137,7 @@ def _cls_by_toys(
         bounds=bounds,
         statistic=test_stat,
         observed=q,
-        distributions=exclusion.distributions(mu),
+        distributions=distributions,
     )
     return CLsResult(
         poi=test.name,

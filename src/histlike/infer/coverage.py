@@ -8,6 +8,7 @@ from typing import Any, Unpack
 import numpy as np
 from scipy.special import ndtri
 
+from histlike.arrays import Floats
 from histlike.errors import HistlikeError
 from histlike.infer.interval import search_box
 from histlike.infer.levels import ONE_SIGMA, check_confidence_level
@@ -16,7 +17,7 @@ from histlike.infer.problem import Problem
 from histlike.infer.toys.neyman import p_value
 from histlike.infer.toys.options import ToyOptions, without_toys
 from histlike.infer.toys.run import ToyRun, ToySummary, toy_fields
-from histlike.infer.toys.throw import Batch, Ensemble, Thrower
+from histlike.infer.toys.throw import Batch, Ensemble, ToyGenerator
 from histlike.minimize.search import Minimizer
 from histlike.model.lapack import serial_blas
 from histlike.model.model import Model
@@ -86,7 +87,7 @@ def coverage(
 def _point(
     run: ToyRun, value: float, cl: float, inner_toys: int | None, options: ToyOptions
 ) -> CoveragePoint:
-    problem, box, index = run.problem, run.thrower.box, run.thrower.poi
+    problem, box, index = run.problem, run.generator.box, run.generator.poi
     if not box.lower[index] <= value <= box.upper[index] or math.isinf(value):
         raise HistlikeError(f"The truth {value} is outside the bounds of the parameter.")
     truth = problem.minimize(problem.data, box.holding(index, value), problem.start).values
@@ -95,7 +96,9 @@ def _point(
     r, estimates = run.statistics(ensemble).T
     covered = np.abs(r) <= -ndtri((1 - cl) / 2)
     if inner_toys:
-        test = _FeldmanCousins(run.thrower, Batch(ensemble, run.seed, 0, inner_toys, truth))
+        test = _FeldmanCousins(
+            run.generator, Batch(ensemble, run.seed, 0, inner_toys, truth), truth
+        )
         p_values = run_tasks(test, range(run.toys), options.get("workers"), "Building intervals")
         covered = np.array(list(p_values)) > 1 - cl
     share, fitted = float(covered.mean()), ~np.isnan(r)
@@ -116,19 +119,20 @@ def _point(
 class _FeldmanCousins:
     """Makes one experiment, and returns the p-value that its own toys give to the truth."""
 
-    thrower: Thrower
+    generator: ToyGenerator
     inner: Batch
+    truth: Floats
 
     def __call__(self, number: int) -> float:
-        thrower, ensemble, truth = self.thrower, self.inner.ensemble, self.inner.truth
-        data = thrower.throw(truth, 1, np.random.default_rng([self.inner.seed, number]))
-        r = thrower.statistics(data, ensemble, truth).statistics[0, 0]
-        box = thrower.box.holding(thrower.poi, ensemble.mu)
-        fit = Minimizer(thrower.model, thrower.optimizer).minimize_many(
+        generator, ensemble, truth = self.generator, self.inner.ensemble, self.truth
+        data = generator.throw(truth, 1, np.random.default_rng([self.inner.seed, number]))
+        r = generator.statistics(data, ensemble, truth).statistics[0, 0]
+        box = generator.box.holding(generator.poi, ensemble.mu)
+        fit = Minimizer(generator.model, generator.optimizer).minimize_many(
             data, box, truth[None], "quick"
         )
         inner = self.inner._replace(
             ensemble=ensemble._replace(hypothesis="inner"), number=number, truth=fit.values[0]
         )
-        toys = replace(thrower, auxdata=data.auxdata[0])(inner).statistics[:, 0]
+        toys = replace(generator, auxdata=data.auxdata[0])(inner).statistics[:, 0]
         return 0.0 if math.isnan(r) else p_value(toys, r, "feldman-cousins").value

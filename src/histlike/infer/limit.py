@@ -11,9 +11,12 @@ from histlike.infer.hypothesis import HypothesisTest
 from histlike.infer.levels import check_confidence_level
 from histlike.infer.problem import Problem
 from histlike.infer.roots import rising_root
+from histlike.infer.toys.curves import MEDIAN, OBSERVED
 from histlike.infer.toys.exclusion import ToyExclusion
+from histlike.infer.toys.limits import LimitSearch
 from histlike.infer.toys.options import ToyOptions, wants_toys, without_toys
 from histlike.infer.toys.run import ToySummary, toy_fields
+from histlike.infer.toys.unweighted import UnweightedExclusion
 from histlike.model.lapack import serial_blas
 from histlike.model.model import Model
 from histlike.result import Result
@@ -77,12 +80,18 @@ def _limit_by_toys(
     options: ToyOptions,
 ) -> LimitResult:
     exclusion = ToyExclusion(test, test_stat, options)
-    crossings = exclusion.limits(1 - cl, _asymptotic_limits(test, 1 - cl, "qtilde"), precision)
-    limits, sigmas = [each.x for each in crossings], [each.uncertainty for each in crossings]
-    if math.inf in limits[5:] or limits[2] == math.inf:
-        raise HistlikeError(f"The toys are too few to exclude any {test.name!r}. Throw more.")
-    uncertainties = {"limit_exp": tuple(sigmas[:5]), "limit_obs": (*sigmas, None)[5]}
-    summary = exclusion.run.summary(uncertainties, cls_curves=exclusion.smoothed_curves())
+    guesses = _asymptotic_limits(test, 1 - cl, "qtilde")
+    if exclusion.run.weighted:
+        found, curves = LimitSearch(exclusion, 1 - cl, guesses).limits(precision)
+    else:
+        found, curves = UnweightedExclusion(exclusion).limits(1 - cl, guesses, precision)
+    limits, sigmas = [each.value for each in found], [each.uncertainty for each in found]
+    if math.inf in (limits[MEDIAN], _observed(limits)) or 0 in limits:
+        raise HistlikeError(
+            f"The toys do not show where CLs for {test.name!r} falls to {1 - cl:g}. Throw more."
+        )
+    uncertainties = {"limit_exp": tuple(sigmas[:OBSERVED]), "limit_obs": _observed(sigmas)}
+    summary = exclusion.run.summary(uncertainties, cls_curves=curves)
     return _result(test, cl, test_stat, limits, summary)
 
 
@@ -100,11 +109,16 @@ def _result(
         poi=test.name,
         cl=cl,
         test_stat=test_stat,
-        observed=(*limits, None)[5],
-        expected=tuple(limits[:5]),
+        observed=_observed(limits),
+        expected=tuple(limits[:OBSERVED]),
         toys=toys,
         warnings=test.problem.warnings,
     )
+
+
+def _observed(values: list[float]) -> float | None:
+    """Return the value that follows the five expected ones. A blind test has none."""
+    return values[OBSERVED] if len(values) > OBSERVED else None
 
 
 def _asymptotic_limits(test: HypothesisTest, alpha: float, test_stat: TestStatistic) -> list[float]:

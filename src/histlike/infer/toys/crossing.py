@@ -11,17 +11,17 @@ from histlike.infer.toys.run import MOST_TOYS
 from histlike.infer.toys.tails import Probability
 
 IMPRECISE = "The toys did not reach the precision asked for. See the stated uncertainties."
-_MOST_POINTS = 14  # for one crossing, unless a precision is asked for
+_MAX_POINTS = 14  # for one crossing, unless a precision is asked for
 
 
 class Crossing(NamedTuple):
     x: float  # infinite if the probability never falls that far
     uncertainty: float
     next_x: float  # where toys would tell most
-    is_pinned: bool  # whether a precise point agrees with the level; if not, the curve may jump
+    converged: bool  # whether a precise point agrees with the level; if not, the curve may jump
 
 
-def locate(points: Mapping[float, Probability], level: float) -> Crossing:
+def estimate_crossing(points: Mapping[float, Probability], level: float) -> Crossing:
     """Fit a line to the logarithm of a falling curve, near where it crosses the level."""
     x = np.array(sorted(points))
     measured = [points[each] for each in x.tolist()]
@@ -30,7 +30,7 @@ def locate(points: Mapping[float, Probability], level: float) -> Crossing:
     y = np.log([p.value / level for p in measured]) - math.log(6) * empty
     sigma = np.array([p.uncertainty / p.value for p in measured])
     if not np.any(y < 0):
-        return Crossing(math.inf, math.inf, 1.4 * x.max(initial=0), is_pinned=False)
+        return Crossing(math.inf, math.inf, 1.4 * x.max(initial=0), converged=False)
     # How far each point is from the level, in the uncertainty that it would have there.
     z = 2 * np.sinh(y / 2) / sigma
     high = x[z < -4].min(initial=1.4 * x[-1])
@@ -47,9 +47,9 @@ def locate(points: Mapping[float, Probability], level: float) -> Crossing:
     if not low < estimate < high:
         estimate = (low + high) / 2
     elif np.any(precise & (np.abs(z) < 2.5)):
-        return Crossing(estimate, min(uncertainty, (high - low) / 2), estimate, is_pinned=True)
+        return Crossing(estimate, min(uncertainty, (high - low) / 2), estimate, converged=True)
     next_x = float(np.clip(estimate, 0.8 * low + 0.2 * high, 0.2 * low + 0.8 * high))
-    return Crossing(float(estimate), float(high - low) / math.sqrt(12), next_x, is_pinned=False)
+    return Crossing(float(estimate), float(high - low) / math.sqrt(12), next_x, converged=False)
 
 
 def _root_of_line(x: Floats, y: Floats, sigma: Floats) -> tuple[float, float]:
@@ -69,7 +69,7 @@ def pilot_size(toys: int, fewest: int = 0) -> int:
     return min(toys, max(toys // 8, 250, 3 * fewest))
 
 
-def home_in(
+def refine_crossing(
     throw: Callable[[float, int], None],
     points: Callable[[], Mapping[float, Probability]],
     level: float,
@@ -86,22 +86,22 @@ def home_in(
     whether it was. `fewest` is how many toys it takes to expect one in the tail at the crossing.
     """
     x, size, full_rounds = min(guess, end), pilot_size(toys, fewest), 0
-    for attempt in range(3 * _MOST_POINTS if precision else _MOST_POINTS):
+    for attempt in range(3 * _MAX_POINTS if precision else _MAX_POINTS):
         throw(x, size)
-        crossing = locate(points(), level)
+        crossing = estimate_crossing(points(), level)
         if crossing.x == math.inf and x == end:
             return True
         if size >= toys and crossing.x < math.inf:
             full_rounds += 1
-            near = crossing.is_pinned and abs(crossing.x - x) < max(0.05 * x, crossing.uncertainty)
+            near = crossing.converged and abs(crossing.x - x) < max(0.05 * x, crossing.uncertainty)
             if precision is None and (near or full_rounds == 5):
                 return True
             if precision and crossing.uncertainty < precision * crossing.x:
                 return True
             if size >= MOST_TOYS:
                 break
-            size = min(2 * size, MOST_TOYS) if precision and crossing.is_pinned else size
-        elif crossing.x < math.inf and (crossing.is_pinned or attempt >= 2):
+            size = min(2 * size, MOST_TOYS) if precision and crossing.converged else size
+        elif crossing.x < math.inf and (crossing.converged or attempt >= 2):
             size = toys
         x = min(crossing.next_x, end)
     return precision is None

@@ -15,7 +15,13 @@ from histlike.errors import HistlikeError, ZeroLikelihoodError
 from histlike.infer.belt import Belt, Ordering
 from histlike.infer.problem import Problem
 from histlike.infer.profile import Profile
-from histlike.infer.toys.crossing import IMPRECISE, Crossing, home_in, locate, pilot_size
+from histlike.infer.toys.crossing import (
+    IMPRECISE,
+    Crossing,
+    estimate_crossing,
+    pilot_size,
+    refine_crossing,
+)
 from histlike.infer.toys.options import ToyOptions
 from histlike.infer.toys.run import ToyRun, ToySummary
 from histlike.infer.toys.tails import Probability, quantile, tail
@@ -23,7 +29,7 @@ from histlike.infer.toys.throw import Ensemble
 
 Nuisances = Literal["plug-in", "berger-boos"]
 
-_MOST_DIRECTIONS = 3
+_MAX_DIRECTIONS = 3
 
 
 def p_value(toys: Floats, observed: float, ordering: Ordering) -> Probability:
@@ -79,7 +85,7 @@ class Construction:
         profile, alpha = self._profile, 1 - self._cl
         room = abs(profile.bound(side) - profile.estimate)
         if room == 0 or self._ordering == ("upper" if side < 0 else "lower"):
-            return Crossing(math.inf, 0.0, math.inf, is_pinned=True)
+            return Crossing(math.inf, 0.0, math.inf, converged=True)
 
         def throw(distance: float, size: int) -> None:
             at_bound = distance == room
@@ -89,11 +95,11 @@ class Construction:
 
         if self.run.toys:
             points, toys = partial(self._points, side), self.run.toys
-            if not home_in(
+            if not refine_crossing(
                 throw, points, alpha, guess=guess, end=room, toys=toys, precision=precision
             ):
                 self._problem.warn(IMPRECISE)
-        crossing = locate(self._points(side), alpha)
+        crossing = estimate_crossing(self._points(side), alpha)
         if crossing.x == math.inf and max(self._points(side), default=0) < room * (1 - 1e-9):
             raise HistlikeError("The toys are too few to find an end of the interval. Throw more.")
         return crossing
@@ -176,4 +182,4 @@ class Construction:
         covariance, _ = self._problem.minimizer.covariance(profile.data, box, near)
         strength = np.abs(covariance.column(index)) / np.sqrt(covariance.variances() + 1e-300)
         strength[index] = 0
-        return [j for j in np.argsort(-strength)[:_MOST_DIRECTIONS].tolist() if strength[j] > 1e-12]
+        return [j for j in np.argsort(-strength)[:_MAX_DIRECTIONS].tolist() if strength[j] > 1e-12]

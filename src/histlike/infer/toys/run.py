@@ -17,8 +17,10 @@ from histlike.infer.parallel import run_tasks
 from histlike.infer.problem import Problem
 from histlike.infer.remote.parcel import Parcel
 from histlike.infer.toys import store
+from histlike.infer.toys.mixture import Mixture
 from histlike.infer.toys.options import Sampling, ToyOptions
-from histlike.infer.toys.throw import Batch, Ensemble, Outcome, Statistic, Thrower
+from histlike.infer.toys.throw import Batch, Ensemble, Outcome, Statistic, ToyGenerator
+from histlike.infer.toys.weighted import WeightedToys
 from histlike.minimize.box import Box
 from histlike.workspace.journal import Journal
 
@@ -31,6 +33,7 @@ class Distribution(NamedTuple):
     hypothesis: str
     toys: Floats
     asymptotic_tail: Callable[[float], SupportsFloat] | None  # the chance of at least that value
+    weights: Floats | None = None  # which sum to 1; None if all toys count the same
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -66,18 +69,24 @@ def toy_fields(summary: ToySummary | None) -> dict[str, Any]:
 
 
 class ToyRun:
-    """Throws toys on demand, and keeps only their statistics."""
+    """Throws toys on demand, and keeps only their statistics and weights.
 
-    def __init__(self, problem: Problem, box: Box, poi: int, options: ToyOptions) -> None:
-        self.problem = problem
+    A question that can use toys from a mixture asks for `weighted`. The attribute of that name is
+    then true, unless the run resumes or merges files of version 1, whose toys have no weights.
+    """
+
+    def __init__(
+        self, problem: Problem, box: Box, poi: int, options: ToyOptions, *, weighted: bool = False
+    ) -> None:
+        self.problem, self.weighted = problem, weighted
         self.toys = whole("toys", options.get("toys"), 1, MOST_TOYS) or 0
         sampling = options.get("sampling", "frequentist")
         check_choice("sampling", sampling, get_args(Sampling))
         model, data = problem.model, problem.data
-        self.thrower = Thrower(
+        self.generator = ToyGenerator(
             model, problem.optimizer, sampling, box, poi, data.auxdata, problem.unchosen
         )
-        self._parcel = Parcel(self.thrower)
+        self._parcel = Parcel(self.generator)
         self._workers = options.get("workers")
         # A batch lasts well under a second, and its size must not depend on the workers.
         n_parameters = len(model.labels) + len(data.counts) // 4
@@ -85,20 +94,33 @@ class ToyRun:
         self._done: dict[Ensemble, dict[tuple[int, int], Outcome]] = defaultdict(dict)
         self._journal: Journal | None = None
         self.seed = self._open_files(options)
+        self._merged = tuple(self._done)
 
-    def throw(self, truths: Mapping[Ensemble, Floats], size: int) -> None:
+    def throw(self, truths: Mapping[Ensemble, Floats | Mixture], size: int) -> None:
         """Bring each ensemble, thrown at its truth, to `size` toys of this run's seed."""
-        batches = [
-            Batch(ensemble, self.seed, number, min(self._batch_size, size - first), truth)
-            for ensemble, truth in truths.items()
-            for number, first in enumerate(range(0, size, self._batch_size))
-        ]
+        batches = self._batches(truths, size, self.seed)
         wanted = [batch for batch in batches if not self._has(batch)]
         outcomes = run_tasks(self._parcel, wanted, self._workers, "Throwing toys")
         for outcome, batch in zip(outcomes, wanted, strict=True):
             self._done[batch.ensemble][self.seed, batch.number] = outcome
             if self._journal:
                 self._journal.add(store.record(batch.ensemble, batch.number, outcome))
+
+    def pilot(self, ensemble: Ensemble, mixture: Mixture, size: int) -> WeightedToys:
+        """Return toys that are the same in every run. They are neither kept nor counted."""
+        batches = self._batches({ensemble: mixture}, size, seed=0)
+        outcomes = run_tasks(self._parcel, batches, self._workers, "Throwing pilot toys")
+        rows = np.concatenate([outcome.statistics for outcome in outcomes])
+        return WeightedToys.from_rows(rows, len(ensemble.nodes))
+
+    def _batches(
+        self, truths: Mapping[Ensemble, Floats | Mixture], size: int, seed: int
+    ) -> list[Batch]:
+        return [
+            Batch(ensemble, seed, number, min(self._batch_size, size - first), truth, first)
+            for ensemble, truth in truths.items()
+            for number, first in enumerate(range(0, size, self._batch_size))
+        ]
 
     def _has(self, batch: Batch) -> bool:
         """Tell whether a batch is done, and take it from the resume file if it is there."""
@@ -116,6 +138,15 @@ class ToyRun:
             )
         return np.concatenate([done[key].statistics for key in sorted(done)])
 
+    def weighted_toys(self, ensemble: Ensemble) -> WeightedToys:
+        return WeightedToys.from_rows(self.statistics(ensemble), len(ensemble.nodes))
+
+    def merged_nodes(self, statistic: Statistic, hypothesis: str) -> list[tuple[float, ...]]:
+        """Return each set of nodes at which the merged files have toys of this kind."""
+        return [
+            e.nodes for e in self._merged if (e.statistic, e.hypothesis) == (statistic, hypothesis)
+        ]
+
     def tested_values(self, statistic: Statistic, *hypotheses: str) -> list[float]:
         """Return each μ at which there are toys for all these hypotheses, rising."""
         values = {ensemble.mu for ensemble in self._done if ensemble.statistic == statistic}
@@ -126,12 +157,12 @@ class ToyRun:
     def summary(self, uncertainties: Mapping[str, Any], **more: Any) -> ToySummary:
         outcomes = [outcome for done in self._done.values() for outcome in done.values()]
         thrown = sum(len(outcome.statistics) for outcome in outcomes)
-        failed = sum(int(np.isnan(each.statistics[:, 0]).sum()) for each in outcomes)
+        failed = sum(int(np.isnan(each.statistics).any(axis=1).sum()) for each in outcomes)
         for warning in failed_toys(failed, thrown):
             self.problem.warn(warning)
         return ToySummary(
             seed=self.seed,
-            sampling=self.thrower.sampling,
+            sampling=self.generator.sampling,
             thrown=thrown,
             retried=sum(outcome.retried for outcome in outcomes),
             failed=failed,
@@ -147,11 +178,13 @@ class ToyRun:
         resume, merge = options.get("resume"), options.get("merge") or ()
         if resume is None and not merge:
             return seed
-        header = store.header(self.thrower, self.problem.data, self.problem.blind)
+        header = store.header(self.generator, self.problem.data, self.problem.blind)
+        read = []
         if resume is not None:
             self._journal = journal = Journal(resume)
             if not journal.is_new:
                 seed = store.seed_of(journal, header, "resume from")
+                read.append(journal)
             if asked not in (None, seed):
                 raise HistlikeError(
                     f"Cannot resume from {resume}: its seed is {seed}, not {asked}."
@@ -167,10 +200,13 @@ class ToyRun:
                     "does, so the same toys would count twice. Give each run its own seed."
                 )
             owners[theirs] = str(journal.path)
+            read.append(journal)
             for ensemble, number, outcome in store.batches(journal):
                 self._done[ensemble][theirs, number] = outcome
+        self.weighted = self.weighted and store.are_weighted(read)
         if self._journal and self._journal.is_new:
-            self._journal.begin(header | {"seed": seed})
+            version = store.WEIGHTED if self.weighted else store.UNWEIGHTED
+            self._journal.begin(header | {"version": version, "seed": seed})
         return seed if self.toys else min(owners)
 
 

@@ -2,31 +2,32 @@
 
 import base64
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from histlike.errors import HistlikeError
-from histlike.infer.toys.throw import Ensemble, Outcome, Thrower
+from histlike.infer.toys.throw import Ensemble, Outcome, ToyGenerator
 from histlike.model.terms import Dataset
 from histlike.workspace.journal import Journal
 from histlike.workspace.values import Json, member
 
-_FORMAT, _VERSION = "histlike-toys", 1
+_FORMAT = "histlike-toys"
+# Version 1 holds toys thrown at one hypothesis each. Version 2 may also hold weighted toys.
+UNWEIGHTED, WEIGHTED = 1, 2
 
 
-def header(thrower: Thrower, data: Dataset, blind: bool) -> dict[str, Any]:
+def header(generator: ToyGenerator, data: Dataset, blind: bool) -> dict[str, Any]:
     """Return what two runs must have in common for their toys to be pooled."""
-    model = thrower.model
-    inputs = [*data[:2], *thrower.box, thrower.left_out, [thrower.poi, blind], model.nominal]
+    model = generator.model
+    inputs = [*data[:2], *generator.box, generator.left_out, [generator.poi, blind], model.nominal]
     digest = hashlib.sha256(model.fingerprint.encode())
     for numbers in inputs:
         # Single precision, as Asimov data differ in their last digits from machine to machine.
         digest.update(np.nan_to_num(np.array(numbers, dtype="<f4"), nan=-1).tobytes())
-    kind = {"format": _FORMAT, "version": _VERSION}
-    return kind | {"model": digest.hexdigest(), "sampling": thrower.sampling}
+    return {"format": _FORMAT, "model": digest.hexdigest(), "sampling": generator.sampling}
 
 
 def seed_of(journal: Journal, wanted: Json, purpose: str) -> int:
@@ -36,7 +37,7 @@ def seed_of(journal: Journal, wanted: Json, purpose: str) -> int:
         problem = "there is no such file, or it is empty"
     elif member(found, "format") != _FORMAT or type(seed) is not int or seed < 0:
         problem = "it is not a file of toys"
-    elif found.get("version") != _VERSION:
+    elif found.get("version") not in (UNWEIGHTED, WEIGHTED):
         problem = "a later histlike wrote it"
     elif found.get("model") != wanted["model"]:
         problem = "its toys are of a different model, or other data, bounds or fixed parameters"
@@ -47,9 +48,20 @@ def seed_of(journal: Journal, wanted: Json, purpose: str) -> int:
     raise HistlikeError(f"Cannot {purpose} {journal.path}: {problem}. Name another file.")
 
 
+def are_weighted(journals: Sequence[Journal]) -> bool:
+    """Tell whether a run that reads these files, which may be none, has weighted toys."""
+    paths = {journal.header["version"]: journal.path for journal in journals}
+    if len(paths) > 1:
+        raise HistlikeError(
+            f"Cannot pool {paths[UNWEIGHTED]} with {paths[WEIGHTED]}: the first is of version 1, "
+            "whose toys have no weights. Merge the files of each version on their own."
+        )
+    return UNWEIGHTED not in paths
+
+
 def record(ensemble: Ensemble, number: int, outcome: Outcome) -> Json:
     return {
-        "ensemble": list(ensemble),
+        "ensemble": [*ensemble[:3], *ensemble.nodes],
         "batch": number,
         "toys": len(outcome.statistics),
         "retried": outcome.retried,
@@ -62,4 +74,5 @@ def batches(journal: Journal) -> Iterator[tuple[Ensemble, int, Outcome]]:
         with suppress(ValueError, LookupError, TypeError):
             statistics = np.frombuffer(base64.b64decode(each["statistics"]), "<f8")
             outcome = Outcome(statistics.reshape(each["toys"], -1), int(each["retried"]))
-            yield Ensemble(*each["ensemble"]), int(each["batch"]), outcome
+            statistic, mu, hypothesis, *nodes = each["ensemble"]
+            yield Ensemble(statistic, mu, hypothesis, tuple(nodes)), int(each["batch"]), outcome

@@ -29,8 +29,14 @@ def tail(toys: Floats, observed: float, *, count_failed: bool = True) -> Probabi
     return share(reaching(toys, observed, count_failed=count_failed), len(toys))
 
 
+def tie_threshold(observed: Floats) -> Floats:
+    """Return the smallest statistic that counts as equal to the observed one."""
+    margin: Floats = _TIE * (1 + np.abs(np.where(np.isfinite(observed), observed, 0)))
+    return observed - margin
+
+
 def reaching(toys: Floats, observed: float, *, count_failed: bool = True) -> int:
-    threshold = observed - _TIE * (1 + abs(observed)) if math.isfinite(observed) else observed
+    threshold = tie_threshold(np.array(observed))
     return int(np.sum(toys >= threshold) + count_failed * np.sum(np.isnan(toys)))
 
 

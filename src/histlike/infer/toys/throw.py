@@ -2,12 +2,14 @@
 
 import hashlib
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from histlike.arrays import Floats, Mask
+from histlike.arrays import Floats, Indices, Mask
+from histlike.infer.toys.mixture import Mixture, MixtureSampler, fit_starts
 from histlike.infer.toys.options import Sampling
 from histlike.minimize.box import Box
 from histlike.minimize.local import Optimizer
@@ -26,6 +28,7 @@ class Ensemble(NamedTuple):
     statistic: Statistic
     mu: float
     hypothesis: str
+    nodes: tuple[float, ...] = ()  # for toys from a mixture, each μ at which they are tested
 
 
 class Batch(NamedTuple):
@@ -35,16 +38,19 @@ class Batch(NamedTuple):
     seed: int
     number: int
     size: int
-    truth: Floats  # the parameters to throw at
+    truth: Floats | Mixture  # the parameters to throw at
+    first: int = 0  # how many toys of the ensemble come before it
 
 
 class Outcome(NamedTuple):
-    statistics: Floats  # a row per toy; NaN where a fit failed
+    # A row per toy, with NaN where a fit failed. Toys from a mixture have the columns of
+    # `WeightedToys`: the statistic at each node, the log weight of each hypothesis, the stratum.
+    statistics: Floats
     retried: int
 
 
 @dataclass(frozen=True, eq=False)
-class Thrower:
+class ToyGenerator:
     """What all batches share. It can be pickled, and threads may share it."""
 
     model: Model
@@ -56,10 +62,30 @@ class Thrower:
     left_out: Mask  # the bins that are not fitted
 
     def __call__(self, batch: Batch) -> Outcome:
-        name = hashlib.sha256(repr(tuple(batch.ensemble)).encode()).digest()[:8]
+        name = hashlib.sha256(repr(batch.ensemble[:3]).encode()).digest()[:8]
         random = np.random.default_rng([batch.seed, int.from_bytes(name), batch.number])
+        if isinstance(batch.truth, Mixture):
+            return self._weighted(batch, batch.truth, random)
         data = self.throw(batch.truth, batch.size, random)
         return self.statistics(data, batch.ensemble, batch.truth)
+
+    def _weighted(self, batch: Batch, mixture: Mixture, random: np.random.Generator) -> Outcome:
+        strata = (batch.first + np.arange(batch.size)) % len(mixture.components)
+        sampler = MixtureSampler(self.model, mixture, strata, self.left_out, random)
+        if self.sampling == "frequentist":
+            data, log_weights = sampler.frequentist()
+        else:
+            data, log_weights = sampler.hybrid(self.box, self._floating, self.auxdata)
+        distinct, first, copies = _distinct(data)
+        starts = fit_starts(mixture, strata[first])
+        statistics, retried = self.statistics(distinct, batch.ensemble, starts)
+        return Outcome(np.column_stack([statistics[copies], log_weights, strata]), retried)
+
+    @property
+    def _floating(self) -> Mask:
+        """Which nuisance parameters are free."""
+        floating: Mask = self.box.free & (np.arange(len(self.auxdata)) != self.poi)
+        return floating
 
     def throw(self, truth: Floats, size: int, random: np.random.Generator) -> Dataset:
         if self.sampling == "frequentist":
@@ -73,7 +99,7 @@ class Thrower:
     def _from_priors(self, truth: Floats, size: int, random: np.random.Generator) -> Floats:
         """Draw each floating nuisance parameter from its constraint, taken as a density."""
         parameters, thetas = self.model.parameters, np.tile(truth, (size, 1))
-        floating = self.box.free & (np.arange(len(truth)) != self.poi)
+        floating = self._floating
         gaussian, poisson = floating & (parameters.sigma > 0), floating & (parameters.tau > 0)
         a, sigma, tau = self.auxdata, parameters.sigma[gaussian], parameters.tau[poisson]
         thetas[:, gaussian] = random.normal(a[gaussian], sigma, (size, len(sigma)))
@@ -81,42 +107,82 @@ class Thrower:
         return np.where(gaussian | poisson, self.box.nearest(thetas), truth)
 
     def statistics(self, data: Dataset, ensemble: Ensemble, truth: Floats) -> Outcome:
-        """Return the statistic of each row of `data`."""
-        minimizer, poi, mu = Minimizer(self.model, self.optimizer), self.poi, ensemble.mu
-        parameters, retried = self.model.parameters, 0
-        starts = np.tile(truth, (len(data.counts), 1))
+        """Return the statistic of each row of `data`. `truth` has one row, or one for each."""
+        parameters, statistic = self.model.parameters, ensemble.statistic
+        starts = np.array(np.broadcast_to(truth, (len(data.counts), truth.shape[-1])))
         if self.sampling == "frequentist":  # most parameters end near their auxiliary data
             starts = np.where(parameters.constrained, parameters.centres(data.auxdata), starts)
-
-        def fit(box: Box, starts: Floats, rows: Mask | slice = slice(None)) -> Fits:
-            nonlocal retried
-            auxdata = data.auxdata[rows] if len(data.auxdata) == len(starts) else data.auxdata
-            chosen = Dataset(data.counts[rows], auxdata)
-            fits = minimizer.minimize_many(chosen, box, starts[rows], "quick")
-            retried += fits.retried
-            return fits
-
+        if statistic == "saturated":
+            data = without_fixed_pulls(self.model, self.box, data)
+        fitter = _ToyFitter(Minimizer(self.model, self.optimizer), data)
+        mus = ensemble.nodes or (ensemble.mu,)
         with np.errstate(invalid="ignore"):
-            if ensemble.statistic == "saturated":
-                data = without_fixed_pulls(self.model, self.box, data)
-                columns = [2 * fit(self.box, starts).f]
-            elif ensemble.statistic in ("lep", "tevatron"):
-                box = self.box
-                if ensemble.statistic == "lep":
-                    box = box.holding_all(box.free, box.nearest(self.model.nominal))
-                signal, background = (fit(box.holding(poi, each), starts).f for each in (mu, 0.0))
-                columns = [2 * (signal - background)]
+            if statistic == "saturated":
+                columns = [2 * fitter.fit(self.box, starts).f]
+            elif statistic in ("lep", "tevatron"):
+                columns = self._ratios_to_background(fitter, starts, statistic, mus)
             else:
-                best = fit(self.box, starts)
-                estimate, t = best.values[:, poi], np.where(np.isfinite(best.f), 0, math.nan)
-                # A one-sided statistic is 0 on its other side, and there needs no second fit.
-                sides = {"q": estimate < mu, "q0": estimate > mu, "signed": estimate != mu}
-                rows = sides[ensemble.statistic]
-                conditional = fit(self.box.holding(poi, mu), best.values, rows)
-                t[rows] = np.maximum(2 * (conditional.f - best.f[rows]), 0)
-                signed = [np.sign(estimate - mu) * np.sqrt(t), estimate]
-                columns = signed if ensemble.statistic == "signed" else [t]
-        return Outcome(np.column_stack(columns), retried)
+                columns = self._ratios_to_best_fit(fitter, starts, statistic, mus)
+        return Outcome(np.column_stack(columns), fitter.retried)
+
+    def _ratios_to_background(
+        self, fitter: "_ToyFitter", starts: Floats, statistic: Statistic, mus: Sequence[float]
+    ) -> list[Floats]:
+        box = self.box
+        if statistic == "lep":
+            box = box.holding_all(box.free, box.nearest(self.model.nominal))
+        background, *signals = (fitter.fit(box.holding(self.poi, mu), starts).f for mu in (0, *mus))
+        return [2 * (signal - background) for signal in signals]
+
+    def _ratios_to_best_fit(
+        self, fitter: "_ToyFitter", starts: Floats, statistic: Statistic, mus: Sequence[float]
+    ) -> list[Floats]:
+        """Return a column for each μ. Each conditional fit starts from the one before it."""
+        best = fitter.fit(self.box, starts)
+        estimate, starts, columns = best.values[:, self.poi], best.values.copy(), []
+        for mu in mus:
+            # A one-sided statistic is 0 on its other side, and there needs no second fit.
+            rows = {"q": estimate < mu, "q0": estimate > mu, "signed": estimate != mu}[statistic]
+            conditional = fitter.fit(self.box.holding(self.poi, mu), starts, rows)
+            starts[rows] = conditional.values
+            t = np.where(np.isfinite(best.f), 0, math.nan)
+            t[rows] = np.maximum(2 * (conditional.f - best.f[rows]), 0)
+            signed = statistic == "signed"
+            columns += [np.sign(estimate - mu) * np.sqrt(t), estimate] if signed else [t]
+        return columns
+
+
+class _ToyFitter:
+    """Fits the rows of a dataset, and counts the fits that needed another start."""
+
+    def __init__(self, minimizer: Minimizer, data: Dataset) -> None:
+        self._minimizer, self._data = minimizer, data
+        self.retried = 0
+
+    def fit(self, box: Box, starts: Floats, rows: Mask | slice = slice(None)) -> Fits:
+        fits = self._minimizer.minimize_many(_rows(self._data, rows), box, starts[rows], "quick")
+        self.retried += fits.retried
+        return fits
+
+
+def _rows(data: Dataset, rows: Mask | Indices | slice) -> Dataset:
+    """Return some of the toys. They may all share one row of auxiliary data."""
+    shared = len(data.auxdata) != len(data.counts)
+    return Dataset(data.counts[rows], data.auxdata if shared else data.auxdata[rows])
+
+
+def _distinct(data: Dataset) -> tuple[Dataset, Indices, Indices]:
+    """Return the distinct toys, where each first occurs, and which of them each toy is.
+
+    With few events most toys repeat, and one fit serves all the copies.
+    """
+    auxdata = np.broadcast_to(data.auxdata, (len(data.counts), data.auxdata.shape[1]))
+    values = np.hstack([np.where(np.isnan(data.counts), 0, data.counts), auxdata])
+    keys = np.einsum("tv,v->t", values, np.sin(np.arange(values.shape[1]) + 1.0))
+    _, first, copies = np.unique(keys, return_index=True, return_inverse=True)
+    if not np.array_equal(values[first[copies]], values):  # Different toys have the same key.
+        first = copies = np.arange(len(values))
+    return _rows(data, first), first, copies
 
 
 def without_fixed_pulls(model: Model, box: Box, data: Dataset) -> Dataset:

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from histlike.arrays import Floats
 from histlike.errors import HistlikeError
 from histlike.infer.cls import CLsResult
 from histlike.infer.gof import GofResult
@@ -11,7 +12,7 @@ from histlike.infer.interval import IntervalResult
 from histlike.infer.limit import LimitResult
 from histlike.infer.scan import CLsScanResult
 from histlike.infer.significance import SignificanceResult
-from histlike.infer.toys.run import method
+from histlike.infer.toys.run import Distribution, method
 from histlike.present.figure import PALETTE, Figure, literal
 from histlike.present.plots.belt import draw_belt
 from histlike.present.plots.curves import cls_curves, legend, panel
@@ -23,6 +24,7 @@ _NAMES = {"qtilde": r"$\tilde{q}_\mu$", "q": r"$q_\mu$", "q0": "$q_0$"}
 _NAMES |= {
     name: rf"$q_\mathrm{{{shown}}}$" for name, shown in (("lep", "LEP"), ("tevatron", "TeV"))
 }
+_MIN_SHARE = 1e-100  # the lowest that the axis follows a tail
 
 
 @draw.register
@@ -31,30 +33,41 @@ def _distributions(
 ) -> Figure:
     if (toys := result.toys) is None:
         raise HistlikeError("This result has no toys to plot. Ask for them with toys=.")
-    samples = [each.toys[np.isfinite(each.toys)] for each in toys.distributions]
     observed = [toys.observed] if toys.observed is not None and math.isfinite(toys.observed) else []
-    lowest = min(min(sample.min(initial=0) for sample in samples), *observed, 0)
-    highest = max(max(sample.max(initial=1) for sample in samples), *observed, 1)
+    values = np.concatenate([observed, [0, 1], *(each.toys for each in toys.distributions)])
+    lowest, highest = values[np.isfinite(values)].min(), values[np.isfinite(values)].max()
     edges = np.linspace(lowest, highest + 0.03 * (highest - lowest), 41)
 
     figure, axes = panel(presentation, f"{method(toys)}. Dashes are the asymptotic forms.")
     entries: list[Entry] = []
-    for (name, values, tail), sample, colour in zip(
-        toys.distributions, samples, (PALETTE[2], PALETTE[0]), strict=False
-    ):
-        shares = np.histogram(sample, edges)[0] / len(values)
+    floor = 0.3 / max(len(each.toys) for each in toys.distributions)
+    for distribution, colour in zip(toys.distributions, (PALETTE[2], PALETTE[0]), strict=False):
+        shares = _histogram(distribution, edges)
         axes.stairs(shares, edges, color=colour, fill=True, alpha=0.15)
-        entries.append((axes.stairs(shares, edges, color=colour, lw=1.5), name.capitalize()))
-        if tail:
+        outline = axes.stairs(shares, edges, color=colour, lw=1.5)
+        entries.append((outline, distribution.hypothesis.capitalize()))
+        # Weighted toys reach far into a tail, which is shown as far as the observation.
+        at_observed = shares[np.searchsorted(edges, observed, side="right") - 1]
+        floor = (0.03 * at_observed[at_observed > _MIN_SHARE]).min(initial=floor)
+        if tail := distribution.asymptotic_tail:
             # The first bin takes all that lies below, such as the spike at 0.
             shares = -np.diff([1.0, *(float(tail(edge)) for edge in edges[1:])])
             axes.plot((edges[1:] + edges[:-1]) / 2, shares, "--", color=colour, lw=1.2)
     entries += [(axes.axvline(each, 0, 0.8, color="black"), "Observed") for each in observed]
-    axes.set(xlim=edges[[0, -1]], yscale="log", ylabel="Share of toys")
+    axes.set(xlim=edges[[0, -1]], yscale="log", ylabel="Probability per bin")
     axes.set_xlabel(_NAMES.get(toys.statistic, literal(toys.statistic)))
-    leave_room(axes, 0.3 / max(map(len, samples)), 1, 0.15)
+    leave_room(axes, floor, 1, 0.15)
     legend(axes, entries, 2)
     return figure
+
+
+def _histogram(distribution: Distribution, edges: Floats) -> Floats:
+    """Return the probability in each bin. Each is summed alone, so that tiny ones keep digits."""
+    toys, weights = distribution.toys, distribution.weights
+    weights = np.full(len(toys), 1 / len(toys)) if weights is None else weights
+    finite = np.isfinite(toys)
+    bins = np.searchsorted(edges, toys[finite], side="right") - 1
+    return np.bincount(bins, weights[finite], len(edges) - 1).astype(float)
 
 
 @draw.register

@@ -1,0 +1,108 @@
+"""CLs as a continuous function of μ, from one set of weighted toys.
+
+Each toy has its statistic and its weight at a few values of μ, the nodes. Both are interpolated
+toy by toy, and the observed statistic in the same way. Ties therefore stay ties, and CLs keeps the
+steps that it has when events are few.
+"""
+
+import math
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from histlike.arrays import Floats, read_only
+from histlike.infer.toys.exclusion import BAND_TAILS
+from histlike.infer.toys.mixture import ZERO_RATE
+from histlike.infer.toys.weighted import Tails, WeightedToys, normalized
+
+MEDIAN, OBSERVED = 2, 5  # positions among the curves, which begin with the five expected ones
+_IMPOSSIBLE = math.log(ZERO_RATE) / 2  # A log weight below this stands for a likelihood of 0.
+_MAX_STEPS = 12
+
+
+class Limit(NamedTuple):
+    value: float  # 0 if it is below all the nodes, and infinite if it is above them
+    uncertainty: float
+
+
+class CLsCurves:
+    """The five expected CLs, and the observed one unless the test is blind, between the nodes."""
+
+    def __init__(
+        self, nodes: Floats, toys: WeightedToys, observed: Floats | None, subdivisions: int
+    ) -> None:
+        self._nodes, self._toys, self._observed = nodes, toys, observed
+        self._background = normalized(toys.log_weights[0])
+        pieces = (np.linspace(*ends, subdivisions, endpoint=False) for ends in pairwise(nodes))
+        self._grid = np.concatenate([*pieces, nodes[-1:]])
+        self._log_cls = np.array([self._log_cls_at(mu) for mu in self._grid])
+
+    def table(self) -> Floats:
+        """Return rows of μ, the five expected CLs and the observed (if blind, the median)."""
+        columns = [*range(OBSERVED), MEDIAN if self._observed is None else OBSERVED]
+        cls = np.exp(np.minimum(self._log_cls[:, columns], 0))
+        return read_only(np.column_stack([self._grid, cls]))
+
+    def limits(self, alpha: float) -> list[Limit]:
+        """Return where each curve falls below α for the last time."""
+        found = [self._limit(curve, math.log(alpha)) for curve in range(self._log_cls.shape[1])]
+        return [*sorted(found[:OBSERVED]), *found[OBSERVED:]]
+
+    def _limit(self, curve: int, level: float) -> Limit:
+        grid, heights = self._grid, self._log_cls[:, curve] - level
+        if heights[-1] >= 0:
+            return Limit(math.inf, math.inf)
+        if not np.any(heights >= 0):
+            return Limit(0.0, math.inf)
+        i = int(np.flatnonzero(heights >= 0)[-1])
+        # A root to a small fraction of the toys' statistical error is enough.
+        tolerance = 0.2 / math.sqrt(len(self._background))
+        (low, high), (above, below) = grid[i : i + 2], heights[i : i + 2]
+        for step in range(_MAX_STEPS):  # regula falsi, with bisection to close in on a step
+            mu = low + (high - low) * (above / (above - below) if step % 3 < 2 else 0.5)
+            tails = self._tails(mu)
+            height = self._log_cls_at(mu, tails)[curve] - level
+            if abs(height) < tolerance or high - low < tolerance * (grid[i + 1] - grid[i]):
+                break
+            low, above, high, below = (
+                (mu, height, high, below) if height > 0 else (low, above, mu, height)
+            )
+        if curve == OBSERVED:
+            cls = tails.cls(self._observed_at(mu))
+        else:
+            cls = tails.expected(BAND_TAILS[curve], ratio=True)
+        # The median of three slopes passes over a step of the curve.
+        near = slice(max(i - 1, 0), i + 3)
+        slopes = -np.diff(heights[near]) / np.diff(grid[near])
+        slope = float(np.median(slopes[slopes > 0]))
+        return Limit(float(mu), cls.uncertainty / cls.value / slope)
+
+    def _log_cls_at(self, mu: float, tails: Tails | None = None) -> Floats:
+        tails = tails or self._tails(mu)
+        observed = [] if self._observed is None else [self._observed_at(mu)]
+        return tails.log_value(np.append(tails.quantile(BAND_TAILS), observed), ratio=True)
+
+    def _tails(self, mu: float) -> Tails:
+        statistics, signal = self._statistics(self._toys.statistics, mu), self._log_weights(mu)
+        return Tails(statistics, normalized(signal), self._background, self._toys.strata)
+
+    def _observed_at(self, mu: float) -> float:
+        assert self._observed is not None
+        return float(self._statistics(self._observed, mu))
+
+    def _statistics(self, at_nodes: Floats, mu: float) -> Floats:
+        """Interpolate linearly, which keeps any order of the toys that holds at both nodes."""
+        nodes = self._nodes
+        i = min(int(np.searchsorted(nodes, mu, side="right")), len(nodes) - 1)
+        fraction = np.clip((mu - nodes[i - 1]) / (nodes[i] - nodes[i - 1]), 1e-12, 1 - 1e-12)
+        statistics: Floats = (1 - fraction) * at_nodes[i - 1] + fraction * at_nodes[i]
+        return statistics
+
+    def _log_weights(self, mu: float) -> Floats:
+        """Interpolate by a parabola through the nearest nodes, as a Gaussian likelihood is one."""
+        nearest = np.argsort(np.abs(self._nodes - mu))[:3]
+        x, rows = self._nodes[nearest], self._toys.log_weights[nearest + 1]
+        lagrange = [math.prod((mu - b) / (a - b) for b in x if b != a) for a in x]
+        parabola: Floats = np.einsum("n,nt->t", lagrange, rows)
+        return np.where(rows.min(axis=0) < _IMPOSSIBLE, rows[0], parabola)
