@@ -128,8 +128,7 @@ def _cls_by_toys(
     band = {f"CLs_exp/{index}": p for index, p in enumerate(expected)}
     if bounds := tuple(key for key, p in (scalars | band).items() if p.is_bound):
         test.problem.warn(
-            f"No toy is extreme enough to measure {listing(bounds)}, so each is an upper bound "
-            "at 95% CL. Throw more toys."
+            f"The toys cannot measure so small a {listing(bounds)}, so each is an upper bound."
         )
     uncertainties = {key: p.uncertainty for key, p in scalars.items()}
     summary = exclusion.run.summary(

@@ -11,13 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from histlike.arrays import Floats, read_only
+from histlike.arrays import Floats, Indices, read_only
 from histlike.infer.toys.exclusion import BAND_TAILS
-from histlike.infer.toys.mixture import ZERO_RATE
-from histlike.infer.toys.weighted import Tails, WeightedToys, normalized
+from histlike.infer.toys.weighted import IMPOSSIBLE, Tails, WeightedToys, normalized
 
 MEDIAN, OBSERVED = 2, 5  # positions among the curves, which begin with the five expected ones
-_IMPOSSIBLE = math.log(ZERO_RATE) / 2  # A log weight below this stands for a likelihood of 0.
+_MIN_LOG_CLS = -100.0
 _MAX_STEPS = 12
 
 
@@ -41,13 +40,19 @@ class CLsCurves:
     def table(self) -> Floats:
         """Return rows of μ, the five expected CLs and the observed (if blind, the median)."""
         columns = [*range(OBSERVED), MEDIAN if self._observed is None else OBSERVED]
-        cls = np.exp(np.minimum(self._log_cls[:, columns], 0))
+        cls = np.exp(self._log_cls[:, columns])
         return read_only(np.column_stack([self._grid, cls]))
 
     def limits(self, alpha: float) -> list[Limit]:
         """Return where each curve falls below α for the last time."""
         found = [self._limit(curve, math.log(alpha)) for curve in range(self._log_cls.shape[1])]
         return [*sorted(found[:OBSERVED]), *found[OBSERVED:]]
+
+    def is_smooth(self, mu: float) -> bool:
+        """Tell whether no rate reaches 0 near μ. Interpolation is coarse where one does."""
+        impossible = self._toys.log_weights[self._nearest(mu) + 1] < IMPOSSIBLE
+        changes = impossible.any(axis=0) & ~impossible.all(axis=0)
+        return bool(self._background.values[changes].sum() < 0.01)
 
     def _limit(self, curve: int, level: float) -> Limit:
         grid, heights = self._grid, self._log_cls[:, curve] - level
@@ -57,12 +62,12 @@ class CLsCurves:
             return Limit(0.0, math.inf)
         i = int(np.flatnonzero(heights >= 0)[-1])
         # A root to a small fraction of the toys' statistical error is enough.
-        tolerance = 0.2 / math.sqrt(len(self._background))
+        tolerance = 0.2 / math.sqrt(len(self._toys.strata))
         (low, high), (above, below) = grid[i : i + 2], heights[i : i + 2]
         for step in range(_MAX_STEPS):  # regula falsi, with bisection to close in on a step
             mu = low + (high - low) * (above / (above - below) if step % 3 < 2 else 0.5)
             tails = self._tails(mu)
-            height = self._log_cls_at(mu, tails)[curve] - level
+            height = float(self._log_cls_at(mu, tails)[curve]) - level
             if abs(height) < tolerance or high - low < tolerance * (grid[i + 1] - grid[i]):
                 break
             low, above, high, below = (
@@ -81,7 +86,8 @@ class CLsCurves:
     def _log_cls_at(self, mu: float, tails: Tails | None = None) -> Floats:
         tails = tails or self._tails(mu)
         observed = [] if self._observed is None else [self._observed_at(mu)]
-        return tails.log_value(np.append(tails.quantile(BAND_TAILS), observed), ratio=True)
+        statistics = np.append(tails.quantile(BAND_TAILS), observed)
+        return np.clip(tails.log_value(statistics, ratio=True), _MIN_LOG_CLS, 0)
 
     def _tails(self, mu: float) -> Tails:
         statistics, signal = self._statistics(self._toys.statistics, mu), self._log_weights(mu)
@@ -99,10 +105,13 @@ class CLsCurves:
         statistics: Floats = (1 - fraction) * at_nodes[i - 1] + fraction * at_nodes[i]
         return statistics
 
+    def _nearest(self, mu: float) -> Indices:
+        return np.argsort(np.abs(self._nodes - mu))[:3]
+
     def _log_weights(self, mu: float) -> Floats:
         """Interpolate by a parabola through the nearest nodes, as a Gaussian likelihood is one."""
-        nearest = np.argsort(np.abs(self._nodes - mu))[:3]
+        nearest = self._nearest(mu)
         x, rows = self._nodes[nearest], self._toys.log_weights[nearest + 1]
         lagrange = [math.prod((mu - b) / (a - b) for b in x if b != a) for a in x]
         parabola: Floats = np.einsum("n,nt->t", lagrange, rows)
-        return np.where(rows.min(axis=0) < _IMPOSSIBLE, rows[0], parabola)
+        return np.where(rows.min(axis=0) < IMPOSSIBLE, rows[0], parabola)

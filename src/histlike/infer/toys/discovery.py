@@ -1,6 +1,7 @@
 """The significance of an excess, from toys."""
 
 import math
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -8,16 +9,19 @@ import numpy as np
 from scipy.special import ndtri
 
 from histlike.arrays import Floats
+from histlike.errors import HistlikeError
 from histlike.infer.asymptotics import log_tail
 from histlike.infer.hypothesis import HypothesisTest
+from histlike.infer.profile import Profile
 from histlike.infer.toys.exclusion import BACKGROUND, MIXTURE, SIGNAL
-from histlike.infer.toys.mixture import BACKGROUND_ONLY, Component, Mixture
+from histlike.infer.toys.mixture import Component, Mixture
 from histlike.infer.toys.options import ToyOptions
 from histlike.infer.toys.run import Distribution, ToyRun, ToySummary
 from histlike.infer.toys.tails import Probability, quantile, tail
 from histlike.infer.toys.throw import Ensemble
 from histlike.infer.toys.weighted import Tails, normalized
 
+_EXCESS_STEPS = 5
 # The p-values by the ending of their JSON keys, and the distributions behind them.
 _Found = tuple[dict[str, Probability], tuple[Distribution, ...]]
 
@@ -32,16 +36,20 @@ def toy_discovery(test: HypothesisTest, options: ToyOptions) -> ToyDiscovery:
     """Return the observed p₀, and that of the median toy with a signal of strength 1."""
     run = ToyRun(test.problem, test.box, test.index, options, weighted=True)
     profile = test.asimov if test.problem.blind else test.observed
-    hypotheses = np.array([profile.at(0.0).values, test.asimov.best.values, profile.best.values])
+    hypotheses = np.array([profile.at(0.0).values, test.asimov.best.values])
     q0 = None if test.problem.blind else test.observed.t(0.0)[0]
-    found, distributions = (_weighted if run.weighted else _unweighted)(run, hypotheses, q0)
+    if run.weighted:
+        excesses = [_likeliest_excess(test, each, hypotheses[0]) for each in (test.asimov, profile)]
+        found, distributions = _weighted(run, np.vstack([hypotheses, excesses]), q0)
+    else:
+        found, distributions = _unweighted(run, hypotheses, q0)
     uncertainties = {f"p0{end}": p.uncertainty for end, p in found.items()}
     uncertainties |= {f"z{end}": z_uncertainty(p) for end, p in found.items()}
     bounds = tuple(f"{key}{end}" for end, p in found.items() if p.is_bound for key in ("p0", "z"))
     if bounds:
         test.problem.warn(
-            "No background toy is as extreme as the observed or expected signal, so that p0 is an "
-            "upper bound and its z a lower bound, at 95% CL. Throw more toys."
+            "The observed or expected signal is too extreme for the toys to measure, so its p0 is "
+            "an upper bound and its z a lower bound."
         )
     shifts = {SIGNAL: math.sqrt(test.asimov.t(0.0)[0]), BACKGROUND: 0.0}
     distributions = tuple(
@@ -54,25 +62,48 @@ def toy_discovery(test: HypothesisTest, options: ToyOptions) -> ToyDiscovery:
     return ToyDiscovery(found[""].value if found.get("") else None, found["_exp"].value, summary)
 
 
+def _likeliest_excess(test: HypothesisTest, profile: Profile, background: Floats) -> Floats:
+    """Return the parameters of the likeliest way for the background to reach a profile's q₀.
+
+    Their Asimov data have that q₀, and the background as their fit without signal. The profile's
+    best fit is such a point only if it describes the data in every bin.
+    """
+    problem, index, box = test.problem, test.index, test.box.holding(test.index, 0.0)
+    q0, only_background = profile.t(0.0)[0], box.holding_all(box.free, background)
+    values = found = profile.best.values
+    closest = math.inf
+    with suppress(HistlikeError):  # Any point gives right answers, only less precise ones.
+        for _ in range(_EXCESS_STEPS if 1 < q0 < math.inf else 0):
+            data = problem.expected(values)
+            fit = problem.minimizer.minimize(data, box, background, "quick")
+            held = problem.minimizer.minimize(data, only_background, background, "quick")
+            if (miss := abs(2 * fit.f - q0) + 2 * (held.f - fit.f)) < closest:
+                found, closest = values, miss
+            values = values + background - fit.values
+            values[index] *= math.sqrt(q0 / max(2 * fit.f, 1e-3 * q0))
+            values = test.box.nearest(values)
+    return found
+
+
 def _weighted(run: ToyRun, hypotheses: Floats, q0: float | None) -> _Found:
-    """Reach the background's tail with toys at the expected signal and at the best fit."""
-    ensemble, signal, best_fit = Ensemble("q0", 0.0, MIXTURE, (0.0,)), Component(1), Component(2)
-    components = BACKGROUND_ONLY, signal, best_fit, Component(2, 0.6), signal, *[best_fit] * 3
+    """Use the background, the signal, and the excesses that give the expected and observed q₀."""
+    ensemble = Ensemble("q0", 0.0, MIXTURE, (0.0,))
+    components = tuple(map(Component, (0, 1, 3, 2, 3, 1, 3, 3, 3)))
     run.throw({ensemble: Mixture(hypotheses, components)}, 2 * run.toys)
     (statistics,), log_weights, strata = run.weighted_toys(ensemble)
     null, alternative = map(normalized, log_weights[:2])
     tails = Tails(statistics, null, alternative, strata)
     found = {"_exp": tails.expected(0.5, ratio=False)}
     return found | ({} if q0 is None else {"": tails.tail(q0)}), (
-        Distribution(SIGNAL, statistics, None, alternative),
-        Distribution(BACKGROUND, statistics, None, null),
+        Distribution(SIGNAL, statistics, None, alternative.values),
+        Distribution(BACKGROUND, statistics, None, null.values),
     )
 
 
 def _unweighted(run: ToyRun, hypotheses: Floats, q0: float | None) -> _Found:
     """Count toys without weights, as files of version 1 hold them."""
     ensembles = [Ensemble("q0", 0.0, h) for h in (BACKGROUND, SIGNAL)]
-    run.throw(dict(zip(ensembles, hypotheses[:2], strict=True)), run.toys)
+    run.throw(dict(zip(ensembles, hypotheses, strict=True)), run.toys)
     background, signal = (run.statistics(each)[:, 0] for each in ensembles)
     found = {"_exp": tail(background, quantile(signal, 0.5))}
     return found | ({} if q0 is None else {"": tail(background, q0)}), (

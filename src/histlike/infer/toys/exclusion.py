@@ -74,8 +74,8 @@ class ToyExclusion:
                 q, tails.cls(q), tails.tail(q), tails.tail(q, alternative=True), expected
             )
         return found, (
-            self.distribution(mu, SIGNAL, statistics, signal),
-            self.distribution(mu, BACKGROUND, statistics, background),
+            self.distribution(mu, SIGNAL, statistics, signal.values),
+            self.distribution(mu, BACKGROUND, statistics, background.values),
         )
 
     def _mixture(self, mu: float) -> Mixture:

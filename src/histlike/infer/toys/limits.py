@@ -32,6 +32,7 @@ _IN_DOUBT = 2.0  # A limit from N toys has a relative uncertainty of about 0.6/â
 # A step between nodes, as a fraction of a limit's distance from the fitted POI: about 0.5Ïƒ.
 _STEP = 0.25
 _MAX_GAP = 3.0  # the steps between two nodes, beyond which interpolation is not trusted
+_FINE_GAP = 0.1  # the same, where a rate reaches 0
 
 
 class LimitSearch:
@@ -60,7 +61,7 @@ class LimitSearch:
             toys = self._throw(nodes, size)
             curves = self._curves(nodes, toys, subdivisions=3)
             limits = curves.limits(self._alpha)
-            if (wider := self._widened(nodes, limits)) != nodes and self._has_toys(wider):
+            if (wider := self._widened(nodes, curves, limits)) != nodes and self._has_toys(wider):
                 nodes = wider
                 continue
             shortfall = self._shortfall(limits, precision)
@@ -149,17 +150,20 @@ class LimitSearch:
             mu -= step / 4
         return node
 
-    def _is_covered(self, nodes: Nodes, curve: int, mu: float) -> bool:
+    def _is_covered(self, nodes: Nodes, curve: int, mu: float, gap: float = _MAX_GAP) -> bool:
         return any(
-            low <= mu <= high and high - low <= _MAX_GAP * self._step(curve, mu)
+            low <= mu <= high and high - low <= gap * self._step(curve, mu)
             for low, high in pairwise(nodes)
         )
 
-    def _widened(self, nodes: Nodes, limits: Sequence[Limit]) -> Nodes:
+    def _widened(self, nodes: Nodes, curves: CLsCurves, limits: Sequence[Limit]) -> Nodes:
         """Add a node for each limit that is not covered. Its place does not depend on the seed."""
         edges, added = [nodes[0] / 2, *nodes, 1.5 * nodes[-1]], set()
         for curve in self._guesses:
-            if not self._is_covered(nodes, curve, mu := limits[curve].value):
+            mu = limits[curve].value
+            if not self._is_covered(
+                nodes, curve, mu, _MAX_GAP if curves.is_smooth(mu) else _FINE_GAP
+            ):
                 i = int(np.searchsorted(nodes, mu))
                 added.add(self._usable((edges[i] + edges[i + 1]) / 2, edges[i + 1] - edges[i]))
         return tuple(sorted({*nodes, *added}))

@@ -19,8 +19,7 @@ from histlike.model.many_rates import rates_at
 from histlike.model.model import Model
 from histlike.model.terms import Dataset
 
-# A rate of 0 counts as this fraction of the largest, which keeps log weights finite.
-ZERO_RATE = 1e-300
+LOG_ZERO = -1e30  # It stands for the logarithm of a rate of 0, and keeps log weights finite.
 _MAX_TILT = 1e3  # in standard deviations of the background
 
 
@@ -174,7 +173,8 @@ class MixtureSampler:
         means = self._of_components(np.maximum(means, 0), positive=True)
         drawn = self._random.poisson(self._of_toys(means)).astype(float)
         largest = means.max(axis=0)
-        log_ratios = np.log(np.maximum(means / np.where(largest > 0, largest, 1), ZERO_RATE))
+        ratios = means / np.where(largest > 0, largest, 1)
+        log_ratios = np.log(ratios, out=np.full(means.shape, LOG_ZERO), where=ratios > 0)
         self._log_density += _dot(log_ratios, drawn) - (means - largest).sum(axis=-1)
         return drawn
 

@@ -46,7 +46,7 @@ class ToySummary:
     retried: int  # fits that needed another start
     failed: int  # toys that have no statistic; each counts against the claim
     uncertainties: Mapping[str, Any]  # from the number of toys, by the answer's JSON keys
-    bounds: tuple[str, ...] = ()  # the keys that no toy reached, which are 95% CL bounds
+    bounds: tuple[str, ...] = ()  # the keys that toys could not measure, which are bounds
     # For plots:
     statistic: str = ""
     observed: float | None = None

@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from histlike.arrays import Floats, Indices
+from histlike.infer.toys.mixture import LOG_ZERO
 from histlike.infer.toys.tails import Probability, share, tie_threshold
 
-_SMALLEST = 1e-280  # A smaller tail has underflowed, or holds only toys of zero likelihood.
+IMPOSSIBLE = LOG_ZERO / 2  # A log weight below this belongs to a toy of zero likelihood.
+_SMALLEST = 1e-300  # A smaller probability is summed in log space, and reported as this bound.
 # A quadrature rule for the standard normal distribution, fine enough to resolve a step.
 _PULLS = np.linspace(-4, 4, 81)
 _PULL_WEIGHTS = np.exp(-(_PULLS**2) / 2) / np.exp(-(_PULLS**2) / 2).sum()
@@ -29,32 +31,39 @@ class WeightedToys(NamedTuple):
         return cls(columns[:n_tested], columns[n_tested:-1], columns[-1].astype(np.intp))
 
 
-def normalized(log_weights: Floats) -> Floats:
-    weights: Floats = np.exp(log_weights - log_weights.max())
-    return weights / float(weights.sum())
+class Weights(NamedTuple):
+    """The weights of the toys under one hypothesis, which sum to 1, and their logarithms."""
+
+    values: Floats
+    logs: Floats
+
+
+def normalized(log_weights: Floats) -> Weights:
+    logs = log_weights - log_weights.max()
+    values = np.exp(logs)
+    total = float(values.sum())
+    return Weights(values / total, logs - math.log(total))
 
 
 class Tails:
     """The tails of a statistic under the tested hypothesis, `null`, and under its `alternative`.
 
-    The weights of each sum to 1. A toy whose fit failed counts as in the tail of the null
-    hypothesis and not of the alternative, which weakens the result.
+    A toy whose fit failed counts as in the tail of the null hypothesis and not of the
+    alternative, which weakens the result. Below, `which` is 0 for the one and 1 for the other.
     """
 
     def __init__(
-        self, statistics: Floats, null: Floats, alternative: Floats, strata: Indices
+        self, statistics: Floats, null: Weights, alternative: Weights, strata: Indices
     ) -> None:
         order = np.argsort(-statistics)  # most extreme first, and failed toys last
         self._fitted = len(order) - int(np.isnan(statistics).sum())
         self._negated = -statistics[order[: self._fitted]]
-        self._order, self._strata = order, strata
-        self._influences: dict[tuple[int, int], Floats] = {}
-        self._weights = null[order], alternative[order]
+        self._order, self._strata, self._weights = order, strata, (null, alternative)
         # Element i is the weight of the i most extreme toys.
         self._sums = np.zeros((2, self._fitted + 1))
         for sums, weights in zip(self._sums, self._weights, strict=True):
-            np.cumsum(weights[: self._fitted], out=sums[1:])
-        self._sums[0] += self._weights[0][self._fitted :].sum()
+            np.cumsum(weights.values[order[: self._fitted]], out=sums[1:])
+        self._sums[0] += null.values[order[self._fitted :]].sum()
 
     def quantile(self, tail: Floats) -> Floats:
         """Return the statistics that these fractions of the alternative's toys exceed."""
@@ -64,29 +73,25 @@ class Tails:
 
     def log_value(self, statistics: Floats, *, ratio: bool) -> Floats:
         """Return ln of the null's tail, or with `ratio` ln CLs, at each of these statistics."""
-        logs = np.log(np.maximum(self._sums[:, self._count(statistics)], _SMALLEST))
-        found: Floats = logs[0] - logs[1] * ratio
-        return found
+        counts = self._count(statistics).tolist()
+        logs = {n: self._log_sum(0, n) - (self._log_sum(1, n) if ratio else 0) for n in set(counts)}
+        return np.array([logs[n] for n in counts])
 
     def tail(self, statistic: float, *, alternative: bool = False) -> Probability:
         """Return the probability of a statistic at least this large."""
         which, count = int(alternative), int(self._count(np.array(statistic)))
-        if (value := float(self._sums[which, count])) <= _SMALLEST:
-            # No toy has more than the largest weight, so this many plain toys are no better.
-            return share(0, max(int(1 / self._weights[which].max()), 1))
-        return self._probability(value, _norm(self._influence(which, count)))
+        if not len(self._members(which, count)):
+            # The largest weight says how many plain toys these are at least as good as.
+            return share(0, max(int(1 / self._weights[which].values.max()), 1))
+        return self._probability(self._log_sum(which, count), _norm(self._influence(which, count)))
 
     def cls(self, statistic: float) -> Probability:
         """Return the ratio of the two tails. They come from the same toys, and are correlated."""
         count = int(self._count(np.array(statistic)))
-        clsb, clb = self._sums[:, count].tolist()
-        if clb <= _SMALLEST:
+        if (log_clb := self._log_sum(1, count)) < IMPOSSIBLE:
             return Probability(1.0, 1.0, is_bound=True)
-        if clsb <= _SMALLEST:
-            bound = min(self.tail(statistic).value / clb, 1.0)
-            return Probability(bound, bound, is_bound=True)
         relative = _norm(self._influence(0, count) - self._influence(1, count))
-        return self._probability(clsb / clb, relative)
+        return self._probability(self._log_sum(0, count) - log_clb, relative)
 
     def expected(self, tail: float, *, ratio: bool) -> Probability:
         """Return the p-value, or with `ratio` CLs, at a quantile of the alternative.
@@ -105,15 +110,15 @@ class Tails:
         sigma = _norm(of_tail)
         correlated = float(of_value @ of_tail) / sigma if sigma else 0.0
         moved = self.log_value(self.quantile(tail + sigma * _PULLS), ratio=ratio)
-        steps = np.clip(
-            moved - self.log_value(statistic, ratio=ratio), -_MAX_LOG_STEP, _MAX_LOG_STEP
-        )
+        steps = np.clip(moved - math.log(central.value), -_MAX_LOG_STEP, _MAX_LOG_STEP)
         variance = _PULL_WEIGHTS @ (steps - correlated * _PULLS) ** 2
         independent = max(_norm(of_value) ** 2 - correlated**2, 0)
-        return self._probability(central.value, math.sqrt(variance + independent))
+        return self._probability(math.log(central.value), math.sqrt(variance + independent))
 
-    def _probability(self, value: float, relative: float) -> Probability:
-        return Probability(min(value, 1.0), value * max(relative, 1 / len(self._order)))
+    def _probability(self, log_value: float, relative: float) -> Probability:
+        if (value := math.exp(min(log_value, 0))) < _SMALLEST:
+            return Probability(_SMALLEST, _SMALLEST, is_bound=True)
+        return Probability(value, value * max(relative, 1 / len(self._order)))
 
     def _count(self, statistics: Floats) -> Indices:
         """Return how many toys are at least as extreme, with ties."""
@@ -121,33 +126,35 @@ class Tails:
         return count
 
     def _rank(self, tail: Floats) -> Indices:
-        return np.searchsorted(self._sums[1, 1:], tail * self._sums[1, -1], side="right")
+        rank: Indices = np.searchsorted(self._sums[1, 1:], tail * self._sums[1, -1], side="right")
+        return rank
+
+    def _members(self, which: int, count: int) -> Indices:
+        """Return the toys of a tail: the `count` most extreme, and for the null the failed ones."""
+        failed = self._order[self._fitted :] if which == 0 else self._order[:0]
+        return np.concatenate([self._order[:count], failed])
+
+    def _log_sum(self, which: int, count: int) -> float:
+        if (total := self._sums[which, count]) > _SMALLEST:
+            return math.log(total)
+        logs = self._weights[which].logs[self._members(which, count)]
+        return float(np.logaddexp.reduce(logs, initial=LOG_ZERO))
 
     def _influence(self, which: int, count: int) -> Floats:
-        """Return each toy's part in the relative error of the weight of the first `count` toys.
+        """Return each toy's part in the relative error of the weight of a tail.
 
         Each component throws a fixed number of toys, so only the scatter within it counts.
         """
-        if (which, count) not in self._influences:
-            self._influences[which, count] = self._centred(self._parts(which, count))
-        return self._influences[which, count]
-
-    def _parts(self, which: int, count: int) -> Floats:
-        weights, total = self._weights[which], max(self._sums[which, count], _SMALLEST)
+        (weights, logs), members = self._weights[which], self._members(which, count)
         parts = -weights
-        parts[:count] += weights[:count] / total
-        if which == 0:
-            parts[self._fitted :] += weights[self._fitted :] / total
-        return parts
-
-    def _centred(self, parts: Floats) -> Floats:
-        strata, sizes = self._sorted_strata
-        centred: Floats = parts - (np.bincount(strata, parts) / sizes)[strata]
+        parts[members] += np.exp(logs[members] - self._log_sum(which, count))
+        means = np.bincount(self._strata, parts) / self._stratum_sizes
+        centred: Floats = parts - means[self._strata]
         return centred
 
     @cached_property
-    def _sorted_strata(self) -> tuple[Indices, Indices]:
-        return self._strata[self._order], np.maximum(np.bincount(self._strata), 1)
+    def _stratum_sizes(self) -> Indices:
+        return np.maximum(np.bincount(self._strata), 1)
 
 
 def _norm(parts: Floats) -> float:
