@@ -39,7 +39,7 @@ QUESTIONS = {
 
 
 def toy_limit(workers):
-    return hl.limit(hl.load(COUNTING).model(), toys=2500, seed=3, workers=workers).to_json()
+    return hl.limit(hl.load(COUNTING).model(), toys=25_000, seed=3, workers=workers).to_json()
 
 
 @pytest.fixture(scope="module")

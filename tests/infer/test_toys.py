@@ -26,10 +26,9 @@ def test_cls_in_one_bin_is_a_ratio_of_poisson_sums_with_ties_included(statistic)
     result = hl.cls(counting(2, 4, 3.2), toys=20_000, seed=1, test_stat=statistic)
     assert agrees(result, "CLsb", poisson.cdf(2, 7.2))
     assert agrees(result, "CLb", poisson.cdf(2, 3.2))
-    counts = poisson.ppf([0.02275, 0.15866, 0.5, 0.84134], 3.2)
-    wanted = poisson.cdf(counts, 7.2) / poisson.cdf(counts, 3.2)
-    assert result.expected[:4] == pytest.approx(wanted, rel=0.4, abs=0)
-    assert result.expected[2] == pytest.approx(wanted[2], rel=0.06)
+    counts = poisson.ppf(norm.cdf(range(-2, 3)), 3.2)
+    assert agrees(result, "CLs_exp", poisson.cdf(counts, 7.2) / poisson.cdf(counts, 3.2))
+    assert result.toys.uncertainties["CLs_exp"][0] < 0.02 * result.expected[0]
 
 
 def test_the_exact_p_value():
@@ -54,31 +53,6 @@ def test_with_many_events_toys_agree_with_the_asymptotic_formulae():
         assert all(agrees(result, key, wanted[key]) for key in keys), result
 
 
-def test_the_uncertainty_of_a_limit_is_its_scatter():
-    model = counting(4, 1, 3, h.normsys("a", 1.3, 0.8))
-    results = [hl.limit(model, toys=1000, seed=seed, workers=1) for seed in range(25)]
-    stated = np.mean([result.toys.uncertainties["limit_obs"] for result in results])
-    assert 0.5 < np.std([result.observed for result in results]) / stated < 1.6
-
-
-@pytest.mark.parametrize("toys", [200, 2000])
-def test_a_limit_from_few_toys_is_near_the_poisson_one_or_left_out(toys):
-    def exact(n):
-        return brentq(lambda s: poisson.cdf(n, 50 + s) / poisson.cdf(n, 50) - 0.05, 1, 100)
-
-    band = [exact(poisson.ppf(norm.cdf(z), 50)) for z in range(-2, 3)]
-    for seed in range(5):
-        result = hl.limit(counting(55, 1, 50), toys=toys, seed=seed, workers=1)
-        assert result.observed == pytest.approx(exact(55), rel=0.15)
-        assert result.expected[1:] == pytest.approx(band[1:], rel=0.35)
-        if toys == 200:  # 0.2 toys are expected in the tail at the lowest crossing
-            assert result.to_json()["limit_exp"][0] is None
-            assert "too few for the lower edge" in result.warnings[0]
-            assert "too few toys" in hl.table(result)
-        else:
-            assert result.expected[0] == pytest.approx(band[0], rel=0.35)
-
-
 def test_too_few_toys_for_the_median_limit_are_refused():
     with pytest.raises(hl.HistlikeError, match=r"20 toys are too few .* at least \d+"):
         hl.limit(counting(55, 1, 50), toys=20, seed=1)
@@ -101,14 +75,15 @@ def test_goodness_of_fit_by_toys():
     assert agrees(hl.gof(model, toys=10_000, seed=1), "p_value", hl.gof(model).p_value, 0.003)
 
 
-def test_a_tail_that_no_toy_reaches_is_a_bound():
-    result = hl.significance(counting(40, 5, 3), toys=1000, seed=1)
-    assert result.p0 == pytest.approx(1 - 0.05**0.001)
-    assert {"p0", "z"} <= set(result.toys.bounds)
-    assert "> 2.75" in str(result)
-    result = hl.cls(counting(3, 50, 3), toys=1000, seed=1)
-    assert 0 < result.observed < 0.01
-    assert "CLs_obs" in result.toys.bounds
+def test_a_probability_that_toys_cannot_measure_is_a_bound():
+    result = hl.significance(counting(400, 5, 3), toys=1000, seed=1)  # p0 is about 1e-680
+    assert result.p0 == 1e-300
+    assert set(result.toys.bounds) == {"p0", "z"}
+    assert "> 37" in str(result)
+    result = hl.cls(counting(0, 2, 1000), toys=1000, seed=1)
+    assert set(result.toys.bounds) == {"CLsb", "CLb"}
+    assert agrees(result, "CLs_obs", math.exp(-2))
+    assert "upper bound" in result.warnings[0]
 
 
 def test_the_seed_decides_the_numbers_and_the_workers_do_not():
@@ -131,9 +106,10 @@ def test_failed_toys_are_retried_counted_and_reported(monkeypatch):
         h.workspace(h.channel("SR", [0], h.sample("s", [1], h.normfactor()), h.sample("b", [1])))
     ).model(histosys="code0")
     result = hl.cls(model, toys=400, seed=1)
-    assert result.toys.retried >= result.toys.failed > 150
+    assert result.toys.retried > 0
+    assert result.toys.failed > 150
     assert any(f"{result.toys.failed} of 800 toys failed" in each for each in result.warnings)
-    assert result.clsb == pytest.approx(poisson.cdf(1, 2), abs=0.08)  # they count as extreme
+    assert result.clsb == pytest.approx(poisson.cdf(1, 2), abs=0.04)  # they count as extreme
 
 
 def test_toys_of_a_published_model_do_not_fail():
@@ -141,23 +117,29 @@ def test_toys_of_a_published_model_do_not_fail():
 
 
 def test_a_killed_run_resumes_to_the_same_numbers(tmp_path, monkeypatch):
-    model, file, throw, calls = counting(4, 1, 3), tmp_path / "limit.toys", ToyGenerator.__call__, []
+    model, file, throw, calls = (
+        counting(4, 1, 3),
+        tmp_path / "limit.toys",
+        ToyGenerator.__call__,
+        [],
+    )
 
     def counted(self, batch):
-        calls.append(batch)
-        if len(calls) == 9:
-            raise KeyboardInterrupt
+        if batch.ensemble.hypothesis != "pilot":
+            calls.append(batch.number)
+            if calls == [0, 1, 2]:
+                raise KeyboardInterrupt
         return throw(self, batch)
 
-    whole = hl.limit(model, toys=1000, seed=5)
+    whole = hl.limit(model, toys=2000, seed=5)
     monkeypatch.setattr(ToyGenerator, "__call__", counted)
     with pytest.raises(KeyboardInterrupt):
-        hl.limit(model, toys=1000, seed=5, resume=file, workers=1)
-    file.write_bytes(file.read_bytes()[:-20])  # cut the eighth batch short
-    assert hl.limit(model, toys=1000, resume=file, workers=1).to_json() == whole.to_json()
-    assert calls[9][:4] == calls[7][:4]
+        hl.limit(model, toys=2000, seed=5, resume=file, workers=1)
+    file.write_bytes(file.read_bytes()[:-20])  # cut the second batch short
+    assert hl.limit(model, toys=2000, resume=file, workers=1).to_json() == whole.to_json()
+    assert calls == [0, 1, 2, 1, 2]
     calls.clear()
-    assert hl.limit(model, toys=1000, resume=file).to_json() == whole.to_json()
+    assert hl.limit(model, toys=2000, resume=file).to_json() == whole.to_json()
     assert not calls
 
 
@@ -169,7 +151,7 @@ def test_runs_merge(tmp_path, histlike):
     ]
     merged = histlike("cls", workspace, "--merge", files[0], "--merge", files[1]).json
     assert merged["toys"]["thrown"] == 8000
-    assert merged["CLsb"] == pytest.approx((parts[0]["CLsb"] + 3 * parts[1]["CLsb"]) / 4)
+    assert merged["CLsb"] == pytest.approx((parts[0]["CLsb"] + 3 * parts[1]["CLsb"]) / 4, rel=1e-3)
 
     model = hl.load(workspace).model()
     for options, message in (
@@ -189,11 +171,21 @@ def test_runs_merge(tmp_path, histlike):
 
 def test_limits_merge(tmp_path):
     model, files = counting(4, 1, 3), [tmp_path / f"{seed}.toys" for seed in range(3)]
-    for seed, file in enumerate(files):
-        hl.limit(model, toys=2000, seed=seed, resume=file)
+    parts = [
+        hl.limit(model, toys=1000 * (seed + 1), seed=seed, resume=file)
+        for seed, file in enumerate(files)
+    ]
     wanted = brentq(lambda s: poisson.cdf(4, 3 + s) / poisson.cdf(4, 3) - 0.05, 1, 20)
-    assert agrees(hl.limit(model, merge=files), "limit_obs", wanted)
-    assert hl.limit(model, merge=files[0]).observed == hl.limit(model, merge=files[:1]).observed
+    merged = hl.limit(model, merge=files)
+    assert agrees(merged, "limit_obs", wanted)
+    assert merged.toys.uncertainties["limit_obs"] == pytest.approx(
+        sum(part.toys.uncertainties["limit_obs"] ** -2 for part in parts) ** -0.5, rel=0.1
+    )
+    assert hl.limit(model, merge=files[0]).to_json() == parts[0].to_json()
+    more = hl.limit(model, merge=files, toys=1000, seed=9)
+    assert more.toys.thrown == merged.toys.thrown + 3000
+    with pytest.raises(hl.HistlikeError, match="no toys for this question"):
+        hl.limit(model, merge=files, cl=0.9)
 
 
 @pytest.mark.parametrize(

@@ -96,23 +96,27 @@ _STATISTICS = get_args(TestStatistic)
 
 
 def cls_at(test: HypothesisTest, mu: float, test_stat: TestStatistic) -> CLsResult:
-    s = math.sqrt(test.q(test.asimov, mu)[0])
-    if s == math.inf:
+    sqrt_q_asimov = math.sqrt(test.q(test.asimov, mu)[0])
+    if sqrt_q_asimov == math.inf:
         test.asimov.at(mu)  # raises the error that explains it
-    if s == 0 < mu:
+    if sqrt_q_asimov == 0 < mu:
         test.problem.warn(f"The data cannot tell {test.name!r} = {mu:g} from 0, so CLs is 1.")
     test.check_event_count(mu)
-    expected = [log_cls(z, s) for z in BAND]
-    z = None if test.problem.blind else deficit(test.q(test.observed, mu)[0], s, test_stat)
+    expected = [log_cls(z, sqrt_q_asimov) for z in BAND]
+    z = (
+        None
+        if test.problem.blind
+        else deficit(test.q(test.observed, mu)[0], sqrt_q_asimov, test_stat)
+    )
     return CLsResult(
         poi=test.name,
         mu=mu,
         test_stat=test_stat,
-        observed=None if z is None else math.exp(log_cls(z, s)),
+        observed=None if z is None else math.exp(log_cls(z, sqrt_q_asimov)),
         expected=tuple(map(math.exp, expected)),
-        clsb=None if z is None else math.exp(log_tail(z + s)),
+        clsb=None if z is None else math.exp(log_tail(z + sqrt_q_asimov)),
         clb=None if z is None else math.exp(log_tail(z)),
-        log10_observed=None if z is None else log_cls(z, s) / math.log(10),
+        log10_observed=None if z is None else log_cls(z, sqrt_q_asimov) / math.log(10),
         log10_expected=tuple(value / math.log(10) for value in expected),
         warnings=test.problem.warnings,
     )

@@ -13,7 +13,7 @@ from histlike.infer.problem import Problem
 from histlike.infer.roots import rising_root
 from histlike.infer.toys.curves import MEDIAN, OBSERVED
 from histlike.infer.toys.exclusion import ToyExclusion
-from histlike.infer.toys.limits import LimitSearch
+from histlike.infer.toys.limits import LimitSearch, no_crossing
 from histlike.infer.toys.options import ToyOptions, wants_toys, without_toys
 from histlike.infer.toys.run import ToySummary, toy_fields
 from histlike.infer.toys.unweighted import UnweightedExclusion
@@ -55,7 +55,13 @@ def limit(
 ) -> LimitResult:
     """Return the observed and expected CLs upper limits. The search finds its own range.
 
-    With toys, more are thrown until the limit's relative uncertainty is below any `precision`.
+    - `cl`: the confidence level.
+    - `test_stat`: "qtilde" or "q", or with toys also "lep" or "tevatron".
+    - `poi`: the parameter to limit, if it is not the measurement's.
+    - `precision`: with toys, throw more until the limit's relative uncertainty is below this.
+    - `toys`, `seed`, `sampling`, `workers`, `resume`, `merge`: use weighted toys in place of the
+      asymptotic formulae. One set of three times `toys` serves every value of the POI.
+    - `data`, `asimov`, `channels`, `fixed`, `optimizer`: as for `fit`.
     """
     check_confidence_level(cl)
     by_toys = wants_toys(options, precision)
@@ -87,9 +93,7 @@ def _limit_by_toys(
         found, curves = UnweightedExclusion(exclusion).limits(1 - cl, guesses, precision)
     limits, sigmas = [each.value for each in found], [each.uncertainty for each in found]
     if math.inf in (limits[MEDIAN], _observed(limits)) or 0 in limits:
-        raise HistlikeError(
-            f"The toys do not show where CLs for {test.name!r} falls to {1 - cl:g}. Throw more."
-        )
+        raise no_crossing(test.name, 1 - cl)
     uncertainties = {"limit_exp": tuple(sigmas[:OBSERVED]), "limit_obs": _observed(sigmas)}
     summary = exclusion.run.summary(uncertainties, cls_curves=curves)
     return _result(test, cl, test_stat, limits, summary)
@@ -142,10 +146,11 @@ def _expected_limits(test: HypothesisTest, alpha: float) -> list[float]:
     limits: list[float] = []
     sigma = asimov.width() if in_formula else 1 / math.sqrt(scales.information[test.index])
     for z in BAND:
-        s = sensitivity_needed(z, alpha)
+        sqrt_q_asimov = sensitivity_needed(z, alpha)
+        guess = sqrt_q_asimov * sigma
         open_ended = limits and limits[-1] == math.inf
-        limits.append(math.inf if open_ended else asimov.crossing(s, +1, s * sigma))
-        sigma = limits[-1] / s
+        limits.append(math.inf if open_ended else asimov.crossing(sqrt_q_asimov, +1, guess))
+        sigma = limits[-1] / sqrt_q_asimov
     if limits[0] == math.inf:
         raise _unbounded(test)
     return limits
@@ -154,16 +159,18 @@ def _expected_limits(test: HypothesisTest, alpha: float) -> list[float]:
 def _observed_limit(
     test: HypothesisTest, alpha: float, test_stat: TestStatistic, guess: float
 ) -> float:
-    def spare_sensitivity(q: float, q_asimov: float) -> float:
-        s = math.sqrt(max(q_asimov, 0))
-        return s - sensitivity_needed(deficit(max(q, 0), s, test_stat), alpha)
+    def sqrt_q_asimov_margin(q: float, q_asimov: float) -> float:
+        """Return by how much √q of the Asimov data exceeds the value at which CLs = α."""
+        sqrt_q_asimov = math.sqrt(max(q_asimov, 0))
+        z = deficit(max(q, 0), sqrt_q_asimov, test_stat)
+        return sqrt_q_asimov - sensitivity_needed(z, alpha)
 
     def excess(mu: float) -> tuple[float, float]:
         (q, slope), (q_asimov, slope_asimov) = test.q(test.observed, mu), test.q(test.asimov, mu)
         if math.inf in (q, q_asimov):
             return math.inf, math.inf
-        value, h = spare_sensitivity(q, q_asimov), 1e-6 * mu
-        return value, (spare_sensitivity(q + h * slope, q_asimov + h * slope_asimov) - value) / h
+        value, h = sqrt_q_asimov_margin(q, q_asimov), 1e-6 * mu
+        return value, (sqrt_q_asimov_margin(q + h * slope, q_asimov + h * slope_asimov) - value) / h
 
     mu = rising_root(excess, guess)
     if mu == math.inf:

@@ -47,8 +47,28 @@ class ToyExclusion:
         """Return the parameters of the background, and then of the signal at each μ."""
         return np.array([self.test.asimov.best.values, *(self.profile.at(m).values for m in mus)])
 
-    def direction(self, mu: float) -> Direction:
-        return Direction(self.test.problem.model, self.profile.data, *self.hypotheses([mu]))
+    def tail_components(self, mus: Sequence[float], band: int, observed: int, *z: float) -> Mixture:
+        """Return the hypotheses, with components in the tails that the test needs.
+
+        Those are the data's neighbourhood in the test of `mus[observed]`, and then the
+        background's fluctuations by each z in the test of `mus[band]`.
+        """
+        problem, hypotheses, directions = self.test.problem, list(self.hypotheses(mus)), {}
+        for i in sorted({observed, band}):
+            h = i + 1
+            if self.statistic == "lep" and self.run.generator.sampling == "frequentist":
+                # This statistic ignores the auxiliary data, so only the counts should be tilted.
+                h = len(hypotheses)
+                hypotheses.append(
+                    self.test.box.holding(self.test.index, mus[i]).nearest(hypotheses[0])
+                )
+            directions[i] = (
+                h,
+                Direction(problem.model, self.profile.data, hypotheses[0], hypotheses[h]),
+            )
+        (at_data, to_data), (at_band, to_band) = directions[observed], directions[band]
+        edges = (Component(at_band, min(to_band.fluctuation(each), 1)) for each in z)
+        return Mixture(np.array(hypotheses), (Component(at_data, to_data.observed()), *edges))
 
     def observed_statistic(self, mu: float) -> float:
         test, data = self.test, self.test.problem.data
@@ -64,7 +84,7 @@ class ToyExclusion:
         ensemble = Ensemble(self.statistic, mu, MIXTURE, (mu,))
         self.run.throw({ensemble: self._mixture(mu)}, 2 * self.run.toys)
         (statistics,), log_weights, strata = self.run.weighted_toys(ensemble)
-        background, signal = map(normalized, log_weights)
+        background, signal = map(normalized, log_weights[:2])
         tails = Tails(statistics, signal, background, strata)
         expected = tuple(sorted(tails.expected(each, ratio=True) for each in BAND_TAILS))
         found = ToyCLs(None, None, None, None, expected)
@@ -79,11 +99,9 @@ class ToyExclusion:
         )
 
     def _mixture(self, mu: float) -> Mixture:
-        """Add to the two hypotheses the data's neighbourhood, and the edges of the band."""
-        direction = self.direction(mu)
-        pure = Component(1), BACKGROUND_ONLY, Component(1, direction.observed())
-        edges = (Component(1, min(direction.fluctuation(z), 1)) for z in (-2, 2))
-        return Mixture(self.hypotheses([mu]), (*pure, *edges, *pure))
+        hypotheses, (observed, *edges) = self.tail_components([mu], 0, 0, -2, 2)
+        twice = Component(1), BACKGROUND_ONLY, observed
+        return Mixture(hypotheses, (*twice, *edges, *twice))
 
     def distribution(
         self, mu: float, hypothesis: str, toys: Floats, weights: Floats | None = None

@@ -41,9 +41,13 @@ class LimitSearch:
     def __init__(self, exclusion: ToyExclusion, alpha: float, guesses: Sequence[float]) -> None:
         self._exclusion, self._run, self._alpha = exclusion, exclusion.run, alpha
         self._blind = exclusion.test.problem.blind
+        self._main = MEDIAN if self._blind else OBSERVED
+        self._width = guesses[0]  # The −2σ limit is about the uncertainty of the POI.
         self._name = f"{MIXTURE} for CLs = {alpha:.6g}"
         # An edge of the band that is open asymptotically gets no nodes of its own.
         self._guesses = {curve: mu for curve, mu in enumerate(guesses) if mu < math.inf}
+        if MEDIAN not in self._guesses:
+            raise no_crossing(exclusion.test.name, alpha)
 
     def limits(self, precision: float | None) -> tuple[list[Limit], Floats]:
         """Return the limits, and a table of the CLs curves.
@@ -77,7 +81,7 @@ class LimitSearch:
 
     def _shortfall(self, limits: Sequence[Limit], precision: float | None) -> float:
         """Return the ratio of the main limit's uncertainty to the one asked for."""
-        value, uncertainty = limits[MEDIAN if self._blind else OBSERVED]
+        value, uncertainty = limits[self._main]
         return uncertainty / (precision * value) if precision and uncertainty < math.inf else 0.0
 
     def _doubt(self, toys: WeightedToys, limits: Sequence[Limit], size: int) -> int:
@@ -109,6 +113,10 @@ class LimitSearch:
             return nodes
         if not self._run.toys:
             self._run.statistics(self._ensemble(()))  # raises the error that explains it
+        return self._pilot_nodes()
+
+    def _pilot_nodes(self) -> Nodes:
+        """Move the nodes after the pilot's limits, until they surround each of them."""
         estimates = dict(self._guesses)
         for _ in range(_MAX_ROUNDS):
             nodes = self._nodes_around(list(estimates.items()))
@@ -116,14 +124,18 @@ class LimitSearch:
             toys = self._run.pilot(ensemble, self._mixture(nodes, estimates), _PILOT_TOYS)
             limits = self._curves(nodes, toys, subdivisions=1).limits(self._alpha)
             if all(self._is_covered(nodes, curve, limits[curve].value) for curve in estimates):
-                return self._nodes_around(self._plausible(limits))
-            lowest, highest = nodes[0] / 1.25, nodes[-1] * 1.25
+                break
+            lowest, highest = nodes[0] / (1 + _STEP), nodes[-1] * (1 + _STEP)
             estimates = {c: min(max(limits[c].value, lowest), highest) for c in estimates}
-        return nodes
+        # A curve that stays above α however far the nodes move is open, and is not followed.
+        self._guesses = {c: mu for c, mu in self._guesses.items() if limits[c].value < math.inf}
+        if self._main not in self._guesses:
+            raise no_crossing(self._exclusion.test.name, self._alpha)
+        return self._nodes_around(self._plausible(limits))
 
     def _plausible(self, limits: Sequence[Limit]) -> list[tuple[int, float]]:
         """Return the pilot's limits, and values 2σ away where it leaves one in doubt."""
-        points = [(curve, limits[curve].value) for curve in self._guesses]
+        points = [(curve, limits[curve].value or mu) for curve, mu in self._guesses.items()]
         for curve, mu in tuple(points):
             step = self._step(curve, mu)
             if (doubt := 2 * limits[curve].uncertainty) > 0.8 * step:
@@ -132,7 +144,7 @@ class LimitSearch:
 
     def _step(self, curve: int, mu: float) -> float:
         fitted = max(self._exclusion.profile.estimate, 0) if curve == OBSERVED else 0
-        return _STEP * min(mu, max(abs(mu - fitted), self._guesses[0]))
+        return _STEP * min(mu, max(abs(mu - fitted), self._width))
 
     def _nodes_around(self, points: Sequence[tuple[int, float]]) -> Nodes:
         """Return nodes such that each point has one close to it, and one to either side."""
@@ -173,13 +185,10 @@ class LimitSearch:
 
     def _mixture(self, nodes: Nodes, estimates: dict[int, float]) -> Mixture:
         """Add to the hypotheses a 2σ deficit for the band, and the data's neighbourhood."""
-        exclusion = self._exclusion
-        i = int(np.argmin(np.abs(np.array(nodes) - estimates.get(OBSERVED, estimates[0]))))
-        observed = Component(i + 1, exclusion.direction(nodes[i]).observed())
-        deficit = Component(2, exclusion.direction(nodes[1]).fluctuation(-2))
+        nearest = int(np.argmin(np.abs(np.array(nodes) - estimates[self._main])))
+        hypotheses, (observed, deficit) = self._exclusion.tail_components(nodes, 1, nearest, -2)
         signals = (Component(h) for h in range(1, len(nodes) + 1))
-        components = *[BACKGROUND_ONLY, observed] * 3, *[deficit] * 2, *signals
-        return Mixture(exclusion.hypotheses(nodes), components)
+        return Mixture(hypotheses, (*[BACKGROUND_ONLY, observed] * 3, deficit, deficit, *signals))
 
     def _throw(self, nodes: Nodes, size: int) -> WeightedToys:
         ensemble = self._ensemble(nodes)
@@ -191,6 +200,13 @@ class LimitSearch:
         statistic = self._exclusion.observed_statistic
         observed = None if self._blind else np.array([statistic(mu) for mu in nodes])
         return CLsCurves(np.array(nodes), toys, observed, subdivisions)
+
+
+def no_crossing(name: str, alpha: float) -> HistlikeError:
+    return HistlikeError(
+        f"There is no limit on {name!r}: CLs from the toys does not fall to {alpha:.6g}. Throw "
+        "more toys, or look for a systematic or a free factor that can hide the signal."
+    )
 
 
 def _rounded(value: float, scale: float) -> float:

@@ -2,7 +2,8 @@
 
 A toy x has the weight p(x | h) / Σ_c share_c p(x | c) under the hypothesis h, where the sum is
 over the components of the mixture. This is the balance heuristic of multiple importance sampling.
-Every hypothesis is also a component, so no weight exceeds the inverse of its share.
+Every hypothesis that is tested is also a component, so no weight
+exceeds the inverse of its share.
 
 The hypotheses are conditional fits to one dataset. Their likelihood ratio is then mostly a
 function of the fitted POI, and the weights stay even however many nuisance parameters there are.
