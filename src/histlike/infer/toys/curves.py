@@ -18,6 +18,8 @@ from histlike.infer.toys.weighted import IMPOSSIBLE, Tails, WeightedToys, normal
 MEDIAN, OBSERVED = 2, 5  # positions among the curves, which begin with the five expected ones
 _MIN_LOG_CLS = -100.0
 _MAX_STEPS = 12
+_STEPS_FROM_ZERO = 8
+_WIDE_GAP = 4  # times the gap next to it
 
 
 class Limit(NamedTuple):
@@ -33,15 +35,17 @@ class CLsCurves:
     ) -> None:
         self._nodes, self._toys, self._observed = nodes, toys, observed
         self._background = normalized(toys.log_weights[0])
-        pieces = (np.linspace(*ends, subdivisions, endpoint=False) for ends in pairwise(nodes))
-        self._grid = np.concatenate([*pieces, nodes[-1:]])
+        self._grid = _subdivided(nodes, subdivisions)
         self._log_cls = np.array([self._log_cls_at(mu) for mu in self._grid])
 
     def table(self) -> Floats:
         """Return rows of μ, the five expected CLs and the observed (if blind, the median)."""
         columns = [*range(OBSERVED), MEDIAN if self._observed is None else OBSERVED]
-        cls = np.exp(self._log_cls[:, columns])
-        return read_only(np.column_stack([self._grid, cls]))
+        # Below the first node, ln CLs is drawn as a straight line to 0 at μ = 0.
+        fractions = np.linspace(0, 1, _STEPS_FROM_ZERO, endpoint=False)[1:, None]
+        mu = np.append(fractions * self._grid[0], self._grid)
+        log_cls = np.vstack([fractions * self._log_cls[0], self._log_cls])[:, columns]
+        return read_only(np.column_stack([mu, np.exp(log_cls)]))
 
     def limits(self, alpha: float) -> list[Limit]:
         """Return where each curve falls below α for the last time."""
@@ -115,3 +119,15 @@ class CLsCurves:
         lagrange = [math.prod((mu - b) / (a - b) for b in x if b != a) for a in x]
         parabola: Floats = np.einsum("n,nt->t", lagrange, rows)
         return np.where(rows.min(axis=0) < IMPOSSIBLE, rows[0], parabola)
+
+
+def _subdivided(nodes: Floats, parts: int) -> Floats:
+    """Return the nodes and points between them, except in a wide gap, where no toys may lie."""
+    gaps = np.diff(nodes)
+    beside = np.minimum(np.append(gaps[1:], math.inf), np.append(math.inf, gaps[:-1]))
+    counts = np.where(gaps > _WIDE_GAP * beside, 1, parts)
+    pieces = (
+        np.linspace(low, high, count, endpoint=False)
+        for (low, high), count in zip(pairwise(nodes), counts, strict=True)
+    )
+    return np.concatenate([*pieces, nodes[-1:]])

@@ -98,7 +98,7 @@ class ToyRun:
 
     def throw(self, truths: Mapping[Ensemble, Floats | Mixture], size: int) -> None:
         """Bring each ensemble, thrown at its truth, to `size` toys of this run's seed."""
-        batches = self._batches(truths, size, self.seed)
+        batches = _batches(truths, size, self._batch_size, self.seed)
         wanted = [batch for batch in batches if not self._has(batch)]
         outcomes = run_tasks(self._parcel, wanted, self._workers, "Throwing toys")
         for outcome, batch in zip(outcomes, wanted, strict=True):
@@ -108,19 +108,10 @@ class ToyRun:
 
     def pilot(self, ensemble: Ensemble, mixture: Mixture, size: int) -> WeightedToys:
         """Return toys that are the same in every run. They are neither kept nor counted."""
-        batches = self._batches({ensemble: mixture}, size, seed=0)
+        batches = _batches({ensemble: mixture}, size, min(self._batch_size, size // 2), seed=0)
         outcomes = run_tasks(self._parcel, batches, self._workers, "Throwing pilot toys")
         rows = np.concatenate([outcome.statistics for outcome in outcomes])
         return WeightedToys.from_rows(rows, len(ensemble.nodes))
-
-    def _batches(
-        self, truths: Mapping[Ensemble, Floats | Mixture], size: int, seed: int
-    ) -> list[Batch]:
-        return [
-            Batch(ensemble, seed, number, min(self._batch_size, size - first), truth, first)
-            for ensemble, truth in truths.items()
-            for number, first in enumerate(range(0, size, self._batch_size))
-        ]
 
     def _has(self, batch: Batch) -> bool:
         """Tell whether a batch is done, and take it from the resume file if it is there."""
@@ -208,6 +199,16 @@ class ToyRun:
             version = store.WEIGHTED if self.weighted else store.UNWEIGHTED
             self._journal.begin(header | {"version": version, "seed": seed})
         return seed if self.toys else min(owners)
+
+
+def _batches(
+    truths: Mapping[Ensemble, Floats | Mixture], size: int, batch_size: int, seed: int
+) -> list[Batch]:
+    return [
+        Batch(ensemble, seed, number, min(batch_size, size - first), truth, first)
+        for ensemble, truth in truths.items()
+        for number, first in enumerate(range(0, size, batch_size))
+    ]
 
 
 def chosen_seed(asked: int | None) -> int:
