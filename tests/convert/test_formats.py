@@ -6,7 +6,7 @@ import helpers as h
 import numpy as np
 import pyhf.readxml
 import pytest
-from convertible import everything
+from convertible import as_root_clips, everything
 from hypothesis import given, settings
 from scipy.stats import norm, poisson
 from strategies import workspaces
@@ -84,12 +84,12 @@ NORMSYS = {"type": "normsys", "name": "n", "data": {"hi": 1.2, "lo": 0.7}}
     ("document", "complaint"),
     [
         (replaced(hs3(), ("distributions", 0, "type"), "crystalball_dist"), "'crystalball_dist'"),
-        (replaced(hs3(), ("data", 0, "type"), "unbinned"), "/data/0: .*'unbinned'"),
+        (replaced(hs3(), ("data", 0, "type"), "point"), "/data/0: .*'point'"),
         (replaced(hs3(), ("data", 0, "contents"), [1, "2"]), "/data/0/contents/1"),
         (replaced(hs3(), ("data", 0, "contents"), [1]), "2 values for 1 bins"),
-        (hs3(NORMSYS | {"constraint": "LogNormal"}), "'LogNormal' is not supported"),
+        (hs3(NORMSYS | {"constraint": "Cauchy"}), "'Cauchy' is not supported"),
         (hs3(NORMSYS | {"interpolation": 0}), "interpolation 0"),
-        (hs3(NORMSYS, {"type": "normfactor", "name": "alpha_n"}), "shares 'alpha_n'"),
+        (hs3(NORMSYS, {"type": "shapefactor", "parameters": ["alpha_n", "g"]}), "shares 'alpha_n'"),
         (hs3({"type": "custom", "name": "f"}, functions=[{"name": "f", "type": "step"}]), "'step'"),
     ],
 )
@@ -154,7 +154,8 @@ def test_random_workspaces_pass_the_check_or_are_refused_for_a_reason(document, 
 @pytest.mark.parametrize("name", h.PUBLISHED_WORKSPACES)
 def test_published_workspaces_survive_hs3(name):
     workspace = hl.load(h.published(name))
-    assert_same(workspace.model(), hl.load(write_hs3(workspace).document).model())
+    back = hl.load(write_hs3(workspace).document)
+    assert_same(as_root_clips(workspace.to_json()).model(), back.model())
 
 
 @pytest.mark.parametrize("suffix", ["hs3.json", "hs3.json.gz", "xml"])
@@ -178,7 +179,7 @@ def test_names_that_root_refuses(tmp_path):
     hl.convert_file(workspace, tmp_path / "m.hs3.json")
     assert hl.diff(workspace, hl.load(tmp_path / "m.hs3.json")).same
     result = hl.convert_file(workspace, tmp_path / "m.xml")
-    assert (tmp_path / "config" / "m____4_jets.xml").exists()
+    assert (tmp_path / "config" / "m_n___4_jets.xml").exists()
     assert any("other names" in warning for warning in result.warnings)
 
 
@@ -273,7 +274,13 @@ def test_a_side_file_outlives_a_second_conversion(histlike, tmp_path):
     side = tmp_path / "out.meta.json"
     side.write_text('{"version": "histlike-meta-1", "channels": {"A": {"blind": true}}}')
     assert "is kept" in histlike("xml2json", tmp_path / "m.xml", "-o", tmp_path / "out.json").stderr
-    assert hl.load(tmp_path / "out.json").presentation.channel("A").blind
+    assert hl.load(tmp_path / "out.json").blinded.keys() == {"A"}
+
+
+def test_a_conversion_leaves_no_stale_side_file(tmp_path):
+    hl.convert_file(h.EXAMPLES / "shape_analysis.json", tmp_path / "out.json")
+    with pytest.raises(hl.HistlikeError, match="says something else"):
+        hl.convert_file(h.EXAMPLES / "counting.json", tmp_path / "out.json")
 
 
 def test_a_shapefactor_that_a_shorter_channel_shares(tmp_path):

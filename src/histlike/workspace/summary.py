@@ -1,14 +1,16 @@
 """`validate` and `inspect`: what can be said of a workspace without compiling it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
+from histlike.errors import listing
 from histlike.result import Result
 from histlike.workspace.document import Source, load, load_thoroughly
+from histlike.workspace.files import read_json
 from histlike.workspace.modifiers import CONSTRAINTS
 from histlike.workspace.patches import PatchSource
-from histlike.workspace.side_file import SideSource
+from histlike.workspace.side_file import SideSource, find_side_file, side_marks
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -53,10 +55,19 @@ class Inspection(Result):
     measurement: str  # the chosen one, to which the warnings belong
     formulas: Mapping[str, str]  # of that measurement
     gaussian: tuple[str, ...]  # the channels that are not Poisson
+    blinded: Mapping[str, tuple[int, ...]]  # the blinded bins of each channel that has any
+    validation: tuple[str, ...]  # the validation regions
+    clipped: tuple[str, ...]  # the channels that set `clip_samples`
 
     def _fields(self) -> dict[str, Any]:
         """Return what `pyhf inspect` writes, and what pyhf cannot hold if there is any."""
-        extended = {"formulas": self.formulas, "gaussian_channels": self.gaussian}
+        extended = {
+            "formulas": self.formulas,
+            "gaussian_channels": self.gaussian,
+            "blinded_bins": self.blinded,
+            "validation_regions": self.validation,
+            "clipped_channels": self.clipped,
+        }
         return {key: value for key, value in extended.items() if value} | {
             "channels": self.channels,
             "samples": self.samples,
@@ -96,8 +107,16 @@ def validate(
         n_samples=len({sample.name for channel in channels for sample in channel.samples}),
         n_parameters=len(chosen.parameters.labels),
         measurements=workspace.measurement_names,
-        warnings=tuple(dict.fromkeys(warnings)),
+        warnings=(*dict.fromkeys(warnings), *_side_file_warnings(source)),
     )
+
+
+def _side_file_warnings(source: Source) -> Iterator[str]:
+    if (side := find_side_file(source)) and (blinded := side_marks(read_json(side)).blind):
+        yield (
+            f"The side file blinds {listing(blinded)}, and a copy of the workspace alone would "
+            "lose that. `histlike blind` writes the mark into the workspace."
+        )
 
 
 def inspect(
@@ -130,5 +149,8 @@ def inspect(
         measurement=chosen.name,
         formulas={name: formula.text for name, formula in sorted(parameters.formulas.items())},
         gaussian=tuple(channel.name for channel in channels if channel.uncertainties is not None),
+        blinded=workspace.blinded,
+        validation=workspace.validation_regions,
+        clipped=tuple(channel.name for channel in channels if channel.clip_samples),
         warnings=chosen.warnings,
     )

@@ -1,18 +1,25 @@
 """From HS3 to a workspace document."""
 
+import math
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from histlike.errors import listing
+from histlike.workspace.hs3.clipping import can_be_negative
+from histlike.workspace.hs3.dialect import UNBOUNDED
 from histlike.workspace.hs3.modifiers import Modifiers
 from histlike.workspace.hs3.node import Node
 from histlike.workspace.hs3.settings import entry_of
 from histlike.workspace.hs3.variables import Variables
+from histlike.workspace.modifiers import TYPES
 from histlike.workspace.presentation import ChannelStyle, Presentation
 from histlike.workspace.values import Json
 from histlike.workspace.version import PLAIN, with_version
+
+_MOST_BINS = 10**6
 
 
 class Imported(NamedTuple):
@@ -22,7 +29,7 @@ class Imported(NamedTuple):
     warnings: tuple[str, ...]
 
 
-def read_hs3(root: Node) -> Imported:
+def read_hs3(root: Node, *, from_xml: bool = False) -> Imported:
     """Return the first analysis that is not on Asimov data, with any others on its likelihood."""
     likelihoods, warnings = root.by_name("likelihoods"), []
     analyses = list(root.each("analyses")) or [
@@ -46,20 +53,23 @@ def read_hs3(root: Node) -> Imported:
             "To read another, put it first among the analyses."
         )
     analyses = [each for each in analyses if each.get("likelihood").text == chosen]
-    return united([_analysis(root, each, likelihoods[chosen]) for each in analyses], warnings)
+    return united([_analysis(root, a, likelihoods[chosen], from_xml) for a in analyses], warnings)
 
 
 def united(measurements: list[Imported], warnings: list[str]) -> Imported:
     """Return the first, with the measurements of those others that have the same channels."""
     first, kept = measurements[0], []
+    channels = first.document["channels"]
     for each in measurements:
-        if each.document["channels"] == first.document["channels"]:
+        pairs = list(zip(channels, each.document["channels"], strict=True))
+        if all(ours["samples"] == theirs["samples"] for ours, theirs in pairs):
+            channels = [theirs | ours for ours, theirs in pairs]  # Either may need clipping.
             kept += each.document["measurements"]
             warnings += each.warnings
         else:
             name = each.document["measurements"][0]["name"]
             warnings.append(f"Measurement {name!r} is left out: it needs other modifiers.")
-    document = with_version(first.document | {"measurements": kept})
+    document = with_version(first.document | {"channels": channels, "measurements": kept})
     return first._replace(document=document, warnings=tuple(dict.fromkeys(warnings)))
 
 
@@ -67,8 +77,8 @@ def _is_asimov(likelihood: Node) -> bool:
     return all("asimov" in str(each.value).lower() for each in likelihood.each("data"))
 
 
-def _analysis(root: Node, analysis: Node, likelihood: Node) -> Imported:
-    known = Variables(root, analysis)
+def _analysis(root: Node, analysis: Node, likelihood: Node, from_xml: bool) -> Imported:
+    known = Variables(root, analysis, from_xml)
     originals = root.get("misc", {}).get("histlike", {}).get("names", {})
     modifiers = Modifiers(
         known, lambda name: originals.get(name, name).text, _alphas_are_free(root)
@@ -76,13 +86,15 @@ def _analysis(root: Node, analysis: Node, likelihood: Node) -> Imported:
     channels, observations, styles = [], [], {}
     for pdf, data in _pairs(root, likelihood, known):
         name = modifiers.original(pdf.name.removeprefix("model_"))
-        if not (counts := data.get("contents").numbers()):
+        counts = data.get("contents").numbers() if data.kind == "binned" else _binned(data, pdf)
+        if not counts:
             raise data.refusal("This dataset has no bins.")
         channels.append({"name": name, "samples": modifiers.samples(pdf, name, len(counts))})
         observations.append({"name": name, "data": counts})
         if edges := _edges(pdf, len(counts)):
             styles[name] = ChannelStyle(edges=edges)
-    groups, warnings = modifiers.finished(likelihood), list[str]()
+    groups = modifiers.finished(likelihood)
+    warnings = [*modifiers.warnings, *_truncation_warnings(known)]
     labels = {v: label for g in groups for v, label in zip(g.variables, g.labels, strict=True)}
     named = [each.text for each in analysis.each("parameters_of_interest")]
     pois = [labels.get(name, modifiers.original(name)) for name in named]
@@ -94,13 +106,38 @@ def _analysis(root: Node, analysis: Node, likelihood: Node) -> Imported:
     extras = {"expressions": modifiers.expressions, "interpolation": modifiers.interpolation}
     config |= {key: value for key, value in extras.items() if value}
     document = {
-        "channels": channels,
+        "channels": _with_clipping(channels, config),
         "observations": observations,
         "measurements": [{"name": modifiers.original(analysis.name), "config": config}],
         "version": PLAIN,
     }
     variables = {label: variable for variable, label in labels.items()}
     return Imported(document, Presentation(channels=styles), variables, tuple(warnings))
+
+
+def _with_clipping(channels: list[Json], config: Json) -> list[Json]:
+    """Switch ROOT's clipping on where it can matter. Elsewhere a channel stays as pyhf has it."""
+    ranges = {each["name"]: each["bounds"][0] for each in config["parameters"] if "bounds" in each}
+    ranges |= dict.fromkeys(config.get("expressions", ()), (-UNBOUNDED, UNBOUNDED))
+    code = config.get("interpolation", {}).get("histosys", "code4p")
+
+    def is_clipped(sample: Json) -> bool:
+        found = [each for each in sample["modifiers"] if each["type"] == "histosys"]
+        hi, lo = ([each["data"][key] for each in found] for key in ("hi_data", "lo_data"))
+        ends = [ranges.get(each["name"], TYPES["histosys"].bounds) for each in found]
+        return bool(found) and can_be_negative(sample["data"], hi, lo, ends, code)
+
+    return [
+        c | {"clip_samples": True} if any(map(is_clipped, c["samples"])) else c for c in channels
+    ]
+
+
+def _truncation_warnings(known: Variables) -> Iterator[str]:
+    if names := [name for name in known.truncated if not known.is_constant(name)]:
+        yield (
+            f"The Gaussian constraints of {listing(names)} are so wide that ROOT truncates them "
+            "to the range of their global observables. histlike does not, so its fit may differ."
+        )
 
 
 def _alphas_are_free(root: Node) -> bool:
@@ -116,18 +153,44 @@ def _pairs(root: Node, likelihood: Node, known: Variables) -> Iterator[tuple[Nod
     all_data = root.by_name("data")
     for pdf_name, data_name in zip(pdfs, datasets, strict=True):
         pdf = _looked_up(pdf_name, known.distributions, "distribution", "histfactory_dist")
-        yield pdf, _looked_up(data_name, all_data, "dataset", "binned")
+        yield pdf, _looked_up(data_name, all_data, "dataset", "binned", "unbinned")
 
 
-def _looked_up(name: Node, among: Mapping[str, Node], noun: str, kind: str) -> Node:
+def _looked_up(name: Node, among: Mapping[str, Node], noun: str, *kinds: str) -> Node:
     if name.text not in among:
         raise name.refusal(f"There is no {noun} {name.text!r}, only {listing(among)}.")
-    if (found := among[name.text]).kind != kind:
+    if (found := among[name.text]).kind not in kinds:
         raise found.refusal(
             f"The {noun} {name.text!r} has the type {found.kind!r}, which is not supported. "
-            f"histlike fits binned HistFactory models, in which that type is {kind!r}."
+            f"histlike fits binned HistFactory models, in which that type is {kinds[0]!r}."
         )
     return found
+
+
+def _binned(data: Node, pdf: Node) -> list[float]:
+    """Count weighted events in the model's bins. ROOT exports the data on several axes so."""
+    axes = list(pdf.each("axes"))
+    edges = [_axis_edges(axis, axis.get("nbins", 0).number) for axis in axes]
+    names = [each.name for each in data.each("axes")]
+    if not axes or sorted(names) != sorted(each.name for each in axes):
+        raise data.refusal(f"These events are in {listing(names)}, and {pdf.name!r} is not.")
+    if math.prod(map(len, edges)) > _MOST_BINS:
+        raise pdf.refusal(f"These axes have more than {_MOST_BINS:,} bins.")
+    entries = [each.numbers(len(names)) for each in data.each("entries")]
+    weights = data.get("weights", [1.0] * len(entries)).numbers(len(entries))
+    events = np.reshape(entries, (-1, len(names)))[:, [names.index(each.name) for each in axes]]
+    counts: list[float] = np.histogramdd(events, edges, weights=weights)[0].ravel().tolist()
+    return counts
+
+
+def _axis_edges(axis: Node, n_bins: float) -> list[float]:
+    edges = axis.get("edges", []).numbers()
+    if not edges and 1 <= n_bins <= _MOST_BINS:
+        ends = axis.get("min").number, axis.get("max").number
+        edges = np.linspace(*ends, int(n_bins) + 1).tolist()
+    if len(edges) < 2 or any(low >= high for low, high in pairwise(edges)):
+        raise axis.refusal("An axis needs 'edges' that rise, or 'min', 'max' and 'nbins'.")
+    return edges
 
 
 def _edges(pdf: Node, n_bins: int) -> tuple[float, ...]:
@@ -135,12 +198,7 @@ def _edges(pdf: Node, n_bins: int) -> tuple[float, ...]:
     axes = list(pdf.each("axes"))
     if len(axes) != 1 or not (axes[0].has("edges") or axes[0].has("max")):
         return ()
-    if axes[0].has("edges"):
-        edges = axes[0].get("edges").numbers()
-    else:
-        edges = np.linspace(
-            axes[0].get("min").number, axes[0].get("max").number, n_bins + 1
-        ).tolist()
+    edges = _axis_edges(axes[0], n_bins)
     if len(edges) != n_bins + 1 or axes[0].get("nbins", n_bins).number != n_bins:
         raise axes[0].refusal(f"This axis does not have the {n_bins} bins of the channel's data.")
     return () if edges == list(range(n_bins + 1)) else tuple(edges)
