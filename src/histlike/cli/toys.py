@@ -35,7 +35,7 @@ class Toys:
         _option(help="By default asymptotics, unless --toys or --merge is given."),
     ] = None
     toys: Annotated[
-        int | None, _option(metavar="N", min=1, help=f"Per hypothesis; by default {_DEFAULT_TOYS}.")
+        int | None, _option(metavar="N", min=1, help=f"How many; by default {_DEFAULT_TOYS}.")
     ] = None
     seed: Seed = None
     sampling: Annotated[
