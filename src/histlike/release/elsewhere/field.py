@@ -11,7 +11,7 @@ from histlike.arrays import Floats
 from histlike.errors import HistlikeError, listing
 from histlike.infer.parallel import Workers, run_tasks
 from histlike.infer.toys.shared import Background, throw_shared
-from histlike.infer.toys.throw import Ensemble, Outcome, Thrower
+from histlike.infer.toys.throw import Ensemble, Outcome, ToyGenerator
 from histlike.release.elsewhere.local import NullFit, Search
 
 _NULL = Ensemble("q0", 0.0, "background")
@@ -82,10 +82,10 @@ class Field:
         data = throw_shared(model, background, size, self.seed, region, number)
         data.counts[:, problem.unchosen] = np.nan
         auxdata, left_out = problem.data.auxdata, problem.unchosen
-        thrower = Thrower(
+        generator = ToyGenerator(
             model, problem.optimizer, "frequentist", test.box, test.index, auxdata, left_out
         )
-        return thrower.statistics(data, _NULL, background.truth)
+        return generator.statistics(data, _NULL, background.truth)
 
     def blocks(self, workers: Workers) -> Iterator[Outcome]:
         """Yield q₀ by toy and site, a block of toys at a time."""
