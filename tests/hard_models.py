@@ -12,7 +12,7 @@ import numpy as np
 import histlike as hl
 from histlike.errors import FitError, ZeroLikelihoodError
 from histlike.minimize.bounds import declared_bounds
-from histlike.minimize.local import LocalMinimizer
+from histlike.minimize.fitter import Fitter
 
 
 def hard_workspace(seed):
@@ -62,13 +62,13 @@ def _sample(random, channel, name, nominal):
 def deepest_of_many_starts(model, starts, bounds=None):
     """Return the least −2 ln L that local fits reach from random starts of every parameter."""
     random, bounds = np.random.default_rng(12345), bounds or declared_bounds(model.parameters)
-    minimizer, deepest, p = LocalMinimizer(model, "newton"), None, model.parameters
+    minimizer, deepest, p = Fitter(model, "newton"), None, model.parameters
     widths = np.where(p.constrained, np.minimum(p.widths(p.auxdata), 1), 1)
     for _ in range(starts):
         offsets = widths * random.normal(0, random.choice([0.5, 1.5]), len(widths))
         start = np.where(p.lower < 0, model.nominal + offsets, model.nominal * np.exp(offsets))
         try:
-            found = minimizer.minimize(model.observed, bounds, start, to_beat=deepest)
+            found = minimizer.fit(model.observed, bounds, start, None)
         except FitError:
             continue
         deepest = found if deepest is None or found.delta_nll < deepest.delta_nll else deepest

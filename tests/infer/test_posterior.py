@@ -97,7 +97,7 @@ def test_the_density_and_its_gradient_follow_from_the_likelihood(sheared):
     best = problem.fit(problem.data, problem.bounds, problem.start).values
     power = -0.5 * ~model.parameters.constrained
     chart = chart_around(problem, problem.bounds, best, power)
-    plain = Target(chart, model.terms, problem.data, best)
+    plain = Target(chart, model, problem.data, best)
     target = plain.flattened()
     assert (target is not plain) == sheared
     z = np.random.default_rng(0).normal(size=len(chart.free))

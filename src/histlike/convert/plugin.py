@@ -16,6 +16,7 @@ from histlike.errors import HistlikeError
 from histlike.extras import require
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.fitter import Fitter
+from histlike.minimize.restarts import Effort
 from histlike.model.model import Model
 
 _log = logging.getLogger(__name__)
@@ -65,9 +66,9 @@ class PyhfOptimizer:
         is_plain = objective is pyhf.infer.mle.twice_nll and isinstance(pdf, pyhf.Model)
         if known and is_plain and (model := self._compiled(pdf)):
             try:
-                box = _box(model, par_bounds, fixed_vals or ())
+                bounds = _bounds(model, par_bounds, fixed_vals or ())
                 with serial_blas:
-                    result = self._fit(model, pdf, as_array(data), box, init_pars, asked)
+                    result = self._fit(model, pdf, as_array(data), bounds, init_pars, asked)
                 return _as_asked(result, asked, pyhf.tensorlib.astensor)
             except HistlikeError as error:
                 _log.warning("This fit is left to pyhf's own optimiser. %s", str(error))
@@ -80,21 +81,21 @@ class PyhfOptimizer:
     def _compiled(self, pdf: Any) -> Model | None:
         if pdf not in self._models:
             try:
-                self._models[pdf] = from_pyhf(pdf, np.zeros(pdf.config.nmaindata))
+                model = from_pyhf(pdf, np.zeros(pdf.config.nmaindata))
+                self._models[pdf] = model.recompiled(clip_rates=False)  # as pyhf does not clip
             except HistlikeError as error:
                 _log.warning("This model is left to pyhf's own optimiser. %s", str(error))
                 self._models[pdf] = None
         return self._models[pdf]
 
     def _fit(
-        self, model: Model, pdf: Any, data: Floats, box: Bounds, start: Any, asked: set[str]
+        self, model: Model, pdf: Any, data: Floats, bounds: Bounds, start: Any, asked: set[str]
     ) -> Any:
         if data.shape != model.data.shape:
             raise HistlikeError(f"The model needs {len(model.data)} data, auxiliary ones included.")
         fitter, dataset = Fitter(model), model.dataset(data)
-        fitter.local.walls = (0.0,)  # pyhf lets the rate of an empty bin go negative
-        descend = fitter.minimize if self.deepest else fitter.local.minimize
-        values = descend(dataset, box, model.vector(as_array(start))).values
+        effort: Effort | None = "usual" if self.deepest else None
+        values = fitter.fit(dataset, bounds, model.vector(as_array(start)), effort).values
         # pyhf has the last word on every fit, so a model edited since cannot be misread.
         twice_nll = -2 * float(as_array(pdf.logpdf(values, data))[0])
         if not same_value(model.twice_nll(values, data=data), twice_nll, data):
@@ -102,12 +103,12 @@ class PyhfOptimizer:
             raise HistlikeError("pyhf's likelihood is no longer the one that was compiled.")
         result: dict[str, Any] = {"x": values, "fun": twice_nll}
         if asked - {"fitted_val"}:
-            result |= _curvature(fitter, dataset, box, values)
+            result |= _curvature(fitter, dataset, bounds, values)
         return result
 
 
-def _box(model: Model, bounds: Any, fixed: Sequence[tuple[int, float]]) -> Bounds:
-    pairs = np.array(bounds, dtype=np.float64)  # SciPy's None, for no bound, becomes NaN
+def _bounds(model: Model, limits: Any, fixed: Sequence[tuple[int, float]]) -> Bounds:
+    pairs = np.array(limits, dtype=np.float64)  # SciPy's None, for no bound, becomes NaN
     if pairs.shape != (len(model.labels), 2):
         raise HistlikeError(f"The model needs {len(model.labels)} pairs of bounds.")
     lower, upper = np.where(np.isnan(pairs), [-np.inf, np.inf], pairs).T.copy()
@@ -116,12 +117,14 @@ def _box(model: Model, bounds: Any, fixed: Sequence[tuple[int, float]]) -> Bound
     return Bounds(lower, upper)
 
 
-def _curvature(fitter: Fitter, data: Dataset, box: Bounds, values: Floats) -> dict[str, Floats]:
+def _curvature(fitter: Fitter, data: Dataset, bounds: Bounds, values: Floats) -> dict[str, Floats]:
     """Invert the Hessian in every free parameter, on a bound or not. Fixed ones get zeros."""
-    unbounded = Bounds(np.where(box.free, -np.inf, values), np.where(box.free, np.inf, values))
-    covariance, flat = fitter.covariance(data, unbounded, values)
-    matrix, widths = covariance.matrix(), np.sqrt(covariance.variances())
-    scale = np.where(box.free, widths, 1)
+    unbounded = Bounds(
+        np.where(bounds.free, -np.inf, values), np.where(bounds.free, np.inf, values)
+    )
+    covariance, variances, flat, _ = fitter.curvature(data, unbounded, values)
+    matrix, widths = covariance.matrix(), np.sqrt(variances)
+    scale = np.where(bounds.free, widths, 1)
     correlations = matrix / np.outer(scale, scale)
     return {"hess_inv": matrix, "unc": np.where(flat, np.inf, widths), "corr": correlations}
 

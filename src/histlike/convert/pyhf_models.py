@@ -70,8 +70,8 @@ def to_pyhf(model: Model) -> tuple[Any, list[float]]:
         "parameters": [_settings(each, p) for each in p.by_name.values()],
     }
     codes = {
-        "normsys": {"interpcode": "code4" if model.terms.normsys.smooth_within else "code1"},
-        "histosys": {"interpcode": "code4p" if model.terms.histosys.smooth_within else "code0"},
+        "normsys": {"interpcode": model.normsys},
+        "histosys": {"interpcode": model.histosys},
     }
     poi = next((name for name in model.pois if name in p.by_name), None)
     try:

@@ -13,6 +13,8 @@ which acts on one bin of the whole model. The block eliminates those, and adds i
 to the matrix of the shared parameters. So the cost of a fit is linear in the bins.
 """
 
+import numpy as np
+
 from histlike.arrays import Floats, Mask
 from histlike.engine.bin_factors import BinFactors
 from histlike.engine.constraints import Constraints
@@ -56,6 +58,11 @@ class Block(Struct):
     bin_factors: BinFactors
     poisson: PoissonBins
     gaussian: GaussianBins
+
+    @property
+    def parameters(self) -> Index:
+        """The shared parameters and then the per-bin ones."""
+        return np.append(self.value[: self.n_shared], self.value[self.n_columns :])
 
 
 class CompiledModel(Struct):

@@ -61,7 +61,7 @@ class Covariance:
 
     def among(self, rows: Indices) -> Floats:
         """Return the covariance of some of the shared parameters."""
-        whole = len(rows) == len(self.shared)
+        whole = len(rows) == len(self.shared) and self.blocks
         return self.of_shared if whole else self.of_shared[np.ix_(rows, rows)]
 
     def times(self, vectors: Floats) -> Floats:
@@ -146,12 +146,12 @@ def _per_bin(block: BlockState, varied: Mask) -> PerBinCovariance:
     parameters, first = model.value[model.n_columns :], model.per_bin.first.astype(np.intp)
     coupling = block.factor[model.n_shared :]
     if size == 1:
-        root = 1 / block.factor_within_bin
+        root: Floats = 1 / block.factor_within_bin
     else:
         place = np.arange(len(first)) - first
         of_bins = np.tile(np.eye(size), (model.n_bins, 1, 1))
         of_bins[model.per_bin.bin, place] = block.factor_within_bin
-        root = np.linalg.inv(of_bins)[model.per_bin.bin, :, place]
+        root = np.linalg.inv(of_bins)[model.per_bin.bin, :, place].astype(float)
     root *= varied[parameters, None]
     partners = np.minimum(first + np.arange(size)[:, None], len(first) - 1)
     response = -sum(root[:, k, None] * coupling[partners[k]] for k in range(size))
@@ -188,7 +188,8 @@ def _round_off_kinks(evaluator: Evaluator, varied: Mask) -> Mask:
     weights = np.maximum(half_widths(precisions) ** -2 - precisions, 0)
     covariance = with_weights(weights)
     taken = covariance.times(rows) ** 2 @ weights
-    return taken > _NOTICEABLE_KINK * covariance.variances()
+    near |= taken > _NOTICEABLE_KINK * covariance.variances()
+    return near
 
 
 def _kinks(state: State) -> Iterator[tuple[BlockState, int]]:

@@ -46,6 +46,13 @@ def compute(state: State, task: int) -> float:
 
 
 @kernel
+def rates_of_rows(state: State, thetas: Matrix, out: Matrix) -> None:
+    for i in range(len(thetas)):
+        evaluate(state, thetas[i])
+        copy(out[i], state.rates[: out.shape[1]])
+
+
+@kernel
 def fit_rows(
     state: State,
     counts: Matrix,

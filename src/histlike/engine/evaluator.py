@@ -78,12 +78,23 @@ class Evaluator:
 
     def expected(self, theta: Floats) -> Dataset:
         """Return the mean of every observation, bins and constraints: the Asimov dataset."""
-        rates, constraints = self.rates(theta), self.compiled.constraints
-        if rates.min() < 0:
-            for block in self.compiled.blocks:
-                bins = block.first_bin + block.poisson.bin
-                rates[bins] = np.maximum(rates[bins], 0)
-        return Dataset(rates, theta * (constraints.tau + (constraints.precision > 0)))
+        constraints = self.compiled.constraints
+        auxdata = theta * (constraints.tau + (constraints.precision > 0))
+        return Dataset(self._clipped(self.rates(theta)), auxdata)
+
+    def expected_counts(self, thetas: Floats) -> Floats:
+        """Return the mean of each bin's count, as a row for each row of parameters."""
+        if len(thetas) == 1:  # This needs no kernel of its own.
+            return self._clipped(self.rates(thetas[0]))[None]
+        rates = np.empty((len(thetas), self.compiled.n_data))
+        entry.rates_of_rows(self.state, np.array(thetas, order="C"), rates)
+        return self._clipped(exact_zeros(rates))
+
+    def _clipped(self, rates: Floats) -> Floats:
+        for block in self.compiled.blocks if rates.min(initial=0) < 0 else ():
+            bins = block.first_bin + block.poisson.bin
+            rates[..., bins] = np.maximum(rates[..., bins], 0)
+        return rates
 
     def cells(self, theta: Floats) -> tuple[Floats, Floats]:
         """Return the yield of every bin of every sample in turn, and the product of its factors."""
@@ -115,7 +126,7 @@ def _dense_hessian(block: BlockState) -> tuple[Indices, Floats]:
     partner = model.per_bin.first[:, None] + np.arange(block.within_bin.shape[1])
     i, k = np.nonzero(partner <= np.arange(len(partner))[:, None])
     lower[n_shared + i, n_shared + partner[i, k]] = block.within_bin[i, k]
-    return model.value[rows], lower + np.tril(lower, -1).T
+    return model.parameters, lower + np.tril(lower, -1).T
 
 
 def saturated_nll(compiled: CompiledModel, data: Dataset) -> float:

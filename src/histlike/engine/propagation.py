@@ -35,6 +35,12 @@ class RateSlopes(NamedTuple):
         own = (parameters & ~self.is_shared)[self.parameter]
         return np.bincount(self.bin[own], minlength=self.n_bins) > 0
 
+    def rows(self, bins: Indices) -> Floats:
+        """Return the dense rows of these bins, which must be in rising order."""
+        matrix, chosen = np.zeros((len(bins), len(self.is_shared))), np.isin(self.bin, bins)
+        matrix[np.searchsorted(bins, self.bin[chosen]), self.parameter[chosen]] = self.slope[chosen]
+        return matrix
+
     def columns(self, parameters: Mask) -> Floats:
         """Return the dense columns of these parameters."""
         matrix, chosen = np.zeros((self.n_bins, parameters.sum())), parameters[self.parameter]
@@ -45,7 +51,7 @@ class RateSlopes(NamedTuple):
 
 def rate_slopes(evaluator: Evaluator, theta: Floats) -> RateSlopes:
     evaluator.compute(entry.JACOBIAN, None, theta)
-    parts, compiled = [], evaluator.compiled
+    compiled, parts = evaluator.compiled, list[tuple[Indices, Indices, Floats]]()
     for block in evaluator.state.blocks:
         model, dense = block.model, block.jacobian[: block.model.n_bins, : block.model.n_shared]
         rows, columns = dense.nonzero()
@@ -73,27 +79,40 @@ def yield_spreads(
     `shapes` has the number of samples and of bins of each channel.
     """
     evaluator.compute(entry.GRADIENT, None, theta)
-    blocks = zip(evaluator.state.blocks, covariance.blocks, strict=True)
-    (block, own), sample, row = next(blocks), 0, 0
+    blocks, sample, row = iter(evaluator.state.blocks), 0, 0
+    block = next(blocks)
     for n_samples, n_bins in shapes:
         if row == block.model.n_bins:
-            (block, own), sample, row = next(blocks), 0, 0
-        spreads, shared = [], covariance.among(own.shared)
+            block, sample, row = next(blocks), 0, 0
+        spreads, rows = [], slice(row, row + n_bins)
         singles = [(s, s + 1) for s in range(sample, sample + n_samples)]
+        own = covariance.blocks[block.number] if covariance.blocks else None
+        shared = covariance.among(own.shared if own else block.model.parameters)
         for first, stop in (*singles, (sample, sample + n_samples)):
             fill_jacobian(evaluator.state, block, first, stop)
-            spreads.append(_spread(block, slice(row, row + n_bins), shared, own))
+            spreads.append(_spread(shared, *_slopes(block, rows, own)))
         yield spreads
         sample, row = sample + n_samples, row + n_bins
 
 
-def _spread(block: BlockState, rows: slice, shared: Floats, own: PerBinCovariance) -> YieldSpread:
-    bins = block.model.per_bin.bin
-    at = slice(*np.searchsorted(bins, (rows.start, rows.stop)).tolist())
+def _slopes(block: BlockState, rows: slice, own: PerBinCovariance | None) -> tuple[Floats, Floats]:
+    """Return the slopes of some bins by correlated errors, and the variances from the rest.
+
+    Without `own`, the covariance is dense, and the per-bin parameters count as correlated.
+    """
+    bins, per_bin = block.model.per_bin.bin, block.per_bin_jacobian
     slopes = block.jacobian[rows, : block.model.n_shared].copy()
+    if own is None:
+        columns = (np.arange(rows.start, rows.stop)[:, None] == bins) * per_bin
+        return np.hstack([slopes, columns]), np.zeros(len(slopes))
+    at = slice(*np.searchsorted(bins, (rows.start, rows.stop)).tolist())
     errors = np.zeros((len(slopes), own.root.shape[1]))
-    np.add.at(slopes, bins[at] - rows.start, block.per_bin_jacobian[at, None] * own.response[at])
-    np.add.at(errors, bins[at] - rows.start, block.per_bin_jacobian[at, None] * own.root[at])
-    slopes, independent = np.vstack([slopes, slopes.sum(axis=0)]), np.sum(errors**2, axis=1)
-    variances = np.maximum(np.sum(slopes @ shared * slopes, axis=1), 0)
+    np.add.at(slopes, bins[at] - rows.start, per_bin[at, None] * own.response[at])
+    np.add.at(errors, bins[at] - rows.start, per_bin[at, None] * own.root[at])
+    return slopes, np.sum(errors**2, axis=1)
+
+
+def _spread(covariance: Floats, slopes: Floats, independent: Floats) -> YieldSpread:
+    slopes = np.vstack([slopes, slopes.sum(axis=0)])
+    variances = np.maximum(np.sum(slopes @ covariance * slopes, axis=1), 0)
     return YieldSpread(variances[:-1] + independent, float(variances[-1] + independent.sum()))

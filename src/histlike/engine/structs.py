@@ -49,7 +49,7 @@ class Struct:
     _address: ClassVar[int]  # of the table; each instance has its own
 
     def __init_subclass__(cls) -> None:
-        dataclass(cls, frozen=True, eq=False)  # type: ignore[call-overload]
+        dataclass(cls, frozen=True, eq=False)
         cls._numba = _StructType(cls)
 
     def __post_init__(self) -> None:
@@ -174,11 +174,11 @@ def _item(_: Any, table: Any, position: Any) -> Any:
     return table.item(table, types.int64), generate
 
 
-@extending.overload(len)  # type: ignore[untyped-decorator]
+@extending.overload(len)
 def _length(items):  # type: ignore[no-untyped-def]
     return (lambda items: _word(items, 0)) if isinstance(items, _TupleType) else None
 
 
-@extending.overload(operator.getitem)  # type: ignore[untyped-decorator]
+@extending.overload(operator.getitem)
 def _get_item(items, index):  # type: ignore[no-untyped-def]
     return (lambda items, index: _item(items, index + 1)) if isinstance(items, _TupleType) else None

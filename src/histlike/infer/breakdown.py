@@ -152,7 +152,7 @@ def _shifted_by_counts(problem: Problem, best: BestFit, poi: int, systematic: fl
     This is the rest of the Hessian's variance only if the yields are linear in the parameters.
     Otherwise the Hessian has a term from their curvature, which belongs to no observable.
     """
-    if best.profiled[poi]:  # The covariance does not describe the POI, and its profile does.
+    if best.uncorrelated[poi]:  # The covariance does not describe the POI, and its profile does.
         return float(less_in_quadrature(best.uncertainties[poi], systematic))
     model, counts, rates = problem.model, np.nan_to_num(problem.data.counts), best.minimum.rates
     weights = np.divide(counts, rates**2, out=np.zeros(len(counts)), where=rates**2 > 0)

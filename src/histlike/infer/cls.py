@@ -14,6 +14,7 @@ from histlike.infer.problem import Problem
 from histlike.infer.toys.exclusion import ToyExclusion
 from histlike.infer.toys.options import ToyOptions, wants_toys, without_toys
 from histlike.infer.toys.run import ToySummary, toy_fields
+from histlike.infer.toys.unweighted import UnweightedExclusion
 from histlike.model.model import Model
 from histlike.result import Result
 
@@ -95,23 +96,27 @@ _STATISTICS = get_args(TestStatistic)
 
 
 def cls_at(test: HypothesisTest, mu: float, test_stat: TestStatistic) -> CLsResult:
-    s = math.sqrt(test.q(test.asimov, mu)[0])
-    if s == math.inf:
+    sqrt_q_asimov = math.sqrt(test.q(test.asimov, mu)[0])
+    if sqrt_q_asimov == math.inf:
         test.asimov.at(mu)  # raises the error that explains it
-    if s == 0 < mu:
+    if sqrt_q_asimov == 0 < mu:
         test.problem.warn(f"The data cannot tell {test.name!r} = {mu:g} from 0, so CLs is 1.")
     test.check_event_count(mu)
-    expected = [log_cls(z, s) for z in BAND]
-    z = None if test.problem.blind else deficit(test.q(test.observed, mu)[0], s, test_stat)
+    expected = [log_cls(z, sqrt_q_asimov) for z in BAND]
+    z = (
+        None
+        if test.problem.blind
+        else deficit(test.q(test.observed, mu)[0], sqrt_q_asimov, test_stat)
+    )
     return CLsResult(
         poi=test.name,
         mu=mu,
         test_stat=test_stat,
-        observed=None if z is None else math.exp(log_cls(z, s)),
+        observed=None if z is None else math.exp(log_cls(z, sqrt_q_asimov)),
         expected=tuple(map(math.exp, expected)),
-        clsb=None if z is None else math.exp(log_tail(z + s)),
+        clsb=None if z is None else math.exp(log_tail(z + sqrt_q_asimov)),
         clb=None if z is None else math.exp(log_tail(z)),
-        log10_observed=None if z is None else log_cls(z, s) / math.log(10),
+        log10_observed=None if z is None else log_cls(z, sqrt_q_asimov) / math.log(10),
         log10_expected=tuple(value / math.log(10) for value in expected),
         warnings=test.problem.warnings,
     )
@@ -121,14 +126,13 @@ def _cls_by_toys(
     test: HypothesisTest, mu: float, test_stat: TestStatistic, options: ToyOptions
 ) -> CLsResult:
     exclusion = ToyExclusion(test, test_stat, options)
-    exclusion.throw(mu, exclusion.run.toys)
-    q, observed, clsb, clb, expected = exclusion.cls(mu)
+    calculator = exclusion if exclusion.run.weighted else UnweightedExclusion(exclusion)
+    (q, observed, clsb, clb, expected), distributions = calculator.cls(mu)
     scalars = {key: p for key, p in (("CLs_obs", observed), ("CLsb", clsb), ("CLb", clb)) if p}
     band = {f"CLs_exp/{index}": p for index, p in enumerate(expected)}
     if bounds := tuple(key for key, p in (scalars | band).items() if p.is_bound):
         test.problem.warn(
-            f"No toy is extreme enough to measure {listing(bounds)}, so each is an upper bound "
-            "at 95% CL. Throw more toys."
+            f"The toys cannot measure so small a {listing(bounds)}, so each is an upper bound."
         )
     uncertainties = {key: p.uncertainty for key, p in scalars.items()}
     summary = exclusion.run.summary(
@@ -136,7 +140,7 @@ def _cls_by_toys(
         bounds=bounds,
         statistic=test_stat,
         observed=q,
-        distributions=exclusion.distributions(mu),
+        distributions=distributions,
     )
     return CLsResult(
         poi=test.name,

@@ -133,7 +133,7 @@ def _rank_of_test(
     factors, tested = free & ~model.parameters.constrained, np.abs(conditions).sum(axis=0) > 0
     # A per-bin factor that is not tested adds 1 to both ranks, so it is left out with its bin.
     rows = ~np.isnan(counts) & ~jacobian.absorbed(factors & ~tested)
-    factors[jacobian.shared.shape[1] :] &= tested[jacobian.shared.shape[1] :]
+    factors[int(jacobian.is_shared.sum()) :] &= tested[int(jacobian.is_shared.sum()) :]
     weights = np.sqrt(inverse_variances(model, counts))
     yields = (jacobian.columns(factors) * weights[:, None])[rows]
     norms = column_norms(yields)
@@ -162,7 +162,7 @@ def _held_equal(problem: Problem, bounds: Bounds, best: Minimum, indices: list[i
             fits.append(_held(problem, bounds, best, indices, [value] * len(indices)))
         except ZeroLikelihoodError:
             return 1e100
-        return fits[-1].f
+        return fits[-1].delta_nll
 
     # With strong correlations the common value can lie well outside the separate ones.
     estimates = best.values[indices]

@@ -1,11 +1,11 @@
 """Quantities that formulas give: their uncertainties, and the solutions that they allow."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from histlike.arrays import Floats
+from histlike.arrays import Floats, Indices
 from histlike.engine.covariance import Covariance
 from histlike.engine.evaluator import Evaluator
 from histlike.minimize.bounds import Bounds
@@ -25,66 +25,63 @@ class Solution:
 
 
 def other_solutions(model: Model, bounds: Bounds, best: Minimum, below: float) -> list[Solution]:
-    """Return those in the bounds that lie less than `below` above the best in f, the deepest first."""
+    """Return those in the bounds that lie less than `below` above the best in −ln L, the deepest first."""
     inputs, found = np.array(model.formula_inputs, dtype=np.intp), []
-    for parameter, excess, values in best.others:
+    for parameter, above, values in best.others:
         if (
-            excess < below
+            above < below
             and parameter in inputs
             and np.all((bounds.clip(values) == values)[inputs])
         ):
             shifts = np.abs(values - best.values)[inputs]
             moved = inputs[shifts > 1e-3 * np.minimum(np.abs(values[inputs]), shifts.max())]
             named = {model.labels[j]: float(values[j]) for j in moved.tolist()}
-            found.append(Solution(delta_twice_nll=2 * max(excess, 0.0), values=named))
+            found.append(Solution(delta_twice_nll=2 * max(above, 0.0), values=named))
     return found
 
 
 def secants(
-    parameters: Parameters, bounds: Bounds, values: Floats, steps: Floats
-) -> tuple[list[int], Floats]:
-    """Return the free inputs, and [side, input, parameter]: the change for a step up or down."""
-    names = {name for formula in parameters.formulas.values() for name in formula.names}
-    inputs = np.flatnonzero(parameters.mask(names) & ~parameters.derived & bounds.free)
+    parameters: Parameters, bounds: Bounds, values: Floats, inputs: Indices, steps: Floats
+) -> Floats:
+    """Return how far a step of each input moves each value, as [up or down, input, parameter]."""
     shifts = np.zeros((len(inputs), len(values)))
     shifts[np.arange(len(inputs)), inputs] = steps[inputs]
     points = parameters.completed(bounds.clip(values + np.array([shifts, -shifts, 0 * shifts])))
-    return inputs.tolist(), np.nan_to_num(np.abs(points[:2] - points[2]))
+    changes: Floats = np.nan_to_num(np.abs(points[:2] - points[2]))
+    return changes
 
 
-class Propagated(NamedTuple):
-    """A fit's results with those of the formulas filled in."""
+class Derived(NamedTuple):
+    """The formulas at a fit."""
 
-    values: Floats  # NaN where a formula is undefined
-    covariance: Covariance
-    uncertainties: Floats
+    values: Floats  # of all parameters; NaN where a formula is undefined
+    uncertainties: Floats  # of all parameters
+    inputs: Indices  # the parameters that formulas depend on
+    slopes: Floats  # [formula, input], in the order of the parameters
 
 
+@np.errstate(all="ignore")  # A formula may have no finite slope.
 def propagate(
-    evaluator: Evaluator, parameters: Parameters, bounds: Bounds, fitted: Propagated
-) -> Propagated:
-    """Propagate a fit to the formulas. The evaluator's last gradient must be at that fit.
+    model: Model, bounds: Bounds, fitted: Floats, covariance: Covariance, uncertainties: Floats
+) -> Derived:
+    """Return a fit's values and uncertainties with those of the formulas filled in.
 
     To the linear uncertainties is added what they miss: the effect of an input that is on a
     bound, and so not in the covariance, or at a turning point, as k is in k² at 0.
     """
-    formulas, tape, values = evaluator.terms.formulas, evaluator.rates.tape, fitted.values
-    if formulas is None or not len(formulas.slot):
-        return fitted
-    if not np.isfinite(tape.node).all():
-        values = parameters.completed(values)
-    slopes, columns = evaluator.derived_slopes(), fitted.covariance.shared_columns.copy()
-    columns[formulas.slot] = slopes @ columns[: slopes.shape[1]]
-    columns[np.isnan(values)] = np.nan
-    sigmas = fitted.uncertainties.copy()
-    sigmas[formulas.slot] = np.linalg.norm(columns[formulas.slot], axis=1)
+    parameters, values = model.parameters, model.parameters.completed(fitted)
+    gradients = dict(sorted(Evaluator(model.compiled).formula_gradients(fitted).items()))
+    inputs, derived = np.unique(np.concatenate([j for j, _ in gradients.values()])), [*gradients]
+    slopes = np.zeros((len(derived), len(inputs)))
+    for row, (sources, of_sources) in zip(slopes, gradients.values(), strict=True):
+        row[np.searchsorted(inputs, sources)] = of_sources
+    slopes[:, ~covariance.varied[inputs]] = 0
+    slopes[np.isnan(values[derived])] = np.nan
+    variances = np.sum(slopes @ covariance.columns(inputs)[inputs] * slopes, axis=1)
 
-    on_bound, steps = bounds.on_bound(values), np.where(np.isfinite(sigmas), sigmas, 0)
-    turning = np.abs(tape.slope) < _LEVEL * formulas.bend * steps[formulas.input]
-    if turning.any() or on_bound[formulas.input].any():
-        inputs, changes = secants(parameters, bounds, values, steps)
-        largest = changes.max(axis=0)[:, formulas.slot]
-        level = _LEVEL * largest > np.abs(slopes[:, inputs] * steps[inputs]).T
-        missed = np.linalg.norm(largest * (on_bound[inputs, None] | level), axis=0)
-        sigmas[formulas.slot] = np.hypot(sigmas[formulas.slot], missed)
-    return Propagated(values, replace(fitted.covariance, shared_columns=columns), sigmas)
+    steps = np.where(np.isfinite(uncertainties), uncertainties, 0)
+    changes = secants(parameters, bounds, fitted, inputs, steps).max(axis=0)[:, derived].T
+    missed = changes * (_LEVEL * changes > np.abs(slopes * steps[inputs]))
+    uncertainties = uncertainties.copy()
+    uncertainties[derived] = np.sqrt(np.maximum(variances, 0) + np.sum(missed**2, axis=1))
+    return Derived(values, uncertainties, inputs, slopes)

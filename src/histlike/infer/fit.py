@@ -9,23 +9,23 @@ from typing import Any, Literal, NamedTuple, Unpack
 import numpy as np
 
 from histlike.arrays import Floats, Mask, read_only
-from histlike.engine.covariance import Covariance
+from histlike.engine.covariance import Covariance, Curvature
+from histlike.engine.evaluator import saturated_nll
 from histlike.engine.linalg import serial_blas
-from histlike.engine.tolerances import DEEPER
-from histlike.errors import listing
-from histlike.infer.derived import Propagated, Solution, other_solutions, propagate
+from histlike.engine.tolerances import WORTH_REPORTING
+from histlike.errors import FitError, listing
+from histlike.infer.derived import Derived, Solution, other_solutions, propagate
 from histlike.infer.problem import Options, Problem
 from histlike.infer.profile import Profile
 from histlike.minimize.bounds import Bounds
-from histlike.minimize.migrad import MOST_PARAMETERS, second_opinion
 from histlike.minimize.minimum import Minimum
-from histlike.minimize.search import WORTH_REPORTING
-from histlike.model.likelihood import saturated_nll
 from histlike.model.model import Model
 from histlike.result import Result
 from histlike.workspace.parameters import Parameters
 
 Status = Literal["converged", "confirmed"]
+
+_HESSE_AGREEMENT = 0.05  # of an uncertainty
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -42,13 +42,14 @@ class FitResult(Result):
     values: Floats
     uncertainties: Floats
     twice_nll: float
-    status: Status  # "confirmed" if MIGRAD, started at Newton's minimum, agreed
+    status: Status  # "confirmed" if Minuit's check of Newton's minimum and covariance agreed
     fixed: tuple[str, ...]
     at_bound: tuple[str, ...]
     derived: tuple[str, ...]
     solutions: tuple[Solution, ...]  # other values of the formulas' parameters that fit well
     _inverse_hessian: Covariance
-    _profiled: Mask
+    _uncorrelated: Mask
+    _formulas: Derived | None
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -65,13 +66,24 @@ class FitResult(Result):
     def covariance(self) -> Floats:
         """The covariance matrix, which is formed on first use."""
         matrix = self._inverse_hessian.matrix()
-        matrix[self._profiled] = matrix[:, self._profiled] = 0
+        # On a kink, the profile gives the uncertainties and the Hessian only the correlations.
+        scale = np.divide(
+            self.uncertainties,
+            np.sqrt(matrix.diagonal().clip(0)),
+            out=np.zeros(len(matrix)),
+            where=~self._uncorrelated & (matrix.diagonal() > 0),
+        )
+        matrix *= np.outer(scale, scale)
+        if formulas := self._formulas:
+            derived = self.parameters.derived
+            matrix[derived] = formulas.slopes @ matrix[formulas.inputs]
+            matrix[:, derived] = matrix[:, formulas.inputs] @ formulas.slopes.T
         np.fill_diagonal(matrix, self.uncertainties**2)
         return read_only(matrix)
 
     @cached_property
     def correlation(self) -> Floats:
-        scale = np.where(self._profiled | (self.uncertainties == 0), 1, self.uncertainties)
+        scale = np.where(self._uncorrelated | (self.uncertainties == 0), 1, self.uncertainties)
         matrix: Floats = self.covariance / np.outer(scale, scale)
         np.fill_diagonal(matrix, 1)
         return read_only(matrix)
@@ -105,7 +117,7 @@ class BestFit(NamedTuple):
     status: Status
     covariance: Covariance  # with the parameters on a bound held there
     uncertainties: Floats
-    profiled: Mask  # whose uncertainty is from the profile
+    uncorrelated: Mask  # on a bound or along a flat direction, where the covariance says nothing
 
 
 def fit(model: Model, **options: Unpack[Options]) -> FitResult:
@@ -113,62 +125,69 @@ def fit(model: Model, **options: Unpack[Options]) -> FitResult:
     with serial_blas:
         problem = Problem(model, options)
         best = best_fit(problem, problem.bounds)
-        if model.parameters.formulas:
-            best = _with_derived(problem, best)
-    bounds, values, derived = problem.bounds, best.minimum.values, model.parameters.derived
+        bounds, minimum, status, covariance, sigmas, uncorrelated = best
+        parameters, values, formulas = model.parameters, minimum.values, None
+        if parameters.formulas:
+            formulas = propagate(model, bounds, values, covariance, sigmas)
+            values, sigmas = formulas.values, formulas.uncertainties
+    if undefined := parameters.labelled(np.isnan(values)):
+        problem.warn(f"The formula for {listing(undefined)} has no finite value at the best fit.")
     return FitResult(
-        parameters=model.parameters,
+        parameters=parameters,
         pois=model.pois,
         values=read_only(values.copy()),
-        uncertainties=read_only(best.uncertainties),
-        twice_nll=2 * (best.minimum.delta_nll + saturated_nll(model.terms, problem.data)),
-        status=best.status,
-        fixed=model.parameters.labelled(~bounds.free & ~derived),
-        derived=model.parameters.labelled(derived),
-        solutions=tuple(other_solutions(model, bounds, best.minimum, WORTH_REPORTING)),
-        at_bound=model.parameters.labelled(bounds.on_bound(values)),
+        uncertainties=read_only(sigmas),
+        twice_nll=2 * (minimum.delta_nll + saturated_nll(model.compiled, problem.data)),
+        status=status,
+        fixed=parameters.labelled(~bounds.free & ~parameters.derived),
+        derived=parameters.labelled(parameters.derived),
+        solutions=tuple(other_solutions(model, bounds, minimum, WORTH_REPORTING)),
+        at_bound=parameters.labelled(bounds.on_bound(values)),
         warnings=problem.warnings,
-        _inverse_hessian=best.covariance,
-        _profiled=best.profiled,
+        _inverse_hessian=covariance,
+        _uncorrelated=uncorrelated,
+        _formulas=formulas,
     )
 
 
-def _with_derived(problem: Problem, best: BestFit) -> BestFit:
-    parameters, evaluator = problem.model.parameters, problem.fitter.evaluator
-    evaluator.gradient(problem.data, best.minimum.values)
-    fitted = Propagated(best.minimum.values, best.covariance, best.uncertainties)
-    values, covariance, uncertainties = propagate(evaluator, parameters, best.bounds, fitted)
-    if undefined := parameters.labelled(np.isnan(values)):
-        problem.warn(f"The formula for {listing(undefined)} has no finite value at the best fit.")
-    minimum = best.minimum._replace(values=values)
-    return best._replace(minimum=minimum, covariance=covariance, uncertainties=uncertainties)
-
-
 def best_fit(problem: Problem, bounds: Bounds, start: Floats | None = None) -> BestFit:
-    """Search thoroughly, ask MIGRAD for a second opinion, and find the uncertainties."""
-    start = problem.start if start is None else start
-    data, evaluator = problem.data, problem.fitter.evaluator
+    """Search thoroughly, find the uncertainties, and have Minuit check the result."""
+    start, data, fitter = problem.start if start is None else start, problem.data, problem.fitter
     while True:
         minimum = problem.fit(data, bounds, start, "thorough")
-        covariance, flat = problem.fitter.covariance(data, bounds, minimum.values)
-        confirm = problem.optimizer == "auto" and 0 < covariance.varied.sum() <= MOST_PARAMETERS
-        if confirm:
-            walled = data._replace(wall=minimum.wall)
-            start = second_opinion(evaluator, walled, bounds, minimum.values, covariance)
-            if evaluator.value(walled, start) < minimum.delta_nll - DEEPER:
-                continue
-        on_bound = bounds.on_bound(minimum.values)
-        uncertainties = np.sqrt(covariance.variances())
-        for index in np.flatnonzero(on_bound | flat):
-            profile = Profile(problem, data, bounds, int(index), minimum)
-            uncertainties[index] = _profile_uncertainty(profile)
-            if profile.best.delta_nll < minimum.delta_nll - DEEPER:
+        curvature = fitter.curvature(data, bounds, minimum.values, minimum.on_kink)
+        if problem.optimizer == "minuit":
+            curvature = _by_hesse(problem, minimum, curvature)
+        on_bound, sigmas = bounds.on_bound(minimum.values), np.sqrt(curvature.variances)
+        for index in np.flatnonzero(on_bound | curvature.flat | curvature.near_kink).tolist():
+            profile = Profile(problem, data, bounds, index, minimum)
+            sigmas[index] = _profile_uncertainty(profile, curvature.near_kink[index])
+            if profile.best is not minimum:
                 start = profile.best.values
                 break
         else:
-            _warn(problem, on_bound, flat | np.isinf(uncertainties))
-            status: Status = "confirmed" if confirm else "converged"
-            return BestFit(bounds, minimum, status, covariance, uncertainties, on_bound | flat)
+            undetermined = curvature.flat | np.isinf(sigmas)
+            _warn(problem, on_bound, undetermined, curvature.near_kink)
+            checked = problem.optimizer == "auto" and not minimum.on_kink
+            confirmed = checked and fitter.is_confirmed(data, minimum.values, curvature)
+            status: Status = "confirmed" if confirmed else "converged"
+            uncorrelated = on_bound | undetermined
+            return BestFit(bounds, minimum, status, curvature.covariance, sigmas, uncorrelated)
+
+
+def _by_hesse(problem: Problem, minimum: Minimum, exact: Curvature) -> Curvature:
+    """Return the curvature with Minuit's covariance, and warn where that is not the exact one."""
+    covariance = problem.fitter.hesse(problem.data, minimum.values, exact.covariance)
+    if covariance is None:
+        raise FitError("HESSE found no covariance at MIGRAD's minimum. Use the default optimizer.")
+    variances = covariance.variances()
+    differs = np.abs(variances - exact.variances) > 2 * _HESSE_AGREEMENT * exact.variances
+    if names := problem.model.parameters.labelled(differs & ~exact.flat & ~exact.near_kink):
+        problem.warn(
+            f"HESSE's uncertainties of {listing(names)} differ by over {_HESSE_AGREEMENT:.0%} from "
+            "those of the exact Hessian, which the default optimizer reports."
+        )
+    return exact._replace(covariance=covariance, variances=variances)
 
 
 def released_fit(problem: Problem, poi: int) -> BestFit:
@@ -179,15 +198,27 @@ def released_fit(problem: Problem, poi: int) -> BestFit:
     return best
 
 
-def _profile_uncertainty(profile: Profile) -> float:
-    """Return the larger distance at which −2 ln L rises by 1; infinite if it never does."""
+def _profile_uncertainty(profile: Profile, two_sided: bool) -> float:
+    """Return the distance at which −2 ln L rises by 1, or infinity if the data set no such limit.
+
+    That is the mean of the two sides if `two_sided`, and otherwise the larger. A side that ends
+    at a bound does not count.
+    """
     guess = profile.width()
     distances = [profile.crossing(1.0, side, guess) for side in (+1, -1)]
-    return max((distance for distance in distances if distance < math.inf), default=math.inf)
+    if not (finite := [distance for distance in distances if distance < math.inf]):
+        return math.inf
+    return sum(finite) / len(finite) if two_sided else max(finite)
 
 
-def _warn(problem: Problem, on_bound: Mask, undetermined: Mask) -> None:
+def _warn(problem: Problem, on_bound: Mask, undetermined: Mask, near_kink: Mask) -> None:
     labelled = problem.model.parameters.labelled
+    if near_kink.any():
+        problem.warn(
+            "The fit ends where a rate or a sample is just clipped at 0. The Hessian misleads "
+            f"there, so the uncertainties of {listing(labelled(near_kink))} are half of their "
+            "profile intervals."
+        )
     if on_bound.any():
         problem.warn(
             f"The fit ends on a bound of {listing(labelled(on_bound))}. An uncertainty there is "

@@ -10,8 +10,9 @@ from scipy.special import chdtrc, xlogy
 
 from histlike.arrays import Floats, Mask
 from histlike.engine.linalg import serial_blas
+from histlike.engine.propagation import RateSlopes
 from histlike.errors import HistlikeError, check_choice
-from histlike.infer.jacobian import Jacobian, inverse_variances, jacobian_at, weighted_by_data
+from histlike.infer.jacobian import inverse_variances, jacobian_at, rank, weighted_by_data
 from histlike.infer.phrases import CHECK_WITH_TOYS
 from histlike.infer.problem import Problem
 from histlike.infer.toys.options import ToyOptions, wants_toys, without_toys
@@ -95,7 +96,7 @@ def gof(
         informative = _informative_bins(problem, best)
         weights = inverse_variances(model, best.rates) * informative
         factors = problem.bounds.free & ~model.parameters.constrained
-        ndof = int(informative.sum()) - jacobian.rank(factors, np.sqrt(weights))
+        ndof = int(informative.sum()) - rank(jacobian, factors, np.sqrt(weights))
         holds = statistic < _PERFECT_FIT or _chi2_holds(problem, best, jacobian, weights, ndof)
 
         p_value, summary = None, None
@@ -131,7 +132,7 @@ def _informative_bins(problem: Problem, best: Minimum) -> Mask:
 
 
 def _chi2_holds(
-    problem: Problem, best: Minimum, jacobian: Jacobian, weights: Floats, ndof: int
+    problem: Problem, best: Minimum, jacobian: RateSlopes, weights: Floats, ndof: int
 ) -> bool:
     """Tell whether few events and active bounds leave the statistic close to χ²."""
     model, informative = problem.model, weights > 0
@@ -155,7 +156,7 @@ def _chi2_holds(
     return bool(bias <= _MAX_BIAS * math.sqrt(2 * ndof))
 
 
-def _on_bound(problem: Problem, best: Minimum, jacobian: Jacobian, weights: Floats) -> Mask:
+def _on_bound(problem: Problem, best: Minimum, jacobian: RateSlopes, weights: Floats) -> Mask:
     """Return the parameters on a bound, including the turning point of a formula, as k² at 0."""
     model, held = problem.model, problem.bounds.on_bound(best.values)
     inputs = np.zeros(len(held), dtype=bool)
@@ -174,9 +175,9 @@ def _with_default_toys(options: ToyOptions) -> ToyOptions:
     return options | {"toys": _MIN_TOYS, "seed": _SEED if seed is None else seed}
 
 
-def _toy_counts(model: Model, jacobian: Jacobian) -> list[int]:
+def _toy_counts(model: Model, jacobian: RateSlopes) -> list[int]:
     """Return the numbers of toys to try in turn. No clock is read, so that results repeat."""
-    seconds = _seconds_per_toy(model, jacobian.shared.shape[1])
+    seconds = _seconds_per_toy(model, int(jacobian.is_shared.sum()))
     counts = [max(_MIN_TOYS, min(_FIRST_TOYS, int(round(_FIRST_SECONDS / seconds, -2))))]
     while 2 * counts[-1] <= min(_MAX_TOYS, _MAX_SECONDS / seconds):
         counts.append(2 * counts[-1])

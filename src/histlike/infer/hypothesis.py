@@ -52,7 +52,7 @@ class HypothesisTest:
         on_bound = (
             self._generated_at == self.bounds.lower[index] and conditional.gradient[index] > 0
         )
-        if on_bound and not conditional.restarted and problem.model.terms.formulas is None:
+        if on_bound and not conditional.restarted and not problem.model.formula_inputs:
             return conditional  # a deficit holds the POI there anyway
         value = problem.fitter.value
         near = (

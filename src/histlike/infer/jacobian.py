@@ -1,73 +1,35 @@
 """The derivatives of the yields by the parameters, and the ranks that count degrees of freedom."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from histlike.arrays import Floats, Indices, Mask
-from histlike.engine.evaluator import Evaluator, exact_zeros
+from histlike.arrays import Floats, Mask
+from histlike.engine.evaluator import Evaluator
+from histlike.engine.propagation import RateSlopes, rate_slopes
 from histlike.model.model import Model
 
 # Unit columns are linearly dependent if a combination of them is shorter than this.
 _DEPENDENT = 1e-6
 
 
-class Jacobian(NamedTuple):
-    """∂ν/∂θ. The per-bin parameters come last, and each has one entry, so the size is linear."""
-
-    shared: Floats  # [bin, shared parameter]
-    per_bin: Floats  # by per-bin parameter
-    bin: Indices  # the bin on which each per-bin parameter acts
-
-    def times(self, step: Floats) -> Floats:
-        """Return the change of each bin's yield for a step of the parameters, to first order."""
-        n_bins, n_shared = self.shared.shape
-        own = np.bincount(self.bin, self.per_bin * step[n_shared:], n_bins)
-        change: Floats = self.shared @ step[:n_shared] + own
-        return change
-
-    def acts_on(self, bins: Mask) -> Mask:
-        """Return which parameters change the yield of any of these bins."""
-        return np.append(self.shared[bins].any(axis=0), bins[self.bin] & (self.per_bin != 0))
-
-    def absorbed(self, parameters: Mask) -> Mask:
-        """Return the bins that have a per-bin parameter among these, which can fit any count."""
-        bins = np.zeros(len(self.shared), dtype=bool)
-        bins[self.bin[parameters[self.shared.shape[1] :] & (self.per_bin != 0)]] = True
-        return bins
-
-    def columns(self, parameters: Mask) -> Floats:
-        """Return the dense columns of these parameters."""
-        n_bins, n_shared = self.shared.shape
-        chosen = parameters[n_shared:]
-        own = (np.arange(n_bins)[:, None] == self.bin[chosen]) * self.per_bin[chosen]
-        return np.hstack([self.shared[:, parameters[:n_shared]], own])
-
-    def rank(self, parameters: Mask, weights: Floats) -> int:
-        """Return the rank of these parameters' columns, with a weight for each bin's row."""
-        absorbed = self.absorbed(parameters) & (weights > 0)
-        rows = (weights > 0) & ~absorbed
-        shared = self.shared[:, parameters[: self.shared.shape[1]]][rows]
-        return int(absorbed.sum()) + column_rank(shared * weights[rows, None])
+def jacobian_at(model: Model, values: Floats) -> RateSlopes:
+    return rate_slopes(Evaluator(model.compiled), values)
 
 
-def jacobian_at(model: Model, values: Floats) -> Jacobian:
-    evaluator = Evaluator(model.compiled)
-    slopes = evaluator.differentiate_cells(values, np.ones(len(evaluator.rates.cell), dtype=bool))
-    shared, per_bin = exact_zeros(slopes.jacobian), exact_zeros(slopes.local_jacobian)
-    return Jacobian(shared, per_bin, model.terms.locals.bin)
+def rank(slopes: RateSlopes, parameters: Mask, weights: Floats) -> int:
+    """Return the rank of these parameters' columns, with a weight for each bin's row."""
+    absorbed = slopes.absorbed(parameters) & (weights > 0)
+    rows = (weights > 0) & ~absorbed
+    shared = slopes.columns(parameters & slopes.is_shared)[rows]
+    return int(absorbed.sum()) + column_rank(shared * weights[rows, None])
 
 
 def gradients_at(model: Model, values: Floats, indices: list[int]) -> Floats:
     """Return the gradient of each of these parameters or formulas by the parameters, as rows."""
-    rows: Floats = (np.arange(len(values)) == np.array(indices)[:, None]).astype(float)
-    if model.terms.formulas is not None:
-        evaluator = Evaluator(model.compiled)
-        evaluator.gradient(evaluator.expected(values), values)
-        slopes = dict(zip(model.terms.formulas.slot, evaluator.derived_slopes(), strict=True))
-        for row, index in zip(rows, indices, strict=True):
-            if index in slopes:
-                row[: len(slopes[index])] = np.nan_to_num(slopes[index], posinf=0, neginf=0)
+    rows = np.zeros((len(indices), len(values)))
+    formulas = Evaluator(model.compiled).formula_gradients(values)
+    for row, index in zip(rows, indices, strict=True):
+        sources, slopes = formulas.get(index, (np.array([index]), np.ones(1)))
+        row[sources] = np.nan_to_num(slopes, posinf=0, neginf=0)
     return rows
 
 

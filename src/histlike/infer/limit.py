@@ -12,9 +12,12 @@ from histlike.infer.hypothesis import HypothesisTest
 from histlike.infer.levels import check_confidence_level
 from histlike.infer.problem import Problem
 from histlike.infer.roots import rising_root
+from histlike.infer.toys.curves import MEDIAN, OBSERVED
 from histlike.infer.toys.exclusion import ToyExclusion
+from histlike.infer.toys.limits import LimitSearch, no_crossing
 from histlike.infer.toys.options import ToyOptions, wants_toys, without_toys
 from histlike.infer.toys.run import ToySummary, toy_fields
+from histlike.infer.toys.unweighted import UnweightedExclusion
 from histlike.model.model import Model
 from histlike.result import Result
 
@@ -52,7 +55,13 @@ def limit(
 ) -> LimitResult:
     """Return the observed and expected CLs upper limits. The search finds its own range.
 
-    With toys, more are thrown until the limit's relative uncertainty is below any `precision`.
+    - `cl`: the confidence level.
+    - `test_stat`: "qtilde" or "q", or with toys also "lep" or "tevatron".
+    - `poi`: the parameter to limit, if it is not the measurement's.
+    - `precision`: with toys, throw more until the limit's relative uncertainty is below this.
+    - `toys`, `seed`, `sampling`, `workers`, `resume`, `merge`: use weighted toys in place of the
+      asymptotic formulae. One set of three times `toys` serves every value of the POI.
+    - `data`, `asimov`, `channels`, `fixed`, `optimizer`: as for `fit`.
     """
     check_confidence_level(cl)
     by_toys = wants_toys(options, precision)
@@ -77,12 +86,16 @@ def _limit_by_toys(
     options: ToyOptions,
 ) -> LimitResult:
     exclusion = ToyExclusion(test, test_stat, options)
-    crossings = exclusion.limits(1 - cl, _asymptotic_limits(test, 1 - cl, "qtilde"), precision)
-    limits, sigmas = [each.x for each in crossings], [each.uncertainty for each in crossings]
-    if math.inf in limits[5:] or limits[2] == math.inf:
-        raise HistlikeError(f"The toys are too few to exclude any {test.name!r}. Throw more.")
-    uncertainties = {"limit_exp": tuple(sigmas[:5]), "limit_obs": (*sigmas, None)[5]}
-    summary = exclusion.run.summary(uncertainties, cls_curves=exclusion.smoothed_curves())
+    guesses = _asymptotic_limits(test, 1 - cl, "qtilde")
+    if exclusion.run.weighted:
+        found, curves = LimitSearch(exclusion, 1 - cl, guesses).limits(precision)
+    else:
+        found, curves = UnweightedExclusion(exclusion).limits(1 - cl, guesses, precision)
+    limits, sigmas = [each.value for each in found], [each.uncertainty for each in found]
+    if math.inf in (limits[MEDIAN], _observed(limits)) or 0 in limits:
+        raise no_crossing(test.name, 1 - cl)
+    uncertainties = {"limit_exp": tuple(sigmas[:OBSERVED]), "limit_obs": _observed(sigmas)}
+    summary = exclusion.run.summary(uncertainties, cls_curves=curves)
     return _result(test, cl, test_stat, limits, summary)
 
 
@@ -100,11 +113,16 @@ def _result(
         poi=test.name,
         cl=cl,
         test_stat=test_stat,
-        observed=(*limits, None)[5],
-        expected=tuple(limits[:5]),
+        observed=_observed(limits),
+        expected=tuple(limits[:OBSERVED]),
         toys=toys,
         warnings=test.problem.warnings,
     )
+
+
+def _observed(values: list[float]) -> float | None:
+    """Return the value that follows the five expected ones. A blind test has none."""
+    return values[OBSERVED] if len(values) > OBSERVED else None
 
 
 def _asymptotic_limits(test: HypothesisTest, alpha: float, test_stat: TestStatistic) -> list[float]:
@@ -128,10 +146,11 @@ def _expected_limits(test: HypothesisTest, alpha: float) -> list[float]:
     limits: list[float] = []
     sigma = asimov.width() if in_formula else 1 / math.sqrt(scales.information[test.index])
     for z in BAND:
-        s = sensitivity_needed(z, alpha)
+        sqrt_q_asimov = sensitivity_needed(z, alpha)
+        guess = sqrt_q_asimov * sigma
         open_ended = limits and limits[-1] == math.inf
-        limits.append(math.inf if open_ended else asimov.crossing(s, +1, s * sigma))
-        sigma = limits[-1] / s
+        limits.append(math.inf if open_ended else asimov.crossing(sqrt_q_asimov, +1, guess))
+        sigma = limits[-1] / sqrt_q_asimov
     if limits[0] == math.inf:
         raise _unbounded(test)
     return limits
@@ -140,16 +159,18 @@ def _expected_limits(test: HypothesisTest, alpha: float) -> list[float]:
 def _observed_limit(
     test: HypothesisTest, alpha: float, test_stat: TestStatistic, guess: float
 ) -> float:
-    def spare_sensitivity(q: float, q_asimov: float) -> float:
-        s = math.sqrt(max(q_asimov, 0))
-        return s - sensitivity_needed(deficit(max(q, 0), s, test_stat), alpha)
+    def sqrt_q_asimov_margin(q: float, q_asimov: float) -> float:
+        """Return by how much √q of the Asimov data exceeds the value at which CLs = α."""
+        sqrt_q_asimov = math.sqrt(max(q_asimov, 0))
+        z = deficit(max(q, 0), sqrt_q_asimov, test_stat)
+        return sqrt_q_asimov - sensitivity_needed(z, alpha)
 
     def excess(mu: float) -> tuple[float, float]:
         (q, slope), (q_asimov, slope_asimov) = test.q(test.observed, mu), test.q(test.asimov, mu)
         if math.inf in (q, q_asimov):
             return math.inf, math.inf
-        value, h = spare_sensitivity(q, q_asimov), 1e-6 * mu
-        return value, (spare_sensitivity(q + h * slope, q_asimov + h * slope_asimov) - value) / h
+        value, h = sqrt_q_asimov_margin(q, q_asimov), 1e-6 * mu
+        return value, (sqrt_q_asimov_margin(q + h * slope, q_asimov + h * slope_asimov) - value) / h
 
     mu = rising_root(excess, guess)
     if mu == math.inf:

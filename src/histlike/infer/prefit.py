@@ -10,18 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from histlike.arrays import Floats, Mask
-from histlike.engine.evaluator import Evaluator, exact_zeros
+from histlike.engine.evaluator import Evaluator
+from histlike.engine.propagation import YieldSpread
 from histlike.minimize.bounds import Bounds
 from histlike.model.model import Model
 from histlike.workspace.structure import Channel, Sample
 
 
 class Spread(NamedTuple):
-    """Yields by bin, whose covariance is `correlated` `correlated`ᵀ + diag(`own`)."""
-
-    events: Floats
-    correlated: Floats  # [bin, independent source]
-    own: Floats
+    events: Floats  # by bin
+    variances: YieldSpread
 
 
 class _Shifts(NamedTuple):
@@ -82,9 +80,8 @@ def _evaluated(
 
 def _multipliers(model: Model, values: Floats) -> Iterator[Floats]:
     """Yield for each sample, by bin, the product of all its factors and normsys."""
-    evaluator = Evaluator(model.compiled)
-    evaluator.expected(values)
-    return iter(np.split(exact_zeros(evaluator.rates.multiplier), model.terms.cells.start[1:]))
+    by_sample = model.by_sample(Evaluator(model.compiled).cells(values)[1])
+    return (each for samples in by_sample.values() for each in samples.values())
 
 
 def _of_templates(
@@ -121,4 +118,6 @@ def _of_factors(
 
 def _spread(events: Floats, shifts: _Shifts) -> Spread:
     shared, per_bin = (np.reshape(list(each.values()), (-1, len(events))) for each in shifts)
-    return Spread(events, shared.T, np.sum(per_bin**2, axis=0))
+    own = np.sum(per_bin**2, axis=0)
+    of_sum = float(np.sum(shared.sum(axis=1) ** 2) + own.sum())
+    return Spread(events, YieldSpread(np.sum(shared**2, axis=0) + own, of_sum))

@@ -1,27 +1,30 @@
 """The set-up that every question starts from."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TypedDict, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from histlike.arrays import Floats, Mask
-from histlike.engine.evaluator import Dataset
+from histlike.engine.evaluator import Dataset, Evaluator
+from histlike.engine.tolerances import EQUALLY_DEEP, WORTH_REPORTING
 from histlike.errors import HistlikeError, check_choice, listing
 from histlike.infer.derived import other_solutions
 from histlike.infer.phrases import RELEASED, SEVERAL_MINIMA
-from histlike.infer.profiled import Ties
+from histlike.infer.profiled_formulas import ProfiledFormulas
 from histlike.minimize.bounds import Bounds, declared_bounds
-from histlike.minimize.fitter import Optimizer
-from histlike.minimize.minimum import Minimum
-from histlike.minimize.search import WORTH_REPORTING, Effort, Fitter
-from histlike.minimize.solutions import EQUALLY_DEEP
+from histlike.minimize.fitter import Fitter, Optimizer
+from histlike.minimize.minimum import Minimizer, Minimum
+from histlike.minimize.restarts import Effort
 from histlike.model.model import Data, Model
 from histlike.workspace.formula import inputs_of
 from histlike.workspace.parameters import matching
 from histlike.workspace.values import one_or_many
+
+_NOTICEABLE_RATE = 1e-7  # in events
+_NOTICEABLE_CLIPPING = 0.05  # the change of −ln L at which users hear of negative samples
 
 
 class Options(TypedDict, total=False):
@@ -65,15 +68,18 @@ class Problem:
         _check(model, options)
         self.asimov = options.get("asimov", False)
         self.optimizer = options.get("optimizer", "auto")
-        self.profiled = Ties(model, self.optimizer)
+        self.profiled = ProfiledFormulas(model, self.optimizer)
         self.bounds = _with_fixed(model, options.get("fixed"))
         self.start = self.bounds.clip(model.nominal if self.asimov else model.parameters.init)
         self.unchosen = _unchosen_bins(model, options.get("channels"))
         self._warnings = dict.fromkeys(model.measurement.warnings)
-        self._rivals: dict[int, float] = {}
+        self._other_minima: dict[int, float] = {}
+        self._clipped_bins: set[int] = set()
+        self._negative_samples: set[str] = set()
+        self.minimizer: Minimizer = "minuit" if self.optimizer == "minuit" else "newton"
         # `shown` has every channel, and `data` only those to fit.
         given = options.get("data")
-        self.shown = self._expected(self.start) if self.asimov else model.dataset(given)
+        self.shown = self.fitter.expected(self.start) if self.asimov else model.dataset(given)
         self.data = self._chosen(self.shown)
         # Whether any of the real data that the answer would rest on must stay unseen.
         self.blind = self.asimov or self._note_blinded()
@@ -97,15 +103,15 @@ class Problem:
     def _chosen(self, data: Dataset) -> Dataset:
         return Dataset(np.where(self.unchosen, np.nan, data.counts), data.auxdata)
 
-    def minimize(
+    def fit(
         self, data: Dataset, bounds: Bounds, start: Floats, effort: Effort = "usual"
     ) -> Minimum:
         """Fit, and keep note of what the user should hear about."""
         minimum = self.profiled.fit(data, bounds, start, effort)
-        for parameter, excess, _ in minimum.others:
-            twin = excess < EQUALLY_DEEP and parameter in self.model.formula_inputs
-            if not twin and excess < self._rivals.get(parameter, WORTH_REPORTING):
-                self._rivals[parameter] = excess
+        for parameter, above, _ in minimum.others:
+            twin = above < EQUALLY_DEEP and parameter in self.model.formula_inputs
+            if not twin and above < self._other_minima.get(parameter, WORTH_REPORTING):
+                self._other_minima[parameter] = above
         if effort == "thorough" and (
             twins := other_solutions(self.model, self.bounds, minimum, EQUALLY_DEEP)
         ):
@@ -115,31 +121,30 @@ class Problem:
             )
             more = f" and {len(points) - 4} more" if len(points) > 4 else ""
             self.warn(f"Other solutions fit equally well, at {'; '.join(points[:4])}{more}.")
-        if minimum.wall:
-            held = np.flatnonzero((minimum.rates < 1e-6) & self.model.empty(data))
-            bins = listing(self.model.bin_labels[b] for b in held)
-            self.warn(
-                f"The fit would make the rate negative in {bins}, where there are no events. "
-                "The rate is held at 0 there; pyhf lets it go negative."
-            )
+        if minimum.rates.min() < -_NOTICEABLE_RATE or minimum.on_kink:
+            below = _NOTICEABLE_RATE if minimum.on_kink else -_NOTICEABLE_RATE
+            clipped = (minimum.rates < below) & (minimum.rates != 0) & self.model.empty(data)
+            self._clipped_bins.update(np.flatnonzero(clipped).tolist())
+        if abs(minimum.change_if_clipped) > _NOTICEABLE_CLIPPING:
+            self._note_negative_samples(minimum)
+        if minimum.minimizer != "newton":
+            self.minimizer = minimum.minimizer
         return minimum
+
+    def _note_negative_samples(self, minimum: Minimum) -> None:
+        model = self.model
+        yields, multipliers = Evaluator(model.compiled).cells(minimum.values)
+        negative = model.by_sample(yields * multipliers)
+        self._negative_samples.update(
+            f"{channel.name}/{sample.name}"
+            for channel in model.channels
+            for sample in channel.samples
+            if np.any((negative[channel.name][sample.name] < 0) & (sample.nominal >= 0))
+        )
 
     def expected(self, values: Floats) -> Dataset:
         """Return the Asimov dataset of `values`, for the channels that are fitted."""
-        return self._chosen(self._expected(values))
-
-    def _expected(self, values: Floats) -> Dataset:
-        counts, auxdata, _ = self.fitter.expected(values)
-        if counts.min() >= 0:
-            return Dataset(counts, auxdata)
-        negative = (counts < 0) & ~self.model.gaussian
-        if counts[negative].min(initial=0) < -1e-4:
-            bins = listing(self.model.bin_labels[b] for b in np.flatnonzero(negative))
-            raise HistlikeError(
-                f"There are no Asimov data, as the model expects a negative rate in {bins}. "
-                "Correct the negative yields there, or merge those bins with their neighbours."
-            )
-        return Dataset(np.where(negative, 0, counts), auxdata)
+        return self._chosen(self.fitter.expected(values))
 
     def prepare_poi(self, name: str | None) -> int:
         """Return the position of the named parameter, or of the POI, which must not be fixed.
@@ -201,15 +206,29 @@ class Problem:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        if not self._rivals:
-            return tuple(self._warnings)
-        closest_first = sorted(self._rivals, key=self._rivals.__getitem__)
-        several_minima = (
-            f"{SEVERAL_MINIMA}, which differ most in "
-            f"{listing(self.model.labels[p] for p in closest_first)}. The deepest found is used; "
-            f"the next is higher by {2 * max(self._rivals[closest_first[0]], 0):.2f} in −2 ln L."
-        )
-        return (*self._warnings, several_minima)
+        return (*self._warnings, *self._warnings_from_fits())
+
+    def _warnings_from_fits(self) -> Iterator[str]:
+        if self._clipped_bins:
+            bins = listing(self.model.bin_labels[b] for b in sorted(self._clipped_bins))
+            yield (
+                f"The rate is clipped at 0 in {bins}, where there are no events. "
+                "ROOT does the same; pyhf lets it go negative, unless it is given clip_bin_data."
+            )
+        if self._negative_samples:
+            yield (
+                f"The fit makes {listing(sorted(self._negative_samples))} negative, as pyhf would. "
+                "ROOT clips such a sample at 0, and would give another result. To do as it does, "
+                'give the channel "clip_samples": true.'
+            )
+        if self._other_minima:
+            closest_first = sorted(self._other_minima, key=self._other_minima.__getitem__)
+            yield (
+                f"{SEVERAL_MINIMA}, which differ most in "
+                f"{listing(self.model.labels[p] for p in closest_first)}. The deepest found is "
+                f"used; the next is higher by {2 * max(self._other_minima[closest_first[0]], 0):.2f} "
+                "in −2 ln L."
+            )
 
 
 def _check(model: Model, options: Options) -> None:

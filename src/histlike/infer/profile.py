@@ -43,14 +43,15 @@ class Profile:
         self._fits[value] = fit
         within = self.bounds.lower[self.index] <= value <= self.bounds.upper[self.index]
         if within and fit.delta_nll < self.best.delta_nll - DEEPER:
-            self.best = self._problem.fit(self.data, self.bounds, fit.values)
-            self._fits[self.estimate] = self.best
+            found = self._problem.fit(self.data, self.bounds, fit.values)
+            if self._problem.fitter.is_better(self.data, self.bounds, found, self.best):
+                self._fits[float(found.values[self.index])] = self.best = found
 
     def add_near(self, values: Floats) -> None:
         """Fit from another minimum's values, which the nearest fit so far may not lead to."""
         value = float(values[self.index])
         fit = self._problem.fit(self.data, self.bounds.fix(self.index, value), values)
-        if value not in self._fits or fit.delta_nll < self._fits[value].f:
+        if value not in self._fits or fit.delta_nll < self._fits[value].delta_nll:
             self.add(fit)
 
     def fix(self, held: Mask) -> "Profile":
@@ -86,7 +87,7 @@ class Profile:
     def width(self) -> float:
         """Return the uncertainty with all else held, which errs low, and needs no fit."""
         scales = self._problem.fitter.scales(self.data, self.best.values)
-        return 1 / math.sqrt(scales.metric[self.index] + scales.information[self.index])
+        return float(scales.conditional_sigma[self.index])
 
     def crossing(self, root_t: float, side: int, guess: float) -> float:
         """Return how far from the estimate √t first reaches `root_t`, going up (+1) or down (−1).
@@ -110,5 +111,5 @@ class Profile:
 def asimov_profile(problem: Problem, bounds: Bounds, index: int, values: Floats) -> Profile:
     """Return a profile on the data expected at `values`, which are their best fit already."""
     data = problem.expected(values)
-    best = Minimum(values, 0.0, np.zeros(len(values)), data.counts, wall=0.0)
+    best = Minimum(values, 0.0, np.zeros(len(values)), data.counts)
     return Profile(problem, data, bounds, index, best)

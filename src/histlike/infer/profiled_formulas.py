@@ -19,6 +19,7 @@ from histlike.minimize.fitter import Fitter, Optimizer
 from histlike.minimize.minimum import Minimum
 from histlike.minimize.restarts import Effort
 from histlike.model.model import Model
+from histlike.workspace.formula import inputs_of
 
 _FAR = 1e4  # times a formula's size: as far as it is followed, and then taken as infinite
 _TIGHTER, _MAX_TIGHTENINGS = 30.0, 2
@@ -36,7 +37,10 @@ class ProfiledFormulas:
         """Profile a formula, given the best fit. Return the bounds in which its parameter is free."""
         model, scales = self.fitter.model, self.fitter.scales(data, best)
         widths = scales.conditional_sigma
-        steps = [secants(model.parameters, bounds, best, size * widths)[1] for size in (0.5, 1)]
+        parameters = model.parameters
+        names = inputs_of(parameters.formulas, [model.labels[index]]) - parameters.formulas.keys()
+        inputs = np.flatnonzero(parameters.mask(names) & bounds.free)
+        steps = [secants(parameters, bounds, best, inputs, size * widths) for size in (0.5, 1)]
         # A step may end on a pole, or on a bound or a mirror image, hence the median.
         by_input = np.concatenate(steps)[:, :, index].T
         width = max(

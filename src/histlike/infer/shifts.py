@@ -9,10 +9,10 @@ import numpy as np
 
 from histlike.arrays import Floats, Mask
 from histlike.engine.evaluator import Dataset, Evaluator
+from histlike.engine.tolerances import WORTH_REPORTING
 from histlike.infer.fit import BestFit
 from histlike.minimize.bounds import Bounds
-from histlike.minimize.fitter import Optimizer
-from histlike.minimize.search import WORTH_REPORTING, Fitter
+from histlike.minimize.fitter import Fitter, Optimizer
 from histlike.model.model import Model
 
 Method = Literal["refit", "covariance", "shifted"]
@@ -69,7 +69,7 @@ class Shifter:
         with_poi, results = self.best.covariance.column(self.poi), []
         for index in indices:
             sigma = self.best.uncertainties[index]
-            slope = 0.0 if self.best.profiled[index] else float(with_poi[index] / sigma**2)
+            slope = 0.0 if self.best.uncorrelated[index] else float(with_poi[index] / sigma**2)
             up, down, prefit_up, prefit_down = (
                 slope * shift if shift else None for shift in self._shifts(index)
             )
@@ -97,8 +97,8 @@ class Shifter:
             for refit in filter(None, self._refits(index)[:2]):
                 linear = refit.start[self.poi] - minimum.values[self.poi]
                 correction = response @ evaluator.gradient(refit.data, refit.start)
-                least = evaluator.rates.bin.min(initial=0, where=~self.model.gaussian)
-                sound = least >= 0 and not self.best.profiled[index]
+                least = evaluator.rates(refit.start).min(initial=0, where=~self.model.gaussian)
+                sound = least >= 0 and not self.best.uncorrelated[index]
                 bound = 3 * abs(linear) + 6 * abs(correction) + jump if sound else math.inf
                 bounds[index] = max(bounds[index], float(bound))
         return bounds
@@ -111,11 +111,13 @@ class Shifter:
             return starts[:, self.poi], ambiguous
         data = self.data._replace(auxdata=np.array([refit.data.auxdata for refit in refits]))
         bounds = Bounds(*map(np.array, zip(*(refit.bounds for refit in refits), strict=True)))
-        fits = Fitter(self.model, self.optimizer).fit_many(data, bounds, starts, "usual")
+        fitter = Fitter(self.model, self.optimizer)
+        fitter.prepare_refits(self.data, self.best.bounds, self.best.minimum.values)
+        fits = fitter.fit_many(data, bounds, starts, "usual")
         pois, sigma = fits.values[:, self.poi], self.best.uncertainties[self.poi]
         for i, others in fits.others.items():
-            others = (other.values[self.poi] for other in others if other.delta_nll < _CLOSE_CALL)
-            ambiguous[i] = any(abs(other - pois[i]) > 0.05 * sigma for other in others)
+            close = (other.values[self.poi] for other in others if other.delta_nll < _CLOSE_CALL)
+            ambiguous[i] = any(abs(other - pois[i]) > 0.05 * sigma for other in close)
         return np.where(np.isfinite(fits.delta_nll), pois, math.nan), ambiguous
 
     def _refits(self, index: int) -> list[_Refit | None]:
@@ -140,7 +142,7 @@ class Shifter:
         wanted = values[index] + shift
         value = min(max(wanted, bounds.lower[index]), bounds.upper[index])
         start = values.copy()
-        if not self.best.profiled[index]:
+        if not self.best.uncorrelated[index]:
             start += column * ((value - values[index]) / column[index])
         start[index] = value
         return _Refit(self.data, bounds.fix(index, value), start, bool(value != wanted))

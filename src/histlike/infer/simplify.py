@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from histlike.arrays import Floats, read_only
-from histlike.engine.evaluator import Evaluator
 from histlike.engine.linalg import serial_blas
 from histlike.errors import HistlikeError
 from histlike.infer.comparison import Comparison, compare
 from histlike.infer.fit import best_fit
+from histlike.infer.jacobian import jacobian_at
 from histlike.infer.problem import Problem
 from histlike.model.model import Model
 from histlike.result import Result
@@ -76,7 +76,7 @@ def simplify(
     """
     full = as_workspace(source)
     model = full.model(measurement)
-    if model.terms.formulas is not None:
+    if model.parameters.formulas or model.gaussian.any():
         raise HistlikeError(
             "A simplified likelihood has Poisson bins and plain factors, so it cannot stand for a "
             "model with formulas or Gaussian channels. Simplify the workspace without them."
@@ -139,11 +139,11 @@ def _post_fit(problem: Problem, kept: NDArray[np.intp]) -> tuple[Floats, Floats,
     model, bounds = problem.model, problem.bounds
     for poi in model.poi_positions:
         bounds = bounds.fix(poi, 0.0)
-    best, evaluator = best_fit(problem, bounds), Evaluator(model.compiled)
-    values, everything = best.minimum.values, np.ones(len(model.terms.cells.bin), dtype=bool)
-    correlated, own = best.covariance.propagate(evaluator.differentiate_cells(values, everything))
-    covariance = correlated[kept] @ correlated[kept].T + np.diag(own[kept])
-    return values, np.maximum(evaluator.expected(values).counts[kept], 0), covariance
+    best = best_fit(problem, bounds)
+    values = best.minimum.values
+    slopes = jacobian_at(model, values).rows(kept)
+    covariance = slopes @ best.covariance.times(slopes.T)
+    return values, problem.fitter.expected(values).counts[kept], (covariance + covariance.T) / 2
 
 
 def _modes(background: Floats, covariance: Floats, counts: Floats) -> tuple[Floats, Floats]:

@@ -6,10 +6,11 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from histlike.arrays import Floats, Mask, read_only
+from histlike.arrays import Floats, read_only
 from histlike.engine.covariance import Covariance
 from histlike.engine.evaluator import Evaluator, exact_zeros
 from histlike.engine.linalg import serial_blas
+from histlike.engine.propagation import YieldSpread, yield_spreads
 from histlike.infer.fit import best_fit
 from histlike.infer.prefit import prefit_spreads
 from histlike.infer.problem import Options, Problem
@@ -131,29 +132,17 @@ def _uncertainties(channel: Channel) -> DataUncertainties | None:
 
 
 def _postfit(model: Model, values: Floats, covariance: Covariance) -> dict[str, Prediction]:
-    evaluator, cells = Evaluator(model.compiled), model.terms.cells
-
-    def of_cells(chosen: Mask) -> dict[str, Yield]:
-        correlated, own = covariance.propagate(evaluator.differentiate_cells(values, chosen))
-        events = exact_zeros(np.bincount(cells.bin, evaluator.rates.cell).astype(float))
-        return {
-            name: _yield(events[bins], correlated[bins], own[bins])
-            for name, bins in model.bins.items()
-        }
-
-    numbers: dict[str, int] = {}
-    samples = [sample for channel in model.channels for sample in channel.samples]
-    of_sample = [numbers.setdefault(sample.name, len(numbers)) for sample in samples]
-    of_cell = np.repeat(of_sample, np.diff(cells.start))
-    total = of_cells(of_cell >= 0)
-    by_sample = {name: of_cells(of_cell == number) for name, number in numbers.items()}
-    return {
-        c.name: Prediction(
-            total=total[c.name],
-            samples={sample.name: by_sample[sample.name][c.name] for sample in c.samples},
+    shapes = [(len(channel.samples), channel.n_bins) for channel in model.channels]
+    spreads = yield_spreads(Evaluator(model.compiled), values, covariance, shapes)
+    predictions = {}
+    for (name, samples), (*of_samples, total) in zip(
+        model.expected_yields(values).items(), spreads, strict=True
+    ):
+        predictions[name] = Prediction(
+            total=_yield(np.sum(list(samples.values()), axis=0), total),
+            samples=dict(zip(samples, map(_yield, samples.values(), of_samples), strict=True)),
         )
-        for c in model.channels
-    }
+    return predictions
 
 
 def _prefit(problem: Problem) -> dict[str, Prediction]:
@@ -167,11 +156,8 @@ def _prefit(problem: Problem) -> dict[str, Prediction]:
     }
 
 
-def _yield(events: Floats, correlated: Floats, own: Floats) -> Yield:
-    variances = np.append(
-        np.sum(correlated**2, axis=1) + own, np.sum(correlated.sum(axis=0) ** 2) + own.sum()
-    )
-    uncertainties = exact_zeros(np.sqrt(variances))
+def _yield(events: Floats, spread: YieldSpread) -> Yield:
+    uncertainties = exact_zeros(np.sqrt(np.append(*spread)))
     return Yield(
         values=read_only(events),
         uncertainties=read_only(uncertainties[:-1]),

@@ -51,7 +51,7 @@ def migrad(
 
 def hesse(evaluator: Evaluator, data: Dataset, values: Floats, varied: Mask) -> Covariance | None:
     """Return HESSE's covariance, from values of the likelihood alone, if it finds one."""
-    sigmas, matrix = evaluator.scales(data, values).conditional_sigma[varied], np.diag(0.0 * varied)
+    sigmas, matrix = evaluator.scales(data, values).conditional_sigma[varied], np.zeros((len(values),) * 2)
 
     def cost(z: Floats) -> float:
         theta = values.copy()

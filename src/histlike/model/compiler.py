@@ -25,7 +25,7 @@ from histlike.model.tables import Entries, Tables, starts, tabulate
 from histlike.workspace.parameters import Parameters
 from histlike.workspace.structure import Channel, Factor, Sample, Variations
 
-_SMOOTH_WITHIN = {"code0": 0.0, "code1": 0.0, "code4": 1.0, "code4p": 1.0}
+SMOOTH_WITHIN = {"code0": 0.0, "code1": 0.0, "code4": 1.0, "code4p": 1.0}
 _MAX_NUMBERS = 1_000_000_000  # in the matrices of one fit, at 8 bytes each
 # What a block costs beside its bins, in bins: for filling, copying and adding up its Hessian.
 _BLOCK_OVERHEAD = 60
@@ -68,7 +68,7 @@ def compile_model(
     _check_size(blocks, len(shared))
     return CompiledModel(
         blocks=blocks,
-        constraints=_constraints(parameters),
+        constraints=constraints_of(parameters),
         formulas=formulas,
         shared=index(shared),
         has_kink=_has_kink(tables, choices, len(bin_of)),
@@ -229,7 +229,7 @@ class _Layout:
             shifts=_shifts(histosys, n_cells, len(columns), self._choices),
             bin_factors=BinFactors(
                 start=_start_of_each(bin_factors.owner, n_cells),
-                input=bin_factors.value[np.lexsort((bin_factors.value, bin_factors.owner))],
+                input=index(bin_factors.value[np.lexsort((bin_factors.value, bin_factors.owner))]),
             ),
             poisson=poisson,
             gaussian=gaussian,
@@ -243,14 +243,14 @@ def _start_of_each(owner: Indices, n_owners: int) -> Index:
 def _norms(normsys: Entries, factors: Entries, n_samples: int, choices: Choices) -> Norms:
     n, owner = len(normsys.owner), np.append(normsys.owner, factors.owner)
     numbers = np.zeros((len(PLAIN_FACTOR) + 3, len(owner)))
-    numbers[:2, :n], numbers[2, :n] = normsys.numbers, _SMOOTH_WITHIN[choices.normsys]
+    numbers[:2, :n], numbers[2, :n] = normsys.numbers, SMOOTH_WITHIN[choices.normsys]
     numbers[3:, :n] = code4_polynomial(*normsys.numbers)
     numbers[2, n:], numbers[3:, n:] = np.inf, PLAIN_FACTOR[:, None]
     order = np.argsort(owner, kind="stable")
     numbers = numbers.take(order, axis=1)
     return Norms(
         start=_start_of_each(owner[order], n_samples),
-        input=np.append(normsys.value, factors.value)[order],
+        input=index(np.append(normsys.value, factors.value)[order]),
         polynomial=numbers[3:],
         log_hi=numbers[0],
         log_lo=numbers[1],
@@ -267,49 +267,49 @@ def _shifts(histosys: Entries, n_cells: int, n_columns: int, choices: Choices) -
         odd=histosys.numbers[0],
         even=histosys.numbers[1],
         input=index(is_read.nonzero()[0]),
-        smooth_within=np.full(np.count_nonzero(is_read), _SMOOTH_WITHIN[choices.histosys]),
+        smooth_within=np.full(np.count_nonzero(is_read), SMOOTH_WITHIN[choices.histosys]),
     )
 
 
 def _data_terms(channels: Sequence[Channel], choices: Choices) -> tuple[PoissonBins, GaussianBins]:
-    poisson, precisions, rows, columns, weights, first = [], [], [], [], [], 0
-    for channel in channels:
-        if channel.uncertainties is None:
-            poisson += range(first, first + channel.n_bins)
-        else:
-            own_rows, own_columns, own_weights = _whitening(channel)
-            rows += (first + own_rows).tolist()
-            columns += (first + own_columns).tolist()
-            weights += own_weights.tolist()
-            # A penalty counts as a bin that measures its formula as well as the data do.
-            is_penalty = channel.name.startswith(_formula_of(""))
-            precisions += [PROFILE_PENALTY_WIDTH**2 if is_penalty else 1.0] * channel.n_bins
-        first += channel.n_bins
-    bins = sorted(set(rows))
+    sizes = [channel.n_bins for channel in channels]
+    is_poisson = np.repeat([channel.uncertainties is None for channel in channels], sizes)
+    # A penalty counts as a bin that measures its formula as well as the data do.
+    is_penalty = np.repeat(
+        [channel.name.startswith(_formula_of("")) for channel in channels], sizes
+    )
+    (rows, columns, weights), bins = whitening(channels), np.flatnonzero(~is_poisson)
     return (
-        PoissonBins(index(poisson), NEGLIGIBLE_COUNT if choices.clip_rates else -1.0),
+        PoissonBins(index(is_poisson.nonzero()[0]), NEGLIGIBLE_COUNT if choices.clip_rates else -1),
         GaussianBins(
             bin=index(bins),
-            start=index(np.searchsorted(rows, [*bins, first])),
-            precision=np.array(precisions, dtype=float),
+            start=index([*np.searchsorted(rows, bins), len(rows)]),
+            precision=np.where(is_penalty[bins], PROFILE_PENALTY_WIDTH**2, 1.0),
             column=index(columns),
-            weight=np.array(weights, dtype=float),
+            weight=weights,
         ),
     )
 
 
-def _whitening(channel: Channel) -> tuple[Indices, Indices, Floats]:
+def whitening(channels: Sequence[Channel]) -> tuple[Indices, Indices, Floats]:
     """Return the rows, columns and entries of a lower-triangular W with WᵀW = covariance⁻¹."""
-    if channel.covariance is None:
-        return np.arange(channel.n_bins), np.arange(channel.n_bins), 1 / np.asarray(channel.sigmas)
-    root = cholesky(channel.covariance, lower=True)
-    matrix = solve_triangular(root, np.eye(channel.n_bins), lower=True)
-    rows, columns = np.nonzero(matrix)
-    return rows, columns, matrix[rows, columns]
+    parts, first = [(np.arange(0), np.arange(0), np.empty(0))], 0
+    for channel in channels:
+        if channel.covariance is not None:
+            root = cholesky(channel.covariance, lower=True)
+            matrix = solve_triangular(root, np.eye(channel.n_bins), lower=True)
+            rows, columns = np.nonzero(matrix)
+            parts.append((first + rows, first + columns, matrix[rows, columns]))
+        elif channel.sigmas is not None:
+            bins = first + np.arange(channel.n_bins)
+            parts.append((bins, bins, 1 / channel.sigmas))
+        first += channel.n_bins
+    rows, columns, weights = map(np.concatenate, zip(*parts, strict=True))
+    return rows, columns, weights
 
 
 @np.errstate(all="ignore")  # Inputs of an absurd size overflow.
-def _constraints(parameters: Parameters) -> Constraints:
+def constraints_of(parameters: Parameters) -> Constraints:
     precision = np.where(parameters.sigma > 0, parameters.sigma**-2, 0)
     either = precision + parameters.tau
     return Constraints(precision, parameters.tau.copy(), np.where(either > 0, 1 / either, 0))
@@ -317,10 +317,10 @@ def _constraints(parameters: Parameters) -> Constraints:
 
 def _has_kink(tables: Tables, choices: Choices, n_parameters: int) -> Mask:
     kinked = np.zeros(n_parameters + 1, dtype=bool)  # The last stands for all formulas.
-    if not _SMOOTH_WITHIN[choices.normsys]:
+    if not SMOOTH_WITHIN[choices.normsys]:
         asymmetric = tables.normsys.numbers.sum(axis=0) != 0
         kinked.put(tables.normsys.value[asymmetric], True, mode="clip")
-    if not _SMOOTH_WITHIN[choices.histosys]:
+    if not SMOOTH_WITHIN[choices.histosys]:
         kinked.put(tables.histosys.value[tables.histosys.numbers[1] != 0], True, mode="clip")
     return kinked[:-1]
 

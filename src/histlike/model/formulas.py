@@ -33,13 +33,13 @@ def compile_formulas(
             each: own[each] if each in own and each not in profiled else parameters.index(each)
             for each in formulas[name].names
         }
-        nodes += _nodes(formulas[name], len(nodes), value)
+        nodes += postfix_nodes(formulas[name], len(nodes), value)
         inputs.append(value.values())
         beneath = ([v] if v < n else sources[v - n] for v in value.values())
         sources.append(sorted(set(chain.from_iterable(beneath))))
     n_active = len(active & formulas.keys())
     operation, operand, first, varies = index(nodes).reshape(-1, 4).T.copy()
-    curvatures = [_typical_curvatures(formulas[name], parameters) for name in names]
+    curvatures = [typical_curvatures(formulas[name], parameters) for name in names]
     compiled = Formulas(
         n_active=n_active,
         position=index([n if name in profiled else parameters.index(name) for name in names]),
@@ -59,7 +59,7 @@ def compile_formulas(
     return compiled, own
 
 
-def _nodes(
+def postfix_nodes(
     formula: Formula, offset: int, value: Mapping[str, int]
 ) -> Sequence[tuple[int, int, int, bool]]:
     """Return `operation`, `operand`, `first` and `varies` for each node."""
@@ -75,7 +75,7 @@ def _nodes(
     return rows
 
 
-def _typical_curvatures(formula: Formula, parameters: Parameters) -> Floats:
+def typical_curvatures(formula: Formula, parameters: Parameters) -> Floats:
     """Return |∂²φ/∂θ²| for each input, as a difference across a stretch beside the start."""
     at = [parameters.index(name) for name in formula.names]
     init, lower, upper = parameters.init[at], parameters.lower[at], parameters.upper[at]

@@ -14,6 +14,7 @@ from histlike.engine.tolerances import NEGLIGIBLE_COUNT
 from histlike.errors import HistlikeError, check_choice, listing, suggestion
 from histlike.model.arguments import checked_numbers
 from histlike.model.compiler import Choices, compile_model
+from histlike.model.fingerprint import fingerprint
 from histlike.model.rescaling import with_yields
 from histlike.workspace.parameters import Measurement, is_label
 from histlike.workspace.presentation import Presentation
@@ -137,7 +138,8 @@ class Model:
 
     @cached_property
     def fingerprint(self) -> str:
-        return "TODO"
+        """A digest of the likelihood, the same on every machine."""
+        return fingerprint(self.channels, self.parameters, self.choices)
 
     @cached_property
     def bins(self) -> Mapping[str, slice]:
@@ -216,7 +218,7 @@ class Model:
     def draw(self, thetas: Floats, size: int, random: np.random.Generator) -> Dataset:
         """Return `size` rows of random data, at one row of parameters or at a row each."""
         evaluator, sigma, tau = Evaluator(self.compiled), self.parameters.sigma, self.parameters.tau
-        rates = np.array([evaluator.expected(theta).counts for theta in thetas])
+        rates = evaluator.expected_counts(thetas)
         counted = np.where(self.gaussian, 0, rates)
         counts = random.poisson(counted, (size, rates.shape[1])).astype(float)
         for channel, bins in zip(self.channels, self.bins.values(), strict=True):

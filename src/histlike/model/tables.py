@@ -98,7 +98,8 @@ def _normsys(samples: Sequence[Sample], value: Mapping[str, int]) -> Entries:
 
 
 def _histosys(samples: Sequence[Sample], cell_start: Indices, value: Mapping[str, int]) -> Entries:
-    cells, values = [np.empty(0, np.intp)], [np.empty(0, np.intp)]
+    cells: list[Indices] = [np.empty(0, np.intp)]
+    values = cells.copy()
     ups, downs = [np.empty(0)], [np.empty(0)]
     for sample, first in zip(samples, cell_start.tolist(), strict=False):
         if sample.histosys.names:

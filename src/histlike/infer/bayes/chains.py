@@ -43,9 +43,9 @@ class Sampling:
             len(start),
             lambda: recorder.log_density,
             lambda *_: recorder.draw,
-            expanded_dtypes=[np.dtype("float64")] * 3,
-            expanded_shapes=[start.shape, (1,), (1,)],
-            expanded_names=["values", "allowed", "met_wall"],
+            expanded_dtypes=[np.dtype("float64")] * 2,
+            expanded_shapes=[start.shape, (1,)],
+            expanded_names=["values", "met_zero"],
             make_initial_point_fn=lambda _: start.copy(),
         )
         sampler = nutpie.sample(
@@ -67,11 +67,8 @@ class Sampling:
             sampler.cancel()
             raise
         diverged = trace.sample_stats["diverging"].values[0]
-        met_wall = trace.posterior["met_wall"].values[0, :, 0] > 0
-        allowed = trace.posterior["allowed"].values[0, :, 0] > 0
-        return Chain(
-            trace.posterior["values"].values[0, allowed], int(np.sum(diverged & ~met_wall))
-        )
+        met_zero = trace.posterior["met_zero"].values[0, :, 0] > 0
+        return Chain(trace.posterior["values"].values[0], int(np.sum(diverged & ~met_zero)))
 
 
 def _wait(sampler: Any) -> Any:
@@ -82,23 +79,22 @@ def _wait(sampler: Any) -> Any:
 
 
 class _Recorder:
-    """Tells divergences from paths that end at a negative rate, which are rightly turned back."""
+    """Tells divergences from paths that end where the likelihood is 0, which are rightly turned back."""
 
     def __init__(self, target: Target) -> None:
-        self._target, self._met_wall = target, False
+        self._target, self._met_zero = target, False
 
     def log_density(self, z: Floats) -> tuple[float, Floats]:
         value, gradient = self._target.log_density(z)
         if value == -math.inf:
-            self._met_wall = True
+            self._met_zero = True
         return value, gradient
 
     def draw(self, z: Floats) -> dict[str, Floats]:
-        met_wall, self._met_wall = self._met_wall, False
+        met_zero, self._met_zero = self._met_zero, False
         return {
             "values": self._target.values(z),
-            "allowed": np.array([float(self._target.allows(z))]),
-            "met_wall": np.array([float(met_wall)]),
+            "met_zero": np.array([float(met_zero)]),
         }
 
 
@@ -109,5 +105,5 @@ def _feasible(target: Target, centre: Floats, random: np.random.Generator) -> Fl
             return z
     raise FitError(
         "No chain can start, as some rate is negative everywhere near the best fit. "
-        "Merge the bins that have no events, or raise the lower bounds of the factors on them."
+        "Merge the bins that have few events, or raise the lower bounds of the factors on them."
     )

@@ -6,36 +6,37 @@ the others follow its θ and not its y, or else they would bend there.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
-from histlike.arrays import Floats, Indices
-from histlike.engine.covariance import Covariance, invert
+from histlike.arrays import Floats
+from histlike.engine.covariance import Covariance
+from histlike.engine.jit import inline, kernel
+from histlike.engine.linalg import add_scaled, dot
+from histlike.engine.structs import Index, Matrix, Struct, index
 from histlike.infer.problem import Problem
 from histlike.minimize.bounds import Bounds
-from histlike.model.jit import subroutine
-from histlike.model.vectors import add_scaled, dot
 
 _NEAR = 3.0  # standard deviations from a bound
 
 
-class Chart(NamedTuple):
+class Chart(Struct):
     """The map from z to θ. It covers the free parameters, of which the shared ones come first."""
 
-    free: Indices
+    free: Index
     centre: Floats
-    columns: Floats  # [shared, free]: those of R
+    columns: Matrix  # [shared, free]: those of R
     diagonal: Floats  # the rest of R; 0 for the shared parameters
     lower: Floats
     upper: Floats
     softness: Floats  # the distance over which a bound acts
-    near: Indices  # the parameters that the others follow
-    following: Floats  # [near, free]: the regression on each, and 0 among themselves
+    near: Index  # the parameters that the others follow
+    following: Matrix  # [near, free]: the regression on each, and 0 among themselves
     power: Floats  # the prior is θ to this power
 
 
-@subroutine
+@inline
 def _squeeze(chart: Chart, i: int, y: float) -> tuple[float, float, float]:
     """Return θ, ln(dθ/dy) up to a constant, and the slope of that."""
     s = chart.softness[i]
@@ -49,8 +50,8 @@ def _squeeze(chart: Chart, i: int, y: float) -> tuple[float, float, float]:
     return theta, min(above, 0.0) - log_a + min(below, 0.0) - log_b, slope / s
 
 
-@subroutine
-def place(chart: Chart, z: Floats, theta: Floats, work: Floats) -> float:
+@kernel
+def place(chart: Chart, z: Floats, theta: Floats, work: Matrix) -> float:
     """Write θ, leave what the gradient needs in `work`, and return ln(prior × Jacobian)."""
     y, stretch, push = work[0], work[1], work[2]
     for i in range(len(z)):
@@ -74,8 +75,8 @@ def place(chart: Chart, z: Floats, theta: Floats, work: Floats) -> float:
     return total
 
 
-@subroutine
-def backward(chart: Chart, by_theta: Floats, work: Floats, out: Floats) -> None:
+@kernel
+def backward(chart: Chart, by_theta: Floats, work: Matrix, out: Floats) -> None:
     """Write the gradient by z of what `place` returned, less one whose gradient is `by_theta`."""
     stretch, push = work[1], work[2]
     for i in range(len(out)):
@@ -99,11 +100,15 @@ def locate(chart: Chart, values: Floats) -> Floats:
 def chart_around(problem: Problem, bounds: Bounds, best: Floats, power: Floats) -> Chart:
     """Return the coordinates that suit the posterior around the best fit."""
     covariance = _rough_covariance(problem, bounds, best)
-    free = np.flatnonzero(bounds.free)
-    n_all_shared = covariance.shared_columns.shape[1]
-    shared = free[free < n_all_shared]
-    columns = np.ascontiguousarray(covariance.shared_columns[np.ix_(free, shared)].T)
-    diagonal = np.r_[np.zeros(n_all_shared), np.linalg.norm(covariance.local_entries, axis=1)]
+    is_free = bounds.free[covariance.shared]
+    shared = covariance.shared[is_free]
+    free = np.append(shared, np.setdiff1d(np.flatnonzero(bounds.free), shared))
+    root = np.linalg.cholesky(covariance.of_shared[np.ix_(is_free, is_free)])
+    with_shared = covariance.columns(shared)[free].T
+    columns = np.ascontiguousarray(solve_triangular(root, with_shared, lower=True))
+    diagonal = np.zeros(len(best))
+    for block in covariance.blocks:
+        diagonal[block.parameters] = np.linalg.norm(block.root, axis=1)
     widths = np.sqrt(covariance.variances()[free])
     room = np.minimum(best - bounds.lower, bounds.upper - best)[free]
     near = np.flatnonzero((room < _NEAR * widths)[: len(shared)])
@@ -111,14 +116,14 @@ def chart_around(problem: Problem, bounds: Bounds, best: Floats, power: Floats) 
     following = np.linalg.solve(with_near[:, near], with_near)
     following[:, near] = 0
     return Chart(
-        free=free,
+        free=index(free),
         centre=best[free],
         columns=columns,
         diagonal=diagonal[free],
         lower=bounds.lower[free],
         upper=bounds.upper[free],
         softness=widths / 2,
-        near=near,
+        near=index(near),
         following=np.ascontiguousarray(following),
         power=power[free],
     )
@@ -126,14 +131,10 @@ def chart_around(problem: Problem, bounds: Bounds, best: Floats, power: Floats) 
 
 def _rough_covariance(problem: Problem, bounds: Bounds, best: Floats) -> Covariance:
     """Invert the Hessian, stiffened where a slope or a range is what confines a parameter."""
-    local, data = problem.fitter.local, problem.data
-    metric = local.scales(data, best).metric.copy()
-    hessian = local.evaluator.hessian(data, best)
+    fitter, data = problem.fitter, problem.data
     ranges = np.where(bounds.free, bounds.upper - bounds.lower, 1)
-    extra = local.evaluator.slopes.gradient**2 + 12 / ranges**2
+    extra = fitter.gradient(data, best) ** 2 + 12 / ranges**2
     # A systematic's own curvature can cancel its constraint's at the fit, but not far from it.
-    damping = np.where(problem.model.parameters.constrained, 0.1, 1e-4) * metric
-    locals_ = problem.model.terms.locals
-    while (covariance := invert(hessian, locals_, bounds.free, extra + damping)) is None:
-        damping = 4 * damping
-    return covariance
+    shares = np.where(problem.model.parameters.constrained, 0.1, 1e-4)
+    extra += shares * fitter.scales(data, best).natural_precision
+    return fitter.stiffened_covariance(data, bounds, best, extra)

@@ -118,7 +118,7 @@ def posterior(
         best = problem.fitter.fit(problem.data, ranges, problem.start, "thorough")
         chart = chart_around(problem, ranges, best.values, powers(model.labels, stated))
         check_proper(problem, ranges, best, chart)
-        target = Target(chart, model.terms, problem.data, best.values).flattened()
+        target = Target(chart, model, problem.data, best.values).flattened()
 
     def attempt(length: int) -> PosteriorResult:
         sampling = Sampling(draws=length, target_accept=target_accept)
@@ -170,14 +170,9 @@ def _sample(
     others = [other for other in best.others if other.delta_nll < _WEIGHTY]
     tasks = list(zip(cycle([best.values, *(other.values for other in others)]), seeds))
     runs = list(run_tasks(partial(_chain, sampling, target), tasks, workers, "Sampling"))
-    kept = min(len(chain.values) for chain in runs)
-    if kept < _FEWEST_DRAWS:
-        raise ConvergenceError(
-            f"Only {kept} of a chain's {sampling.draws} draws have no negative rate. "
-            "Raise --draws, or draws=, or merge the bins that have no events."
-        )
-    values = read_only(np.stack([chain.values[:kept].T for chain in runs], axis=1))
-    samples = dict(zip(labels, values, strict=True))
+    values = read_only(np.stack([chain.values.T for chain in runs], axis=1))
+    by_label = dict(zip(labels, values, strict=True))
+    samples = {label: by_label[label] for label in model.labels if label in by_label}
     for index, _, other in others:
         if (label := model.labels[index]) in samples:
             check_visited(label, samples[label], best.values[index], other[index])

@@ -37,8 +37,9 @@ class Reference:
         self.used = ~np.isnan(self.data.counts)
 
         unbounded = Bounds(*(np.where(bounds.free, far, self.values) for far in (-np.inf, np.inf)))
-        self.covariance, self.flat = problem.fitter.covariance(self.data, unbounded, self.values)
-        self.uncertainties = np.sqrt(self.covariance.variances())
+        curvature = problem.fitter.curvature(self.data, unbounded, self.values)
+        self.covariance, self.flat = curvature.covariance, curvature.flat
+        self.uncertainties = np.sqrt(curvature.variances)
         self.pois = [j for j in pois if bounds.free[j] and not self.flat[j]]
         # The covariance of each POI with every parameter, over the POI's uncertainty.
         self._columns = [self.covariance.column(j) / self.uncertainties[j] for j in self.pois]
