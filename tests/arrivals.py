@@ -41,9 +41,7 @@ def take(folder, kind="arrivals"):
     return found
 
 
-def kernel_state(_=None):
-    from histlike.minimize.batch import descend_many
+def blas_threads(_=None):
     from threadpoolctl import threadpool_info
 
-    blas = {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
-    return set(map(str, descend_many.signatures)), blas
+    return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}

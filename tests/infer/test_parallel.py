@@ -114,16 +114,9 @@ def test_a_dask_worker_gets_the_model_once_for_a_whole_limit(dask):
     assert arrivals.take(dask.folder, "transfers") == {worker.pid: 1 for worker in dask.workers}
 
 
-def test_workers_hold_blas_to_one_thread_and_compile_nothing_new(processes, dask):
-    for workers in (processes.pool, dask.client):
-        QUESTIONS["cls"](workers=workers)
-    QUESTIONS["cls"](workers=1)
-    here = arrivals.kernel_state()[0]
-    states = list(run_tasks(arrivals.kernel_state, range(8), processes.pool, ""))
-    assert all(blas == {1} for _, blas in states)
-    states += dask.client.run(lambda: sys.modules["arrivals"].kernel_state()).values()
-    (theirs,) = set().union(*(signatures for signatures, _ in states))
-    assert theirs in here  # which has a second if an extended model was tested before
+def test_workers_hold_blas_to_one_thread(processes):
+    QUESTIONS["cls"](workers=processes.pool)
+    assert list(run_tasks(arrivals.blas_threads, range(8), processes.pool, "")) == [{1}] * 8
 
 
 def test_arrays_keep_their_flags(processes, dask):

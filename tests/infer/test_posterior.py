@@ -60,12 +60,17 @@ def test_other_priors(shape, power):
     assert result.to_json()["priors"] == {"mu": {"shape": shape, "lower": 1e-9, "upper": 100}}
 
 
-@pytest.mark.parametrize("n", [0, 1])
-def test_negative_rates_have_no_probability(n):
-    model = oracles.counting(n, 1, 2, parameters=oracles.SIGNED)
+def test_negative_rates_have_no_probability_where_there_are_events():
+    model = oracles.counting(1, 1, 2, parameters=oracles.SIGNED)
     result = hl.posterior(model, seed=1, workers=1)
     assert result.samples["mu"].min() >= -2
-    agrees(result, mean=n - 1, upper_limit=stats.gamma.ppf(0.95, n + 1) - 2)
+    agrees(result, mean=0, upper_limit=stats.gamma.ppf(0.95, 2) - 2)
+
+
+def test_the_posterior_is_level_where_the_rate_of_an_empty_bin_is_clipped():
+    result = hl.posterior(oracles.counting(0, 1, 2), bounds={"mu": (-3, 100)}, seed=1, workers=1)
+    # Half of it is uniform on (−3, −2), and half falls exponentially from −2.
+    agrees(result, mean=(-2.5 - 1) / 2, upper_limit=stats.expon.ppf(0.9) - 2)
 
 
 def test_a_bound_that_cuts_the_posterior_is_flagged():

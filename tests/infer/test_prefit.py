@@ -109,4 +109,4 @@ def test_the_model_is_not_evaluated_for_each_parameter(monkeypatch):
     many = h.sample("b", [100.0] * 2000, *modifiers, h.staterror("stat", [5.0] * 2000))
     model = hl.load(h.workspace(h.channel("SR", [100] * 2000, many), poi="n0")).model()
     assert hl.yields(model)["SR"].prefit.total.uncertainties == pytest.approx(125**0.5)
-    assert len(calls) == 1
+    assert len(calls) == 2  # before and after the fit

@@ -11,7 +11,7 @@ from scipy.stats import nbinom, norm, poisson
 import histlike as hl
 from histlike.errors import FitError
 from histlike.infer.toys.throw import ToyGenerator
-from histlike.minimize.search import Minimizer
+from histlike.minimize.fitter import Fitter
 
 
 def agrees(result, key, wanted, slack=0.0):
@@ -94,14 +94,14 @@ def test_the_seed_decides_the_numbers_and_the_workers_do_not():
 
 
 def test_failed_toys_are_retried_counted_and_reported(monkeypatch):
-    minimize = Minimizer.minimize
+    minimize = Fitter.fit
 
     def failing(self, data, box, start, effort="usual"):
         if effort == "quick" and data.counts[0] == 1:
             raise FitError
         return minimize(self, data, box, start, effort)
 
-    monkeypatch.setattr(Minimizer, "minimize", failing)
+    monkeypatch.setattr(Fitter, "fit", failing)
     model = hl.load(
         h.workspace(h.channel("SR", [0], h.sample("s", [1], h.normfactor()), h.sample("b", [1])))
     ).model(histosys="code0")

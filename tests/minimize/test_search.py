@@ -90,12 +90,12 @@ def test_minima_on_and_beside_the_kinks_of_codes_0_and_1(observed):
     assert hl.fit(model).twice_nll == pytest.approx(wanted, abs=1e-6)
 
 
-def test_a_rate_is_held_at_zero_in_a_bin_with_no_events():
+def test_a_factor_stops_where_the_rate_of_an_empty_bin_reaches_zero():
     model = counting(0, 2, 1.5, parameters=[{"name": "mu", "bounds": [[-5, 10]]}])
     result = hl.fit(model)
     assert result["mu"] == pytest.approx(-0.75, abs=1e-6)
     assert result.uncertainty("mu") == pytest.approx(0.25, rel=1e-4)  # where 2ν = 1
-    assert any("'SR[0]'" in warning and "held at 0" in warning for warning in result.warnings)
+    assert model.twice_nll({"mu": -3}) == result.twice_nll == pytest.approx(0, abs=1e-9)
 
 
 def test_a_start_with_a_negative_rate_is_mended():

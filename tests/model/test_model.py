@@ -111,5 +111,5 @@ def test_new_yields_that_have_no_clear_meaning_are_refused(sample, yields, messa
 
 def test_a_model_too_large_to_fit_is_refused_before_any_matrix_is_made():
     many = (h.normsys(f"a{index}", 1.1, 0.9) for index in range(15_000))
-    with pytest.raises(hl.HistlikeError, match="too large to fit: 1 bins and 15,001 parameters"):
+    with pytest.raises(hl.HistlikeError, match="too large to fit: with 15,001 parameters"):
         counting(5, 1, 4, *many)

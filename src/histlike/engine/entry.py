@@ -7,7 +7,7 @@ from histlike.engine.formulas import differentiate_formulas, evaluate_formulas
 from histlike.engine.hessian import fill_hessian
 from histlike.engine.jacobian import linearise
 from histlike.engine.jit import kernel
-from histlike.engine.kinks import forget_kinks, is_on_kink
+from histlike.engine.kinks import any_barrier, forget_kinks, is_on_kink, is_on_plateau
 from histlike.engine.likelihood import change_if_clipped, differentiate, evaluate
 from histlike.engine.linalg import copy
 from histlike.engine.newton import CERTIFIED, INFEASIBLE, RUNNING, newton
@@ -20,7 +20,8 @@ from histlike.engine.wells import mirror_costs
 # What `compute` can be asked for. Each of the first four includes those before it.
 VALUE, GRADIENT, JACOBIAN, HESSIAN, FORMULAS, NEW_WEIGHTS, FACTOR = range(7)
 # The columns of the summary of a fit.
-OUTCOME, DELTA_NLL, LEAST_MIRROR_COST, CHANGE_IF_CLIPPED, ON_KINK, N_SUMMARY = range(6)
+OUTCOME, DELTA_NLL, LEAST_MIRROR_COST, CHANGE_IF_CLIPPED = range(4)
+ON_KINK, ON_PLATEAU, AT_BARRIER, N_SUMMARY = range(4, 8)
 
 
 @kernel
@@ -100,7 +101,8 @@ def summarise(state: State, outcome: int, value: float, theta: Floats, summary: 
         return
     summary[LEAST_MIRROR_COST] = mirror_costs(state)
     summary[CHANGE_IF_CLIPPED] = change_if_clipped(state)
-    summary[ON_KINK] = is_on_kink(state)
+    summary[ON_KINK], summary[ON_PLATEAU] = is_on_kink(state), is_on_plateau(state)
+    summary[AT_BARRIER] = any_barrier(state, value)
     evaluate_formulas(formulas, len(formulas.position), state.tape, state.values)
     for e in range(len(formulas.position)):
         if formulas.position[e] < n:

@@ -15,14 +15,15 @@ Rows whose `lagrange` is NaN are left to plain Newton steps.
 
 import math
 
-from histlike.arrays import Floats
+from histlike.arrays import Floats, Mask
 from histlike.engine.jit import inline, kernel
 from histlike.engine.linalg import copy, fill
 from histlike.engine.poisson import is_clipped
 from histlike.engine.state import N_KINKS, BlockState, State
-from histlike.engine.tolerances import KINK_WIDTH, MULTIPLIER_GOAL
+from histlike.engine.tolerances import KINK_WIDTH, MULTIPLIER_GOAL, NEGLIGIBLE_COUNT
 
 MAX_KINK_ROWS = 24  # in a block
+_COST_OF_PASSING = 15.0  # per event, at least: ln(n / RATE_FLOOR) − 1
 _NOTICEABLE = 0.01  # A kink matters if it takes this share of a step's predicted gain.
 
 
@@ -76,7 +77,7 @@ def linearise_kinks(block: BlockState, counts: Floats) -> None:
             continue
         above = rows.coordinate[row] >= n or _is_barrier(block, counts, row)
         d = rows.coordinate[row] if above else rows.coordinate[row] - n
-        if slope == (1.0 if above else 0.0) or not jump(block, row) > 0:
+        if slope == (1.0 if above else 0.0) or (above and d < 0) or not jump(block, row) > 0:
             block.lagrange[row] = math.nan
             continue
         width = 0.0 if _is_barrier(block, counts, row) else KINK_WIDTH
@@ -128,7 +129,7 @@ def note_crossed_kinks(block: BlockState, counts: Floats, gain: float) -> int:
             block.lagrange[b] = 1.0 if after - 2 * n > _NOTICEABLE * gain else math.nan
         elif n <= poisson.clipped_up_to:
             block.lagrange[b] = 0.0 if -after > _NOTICEABLE * gain else math.nan
-        elif n > 0 and after <= 0:
+        elif n > 0 and before > 0 >= after:
             # No force that stops the rate at 0 need be larger than this.
             block.lagrange[b] = 1 - max(2 * gain / (before - after), n / before)
         found += not math.isnan(block.lagrange[b])
@@ -163,6 +164,33 @@ def is_on_kink(state: State) -> bool:
             if holds_at_kink(block, state.counts[block.model.first_bin :], row):
                 return True
     return False
+
+
+@kernel
+def is_on_plateau(state: State) -> bool:
+    """Tell whether some rate is negative, and the likelihood does not slope in some free factor."""
+    clipped = level = False
+    for b in range(len(state.rates)):
+        clipped |= state.rates[b] < -KINK_WIDTH
+    for p in range(len(state.theta) if clipped else 0):
+        is_free = state.lower[p] < state.upper[p] and state.model.constraints.variance[p] == 0
+        level |= is_free and state.gradient[p] == 0
+    return level
+
+
+@inline
+def meets_barrier(n: Floats, nu: Floats, delta_nll: float) -> Mask:
+    """Tell whether a count below 1 holds its rate up and may be worth passing, or has been passed."""
+    passable = (nu < n / 2) & (_COST_OF_PASSING * n < delta_nll)
+    return (n > NEGLIGIBLE_COUNT) & (n < 1) & (passable | (nu < 0))
+
+
+@kernel
+def any_barrier(state: State, delta_nll: float) -> bool:
+    found = False
+    for b in range(state.model.n_data):
+        found |= meets_barrier(state.counts[b], state.rates[b], delta_nll)  # type: ignore[arg-type, assignment]
+    return found
 
 
 @inline

@@ -23,6 +23,7 @@ from histlike.engine.shifts import (
     shift_of,
 )
 from histlike.engine.state import N_KINKS, BlockState, State
+from histlike.engine.tolerances import RATE_FLOOR
 
 
 @inline
@@ -103,6 +104,9 @@ def change_if_clipped(state: State) -> float:
             if block.template[c] < 0 <= cells.nominal[c]:
                 rates[cells.bin[c]] -= block.cell[c]
                 any_negative = True
+        for b in range(len(rates)):  # A rate that was clipped and is now 0 changes nothing.
+            if abs(rates[b]) < RATE_FLOOR:
+                rates[b] = min(rates[b], bins_of(block, state.rates)[b])
         if any_negative:
             change += _data_terms(block, counts, rates)
             change -= _data_terms(block, counts, bins_of(block, state.rates))

@@ -2,6 +2,10 @@
 
 In a bin with no events that is ν, which would reward a negative rate without end. So the rate
 is clipped at 0 there, as in ROOT. A negligible count n stands for 0: its rate is clipped at n.
+
+Asimov data also have counts between that and 1. They stand for bins that are mostly empty, and must
+not hold a parameter back either. As in pyhf with `clip_bin_data`, a negative rate there counts as
+`RATE_FLOOR`, which costs about 20 n.
 """
 
 import math
@@ -13,6 +17,7 @@ from histlike.arrays import Floats
 from histlike.engine.jit import inline, kernel
 from histlike.engine.norms import NEGLIGIBLE_YIELD
 from histlike.engine.structs import Index, Struct
+from histlike.engine.tolerances import RATE_FLOOR
 
 _STIRLING_FROM = 1e4
 
@@ -52,6 +57,11 @@ def is_clipped(bins: PoissonBins, n: float, nu: float) -> bool:
     return n <= bins.clipped_up_to and nu < n - NEGLIGIBLE_YIELD
 
 
+@inline
+def is_floored(bins: PoissonBins, n: float, nu: float) -> bool:
+    return 0 <= bins.clipped_up_to < n < 1 and nu < -NEGLIGIBLE_YIELD
+
+
 @kernel
 def poisson_value(bins: PoissonBins, counts: Floats, rates: Floats, rows: Rows) -> float:
     total = 0.0
@@ -59,7 +69,9 @@ def poisson_value(bins: PoissonBins, counts: Floats, rates: Floats, rows: Rows) 
         b = bins.bin[k]
         rows.coordinate[b] = rates[b]
         if not (math.isnan(counts[b]) or is_clipped(bins, counts[b], rates[b])):
-            total += deviance(counts[b], rates[b])
+            total += deviance(
+                counts[b], RATE_FLOOR if is_floored(bins, counts[b], rates[b]) else rates[b]
+            )
     return total
 
 
@@ -71,7 +83,7 @@ def poisson_derivatives(bins: PoissonBins, counts: Floats, rates: Floats, rows: 
         rows.residual[b] = rows.weight[b] = rows.precision[b] = 0.0
         if not math.isnan(n):
             rows.precision[b] = 1 / (1 + max(abs(nu), n))
-            if not is_clipped(bins, n, nu):
+            if not (is_clipped(bins, n, nu) or is_floored(bins, n, nu)):
                 rows.residual[b], rows.weight[b] = deviance_derivatives(n, nu)
 
 

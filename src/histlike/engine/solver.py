@@ -29,6 +29,8 @@ class LocalFit(NamedTuple):
     least_mirror_cost: float
     change_if_clipped: float  # see `likelihood`
     on_kink: float
+    on_plateau: float
+    at_barrier: float
 
 
 class Solver(Evaluator):

@@ -190,11 +190,15 @@ def _by_hesse(problem: Problem, minimum: Minimum, exact: Curvature) -> Curvature
     return exact._replace(covariance=covariance, variances=variances)
 
 
-def released_fit(problem: Problem, poi: int) -> BestFit:
-    """Return the best fit with no bounds on the POI, which on a bound could not respond."""
-    bounded = problem.fitter.fit(problem.data, problem.bounds, problem.start)
-    best = best_fit(problem, problem.bounds.with_limits(poi, -math.inf, math.inf), bounded.values)
-    problem.check_released(poi, float(best.minimum.values[poi]))
+def released_fit(problem: Problem, *pois: int) -> BestFit:
+    """Return the best fit with no bounds on the POIs, which on a bound could not respond."""
+    bounds = problem.bounds
+    start = problem.fitter.fit(problem.data, bounds, problem.start).values
+    for poi in pois:
+        bounds = bounds.with_limits(poi, -math.inf, math.inf)
+    best = best_fit(problem, bounds, start)
+    for poi in pois:
+        problem.check_released(poi, float(best.minimum.values[poi]))
     return best
 
 

@@ -81,7 +81,7 @@ class HypothesisTest:
         if np.minimum(asimov, excess).min() >= _ENOUGH_EVENTS:
             return None
         model = self.problem.model
-        used = ~np.isnan(asimov) & ~model.gaussian
+        used = (np.minimum(asimov, excess) >= 0) & ~model.gaussian  # neither left out nor clipped
         symmetric = float(np.nansum(((excess - asimov) / model.sigmas)[model.gaussian] ** 2))
         asimov, excess = asimov[used], excess[used]
         background, total = (asimov, excess) if mu > self._generated_at else (excess, asimov)

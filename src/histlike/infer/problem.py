@@ -123,7 +123,8 @@ class Problem:
             self.warn(f"Other solutions fit equally well, at {'; '.join(points[:4])}{more}.")
         if minimum.rates.min() < -_NOTICEABLE_RATE or minimum.on_kink:
             below = _NOTICEABLE_RATE if minimum.on_kink else -_NOTICEABLE_RATE
-            clipped = (minimum.rates < below) & (minimum.rates != 0) & self.model.empty(data)
+            clipped = (minimum.rates < below) & (minimum.rates != 0) & (data.counts < 1)
+            clipped &= ~self.model.gaussian
             self._clipped_bins.update(np.flatnonzero(clipped).tolist())
         if abs(minimum.change_if_clipped) > _NOTICEABLE_CLIPPING:
             self._note_negative_samples(minimum)

@@ -1,13 +1,14 @@
 """How far the fit moves and narrows each constrained parameter."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Unpack
 
 import numpy as np
 
 from histlike.engine.linalg import serial_blas
-from histlike.errors import listing
-from histlike.infer.fit import BestFit, best_fit
+from histlike.errors import FitError, listing
+from histlike.infer.fit import BestFit, best_fit, released_fit
 from histlike.infer.problem import Options, Problem
 from histlike.model.model import Model
 from histlike.result import Result, named
@@ -48,7 +49,7 @@ def pulls(model: Model, **options: Unpack[Options]) -> PullsResult:
     """Return the pull and the constraint of every parameter that is not fixed."""
     with serial_blas:
         problem = Problem(model, options)
-        entries = pulls_of(problem, best_fit(problem, problem.bounds)).values()
+        entries = pulls_of(problem, _with_pois_released(problem)).values()
     constrained = [entry for entry in entries if entry.pull is not None]
     return PullsResult(
         pulls=tuple(sorted(constrained, key=lambda entry: -abs(entry.pull or 0))),
@@ -56,6 +57,21 @@ def pulls(model: Model, **options: Unpack[Options]) -> PullsResult:
         presentation=model.presentation,
         warnings=problem.warnings,
     )
+
+
+def _with_pois_released(problem: Problem) -> BestFit:
+    """Return the best fit, with the uncertainties of a fit in which no POI is held by a bound.
+
+    A POI that cannot respond would make the data seem to constrain whatever resembles the signal.
+    """
+    best = best_fit(problem, problem.bounds)
+    on_bound = problem.bounds.on_bound(best.minimum.values)
+    if held := [j for j in problem.model.poi_positions if on_bound[j]]:
+        with suppress(FitError):  # as where a formula is undefined beyond the bound
+            released = released_fit(problem, *held).uncertainties
+            constrained = problem.model.parameters.constrained
+            return best._replace(uncertainties=np.where(constrained, released, best.uncertainties))
+    return best
 
 
 def pulls_of(problem: Problem, best: BestFit) -> dict[int, Pull]:

@@ -83,6 +83,7 @@ class Fitter:
         finished &= summaries[:, entry.LEAST_MIRROR_COST] >= margins
         finished &= not self.model.formula_inputs
         if effort != "quick":
+            finished &= ~summaries[:, [entry.ON_PLATEAU, entry.AT_BARRIER]].any(axis=1)
             doubt = doubts(self.model, data, bounds, thetas, summaries[:, entry.CHANGE_IF_CLIPPED])
             finished &= budget(self.model, effort, doubt) == 0
         return finished  # type: ignore[no-any-return]

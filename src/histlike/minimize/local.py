@@ -8,6 +8,7 @@ import numpy as np
 from histlike.arrays import Floats
 from histlike.engine import newton
 from histlike.engine.evaluator import Dataset
+from histlike.engine.propagation import rate_slopes
 from histlike.engine.solver import LocalFit, Solver
 from histlike.errors import FitError, listing
 from histlike.minimize.bounds import Bounds
@@ -58,6 +59,8 @@ class LocalMinimizer:
         for _ in range(_MAX_ATTEMPTS):
             fit = self._solver.fit(data, *bounds, theta, ceiling, known, self._threads)
             theta = fit.values
+            if fit.outcome == newton.CERTIFIED and fit.on_plateau:
+                return _minimum(self._at_edge_of_plateau(data, bounds, fit), minimizer)
             if fit.outcome in (newton.CERTIFIED, newton.NOT_DEEPER):
                 return _minimum(fit, minimizer)
             if fit.outcome == newton.INFEASIBLE:
@@ -84,6 +87,23 @@ class LocalMinimizer:
             opening = "MIGRAD found no valid minimum, though the default optimizer may"
             raise self._failure(data, bounds, theta, opening)
         return _minimum(self._solver.describe(data, *bounds, theta), "minuit")
+
+    def _at_edge_of_plateau(self, data: Dataset, bounds: Bounds, fit: LocalFit) -> LocalFit:
+        """Move each factor that acts on clipped rates alone to where the first of them is 0.
+
+        The likelihood is level beyond. The edge is where any count above 0 would put the minimum.
+        """
+        theta, solver = fit.values, self._solver
+        level = bounds.free & ~self._model.parameters.constrained & (fit.gradient == 0)
+        for j in np.flatnonzero(level).tolist():
+            slopes, rates = rate_slopes(solver, theta), solver.rates(theta)
+            own = (slopes.parameter == j) & ((rates < 0) & self._model.empty(data))[slopes.bin]
+            if own.any():
+                moved = theta.copy()
+                moved[j] += min(-rates[slopes.bin[own]] / slopes.slope[own], key=abs)
+                moved = bounds.clip(moved)
+                theta = moved if solver.value(data, moved) < fit.delta_nll + _PROGRESS else theta
+        return solver.describe(data, *bounds, theta)._replace(on_kink=fit.on_kink)
 
     def _off_saddle(self, data: Dataset, bounds: Bounds, saddle: LocalFit) -> Floats:
         """Return a lower point along the most negative curvature, or else the saddle's own."""
@@ -136,6 +156,7 @@ def _minimum(fit: LocalFit, minimizer: Minimizer) -> Minimum:
         fit.rates,
         minimizer,
         bool(fit.on_kink),
+        bool(fit.at_barrier),
         fit.change_if_clipped,
         fit.mirror_costs if fit.least_mirror_cost < math.inf else None,
     )

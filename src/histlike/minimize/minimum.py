@@ -24,6 +24,7 @@ class Minimum(NamedTuple):
     rates: Floats  # by bin, before any is clipped
     minimizer: Minimizer = "newton"
     on_kink: bool = False  # whether the clipping of a rate or a sample holds it
+    at_barrier: bool = False  # see `engine.kinks.meets_barrier`
     change_if_clipped: float = 0.0  # of ΔNLL, if no nominally positive sample could be negative
     mirror_costs: Floats | None = None  # see `engine.wells`; None if no systematic has two wells
     others: tuple[LocalMinimum, ...] = ()  # the deepest first

@@ -31,7 +31,7 @@ def migrad(
     sigmas = evaluator.scales(data, start).conditional_sigma
     theta, margin = start.copy(), np.minimum(sigmas, bounds.upper - bounds.lower)
     inside = Bounds(bounds.lower + _OFF_BOUND * margin, bounds.upper - _OFF_BOUND * margin)
-    held, valid = np.zeros(len(theta), dtype=bool), False
+    held, valid, exact_hessian = np.zeros(len(theta), dtype=bool), False, True
     for _ in range(_MAX_ROUNDS):
         gradient, was_held = evaluator.gradient(data, theta), held
         outward_bound = np.where(gradient > 0, bounds.lower, bounds.upper)
@@ -42,16 +42,26 @@ def migrad(
         if held.all() or (valid and np.array_equal(held, was_held)):
             return theta, True
         theta = np.where(held, theta, inside.clip(theta))
-        minuit = new_minuit(evaluator, data, labels, theta, *bounds.fix_all(held, theta))
+        limits = bounds.fix_all(held, theta)
+        minuit = new_minuit(evaluator, data, labels, theta, *limits, exact_hessian=exact_hessian)
         minuit.errors, minuit.tol = np.fmax(_FIRST_STEP * margin[~held], 1e-300), 100 * tol.EDM_GOAL
-        minuit.migrad(ncall=_CALLS_PER_ROUND, iterate=1).hesse()
-        theta[~held], valid = minuit.values, minuit.fmin.is_valid and minuit.fmin.edm < tol.EDM_GOAL
+        minuit.migrad(ncall=_CALLS_PER_ROUND if exact_hessian else None, iterate=1).hesse()
+        valid = minuit.valid and minuit.fmin.edm < tol.EDM_GOAL
+        if minuit.fval / 2 < evaluator.value(data, theta) + tol.EDM_GOAL:
+            theta[~held] = minuit.values
+        else:
+            valid = False
+        # Near a limit Minuit can misread an exact Hessian, and without one it can stall.
+        exact_hessian ^= not valid
     return theta, False
 
 
 def hesse(evaluator: Evaluator, data: Dataset, values: Floats, varied: Mask) -> Covariance | None:
     """Return HESSE's covariance, from values of the likelihood alone, if it finds one."""
-    sigmas, matrix = evaluator.scales(data, values).conditional_sigma[varied], np.zeros((len(values),) * 2)
+    sigmas, matrix = (
+        evaluator.scales(data, values).conditional_sigma[varied],
+        np.zeros((len(values),) * 2),
+    )
 
     def cost(z: Floats) -> float:
         theta = values.copy()
@@ -95,8 +105,8 @@ def confirms(evaluator: Evaluator, data: Dataset, values: Floats, direction: Flo
 
     They see only values of the likelihood along that line, and none of our derivatives.
     """
-    minuit = Minuit(lambda z: evaluator.value(data, values + z * direction), z=0.0)
-    minuit.errordef, minuit.strategy, minuit.errors = Minuit.LIKELIHOOD, 1, 1.0
+    minuit = Minuit(lambda z: evaluator.value(data, values + z * direction), z=_FIRST_STEP)
+    minuit.errordef, minuit.errors, minuit.tol = Minuit.LIKELIHOOD, 1.0, 1e-3
     minuit.migrad(iterate=1)
-    is_minimum = minuit.valid and minuit.fmin.edm + minuit.values[0] ** 2 / 2 < tol.DEEPER
+    is_minimum = minuit.valid and minuit.values[0] ** 2 / 2 < tol.DEEPER
     return bool(is_minimum and abs(minuit.errors[0] - 1) < _CURVATURE_AGREEMENT)

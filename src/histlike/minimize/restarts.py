@@ -10,6 +10,7 @@ import numpy as np
 
 from histlike.arrays import Floats, read_only
 from histlike.engine.evaluator import Dataset
+from histlike.engine.kinks import meets_barrier
 from histlike.engine.solver import Solver
 from histlike.engine.tolerances import WORTH_REPORTING
 from histlike.engine.wells import mirror_margin
@@ -17,6 +18,7 @@ from histlike.errors import FitError
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.local import LocalMinimizer
 from histlike.minimize.minimum import Minimum
+from histlike.minimize.start import feasible_start
 from histlike.model.model import Model
 
 # "quick" is for toys, and tries no random starts. "thorough" is for a best fit that is reported,
@@ -64,6 +66,20 @@ def mirrored_systematics(question: Question) -> Iterator[Floats]:
             yield question.local.minimize(question.data, held, start, -math.inf, best.values).values
 
 
+def across_barriers(question: Question) -> Iterator[Floats]:
+    """Yield a start on the other side of 0 for the rates of bins that have a count below 1."""
+    model, _, local, data, bounds, best, _ = question
+    if not best.at_barrier:
+        return
+    barriers = meets_barrier(data.counts, best.rates, best.delta_nll) & ~model.gaussian
+    with suppress(FitError):
+        if (barriers & (best.rates < 0)).any():
+            yield feasible_start(model, data, bounds, best.values)
+        if (barriers & (best.rates > 0)).any():
+            emptied = data._replace(counts=np.where(barriers, 0, data.counts))
+            yield local.minimize(emptied, bounds, best.values).values
+
+
 def formula_scans(question: Question) -> Iterator[Floats]:
     """Yield each dip of the likelihood along a parameter of a formula, over its whole range."""
     model, solver, _, data, bounds, best, _ = question
@@ -93,6 +109,7 @@ def far_starts(question: Question) -> Iterator[Floats]:
 
 GENERATORS: tuple[Callable[[Question], Iterator[Floats]], ...] = (
     mirrored_systematics,
+    across_barriers,
     formula_scans,
     far_starts,
 )
@@ -106,7 +123,7 @@ def doubts(
     The signs are a systematic that is pulled far, a factor that has switched its sample off, and
     a sample that helps by being negative. An unrelated channel changes none of them.
     """
-    pulls = np.abs((values - data.auxdata) * model.systematics).max(axis=-1)
+    pulls = np.abs((values - data.auxdata) * model.systematics).max(axis=-1, initial=0)
     doubt: Floats = np.maximum((pulls - _LARGE_PULL) / _LARGE_PULL, change_if_clipped)
     if factors := model.background_factors:
         doubt += ((values[..., factors] == 0) & (bounds.upper[..., factors] > 0)).any(axis=-1)

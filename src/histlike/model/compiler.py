@@ -75,7 +75,8 @@ def compile_model(
         has_yield=tables.has_yield,
         n_bins=n_bins,
         n_data=n_data,
-        low_rank=len(blocks) == 1 and n_bins <= len(shared),
+        # A penalty is too stiff for the low-rank solver to keep its digits.
+        low_rank=len(blocks) == 1 and n_bins <= len(shared) and not penalties,
         gradients_per_hessian=_gradients_per_hessian(blocks, len(shared)),
     )
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from histlike.arrays import Floats
-from histlike.engine.evaluator import Dataset
+from histlike.engine.evaluator import Dataset, Evaluator
 from histlike.infer.jacobian import jacobian_at, weighted_by_data
 from histlike.infer.problem import Problem
 from histlike.minimize.bounds import Bounds
@@ -31,7 +31,7 @@ class Reference:
             self.values[j] = self.values[j] or min(1.0, bounds.upper[j])
         self.widths = model.parameters.widths(model.parameters.auxdata) * bounds.free  # σ₀
         self.yields = model.expected_yields(self.values)
-        self.rates = problem.fitter.expected(self.values).counts
+        self.rates = Evaluator(model.compiled).rates(self.values)
         self.variances = np.where(model.gaussian, model.sigmas**2, self.rates)  # of the data
         self.data = self.asimov(self.values)
         self.used = ~np.isnan(self.data.counts)
