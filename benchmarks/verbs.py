@@ -24,7 +24,7 @@ def _report(workspace, model):
 
 
 def _first_systematic(model):
-    return model.parameters.labelled(model.systematics)[0]
+    return model.parameters.labelled(model.likelihood.systematics)[0]
 
 
 # A command's words, and the same in Python. {poi} and {other} are parameters of the model.

@@ -68,7 +68,7 @@ def deepest_of_many_starts(model, starts, bounds=None):
         offsets = widths * random.normal(0, random.choice([0.5, 1.5]), len(widths))
         start = np.where(p.lower < 0, model.nominal + offsets, model.nominal * np.exp(offsets))
         try:
-            found = minimizer.fit(model.observed, bounds, start, None)
+            found = minimizer.fit(model.likelihood.observed, bounds, start, None)
         except FitError:
             continue
         deepest = found if deepest is None or found.delta_nll < deepest.delta_nll else deepest

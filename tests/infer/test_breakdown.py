@@ -11,7 +11,7 @@ from histlike.infer.report import gather
 
 def by_refits(model, poi, sigmas):
     """Return the POI's changes for a shift of each count, in quadrature. `sigmas` has rows."""
-    counts = model.observed.counts
+    counts = model.likelihood.observed.counts
     up, down = (
         np.array([hl.fit(model, data=counts + side * row)[poi] for row in sigmas])
         for side in (0.01, -0.01)
@@ -31,7 +31,7 @@ def test_the_statistical_part_is_what_shifting_the_counts_gives():
     model = hl.load(curved()).model()
     result = hl.breakdown(model)
     assert result.systematic.shifted > hl.fit(model).uncertainty("mu")
-    wanted = by_refits(model, "mu", np.diag(model.observed.counts**0.5))
+    wanted = by_refits(model, "mu", np.diag(model.likelihood.observed.counts**0.5))
     assert result.statistical.shifted == pytest.approx(wanted, rel=1e-2)
     assert "±0.00 " not in repr(gather(model, workers=1))
 

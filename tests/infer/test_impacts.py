@@ -130,7 +130,7 @@ def test_shifted_observables_add_up_to_the_fits_uncertainty():
     # The Hessian also holds the curvature of the yields, which is no observable's share.
     assert result.total.shifted == pytest.approx(hl.fit(model).uncertainty("mu"), rel=0.01)
     # The statistical part is what shifting each bin's count gives.
-    counts, best = model.observed.counts, hl.fit(model)["mu"]
+    counts, best = model.likelihood.observed.counts, hl.fit(model)["mu"]
     responses = [
         hl.fit(model, data=counts + 0.01 * row)["mu"] - best for row in np.diag(counts**0.5)
     ]

@@ -104,7 +104,8 @@ def test_failed_toys_are_retried_counted_and_reported(monkeypatch):
     monkeypatch.setattr(Fitter, "fit", failing)
     model = hl.load(
         h.workspace(h.channel("SR", [0], h.sample("s", [1], h.normfactor()), h.sample("b", [1])))
-    ).model(histosys="code0")
+    ).model()
+    monkeypatch.setattr(Fitter, "_need_no_search", lambda _, data, *__: data.counts[:, 0] != 1)
     result = hl.cls(model, toys=400, seed=1)
     assert result.toys.retried > 0
     assert result.toys.failed > 150

@@ -85,14 +85,19 @@ def scan_point(signal):
 
 def test_new_yields_give_the_model_of_a_workspace_that_has_them():
     original = hl.load(scan_point([12.0, 11.0])).model()
-    before, fingerprint = hl.cls(original).observed, original.fingerprint
+    before, fingerprint = hl.cls(original).observed, original.likelihood.fingerprint
     changed, wanted = (
         original.with_yields("s", {"SR": [3, 20]}),
         hl.load(scan_point([3.0, 20.0])).model(),
     )
     assert hl.cls(changed).observed == pytest.approx(hl.cls(wanted).observed, rel=1e-9)
     recompiled = hl.Model(changed.channels, changed.measurement)
-    assert recompiled.fingerprint == changed.fingerprint == wanted.fingerprint != fingerprint
+    assert (
+        recompiled.likelihood.fingerprint
+        == changed.likelihood.fingerprint
+        == wanted.likelihood.fingerprint
+        != fingerprint
+    )
     assert hl.cls(original).observed == before
 
 

@@ -127,7 +127,7 @@ def test_points_share_counts_and_auxiliary_data_by_name():
         ours, theirs = (m.labels.index(label) for m in models)
         assert np.array_equal(a.auxdata[:, ours], b.auxdata[:, theirs])
     # They are distributed as one model's own toys are.
-    own = models[1].draw(sites[1].background.truth[None], 4000, np.random.default_rng(1))
+    own = models[1].likelihood.draw(sites[1].background.truth[None], 4000, np.random.default_rng(1))
     own, shared = np.hstack(own[:2]), np.hstack(b[:2])
     assert np.all(np.abs(own.mean(0) - shared.mean(0)) <= 0.1 * own.std(0))
     assert shared.std(0) == pytest.approx(own.std(0), rel=0.07)

@@ -54,7 +54,7 @@ def compare_likelihoods(before: Model, after: Model, labels: Mapping[str, str]) 
 def _points(model: Model) -> Iterator[Floats]:
     """Yield points near and far, since the interpolation changes form at |α| = 1."""
     p, random = model.parameters, np.random.default_rng(0)
-    widths = np.where(model.systematics, 1, np.minimum(p.widths(p.auxdata), 0.1))
+    widths = np.where(model.likelihood.systematics, 1, np.minimum(p.widths(p.auxdata), 0.1))
     widths = np.where(widths > 0, widths, np.maximum(np.abs(p.init), 1) / 10)
     for spread in np.geomspace(0.1, 2, POINTS):
         theta = np.clip(
@@ -65,11 +65,11 @@ def _points(model: Model) -> Iterator[Floats]:
 
 def _counts(model: Model) -> Floats:
     """Return the observed counts, with 0 in place of those that are blinded."""
-    return np.nan_to_num(model.data[: len(model.bin_labels)])
+    return np.nan_to_num(model.data[: len(model.likelihood.bin_labels)])
 
 
 def _rates(model: Model, theta: Floats) -> Floats:
-    return model.asimov(theta)[: len(model.bin_labels)]
+    return model.asimov(theta)[: len(model.likelihood.bin_labels)]
 
 
 def _differ(p: Parameters, q: Parameters, partner: Indices, *keys: str) -> Mask:

@@ -9,15 +9,15 @@ import numpy as np
 from scipy.optimize import OptimizeResult
 
 from histlike.arrays import Floats
+from histlike.blas import serial_blas
 from histlike.convert.pyhf_models import as_array, from_pyhf, same_value
 from histlike.engine.evaluator import Dataset
-from histlike.engine.linalg import serial_blas
 from histlike.errors import HistlikeError
 from histlike.extras import require
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.fitter import Fitter
 from histlike.minimize.restarts import Effort
-from histlike.model.model import Model
+from histlike.model.model import Model, recompiled
 
 _log = logging.getLogger(__name__)
 
@@ -82,7 +82,7 @@ class PyhfOptimizer:
         if pdf not in self._models:
             try:
                 model = from_pyhf(pdf, np.zeros(pdf.config.nmaindata))
-                self._models[pdf] = model.recompiled(clip_rates=False)  # as pyhf does not clip
+                self._models[pdf] = recompiled(model, clip_rates=False)  # as pyhf does not clip
             except HistlikeError as error:
                 _log.warning("This model is left to pyhf's own optimiser. %s", str(error))
                 self._models[pdf] = None

@@ -70,8 +70,8 @@ def to_pyhf(model: Model) -> tuple[Any, list[float]]:
         "parameters": [_settings(each, p) for each in p.by_name.values()],
     }
     codes = {
-        "normsys": {"interpcode": model.normsys},
-        "histosys": {"interpcode": model.histosys},
+        "normsys": {"interpcode": model.likelihood.choices.normsys},
+        "histosys": {"interpcode": model.likelihood.choices.histosys},
     }
     poi = next((name for name in model.pois if name in p.by_name), None)
     try:
@@ -119,7 +119,12 @@ def _fitted_part(model: Model) -> Model:
             source[first + bins] = old.first_in_channel[channel] + bins
     settings: dict[str, Any] = {key: read_only(getattr(p, key)[source]) for key in _SETTINGS}
     measurement = replace(model.measurement, parameters=replace(layout, **settings))
-    return Model(kept, measurement, normsys=model.normsys, histosys=model.histosys)
+    return Model(
+        kept,
+        measurement,
+        normsys=model.likelihood.choices.normsys,
+        histosys=model.likelihood.choices.histosys,
+    )
 
 
 def same_value(ours: float, theirs: float, data: Floats) -> bool:
@@ -181,7 +186,7 @@ def _check_agreement(model: Model, pdf: Any) -> None:
     p, random = model.parameters, np.random.default_rng(0)
     for spread in 0.3, 1.5:
         shifts = random.normal(size=len(p.init))
-        theta = np.where(model.systematics, spread * shifts, np.exp(shifts / 20))
+        theta = np.where(model.likelihood.systematics, spread * shifts, np.exp(shifts / 20))
         # Where a rate is negative, only an empty bin has a likelihood.
         data = np.maximum(model.asimov(theta), 0) * 1.1
         with np.errstate(all="ignore"):

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from histlike.arrays import Floats, Indices
+from histlike.blas import serial_blas
 from histlike.engine import entry
 from histlike.engine.compiled import CompiledModel
 from histlike.engine.gaussian import gaussian_constant
-from histlike.engine.linalg import serial_blas
 from histlike.engine.norms import NEGLIGIBLE_YIELD
 from histlike.engine.poisson import poisson_constant
 from histlike.engine.state import BlockState, new_state

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from histlike.arrays import Floats, Mask
-from histlike.engine.linalg import serial_blas
+from histlike.blas import serial_blas
 from histlike.errors import HistlikeError, listing
 from histlike.infer.fit import BestFit, released_fit
 from histlike.infer.jacobian import jacobian_at, weighted_by_data
@@ -156,7 +156,11 @@ def _shifted_by_counts(problem: Problem, best: BestFit, poi: int, systematic: fl
         return float(less_in_quadrature(best.uncertainties[poi], systematic))
     model, counts, rates = problem.model, np.nan_to_num(problem.data.counts), best.minimum.rates
     weights = np.divide(counts, rates**2, out=np.zeros(len(counts)), where=rates**2 > 0)
-    weights = np.where(model.gaussian, model.sigmas**-2 * ~np.isnan(problem.data.counts), weights)
+    weights = np.where(
+        model.likelihood.gaussian,
+        model.likelihood.sigmas**-2 * ~np.isnan(problem.data.counts),
+        weights,
+    )
     change = jacobian_at(model, best.minimum.values).times(best.covariance.column(poi))
     return math.sqrt(change @ weighted_by_data(model, change, weights))
 

@@ -6,7 +6,7 @@ from typing import Any, Unpack, get_args
 
 import numpy as np
 
-from histlike.engine.linalg import serial_blas
+from histlike.blas import serial_blas
 from histlike.errors import HistlikeError, check_choice, listing
 from histlike.infer.asymptotics import BAND, TestStatistic, deficit, log_cls, log_tail
 from histlike.infer.hypothesis import HypothesisTest

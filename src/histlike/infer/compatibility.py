@@ -10,7 +10,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import chdtrc, ndtri
 
 from histlike.arrays import Floats
-from histlike.engine.linalg import serial_blas
+from histlike.blas import serial_blas
 from histlike.engine.tolerances import DEEPER
 from histlike.errors import HistlikeError, ZeroLikelihoodError, listing
 from histlike.infer.interval import search_bounds

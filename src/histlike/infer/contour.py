@@ -8,7 +8,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from histlike.arrays import Floats, read_only
-from histlike.engine.linalg import serial_blas
+from histlike.blas import serial_blas
 from histlike.errors import HistlikeError
 from histlike.infer.interval import Piece, best_profile, region, search_bounds
 from histlike.infer.levels import LEVELS, check_confidence_level

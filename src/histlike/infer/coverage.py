@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from histlike.arrays import Floats
-from histlike.engine.linalg import serial_blas
+from histlike.blas import serial_blas
 from histlike.errors import HistlikeError
 from histlike.infer.interval import search_bounds
 from histlike.infer.levels import ONE_SIGMA, check_confidence_level

@@ -26,7 +26,7 @@ class Solution:
 
 def other_solutions(model: Model, bounds: Bounds, best: Minimum, below: float) -> list[Solution]:
     """Return those in the bounds that lie less than `below` above the best in −ln L, the deepest first."""
-    inputs, found = np.array(model.formula_inputs, dtype=np.intp), []
+    inputs, found = np.array(model.likelihood.formula_inputs, dtype=np.intp), []
     for parameter, above, values in best.others:
         if (
             above < below
@@ -70,7 +70,7 @@ def propagate(
     bound, and so not in the covariance, or at a turning point, as k is in k² at 0.
     """
     parameters, values = model.parameters, model.parameters.completed(fitted)
-    gradients = dict(sorted(Evaluator(model.compiled).formula_gradients(fitted).items()))
+    gradients = dict(sorted(Evaluator(model.likelihood.compiled).formula_gradients(fitted).items()))
     inputs, derived = np.unique(np.concatenate([j for j, _ in gradients.values()])), [*gradients]
     slopes = np.zeros((len(derived), len(inputs)))
     for row, (sources, of_sources) in zip(slopes, gradients.values(), strict=True):

@@ -9,9 +9,9 @@ from typing import Any, Literal, NamedTuple, Unpack
 import numpy as np
 
 from histlike.arrays import Floats, Mask, read_only
+from histlike.blas import serial_blas
 from histlike.engine.covariance import Covariance, Curvature
 from histlike.engine.evaluator import saturated_nll
-from histlike.engine.linalg import serial_blas
 from histlike.engine.tolerances import WORTH_REPORTING
 from histlike.errors import FitError, listing
 from histlike.infer.derived import Derived, Solution, other_solutions, propagate
@@ -137,7 +137,7 @@ def fit(model: Model, **options: Unpack[Options]) -> FitResult:
         pois=model.pois,
         values=read_only(values.copy()),
         uncertainties=read_only(sigmas),
-        twice_nll=2 * (minimum.delta_nll + saturated_nll(model.compiled, problem.data)),
+        twice_nll=2 * (minimum.delta_nll + saturated_nll(model.likelihood.compiled, problem.data)),
         status=status,
         fixed=parameters.labelled(~bounds.free & ~parameters.derived),
         derived=parameters.labelled(parameters.derived),

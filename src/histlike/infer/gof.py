@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import chdtrc, xlogy
 
 from histlike.arrays import Floats, Mask
-from histlike.engine.linalg import serial_blas
+from histlike.blas import serial_blas
 from histlike.engine.propagation import RateSlopes
 from histlike.errors import HistlikeError, check_choice
 from histlike.infer.jacobian import inverse_variances, jacobian_at, rank, weighted_by_data
@@ -122,7 +122,7 @@ def gof(
 def _informative_bins(problem: Problem, best: Minimum) -> Mask:
     """Return the fitted bins that have or expect events, and the fitted Gaussian bins."""
     model, counts = problem.model, problem.data.counts
-    informative = model.gaussian | (np.fmax(counts, best.rates) > _PLACEHOLDER)
+    informative = model.likelihood.gaussian | (np.fmax(counts, best.rates) > _PLACEHOLDER)
     if not informative.all():
         # A bin that the fit empties by pulling a constraint adds that pull to the statistic.
         pulled = model.parameters.constrained & problem.bounds.free
@@ -140,7 +140,7 @@ def _chi2_holds(
     on_bound = acts & _on_bound(problem, best, jacobian, weights)
     # A bin that has a free factor of its own is fitted exactly, however few its events.
     tested = informative & ~jacobian.absorbed(acts & ~on_bound & ~model.parameters.constrained)
-    counted = tested & ~model.gaussian
+    counted = tested & ~model.likelihood.gaussian
     if ndof < 1 or np.sum(rates[counted] < _FEW_EVENTS) > _MAX_SHARE_OF_FEW * tested.sum():
         return False
     tau = model.parameters.tau
@@ -160,7 +160,7 @@ def _on_bound(problem: Problem, best: Minimum, jacobian: RateSlopes, weights: Fl
     """Return the parameters on a bound, including the turning point of a formula, as k² at 0."""
     model, held = problem.model, problem.bounds.on_bound(best.values)
     inputs = np.zeros(len(held), dtype=bool)
-    inputs[model.formula_inputs] = True
+    inputs[model.likelihood.formula_inputs] = True
     inputs &= ~model.parameters.constrained
     if inputs.any():
         columns = jacobian.columns(inputs)
@@ -191,8 +191,10 @@ def _seconds_per_toy(model: Model, n_shared: int) -> float:
         for channel in model.channels
         for sample in channel.samples
     )
-    rows = len(model.observed.counts) + len(model.labels)
-    formulas = 1e-4 * len(model.formula_inputs) ** 2  # Their other solutions are sought too.
+    rows = len(model.likelihood.observed.counts) + len(model.labels)
+    formulas = (
+        1e-4 * len(model.likelihood.formula_inputs) ** 2
+    )  # Their other solutions are sought too.
     return 5e-6 + formulas + 3e-8 * entries + rows * (2e-7 + 1e-10 * n_shared**2)
 
 

@@ -52,7 +52,7 @@ class HypothesisTest:
         on_bound = (
             self._generated_at == self.bounds.lower[index] and conditional.gradient[index] > 0
         )
-        if on_bound and not conditional.restarted and not problem.model.formula_inputs:
+        if on_bound and not conditional.restarted and not problem.model.likelihood.formula_inputs:
             return conditional  # a deficit holds the POI there anyway
         value = problem.fitter.value
         near = (
@@ -81,8 +81,12 @@ class HypothesisTest:
         if np.minimum(asimov, excess).min() >= _ENOUGH_EVENTS:
             return None
         model = self.problem.model
-        used = (np.minimum(asimov, excess) >= 0) & ~model.gaussian  # neither left out nor clipped
-        symmetric = float(np.nansum(((excess - asimov) / model.sigmas)[model.gaussian] ** 2))
+        used = (
+            np.minimum(asimov, excess) >= 0
+        ) & ~model.likelihood.gaussian  # neither left out nor clipped
+        symmetric = float(
+            np.nansum(((excess - asimov) / model.likelihood.sigmas)[model.likelihood.gaussian] ** 2)
+        )
         asimov, excess = asimov[used], excess[used]
         background, total = (asimov, excess) if mu > self._generated_at else (excess, asimov)
         if (events := _effective_events(background, total, symmetric)) < _ENOUGH_EVENTS:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Unpack, get_args
 
-from histlike.engine.linalg import serial_blas
+from histlike.blas import serial_blas
 from histlike.errors import HistlikeError, check_choice, listing
 from histlike.infer.fit import BestFit, released_fit
 from histlike.infer.parallel import Workers, run_tasks

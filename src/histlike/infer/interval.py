@@ -9,7 +9,7 @@ from typing import Any, Unpack, get_args
 
 from scipy.special import ndtri
 
-from histlike.engine.linalg import serial_blas
+from histlike.blas import serial_blas
 from histlike.errors import FitError, HistlikeError, check_choice
 from histlike.infer.belt import Ordering
 from histlike.infer.levels import ONE_SIGMA, check_confidence_level
@@ -142,9 +142,9 @@ def search_bounds(problem: Problem, *indices: int) -> Bounds:
     bounds = problem.bounds
     for index in indices:
         if (
-            index in problem.model.poi_positions
+            index in problem.model.likelihood.poi_positions
             and bounds.free[index]
-            and index not in (*problem.model.formula_inputs, *problem.profiled.widths)
+            and index not in (*problem.model.likelihood.formula_inputs, *problem.profiled.widths)
         ):
             bounds = bounds.with_limits(index, bounds.lower[index], math.inf)
     return bounds

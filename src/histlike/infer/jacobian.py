@@ -12,7 +12,7 @@ _DEPENDENT = 1e-6
 
 
 def jacobian_at(model: Model, values: Floats) -> RateSlopes:
-    return rate_slopes(Evaluator(model.compiled), values)
+    return rate_slopes(Evaluator(model.likelihood.compiled), values)
 
 
 def rank(slopes: RateSlopes, parameters: Mask, weights: Floats) -> int:
@@ -26,7 +26,7 @@ def rank(slopes: RateSlopes, parameters: Mask, weights: Floats) -> int:
 def gradients_at(model: Model, values: Floats, indices: list[int]) -> Floats:
     """Return the gradient of each of these parameters or formulas by the parameters, as rows."""
     rows = np.zeros((len(indices), len(values)))
-    formulas = Evaluator(model.compiled).formula_gradients(values)
+    formulas = Evaluator(model.likelihood.compiled).formula_gradients(values)
     for row, index in zip(rows, indices, strict=True):
         sources, slopes = formulas.get(index, (np.array([index]), np.ones(1)))
         row[sources] = np.nan_to_num(slopes, posinf=0, neginf=0)
@@ -52,7 +52,9 @@ def column_norms(matrix: Floats) -> Floats:
 
 def inverse_variances(model: Model, rates: Floats) -> Floats:
     """Return 1/σ² of each bin's count, where a Poisson bin has a variance of at least 1."""
-    return np.where(model.gaussian, model.sigmas**-2, 1 / np.maximum(rates, 1))
+    return np.where(
+        model.likelihood.gaussian, model.likelihood.sigmas**-2, 1 / np.maximum(rates, 1)
+    )
 
 
 def weighted_by_data(model: Model, change: Floats, weights: Floats) -> Floats:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, Unpack
 
-from histlike.engine.linalg import serial_blas
+from histlike.blas import serial_blas
 from histlike.errors import HistlikeError
 from histlike.infer.asymptotics import BAND, TestStatistic, deficit, sensitivity_needed
 from histlike.infer.cls import exclusion_test
@@ -137,7 +137,9 @@ def _asymptotic_limits(test: HypothesisTest, alpha: float, test_stat: TestStatis
 def _expected_limits(test: HypothesisTest, alpha: float) -> list[float]:
     asimov = test.asimov
     scales = test.problem.fitter.scales(asimov.data, asimov.best.values)
-    in_formula = test.index in test.problem.model.formula_inputs  # which may be flat at 0
+    in_formula = (
+        test.index in test.problem.model.likelihood.formula_inputs
+    )  # which may be flat at 0
     if scales.information[test.index] < 1e-100 and not in_formula:
         raise HistlikeError(
             f"There is no limit on {test.name!r}, because no yield depends on it. "

@@ -10,7 +10,7 @@ from contextvars import Context, ContextVar
 from numbers import Integral
 from typing import TYPE_CHECKING, TypeAlias, TypeVar, Union
 
-from histlike.engine.linalg import serial_blas
+from histlike.blas import serial_blas
 from histlike.errors import HistlikeError
 from histlike.infer.remote.dispatch import Pool, dispatch
 from histlike.infer.remote.parcel import Parcel

@@ -57,9 +57,11 @@ def prefit_spreads(
 
 def _unusual(model: Model, values: Floats, widths: Floats) -> Mask:
     """Return the parameters whose ±1σ is neither a pair of templates nor a relative change."""
-    unusual: Mask = np.where(model.systematics, (values != 0) | (widths != 1), values == 0)
-    unusual[model.formula_inputs] = True
-    shifted = values[model.systematics].any()
+    unusual: Mask = np.where(
+        model.likelihood.systematics, (values != 0) | (widths != 1), values == 0
+    )
+    unusual[model.likelihood.formula_inputs] = True
+    shifted = values[model.likelihood.systematics].any()
     for sample in (s for c in model.channels if c.clip_samples for s in c.samples):
         if shifted or sample.nominal.min() < 0:  # The sample may be clipped to begin with.
             unusual |= model.parameters.mask(sample.histosys.names)
@@ -72,7 +74,7 @@ def _evaluated(
     """Return one parameter's half distances by channel and sample, from the model itself."""
     step = width * (np.arange(len(values)) == index)
     points = np.array([values + step, values - step])
-    if index in model.formula_inputs:  # A formula may be undefined beyond the bounds.
+    if index in model.likelihood.formula_inputs:  # A formula may be undefined beyond the bounds.
         points = bounds.clip(points)
     up, down = map(model.expected_yields, points)
     return {c: {s: (up[c][s] - down[c][s]) / 2 for s in up[c]} for c in up}
@@ -80,7 +82,7 @@ def _evaluated(
 
 def _multipliers(model: Model, values: Floats) -> Iterator[Floats]:
     """Yield for each sample, by bin, the product of all its factors and normsys."""
-    by_sample = model.by_sample(Evaluator(model.compiled).cells(values)[1])
+    by_sample = model.likelihood.by_sample(Evaluator(model.likelihood.compiled).cells(values)[1])
     return (each for samples in by_sample.values() for each in samples.values())
 
 

@@ -109,7 +109,7 @@ class Problem:
         """Fit, and keep note of what the user should hear about."""
         minimum = self.profiled.fit(data, bounds, start, effort)
         for parameter, above, _ in minimum.others:
-            twin = above < EQUALLY_DEEP and parameter in self.model.formula_inputs
+            twin = above < EQUALLY_DEEP and parameter in self.model.likelihood.formula_inputs
             if not twin and above < self._other_minima.get(parameter, WORTH_REPORTING):
                 self._other_minima[parameter] = above
         if effort == "thorough" and (
@@ -124,7 +124,7 @@ class Problem:
         if minimum.rates.min() < -_NOTICEABLE_RATE or minimum.on_kink:
             below = _NOTICEABLE_RATE if minimum.on_kink else -_NOTICEABLE_RATE
             clipped = (minimum.rates < below) & (minimum.rates != 0) & (data.counts < 1)
-            clipped &= ~self.model.gaussian
+            clipped &= ~self.model.likelihood.gaussian
             self._clipped_bins.update(np.flatnonzero(clipped).tolist())
         if abs(minimum.change_if_clipped) > _NOTICEABLE_CLIPPING:
             self._note_negative_samples(minimum)
@@ -134,8 +134,8 @@ class Problem:
 
     def _note_negative_samples(self, minimum: Minimum) -> None:
         model = self.model
-        yields, multipliers = Evaluator(model.compiled).cells(minimum.values)
-        negative = model.by_sample(yields * multipliers)
+        yields, multipliers = Evaluator(model.likelihood.compiled).cells(minimum.values)
+        negative = model.likelihood.by_sample(yields * multipliers)
         self._negative_samples.update(
             f"{channel.name}/{sample.name}"
             for channel in model.channels
@@ -211,7 +211,7 @@ class Problem:
 
     def _warnings_from_fits(self) -> Iterator[str]:
         if self._clipped_bins:
-            bins = listing(self.model.bin_labels[b] for b in sorted(self._clipped_bins))
+            bins = listing(self.model.likelihood.bin_labels[b] for b in sorted(self._clipped_bins))
             yield (
                 f"The rate is clipped at 0 in {bins}, where there are no events. "
                 "ROOT does the same; pyhf lets it go negative, unless it is given clip_bin_data."
@@ -247,14 +247,13 @@ _OPTIMIZERS = get_args(Optimizer)
 
 def _unchosen_bins(model: Model, channels: Iterable[str] | None) -> Mask:
     if channels is None:
-        validation = [channel.validation for channel in model.channels]
-        if all(validation):
+        if model.likelihood.validation.all():
             raise HistlikeError(
                 "Every channel is a validation region, so there is nothing to fit. "
                 "Name those to fit with --channel, or channels=."
             )
-        return np.repeat(validation, [channel.n_bins for channel in model.channels])
-    unchosen = np.ones(len(model.observed.counts), dtype=bool)
+        return model.likelihood.validation
+    unchosen = np.ones(len(model.likelihood.observed.counts), dtype=bool)
     for wanted in one_or_many(channels):
         by_role = [name for name in model.bins if model.presentation.channel(name).role == wanted]
         for name in matching([wanted], model.bins) or by_role or [wanted]:

@@ -18,7 +18,7 @@ from histlike.minimize.bounds import Bounds
 from histlike.minimize.fitter import Fitter, Optimizer
 from histlike.minimize.minimum import Minimum
 from histlike.minimize.restarts import Effort
-from histlike.model.model import Model
+from histlike.model.model import Model, recompiled
 from histlike.workspace.formula import inputs_of
 
 _FAR = 1e4  # times a formula's size: as far as it is followed, and then taken as infinite
@@ -62,8 +62,9 @@ class ProfiledFormulas:
         """Return the fitter whose penalties are so many steps narrower than the usual ones."""
         if level not in self._levels:
             model, scale = self.fitter.model, _TIGHTER**-level
-            tied = model.recompiled(
-                penalty_widths={model.labels[j]: scale * each for j, each in self.widths.items()}
+            tied = recompiled(
+                model,
+                penalty_widths={model.labels[j]: scale * each for j, each in self.widths.items()},
             )
             self._levels[level] = Fitter(tied, self.fitter.optimizer)
         return self._levels[level]

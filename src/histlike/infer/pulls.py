@@ -6,7 +6,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from histlike.engine.linalg import serial_blas
+from histlike.blas import serial_blas
 from histlike.errors import FitError, listing
 from histlike.infer.fit import BestFit, best_fit, released_fit
 from histlike.infer.problem import Options, Problem
@@ -66,7 +66,7 @@ def _with_pois_released(problem: Problem) -> BestFit:
     """
     best = best_fit(problem, problem.bounds)
     on_bound = problem.bounds.on_bound(best.minimum.values)
-    if held := [j for j in problem.model.poi_positions if on_bound[j]]:
+    if held := [j for j in problem.model.likelihood.poi_positions if on_bound[j]]:
         with suppress(FitError):  # as where a formula is undefined beyond the bound
             released = released_fit(problem, *held).uncertainties
             constrained = problem.model.parameters.constrained

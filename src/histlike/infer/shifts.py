@@ -81,7 +81,7 @@ class Shifter:
 
         The covariance alone would miss one-sided effects, so one Newton step follows it.
         """
-        evaluator, covariance = Evaluator(self.model.compiled), self.best.covariance
+        evaluator, covariance = Evaluator(self.model.likelihood.compiled), self.best.covariance
         with_poi, bounds = covariance.column(self.poi), {}
         # Any shift may also tip the fit into another minimum, known or not.
         minimum = self.best.minimum
@@ -97,7 +97,9 @@ class Shifter:
             for refit in filter(None, self._refits(index)[:2]):
                 linear = refit.start[self.poi] - minimum.values[self.poi]
                 correction = response @ evaluator.gradient(refit.data, refit.start)
-                least = evaluator.rates(refit.start).min(initial=0, where=~self.model.gaussian)
+                least = evaluator.rates(refit.start).min(
+                    initial=0, where=~self.model.likelihood.gaussian
+                )
                 sound = least >= 0 and not self.best.uncorrelated[index]
                 bound = 3 * abs(linear) + 6 * abs(correction) + jump if sound else math.inf
                 bounds[index] = max(bounds[index], float(bound))

@@ -21,7 +21,7 @@ def is_signal_strength(model: Model, poi: str | None = None) -> bool:
     """
     index = model.poi(poi)
     values = _dependent_values(model, index)
-    interpolated = model.systematics & model.parameters.mask(values)
+    interpolated = model.likelihood.systematics & model.parameters.mask(values)
     if model.parameters.constrained[index] or interpolated.any():
         return False
     # One component of a shapefactor scales its bin as a normfactor would.

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, Unpack
 
-from histlike.engine.linalg import serial_blas
+from histlike.blas import serial_blas
 from histlike.infer.asymptotics import log_tail
 from histlike.infer.hypothesis import HypothesisTest
 from histlike.infer.problem import Problem

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from histlike.arrays import Floats, read_only
-from histlike.engine.linalg import serial_blas
+from histlike.blas import serial_blas
 from histlike.errors import HistlikeError
 from histlike.infer.comparison import Comparison, compare
 from histlike.infer.fit import best_fit
@@ -76,7 +76,7 @@ def simplify(
     """
     full = as_workspace(source)
     model = full.model(measurement)
-    if model.parameters.formulas or model.gaussian.any():
+    if model.parameters.formulas or model.likelihood.gaussian.any():
         raise HistlikeError(
             "A simplified likelihood has Poisson bins and plain factors, so it cannot stand for a "
             "model with formulas or Gaussian channels. Simplify the workspace without them."
@@ -117,7 +117,7 @@ def simplify(
     effect = _effect(problem, simple.model())
     return SimplifyResult(
         workspace=simple,
-        bins=tuple(model.bin_labels[b] for b in kept),
+        bins=tuple(model.likelihood.bin_labels[b] for b in kept),
         background=read_only(background),
         covariance=read_only(covariance),
         effect=effect,
@@ -137,7 +137,7 @@ def _kept_channels(problem: Problem, drop_fitted: bool) -> list[str]:
 def _post_fit(problem: Problem, kept: NDArray[np.intp]) -> tuple[Floats, Floats, Floats]:
     """Return the parameters of a fit with no signal, and the yields and covariance of some bins."""
     model, bounds = problem.model, problem.bounds
-    for poi in model.poi_positions:
+    for poi in model.likelihood.poi_positions:
         bounds = bounds.fix(poi, 0.0)
     best = best_fit(problem, bounds)
     values = best.minimum.values

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from histlike.arrays import Floats, read_only
-from histlike.engine.linalg import serial_blas
+from histlike.blas import serial_blas
 from histlike.infer.breakdown import BreakdownResult, breakdown, less_in_quadrature
 from histlike.infer.fit import FitResult, fit
 from histlike.infer.impacts import ImpactsResult, impacts
@@ -109,7 +109,7 @@ def summary(
 
 def _measured(problem: Problem, name: str, joint: FitResult, warnings: list[str]) -> Measured:
     index, model = problem.prepare_poi(name), problem.model
-    bounds = search_bounds(problem, index, *model.poi_positions)
+    bounds = search_bounds(problem, index, *model.likelihood.poi_positions)
     best = problem.fit(problem.data, bounds, np.nan_to_num(joint.values), "thorough")
     profile = Profile(problem, problem.data, bounds, index, best)
     pieces, _ = as_reported(problem, profile, region(profile, 1.0))

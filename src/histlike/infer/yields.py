@@ -7,9 +7,9 @@ from typing import Any, Unpack
 import numpy as np
 
 from histlike.arrays import Floats, read_only
+from histlike.blas import serial_blas
 from histlike.engine.covariance import Covariance
 from histlike.engine.evaluator import Evaluator, exact_zeros
-from histlike.engine.linalg import serial_blas
 from histlike.engine.propagation import YieldSpread, yield_spreads
 from histlike.infer.fit import best_fit
 from histlike.infer.prefit import prefit_spreads
@@ -133,7 +133,7 @@ def _uncertainties(channel: Channel) -> DataUncertainties | None:
 
 def _postfit(model: Model, values: Floats, covariance: Covariance) -> dict[str, Prediction]:
     shapes = [(len(channel.samples), channel.n_bins) for channel in model.channels]
-    spreads = yield_spreads(Evaluator(model.compiled), values, covariance, shapes)
+    spreads = yield_spreads(Evaluator(model.likelihood.compiled), values, covariance, shapes)
     predictions = {}
     for (name, samples), (*of_samples, total) in zip(
         model.expected_yields(values).items(), spreads, strict=True

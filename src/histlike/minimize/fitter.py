@@ -41,9 +41,10 @@ class Fitter:
 
     def __init__(self, model: Model, optimizer: Optimizer = "auto", threads: bool = False) -> None:
         self.model, self.optimizer = model, optimizer
-        self._solver = Solver(model.compiled)
-        self._local = LocalMinimizer(model, self._solver, optimizer, threads)
-        self._search = Search(model, self._solver, self._local)
+        self._likelihood = likelihood = model.likelihood
+        self._solver = Solver(likelihood.compiled)
+        self._local = LocalMinimizer(likelihood, self._solver, optimizer, threads)
+        self._search = Search(likelihood, self._solver, self._local)
 
     def fit(
         self, data: Dataset, bounds: Bounds, start: Floats, effort: Effort | None = "usual"
@@ -81,11 +82,13 @@ class Fitter:
         finished = summaries[:, entry.OUTCOME] == newton.CERTIFIED
         margins = mirror_margin(summaries[:, entry.DELTA_NLL])  # type: ignore[arg-type]
         finished &= summaries[:, entry.LEAST_MIRROR_COST] >= margins
-        finished &= not self.model.formula_inputs
+        finished &= not self._likelihood.formula_inputs
         if effort != "quick":
             finished &= ~summaries[:, [entry.ON_PLATEAU, entry.AT_BARRIER]].any(axis=1)
-            doubt = doubts(self.model, data, bounds, thetas, summaries[:, entry.CHANGE_IF_CLIPPED])
-            finished &= budget(self.model, effort, doubt) == 0
+            doubt = doubts(
+                self._likelihood, data, bounds, thetas, summaries[:, entry.CHANGE_IF_CLIPPED]
+            )
+            finished &= budget(self._likelihood, effort, doubt) == 0
         return finished  # type: ignore[no-any-return]
 
     def _fit_with_retries(
@@ -99,7 +102,9 @@ class Fitter:
             except ZeroLikelihoodError:
                 return start, math.inf, (), retries
             except FitError:
-                start = scattered(self.model, data, bounds, self.model.nominal, 6)[2 + retries]
+                start = scattered(self._likelihood, data, bounds, self._likelihood.nominal, 6)[
+                    2 + retries
+                ]
         return start, math.nan, (), _MAX_RETRIES
 
     def prepare_refits(self, data: Dataset, bounds: Bounds, values: Floats) -> None:
@@ -128,7 +133,7 @@ class Fitter:
         self, data: Dataset, bounds: Bounds, values: Floats, index: int, cl: float
     ) -> tuple[float | None, float | None]:
         """Return the ends of the interval that Minuit's MINOS finds, where it finds them."""
-        return minuit.minos(self._solver, self.model.labels, data, bounds, values, index, cl)
+        return minuit.minos(self._solver, self._likelihood.labels, data, bounds, values, index, cl)
 
     def is_confirmed(self, data: Dataset, values: Floats, curvature: Curvature) -> bool:
         """Tell whether Minuit finds this minimum and curvature along a line that mixes everything."""
@@ -136,7 +141,7 @@ class Fitter:
         if not varied.any():
             return False
         weights = np.sin(np.arange(1.0, len(values) + 1) ** 2) / math.sqrt(varied.sum())
-        weights[self.model.poi_positions] = 1
+        weights[self._likelihood.poi_positions] = 1
         force = np.divide(weights, sigmas, out=np.zeros(len(values)), where=varied & (sigmas > 0))
         shift = curvature.covariance.times(force[:, None])[:, 0]
         return minuit.confirms(

@@ -15,7 +15,7 @@ from histlike.minimize.bounds import Bounds
 from histlike.minimize.minimum import Minimizer, Minimum
 from histlike.minimize.minuit import MAX_RESCUED_PARAMETERS, migrad
 from histlike.minimize.start import feasible_start
-from histlike.model.model import Model
+from histlike.model.likelihood import Likelihood
 
 Optimizer = Literal["auto", "newton", "minuit"]
 
@@ -28,9 +28,11 @@ _SADDLE_STEPS = np.outer([1, -1], 0.3 ** np.arange(8)).ravel()  # in natural ran
 class LocalMinimizer:
     """Finds and certifies local minima of one model, with the buffers of a solver."""
 
-    def __init__(self, model: Model, solver: Solver, optimizer: Optimizer, threads: bool) -> None:
-        self._model, self._solver, self._optimizer = model, solver, optimizer
-        self._threads, self._has_kinks = threads, bool(model.compiled.has_kink.any())
+    def __init__(
+        self, likelihood: Likelihood, solver: Solver, optimizer: Optimizer, threads: bool
+    ) -> None:
+        self._likelihood, self._solver, self._optimizer = likelihood, solver, optimizer
+        self._threads, self._has_kinks = threads, bool(likelihood.compiled.has_kink.any())
         # Whether the compiled loop is all that an untroubled fit needs.
         self.is_plain = optimizer != "minuit" and not self._has_kinks
 
@@ -64,12 +66,12 @@ class LocalMinimizer:
             if fit.outcome in (newton.CERTIFIED, newton.NOT_DEEPER):
                 return _minimum(fit, minimizer)
             if fit.outcome == newton.INFEASIBLE:
-                theta = feasible_start(self._model, data, bounds, theta)
+                theta = feasible_start(self._likelihood, data, bounds, theta)
             elif fit.outcome == newton.SADDLE:
                 if (theta := self._off_saddle(data, bounds, fit)) is fit.values:
                     return _minimum(fit, minimizer)
             elif minimizer == "newton" and len(theta) <= MAX_RESCUED_PARAMETERS:
-                end, _ = migrad(self._solver, self._model.labels, data, bounds, theta)
+                end, _ = migrad(self._solver, self._likelihood.labels, data, bounds, theta)
                 theta = end if self._solver.value(data, end) <= fit.delta_nll else theta
                 minimizer = "newton+migrad"
             else:
@@ -81,8 +83,8 @@ class LocalMinimizer:
     def _by_minuit(self, data: Dataset, bounds: Bounds, start: Floats) -> Minimum:
         theta = bounds.clip(start)
         if not math.isfinite(self._solver.value(data, theta)):
-            theta = feasible_start(self._model, data, bounds, theta)
-        theta, valid = migrad(self._solver, self._model.labels, data, bounds, theta)
+            theta = feasible_start(self._likelihood, data, bounds, theta)
+        theta, valid = migrad(self._solver, self._likelihood.labels, data, bounds, theta)
         if not valid:
             opening = "MIGRAD found no valid minimum, though the default optimizer may"
             raise self._failure(data, bounds, theta, opening)
@@ -94,10 +96,10 @@ class LocalMinimizer:
         The likelihood is level beyond. The edge is where any count above 0 would put the minimum.
         """
         theta, solver = fit.values, self._solver
-        level = bounds.free & ~self._model.parameters.constrained & (fit.gradient == 0)
+        level = bounds.free & ~self._likelihood.parameters.constrained & (fit.gradient == 0)
         for j in np.flatnonzero(level).tolist():
             slopes, rates = rate_slopes(solver, theta), solver.rates(theta)
-            own = (slopes.parameter == j) & ((rates < 0) & self._model.empty(data))[slopes.bin]
+            own = (slopes.parameter == j) & ((rates < 0) & self._likelihood.empty(data))[slopes.bin]
             if own.any():
                 moved = theta.copy()
                 moved[j] += min(-rates[slopes.bin[own]] / slopes.slope[own], key=abs)
@@ -115,7 +117,7 @@ class LocalMinimizer:
 
     def _across_kinks(self, data: Dataset, bounds: Bounds, start: Floats) -> Minimum:
         """Treat each kink of code 0 or 1 as a bound, and cross it if the far side leads downhill."""
-        kinked = self._model.compiled.has_kink & (bounds.lower < 0) & (bounds.upper > 0)
+        kinked = self._likelihood.compiled.has_kink & (bounds.lower < 0) & (bounds.upper > 0)
         theta, before = np.where(kinked & (start == 0), _BESIDE_KINK, start), math.inf
         for _ in range(_MAX_KINK_CROSSINGS):
             side = Bounds(
@@ -134,16 +136,18 @@ class LocalMinimizer:
 
     @np.errstate(all="ignore")  # A fit may fail because its numbers overflow.
     def _failure(self, data: Dataset, bounds: Bounds, theta: Floats, opening: str) -> FitError:
-        solver, model = self._solver, self._model
+        solver, likelihood = self._solver, self._likelihood
         force = np.abs(solver.gradient(data, theta)) * solver.scales(data, theta).conditional_sigma
         force[~bounds.free | bounds.on_bound(theta)] = 0
-        parameters = [model.labels[p] for p in np.argsort(-force)[:3] if force[p] != 0]
+        parameters = [likelihood.labels[p] for p in np.argsort(-force)[:3] if force[p] != 0]
         rates = solver.rates(theta)
-        variances = np.where(model.gaussian, model.sigmas**2, np.maximum(np.abs(rates), 1e-300))
+        variances = np.where(
+            likelihood.gaussian, likelihood.sigmas**2, np.maximum(np.abs(rates), 1e-300)
+        )
         worst = np.argsort(-((rates - data.counts) ** 2) / variances)[:3]
         return FitError(
             f"{opening}. The likelihood still slopes most in {listing(parameters)}, and fits "
-            f"worst in {listing(model.bin_labels[b] for b in worst)}. Look there for a variation "
+            f"worst in {listing(likelihood.bin_labels[b] for b in worst)}. Look there for a variation "
             "that is far too large, or bound or fix those parameters."
         )
 

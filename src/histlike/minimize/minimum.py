@@ -1,4 +1,4 @@
-"""What a fit returns. ΔNLL is −ln L less that of the saturated model."""
+"""What a fit returns. ΔNLL is −ln L less that of the saturated likelihood."""
 
 from typing import Literal, NamedTuple
 

@@ -19,7 +19,7 @@ from histlike.minimize.bounds import Bounds
 from histlike.minimize.local import LocalMinimizer
 from histlike.minimize.minimum import Minimum
 from histlike.minimize.start import feasible_start
-from histlike.model.model import Model
+from histlike.model.likelihood import Likelihood
 
 # "quick" is for toys, and tries no random starts. "thorough" is for a best fit that is reported,
 # and also visits minima that are unlikely to be deeper, so that users hear of them.
@@ -37,7 +37,7 @@ _SMALL_MODEL, _LARGE_MODEL = 32, 1500
 class Question(NamedTuple):
     """A minimum that may not be the deepest, and the means to find another."""
 
-    model: Model
+    likelihood: Likelihood
     solver: Solver
     local: LocalMinimizer
     data: Dataset
@@ -68,13 +68,13 @@ def mirrored_systematics(question: Question) -> Iterator[Floats]:
 
 def across_barriers(question: Question) -> Iterator[Floats]:
     """Yield a start on the other side of 0 for the rates of bins that have a count below 1."""
-    model, _, local, data, bounds, best, _ = question
+    likelihood, _, local, data, bounds, best, _ = question
     if not best.at_barrier:
         return
-    barriers = meets_barrier(data.counts, best.rates, best.delta_nll) & ~model.gaussian
+    barriers = meets_barrier(data.counts, best.rates, best.delta_nll) & ~likelihood.gaussian
     with suppress(FitError):
         if (barriers & (best.rates < 0)).any():
-            yield feasible_start(model, data, bounds, best.values)
+            yield feasible_start(likelihood, data, bounds, best.values)
         if (barriers & (best.rates > 0)).any():
             emptied = data._replace(counts=np.where(barriers, 0, data.counts))
             yield local.minimize(emptied, bounds, best.values).values
@@ -82,8 +82,8 @@ def across_barriers(question: Question) -> Iterator[Floats]:
 
 def formula_scans(question: Question) -> Iterator[Floats]:
     """Yield each dip of the likelihood along a parameter of a formula, over its whole range."""
-    model, solver, _, data, bounds, best, _ = question
-    if not (inputs := [j for j in model.formula_inputs if bounds.lower[j] < bounds.upper[j]]):
+    likelihood, solver, _, data, bounds, best, _ = question
+    if not (inputs := [j for j in likelihood.formula_inputs if bounds.lower[j] < bounds.upper[j]]):
         return
     sigmas = solver.scales(data, best.values).conditional_sigma
     for j in inputs:
@@ -101,10 +101,10 @@ def formula_scans(question: Question) -> Iterator[Floats]:
 
 def far_starts(question: Question) -> Iterator[Floats]:
     """Yield starts for the minima that come from modifiers that multiply, and that nothing foresees."""
-    model, _, _, data, bounds, best, effort = question
-    doubt = doubts(model, data, bounds, best.values, best.change_if_clipped)
-    if count := int(budget(model, effort, doubt)):
-        yield from scattered(model, data, bounds, best.values, count)
+    likelihood, _, _, data, bounds, best, effort = question
+    doubt = doubts(likelihood, data, bounds, best.values, best.change_if_clipped)
+    if count := int(budget(likelihood, effort, doubt)):
+        yield from scattered(likelihood, data, bounds, best.values, count)
 
 
 GENERATORS: tuple[Callable[[Question], Iterator[Floats]], ...] = (
@@ -116,40 +116,46 @@ GENERATORS: tuple[Callable[[Question], Iterator[Floats]], ...] = (
 
 
 def doubts(
-    model: Model, data: Dataset, bounds: Bounds, values: Floats, change_if_clipped: Floats | float
+    likelihood: Likelihood,
+    data: Dataset,
+    bounds: Bounds,
+    values: Floats,
+    change_if_clipped: Floats | float,
 ) -> Floats:
     """Return the cause that a fit, or each of several, gives to look further, from 0 to 1.
 
     The signs are a systematic that is pulled far, a factor that has switched its sample off, and
     a sample that helps by being negative. An unrelated channel changes none of them.
     """
-    pulls = np.abs((values - data.auxdata) * model.systematics).max(axis=-1, initial=0)
+    pulls = np.abs((values - data.auxdata) * likelihood.systematics).max(axis=-1, initial=0)
     doubt: Floats = np.maximum((pulls - _LARGE_PULL) / _LARGE_PULL, change_if_clipped)
-    if factors := model.background_factors:
+    if factors := likelihood.background_factors:
         doubt += ((values[..., factors] == 0) & (bounds.upper[..., factors] > 0)).any(axis=-1)
     return np.clip(doubt, 0, 1)
 
 
-def budget(model: Model, effort: Effort, doubt: Floats) -> Floats:
+def budget(likelihood: Likelihood, effort: Effort, doubt: Floats) -> Floats:
     """Return the number of far starts, which falls smoothly as they cost more."""
     if_small, always, if_in_doubt = _STARTS[effort]
-    size = len(model.compiled.shared)
-    rugged = min(model.largest_variation / _LARGE_VARIATION, 1) ** 4
-    rugged = max(rugged, min(len(model.formula_inputs) - 1, 1))
+    size = len(likelihood.compiled.shared)
+    rugged = min(likelihood.largest_variation / _LARGE_VARIATION, 1) ** 4
+    rugged = max(rugged, min(len(likelihood.formula_inputs) - 1, 1))
     count = if_small * rugged / (1 + (size / _SMALL_MODEL) ** 8) + always + if_in_doubt * doubt
     pairs: Floats = np.round(count / (1 + size / _LARGE_MODEL) / 2)
     return 2 * pairs
 
 
-def scattered(model: Model, data: Dataset, bounds: Bounds, theta: Floats, count: int) -> Floats:
+def scattered(
+    likelihood: Likelihood, data: Dataset, bounds: Bounds, theta: Floats, count: int
+) -> Floats:
     """Return starts as rows: the pulls enlarged, the pulls reversed, and random ones."""
     offsets = _offsets(count, len(theta))
-    pulls = np.where(model.systematics, theta - data.auxdata, 0)
-    starts = np.where(model.systematics, data.auxdata + offsets, model.nominal)
-    factors = model.background_factors
+    pulls = np.where(likelihood.systematics, theta - data.auxdata, 0)
+    starts = np.where(likelihood.systematics, data.auxdata + offsets, likelihood.nominal)
+    factors = likelihood.background_factors
     starts[:, factors] *= np.exp(offsets[:, factors])
-    starts[:, model.poi_positions] = theta[model.poi_positions]
-    if inputs := [j for j in model.formula_inputs if not model.parameters.constrained[j]]:
+    starts[:, likelihood.poi_positions] = theta[likelihood.poi_positions]
+    if inputs := [j for j in likelihood.formula_inputs if not likelihood.parameters.constrained[j]]:
         reach = 2 * np.maximum(np.abs(theta[inputs]), 1)
         centre = np.clip(0, bounds.lower[inputs], bounds.upper[inputs])
         lower = np.maximum(bounds.lower[inputs], centre - reach)

@@ -14,7 +14,7 @@ from histlike.minimize.bounds import Bounds
 from histlike.minimize.local import LocalMinimizer
 from histlike.minimize.minimum import LocalMinimum, Minimum
 from histlike.minimize.restarts import Effort, Question
-from histlike.model.model import Model
+from histlike.model.likelihood import Likelihood
 
 _MAX_IMPROVEMENTS = 200
 _ROUNDING = 1e-12  # of ΔNLL
@@ -27,14 +27,16 @@ _TOWARDS_THE_DEEPER = 0.23  # not a simple fraction, where a periodic formula ma
 class Search:
     """Restarts the fits of one model from the starts of `restarts.GENERATORS`."""
 
-    def __init__(self, model: Model, solver: Solver, local: LocalMinimizer) -> None:
-        self._model, self._solver, self._local = model, solver, local
+    def __init__(self, likelihood: Likelihood, solver: Solver, local: LocalMinimizer) -> None:
+        self._likelihood, self._solver, self._local = likelihood, solver, local
 
     def deepest(self, data: Dataset, bounds: Bounds, first: Minimum, effort: Effort) -> Minimum:
         """Return the best minimum that can be found, given one, with the others that were met."""
         best, met = first, list[Minimum]()
         for _ in range(_MAX_IMPROVEMENTS):
-            question = Question(self._model, self._solver, self._local, data, bounds, best, effort)
+            question = Question(
+                self._likelihood, self._solver, self._local, data, bounds, best, effort
+            )
             if not (better := self._find_better(question, met)):
                 break
             met.append(best)
@@ -77,22 +79,26 @@ class Search:
 
     @cached_property
     def _clipped(self) -> LocalMinimizer:
-        model = self._model.recompiled(clip_all_samples=True)
-        return LocalMinimizer(model, Solver(model.compiled), "newton", threads=False)
+        likelihood = self._likelihood.recompiled(clip_all_samples=True)
+        return LocalMinimizer(likelihood, Solver(likelihood.compiled), "newton", threads=False)
 
     def _distinct(
         self, data: Dataset, best: Minimum, met: Sequence[Minimum]
     ) -> tuple[LocalMinimum, ...]:
         """Return each minimum that is not the best once, from the deepest up."""
-        model, scales = self._model, self._solver.scales(data, best.values)
-        per_unit = np.sqrt(scales.natural_precision) * model.systematics
-        per_unit[model.formula_inputs] = 1 / scales.conditional_sigma[model.formula_inputs]
+        likelihood, scales = self._likelihood, self._solver.scales(data, best.values)
+        per_unit = np.sqrt(scales.natural_precision) * likelihood.systematics
+        per_unit[likelihood.formula_inputs] = (
+            1 / scales.conditional_sigma[likelihood.formula_inputs]
+        )
         kept, distinct = [best], []
         for other in sorted(met, key=lambda each: each.delta_nll):
             above = other.delta_nll - best.delta_nll
             if not -tol.EQUALLY_DEEP < above < tol.OUT_OF_REACH:
                 continue
-            distances = [np.abs((other.values - each.values) * per_unit).max() for each in kept]
+            distances = [
+                np.abs((other.values - each.values) * per_unit).max(initial=0) for each in kept
+            ]
             nearest = kept[distances.index(min(distances))]
             if not self._same_minimum(data, nearest, other, min(distances)):
                 shifts = np.abs(other.values - best.values)

@@ -8,23 +8,23 @@ from histlike.engine.norms import NEGLIGIBLE_YIELD
 from histlike.engine.propagation import rate_slopes
 from histlike.errors import ZeroLikelihoodError, listing
 from histlike.minimize.bounds import Bounds
-from histlike.model.model import Model
+from histlike.model.likelihood import Likelihood
 
 _MAX_STEPS, _RANDOM_ORIGINS, _SCATTER = 50, 4, 0.3
 _OFF_BOUND = 0.01  # of a parameter's range, or of 1 if that is less
 _TARGET_RATE = 0.1  # of the count
 
 
-def feasible_start(model: Model, data: Dataset, bounds: Bounds, start: Floats) -> Floats:
+def feasible_start(likelihood: Likelihood, data: Dataset, bounds: Bounds, start: Floats) -> Floats:
     """Return a point near `start` at which each bin with events has a positive rate."""
-    evaluator = Evaluator(model.compiled)
-    needs_rate = (model.parameters.tau > 0) & (data.auxdata > 0)
-    has_events = (data.counts > 0) & ~model.empty(data) & ~model.gaussian
+    evaluator = Evaluator(likelihood.compiled)
+    needs_rate = (likelihood.parameters.tau > 0) & (data.auxdata > 0)
+    has_events = (data.counts > 0) & ~likelihood.empty(data) & ~likelihood.gaussian
     # Start off the bounds and off α = 0, because products and one-sided variations are flat there.
     margin = _OFF_BOUND * np.minimum(bounds.upper - bounds.lower, 1)
     inside = Bounds(bounds.lower + margin, bounds.upper - margin)
     scatter = np.random.default_rng(0).normal(0, _SCATTER, (_RANDOM_ORIGINS, len(start)))
-    for origin in (start, model.nominal, *(model.nominal + scatter)):
+    for origin in (start, likelihood.nominal, *(likelihood.nominal + scatter)):
         theta = inside.clip(np.where(needs_rate & (origin <= 0), 1, origin))
         for _ in range(_MAX_STEPS):
             rates = evaluator.rates(theta)
@@ -36,7 +36,7 @@ def feasible_start(model: Model, data: Dataset, bounds: Bounds, start: Floats) -
             if not (step.any() and np.isfinite(step).all()):
                 break
             theta = bounds.clip(theta + step)
-    raise ZeroLikelihoodError(_explanation(model, bounds, theta, np.flatnonzero(without_rate)))
+    raise ZeroLikelihoodError(_explanation(likelihood, bounds, theta, np.flatnonzero(without_rate)))
 
 
 @np.errstate(all="ignore")  # Inputs of an absurd size overflow.
@@ -53,13 +53,15 @@ def _step_towards(evaluator: Evaluator, bounds: Bounds, theta: Floats, wanted: F
     return np.bincount(parameters, movable * slopes * per_slope[bins], len(theta)).astype(float)
 
 
-def _explanation(model: Model, bounds: Bounds, theta: Floats, without_rate: Indices) -> str:
-    held = np.flatnonzero(~bounds.free & ~model.parameters.fixed)
-    values = ", ".join(f"{model.labels[p]} = {bounds.lower[p]:g}" for p in held[:4])
+def _explanation(
+    likelihood: Likelihood, bounds: Bounds, theta: Floats, without_rate: Indices
+) -> str:
+    held = np.flatnonzero(~bounds.free & ~likelihood.parameters.fixed)
+    values = ", ".join(f"{likelihood.labels[p]} = {bounds.lower[p]:g}" for p in held[:4])
     opening = f"The likelihood is zero{f' at {values}' if values else ''}"
-    derived = model.parameters.derived
-    if undefined := model.parameters.labelled(
-        derived & ~np.isfinite(model.parameters.completed(theta))
+    derived = likelihood.parameters.derived
+    if undefined := likelihood.parameters.labelled(
+        derived & ~np.isfinite(likelihood.parameters.completed(theta))
     ):
         return (
             f"{opening}: the formula for {listing(undefined)} has no finite value near the start. "
@@ -68,7 +70,7 @@ def _explanation(model: Model, bounds: Bounds, theta: Floats, without_rate: Indi
     if len(without_rate) == 0:
         return f"{opening}: a parameter with a Poisson constraint cannot be positive, or overflows."
     return (
-        f"{opening}: there are events in {listing(model.bin_labels[b] for b in without_rate)}, "
+        f"{opening}: there are events in {listing(likelihood.bin_labels[b] for b in without_rate)}, "
         "where no allowed parameter values give a positive rate. Add a background there, "
         "or merge each such bin with a neighbour."
     )

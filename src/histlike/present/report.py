@@ -48,7 +48,11 @@ def report(
     workspace = as_workspace(source)
     model = workspace.model(measurement, normsys=normsys, histosys=histosys)
     result = gather(model, poi=poi, workers=workers, **options)
-    codes = {"normsys": model.normsys, "histosys": model.histosys, "poi": poi}
+    codes = {
+        "normsys": model.likelihood.choices.normsys,
+        "histosys": model.likelihood.choices.histosys,
+        "poi": poi,
+    }
     page = _page(result, model, title, workspace.digest(), _settings({**codes, **options}))
     write_atomically(file, page.encode(errors="backslashreplace"))
     return result
@@ -77,7 +81,7 @@ def _page(result: ReportResult, model: Model, title: str | None, digest: str, se
     presentation, script = model.presentation, asset("report.js")
     sizes = (
         counted(len(model.channels), "channel"),
-        counted(len(model.bin_labels), "bin"),
+        counted(len(model.likelihood.bin_labels), "bin"),
         counted(len(model.labels), "parameter"),
     )
     environment = jinja2.Environment(

@@ -155,15 +155,10 @@ class Workspace:
         histosys: HistosysCode | None = None,
     ) -> "Model":
         """Compile the likelihood of a measurement. The interpolation codes default to its own."""
-        from histlike.model.model import Model  # which imports numba
+        from histlike.model.model import new_model  # which imports numba
 
-        return Model(
-            self.channels,
-            self.measurement(measurement),
-            normsys=normsys,
-            histosys=histosys,
-            presentation=self._presentation_with_roles(),
-        )
+        chosen = self.measurement(measurement)
+        return new_model(self.channels, chosen, self.presentation, normsys, histosys)
 
     def _presentation_with_roles(self) -> Presentation:
         """Return the side file with the role "validation" for each channel that has that mark."""

@@ -12,7 +12,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from histlike.arrays import Floats, read_only
-from histlike.engine.linalg import serial_blas
+from histlike.blas import serial_blas
 from histlike.errors import HistlikeError, suggestion
 from histlike.infer.bayes.chains import Chain, Sampling, libraries
 from histlike.infer.bayes.chart import chart_around

@@ -88,7 +88,7 @@ class Target:
         n, n_bins = len(chart.free), len(data.counts)
         shear = shear or Shear(np.empty((0, n)), np.empty((0, n_bins)), np.empty(0))
         points = []
-        for evaluator in Evaluator(model.compiled), Evaluator(model.compiled):
+        for evaluator in Evaluator(model.likelihood.compiled), Evaluator(model.likelihood.compiled):
             evaluator.value(data, held)
             points.append(_Point(np.empty(n), np.empty((3, n)), np.empty(n_bins), evaluator.state))
         self._model, self._data, self._held = model, data, held
@@ -121,7 +121,9 @@ class Target:
             return self
         rates = self._at(np.zeros(n)).engine.rates.copy()
         model = self._model
-        weights = np.where(model.gaussian, 1 / model.sigmas, np.maximum(rates, 1) ** -0.5)
+        weights = np.where(
+            model.likelihood.gaussian, 1 / model.likelihood.sigmas, np.maximum(rates, 1) ** -0.5
+        )
         weights *= ~np.isnan(counts)
         steps = 1e-3 * np.eye(n)
         up, down = (np.array([self._at(z).engine.rates.copy() for z in s]) for s in (steps, -steps))

@@ -29,7 +29,7 @@ def parameter_findings(reference: Reference) -> Iterator[Finding]:
             weight = reference.correlation(j) if reference.pois else 1.0
             cause = f"a free factor, expected to come out as {value:.3g} ± {sigmas[j]:.2g}"
             yield weighed("undetermined", weight, cause, parameter=name)
-        elif model.systematics[j] and sigmas[j] < _STRONG_CONSTRAINT * width:
+        elif model.likelihood.systematics[j] and sigmas[j] < _STRONG_CONSTRAINT * width:
             weight = reference.correlation(j) if reference.pois else 1 - sigmas[j] / width
             cause = f"to {sigmas[j] / width:.2g} of its prior width"
             yield weighed("overconstrained", weight, cause, parameter=name)
@@ -102,7 +102,7 @@ def event_count_findings(reference: Reference, blind: Problem) -> Iterator[Findi
     """Ask what a test at the expected limit would ask, on the Asimov data of `blind`."""
     for j in set(reference.pois).intersection(reference.signal_strengths):
         name, without_signal = reference.model.labels[j], reference.values.copy()
-        without_signal[j], counted = 0, reference.used & ~reference.model.gaussian
+        without_signal[j], counted = 0, reference.used & ~reference.model.likelihood.gaussian
         if np.all(blind.expected(without_signal).counts[counted] > _PLENTY_OF_EVENTS):
             continue
         test = HypothesisTest(blind, name, generated_at=0.0)

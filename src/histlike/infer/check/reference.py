@@ -31,8 +31,10 @@ class Reference:
             self.values[j] = self.values[j] or min(1.0, bounds.upper[j])
         self.widths = model.parameters.widths(model.parameters.auxdata) * bounds.free  # σ₀
         self.yields = model.expected_yields(self.values)
-        self.rates = Evaluator(model.compiled).rates(self.values)
-        self.variances = np.where(model.gaussian, model.sigmas**2, self.rates)  # of the data
+        self.rates = Evaluator(model.likelihood.compiled).rates(self.values)
+        self.variances = np.where(
+            model.likelihood.gaussian, model.likelihood.sigmas**2, self.rates
+        )  # of the data
         self.data = self.asimov(self.values)
         self.used = ~np.isnan(self.data.counts)
 
@@ -46,7 +48,9 @@ class Reference:
         self._per_event = np.divide(
             1, self.variances, out=np.zeros_like(self.rates), where=self.used
         )
-        self._precision = np.minimum(self._per_event, np.where(model.gaussian, np.inf, 1))
+        self._precision = np.minimum(
+            self._per_event, np.where(model.likelihood.gaussian, np.inf, 1)
+        )
         self._responses = np.array(list(self._responses_of_pois()))
 
     def asimov(self, values: Floats) -> Dataset:
@@ -56,7 +60,9 @@ class Reference:
         for channel in self.channels:
             chosen[self.model.bins[channel.name]] = True
         return data._replace(
-            counts=np.where(chosen & ((data.counts > 0) | self.model.gaussian), data.counts, np.nan)
+            counts=np.where(
+                chosen & ((data.counts > 0) | self.model.likelihood.gaussian), data.counts, np.nan
+            )
         )
 
     def _responses_of_pois(self) -> Iterator[Floats]:

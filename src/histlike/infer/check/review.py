@@ -4,7 +4,7 @@ from typing import Unpack
 
 import numpy as np
 
-from histlike.engine.linalg import serial_blas
+from histlike.blas import serial_blas
 from histlike.errors import HistlikeError
 from histlike.infer.check.bins import bin_findings
 from histlike.infer.check.findings import CheckResult, ranked
@@ -31,7 +31,7 @@ def check(model: Model, *, poi: str | None = None, **options: Unpack[Options]) -
         # Of data that hide nothing, only the channels that are not chosen come out as NaN.
         chosen = Problem(model, options | {"asimov": False, "data": np.zeros(len(unseen))}).data
         channels = [c for c in model.channels if chosen.counts[model.bins[c.name].start] == 0]
-        pois = model.poi_positions if poi is None else [model.poi(poi)]
+        pois = model.likelihood.poi_positions if poi is None else [model.poi(poi)]
         strengths = [j for j in pois if is_signal_strength(model, model.labels[j])]
         reference = Reference(
             problem, _underlying(problem, pois), _underlying(problem, strengths), channels

@@ -69,7 +69,9 @@ class Direction:
     def __init__(self, model: Model, data: Dataset, background: Floats, signal: Floats) -> None:
         constrained = model.parameters.constrained
         observed = np.concatenate([data.counts, data.auxdata[constrained]])
-        sigmas = np.concatenate([np.nan_to_num(model.sigmas), model.parameters.sigma[constrained]])
+        sigmas = np.concatenate(
+            [np.nan_to_num(model.likelihood.sigmas), model.parameters.sigma[constrained]]
+        )
         used = ~np.isnan(observed)
         self._observed, self._poisson = observed[used], sigmas[used] == 0
         means = np.array([model.asimov(each)[used] for each in (background, signal)])
@@ -142,7 +144,9 @@ class MixtureSampler:
         rate = np.maximum(fits[..., gamma], 0) * tau + 1
         thetas[..., gamma] = self._gamma(auxdata[gamma] + 1, rate) * rate / tau
         thetas = np.where(normal | gamma, bounds.clip(thetas), thetas)
-        rates = np.array([Evaluator(self._model.compiled).expected_counts(each) for each in thetas])
+        rates = np.array(
+            [Evaluator(self._model.likelihood.compiled).expected_counts(each) for each in thetas]
+        )
         return self._sample(self._counts(rates), auxdata[None, :])
 
     def _sample(self, counts: Floats, auxdata: Floats) -> Sample:
@@ -156,7 +160,7 @@ class MixtureSampler:
     def _counts(self, rates: Floats) -> Floats:
         model = self._model
         counts = np.full((len(self._source), len(self._left_out)), np.nan)
-        poisson = ~self._left_out & ~model.gaussian
+        poisson = ~self._left_out & ~model.likelihood.gaussian
         counts[:, poisson] = self._poisson(rates[..., poisson])
         for channel, bins in zip(model.channels, model.bins.values(), strict=True):
             if channel.uncertainties is None or self._left_out[bins].all():

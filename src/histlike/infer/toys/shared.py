@@ -28,7 +28,7 @@ def throw_shared(model: Model, at: Background, size: int, *stream: int | str) ->
         digest = hashlib.sha256(repr((*stream, *name)).encode()).digest()
         return np.random.default_rng(int.from_bytes(digest[:16]))
 
-    counts = np.empty((size, len(model.observed.counts)))
+    counts = np.empty((size, len(model.likelihood.observed.counts)))
     for channel, bins in zip(model.channels, model.bins.values(), strict=True):
         own, rates = random("channel", channel.name), at.rates[channel.name]
         if channel.uncertainties is None:

@@ -29,7 +29,7 @@ def header(generator: ToyGenerator, data: Dataset, blind: bool) -> dict[str, Any
         [generator.poi, blind],
         model.nominal,
     ]
-    digest = hashlib.sha256(model.fingerprint.encode())
+    digest = hashlib.sha256(model.likelihood.fingerprint.encode())
     for numbers in inputs:
         # Single precision, as Asimov data differ in their last digits from machine to machine.
         digest.update(np.nan_to_num(np.array(numbers, dtype="<f4"), nan=-1).tobytes())

@@ -88,9 +88,9 @@ class ToyGenerator:
 
     def throw(self, truth: Floats, size: int, random: np.random.Generator) -> Dataset:
         if self.sampling == "frequentist":
-            data = self.model.draw(truth[None, :], size, random)
+            data = self.model.likelihood.draw(truth[None, :], size, random)
         else:
-            data = self.model.draw(self._from_priors(truth, size, random), size, random)
+            data = self.model.likelihood.draw(self._from_priors(truth, size, random), size, random)
             data = data._replace(auxdata=self.auxdata[None, :])
         data.counts[:, self.left_out] = np.nan
         return data

@@ -128,9 +128,9 @@ def _null_fit(test: HypothesisTest) -> NullFit:
         truth = problem.fit(problem.data, bounds, problem.start).values
     else:
         truth = test.observed.at(0.0).values
-    rates = Evaluator(model.compiled).expected(truth).counts
+    rates = Evaluator(model.likelihood.compiled).expected(truth).counts
     # Asimov data hold the signal, so they differ from point to point.
-    data = model.observed if problem.asimov else problem.data
+    data = model.likelihood.observed if problem.asimov else problem.data
     centres = model.parameters.centres(data.auxdata).round(9).tolist()
     return NullFit(
         Background(truth, {channel: rates[bins] for channel, bins in model.bins.items()}),

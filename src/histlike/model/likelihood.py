@@ -1,0 +1,169 @@
+"""The inside of a `Model`: its compiled form, and what the fitter needs to know of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from histlike.arrays import Floats, Mask, read_only
+from histlike.engine.compiled import CompiledModel
+from histlike.engine.evaluator import Dataset, Evaluator
+from histlike.engine.tolerances import NEGLIGIBLE_COUNT
+from histlike.model.compiler import Choices, compile_model
+from histlike.model.fingerprint import fingerprint
+from histlike.model.rescaling import with_yields
+from histlike.workspace.parameters import Parameters
+from histlike.workspace.structure import Channel
+
+_SAME_FOR_ANY_YIELDS = ("background_factors", "formula_inputs", "gaussian", "largest_variation")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Likelihood:
+    """Every array is read-only, and ordered as in pyhf."""
+
+    channels: tuple[Channel, ...]
+    parameters: Parameters
+    poi_positions: list[int]  # of those of the measurement's POIs that exist
+    choices: Choices
+    compiled: CompiledModel
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.parameters.labels
+
+    @cached_property
+    def observed(self) -> Dataset:
+        """The counts, with NaN where they are blinded, and the auxiliary data."""
+        counts = np.concatenate([channel.observed for channel in self.channels])
+        return Dataset(read_only(counts), self.parameters.auxdata)
+
+    @cached_property
+    def validation(self) -> Mask:
+        """Which bins are in validation regions."""
+        marks = np.array([channel.validation for channel in self.channels])
+        return read_only(marks.repeat([channel.n_bins for channel in self.channels]))
+
+    @cached_property
+    def nominal(self) -> Floats:
+        """The pre-fit values: the centre of each constraint, or else the starting value."""
+        p = self.parameters
+        centres = np.clip(p.centres(p.auxdata), p.lower, p.upper)
+        return read_only(
+            p.completed(np.where(p.constrained & ~p.fixed, centres, p.init), undefined=0)
+        )
+
+    @cached_property
+    def bins(self) -> Mapping[str, slice]:
+        """Where each channel's bins are in the data."""
+        edges = pairwise(accumulate((channel.n_bins for channel in self.channels), initial=0))
+        return {c.name: slice(*edge) for c, edge in zip(self.channels, edges, strict=True)}
+
+    @cached_property
+    def bin_labels(self) -> tuple[str, ...]:
+        return tuple(f"{c.name}[{i}]" for c in self.channels for i in range(c.n_bins))
+
+    @cached_property
+    def systematics(self) -> Mask:
+        """Which parameters are the α of a normsys or histosys that changes some yield."""
+        mask = np.zeros(len(self.labels) + 1, dtype=bool)  # The last stands for all formulas.
+        for block in self.compiled.blocks:
+            interpolated = block.norms.input[block.norms.smooth_within < np.inf]
+            mask.put(block.value[np.append(interpolated, block.shifts.input)], True, mode="clip")
+        mask = mask[:-1]
+        return read_only(mask)
+
+    @cached_property
+    def background_factors(self) -> list[int]:
+        """The positions of the parameters that are neither constrained nor a POI."""
+        p = self.parameters
+        unconstrained = np.flatnonzero(~(p.constrained | p.derived | self.systematics)).tolist()
+        return [j for j in unconstrained if j not in self.poi_positions]
+
+    @cached_property
+    def formula_inputs(self) -> list[int]:
+        """The positions of the parameters through whose formulas the likelihood changes."""
+        formulas = self.compiled.formulas
+        sources = formulas.source[: formulas.source_start[formulas.n_active]].tolist()
+        return sorted(j for j in set(sources) if self.labels[j] not in self.parameters.formulas)
+
+    @cached_property
+    def gaussian(self) -> Mask:
+        """Which bins are Gaussian, and not Poisson."""
+        return read_only(~np.isnan(self.sigmas))
+
+    @cached_property
+    def sigmas(self) -> Floats:
+        """The standard deviation of each Gaussian bin, and NaN for each Poisson one."""
+        sigmas = np.full(len(self.observed.counts), np.nan)
+        for channel, bins in zip(self.channels, self.bins.values(), strict=True):
+            if channel.uncertainties is not None:
+                sigmas[bins] = channel.uncertainties
+        return read_only(sigmas)
+
+    @cached_property
+    def largest_variation(self) -> float:
+        """The largest relative change that a 1σ shift of one parameter makes to a sample."""
+        p = self.parameters
+        sizes = [p.widths(p.auxdata)[~self.systematics & ~p.fixed]]
+        for block in self.compiled.blocks:
+            shifts = np.abs(block.shifts.odd) + np.abs(block.shifts.even)
+            nominal = np.abs(block.cells.nominal).repeat(np.diff(block.shifts.start))
+            sizes += [block.norms.log_hi, block.norms.log_lo, shifts / np.maximum(nominal, shifts)]
+        return float(np.abs(np.concatenate(sizes)).max(initial=0))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of the likelihood, the same on every machine."""
+        return fingerprint(self.channels, self.parameters, self.choices)
+
+    def empty(self, data: Dataset) -> Mask:
+        """Return the Poisson bins that have no events, or a negligible count."""
+        empty: Mask = (data.counts <= NEGLIGIBLE_COUNT) & ~self.gaussian
+        return empty
+
+    def by_sample(self, by_cell: Floats) -> dict[str, dict[str, Floats]]:
+        """Split numbers for every bin of every sample by channel and sample."""
+        split, first = {}, 0
+        for c in self.channels:
+            rows = by_cell[first : (first := first + len(c.samples) * c.n_bins)].reshape(
+                -1, c.n_bins
+            )
+            split[c.name] = {sample.name: row for sample, row in zip(c.samples, rows, strict=True)}
+        return split
+
+    def draw(self, thetas: Floats, size: int, random: np.random.Generator) -> Dataset:
+        """Return `size` rows of random data, at one row of parameters or at a row each."""
+        evaluator, sigma, tau = Evaluator(self.compiled), self.parameters.sigma, self.parameters.tau
+        rates = evaluator.expected_counts(thetas)
+        counted = np.where(self.gaussian, 0, rates)
+        counts = random.poisson(counted, (size, rates.shape[1])).astype(float)
+        for channel, bins in zip(self.channels, self.bins.values(), strict=True):
+            if channel.uncertainties is not None:
+                counts[:, bins] = rates[:, bins] + channel.scattered(size, random)
+        auxdata = (thetas + sigma * random.standard_normal((size, len(sigma)))) * (sigma > 0)
+        poisson = np.flatnonzero(tau)
+        means = np.maximum(thetas[:, poisson], 0) * tau[poisson]
+        auxdata[:, poisson] = random.poisson(means, (size, len(poisson)))
+        return Dataset(counts, auxdata)
+
+    def recompiled(self, **changes: Any) -> "Likelihood":
+        """Return the likelihood with other `Choices`."""
+        choices = self.choices._replace(**changes)
+        compiled = compile_model(self.channels, self.parameters, choices)
+        return replace(self, choices=choices, compiled=compiled)
+
+    def with_yields(self, sample: str, yields: dict[str, Floats]) -> "Likelihood":
+        """Return the likelihood with new yields for one sample, by channel."""
+        channels, compiled = with_yields(self.channels, self.compiled, sample, yields)
+        if compiled is None:
+            return replace(self, channels=channels).recompiled()
+        changed = replace(self, channels=channels, compiled=compiled)
+        for name in _SAME_FOR_ANY_YIELDS:  # These are worked out once, and not for every copy.
+            getattr(self, name)
+        vars(changed).update(vars(self) | vars(changed))
+        vars(changed).pop("fingerprint", None)
+        return changed
