@@ -11,7 +11,7 @@ from benchmarks.peers import Outcome, Peer, best_time, timed
 from benchmarks.tasks import TASKS
 
 CLEARLY_SLOWER = 1.5  # times the fastest right peer so far
-LEAST_PATIENCE = 0.5  # seconds; leaves room for the slowness of a first call
+MIN_PATIENCE = 0.5  # seconds; leaves room for the slowness of a first call
 
 
 class Row(NamedTuple):
@@ -42,7 +42,7 @@ def race(
             for peer in (each for each in peers if getattr(task, each.library)):
                 outcome = peer.run(task_name, ours, allowed)
                 if outcome.status == "right":
-                    allowed = min(allowed, max(CLEARLY_SLOWER * outcome.seconds, LEAST_PATIENCE))
+                    allowed = min(allowed, max(CLEARLY_SLOWER * outcome.seconds, MIN_PATIENCE))
                 each = outcome.seconds / task.units.get(peer.library, 1)
                 outcomes[peer.name] = outcome._replace(seconds=each)
             yield Row(task_name, name, seconds, outcomes)

@@ -10,7 +10,7 @@ import helpers as h
 import numpy as np
 
 import histlike as hl
-from histlike.errors import FitError, ZeroLikelihoodError
+from histlike._util.errors import FitError, ZeroLikelihoodError
 from histlike.minimize.bounds import declared_bounds
 from histlike.minimize.fitter import Fitter
 

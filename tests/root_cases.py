@@ -14,9 +14,9 @@ import numpy as np
 import uproot
 
 import histlike as hl
-from histlike.convert.sources import import_xml
-from histlike.workspace.hs3.node import Node
-from histlike.workspace.hs3.reader import read_hs3
+from histlike.formats.hs3.node import Node
+from histlike.formats.hs3.reader import read_hs3
+from histlike.formats.sources import import_xml
 
 ANSWERS = Path(__file__).parent / "convert" / "root_answers.json"
 HISTOGRAMS = {

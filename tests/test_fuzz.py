@@ -13,8 +13,8 @@ from mutations import damaged, mutated
 from searches import tar_bytes
 
 import histlike as hl
-from histlike.release.package import RECORD
-from histlike.workspace.hs3.writer import write_hs3
+from histlike.formats.hs3.writer import write_hs3
+from histlike.publishing.package import RECORD
 
 EFFORT = int(os.environ.get("HISTLIKE_FUZZ", "1"))
 SEARCH = h.EXAMPLES / "search"

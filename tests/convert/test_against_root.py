@@ -12,7 +12,7 @@ from convertible import as_root_clips, everything, traps
 from root_cases import ANSWERS, CASES, DIFFERENT, assert_agrees, assert_read_as, write
 
 import histlike as hl
-from histlike.workspace.hs3.writer import write_hs3
+from histlike.formats.hs3.writer import write_hs3
 
 PREFIX = os.environ.get("HISTLIKE_ROOT")
 pytestmark = pytest.mark.skipif(not PREFIX, reason="HISTLIKE_ROOT names no installation of ROOT")

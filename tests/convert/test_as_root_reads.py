@@ -14,7 +14,7 @@ from convertible import everything, traps, with_formula
 from scipy.stats import gamma, norm, poisson
 
 import histlike as hl
-from histlike.workspace.hs3.writer import write_hs3
+from histlike.formats.hs3.writer import write_hs3
 
 
 @pytest.mark.parametrize("name", [name for name in r.CASES if name not in r.DIFFERENT])

@@ -12,7 +12,7 @@ from scipy.stats import norm, poisson
 from strategies import workspaces
 
 import histlike as hl
-from histlike.workspace.hs3.writer import write_hs3
+from histlike.formats.hs3.writer import write_hs3
 
 XML = sorted(
     str(path.relative_to(h.PUBLISHED))

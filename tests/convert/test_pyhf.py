@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from strategies import workspaces
 
 import histlike as hl
-from histlike.convert import plugin
+from histlike.formats import pyhf_plugin as plugin
 
 fit = pyhf.infer.mle.fit
 

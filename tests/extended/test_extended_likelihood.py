@@ -49,7 +49,7 @@ def test_derivatives_equal_numerical_ones(seed):
 @pytest.mark.parametrize("seed", range(0, 24, 3))
 def test_a_formula_is_the_plain_model_at_its_value(seed):
     model, theta = random_model(seed)
-    values = dict(zip(model.labels, model.parameters.completed(theta), strict=True))
+    values = dict(zip(model.labels, model.parameters.with_derived(theta), strict=True))
     reference, data = oracles.pyhf_model(e.two_signals())
     vector = [values[label] for label in reference.config.par_names]
     assert model.twice_nll(theta) == pytest.approx(-2 * reference.logpdf(vector, data)[0])

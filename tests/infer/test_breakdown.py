@@ -6,7 +6,7 @@ import pytest
 from extended_models import gaussian
 
 import histlike as hl
-from histlike.infer.report import gather
+from histlike.infer.measure.gather import gather
 
 
 def by_refits(model, poi, sigmas):

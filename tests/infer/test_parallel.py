@@ -20,9 +20,9 @@ from helpers import EXAMPLES
 from searches import SEARCH
 
 import histlike as hl
-from histlike.arrays import read_only
-from histlike.infer.parallel import run_tasks
-from histlike.infer.remote import parcel
+from histlike._util.arrays import read_only
+from histlike._util.parallel import run_tasks
+from histlike._util.remote import parcel
 
 COUNTING, SHAPES = EXAMPLES / "counting.json", EXAMPLES / "shape_analysis.json"
 QUESTIONS = {
@@ -168,7 +168,7 @@ def test_killing_a_worker_midway_changes_nothing(dask, tmp_path):
 
 def test_a_scheduler_that_does_not_answer(histlike, monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr("histlike.infer.remote.cluster.CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr("histlike._util.remote.cluster.CONNECT_SECONDS", 0.3)
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
@@ -184,7 +184,7 @@ def test_bad_schedulers_and_workers(histlike, monkeypatch):
     with pytest.raises(hl.HistlikeError, match="an executor"):
         toy_limit("two")
     monkeypatch.setitem(sys.modules, "distributed", None)
-    monkeypatch.delitem(sys.modules, "histlike.infer.remote.cluster")
+    monkeypatch.delitem(sys.modules, "histlike._util.remote.cluster")
     assert "histlike[dask]" in histlike("impacts", COUNTING, "--scheduler", "").stderr
 
 

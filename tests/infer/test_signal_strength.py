@@ -5,7 +5,7 @@ import pytest
 from extended_models import extended, new
 
 import histlike as hl
-from histlike.infer.report import gather
+from histlike.infer.measure.gather import gather
 from histlike.infer.signal_strength import is_signal_strength
 
 

@@ -9,7 +9,7 @@ from scipy.optimize import brentq
 from scipy.stats import nbinom, norm, poisson
 
 import histlike as hl
-from histlike.errors import FitError
+from histlike._util.errors import FitError
 from histlike.infer.toys.throw import ToyGenerator
 from histlike.minimize.fitter import Fitter
 

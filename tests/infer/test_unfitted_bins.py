@@ -8,7 +8,7 @@ from extended_models import extended
 from searches import patchset
 
 import histlike as hl
-from histlike.infer.report import gather
+from histlike.infer.measure.gather import gather
 
 
 def document(blinded=30, validation=260, signal=True):

@@ -11,7 +11,7 @@ from oracles import counting, published_model, pyhf_model
 from scipy.optimize import minimize, minimize_scalar
 
 import histlike as hl
-from histlike.errors import ZeroLikelihoodError
+from histlike._util.errors import ZeroLikelihoodError
 
 
 @pytest.mark.parametrize("first_seed", range(0, 200, 50))

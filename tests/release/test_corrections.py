@@ -12,8 +12,9 @@ import pytest
 from searches import background, patchset, signal
 
 import histlike as hl
-from histlike.release import package, resume
-from histlike.release.corrections import clipping_corrections
+from histlike.publishing import package
+from histlike.searches import resume
+from histlike.searches.corrections import clipping_corrections
 
 RELEASES = Path(__file__).parent / "from_0.1.0"
 

@@ -11,9 +11,9 @@ from searches import SEARCH, patchset, write_folder
 
 import histlike as hl
 from histlike.infer.toys.shared import Background, throw_shared
-from histlike.release.elsewhere.excursions import Line, Plane
-from histlike.release.elsewhere.field import common_backgrounds
-from histlike.release.elsewhere.local import Search
+from histlike.searches.look_elsewhere.excursions import Line, Plane
+from histlike.searches.look_elsewhere.field import common_backgrounds
+from histlike.searches.look_elsewhere.local import Search
 
 
 def adding(yields, *modifiers):

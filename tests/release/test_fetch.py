@@ -123,7 +123,7 @@ def test_a_failure_is_explained_and_not_cached(server, tmp_path, doi, message):
 
 
 def test_size_limit(server, monkeypatch):
-    monkeypatch.setattr("histlike.release.fetch.MAX_TOTAL_BYTES", 100)
+    monkeypatch.setattr("histlike.searches.fetch.MAX_TOTAL_BYTES", 100)
     with pytest.raises(hl.HistlikeError, match="over the limit"):
         hl.fetch(f"{DOI}/r3", server=server.url)
 

@@ -11,7 +11,7 @@ from helpers import published, read
 from searches import SEARCH, background, patchset, run, signal, tar_bytes, write_folder
 
 import histlike as hl
-from histlike.release.point import PointTest
+from histlike.searches.point import PointTest
 
 B = background()
 SET = patchset(B, {(m, 0): signal(m / 10) for m in (100, 200, 300, 400)})

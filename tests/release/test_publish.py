@@ -17,7 +17,7 @@ from searches import write_folder
 from strategies import workspaces
 
 import histlike as hl
-from histlike.release import package, split
+from histlike.publishing import package, split
 
 BLIND = {"channels": {"SR": {"blind": True}}}
 

@@ -7,7 +7,7 @@ from extended_models import extended, new
 from searches import background, patchset, signal
 
 import histlike as hl
-from histlike.release.record import make_record, paired
+from histlike.publishing.record import make_record, paired
 from histlike.workspace.patchset import Patchset
 
 

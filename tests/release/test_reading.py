@@ -6,8 +6,8 @@ import pytest
 from searches import as_bytes, background, patchset, signal, tar_bytes, write_folder
 
 import histlike as hl
-from histlike.release import archive
-from histlike.release.names import values_in
+from histlike.searches import archive
+from histlike.searches.names import values_in
 
 A, B = background(50, 50), background(20, 22)
 LOOSE = {

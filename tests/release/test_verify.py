@@ -8,7 +8,7 @@ import pytest
 from searches import tar_bytes
 
 import histlike as hl
-from histlike.release import package
+from histlike.publishing import package
 
 
 @pytest.fixture(scope="module")

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from histlike.errors import WorkspaceError
+from histlike._util.errors import WorkspaceError
+from histlike._util.values import plain, pointer
 from histlike.workspace.document import load
-from histlike.workspace.summary import validate
-from histlike.workspace.values import plain, pointer
+from histlike.workspace.validate.summary import validate
 
 CHECKS = [each for each in h.read(h.CASES / "checks.json") if each["args"][0] == "validate"]
 
@@ -31,7 +31,7 @@ def every_type(parameters=(), poi="mu"):
     return h.workspace(channel, poi=poi, parameters=[h.lumi_settings(), *parameters])
 
 
-def refusal(document, **options):
+def validation_error(document, **options):
     with pytest.raises(WorkspaceError) as caught:
         validate(document, **options)
     return str(caught.value)
@@ -59,7 +59,7 @@ FULL = every_type(
 
 @pytest.mark.parametrize("check", CHECKS, ids=lambda check: check["name"])
 def test_cases(check):
-    message = refusal(h.CASES / check["args"][1])
+    message = validation_error(h.CASES / check["args"][1])
     assert "Found a fault" in message
     for word in check["error_mentions"]:
         assert word in message.partition("\n")[2]
@@ -72,7 +72,7 @@ def test_every_number_must_be_a_finite_number(bad):
     numbers = [place for place, value in places(FULL) if type(value) in (int, float)]
     assert len(numbers) > 20
     for place in numbers:
-        message = refusal(replaced(FULL, place, bad))
+        message = validation_error(replaced(FULL, place, bad))
         assert "Found a fault" in message
         assert f"{pointer(place)}: " in message
 
@@ -81,10 +81,12 @@ def test_every_key_is_required_or_optional_and_no_other_is_allowed():
     optional = {"auxdata", "factors", "fixed", "sigmas"}
     for place, value in places(FULL):
         if isinstance(value, dict):
-            assert "unknown key 'extra'" in refusal(replaced(FULL, place, value | {"extra": 1}))
+            assert "unknown key 'extra'" in validation_error(
+                replaced(FULL, place, value | {"extra": 1})
+            )
             for key in value.keys() - optional:
                 rest = {other: item for other, item in value.items() if other != key}
-                assert f"has no {key!r}" in refusal(replaced(FULL, place, rest))
+                assert f"has no {key!r}" in validation_error(replaced(FULL, place, rest))
 
 
 def test_all_faults_come_at_once():
@@ -96,7 +98,7 @@ def test_all_faults_come_at_once():
     modifiers.append(h.normfactor("stat"))
     document["observations"][0]["data"][0] = -1
     del document["version"]
-    message = refusal(document)
+    message = validation_error(document)
     assert "Found 7 faults" in message
     assert "Did you mean 'shapefactor'?" in message
     assert (
@@ -106,7 +108,7 @@ def test_all_faults_come_at_once():
 
 
 def test_a_long_list_of_faults_is_cut():
-    message = refusal(h.workspace(h.channel("SR", [-1] * 80, h.sample("top", [1] * 80))))
+    message = validation_error(h.workspace(h.channel("SR", [-1] * 80, h.sample("top", [1] * 80))))
     assert "Found 80 faults" in message
     assert message.endswith("and 30 more.")
 
@@ -115,7 +117,7 @@ def test_a_long_list_of_faults_is_cut():
 def test_repeated_names(key):
     document = every_type()
     document[key] *= 2
-    assert f"has the same name as /{key}/0" in refusal(document)
+    assert f"has the same name as /{key}/0" in validation_error(document)
 
 
 @pytest.mark.parametrize(
@@ -140,13 +142,15 @@ def test_repeated_names(key):
     ],
 )
 def test_bad_settings(entry, words):
-    message = refusal(every_type([entry]))
+    message = validation_error(every_type([entry]))
     assert words in message
     assert f"the entry for {entry['name']!r} in measurement 'main'" in message
 
 
 def test_a_poi_has_one_component():
-    assert "'stat' as its POI, a staterror with 2 components" in refusal(every_type(poi="stat"))
+    assert "'stat' as its POI, a staterror with 2 components" in validation_error(
+        every_type(poi="stat")
+    )
 
 
 def test_a_faulty_measurement_leaves_the_others_usable():
@@ -156,13 +160,13 @@ def test_a_faulty_measurement_leaves_the_others_usable():
     assert workspace.measurement("main").pois == ("mu",)
     with pytest.raises(WorkspaceError, match="'bare' has no settings for the lumi"):
         workspace.measurement()
-    assert "/measurements/0/config" in refusal(document)
+    assert "/measurements/0/config" in validation_error(document)
 
 
 def test_settings_for_an_absent_parameter_are_a_fault_only_if_strict():
     document = every_type([{"name": "k_tpo", "fixed": True}])
     (warning,) = validate(document).warnings
-    for message in (warning, refusal(document, strict=True)):
+    for message in (warning, validation_error(document, strict=True)):
         assert "'k_tpo'" in message
         assert "Did you mean 'k_top'?" in message
 
@@ -192,7 +196,7 @@ def test_warnings(place, value, words):
     ],
 )
 def test_other_documents_are_named(document, words):
-    assert words in refusal(document)
+    assert words in validation_error(document)
 
 
 WORDS = ["name", "type", "data", "lumi", "normsys", "staterror", "SR", "mu", "jes", "", "\ud800"]

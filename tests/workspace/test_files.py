@@ -7,10 +7,10 @@ import sys
 import helpers as h
 import pytest
 
-from histlike.errors import HistlikeError, WorkspaceError
-from histlike.workspace import files
+from histlike._util import files
+from histlike._util.errors import HistlikeError, WorkspaceError
+from histlike._util.files import parse_json, read_json, write_atomically
 from histlike.workspace.document import load
-from histlike.workspace.files import parse_json, read_json, write_atomically
 
 COUNTING = h.EXAMPLES / "counting.json"
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files")
@@ -110,7 +110,7 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path, monkeypat
 
 @posix_only
 def test_writing_to_standard_output(tmp_path):
-    code = "import histlike.workspace.files as f; f.write_atomically('/dev/stdout', 'new')"
+    code = "import histlike._util.files as f; f.write_atomically('/dev/stdout', 'new')"
     assert subprocess.check_output([sys.executable, "-c", code]) == b"new"
     log = tmp_path / "log"
     log.write_text("old ")

@@ -28,7 +28,7 @@ def search(hidden=SECRET, **marks):
     return document | {"version": "histlike-1" if marks else "1.0.0"}
 
 
-def refusal(function, *arguments, **options):
+def validation_error(function, *arguments, **options):
     with pytest.raises(hl.WorkspaceError) as caught:
         function(*arguments, **options)
     return str(caught.value)
@@ -51,22 +51,22 @@ def refusal(function, *arguments, **options):
     ],
 )
 def test_a_malformed_mark_is_refused(marks, message):
-    assert message in refusal(hl.load, search(**marks))
+    assert message in validation_error(hl.load, search(**marks))
 
 
 def test_pyhfs_version_has_no_marks():
-    assert '"histlike-1"' in refusal(hl.load, search(blind=True) | {"version": "1.0.0"})
+    assert '"histlike-1"' in validation_error(hl.load, search(blind=True) | {"version": "1.0.0"})
 
 
 def test_no_error_quotes_a_blinded_count(tmp_path):
     bad = (-SECRET, str(SECRET), [SECRET], float("nan"))
-    messages = {refusal(hl.load, search(count, blind=[1])) for count in bad}
+    messages = {validation_error(hl.load, search(count, blind=[1])) for count in bad}
     side = {"channels": {"SR": {"blind": True}}}
-    messages.add(refusal(hl.load, search(-SECRET), side_file=side))
+    messages.add(validation_error(hl.load, search(-SECRET), side_file=side))
     assert len(messages) == 1
     assert "has a blinded count that is negative or not a finite number" in messages.pop()
     (tmp_path / "w.json").write_text(json.dumps(search(blind=True)).replace("true", "True"))
-    assert '[#, #, #], "blind": True' in refusal(hl.load, tmp_path / "w.json")
+    assert '[#, #, #], "blind": True' in validation_error(hl.load, tmp_path / "w.json")
 
 
 def test_blinded_bins_are_left_out_of_the_fit_and_the_others_stay():
@@ -76,9 +76,11 @@ def test_blinded_bins_are_left_out_of_the_fit_and_the_others_stay():
 
 def test_gaussian_bins_are_blinded_only_with_all_that_are_correlated_with_them():
     covariance = [[4, 0, 1], [0, 9, 0], [1, 0, 2]]
-    message = refusal(hl.load, search(blind=[2], covariance=covariance))
+    message = validation_error(hl.load, search(blind=[2], covariance=covariance))
     assert "blinds bin 2 but not bin 0, which its covariance correlates" in message
-    assert "blinds bin 0" in refusal(hl.load(search(covariance=covariance)).blind, "SR", bins=[0])
+    assert "blinds bin 0" in validation_error(
+        hl.load(search(covariance=covariance)).blind, "SR", bins=[0]
+    )
     for blind in [1], [0, 2]:
         seen = [index for index in range(3) if index not in blind]
         model = hl.load(search(15, blind=blind, covariance=covariance)).model()
@@ -128,7 +130,9 @@ def test_blind_adds_bins_and_unblind_takes_them_away():
     ],
 )
 def test_a_bad_selection_is_refused(verb, channels, bins, message):
-    assert message in refusal(getattr(hl.load(search(blind=[1])), verb), channels, bins=bins)
+    assert message in validation_error(
+        getattr(hl.load(search(blind=[1])), verb), channels, bins=bins
+    )
 
 
 def test_the_builder_blinds_the_bins_that_it_is_given():
@@ -142,9 +146,9 @@ def test_the_builder_blinds_the_bins_that_it_is_given():
     assert built(blind=np.True_).blinded == {"SR": (0, 1, 2)}
     assert built(blind=[]).to_json()["version"] == "1.0.0"
     assert hl.load(built(role="validation").to_json()).validation_regions == ("SR",)
-    assert "channel 'SR' blinds bin 15" in refusal(built, blind=[15])
+    assert "channel 'SR' blinds bin 15" in validation_error(built, blind=[15])
     for bad in "no", 1, [-1], np.array([True, False, True]):
-        assert "Give True, or the bins to blind" in refusal(built, blind=bad)
+        assert "Give True, or the bins to blind" in validation_error(built, blind=bad)
 
 
 def operation(verb, path, source=None, **value):
@@ -181,7 +185,7 @@ OPEN = {"name": "SR", "data": [22, 9, 4]}
     ],
 )
 def test_a_patch_can_neither_read_blinded_counts_nor_lift_their_mark(patch):
-    message = refusal(hl.load, search(blind=[1]), patches=[patch])
+    message = validation_error(hl.load, search(blind=[1]), patches=[patch])
     assert "Only `histlike unblind` lifts the mark." in message
     assert str(SECRET) not in message
 
@@ -267,7 +271,7 @@ def test_a_switch_is_carried_by_edits_and_never_lost_in_silence(key, entries):
     assert getattr(edited.channels[0], key)
     assert [each.what for each in hl.diff(plain, marked).differences] == [key]
     options = {"merge_channels": True}
-    assert f"Only one workspace sets {key!r}" in refusal(
+    assert f"Only one workspace sets {key!r}" in validation_error(
         plain.combine, marked, join="outer", **options
     )
     for join, wins in [("left outer", False), ("right outer", True)]:
@@ -305,6 +309,6 @@ def test_a_patchset_fits_its_background_before_and_after_the_marks():
     for earlier in search(), search(validation=True), marked.to_json():
         made_for(earlier).verify(marked)
     hl.Patchset(patchset(marked, {(1, 2): signal(3)})).verify(marked)
-    assert "digest" in refusal(made_for(search(3)).verify, marked)
+    assert "digest" in validation_error(made_for(search(3)).verify, marked)
     assert hl.load(search(validation=True)).digest() == hl.load(search()).digest()
     assert marked.digest() == hl.load(search(3, blind=True)).digest()

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from histlike.errors import WorkspaceError
+from histlike._util.errors import WorkspaceError
 from histlike.workspace import patches
 from histlike.workspace.document import load
 from histlike.workspace.patches import Patch, apply_patch

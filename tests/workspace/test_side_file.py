@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from searches import write_folder
 
 import histlike as hl
-from histlike.workspace.schema import schema_path
+from histlike.workspace.validate.schema import schema_path
 
 EXAMPLE = h.EXAMPLES / "shape_analysis.json"
 BLIND = {"channels": {"SR": {"blind": True}}}

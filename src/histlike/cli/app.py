@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 import histlike as hl
+from histlike._util.errors import HistlikeError
 from histlike.cli import (
     bayes,
     checking,
@@ -30,7 +31,6 @@ from histlike.cli import (
 from histlike.cli.command import command
 from histlike.cli.interrupt import interruptible
 from histlike.cli.output import say
-from histlike.errors import HistlikeError
 
 _COMMANDS = {
     "Fits and tests": (inference.fit, inference.cls, inference.limit, inference.significance),

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 from typer import BadParameter, Option
 
-from histlike.errors import HistlikeError
+from histlike._util.errors import HistlikeError
 
 
 class Access(Enum):
@@ -68,7 +68,7 @@ def _client(scheduler: str | None, workers: int | None) -> AbstractContextManage
         return nullcontext()
     if workers is not None:
         raise BadParameter("Give either it or --workers.", param_hint="--scheduler")
-    from histlike.infer.remote.cluster import connect
+    from histlike._util.remote.cluster import connect
 
     return connect(scheduler)
 
@@ -99,7 +99,7 @@ def _protect_inputs(parameters: list[inspect.Parameter], values: dict[str, Any])
 
 
 def _status(path: str) -> os.stat_result | None:
-    from histlike.workspace.files import expanded
+    from histlike._util.files import expanded
 
     file = expanded(path)  # as the readers do: a shell leaves the ~ in --patch=~/signal.json
     return file.stat() if os.path.isfile(file) else None  # noqa: PTH113

@@ -68,9 +68,9 @@ def xml2json(
     ] = True,
 ) -> None:
     """Read HistFactory XML and its ROOT files as a workspace, with what ROOT takes them to mean."""
-    from histlike.convert.sources import NOT_FOR_PYHF, adopted, import_xml, output_files, protect
-    from histlike.workspace.files import write_together
-    from histlike.workspace.version import PLAIN
+    from histlike._util.files import write_together
+    from histlike.formats.sources import NOT_FOR_PYHF, adopted, import_xml, output_files, protect
+    from histlike.workspace.validate.version import PLAIN
 
     inputs: list[Path] = []
     imported = import_xml(entrypoint, basedir, _pairs(mount), inputs, track_progress)
@@ -103,9 +103,9 @@ def json2xml(
     force: _Force = False,
 ) -> None:
     """Write a workspace as HistFactory XML and a ROOT file, for hist2workspace."""
-    from histlike.convert.conversion import commit, xml_draft
-    from histlike.convert.sources import read_source
-    from histlike.convert.xml_writer import Layout
+    from histlike.formats.conversion import commit, xml_draft
+    from histlike.formats.sources import read_source
+    from histlike.formats.xml.writer import Layout
 
     base, read = PurePath(output_dir), read_source(workspace, patches=patch or ())
     layout = Layout(base / f"{resultprefix}.xml", base / specroot, base / dataroot / "data.root")

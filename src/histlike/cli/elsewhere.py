@@ -35,7 +35,7 @@ def look_elsewhere(
     workers: Workers = None,
 ) -> None:
     """Find the largest excess among a search's signals, and its global significance."""
-    from histlike.release.plane import place
+    from histlike.searches.plane import place
 
     release = signals.load()
     check_outputs([*filter(None, (output.output_file, plotting.plot))], release.files)

@@ -8,10 +8,10 @@ from typing import Annotated
 from typer import BadParameter, Option
 
 import histlike as hl
+from histlike._util.errors import HistlikeError
 from histlike.cli.command import Access
 from histlike.cli.output import as_json, say, write
 from histlike.cli.plotting import Plotting
-from histlike.errors import HistlikeError
 
 _PANEL = "Plots and contours"
 
@@ -61,8 +61,8 @@ class Figures:
 
     def need_limits(self, release: "hl.Release") -> bool:
         """Tell whether the figures need limits. Refuse, before any fit, what cannot be drawn."""
-        from histlike.release.cross_sections import cross_sections_at
-        from histlike.release.plane import place
+        from histlike.searches.cross_sections import cross_sections_at
+        from histlike.searches.plane import place
 
         if not any(self.files):
             if self.cross_sections:
@@ -86,7 +86,7 @@ class Figures:
 
     def save(self, grid: "hl.GridResult") -> None:
         from histlike.present.tabulate import warning_line
-        from histlike.release.plane import place
+        from histlike.searches.plane import place
 
         if not any(self.files):
             return

@@ -11,7 +11,7 @@ from typer import BadParameter, Option
 from histlike.cli.command import Access
 
 if TYPE_CHECKING:
-    from histlike.result import Result
+    from histlike._util.result import Result
     from histlike.workspace.document import Workspace
 
 _PANEL = "Output"
@@ -67,8 +67,8 @@ class Output:
         return "text" if sys.stdout.isatty() else None
 
     def show(self, result: "Result", **more_json: Any) -> None:
+        from histlike._util.result import strict_json
         from histlike.present.tabulate import table, warning_line
-        from histlike.result import strict_json
 
         if (form := self._format) is None:
             write(as_json(result.to_json() | strict_json(more_json)), self.output_file)
@@ -87,7 +87,7 @@ def write(text: str, file: Path | None) -> None:
     if file is None or str(file) == "-":
         print(text, end="", flush=True)
     else:
-        from histlike.workspace.files import encoded_for, write_atomically
+        from histlike._util.files import encoded_for, write_atomically
 
         write_atomically(file, encoded_for(file, text))
 
@@ -97,7 +97,7 @@ def write_workspace(workspace: "Workspace", file: Path | None) -> None:
 
     The notes go to standard error.
     """
-    from histlike.workspace.files import encoded_for, is_stream, write_together
+    from histlike._util.files import encoded_for, is_stream, write_together
     from histlike.workspace.presentation import Presentation
     from histlike.workspace.saving import new_side_file
     from histlike.workspace.side_file import side_file_name

@@ -5,9 +5,9 @@ from typing import Annotated
 from typer import Argument, BadParameter, Option
 
 import histlike as hl
+from histlike._util.errors import WorkspaceError
 from histlike.cli.command import Access
 from histlike.cli.output import OutputFile, as_json, say, write, write_workspace
-from histlike.errors import WorkspaceError
 
 _FILE = "a .json or .json.gz file, or - for standard input."
 

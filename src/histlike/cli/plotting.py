@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import BadParameter, Option
 
 import histlike as hl
+from histlike._util.errors import HistlikeError
 from histlike.cli.command import Access
-from histlike.errors import HistlikeError
 
 if TYPE_CHECKING:
-    from histlike.result import Result
+    from histlike._util.result import Result
 
 _PANEL = "Plot"
 

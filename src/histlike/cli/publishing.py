@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import histlike as hl
+from histlike._util.errors import HistlikeError
 from histlike.cli.command import Access
 from histlike.cli.options import (
     ConfidenceLevel,
@@ -15,9 +16,8 @@ from histlike.cli.options import (
     comma_separated,
 )
 from histlike.cli.output import Output, TableFormat
-from histlike.errors import HistlikeError
 
-_MOST_PROBLEMS = 20
+_MAX_PROBLEMS = 20
 
 
 def publish(
@@ -93,7 +93,7 @@ def verify(
     result = hl.verify(release, workers=workers)
     output.show(result)
     if problems := result.problems:
-        lines = [printable(line) for each in problems[:_MOST_PROBLEMS] for line in each.split("\n")]
-        if more := len(problems[_MOST_PROBLEMS:]):
+        lines = [printable(line) for each in problems[:_MAX_PROBLEMS] for line in each.split("\n")]
+        if more := len(problems[_MAX_PROBLEMS:]):
             lines.append(f"and {more} more, which the output lists.")
         raise HistlikeError("\n  ".join([f"{release} is not as it was published:", *lines]))

@@ -9,6 +9,7 @@ from typing import Annotated
 from typer import Argument, BadParameter, Option
 
 import histlike as hl
+from histlike._util.errors import HistlikeError, listing
 from histlike.cli.command import Access
 from histlike.cli.exclusion import Figures
 from histlike.cli.options import (
@@ -22,7 +23,6 @@ from histlike.cli.options import (
 )
 from histlike.cli.output import Output
 from histlike.cli.patchset import IgnoreDigest
-from histlike.errors import HistlikeError, listing
 
 _PANEL = "Points"
 

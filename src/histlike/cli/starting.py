@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 
 from typer import Argument
 
+from histlike._util.errors import HistlikeError
 from histlike.cli.output import OutputFile, say, write
-from histlike.errors import HistlikeError
 
 
 def init(
@@ -45,6 +45,6 @@ def schema(
 
     Save it with -o, and name it in the editor's settings: json.schemas in VS Code.
     """
-    from histlike.workspace.schema import schema_path
+    from histlike.workspace.validate.schema import schema_path
 
     write(schema_path(kind).read_text(encoding="utf-8"), output_file)

@@ -1,6 +1,6 @@
 """The yield form that multiplies one bin by a factor γ: staterror, shapesys and shapefactor."""
 
-from histlike.arrays import Floats
+from histlike._util.arrays import Floats
 from histlike.engine.jit import inline
 from histlike.engine.norms import invertible
 from histlike.engine.structs import Index, Struct

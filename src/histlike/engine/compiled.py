@@ -15,7 +15,7 @@ to the matrix of the shared parameters. So the cost of a fit is linear in the bi
 
 import numpy as np
 
-from histlike.arrays import Floats, Mask
+from histlike._util.arrays import Floats, Mask
 from histlike.engine.bin_factors import BinFactors
 from histlike.engine.constraints import Constraints
 from histlike.engine.formulas import Formulas

@@ -1,6 +1,6 @@
 """The constraint terms: a Gaussian or a Poisson for each constrained parameter."""
 
-from histlike.arrays import Floats
+from histlike._util.arrays import Floats
 from histlike.engine.jit import kernel
 from histlike.engine.poisson import deviance, deviance_derivatives
 from histlike.engine.structs import Struct

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dpotri
 
-from histlike.arrays import Floats, Indices, Mask
+from histlike._util.arrays import Floats, Indices, Mask
 from histlike.engine import entry
 from histlike.engine import tolerances as tol
 from histlike.engine.evaluator import Evaluator
@@ -141,7 +141,7 @@ def invert(evaluator: Evaluator, varied: Mask, extra: Floats) -> Covariance | No
 
 
 def _per_bin(block: BlockState, varied: Mask) -> PerBinCovariance:
-    """With the per-bin rows of the Cholesky factor [B, Yᵀ], the root is B⁻ᵀ and the response −B⁻ᵀY."""
+    """Return the root B⁻ᵀ and the response −B⁻ᵀY, where [B, Y] are the factor's per-bin rows."""
     model, size = block.model, block.factor_within_bin.shape[1]
     parameters, first = model.value[model.n_columns :], model.per_bin.first.astype(np.intp)
     coupling = block.factor[model.n_shared :]

@@ -2,7 +2,7 @@
 
 import math
 
-from histlike.arrays import Floats
+from histlike._util.arrays import Floats
 from histlike.engine.formulas import differentiate_formulas, evaluate_formulas
 from histlike.engine.hessian import fill_hessian
 from histlike.engine.jacobian import linearise

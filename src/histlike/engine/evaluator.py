@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from histlike.arrays import Floats, Indices
-from histlike.blas import serial_blas
+from histlike._util.arrays import Floats, Indices
+from histlike._util.blas import serial_blas
 from histlike.engine import entry
 from histlike.engine.compiled import CompiledModel
 from histlike.engine.gaussian import gaussian_constant

@@ -6,7 +6,7 @@ may read earlier ones, and its *sources* are the parameters that it depends on t
 
 import math
 
-from histlike.arrays import Floats
+from histlike._util.arrays import Floats
 from histlike.engine.jit import inline, kernel
 from histlike.engine.linalg import add_scaled, fill
 from histlike.engine.structs import Index, Matrix, Struct

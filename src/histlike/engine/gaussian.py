@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from histlike.arrays import Floats
+from histlike._util.arrays import Floats
 from histlike.engine.jit import inline, kernel
 from histlike.engine.linalg import add_scaled
 from histlike.engine.poisson import Rows

@@ -2,7 +2,7 @@
 
 import math
 
-from histlike.arrays import Floats
+from histlike._util.arrays import Floats
 from histlike.engine.gaussian import whiten
 from histlike.engine.jit import driver, inline, kernel, over_blocks
 from histlike.engine.likelihood import bins_of

@@ -20,7 +20,7 @@ from llvmlite import binding
 from numba.core import event
 from numba.extending import overload
 
-from histlike.cores import usable_cores
+from histlike._util.cores import usable_cores
 from histlike.engine.structs import numba_type
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])

@@ -15,7 +15,7 @@ Rows whose `lagrange` is NaN are left to plain Newton steps.
 
 import math
 
-from histlike.arrays import Floats, Mask
+from histlike._util.arrays import Floats, Mask
 from histlike.engine.jit import inline, kernel
 from histlike.engine.linalg import copy, fill
 from histlike.engine.poisson import is_clipped
@@ -180,7 +180,7 @@ def is_on_plateau(state: State) -> bool:
 
 @inline
 def meets_barrier(n: Floats, nu: Floats, delta_nll: float) -> Mask:
-    """Tell whether a count below 1 holds its rate up and may be worth passing, or has been passed."""
+    """Tell whether the barrier of a count below 1 may be worth passing, or has been passed."""
     passable = (nu < n / 2) & (_COST_OF_PASSING * n < delta_nll)
     return (n > NEGLIGIBLE_COUNT) & (n < 1) & (passable | (nu < 0))
 

@@ -6,7 +6,7 @@ a good fit, and so keeps its digits however many events there are.
 
 import math
 
-from histlike.arrays import Floats
+from histlike._util.arrays import Floats
 from histlike.engine.bin_factors import add_bin_factor_slopes, bin_factor_of
 from histlike.engine.constraints import constraint_derivatives, constraint_value
 from histlike.engine.formulas import differentiate_formulas, evaluate_formulas

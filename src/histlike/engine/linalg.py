@@ -12,7 +12,7 @@ from llvmlite import binding
 from numba import types
 from numba.extending import get_cython_function_address
 
-from histlike.arrays import Floats
+from histlike._util.arrays import Floats
 from histlike.engine.jit import inline, kernel
 from histlike.engine.structs import Matrix
 

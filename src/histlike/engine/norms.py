@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from histlike.arrays import Floats
+from histlike._util.arrays import Floats
 from histlike.engine.jit import inline, kernel
 from histlike.engine.structs import Index, Matrix, Struct
 

@@ -13,7 +13,7 @@ import math
 import numpy as np
 from scipy.special import gammaln, xlogy
 
-from histlike.arrays import Floats
+from histlike._util.arrays import Floats
 from histlike.engine.jit import inline, kernel
 from histlike.engine.norms import NEGLIGIBLE_YIELD
 from histlike.engine.structs import Index, Struct

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from histlike.arrays import Floats, Indices, Mask
+from histlike._util.arrays import Floats, Indices, Mask
 from histlike.engine import entry
 from histlike.engine.covariance import Covariance, PerBinCovariance
 from histlike.engine.evaluator import Evaluator, exact_zeros

@@ -6,7 +6,7 @@ A shift is Δ(α) = odd·α + even·q(α), where q is |α| rounded off within `s
 
 import math
 
-from histlike.arrays import Floats
+from histlike._util.arrays import Floats
 from histlike.engine.jit import inline, kernel
 from histlike.engine.structs import Index, Matrix, Struct
 

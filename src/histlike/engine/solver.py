@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from histlike.arrays import Floats, Mask
+from histlike._util.arrays import Floats, Mask
 from histlike.engine import entry, solvers, wells
 from histlike.engine.covariance import Curvature, curvature
 from histlike.engine.evaluator import Dataset, Evaluator

@@ -9,7 +9,7 @@ A parameter is held still by making its d `RIGID`, so neither solver needs a mas
 
 import math
 
-from histlike.arrays import Floats
+from histlike._util.arrays import Floats
 from histlike.engine.jacobian import pull_back, push_forward
 from histlike.engine.jit import driver, inline, kernel, over_blocks
 from histlike.engine.linalg import (
@@ -29,7 +29,7 @@ RIGID = 2.0**400  # It outweighs any curvature, and its square root is exact.
 
 @driver
 def factorise(state: State, dense: bool) -> bool:
-    """Factorise the Hessian, or else the low-rank matrix. Return whether it is positive definite."""
+    """Factorise the Hessian or the low-rank matrix, and return whether it is positive definite."""
     if not dense:
         return _factorise_low_rank(state)
     _eliminate_blocks(state)

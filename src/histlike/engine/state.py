@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from histlike.arrays import Floats
+from histlike._util.arrays import Floats
 from histlike.engine.compiled import Block, CompiledModel
 from histlike.engine.formulas import Formulas, Tape
 from histlike.engine.poisson import Rows

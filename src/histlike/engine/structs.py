@@ -18,7 +18,7 @@ from numba import extending, types
 from numba.core.typing.templates import AttributeTemplate
 from numpy.typing import ArrayLike, NDArray
 
-from histlike.arrays import Floats, Mask
+from histlike._util.arrays import Floats, Mask
 
 Matrix = Annotated[Floats, "two-dimensional"]
 # Unsigned indices spare the kernels a test for negative ones at every look-up.

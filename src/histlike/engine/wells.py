@@ -15,7 +15,7 @@ likelihood itself shows that.
 
 import math
 
-from histlike.arrays import Floats
+from histlike._util.arrays import Floats
 from histlike.engine.jit import inline, kernel
 from histlike.engine.likelihood import evaluate
 from histlike.engine.linalg import copy, fill

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from histlike.arrays import Floats
+from histlike._util.arrays import Floats
 
 # Which observations a parameter value accepts. "upper" and "lower" name the limit that results.
 Ordering = Literal["feldman-cousins", "central", "upper", "lower"]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from histlike.arrays import Floats, Indices
+from histlike._util.arrays import Floats, Indices
 from histlike.engine.covariance import Covariance
 from histlike.engine.evaluator import Evaluator
 from histlike.minimize.bounds import Bounds
@@ -25,7 +25,7 @@ class Solution:
 
 
 def other_solutions(model: Model, bounds: Bounds, best: Minimum, below: float) -> list[Solution]:
-    """Return those in the bounds that lie less than `below` above the best in −ln L, the deepest first."""
+    """Return the other minima within the bounds whose −ln L is less than `below` above the best."""
     inputs, found = np.array(model.likelihood.formula_inputs, dtype=np.intp), []
     for parameter, above, values in best.others:
         if (
@@ -46,7 +46,7 @@ def secants(
     """Return how far a step of each input moves each value, as [up or down, input, parameter]."""
     shifts = np.zeros((len(inputs), len(values)))
     shifts[np.arange(len(inputs)), inputs] = steps[inputs]
-    points = parameters.completed(bounds.clip(values + np.array([shifts, -shifts, 0 * shifts])))
+    points = parameters.with_derived(bounds.clip(values + np.array([shifts, -shifts, 0 * shifts])))
     changes: Floats = np.nan_to_num(np.abs(points[:2] - points[2]))
     return changes
 
@@ -69,7 +69,7 @@ def propagate(
     To the linear uncertainties is added what they miss: the effect of an input that is on a
     bound, and so not in the covariance, or at a turning point, as k is in k² at 0.
     """
-    parameters, values = model.parameters, model.parameters.completed(fitted)
+    parameters, values = model.parameters, model.parameters.with_derived(fitted)
     gradients = dict(sorted(Evaluator(model.likelihood.compiled).formula_gradients(fitted).items()))
     inputs, derived = np.unique(np.concatenate([j for j, _ in gradients.values()])), [*gradients]
     slopes = np.zeros((len(derived), len(inputs)))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from histlike.arrays import Floats, Mask
+from histlike._util.arrays import Floats, Mask
 from histlike.engine.evaluator import Evaluator
 from histlike.engine.propagation import RateSlopes, rate_slopes
 from histlike.model.model import Model

@@ -2,7 +2,7 @@
 
 import math
 
-from histlike.errors import HistlikeError
+from histlike._util.errors import HistlikeError
 
 ONE_SIGMA = math.erf(math.sqrt(0.5))
 LEVELS = (ONE_SIGMA, 0.95)  # of contours

@@ -7,10 +7,11 @@ from typing import TypedDict, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from histlike.arrays import Floats, Mask
+from histlike._util.arrays import Floats, Mask
+from histlike._util.errors import HistlikeError, check_choice, listing
+from histlike._util.values import one_or_many
 from histlike.engine.evaluator import Dataset, Evaluator
 from histlike.engine.tolerances import EQUALLY_DEEP, WORTH_REPORTING
-from histlike.errors import HistlikeError, check_choice, listing
 from histlike.infer.derived import other_solutions
 from histlike.infer.phrases import RELEASED, SEVERAL_MINIMA
 from histlike.infer.profiled_formulas import ProfiledFormulas
@@ -21,7 +22,6 @@ from histlike.minimize.restarts import Effort
 from histlike.model.model import Data, Model
 from histlike.workspace.formula import inputs_of
 from histlike.workspace.parameters import matching
-from histlike.workspace.values import one_or_many
 
 _NOTICEABLE_RATE = 1e-7  # in events
 _NOTICEABLE_CLIPPING = 0.05  # the change of −ln L at which users hear of negative samples
@@ -224,11 +224,11 @@ class Problem:
             )
         if self._other_minima:
             closest_first = sorted(self._other_minima, key=self._other_minima.__getitem__)
+            gap = 2 * max(self._other_minima[closest_first[0]], 0)
             yield (
                 f"{SEVERAL_MINIMA}, which differ most in "
                 f"{listing(self.model.labels[p] for p in closest_first)}. The deepest found is "
-                f"used; the next is higher by {2 * max(self._other_minima[closest_first[0]], 0):.2f} "
-                "in −2 ln L."
+                f"used; the next is higher by {gap:.2f} in −2 ln L."
             )
 
 

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from histlike.arrays import Floats, Mask
+from histlike._util.arrays import Floats, Mask
+from histlike._util.errors import ZeroLikelihoodError
 from histlike.engine.evaluator import Dataset
 from histlike.engine.tolerances import DEEPER
-from histlike.errors import ZeroLikelihoodError
 from histlike.infer.problem import Problem
-from histlike.infer.roots import rising_root
+from histlike.infer.roots import newton_root
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.minimum import Minimum
 
@@ -105,7 +105,7 @@ class Profile:
             # √t is nearly a straight line, which suits Newton's method.
             return math.sqrt(t) - root_t, side * slope / (2 * math.sqrt(t)) if t else 0.0
 
-        return rising_root(excess, guess, room) if room else math.inf
+        return newton_root(excess, guess, room) if room else math.inf
 
 
 def asimov_profile(problem: Problem, bounds: Bounds, index: int, values: Floats) -> Profile:

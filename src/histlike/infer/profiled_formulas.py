@@ -9,10 +9,10 @@ from contextlib import suppress
 
 import numpy as np
 
-from histlike.arrays import Floats
+from histlike._util.arrays import Floats
+from histlike._util.errors import FitError, HistlikeError
 from histlike.engine.evaluator import Dataset
 from histlike.engine.tolerances import PROFILE_PENALTY_WIDTH
-from histlike.errors import FitError, HistlikeError
 from histlike.infer.derived import secants
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.fitter import Fitter, Optimizer
@@ -26,7 +26,7 @@ _TIGHTER, _MAX_TIGHTENINGS = 30.0, 2
 
 
 class ProfiledFormulas:
-    """The profiled formulas of one problem, and the fitter of the model that has their penalties."""
+    """The profiled formulas of one problem, and the fitter of the model with their penalties."""
 
     def __init__(self, model: Model, optimizer: Optimizer) -> None:
         self.widths: dict[int, float] = {}  # ε, by position
@@ -34,7 +34,7 @@ class ProfiledFormulas:
         self._levels: dict[int, Fitter] = {}
 
     def add(self, index: int, data: Dataset, bounds: Bounds, best: Floats) -> Bounds:
-        """Profile a formula, given the best fit. Return the bounds in which its parameter is free."""
+        """Profile a formula, given the best fit. Return bounds that leave its parameter free."""
         model, scales = self.fitter.model, self.fitter.scales(data, best)
         widths = scales.conditional_sigma
         parameters = model.parameters
@@ -96,7 +96,7 @@ class ProfiledFormulas:
         """Return a parameter's value in a fit. That of a profiled formula is the formula's own."""
         parameters = self.fitter.model.parameters
         return float(
-            (parameters.completed(fit.values) if index in self.widths else fit.values)[index]
+            (parameters.with_derived(fit.values) if index in self.widths else fit.values)[index]
         )
 
     def _gap(self, fit: Minimum, index: int) -> float:

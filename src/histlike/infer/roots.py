@@ -3,29 +3,29 @@
 import math
 from collections.abc import Callable
 
-from histlike.errors import FitError
+from histlike._util.errors import FitError
 
 # Newton's error is about the square of its last step, so this gives roots to about 1e-6.
 _LAST_STEP = 1e-3
-_MOST_STEPS = 500
+_MAX_STEPS = 500
 
 
-def rising_root(
+def newton_root(
     function: Callable[[float], tuple[float, float]], guess: float, end: float = math.inf
 ) -> float:
     """Return where a function that is negative at 0 first reaches 0, or infinity if not by `end`.
 
     `function` returns a value and a slope. Newton's steps are kept within the bracket so far.
 
-    >>> round(rising_root(lambda x: (x * x - 2, 2 * x), guess=100), 5)
+    >>> round(newton_root(lambda x: (x * x - 2, 2 * x), guess=100), 5)
     1.41421
-    >>> rising_root(lambda x: (-1 / (1 + x), 1 / (1 + x) ** 2), guess=1)
+    >>> newton_root(lambda x: (-1 / (1 + x), 1 / (1 + x) ** 2), guess=1)
     inf
     """
     end = min(end, 1e9 * guess)
     below, above, x = 0.0, math.inf, min(guess, end)
     last_step = last_value = math.inf
-    for _ in range(_MOST_STEPS):
+    for _ in range(_MAX_STEPS):
         value, slope = function(x)
         if value < 0 and x == end:
             return math.inf

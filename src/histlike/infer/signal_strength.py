@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from histlike.arrays import Floats
+from histlike._util.arrays import Floats
 from histlike.model.model import Model
 from histlike.workspace.parameters import split_label
 
@@ -46,7 +46,7 @@ def _dependent_values(model: Model, index: int) -> dict[str, Floats]:
     parameters, nominal = model.parameters, model.nominal
     # Another free factor that starts at 0 would hide the dependence.
     others = np.where((nominal == 0) & ~parameters.constrained & ~parameters.fixed, 1.0, nominal)
-    others = parameters.completed(others)
+    others = parameters.with_derived(others)
     values = {model.labels[index]: _ROOTS**2}
     for name, formula in parameters.formulas.items():
         if not values.keys().isdisjoint(formula.names):

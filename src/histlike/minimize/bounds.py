@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from histlike.arrays import Floats, Mask
+from histlike._util.arrays import Floats, Mask
 from histlike.workspace.parameters import Parameters
 
 

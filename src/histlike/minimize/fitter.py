@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from histlike.arrays import Floats
+from histlike._util.arrays import Floats
+from histlike._util.errors import FitError, ZeroLikelihoodError
 from histlike.engine import entry, newton
 from histlike.engine.covariance import Covariance, Curvature, invert_damped
 from histlike.engine.evaluator import Dataset, Scales
 from histlike.engine.solver import Solver
 from histlike.engine.wells import mirror_margin
-from histlike.errors import FitError, ZeroLikelihoodError
 from histlike.minimize import minuit
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.local import LocalMinimizer
@@ -58,7 +58,7 @@ class Fitter:
         return self._search.is_better(data, bounds, new, old)
 
     def fit_many(self, data: Dataset, bounds: Bounds, starts: Floats, effort: Effort) -> Fits:
-        """Make a fit from each row of `starts`. An array of `data` or `bounds` may have rows too."""
+        """Make a fit from each row of `starts`. `data` and `bounds` may have rows too."""
         if self._local.is_plain:
             thetas, summaries = self._solver.fit_many(data, *bounds, starts)
             finished = self._need_no_search(data, bounds, thetas, summaries, effort)
@@ -108,7 +108,7 @@ class Fitter:
         return start, math.nan, (), _MAX_RETRIES
 
     def prepare_refits(self, data: Dataset, bounds: Bounds, values: Floats) -> None:
-        """Factorise the Hessian at a minimum, so that most steps of nearby fits cost one gradient."""
+        """Factorise the Hessian at a minimum, so that steps of nearby fits cost one gradient."""
         self._solver.factorise_at(data, values, bounds.free & ~bounds.on_bound(values))
 
     def curvature(
@@ -136,7 +136,7 @@ class Fitter:
         return minuit.minos(self._solver, self._likelihood.labels, data, bounds, values, index, cl)
 
     def is_confirmed(self, data: Dataset, values: Floats, curvature: Curvature) -> bool:
-        """Tell whether Minuit finds this minimum and curvature along a line that mixes everything."""
+        """Tell whether Minuit finds this minimum and curvature along a generic line."""
         sigmas, varied = np.sqrt(curvature.variances), curvature.covariance.varied & ~curvature.flat
         if not varied.any():
             return False

@@ -5,12 +5,12 @@ from typing import Literal
 
 import numpy as np
 
-from histlike.arrays import Floats
+from histlike._util.arrays import Floats
+from histlike._util.errors import FitError, listing
 from histlike.engine import newton
 from histlike.engine.evaluator import Dataset
 from histlike.engine.propagation import rate_slopes
 from histlike.engine.solver import LocalFit, Solver
-from histlike.errors import FitError, listing
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.minimum import Minimizer, Minimum
 from histlike.minimize.minuit import MAX_RESCUED_PARAMETERS, migrad
@@ -116,7 +116,7 @@ class LocalMinimizer:
         return point
 
     def _across_kinks(self, data: Dataset, bounds: Bounds, start: Floats) -> Minimum:
-        """Treat each kink of code 0 or 1 as a bound, and cross it if the far side leads downhill."""
+        """Treat each kink of code 0 or 1 as a bound, and cross it if that leads downhill."""
         kinked = self._likelihood.compiled.has_kink & (bounds.lower < 0) & (bounds.upper > 0)
         theta, before = np.where(kinked & (start == 0), _BESIDE_KINK, start), math.inf
         for _ in range(_MAX_KINK_CROSSINGS):
@@ -145,9 +145,10 @@ class LocalMinimizer:
             likelihood.gaussian, likelihood.sigmas**2, np.maximum(np.abs(rates), 1e-300)
         )
         worst = np.argsort(-((rates - data.counts) ** 2) / variances)[:3]
+        bins = listing(likelihood.bin_labels[b] for b in worst)
         return FitError(
             f"{opening}. The likelihood still slopes most in {listing(parameters)}, and fits "
-            f"worst in {listing(likelihood.bin_labels[b] for b in worst)}. Look there for a variation "
+            f"worst in {bins}. Look there for a variation "
             "that is far too large, or bound or fix those parameters."
         )
 

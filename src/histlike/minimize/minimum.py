@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from histlike.arrays import Floats
+from histlike._util.arrays import Floats
 
 # What found a minimum. With "newton+migrad", MIGRAD brought a stalled fit to where Newton's
 # method could certify it.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from iminuit import Minuit
 
-from histlike.arrays import Floats, Mask
+from histlike._util.arrays import Floats, Mask
 from histlike.engine import tolerances as tol
 from histlike.engine.covariance import Covariance
 from histlike.engine.evaluator import Dataset, Evaluator
@@ -101,7 +101,7 @@ def minos(
 
 
 def confirms(evaluator: Evaluator, data: Dataset, values: Floats, direction: Floats) -> bool:
-    """Tell whether MIGRAD and HESSE agree that `direction` is one standard deviation from a minimum.
+    """Tell whether MIGRAD and HESSE agree that `direction` is a step of 1σ from a minimum.
 
     They see only values of the likelihood along that line, and none of our derivatives.
     """

@@ -8,13 +8,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from histlike.arrays import Floats, read_only
+from histlike._util.arrays import Floats, read_only
+from histlike._util.errors import FitError
 from histlike.engine.evaluator import Dataset
 from histlike.engine.kinks import meets_barrier
 from histlike.engine.solver import Solver
 from histlike.engine.tolerances import WORTH_REPORTING
 from histlike.engine.wells import mirror_margin
-from histlike.errors import FitError
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.local import LocalMinimizer
 from histlike.minimize.minimum import Minimum
@@ -100,7 +100,7 @@ def formula_scans(question: Question) -> Iterator[Floats]:
 
 
 def far_starts(question: Question) -> Iterator[Floats]:
-    """Yield starts for the minima that come from modifiers that multiply, and that nothing foresees."""
+    """Yield starts for the minima that products of modifiers make, which nothing foresees."""
     likelihood, _, _, data, bounds, best, effort = question
     doubt = doubts(likelihood, data, bounds, best.values, best.change_if_clipped)
     if count := int(budget(likelihood, effort, doubt)):

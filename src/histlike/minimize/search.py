@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from histlike._util.errors import FitError
 from histlike.engine import tolerances as tol
 from histlike.engine.evaluator import Dataset
 from histlike.engine.solver import Solver
-from histlike.errors import FitError
 from histlike.minimize import restarts
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.local import LocalMinimizer

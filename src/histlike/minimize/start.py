@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from histlike.arrays import Floats, Indices
+from histlike._util.arrays import Floats, Indices
+from histlike._util.errors import ZeroLikelihoodError, listing
 from histlike.engine.evaluator import Dataset, Evaluator
 from histlike.engine.norms import NEGLIGIBLE_YIELD
 from histlike.engine.propagation import rate_slopes
-from histlike.errors import ZeroLikelihoodError, listing
 from histlike.minimize.bounds import Bounds
 from histlike.model.likelihood import Likelihood
 
@@ -61,7 +61,7 @@ def _explanation(
     opening = f"The likelihood is zero{f' at {values}' if values else ''}"
     derived = likelihood.parameters.derived
     if undefined := likelihood.parameters.labelled(
-        derived & ~np.isfinite(likelihood.parameters.completed(theta))
+        derived & ~np.isfinite(likelihood.parameters.with_derived(theta))
     ):
         return (
             f"{opening}: the formula for {listing(undefined)} has no finite value near the start. "
@@ -69,8 +69,9 @@ def _explanation(
         )
     if len(without_rate) == 0:
         return f"{opening}: a parameter with a Poisson constraint cannot be positive, or overflows."
+    bins = listing(likelihood.bin_labels[b] for b in without_rate)
     return (
-        f"{opening}: there are events in {listing(likelihood.bin_labels[b] for b in without_rate)}, "
+        f"{opening}: there are events in {bins}, "
         "where no allowed parameter values give a positive rate. Add a background there, "
         "or merge each such bin with a neighbour."
     )

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
-from histlike.arrays import Floats, Indices, Mask
+from histlike._util.arrays import Floats, Indices, Mask
+from histlike._util.errors import HistlikeError
 from histlike.engine.bin_factors import BinFactors
 from histlike.engine.compiled import Block, Cells, CompiledModel, PerBin
 from histlike.engine.constraints import Constraints
@@ -19,11 +20,17 @@ from histlike.engine.poisson import PoissonBins
 from histlike.engine.shifts import Shifts
 from histlike.engine.structs import Index, index
 from histlike.engine.tolerances import NEGLIGIBLE_COUNT, PROFILE_PENALTY_WIDTH
-from histlike.errors import HistlikeError
 from histlike.model.formulas import compile_formulas
 from histlike.model.tables import Entries, Tables, starts, tabulate
 from histlike.workspace.parameters import Parameters
-from histlike.workspace.structure import Channel, Factor, Sample, Variations
+from histlike.workspace.structure import (
+    Channel,
+    Factor,
+    HistosysCode,
+    NormsysCode,
+    Sample,
+    Variations,
+)
 
 SMOOTH_WITHIN = {"code0": 0.0, "code1": 0.0, "code4": 1.0, "code4p": 1.0}
 _MAX_NUMBERS = 1_000_000_000  # in the matrices of one fit, at 8 bytes each
@@ -37,8 +44,8 @@ _NOT_PER_BIN = -1
 class Choices(NamedTuple):
     """What shapes a likelihood beside its channels and parameters."""
 
-    normsys: str
-    histosys: str
+    normsys: NormsysCode
+    histosys: HistosysCode
     # The width of the penalty that ties each profiled formula to the parameter of its name.
     penalty_widths: Mapping[str, float] = {}
     clip_rates: bool = True  # False gives pyhf's likelihood, in which a rate may be negative

@@ -10,15 +10,15 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from histlike.arrays import Indices
+from histlike._util.arrays import Indices
 from histlike.engine.formulas import OPERATIONS
 from histlike.model.compiler import SMOOTH_WITHIN, Choices, constraints_of, whitening
 from histlike.model.formulas import postfix_nodes, typical_curvatures
 from histlike.model.tables import Entries, Tables, starts, tabulate
-from histlike.workspace.expressions import acting
 from histlike.workspace.formula import inputs_of
 from histlike.workspace.parameters import Parameters
 from histlike.workspace.structure import Channel
+from histlike.workspace.validate.expressions import active_formulas
 
 # The file format numbers the operations in this order. New ones go at the end.
 _FIRST_OPERATIONS = "number name + - * / ** abs sqrt exp log sin cos tan atan tanh"
@@ -87,7 +87,7 @@ def _per_bin_tail(
 
 def _formulas(parameters: Parameters, choices: Choices) -> Iterator[ArrayLike]:
     formulas, profiled = parameters.formulas, choices.penalty_widths
-    active = acting(formulas, parameters.by_name) | inputs_of(formulas, profiled)
+    active = active_formulas(formulas, parameters.by_name) | inputs_of(formulas, profiled)
     input_start = starts([len(formula.names) for formula in formulas.values()])
     nodes: list[tuple[int, int, int, bool]] = []
     for formula, first in zip(formulas.values(), input_start.tolist(), strict=False):

@@ -5,13 +5,13 @@ from itertools import chain
 
 import numpy as np
 
-from histlike.arrays import Floats
+from histlike._util.arrays import Floats
 from histlike.engine.formulas import NAME, OPERATIONS, POWER, Formulas
 from histlike.engine.structs import index
 from histlike.model.tables import starts
-from histlike.workspace.expressions import acting
 from histlike.workspace.formula import Formula, inputs_of
 from histlike.workspace.parameters import Parameters
+from histlike.workspace.validate.expressions import active_formulas
 
 
 def compile_formulas(
@@ -22,7 +22,7 @@ def compile_formulas(
     Whatever names a `profiled` formula reads the parameter of that name instead.
     """
     n, formulas = len(parameters.labels), parameters.formulas
-    active = acting(formulas, parameters.by_name) | inputs_of(formulas, profiled)
+    active = active_formulas(formulas, parameters.by_name) | inputs_of(formulas, profiled)
     names = sorted(formulas, key=lambda name: name not in active)
     own = {name: n + e for e, name in enumerate(names)}
     nodes: list[tuple[int, int, int, bool]] = []

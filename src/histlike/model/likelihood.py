@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from histlike.arrays import Floats, Mask, read_only
+from histlike._util.arrays import Floats, Mask, read_only
 from histlike.engine.compiled import CompiledModel
 from histlike.engine.evaluator import Dataset, Evaluator
 from histlike.engine.tolerances import NEGLIGIBLE_COUNT
@@ -53,7 +53,7 @@ class Likelihood:
         p = self.parameters
         centres = np.clip(p.centres(p.auxdata), p.lower, p.upper)
         return read_only(
-            p.completed(np.where(p.constrained & ~p.fixed, centres, p.init), undefined=0)
+            p.with_derived(np.where(p.constrained & ~p.fixed, centres, p.init), undefined=0)
         )
 
     @cached_property

@@ -7,7 +7,7 @@ import numpy as np
 from iminuit import Minuit
 from iminuit.warnings import IMinuitWarning
 
-from histlike.arrays import Floats
+from histlike._util.arrays import Floats
 from histlike.engine.evaluator import Dataset, Evaluator
 
 

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from histlike.arrays import Floats
+from histlike._util.arrays import Floats
+from histlike._util.errors import HistlikeError, check_choice, listing, suggestion
 from histlike.engine.evaluator import Dataset, Evaluator, saturated_nll
-from histlike.errors import HistlikeError, check_choice, listing, suggestion
 from histlike.model.compiler import Choices, compile_model
 from histlike.model.likelihood import Likelihood
 from histlike.workspace.parameters import Measurement, Parameters, is_label
 from histlike.workspace.presentation import Presentation
-from histlike.workspace.settings import poi_advice
 from histlike.workspace.structure import Channel, HistosysCode, NormsysCode
+from histlike.workspace.validate.settings import poi_advice
 
 if TYPE_CHECKING:
     from iminuit import Minuit
@@ -193,7 +193,7 @@ class Model:
             theta[components] = checked_numbers(
                 value, f"The value of {name!r}", [len(components), 1]
             )
-        return self.parameters.completed(theta, undefined=0)
+        return self.parameters.with_derived(theta, undefined=0)
 
     def dataset(self, data: Data | None) -> Dataset:
         """Return `data` as the kernels read it. What it leaves out is as observed."""
@@ -244,7 +244,7 @@ class Model:
 def new_model(
     channels: Sequence[Channel],
     measurement: Measurement,
-    presentation: Presentation,
+    presentation: Presentation | None = None,
     normsys: NormsysCode | None = None,
     histosys: HistosysCode | None = None,
 ) -> Model:
@@ -257,7 +257,7 @@ def new_model(
     positions = [parameters.index(poi) for poi in pois]
     compiled = compile_model(channels, parameters, choices)
     likelihood = Likelihood(tuple(channels), parameters, positions, choices, compiled)
-    return Model(measurement, presentation, pois, likelihood)
+    return Model(measurement, presentation or Presentation(), pois, likelihood)
 
 
 def recompiled(model: Model, **changes: Any) -> Model:

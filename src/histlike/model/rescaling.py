@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from histlike.arrays import Floats, read_only
+from histlike._util.arrays import Floats, read_only
+from histlike._util.errors import HistlikeError, listing, suggestion
 from histlike.engine.compiled import Block, CompiledModel
-from histlike.errors import HistlikeError, listing, suggestion
 from histlike.workspace.structure import Channel, Factor, Sample, Variations
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from histlike.arrays import Floats, Indices, Mask
+from histlike._util.arrays import Floats, Indices, Mask
 from histlike.engine.norms import INFINITESIMAL
 from histlike.workspace.parameters import Parameters
 from histlike.workspace.structure import Channel, Sample

@@ -10,8 +10,8 @@ import matplotlib.style
 import mplhep
 from matplotlib.backend_bases import RendererBase
 
+from histlike._util.files import FilePath, expanded, write_atomically
 from histlike.present.formats import image_format, printable
-from histlike.workspace.files import FilePath, expanded, write_atomically
 
 # Petroff's ten colours (arXiv:2107.02270), which readers with any colour vision can tell apart.
 PALETTE: tuple[str, ...] = tuple(mplhep.styles.atlas.color_sequence1)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
-from histlike.errors import HistlikeError, check_choice
+from histlike._util.errors import HistlikeError, check_choice
 from histlike.present.table import Cell, Estimate, Number, Table
 
 Format = Literal["text", "markdown", "csv", "latex", "html"]

@@ -7,12 +7,12 @@ from collections.abc import Collection
 from functools import singledispatch
 from typing import Any
 
-from histlike.errors import HistlikeError, listing, suggestion
+from histlike._util.errors import HistlikeError, listing, suggestion
+from histlike._util.files import FilePath
+from histlike._util.result import Result
 from histlike.present import plots
 from histlike.present.figure import Figure, house_style, save
 from histlike.present.formats import image_format
-from histlike.result import Result
-from histlike.workspace.files import FilePath
 from histlike.workspace.presentation import Presentation
 
 

@@ -11,18 +11,18 @@ import jinja2
 from markupsafe import Markup
 
 import histlike
-from histlike.errors import HistlikeError
-from histlike.infer.parallel import Workers
+from histlike._util.errors import HistlikeError
+from histlike._util.files import FilePath, expanded, write_atomically
+from histlike._util.parallel import Workers
+from histlike._util.values import counted
+from histlike.infer.measure.gather import ReportResult, gather
 from histlike.infer.problem import Options
-from histlike.infer.report import ReportResult, gather
 from histlike.model.model import Model
 from histlike.present.formats import printable
 from histlike.present.page.headlines import headlines
 from histlike.present.page.sections import sections
 from histlike.workspace.document import Source, as_workspace
-from histlike.workspace.files import FilePath, expanded, write_atomically
 from histlike.workspace.structure import HistosysCode, NormsysCode
-from histlike.workspace.values import counted
 
 
 def report(

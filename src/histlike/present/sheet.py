@@ -15,7 +15,7 @@ from matplotlib.cbook import is_math_text
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 
-from histlike.errors import HistlikeError
+from histlike._util.errors import HistlikeError
 from histlike.present.figure import FONT_SIZE, GREY, Figure, literal
 from histlike.workspace.presentation import MathLabel
 

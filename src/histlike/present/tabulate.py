@@ -5,9 +5,9 @@ import importlib
 from collections.abc import Sequence
 from functools import singledispatch
 
+from histlike._util.result import Result
 from histlike.present.formats import Format, printable, render
 from histlike.present.table import Table
-from histlike.result import Result
 
 
 @singledispatch
@@ -20,6 +20,9 @@ def tables_of(result: Result) -> Sequence[Table]:
     # Each layer's results have their tables in a module named after it. Loading only that one
     # spares the commands on documents the import of numba.
     layer = type(result).__module__.split(".")[1]
+    layer = {"searches": "release", "publishing": "release", "formats": "convert"}.get(layer, layer)
+    if layer == "release":
+        importlib.import_module("histlike.present.tables.infer")
     importlib.import_module(f"histlike.present.tables.{layer}")
     return layout(result)
 

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from histlike.errors import HistlikeError, listing
-from histlike.result import Result
+from histlike._util.errors import HistlikeError, listing
+from histlike._util.result import Result
+from histlike._util.values import Json
 from histlike.workspace.document import Source, Workspace, load_pair
 from histlike.workspace.edit.formulas import names_in_formulas
 from histlike.workspace.edit.parts import bins_of, by_name, settings_of
 from histlike.workspace.modifiers import TYPES
 from histlike.workspace.parameters import Measurement
-from histlike.workspace.values import Json
 
 
 class Difference(NamedTuple):

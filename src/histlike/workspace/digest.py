@@ -4,10 +4,10 @@ import hashlib
 import json
 from collections.abc import Iterator
 
-from histlike.errors import HistlikeError, suggestion
+from histlike._util.errors import HistlikeError, suggestion
+from histlike._util.values import Json
 from histlike.workspace.marks import MARKS, marks_of, masked, without_marks
-from histlike.workspace.values import Json
-from histlike.workspace.version import with_version
+from histlike.workspace.validate.version import with_version
 
 # The SHAKE functions have no length of their own.
 ALGORITHMS = tuple(sorted(hashlib.algorithms_guaranteed - {"shake_128", "shake_256"}))

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from histlike.errors import WorkspaceError, listing, suggestion
-from histlike.workspace.contents import read_contents
+from histlike._util.errors import WorkspaceError, listing, suggestion
+from histlike._util.files import FilePath
+from histlike._util.values import Json, counted, plain
 from histlike.workspace.digest import workspace_digest
 from histlike.workspace.edit.blind import blind, unblind
 from histlike.workspace.edit.combine import Join, combine
@@ -13,15 +14,11 @@ from histlike.workspace.edit.prune import prune, prune_with_parameters
 from histlike.workspace.edit.rename import Names, rename
 from histlike.workspace.edit.sort import sort
 from histlike.workspace.edit.styles import renamed_styles, united_styles
-from histlike.workspace.faults import refusal
-from histlike.workspace.files import FilePath
 from histlike.workspace.loading import Unchecked, gather, refuse_repeated_input
 from histlike.workspace.parameters import Measurement
 from histlike.workspace.patches import PatchSource
 from histlike.workspace.presentation import Presentation, Role
-from histlike.workspace.resolve import find_defaults, resolve
 from histlike.workspace.saving import save
-from histlike.workspace.settings import measurement_warnings
 from histlike.workspace.side_file import (
     SideFile,
     SideSource,
@@ -29,8 +26,11 @@ from histlike.workspace.side_file import (
     read_presentation,
 )
 from histlike.workspace.structure import Channel, HistosysCode, NormsysCode
-from histlike.workspace.values import Json, counted, plain
-from histlike.workspace.version import with_version
+from histlike.workspace.validate.contents import read_contents
+from histlike.workspace.validate.faults import validation_error
+from histlike.workspace.validate.resolve import find_defaults, resolve
+from histlike.workspace.validate.settings import measurement_warnings
+from histlike.workspace.validate.version import with_version
 
 if TYPE_CHECKING:
     from histlike.model.model import Model
@@ -136,7 +136,7 @@ class Workspace:
         self._require_measurement(name)
         checked, defaults = self._contents.measurements[name], self._contents.defaults
         if checked.faults:
-            raise refusal(self._document, self._origin, checked.faults)
+            raise validation_error(self._document, self._origin, checked.faults)
         if checked.formulas:
             defaults = find_defaults(self.channels, checked.parameters)
         return Measurement(

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from histlike.errors import HistlikeError, suggestion
-from histlike.workspace.values import is_finite
+from histlike._util.errors import HistlikeError, suggestion
+from histlike._util.values import is_finite
 
-MOST_CHARACTERS = 20_000
+MAX_CHARACTERS = 20_000
 
 OPERATORS = {
     "+": np.add,
@@ -122,8 +122,8 @@ def spelled(name: str) -> str:
 @lru_cache(maxsize=1024)
 def parse(text: str) -> Formula:
     """Return a formula, or raise the `FormulaError` that points at what is wrong with it."""
-    if len(text) > MOST_CHARACTERS:
-        raise FormulaError(f"has {len(text):,} characters, more than {MOST_CHARACTERS:,}. {_SPLIT}")
+    if len(text) > MAX_CHARACTERS:
+        raise FormulaError(f"has {len(text):,} characters, more than {MAX_CHARACTERS:,}. {_SPLIT}")
     text = "".join(" " if character.isspace() else character for character in text).strip()
     for index, character in enumerate(text):
         if character in "#\\" or not character.isprintable():

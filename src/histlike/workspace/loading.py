@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from histlike.errors import WorkspaceError
-from histlike.workspace.channels import Known
-from histlike.workspace.files import FilePath, origin_of, read_json
+from histlike._util.errors import WorkspaceError
+from histlike._util.files import FilePath, origin_of, read_json
+from histlike._util.values import Json, member, named, plain
 from histlike.workspace.marks import Marks, with_marks
 from histlike.workspace.misnamed import refuse_misnamed_side_files
 from histlike.workspace.patch_guard import refuse_lifted_marks
@@ -19,8 +19,8 @@ from histlike.workspace.side_file import (
     find_side_files,
     side_marks,
 )
-from histlike.workspace.values import Json, member, named, plain
-from histlike.workspace.version import with_version
+from histlike.workspace.validate.channels import Known
+from histlike.workspace.validate.version import with_version
 
 
 class Unchecked(NamedTuple):
@@ -105,7 +105,7 @@ def _read(source: FilePath | Mapping[str, Any] | Unchecked) -> Unchecked:
     if isinstance(source, str) and source.lstrip().startswith("{") and '"' in source:
         raise WorkspaceError("Expected a path, but found JSON text. Parse it with json.loads.")
     if isinstance(source, str | os.PathLike) and os.fspath(source).lower().endswith(".xml"):
-        from histlike.convert.sources import import_xml
+        from histlike.formats.sources import import_xml
 
         document, edges, _, warnings = import_xml(source)
         origin = f"{origin_of(source)}, read from XML"
@@ -116,8 +116,8 @@ def _read(source: FilePath | Mapping[str, Any] | Unchecked) -> Unchecked:
         document, origin = plain(source), "the workspace"
     if member(document, "distributions") is None or member(document, "channels") is not None:
         return Unchecked(document, origin, {})
-    from histlike.workspace.hs3.node import Node
-    from histlike.workspace.hs3.reader import read_hs3
+    from histlike.formats.hs3.node import Node
+    from histlike.formats.hs3.reader import read_hs3
 
     document, edges, _, warnings = read_hs3(Node(document, origin))
     side = fetch_side_file(edges, document)

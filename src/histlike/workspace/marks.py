@@ -7,9 +7,9 @@ hidden too. None changes its input.
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple, TypeAlias
 
-from histlike.workspace.faults import Fault
-from histlike.workspace.values import Json, counted, is_finite, length, member, named
-from histlike.workspace.version import with_version
+from histlike._util.values import Json, counted, is_finite, length, member, named
+from histlike.workspace.validate.faults import Fault
+from histlike.workspace.validate.version import with_version
 
 MARKS = ("blind", "validation")
 

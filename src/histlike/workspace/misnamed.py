@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 from pathlib import Path, PurePath
 
-from histlike.errors import WorkspaceError, listing
-from histlike.workspace.files import expanded, parse_json, read_bytes, stem
+from histlike._util.errors import WorkspaceError, listing
+from histlike._util.files import expanded, parse_json, read_bytes, stem
+from histlike._util.values import Json, named
 from histlike.workspace.marks import marks_of
 from histlike.workspace.side_file import SUFFIX, is_side_file_name, side_file_name, side_marks
-from histlike.workspace.values import Json, named
 
 _MAX_BYTES = 2**22  # A larger file is something else, such as histograms.
 _LIKE_META = 0.6  # a similarity that "mtea", "metadata" and "meta.yaml" all reach

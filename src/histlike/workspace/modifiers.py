@@ -7,7 +7,7 @@ from types import MappingProxyType
 
 import numpy as np
 
-from histlike.arrays import Floats
+from histlike._util.arrays import Floats
 
 
 class Constraint(StrEnum):

@@ -7,8 +7,8 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
-from histlike.arrays import Floats, Mask
-from histlike.errors import HistlikeError, suggestion
+from histlike._util.arrays import Floats, Mask
+from histlike._util.errors import HistlikeError, suggestion
 from histlike.workspace.formula import Formula, inputs_of
 from histlike.workspace.structure import HistosysCode, NormsysCode
 
@@ -47,7 +47,7 @@ class Parameters:
         """Which components a formula gives."""
         return self.mask(self.formulas)
 
-    def completed(self, values: Floats, undefined: float = np.nan) -> Floats:
+    def with_derived(self, values: Floats, undefined: float = np.nan) -> Floats:
         """Return a copy of a vector, or of rows of them, with the formulas' values filled in."""
         values = values.copy()
         if not self.formulas:

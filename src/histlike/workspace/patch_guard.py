@@ -1,8 +1,8 @@
 """What a JSON patch may not do to a blinded observation: read its counts, or lift its mark."""
 
-from histlike.errors import WorkspaceError, listing
+from histlike._util.errors import WorkspaceError, listing
+from histlike._util.values import Json, length, member, named
 from histlike.workspace.marks import blinded_bins, marks_of
-from histlike.workspace.values import Json, length, member, named
 
 Steps = tuple[str, ...]  # the parts of a JSON pointer
 

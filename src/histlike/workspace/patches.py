@@ -8,8 +8,9 @@ from typing import Any
 
 import jsonpatch
 
-from histlike.errors import WorkspaceError, listing, suggestion
-from histlike.workspace.files import FilePath, origin_of, read_json
+from histlike._util.errors import WorkspaceError, listing, suggestion
+from histlike._util.files import FilePath, origin_of, read_json
+from histlike._util.values import Json, counted, describe, member, named, plain, pointer
 from histlike.workspace.marks import blinded_bins
 from histlike.workspace.patch_guard import (
     UNBLIND,
@@ -18,7 +19,6 @@ from histlike.workspace.patch_guard import (
     reaches_blinded_counts,
     shifts_blinded_counts,
 )
-from histlike.workspace.values import Json, counted, describe, member, named, plain, pointer
 
 MAX_COPIED_VALUES = 2_000_000  # in one patch: forty copies into themselves would fill any memory
 

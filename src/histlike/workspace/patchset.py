@@ -5,7 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from histlike.errors import WorkspaceError, listing, suggestion
+from histlike._util.errors import WorkspaceError, listing, suggestion
+from histlike._util.files import FilePath, origin_of, read_json
+from histlike._util.values import Json, counted, member, plain
 from histlike.workspace.digest import has_digest
 from histlike.workspace.document import (
     Source,
@@ -14,11 +16,9 @@ from histlike.workspace.document import (
     shared_document,
     with_warnings,
 )
-from histlike.workspace.faults import Fault, refusal
-from histlike.workspace.files import FilePath, origin_of, read_json
 from histlike.workspace.patches import Patch
-from histlike.workspace.schema import schema_faults
-from histlike.workspace.values import Json, counted, member, plain
+from histlike.workspace.validate.faults import Fault, validation_error
+from histlike.workspace.validate.schema import schema_faults
 
 _USE_THE_ORIGINAL = (
     "Use the background that was published with it, unedited: patches address samples by position."
@@ -60,7 +60,7 @@ class Patchset:
             found = "a workspace. Give that first" if is_workspace else "no 'patches' in it"
             raise WorkspaceError(f"Expected a patchset in {origin}, but found {found}.")
         if faults := schema_faults(document, "patchset") or list(_clashes(document)):
-            raise refusal(document, origin, faults, "the patchset")
+            raise validation_error(document, origin, faults, "the patchset")
         self.origin = origin  # how messages refer to it
         self.labels: tuple[str, ...] = tuple(document["metadata"]["labels"])
         self._document = document

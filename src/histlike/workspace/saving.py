@@ -4,8 +4,8 @@ import json
 import os
 from pathlib import Path
 
-from histlike.errors import HistlikeError
-from histlike.workspace.files import (
+from histlike._util.errors import HistlikeError
+from histlike._util.files import (
     FilePath,
     encoded_for,
     expanded,
@@ -13,11 +13,11 @@ from histlike.workspace.files import (
     stem,
     write_together,
 )
+from histlike._util.values import Json
 from histlike.workspace.marks import marks_of
 from histlike.workspace.presentation import Presentation
-from histlike.workspace.schema import schema_faults
 from histlike.workspace.side_file import is_side_file_name, side_file_name, side_marks
-from histlike.workspace.values import Json
+from histlike.workspace.validate.schema import schema_faults
 
 _OPENED = {"channels", "samples", "modifiers", "distributions"}
 

@@ -7,20 +7,20 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
-from histlike.errors import WorkspaceError, listing, suggestion
-from histlike.workspace.contents import Contents
-from histlike.workspace.faults import Fault, refusal
-from histlike.workspace.files import FilePath, expanded, origin_of, read_json, stem
+from histlike._util.errors import WorkspaceError, listing, suggestion
+from histlike._util.files import FilePath, expanded, origin_of, read_json, stem
+from histlike._util.values import Json, counted, is_finite, length, member, named, plain
 from histlike.workspace.marks import Marks
 from histlike.workspace.presentation import Presentation
-from histlike.workspace.schema import schema_faults, tamed
-from histlike.workspace.values import Json, counted, is_finite, length, member, named, plain
+from histlike.workspace.validate.contents import Contents
+from histlike.workspace.validate.faults import Fault, validation_error
+from histlike.workspace.validate.schema import sanitized, schema_faults
 
 SideSource: TypeAlias = FilePath | Mapping[str, Any] | Presentation
 
 SUFFIX = ".meta.json"
 
-_MOST_WARNINGS = 10  # each costs a search through all the names
+_MAX_WARNINGS = 10  # each costs a search through all the names
 
 
 class SideFile(NamedTuple):
@@ -86,7 +86,7 @@ def read_presentation(
     """Return what a side file holds and its warnings, or raise the error that lists its faults."""
     if side is None:
         return Presentation(), ()
-    document = tamed(side.document)
+    document = sanitized(side.document)
     if member(document, "observations") is not None:
         raise WorkspaceError(f"Expected a side file in {side.origin}, but found a workspace.")
     n_bins = {channel.name: channel.n_bins for channel in contents.channels}
@@ -96,7 +96,7 @@ def read_presentation(
         *_colour_faults(document),
     ]
     if faults:
-        raise refusal(document, side.origin, faults, whole="the side file")
+        raise validation_error(document, side.origin, faults, whole="the side file")
     document["channels"] = {n: c for n, c in _entries(document, "channels").items() if n in n_bins}
     samples = {sample.name for channel in contents.channels for sample in channel.samples}
     labels = contents.defaults.labels
@@ -160,6 +160,6 @@ def _colour_faults(document: Json) -> Iterator[Fault]:
 def _misspelt(given: Collection[str], known: set[str], noun: str) -> Iterator[str]:
     """Warn of near misses only: a background-only workspace rightly lacks the signal's names."""
     unused = sorted(known.difference(given))
-    for name in [name for name in given if name not in known][:_MOST_WARNINGS]:
+    for name in [name for name in given if name not in known][:_MAX_WARNINGS]:
         if hint := suggestion(name, unused):
             yield f"The side file names the {noun} {name!r}, which the workspace lacks.{hint}"

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from histlike.arrays import Floats
+from histlike._util.arrays import Floats
 
 FactorType = Literal["lumi", "normfactor", "shapefactor", "shapesys", "staterror"]
 NormsysCode = Literal["code1", "code4"]

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from histlike.arrays import Floats
-from histlike.errors import FitError
-from histlike.extras import from_extra
+from histlike._util.arrays import Floats
+from histlike._util.errors import FitError
+from histlike._util.extras import from_extra
+from histlike._util.parallel import stop_if_abandoned
 from histlike.infer.bayes.target import Target
-from histlike.infer.parallel import stop_if_abandoned
 
 
 class Chain(NamedTuple):
@@ -79,7 +79,7 @@ def _wait(sampler: Any) -> Any:
 
 
 class _Recorder:
-    """Tells divergences from paths that end where the likelihood is 0, which are rightly turned back."""
+    """Tells divergences from paths that are rightly turned back where the likelihood is 0."""
 
     def __init__(self, target: Target) -> None:
         self._target, self._met_zero = target, False

@@ -10,7 +10,7 @@ import math
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from histlike.arrays import Floats
+from histlike._util.arrays import Floats
 from histlike.engine.covariance import Covariance
 from histlike.engine.jit import inline, kernel
 from histlike.engine.linalg import add_scaled, dot
@@ -21,7 +21,7 @@ from histlike.minimize.bounds import Bounds
 _NEAR = 3.0  # standard deviations from a bound
 
 
-class Chart(Struct):
+class Reparametrization(Struct):
     """The map from z to θ. It covers the free parameters, of which the shared ones come first."""
 
     free: Index
@@ -37,7 +37,7 @@ class Chart(Struct):
 
 
 @inline
-def _squeeze(chart: Chart, i: int, y: float) -> tuple[float, float, float]:
+def _squeeze(chart: Reparametrization, i: int, y: float) -> tuple[float, float, float]:
     """Return θ, ln(dθ/dy) up to a constant, and the slope of that."""
     s = chart.softness[i]
     above, below = (y - chart.lower[i]) / s, (chart.upper[i] - y) / s
@@ -51,7 +51,7 @@ def _squeeze(chart: Chart, i: int, y: float) -> tuple[float, float, float]:
 
 
 @kernel
-def place(chart: Chart, z: Floats, theta: Floats, work: Matrix) -> float:
+def place(chart: Reparametrization, z: Floats, theta: Floats, work: Matrix) -> float:
     """Write θ, leave what the gradient needs in `work`, and return ln(prior × Jacobian)."""
     y, stretch, push = work[0], work[1], work[2]
     for i in range(len(z)):
@@ -76,7 +76,7 @@ def place(chart: Chart, z: Floats, theta: Floats, work: Matrix) -> float:
 
 
 @kernel
-def backward(chart: Chart, by_theta: Floats, work: Matrix, out: Floats) -> None:
+def backward(chart: Reparametrization, by_theta: Floats, work: Matrix, out: Floats) -> None:
     """Write the gradient by z of what `place` returned, less one whose gradient is `by_theta`."""
     stretch, push = work[1], work[2]
     for i in range(len(out)):
@@ -89,7 +89,7 @@ def backward(chart: Chart, by_theta: Floats, work: Matrix, out: Floats) -> None:
         out[i] = dot(chart.columns[i], push) if shared else chart.diagonal[i] * push[i]
 
 
-def locate(chart: Chart, values: Floats) -> Floats:
+def locate(chart: Reparametrization, values: Floats) -> Floats:
     """Return a z whose θ is close to `values`, a whole parameter vector."""
     n_shared, shift = len(chart.columns), values[chart.free] - chart.centre
     shared = np.linalg.solve(chart.columns[:, :n_shared].T, shift[:n_shared])
@@ -97,7 +97,9 @@ def locate(chart: Chart, values: Floats) -> Floats:
     return np.concatenate([shared, rest])
 
 
-def chart_around(problem: Problem, bounds: Bounds, best: Floats, power: Floats) -> Chart:
+def chart_around(
+    problem: Problem, bounds: Bounds, best: Floats, power: Floats
+) -> Reparametrization:
     """Return the coordinates that suit the posterior around the best fit."""
     covariance = _rough_covariance(problem, bounds, best)
     is_free = bounds.free[covariance.shared]
@@ -115,7 +117,7 @@ def chart_around(problem: Problem, bounds: Bounds, best: Floats, power: Floats) 
     with_near = columns[:, near].T @ columns
     following = np.linalg.solve(with_near[:, near], with_near)
     following[:, near] = 0
-    return Chart(
+    return Reparametrization(
         free=index(free),
         centre=best[free],
         columns=columns,

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from histlike.arrays import Floats
-from histlike.errors import FitError
+from histlike._util.arrays import Floats
+from histlike._util.errors import FitError
 from histlike.infer.bayes.chains import libraries
 
 # The largest R-hat and the least effective sample size, of a reported parameter and of any other.
 STRICT, LOOSE = (1.01, 400), (1.05, 100)
-_MOST_DIVERGENT = 0.01
-_LEAST_CROSSINGS = 20
+_MAX_DIVERGENT = 0.01
+_MIN_CROSSINGS = 20
 
 
 class ConvergenceError(FitError):
@@ -51,7 +51,7 @@ def check_mixing(
 
 def diagnose(names: Sequence[str], draws: Floats, divergences: int) -> Diagnostics:
     """Return the diagnostics of [parameter, chain, draw], if they are good enough."""
-    if divergences > _MOST_DIVERGENT * draws[0].size:
+    if divergences > _MAX_DIVERGENT * draws[0].size:
         raise ConvergenceError(
             f"{divergences} of {draws[0].size} draws diverged, so the chains may have missed a "
             "narrow part of the posterior. Take smaller steps: raise --target-accept, or "
@@ -67,7 +67,7 @@ def check_visited(name: str, draws: Floats, best: float, other: float) -> None:
     """Require traffic between two minima. R-hat cannot see one that every chain misses."""
     beyond = draws > (best + other) / 2
     crossings = np.count_nonzero(beyond[:, 1:] != beyond[:, :-1])
-    if crossings < _LEAST_CROSSINGS:
+    if crossings < _MIN_CROSSINGS:
         raise ConvergenceError(
             f"The likelihood has minima at {name!r} = {best:.3g} and {other:.3g}, and the "
             f"chains passed between them only {crossings} times, too few to weigh one against the "

@@ -5,8 +5,8 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from histlike.arrays import Floats
-from histlike.errors import check_choice
+from histlike._util.arrays import Floats
+from histlike._util.errors import check_choice
 from histlike.infer.bayes.chains import libraries
 from histlike.infer.bayes.convergence import STRICT, ConvergenceError, check_mixing, mixing
 from histlike.infer.levels import check_confidence_level
@@ -14,7 +14,7 @@ from histlike.infer.levels import check_confidence_level
 # Equal probability on either side, or the shortest single interval.
 IntervalKind = Literal["central", "shortest"]
 
-_LEAST_IN_TAIL = 10  # effective draws
+_MIN_IN_TAIL = 10  # effective draws
 _BATCHES_PER_CHAIN = 5
 
 
@@ -58,11 +58,11 @@ def summarise(name: str, draws: Floats, cl: float, interval: IntervalKind) -> di
 def _quantile(name: str, draws: Floats, level: float) -> tuple[float, float]:
     statistics = libraries()[1]
     in_tail = min(level, 1 - level) * statistics.ess(draws, method="quantile", prob=level)
-    if not in_tail >= _LEAST_IN_TAIL:
+    if not in_tail >= _MIN_IN_TAIL:
         raise ConvergenceError(
             f"Only {in_tail:.2g} effective draws of {name!r} lie beyond its {100 * level:.6g}% "
-            f"quantile, and it takes {_LEAST_IN_TAIL}. Raise --draws, or draws=, to about "
-            f"{2 * draws.shape[1] * _LEAST_IN_TAIL / in_tail:.0f}."
+            f"quantile, and it takes {_MIN_IN_TAIL}. Raise --draws, or draws=, to about "
+            f"{2 * draws.shape[1] * _MIN_IN_TAIL / in_tail:.0f}."
         )
     return float(np.quantile(draws, level)), statistics.mcse(draws, method="quantile", prob=level)
 

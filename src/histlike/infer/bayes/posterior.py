@@ -11,9 +11,11 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from histlike.arrays import Floats, read_only
-from histlike.blas import serial_blas
-from histlike.errors import HistlikeError, suggestion
+from histlike._util.arrays import Floats, read_only
+from histlike._util.blas import serial_blas
+from histlike._util.errors import HistlikeError, suggestion
+from histlike._util.parallel import Workers, run_tasks
+from histlike._util.result import Result
 from histlike.infer.bayes.chains import Chain, Sampling, libraries
 from histlike.infer.bayes.chart import chart_around
 from histlike.infer.bayes.convergence import ConvergenceError, Diagnostics, check_visited, diagnose
@@ -27,14 +29,12 @@ from histlike.infer.bayes.priors import (
     with_bounds,
 )
 from histlike.infer.bayes.target import Target
-from histlike.infer.parallel import Workers, run_tasks
 from histlike.infer.problem import Options, Problem
 from histlike.minimize.minimum import Minimum
 from histlike.model.model import Model
-from histlike.result import Result
 
-_FEWEST_DRAWS, _FIRST_DRAWS, _SECOND_DRAWS = 100, 2000, 8000
-_MOST_CHAINS, _MOST_DRAWS, _MOST_NUMBERS = 1000, 10**7, 5 * 10**8  # the last two in all chains
+_MIN_DRAWS, _FIRST_DRAWS, _SECOND_DRAWS = 100, 2000, 8000
+_MAX_CHAINS, _MAX_DRAWS, _MAX_NUMBERS = 1000, 10**7, 5 * 10**8  # the last two in all chains
 _WEIGHTY = 4.0  # how far above the best, in f, a minimum that the chains must visit may lie
 
 
@@ -188,7 +188,7 @@ def _derived(model: Model, samples: Mapping[str, Floats], held: Floats) -> dict[
 
 
 def _check_sampling(draws: int, chains: int, target_accept: float, seed: int | None) -> None:
-    least = {"draws": (draws, _FEWEST_DRAWS), "chains": (chains, 2), "seed": (seed or 0, 0)}
+    least = {"draws": (draws, _MIN_DRAWS), "chains": (chains, 2), "seed": (seed or 0, 0)}
     for option, (value, minimum) in least.items():
         if not isinstance(value, int | np.integer) or value < minimum:
             raise HistlikeError(f"{option} is {value!r}. Give a whole number, {minimum} or more.")
@@ -197,11 +197,11 @@ def _check_sampling(draws: int, chains: int, target_accept: float, seed: int | N
 
 
 def _check_size(draws: int, chains: int, n_parameters: int) -> None:
-    most = min(_MOST_DRAWS, _MOST_NUMBERS // n_parameters)
-    if chains > _MOST_CHAINS or chains * draws > most:
+    most = min(_MAX_DRAWS, _MAX_NUMBERS // n_parameters)
+    if chains > _MAX_CHAINS or chains * draws > most:
         raise HistlikeError(
             f"{chains:,} chains of {draws:,} draws are asked for. Every draw is kept, so the limit "
-            f"is {_MOST_CHAINS:,} chains and, for this model, {most:,} draws in all."
+            f"is {_MAX_CHAINS:,} chains and, for this model, {most:,} draws in all."
         )
 
 

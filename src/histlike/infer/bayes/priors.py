@@ -8,9 +8,9 @@ from typing import Literal
 
 import numpy as np
 
-from histlike.arrays import Floats
-from histlike.errors import FitError, HistlikeError, check_choice
-from histlike.infer.bayes.chart import Chart
+from histlike._util.arrays import Floats
+from histlike._util.errors import FitError, HistlikeError, check_choice
+from histlike.infer.bayes.chart import Reparametrization
 from histlike.infer.problem import Problem
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.minimum import Minimum
@@ -76,7 +76,7 @@ def powers(labels: tuple[str, ...], priors: Mapping[str, Prior]) -> Floats:
     return np.array([POWERS[priors[name].shape] if name in priors else 0.0 for name in labels])
 
 
-def check_proper(problem: Problem, ranges: Bounds, best: Minimum, chart: Chart) -> None:
+def check_proper(problem: Problem, ranges: Bounds, best: Minimum, chart: Reparametrization) -> None:
     """Refuse a likelihood that levels off under a wide prior. Chains may never find that tail."""
     for i in np.flatnonzero(~problem.model.parameters.constrained[chart.free]):
         index, reach = int(chart.free[i]), _FAR * 2 * chart.softness[i]

@@ -7,14 +7,14 @@ The shift depends on the soft directions alone, so it changes no volume.
 
 import numpy as np
 
-from histlike.arrays import Floats
+from histlike._util.arrays import Floats
 from histlike.engine.evaluator import Dataset, Evaluator
 from histlike.engine.jit import inline, kernel
 from histlike.engine.likelihood import differentiate, differentiate_rates, evaluate
 from histlike.engine.linalg import add_scaled, dot, fill
 from histlike.engine.state import State
 from histlike.engine.structs import Matrix, Struct
-from histlike.infer.bayes.chart import Chart, backward, locate, place
+from histlike.infer.bayes.chart import Reparametrization, backward, locate, place
 from histlike.model.model import Model
 
 _LARGEST_SHEARED = 1_000_000  # bins × parameters
@@ -37,7 +37,7 @@ class _Point(Struct):
 
 
 class _Posterior(Struct):
-    chart: Chart
+    chart: Reparametrization
     shear: Shear
     soft: _Point  # with the stiff directions at 0
     full: _Point
@@ -83,7 +83,12 @@ class Target:
     """The density to sample. It owns buffers, so it serves one chain."""
 
     def __init__(
-        self, chart: Chart, model: Model, data: Dataset, held: Floats, shear: Shear | None = None
+        self,
+        chart: Reparametrization,
+        model: Model,
+        data: Dataset,
+        held: Floats,
+        shear: Shear | None = None,
     ) -> None:
         n, n_bins = len(chart.free), len(data.counts)
         shear = shear or Shear(np.empty((0, n)), np.empty((0, n_bins)), np.empty(0))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from histlike.arrays import Floats
+from histlike._util.arrays import Floats
 from histlike.infer.check.findings import Finding, weighed
 from histlike.infer.check.reference import Reference
 from histlike.workspace.structure import Channel

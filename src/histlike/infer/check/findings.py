@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Self
 
-from histlike.result import Result, strict_json
+from histlike._util.result import Result, strict_json
 
 Severity = Literal["error", "warning", "minor"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "minor")

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from histlike.arrays import Floats
-from histlike.errors import HistlikeError, listing
+from histlike._util.arrays import Floats
+from histlike._util.errors import HistlikeError, listing
 from histlike.infer.check.findings import MATTERS, Finding, weighed
 from histlike.infer.check.reference import Reference
-from histlike.infer.hypothesis import HypothesisTest
+from histlike.infer.hypotest.hypothesis import HypothesisTest
 from histlike.infer.problem import Problem
 
 _STRONG_CONSTRAINT = 0.4  # σ̂/σ₀

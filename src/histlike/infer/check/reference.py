@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from histlike.arrays import Floats
+from histlike._util.arrays import Floats
 from histlike.engine.evaluator import Dataset, Evaluator
 from histlike.infer.jacobian import jacobian_at, weighted_by_data
 from histlike.infer.problem import Problem

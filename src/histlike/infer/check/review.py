@@ -4,8 +4,8 @@ from typing import Unpack
 
 import numpy as np
 
-from histlike.blas import serial_blas
-from histlike.errors import HistlikeError
+from histlike._util.blas import serial_blas
+from histlike._util.errors import HistlikeError
 from histlike.infer.check.bins import bin_findings
 from histlike.infer.check.findings import CheckResult, ranked
 from histlike.infer.check.fits import closure_findings, event_count_findings, parameter_findings

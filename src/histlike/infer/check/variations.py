@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from histlike.arrays import Floats
+from histlike._util.arrays import Floats
 from histlike.infer.check.findings import Finding, weighed
 from histlike.infer.check.reference import Reference
 from histlike.workspace.structure import Sample
 
 _ROUNDING = 1e-3  # of a yield: smaller shifts are no evidence of anything
-_LEAST_BINS_FOR_NOISE = 5
+_MIN_BINS_FOR_NOISE = 5
 
 
 class Shifts(NamedTuple):
@@ -66,7 +66,7 @@ def huge(shifts: Shifts) -> Floats:
 def noisy(shifts: Shifts) -> Floats:
     """What a smoothing would remove from the relative shifts that zigzag from bin to bin."""
     filled, noise = shifts.nominal > 0, np.zeros_like(shifts.up)
-    if filled.sum() < _LEAST_BINS_FOR_NOISE:
+    if filled.sum() < _MIN_BINS_FOR_NOISE:
         return noise
     nominal = shifts.nominal[filled]
     ratios = (shifts.up - shifts.down)[:, filled] / (2 * nominal)

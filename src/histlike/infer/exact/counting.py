@@ -8,14 +8,14 @@ import numpy as np
 from scipy import stats
 from scipy.special import pdtr, xlogy
 
-from histlike.arrays import Floats
-from histlike.errors import HistlikeError
+from histlike._util.arrays import Floats
+from histlike._util.errors import HistlikeError
 from histlike.infer.belt import Ordering
 from histlike.infer.exact.family import Distribution, Family
 from histlike.infer.exact.interval import ExactIntervalResult, construct
 from histlike.infer.levels import ONE_SIGMA
 
-_MOST_EVENTS = 10**9
+_MAX_EVENTS = 10**9
 
 
 class _Counting(Family):
@@ -52,7 +52,7 @@ def poisson_interval(
     2.63 to 13.50
     """
     n = _count("The observed count", observed)
-    if not 0 <= background <= _MOST_EVENTS:
+    if not 0 <= background <= _MAX_EVENTS:
         raise HistlikeError(f"The background is {background}. Give a mean from 0 to 1e9.")
     family = _Counting(
         lambda s: stats.poisson(s + background), math.inf, n, lambda x: np.fmax(x - background, 0)
@@ -92,7 +92,7 @@ def binomial_interval(
 
 
 def _count(what: str, value: float) -> int:
-    if not (0 <= value <= _MOST_EVENTS and value == int(value)):
+    if not (0 <= value <= _MAX_EVENTS and value == int(value)):
         raise HistlikeError(f"{what} is {value}. Give a whole number from 0 to 1e9.")
     return int(value)
 

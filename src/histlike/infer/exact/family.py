@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from histlike.arrays import Floats
-from histlike.errors import HistlikeError
+from histlike._util.arrays import Floats
+from histlike._util.errors import HistlikeError
 
 # From an array of parameter values to a frozen distribution of scipy.stats.
 Distribution = Callable[[Any], Any]

@@ -7,14 +7,14 @@ from typing import Any, get_args
 
 import numpy as np
 
-from histlike.arrays import Floats, read_only
-from histlike.errors import HistlikeError, check_choice
+from histlike._util.arrays import Floats, read_only
+from histlike._util.errors import HistlikeError, check_choice
+from histlike._util.result import Result
 from histlike.infer.belt import Belt, Ordering
 from histlike.infer.exact.family import Distribution, Family
 from histlike.infer.exact.orderings import LikelihoodRatio, Tails
-from histlike.infer.interval import Piece
 from histlike.infer.levels import ONE_SIGMA, check_confidence_level
-from histlike.result import Result
+from histlike.infer.measure.interval import Piece
 
 _BELT_POINTS = 301
 

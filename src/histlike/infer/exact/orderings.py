@@ -6,13 +6,13 @@ Each gives the p-value of the observation at any parameter values, and their acc
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from histlike.arrays import Floats
-from histlike.errors import HistlikeError
+from histlike._util.arrays import Floats
+from histlike._util.errors import HistlikeError
 from histlike.infer.belt import Ordering
 from histlike.infer.exact.family import Family, chunks
 
 _TIE = 1e-11  # in ln R
-_MOST_COUNTS = 100_000
+_MAX_COUNTS = 100_000
 
 
 class Tails:
@@ -73,10 +73,10 @@ class LikelihoodRatio:
         x = np.unique(x[np.isfinite(x)])
         if not family.discrete:
             return np.union1d(x[:: 1 + len(x) // 4000], [family.observed, x[-1]])
-        if x[-1] - x[0] > _MOST_COUNTS:
+        if x[-1] - x[0] > _MAX_COUNTS:
             raise HistlikeError(
                 f"The feldman-cousins ordering would rank {x[-1] - x[0]:.3g} counts, and stops at "
-                f"{_MOST_COUNTS}. Narrow the range, or use the central ordering."
+                f"{_MAX_COUNTS}. Narrow the range, or use the central ordering."
             )
         return np.arange(x[0], x[-1] + 1)
 

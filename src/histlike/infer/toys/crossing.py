@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from histlike.arrays import Floats
-from histlike.infer.toys.run import MOST_TOYS
+from histlike._util.arrays import Floats
+from histlike.infer.toys.run import MAX_TOYS
 from histlike.infer.toys.tails import Probability
 
 IMPRECISE = "The toys did not reach the precision asked for. See the stated uncertainties."
@@ -98,9 +98,9 @@ def refine_crossing(
                 return True
             if precision and crossing.uncertainty < precision * crossing.x:
                 return True
-            if size >= MOST_TOYS:
+            if size >= MAX_TOYS:
                 break
-            size = min(2 * size, MOST_TOYS) if precision and crossing.converged else size
+            size = min(2 * size, MAX_TOYS) if precision and crossing.converged else size
         elif crossing.x < math.inf and (crossing.converged or attempt >= 2):
             size = toys
         x = min(crossing.next_x, end)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from histlike.arrays import Floats, Indices, read_only
+from histlike._util.arrays import Floats, Indices, read_only
 from histlike.infer.toys.exclusion import BAND_TAILS
 from histlike.infer.toys.weighted import IMPOSSIBLE, Tails, WeightedToys, normalized
 

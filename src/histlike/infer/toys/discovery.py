@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from histlike.arrays import Floats
-from histlike.errors import HistlikeError
-from histlike.infer.asymptotics import log_tail
-from histlike.infer.hypothesis import HypothesisTest
+from histlike._util.arrays import Floats
+from histlike._util.errors import HistlikeError
+from histlike.infer.hypotest.asymptotics import log_tail
+from histlike.infer.hypotest.hypothesis import HypothesisTest
 from histlike.infer.profile import Profile
 from histlike.infer.toys.exclusion import BACKGROUND, MIXTURE, SIGNAL
 from histlike.infer.toys.mixture import Component, Mixture

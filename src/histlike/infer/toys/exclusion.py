@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from histlike.arrays import Floats
+from histlike._util.arrays import Floats
 from histlike.engine.evaluator import Dataset
-from histlike.infer.asymptotics import BAND, TestStatistic, deficit, log_tail
-from histlike.infer.hypothesis import HypothesisTest
+from histlike.infer.hypotest.asymptotics import BAND, TestStatistic, deficit, log_tail
+from histlike.infer.hypotest.hypothesis import HypothesisTest
 from histlike.infer.toys.mixture import BACKGROUND_ONLY, Component, Direction, Mixture
 from histlike.infer.toys.options import ToyOptions
 from histlike.infer.toys.run import Distribution, ToyRun

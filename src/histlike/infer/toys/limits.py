@@ -11,13 +11,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from histlike.arrays import Floats
-from histlike.errors import HistlikeError
+from histlike._util.arrays import Floats
+from histlike._util.errors import HistlikeError
 from histlike.infer.toys.crossing import IMPRECISE
 from histlike.infer.toys.curves import MEDIAN, OBSERVED, CLsCurves, Limit
 from histlike.infer.toys.exclusion import MIXTURE, ToyExclusion
 from histlike.infer.toys.mixture import BACKGROUND_ONLY, Component, Mixture
-from histlike.infer.toys.run import MOST_TOYS
+from histlike.infer.toys.run import MAX_TOYS
 from histlike.infer.toys.throw import Ensemble
 from histlike.infer.toys.weighted import WeightedToys
 
@@ -72,9 +72,9 @@ class LimitSearch:
             growth = max(
                 1.2 * shortfall**2 if shortfall > 1 else 1, self._doubt(toys, limits, size)
             )
-            if growth == 1 or size in (0, MOST_TOYS):
+            if growth == 1 or size in (0, MAX_TOYS):
                 break
-            size = min(math.ceil(size * min(growth, _MAX_GROWTH)), MOST_TOYS)
+            size = min(math.ceil(size * min(growth, _MAX_GROWTH)), MAX_TOYS)
         if self._shortfall(limits, precision) > 1:
             run.problem.warn(IMPRECISE)
         return limits, curves.table()

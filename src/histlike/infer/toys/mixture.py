@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from histlike.arrays import Floats, Indices, Mask
+from histlike._util.arrays import Floats, Indices, Mask
 from histlike.engine.evaluator import Dataset, Evaluator
 from histlike.minimize.bounds import Bounds
 from histlike.model.model import Model

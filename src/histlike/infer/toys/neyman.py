@@ -10,8 +10,8 @@ from typing import Literal
 import numpy as np
 from scipy.special import chdtri
 
-from histlike.arrays import Floats, read_only
-from histlike.errors import HistlikeError, ZeroLikelihoodError
+from histlike._util.arrays import Floats, read_only
+from histlike._util.errors import HistlikeError, ZeroLikelihoodError
 from histlike.infer.belt import Belt, Ordering
 from histlike.infer.problem import Problem
 from histlike.infer.profile import Profile

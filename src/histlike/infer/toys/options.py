@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Literal, cast
 
-from histlike.errors import HistlikeError, listing
-from histlike.infer.parallel import Workers
+from histlike._util.errors import HistlikeError, listing
+from histlike._util.files import FilePath
+from histlike._util.parallel import Workers
 from histlike.infer.problem import Options
-from histlike.workspace.files import FilePath
 
 Sampling = Literal["frequentist", "hybrid"]
 

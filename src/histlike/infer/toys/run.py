@@ -10,21 +10,21 @@ from typing import Any, NamedTuple, SupportsFloat, get_args
 
 import numpy as np
 
-from histlike.arrays import Floats
-from histlike.errors import HistlikeError, check_choice
+from histlike._util.arrays import Floats
+from histlike._util.errors import HistlikeError, check_choice
+from histlike._util.journal import Journal
+from histlike._util.parallel import run_tasks
+from histlike._util.remote.parcel import Parcel
 from histlike.infer.belt import Belt
-from histlike.infer.parallel import run_tasks
 from histlike.infer.problem import Problem
-from histlike.infer.remote.parcel import Parcel
 from histlike.infer.toys import store
 from histlike.infer.toys.mixture import Mixture
 from histlike.infer.toys.options import Sampling, ToyOptions
 from histlike.infer.toys.throw import Batch, Ensemble, Outcome, Statistic, ToyGenerator
 from histlike.infer.toys.weighted import WeightedToys
 from histlike.minimize.bounds import Bounds
-from histlike.workspace.journal import Journal
 
-MOST_TOYS = 100_000_000
+MAX_TOYS = 100_000_000
 
 
 class Distribution(NamedTuple):
@@ -85,7 +85,7 @@ class ToyRun:
         weighted: bool = False,
     ) -> None:
         self.problem, self.weighted = problem, weighted
-        self.toys = whole("toys", options.get("toys"), 1, MOST_TOYS) or 0
+        self.toys = whole("toys", options.get("toys"), 1, MAX_TOYS) or 0
         sampling = options.get("sampling", "frequentist")
         check_choice("sampling", sampling, get_args(Sampling))
         model, data = problem.model, problem.data

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from histlike.arrays import Floats
+from histlike._util.arrays import Floats
 from histlike.engine.evaluator import Dataset
 from histlike.model.model import Model
 

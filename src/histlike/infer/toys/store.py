@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from histlike._util.errors import HistlikeError
+from histlike._util.journal import Journal
+from histlike._util.values import Json, member
 from histlike.engine.evaluator import Dataset
-from histlike.errors import HistlikeError
 from histlike.infer.toys.throw import Ensemble, Outcome, ToyGenerator
-from histlike.workspace.journal import Journal
-from histlike.workspace.values import Json, member
 
 _FORMAT = "histlike-toys"
 # Version 1 holds toys thrown at one hypothesis each. Version 2 may also hold weighted toys.

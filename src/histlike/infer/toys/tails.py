@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from histlike.arrays import Floats
+from histlike._util.arrays import Floats
 
 # With few events a statistic takes few values, and toys tie with the observation. Fits are
 # far more precise than this.

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from histlike.arrays import Floats, Indices, Mask
+from histlike._util.arrays import Floats, Indices, Mask
 from histlike.engine.evaluator import Dataset
 from histlike.infer.toys.mixture import Mixture, MixtureSampler, fit_starts
 from histlike.infer.toys.options import Sampling

@@ -9,9 +9,9 @@ from functools import partial
 
 import numpy as np
 
-from histlike.arrays import Floats, read_only
-from histlike.errors import HistlikeError
-from histlike.infer.asymptotics import BAND, log_tail
+from histlike._util.arrays import Floats, read_only
+from histlike._util.errors import HistlikeError
+from histlike.infer.hypotest.asymptotics import BAND, log_tail
 from histlike.infer.toys.crossing import IMPRECISE, estimate_crossing, pilot_size, refine_crossing
 from histlike.infer.toys.curves import MEDIAN, OBSERVED, Limit
 from histlike.infer.toys.exclusion import BACKGROUND, SIGNAL, ToyCLs, ToyExclusion

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from histlike.arrays import Floats, Indices
+from histlike._util.arrays import Floats, Indices
 from histlike.infer.toys.mixture import LOG_ZERO
 from histlike.infer.toys.tails import Probability, share, tie_threshold
 

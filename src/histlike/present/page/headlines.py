@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from histlike.infer.interval import piece_around
-from histlike.infer.report import ReportResult
+from histlike._util.values import counted
+from histlike.infer.measure.gather import ReportResult
+from histlike.infer.measure.interval import piece_around
 from histlike.present.table import Estimate, by_uncertainty, with_signs
 from histlike.workspace.presentation import Presentation
-from histlike.workspace.values import counted
 
-_MOST_FACTORS = 4
+_MAX_FACTORS = 4
 
 
 class Headline(NamedTuple):
@@ -38,7 +38,7 @@ def headlines(result: ReportResult, presentation: Presentation) -> Iterator[Head
             detail += f". By shifted observables, ±{stat} (stat.) ±{syst} (syst.)"
         yield Headline(presentation.parameter(interval.parameter), with_signs(value), detail)
     elif result.pulls is not None:
-        for factor in result.pulls.factors[:_MOST_FACTORS]:
+        for factor in result.pulls.factors[:_MAX_FACTORS]:
             value = with_signs(Estimate(factor.value, factor.uncertainty))
             yield Headline(presentation.parameter(factor.name), value, "Free factor")
     if (z := result.significance) is not None:

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, Self
 
 from markupsafe import Markup
 
-from histlike.errors import HistlikeError
-from histlike.infer.report import ReportResult, finding
+from histlike._util.errors import HistlikeError
+from histlike.infer.measure.gather import ReportResult, finding
 from histlike.present.figure import image
 from histlike.present.formats import render
 from histlike.present.plots.panels import chosen
-from histlike.present.plots.yields import MOST_PANELS
+from histlike.present.plots.yields import MAX_PANELS
 from histlike.present.plotting import plot
 from histlike.present.tabulate import tables_of
 from histlike.workspace.presentation import Presentation
@@ -148,8 +148,8 @@ def _yields(section: Section) -> Section:
     for place, stage, prefit in ((section, "Post-fit", False), (before, "Pre-fit", True)):
         if len(channels) > 1 or not binned:
             place.draw("yields", f"{stage} summary of the regions", summary=True, prefit=prefit)
-        for start in range(0, len(binned), MOST_PANELS):
-            names = binned[start : start + MOST_PANELS]
+        for start in range(0, len(binned), MAX_PANELS):
+            names = binned[start : start + MAX_PANELS]
             description = f"{stage} yields in {', '.join(names)}"
             place.draw("yields", description, channel=names, summary=False, prefit=prefit)
     (section if len(channels) <= 6 else section.fold("The tables of the channels")).tabulate(

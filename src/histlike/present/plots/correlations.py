@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from histlike.errors import HistlikeError
-from histlike.infer.correlations import CorrelationsResult
+from histlike._util.errors import HistlikeError
+from histlike.infer.measure.correlations import CorrelationsResult
 from histlike.present.figure import Figure
 from histlike.present.plots.rows import NAME_SIZE, name_rows
 from histlike.present.plotting import draw

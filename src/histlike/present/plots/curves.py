@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.patches import Rectangle
 
-from histlike.arrays import Floats
-from histlike.infer.contour import ContourResult
-from histlike.infer.scan import CLsScanResult, ScanResult
+from histlike._util.arrays import Floats
+from histlike.infer.measure.contour import ContourResult
+from histlike.infer.measure.scan import CLsScanResult, ScanResult
 from histlike.infer.toys.run import method
 from histlike.present.figure import GREEN, GREY, PALETTE, YELLOW, Figure
 from histlike.present.plotting import draw

@@ -8,13 +8,13 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from matplotlib.tri import Triangulation
 from scipy.special import log_ndtr
 
-from histlike.arrays import Floats
+from histlike._util.arrays import Floats
 from histlike.present.figure import GREY, Figure, new_figure
 from histlike.present.plots.release import axis_title
 from histlike.present.plotting import draw
-from histlike.release.elsewhere.result import LookElsewhereResult
-from histlike.release.mesh import triangulate
-from histlike.release.plane import place
+from histlike.searches.look_elsewhere.result import LookElsewhereResult
+from histlike.searches.mesh import triangulate
+from histlike.searches.plane import place
 
 _RED = "#a3121a"
 _POWER = r"$\mathdefault{10^{%.0f}}$"

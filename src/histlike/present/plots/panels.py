@@ -8,13 +8,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from histlike.arrays import Floats
-from histlike.errors import HistlikeError, listing, suggestion
+from histlike._util.arrays import Floats
+from histlike._util.errors import HistlikeError, listing, suggestion
+from histlike._util.values import one_or_many
 from histlike.present.figure import GREY
 from histlike.present.sheet import Sheet, label, natural, widest
 from histlike.workspace.parameters import matching
 from histlike.workspace.presentation import Presentation
-from histlike.workspace.values import one_or_many
 
 MAIN_HEIGHT, RATIO_HEIGHT = 3.0, 0.95  # in inches
 LEFT, RIGHT, ABOVE, BELOW = 0.92, 0.25, 0.3, 0.65  # the margins of a panel

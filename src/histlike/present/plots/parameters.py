@@ -11,18 +11,18 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from histlike.arrays import Floats
-from histlike.errors import HistlikeError
-from histlike.infer import breakdown, pulls
-from histlike.infer.impacts import ImpactsResult
+from histlike._util.arrays import Floats
+from histlike._util.errors import HistlikeError
+from histlike._util.result import Result
+from histlike.infer.measure import breakdown, pulls
+from histlike.infer.measure.impacts import ImpactsResult
+from histlike.infer.measure.pulls import Pull
 from histlike.infer.phrases import RELEASED
-from histlike.infer.pulls import Pull
 from histlike.present.figure import GREEN, GREY, PALETTE, YELLOW, Figure
 from histlike.present.plots.rows import NAME_SIZE, name_rows, row_text
 from histlike.present.plotting import draw
 from histlike.present.sheet import Entry, Sheet, first, label, labels, left_out, natural, widest
 from histlike.present.table import Estimate, with_signs
-from histlike.result import Result
 from histlike.workspace.presentation import Presentation
 
 _UP, _DOWN, _FLAGGED = "#3f7fd0", "#7fd6db", "#bd1f01"

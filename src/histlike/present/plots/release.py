@@ -12,13 +12,13 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from matplotlib.tri import Triangulation
 
-from histlike.errors import HistlikeError
+from histlike._util.errors import HistlikeError
 from histlike.present.figure import GREEN, GREY, YELLOW, Figure, literal, new_figure
 from histlike.present.plotting import draw
-from histlike.release.curve import LimitCurveResult, limit_curve
-from histlike.release.exclusion import ExclusionResult, exclusion
-from histlike.release.grid import GridResult
-from histlike.release.plane import place
+from histlike.searches.curve import LimitCurveResult, limit_curve
+from histlike.searches.exclusion import ExclusionResult, exclusion
+from histlike.searches.grid import GridResult
+from histlike.searches.plane import place
 
 _RED, _TINT, _BLUE = "#a3121a", "#f8eded", "#2f7fd0"
 _NO_LIMIT = 1e3  # stands for an infinite limit, beyond the end of the colour scale

@@ -9,7 +9,7 @@ from matplotlib.patches import Polygon
 from matplotlib.ticker import NullFormatter
 from scipy.special import gammaincinv, ndtr
 
-from histlike.arrays import Floats, Mask
+from histlike._util.arrays import Floats, Mask
 from histlike.present.figure import GREY, PALETTE
 from histlike.present.plots.panels import centre_ratio, name_events
 from histlike.present.sheet import leave_room

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from histlike.infer.summary import OF_INTERVALS, Measured, SummaryResult
+from histlike.infer.measure.summary import OF_INTERVALS, Measured, SummaryResult
 from histlike.present.figure import GREY, YELLOW, Figure
 from histlike.present.plots.rows import NAME_SIZE, name_rows
 from histlike.present.plotting import draw

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from histlike.arrays import Floats
-from histlike.errors import HistlikeError
-from histlike.infer.templates import Template, TemplatesResult
+from histlike._util.arrays import Floats
+from histlike._util.errors import HistlikeError
+from histlike.infer.measure.templates import Template, TemplatesResult
 from histlike.present.figure import PALETTE, Figure
 from histlike.present.plots import panels
 from histlike.present.plots.panels import LEFT

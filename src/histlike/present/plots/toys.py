@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from histlike.arrays import Floats
-from histlike.errors import HistlikeError
-from histlike.infer.cls import CLsResult
-from histlike.infer.gof import GofResult
-from histlike.infer.interval import IntervalResult
-from histlike.infer.limit import LimitResult
-from histlike.infer.scan import CLsScanResult
-from histlike.infer.significance import SignificanceResult
+from histlike._util.arrays import Floats
+from histlike._util.errors import HistlikeError
+from histlike.infer.hypotest.cls import CLsResult
+from histlike.infer.hypotest.limit import LimitResult
+from histlike.infer.hypotest.significance import SignificanceResult
+from histlike.infer.measure.gof import GofResult
+from histlike.infer.measure.interval import IntervalResult
+from histlike.infer.measure.scan import CLsScanResult
 from histlike.infer.toys.run import Distribution, method
 from histlike.present.figure import PALETTE, Figure, literal
 from histlike.present.plots.belt import draw_belt

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from histlike.arrays import Floats
-from histlike.infer.yields import DEFINITION, ChannelYields, YieldsResult
+from histlike._util.arrays import Floats
+from histlike.infer.measure.yields import DEFINITION, ChannelYields, YieldsResult
 from histlike.present.figure import GREY, Figure
 from histlike.present.plots import panels, stack
 from histlike.present.plots.panels import ABOVE, LEFT, MAIN_HEIGHT, RATIO_HEIGHT, RIGHT
@@ -20,7 +20,7 @@ from histlike.present.plotting import draw
 from histlike.present.sheet import Entry, Sheet, labels, widest
 from histlike.workspace.presentation import Presentation
 
-MOST_PANELS = 12  # beyond which the summary is the default
+MAX_PANELS = 12  # beyond which the summary is the default
 
 _LEGEND_ROW = 0.195
 _ROLES = ("control", "validation", "signal", None)
@@ -39,7 +39,7 @@ def _yields(
     names = panels.chosen("channel", channel, [each.name for each in result.channels], presentation)
     channels = [result[name] for name in names]
     if summary is None:
-        summary = len(names) > MOST_PANELS or (
+        summary = len(names) > MAX_PANELS or (
             len(names) > 1 and all(len(c.prefit.total.values) == 1 for c in channels)
         )
     overlaid = result.signals if result.background_only and not prefit else ()

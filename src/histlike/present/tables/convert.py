@@ -1,6 +1,6 @@
 """The table of a conversion."""
 
-from histlike.convert.conversion import ConversionResult
+from histlike.formats.conversion import ConversionResult
 from histlike.present.table import Number, Table
 from histlike.present.tabulate import layout
 

@@ -4,13 +4,13 @@ import json
 import math
 from collections.abc import Iterable, Sequence
 
+from histlike._util.values import counted
 from histlike.present.table import Number, Table
 from histlike.present.tabulate import layout
 from histlike.workspace.difference import Diff, Difference
-from histlike.workspace.summary import Inspection, Validation
-from histlike.workspace.values import counted
+from histlike.workspace.validate.summary import Inspection, Validation
 
-_MOST_ROWS = 30
+_MAX_ROWS = 30
 
 
 @layout.register
@@ -64,7 +64,7 @@ def _diff(result: Diff) -> list[Table]:
     if result.same:
         return [Table("The workspaces mean the same", ("differences",), [[Number(0, "d")]])]
     title = f"{counted(len(differences), 'difference')} from A to B"
-    if len(differences) <= _MOST_ROWS:
+    if len(differences) <= _MAX_ROWS:
         rows = [
             (each.change, each.what, each.name or "", _place(each), _values(each))
             for each in differences

@@ -8,7 +8,8 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from histlike.errors import WorkspaceError
+from histlike._util.errors import MAX_FAULTS_SHOWN, WorkspaceError
+from histlike._util.values import Json, JsonPath
 from histlike.workspace.build.draft import Draft
 from histlike.workspace.build.histograms import Binning
 from histlike.workspace.build.modifiers import Modifier
@@ -26,11 +27,10 @@ from histlike.workspace.build.scope import Names, Spot
 from histlike.workspace.build.settings import measurement_json, setters_of
 from histlike.workspace.document import Workspace, adopt
 from histlike.workspace.edit.parts import settings_of
-from histlike.workspace.faults import MOST_FAULTS_SHOWN, subject
 from histlike.workspace.parameters import split_label
 from histlike.workspace.presentation import ChannelStyle, Presentation, SampleStyle
-from histlike.workspace.values import Json, Place
-from histlike.workspace.version import EXTENDED, with_version
+from histlike.workspace.validate.faults import subject
+from histlike.workspace.validate.version import EXTENDED, with_version
 
 Part: TypeAlias = Channel | Sample | Modifier | Measurement | NewParameter
 _Named = TypeVar("_Named", Channel, Sample, Measurement, NewParameter)
@@ -97,7 +97,7 @@ def _assemble(listed: Sequence[Part], title: str | None, origin: Origin) -> Work
     except WorkspaceError as error:
         blame = _Blame(document, draft, channels, samples, measurements, {**setters, **new})
         lines = [f"{blame.of(place) or origin} {complaint}" for place, complaint in error.faults]
-        message = "\n".join(list(dict.fromkeys(lines))[:MOST_FAULTS_SHOWN])
+        message = "\n".join(list(dict.fromkeys(lines))[:MAX_FAULTS_SHOWN])
         raise WorkspaceError(message or str(error)) from None
 
 
@@ -111,7 +111,7 @@ class _Blame(NamedTuple):
     measurements: Mapping[str, Measurement]
     setters: Mapping[str, Modifier | NewParameter]
 
-    def of(self, place: Place) -> Origin | str | None:
+    def of(self, place: JsonPath) -> Origin | str | None:
         match place:
             case ("channels", int(c), "samples", int(s), "modifiers", int(m), *_):
                 entry = self.document["channels"][c]

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from histlike.arrays import Floats
-from histlike.errors import listing
+from histlike._util.arrays import Floats
+from histlike._util.errors import listing
+from histlike._util.values import Json
 from histlike.workspace.build.effects import Target
 from histlike.workspace.build.histograms import Binning, Histogram, mc_uncertainties
 from histlike.workspace.build.modifiers import Modifier
@@ -14,7 +15,6 @@ from histlike.workspace.build.origin import Origin
 from histlike.workspace.build.parts import Channel, Sample
 from histlike.workspace.build.scope import Spot, Spots, Values
 from histlike.workspace.modifiers import TYPES, Sharing
-from histlike.workspace.values import Json
 
 _PER_BIN = {name for name, kind in TYPES.items() if kind.sharing is not Sharing.SCALAR}
 

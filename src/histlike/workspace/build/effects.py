@@ -5,10 +5,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from histlike.arrays import Floats
+from histlike._util.arrays import Floats
+from histlike._util.values import Json
 from histlike.workspace.build.histograms import Binning, Histogram, mc_uncertainties
 from histlike.workspace.build.origin import Origin
-from histlike.workspace.values import Json
 
 Symmetry = Literal["average", "largest"]
 

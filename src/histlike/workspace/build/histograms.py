@@ -6,11 +6,11 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from histlike.arrays import Floats
-from histlike.errors import listing
+from histlike._util.arrays import Floats
+from histlike._util.errors import listing
+from histlike._util.values import counted
 from histlike.workspace.build.origin import Origin
 from histlike.workspace.presentation import MathLabel
-from histlike.workspace.values import counted
 
 
 class Plottable(Protocol):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypedDict, Unpack, get_args
 
 from numpy.typing import ArrayLike
 
-from histlike.errors import listing, suggestion
+from histlike._util.errors import listing, suggestion
 from histlike.workspace.build.effects import (
     Effect,
     Symmetry,

@@ -5,7 +5,7 @@ import sys
 from numbers import Real
 from typing import NamedTuple
 
-from histlike.errors import WorkspaceError, listing
+from histlike._util.errors import WorkspaceError, listing
 
 
 class Origin(NamedTuple):

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
+from histlike._util.values import plain
 from histlike.workspace.build.histograms import (
     Axis,
     Binned,
@@ -19,7 +20,6 @@ from histlike.workspace.build.histograms import (
 from histlike.workspace.build.origin import Origin, choose, declared, number
 from histlike.workspace.build.scope import Each, Names, Scope, Values, each, names
 from histlike.workspace.presentation import ChannelStyle, MathLabel, Role, SampleStyle
-from histlike.workspace.values import plain
 
 # Plain text, or plain text and a form for plots with formulas between dollar signs.
 Label: TypeAlias = str | tuple[str, str]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from types import MappingProxyType
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
-from histlike.errors import listing, suggestion
+from histlike._util.errors import listing, suggestion
 from histlike.workspace.build.origin import Origin
 from histlike.workspace.parameters import matching
 

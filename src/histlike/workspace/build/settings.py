@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable, Mapping
 
-from histlike.errors import suggestion
+from histlike._util.errors import suggestion
+from histlike._util.values import Json
 from histlike.workspace.build.draft import Draft
 from histlike.workspace.build.modifiers import Modifier
 from histlike.workspace.build.parts import Measurement, NewParameter
 from histlike.workspace.edit.formulas import names_in_formulas
 from histlike.workspace.modifiers import TYPES, ModifierType
 from histlike.workspace.parameters import matching, split_label
-from histlike.workspace.resolve import start_inside
-from histlike.workspace.values import Json
+from histlike.workspace.validate.resolve import start_inside
 
 
 def setters_of(applied: Iterable[tuple[Modifier, list[str]]]) -> dict[str, Modifier]:

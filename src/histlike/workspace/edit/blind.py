@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Literal
 
-from histlike.errors import WorkspaceError, listing
+from histlike._util.errors import WorkspaceError, listing
+from histlike._util.values import Json, counted, one_or_many
 from histlike.workspace.edit.parts import Edit, by_name, in_full, require
 from histlike.workspace.marks import Marks, blinded_bins, marks_of, with_marks, with_observations
 from histlike.workspace.parameters import matching
 from histlike.workspace.presentation import Presentation
-from histlike.workspace.values import Json, counted, one_or_many
 
 
 def blind(

@@ -4,7 +4,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from itertools import count
 from typing import Literal, NamedTuple, get_args
 
-from histlike.errors import WorkspaceError, listing
+from histlike._util.errors import WorkspaceError, listing
+from histlike._util.values import Json, counted
 from histlike.workspace.edit.formulas import (
     formulas_of,
     names_in_formulas,
@@ -28,8 +29,7 @@ from histlike.workspace.edit.parts import (
 from histlike.workspace.edit.rename import new_parameter_name
 from histlike.workspace.edit.sort import sorted_channel, sorted_sample
 from histlike.workspace.marks import blinded_like, marks_of, masked, without_marks
-from histlike.workspace.values import Json, counted
-from histlike.workspace.version import EXTENDED
+from histlike.workspace.validate.version import EXTENDED
 
 Join = Literal["none", "outer", "left outer", "right outer"]
 

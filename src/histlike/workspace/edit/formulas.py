@@ -3,11 +3,11 @@
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 
-from histlike.errors import WorkspaceError, listing
+from histlike._util.errors import WorkspaceError, listing
+from histlike._util.values import Json
 from histlike.workspace.edit.parts import Bins, in_full, settings_of, with_config, with_settings
 from histlike.workspace.formula import Formula, FormulaError, parse
 from histlike.workspace.parameters import split_label
-from histlike.workspace.values import Json
 
 
 def formulas_of(measurement: Json) -> dict[str, Formula]:

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from histlike.errors import WorkspaceError, listing, suggestion
+from histlike._util.errors import WorkspaceError, listing, suggestion
+from histlike._util.values import Json
 from histlike.workspace.modifiers import TYPES, Sharing
-from histlike.workspace.values import Json
 
 # The channel and bin of each component of a parameter, for those that have them per channel.
 Bins = Mapping[str, Sequence[tuple[str, int]]]

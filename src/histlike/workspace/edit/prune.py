@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from histlike.errors import WorkspaceError, listing
+from histlike._util.errors import WorkspaceError, listing
+from histlike._util.values import Json, counted, one_or_many
 from histlike.workspace.edit.formulas import (
     moved_label,
     names_in_formulas,
@@ -24,8 +25,7 @@ from histlike.workspace.edit.parts import (
     with_modifiers,
     with_settings,
 )
-from histlike.workspace.settings import split_pois
-from histlike.workspace.values import Json, counted, one_or_many
+from histlike.workspace.validate.settings import split_pois
 
 _Asked = Mapping[str, Collection[str]]  # names, by what they name
 

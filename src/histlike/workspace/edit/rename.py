@@ -3,7 +3,8 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from histlike.errors import WorkspaceError, listing
+from histlike._util.errors import WorkspaceError, listing
+from histlike._util.values import Json
 from histlike.workspace.edit.formulas import names_in_formulas, with_moved_labels, with_names
 from histlike.workspace.edit.parts import (
     Edit,
@@ -18,8 +19,7 @@ from histlike.workspace.edit.parts import (
     with_modifiers,
     with_settings,
 )
-from histlike.workspace.settings import split_pois
-from histlike.workspace.values import Json
+from histlike.workspace.validate.settings import split_pois
 
 Names = Mapping[str, str]  # old → new
 

@@ -1,7 +1,7 @@
 """Putting every named list in order."""
 
+from histlike._util.values import Json
 from histlike.workspace.edit.parts import Edit, default_notes, with_config, with_settings
-from histlike.workspace.values import Json
 
 
 def sort(document: Json) -> Edit:

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from histlike._util.values import counted
 from histlike.infer.check.findings import KINDS, SEVERITIES, CheckResult, Finding
 from histlike.present.table import Cell, Number, Table
 from histlike.present.tabulate import layout
-from histlike.workspace.values import counted
 
 _SHOWN = 3  # of each kind, so that every kind fits on the first screen
 

@@ -2,10 +2,10 @@
 
 import math
 
-from histlike.infer.comparison import Comparison
-from histlike.infer.simplify import SimplifyResult
+from histlike.infer.measure.comparison import Comparison
 from histlike.present.table import Cell, Estimate, Number, Table
 from histlike.present.tabulate import layout
+from histlike.publishing.simplify import SimplifyResult
 
 
 @layout.register

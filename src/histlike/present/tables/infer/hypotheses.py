@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 
-from histlike.infer.cls import CLsResult
-from histlike.infer.gof import GofResult
-from histlike.infer.limit import LimitResult
-from histlike.infer.scan import CLsScanResult
-from histlike.infer.significance import SignificanceResult
+from histlike.infer.hypotest.cls import CLsResult
+from histlike.infer.hypotest.limit import LimitResult
+from histlike.infer.hypotest.significance import SignificanceResult
+from histlike.infer.measure.gof import GofResult
+from histlike.infer.measure.scan import CLsScanResult
 from histlike.infer.toys.run import ToySummary, method
 from histlike.present.table import Cell, Estimate, Number, Table, of_columns
 from histlike.present.tabulate import layout

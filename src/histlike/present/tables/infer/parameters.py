@@ -3,9 +3,9 @@
 import numpy as np
 
 from histlike.infer import breakdown, pulls
-from histlike.infer.correlations import CorrelationsResult
-from histlike.infer.fit import FitResult
-from histlike.infer.impacts import Impact, ImpactsResult
+from histlike.infer.measure.correlations import CorrelationsResult
+from histlike.infer.measure.fit import FitResult
+from histlike.infer.measure.impacts import Impact, ImpactsResult
 from histlike.present.table import Cell, Estimate, Number, Table, by_uncertainty
 from histlike.present.tabulate import layout
 

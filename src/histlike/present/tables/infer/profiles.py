@@ -1,9 +1,9 @@
 """Tables of intervals, scans and contours."""
 
-from histlike.infer.contour import ContourResult
-from histlike.infer.coverage import CoverageResult
-from histlike.infer.interval import IntervalResult
-from histlike.infer.scan import ScanResult
+from histlike.infer.measure.contour import ContourResult
+from histlike.infer.measure.interval import IntervalResult
+from histlike.infer.measure.scan import ScanResult
+from histlike.infer.toys.coverage import CoverageResult
 from histlike.infer.toys.run import method
 from histlike.present.table import Cell, Estimate, Number, Table, by_uncertainty, of_columns
 from histlike.present.tabulate import layout

@@ -1,6 +1,6 @@
 """The table that stands for a whole report."""
 
-from histlike.infer.report import ReportResult
+from histlike.infer.measure.gather import ReportResult
 from histlike.present.page.headlines import headlines
 from histlike.present.table import Table
 from histlike.present.tabulate import layout

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from histlike.infer.templates import TemplatesResult
-from histlike.infer.yields import DEFINITION, ChannelYields, Yield, YieldsResult
+from histlike.infer.measure.templates import TemplatesResult
+from histlike.infer.measure.yields import DEFINITION, ChannelYields, Yield, YieldsResult
 from histlike.present.table import Cell, Estimate, Number, Table
 from histlike.present.tabulate import layout
 

@@ -1,12 +1,12 @@
 """Tables of the look-elsewhere effect."""
 
+from histlike._util.values import counted
 from histlike.infer.toys.run import method
 from histlike.present.table import Cell, Estimate, Number, Table
 from histlike.present.tables.release.releases import value_cells
 from histlike.present.tabulate import layout
-from histlike.release.elsewhere.local import LocalPoint
-from histlike.release.elsewhere.result import Global, LookElsewhereResult
-from histlike.workspace.values import counted
+from histlike.searches.look_elsewhere.local import LocalPoint
+from histlike.searches.look_elsewhere.result import Global, LookElsewhereResult
 
 
 @layout.register

@@ -3,16 +3,16 @@
 import math
 from collections.abc import Sequence
 
+from histlike._util.values import counted
 from histlike.present.table import Cell, Number, Table
 from histlike.present.tabulate import layout
-from histlike.release.curve import LimitCurveResult
-from histlike.release.exclusion import ExclusionResult
-from histlike.release.grid import GridResult
-from histlike.release.point import GridPoint
-from histlike.release.publish import PublishResult
-from histlike.release.quantities import Values
-from histlike.release.verify import NumberCheck, VerifyResult
-from histlike.workspace.values import counted
+from histlike.publishing.publish import PublishResult
+from histlike.publishing.verify import NumberCheck, VerifyResult
+from histlike.searches.curve import LimitCurveResult
+from histlike.searches.exclusion import ExclusionResult
+from histlike.searches.grid import GridResult
+from histlike.searches.point import GridPoint
+from histlike.searches.quantities import Values
 
 _BAND = ("obs", "exp −2σ", "exp −1σ", "exp", "exp +1σ", "exp +2σ")
 

@@ -1,0 +1,52 @@
+"""The errors that histlike raises. Each message names the place, the cause and the remedy."""
+
+import difflib
+from collections.abc import Collection, Iterable, Sequence
+
+MAX_FAULTS_SHOWN = 50
+
+
+class HistlikeError(Exception):
+    """Bad input, or a question that has no answer."""
+
+
+class WorkspaceError(HistlikeError):
+    """A document that cannot be read, or that describes no likelihood."""
+
+    # What the message lists, if it lists faults: the keys that lead to each, and the complaint.
+    faults: Sequence[tuple[tuple[str | int, ...], str]] = ()
+
+
+class FitError(HistlikeError):
+    """A likelihood whose maximum could not be found and certified."""
+
+
+class ZeroLikelihoodError(FitError):
+    """Data that the model cannot produce at any allowed parameter values."""
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """Return a sentence, led by a space, that offers the nearest known name, or nothing.
+
+    >>> suggestion("bkg_nrom", ["mu", "bkg_norm"])
+    " Did you mean 'bkg_norm'?"
+    """
+    by_lower_case = {candidate.lower(): candidate for candidate in known}
+    matches = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
+    return f" Did you mean {by_lower_case[matches[0]]!r}?" if matches else ""
+
+
+def listing(names: Iterable[str], most: int = 6) -> str:
+    """Return quoted names for a message, cut short if there are many.
+
+    >>> listing("abcd", most=2)
+    "'a', 'b' and 2 more"
+    """
+    quoted = [repr(name) for name in names]
+    more = f" and {len(quoted) - most} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + more
+
+
+def check_choice(option: str, value: str, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise HistlikeError(f"{option} is {value!r}, but must be one of {listing(choices)}.")

@@ -1,1 +1,0 @@
-"""Other tools and their formats: pyhf, cabinetry, HistFactory XML and HS3."""

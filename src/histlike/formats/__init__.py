@@ -1,0 +1,1 @@
+"""Other tools and their formats: HS3, HistFactory XML, pyhf and cabinetry."""

@@ -1,0 +1,76 @@
+"""A part of an HS3 document that knows its place, so that every complaint can name it."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from histlike._util.errors import WorkspaceError
+from histlike._util.values import Json, JsonPath, describe, is_finite, pointer
+
+
+class Node(NamedTuple):
+    value: Json
+    origin: str
+    place: JsonPath | None = ()  # None where the document was made from another, such as XML
+
+    def validation_error(self, complaint: str) -> WorkspaceError:
+        where = f"{pointer(self.place)}: " if self.place else ""
+        return WorkspaceError(f"Cannot use {self.origin}. {where}{complaint}")
+
+    def has(self, key: str) -> bool:
+        return self._typed(dict, "an object").get(key) is not None
+
+    def get(self, key: str, default: Json = None) -> "Node":
+        """Return a member, which is required unless there is a default."""
+        if not self.has(key) and default is None:
+            raise self.validation_error(f"{key!r} is missing. Add it, or export the file again.")
+        return self._child(key, self.value[key] if self.has(key) else default)
+
+    def each(self, key: str) -> Iterator["Node"]:
+        """Yield the items of a list that may be absent."""
+        items = self.get(key, [])
+        return (items._child(*each) for each in enumerate(items._typed(list, "a list")))
+
+    def by_name(self, key: str) -> dict[str, "Node"]:
+        found: dict[str, Node] = {}
+        for item in self.each(key):
+            if found.setdefault(item.name, item) is not item:
+                raise item.validation_error(f"The name {item.name!r} is used twice. Keep one.")
+        return found
+
+    @property
+    def name(self) -> str:
+        return self.get("name").text
+
+    @property
+    def kind(self) -> str:
+        return self.get("type").text
+
+    @property
+    def text(self) -> str:
+        return str(self._typed(str, "a string"))
+
+    @property
+    def number(self) -> float:
+        if not is_finite(self.value):
+            raise self.validation_error(
+                f"Expected a finite number, but found {describe(self.value)}."
+            )
+        return float(self.value)
+
+    def numbers(self, size: int | None = None) -> list[float]:
+        values: list[float] = self._typed(list, "a list of numbers")
+        if not all(map(is_finite, values)):
+            return [self._child(*each).number for each in enumerate(values)]
+        if size is not None and len(values) != size:
+            raise self.validation_error(
+                f"There are {len(values)} values for {size} bins. Give one a bin."
+            )
+        return values
+
+    def _child(self, key: str | int, value: Json) -> "Node":
+        return Node(value, self.origin, None if self.place is None else (*self.place, key))
+
+    def _typed(self, kind: type, words: str) -> Any:
+        if type(self.value) is not kind:
+            raise self.validation_error(f"Expected {words}, but found {describe(self.value)}.")
+        return self.value

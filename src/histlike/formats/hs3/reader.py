@@ -1,0 +1,210 @@
+"""From HS3 to a workspace document."""
+
+import math
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from histlike._util.errors import listing
+from histlike._util.values import Json
+from histlike.formats.hs3.clipping import can_be_negative
+from histlike.formats.hs3.dialect import UNBOUNDED
+from histlike.formats.hs3.modifiers import Modifiers
+from histlike.formats.hs3.node import Node
+from histlike.formats.hs3.settings import entry_of
+from histlike.formats.hs3.variables import Variables
+from histlike.workspace.modifiers import TYPES
+from histlike.workspace.presentation import ChannelStyle, Presentation
+from histlike.workspace.validate.version import PLAIN, with_version
+
+_MAX_BINS = 10**6
+
+
+class Imported(NamedTuple):
+    document: Json
+    presentation: Presentation  # the bin edges
+    variables: Mapping[str, str]  # ROOT's name for each label
+    warnings: tuple[str, ...]
+
+
+def read_hs3(root: Node, *, from_xml: bool = False) -> Imported:
+    """Return the first analysis that is not on Asimov data, with any others on its likelihood."""
+    likelihoods, warnings = root.by_name("likelihoods"), []
+    analyses = list(root.each("analyses")) or [
+        root._replace(value={"name": name, "likelihood": name}) for name in likelihoods
+    ]
+    if not analyses:
+        raise root.validation_error(
+            "It is HS3, but has no likelihood that pairs its distributions with data. "
+            "Export a RooWorkspace that has a ModelConfig and a dataset."
+        )
+    for analysis in analyses:
+        if (name := analysis.get("likelihood")).text not in likelihoods:
+            raise name.validation_error(
+                f"There is no likelihood {name.text!r}, only {listing(likelihoods)}."
+            )
+    observed = [a for a in analyses if not _is_asimov(likelihoods[a.get("likelihood").text])]
+    chosen = (observed or analyses)[0].get("likelihood").text
+    if others := [each.name for each in observed if each.get("likelihood").text != chosen]:
+        warnings.append(
+            f"Only the likelihood {chosen!r} is read, not those of the analyses {listing(others)}. "
+            "To read another, put it first among the analyses."
+        )
+    analyses = [each for each in analyses if each.get("likelihood").text == chosen]
+    return united([_analysis(root, a, likelihoods[chosen], from_xml) for a in analyses], warnings)
+
+
+def united(measurements: list[Imported], warnings: list[str]) -> Imported:
+    """Return the first, with the measurements of those others that have the same channels."""
+    first, kept = measurements[0], []
+    channels = first.document["channels"]
+    for each in measurements:
+        pairs = list(zip(channels, each.document["channels"], strict=True))
+        if all(ours["samples"] == theirs["samples"] for ours, theirs in pairs):
+            channels = [theirs | ours for ours, theirs in pairs]  # Either may need clipping.
+            kept += each.document["measurements"]
+            warnings += each.warnings
+        else:
+            name = each.document["measurements"][0]["name"]
+            warnings.append(f"Measurement {name!r} is left out: it needs other modifiers.")
+    document = with_version(first.document | {"channels": channels, "measurements": kept})
+    return first._replace(document=document, warnings=tuple(dict.fromkeys(warnings)))
+
+
+def _is_asimov(likelihood: Node) -> bool:
+    return all("asimov" in str(each.value).lower() for each in likelihood.each("data"))
+
+
+def _analysis(root: Node, analysis: Node, likelihood: Node, from_xml: bool) -> Imported:
+    known = Variables(root, analysis, from_xml)
+    originals = root.get("misc", {}).get("histlike", {}).get("names", {})
+    modifiers = Modifiers(
+        known, lambda name: originals.get(name, name).text, _alphas_are_free(root)
+    )
+    channels, observations, styles = [], [], {}
+    for pdf, data in _pairs(root, likelihood, known):
+        name = modifiers.original(pdf.name.removeprefix("model_"))
+        counts = data.get("contents").numbers() if data.kind == "binned" else _binned(data, pdf)
+        if not counts:
+            raise data.validation_error("This dataset has no bins.")
+        channels.append({"name": name, "samples": modifiers.samples(pdf, name, len(counts))})
+        observations.append({"name": name, "data": counts})
+        if edges := _edges(pdf, len(counts)):
+            styles[name] = ChannelStyle(edges=edges)
+    groups = modifiers.finished(likelihood)
+    warnings = [*modifiers.warnings, *_truncation_warnings(known)]
+    labels = {v: label for g in groups for v, label in zip(g.variables, g.labels, strict=True)}
+    named = [each.text for each in analysis.each("parameters_of_interest")]
+    pois = [labels.get(name, modifiers.original(name)) for name in named]
+    config: Json = {"poi": " ".join(pois), "parameters": []}
+    for group in groups:
+        is_new = group.name in modifiers.declared
+        entry = entry_of(group, known, is_new or group.name in pois, warnings)
+        config["parameters"] += [entry] * (is_new or len(entry) > 1)
+    extras = {"expressions": modifiers.expressions, "interpolation": modifiers.interpolation}
+    config |= {key: value for key, value in extras.items() if value}
+    document = {
+        "channels": _with_clipping(channels, config),
+        "observations": observations,
+        "measurements": [{"name": modifiers.original(analysis.name), "config": config}],
+        "version": PLAIN,
+    }
+    variables = {label: variable for variable, label in labels.items()}
+    return Imported(document, Presentation(channels=styles), variables, tuple(warnings))
+
+
+def _with_clipping(channels: list[Json], config: Json) -> list[Json]:
+    """Switch ROOT's clipping on where it can matter. Elsewhere a channel stays as pyhf has it."""
+    ranges = {each["name"]: each["bounds"][0] for each in config["parameters"] if "bounds" in each}
+    ranges |= dict.fromkeys(config.get("expressions", ()), (-UNBOUNDED, UNBOUNDED))
+    code = config.get("interpolation", {}).get("histosys", "code4p")
+
+    def is_clipped(sample: Json) -> bool:
+        found = [each for each in sample["modifiers"] if each["type"] == "histosys"]
+        hi, lo = ([each["data"][key] for each in found] for key in ("hi_data", "lo_data"))
+        ends = [ranges.get(each["name"], TYPES["histosys"].bounds) for each in found]
+        return bool(found) and can_be_negative(sample["data"], hi, lo, ends, code)
+
+    return [
+        c | {"clip_samples": True} if any(map(is_clipped, c["samples"])) else c for c in channels
+    ]
+
+
+def _truncation_warnings(known: Variables) -> Iterator[str]:
+    if names := [name for name in known.truncated if not known.is_constant(name)]:
+        yield (
+            f"The Gaussian constraints of {listing(names)} are so wide that ROOT truncates them "
+            "to the range of their global observables. histlike does not, so its fit may differ."
+        )
+
+
+def _alphas_are_free(root: Node) -> bool:
+    """Tell whether a modifier that names no constraint has none, as from HS3 0.3 on."""
+    version = str(root.get("metadata", {}).get("hs3_version", "0.2").value)
+    return not version.startswith(("0.1", "0.2"))
+
+
+def _pairs(root: Node, likelihood: Node, known: Variables) -> Iterator[tuple[Node, Node]]:
+    pdfs, datasets = list(likelihood.each("distributions")), list(likelihood.each("data"))
+    if len(pdfs) != len(datasets) or not pdfs:
+        raise likelihood.validation_error(
+            "A likelihood needs distributions, and a dataset for each."
+        )
+    all_data = root.by_name("data")
+    for pdf_name, data_name in zip(pdfs, datasets, strict=True):
+        pdf = _looked_up(pdf_name, known.distributions, "distribution", "histfactory_dist")
+        yield pdf, _looked_up(data_name, all_data, "dataset", "binned", "unbinned")
+
+
+def _looked_up(name: Node, among: Mapping[str, Node], noun: str, *kinds: str) -> Node:
+    if name.text not in among:
+        raise name.validation_error(f"There is no {noun} {name.text!r}, only {listing(among)}.")
+    if (found := among[name.text]).kind not in kinds:
+        raise found.validation_error(
+            f"The {noun} {name.text!r} has the type {found.kind!r}, which is not supported. "
+            f"histlike fits binned HistFactory models, in which that type is {kinds[0]!r}."
+        )
+    return found
+
+
+def _binned(data: Node, pdf: Node) -> list[float]:
+    """Count weighted events in the model's bins. ROOT exports the data on several axes so."""
+    axes = list(pdf.each("axes"))
+    edges = [_axis_edges(axis, axis.get("nbins", 0).number) for axis in axes]
+    names = [each.name for each in data.each("axes")]
+    if not axes or sorted(names) != sorted(each.name for each in axes):
+        raise data.validation_error(
+            f"These events are in {listing(names)}, and {pdf.name!r} is not."
+        )
+    if math.prod(map(len, edges)) > _MAX_BINS:
+        raise pdf.validation_error(f"These axes have more than {_MAX_BINS:,} bins.")
+    entries = [each.numbers(len(names)) for each in data.each("entries")]
+    weights = data.get("weights", [1.0] * len(entries)).numbers(len(entries))
+    events = np.reshape(entries, (-1, len(names)))[:, [names.index(each.name) for each in axes]]
+    counts: list[float] = np.histogramdd(events, edges, weights=weights)[0].ravel().tolist()
+    return counts
+
+
+def _axis_edges(axis: Node, n_bins: float) -> list[float]:
+    edges = axis.get("edges", []).numbers()
+    if not edges and 1 <= n_bins <= _MAX_BINS:
+        ends = axis.get("min").number, axis.get("max").number
+        edges = np.linspace(*ends, int(n_bins) + 1).tolist()
+    if len(edges) < 2 or any(low >= high for low, high in pairwise(edges)):
+        raise axis.validation_error("An axis needs 'edges' that rise, or 'min', 'max' and 'nbins'.")
+    return edges
+
+
+def _edges(pdf: Node, n_bins: int) -> tuple[float, ...]:
+    """Return the edges of a single axis, unless they only count the bins."""
+    axes = list(pdf.each("axes"))
+    if len(axes) != 1 or not (axes[0].has("edges") or axes[0].has("max")):
+        return ()
+    edges = _axis_edges(axes[0], n_bins)
+    if len(edges) != n_bins + 1 or axes[0].get("nbins", n_bins).number != n_bins:
+        raise axes[0].validation_error(
+            f"This axis does not have the {n_bins} bins of the channel's data."
+        )
+    return () if edges == list(range(n_bins + 1)) else tuple(edges)

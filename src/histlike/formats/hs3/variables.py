@@ -1,0 +1,195 @@
+"""The variables of an HS3 analysis: their values, ranges and constraints."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from histlike._util.errors import listing
+from histlike._util.values import Json
+from histlike.formats.hs3.dialect import FLAT, OPEN_END, UNBOUNDED
+from histlike.formats.hs3.node import Node
+
+_WORDS = {"Gauss": "gaussian", "Gaussian": "gaussian", "Poisson": "poisson", "Const": "const"}
+_GAMMA_OBSERVABLE = (0.0, 10.0)  # the range that ROOT gives the observable of a Gaussian γ
+# In σ. An end this far from the centre changes −2 ln L by 0.01 at a pull of 1.
+_TRUNCATION_REACH = 3.6
+
+
+class Term(NamedTuple):
+    """The constraint of one variable."""
+
+    word: str = (
+        "none"  # or "gaussian", "poisson" or "lognormal", which is Gaussian in the logarithm
+    )
+    width: float = 0.0  # σ, or 1/√τ; 0 for a bin that has no uncertainty
+    auxdata: float = 0.0
+
+
+class Variables:
+    def __init__(self, root: Node, analysis: Node, from_xml: bool) -> None:
+        self.distributions = root.by_name("distributions")
+        self.functions = root.by_name("functions")
+        self._known: dict[str, dict[str, Node]] = {}
+        points, domains = root.by_name("parameter_points"), root.by_name("domains")
+        first = "default_values" if "default_values" in points else next(iter(points), "")
+        for name in first, analysis.get("init", "").text:
+            self._gather(points.get(name), "parameters")
+        # ROOT applies an HS3 file's values last, which frees what it held for want of a width.
+        self._listed = set() if from_xml else set(self._known)
+        self.truncated: dict[str, None] = {}  # the variables whose Gaussian ROOT truncates
+        own = [each.text for each in analysis.each("domains")]
+        for name in "default_domain", analysis.get("domain", "").text, *own:
+            self._gather(domains.get(name), "axes")
+        apart = [domains[n] for n in own if n in domains and n.endswith("global_observables")]
+        self._observables = {axis.name for domain in apart for axis in domain.each("axes")}
+        packages = root.get("metadata", {}).each("packages")
+        self.is_from_root = from_xml or any(
+            each.get("name", "").value == "ROOT" for each in packages
+        )
+        self._open_end = OPEN_END if root.get("misc", {}).has("histlike") else UNBOUNDED
+
+    def _gather(self, group: Node | None, key: str) -> None:
+        for entry in group.each(key) if group else ():
+            found = {k: entry.get(k) for k in ("value", "const", "min", "max") if entry.has(k)}
+            self._known.setdefault(entry.name, {}).update(found)
+
+    def hold(self, names: Iterable[str]) -> None:
+        """Make variables constant, except those that the file says are not."""
+        for name in names:
+            if not self.is_listed_as_free(name):
+                self.declare(name, const=True)
+
+    def declare(self, name: str, **settings: Json) -> None:
+        self._known.setdefault(name, {}).update({k: Node(v, "") for k, v in settings.items()})
+
+    def is_listed_as_free(self, name: str) -> bool:
+        return name in self._listed and not self.is_constant(name)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._known
+
+    def number(self, name: str, key: str, default: float) -> float:
+        found = self._known.get(name, {}).get(key)
+        return default if found is None else found.number
+
+    def is_constant(self, name: str) -> bool:
+        flag = self._known.get(name, {}).get("const")
+        if flag and flag.value not in (True, False):
+            raise flag.validation_error(f"Expected true or false, but found {flag.value!r:.40}.")
+        return bool(flag and flag.value)
+
+    def bounds(self, name: str, default: Sequence[float]) -> list[float]:
+        """Return the declared range. An end that a domain leaves out is open."""
+        if not self._known.get(name, {}).keys() & {"min", "max"}:
+            return list(default)
+        ends = self.number(name, "min", -UNBOUNDED), self.number(name, "max", UNBOUNDED)
+        return [math.copysign(UNBOUNDED, e) if abs(e) == self._open_end else e for e in ends]
+
+    def constant(self, node: Node, default: float | None = None) -> float:
+        """Return a number that is given as such, or as the name of a constant."""
+        if type(node.value) is not str:
+            return node.number
+        if self.is_constant(node.text):
+            return self.number(node.text, "value", default or 0.0)
+        if default is None or node.text in self.functions:
+            raise node.validation_error(
+                f"A constraint needs {node.text!r} to be a constant. Make it one."
+            )
+        return self.number(node.text, "value", default)
+
+    def terms(
+        self,
+        modifier: Node,
+        names: Sequence[str],
+        widths: Sequence[float],
+        centre: float,
+        usual: str,
+    ) -> list[Term]:
+        """Return the constraint of each variable of a modifier, in any of ROOT's spellings."""
+        if modifier.has("constraints"):
+            listed = list(modifier.each("constraints"))
+            if len(listed) != len(names):
+                raise modifier.validation_error(
+                    f"Expected a constraint for each of {listing(names)}."
+                )
+            return [
+                Term() if each.value is None else self.named_term(each, name, centre)
+                for each, name in zip(listed, names, strict=True)
+            ]
+        keys = ("constraint_name", "constraint_type", "constraint")
+        given = modifier.get(next(filter(modifier.has, keys), keys[0]), usual)
+        if given.text in self.distributions:
+            return [self.named_term(given, name, centre) for name in names]
+        if given.text.lower() == "lognormal" and centre == 0:
+            # This constrains exp(α), as ROOT and pyhs3 both have it.
+            given = given._replace(value="Gauss")
+        if given.text not in (*_WORDS, "none"):
+            raise given.validation_error(
+                f"The constraint {given.text!r} is not supported. histlike has Gauss and Poisson, "
+                "and the name of a gaussian_dist, lognormal_dist or poisson_dist in the file."
+            )
+        word = _WORDS.get(given.text, "none")
+        return [self._usual_term(word, *each, centre) for each in zip(names, widths, strict=True)]
+
+    def _usual_term(self, word: str, name: str, width: float, centre: float) -> Term:
+        if word == "none":
+            return Term()
+        if word == "const" or not 1e-150 < width < 1e150:
+            return Term("poisson" if word == "const" else word)
+        expected = width**-2 if word == "poisson" else centre
+        term = Term(word, width, self.number(f"nom_{name}", "value", expected))
+        if word == "gaussian" and centre == 1 and f"nom_{name}" not in self._listed:
+            self._note_truncation(name, term, self.bounds(f"nom_{name}", _GAMMA_OBSERVABLE))
+        return term
+
+    def _note_truncation(self, name: str, term: Term, ends: Sequence[float]) -> None:
+        """ROOT normalises a constraint within the range of its global observable."""
+        room = min(term.auxdata - ends[0], ends[1] - term.auxdata)
+        if room / _TRUNCATION_REACH < term.width < FLAT:
+            self.truncated[name] = None
+
+    def named_term(self, reference: Node, name: str, centre: float) -> Term:
+        if reference.text not in self.distributions:
+            raise reference.validation_error(
+                f"There is no distribution {reference.text!r}. Add it."
+            )
+        pdf = self.distributions[reference.text]
+        if pdf.kind == "gaussian_dist":
+            others = [pdf.get(key) for key in ("x", "mean") if pdf.get(key).value != name]
+            if len(others) == 1:
+                width = abs(self.constant(pdf.get("sigma")))
+                term = Term("gaussian", width, self.constant(others[0], centre))
+                ends = self.bounds(str(others[0].value), (-UNBOUNDED, UNBOUNDED))
+                self._note_truncation(name, term, ends)
+                return term
+        if pdf.kind == "lognormal_dist" and (width := abs(self.constant(pdf.get("sigma")))):
+            x, mu = pdf.get("x"), pdf.get("mu")
+            if mu.value == name and (observed := self.constant(x)) > 0:
+                return Term("gaussian", width, math.log(observed))
+            if x.value == name:
+                # The density's factor 1/x shifts the peak by σ², unless ROOT normalises it over μ.
+                shift = 0 if str(mu.value) in self._observables else width * width
+                return Term("lognormal", width, self.constant(mu) - shift)
+        if pdf.kind == "poisson_dist" and (mean := self.functions.get(str(pdf.get("mean").value))):
+            others = [each for each in mean.each("factors") if each.value != name]
+            is_scaled = mean.kind == "product" and len(others) == len([*mean.each("factors")]) - 1
+            if is_scaled and (tau := math.prod(map(self.constant, others))) > 0:
+                return Term("poisson", tau**-0.5, self.constant(pdf.get("x"), tau))
+        raise pdf.validation_error(
+            f"The {pdf.kind} {pdf.name!r} is not supported as the constraint of {name!r}. histlike "
+            "has a gaussian_dist or lognormal_dist of it, and a poisson_dist whose mean is a "
+            "multiple of it."
+        )
+
+
+def close(first: Sequence[float], second: Sequence[float]) -> bool:
+    return all(math.isclose(a, b, rel_tol=1e-12) for a, b in zip(first, second, strict=True))
+
+
+def constraint_settings(terms: Sequence[Term], word: str) -> Json:
+    """Return the widths and auxiliary data. A bin with no uncertainty gets 1, as in pyhf."""
+    widths = [term.width or 1.0 for term in terms]
+    auxdata = {"auxdata": [term.auxdata if term.width else 1.0 for term in terms]}
+    if word == "poisson":
+        return {"factors": [width**-2 for width in widths]} | auxdata
+    return {"sigmas": widths} | auxdata if word == "gaussian" else {}

@@ -1,0 +1,259 @@
+"""From a pyhf model to ours and back, with the same likelihood or not at all."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from histlike._util.arrays import Floats, read_only
+from histlike._util.errors import HistlikeError, listing
+from histlike._util.extras import require
+from histlike._util.values import Json
+from histlike.model.model import Model, new_model
+from histlike.workspace.document import Workspace, load
+from histlike.workspace.edit.parts import modifiers_of
+from histlike.workspace.modifiers import TYPES, Constraint
+from histlike.workspace.parameters import Parameter, Parameters
+from histlike.workspace.structure import Channel, Sample
+from histlike.workspace.validate.version import PLAIN
+
+_ANY_LUMI = {"name": "lumi", "inits": [1], "bounds": [[0, 10]], "auxdata": [1], "sigmas": [1]}
+_SETTINGS = ("init", "lower", "upper", "fixed", "sigma", "tau", "auxdata")  # of `Parameters`
+
+
+def from_pyhf(pdf: Any, data: ArrayLike) -> Model:
+    """Return the model of a `pyhf.Model` and its data, with or without the auxiliary data.
+
+    Starts, bounds, constraints and interpolation codes are those that pyhf compiled.
+    """
+    config = pdf.config
+    _refuse_unsupported(pdf)
+    counts, auxdata = np.split(_data_vector(config, data), [config.nmaindata])
+    observed = {name: counts[bins] for name, bins in config.channel_slices.items()}
+    workspace = _workspace(pdf.spec["channels"], observed, config.poi_name or "")
+    measurement = workspace.measurement()
+    if list(measurement.parameters.labels) != config.par_names:
+        raise HistlikeError("The pyhf model's parameters are not those of its `spec`. Rebuild it.")
+    parameters = _compiled_settings(config, measurement.parameters, auxdata)
+    appliers = pdf.main_model.modifiers_appliers
+    interpolated = {kind for _, kind in config.modifiers} & {"normsys", "histosys"}
+    codes = {kind: appliers[kind].interpcode for kind in interpolated}
+    measurement = replace(measurement, parameters=parameters, warnings=())
+    model = new_model(workspace.channels, measurement, **codes)
+    _check_agreement(model, pdf)
+    return model
+
+
+def to_pyhf(model: Model) -> tuple[Any, list[float]]:
+    """Return the `pyhf.Model` and the data, auxiliary data included, as cabinetry takes them.
+
+    pyhf needs finite bounds, so a POI with no upper bound gets pyhf's default of 10.
+    Validation regions are left out, with the parameters that only they have. A model with
+    blinded counts is refused, as pyhf has no way to leave them unused.
+    """
+    pyhf, model = require("pyhf", "pyhf"), _fitted_part(model)
+    p = model.parameters
+    if blinded := [channel.name for channel in model.channels if channel.blind]:
+        raise HistlikeError(
+            f"pyhf cannot keep the counts of {listing(blinded)} blind. Prune those channels from "
+            "the workspace or, once the analysis may be unblinded, call its unblind()."
+        )
+    if beyond := list(_beyond_pyhf(model)):
+        raise HistlikeError(
+            f"pyhf cannot express {'; '.join(beyond)}. "
+            "`histlike convert IN OUT --to pyhf` says what the nearest model would change."
+        )
+    spec = {
+        "channels": [_channel(channel) for channel in model.channels],
+        "parameters": [_settings(each, p) for each in p.by_name.values()],
+    }
+    codes = {
+        "normsys": {"interpcode": model.likelihood.choices.normsys},
+        "histosys": {"interpcode": model.likelihood.choices.histosys},
+    }
+    poi = next((name for name in model.pois if name in p.by_name), None)
+    try:
+        pdf = pyhf.Model(spec, poi_name=poi, modifier_settings=codes, validate=False)
+    except (AssertionError, ValueError, pyhf.exceptions.InvalidModel) as error:
+        raise HistlikeError(
+            f"pyhf cannot build this model ({error!r}). It needs a staterror to be on the same "
+            "samples in each channel that has it, and to have no / in its name."
+        ) from None
+    for name, each in p.by_name.items():
+        pdf.config.param_set(name).suggested_fixed = p.fixed[each.components].tolist()
+    _check_agreement(model, pdf)
+    return pdf, model.data.tolist()
+
+
+def _workspace(channels: list[Json], observed: Mapping[str, Floats], poi: str) -> Workspace:
+    """Return a workspace that lays the parameters out, and whose settings are to be replaced."""
+    has_lumi = any(each["type"] == "lumi" for each in modifiers_of({"channels": channels}))
+    settings = {"poi": poi, "parameters": [_ANY_LUMI] * has_lumi}
+    return load(
+        {
+            "channels": channels,
+            "observations": [{"name": name, "data": data} for name, data in observed.items()],
+            "measurements": [{"name": "pyhf", "config": settings}],
+            "version": PLAIN,
+        }
+    )
+
+
+def _fitted_part(model: Model) -> Model:
+    """Return the model without its validation regions. Each parameter keeps its settings."""
+    kept, p = [channel for channel in model.channels if not channel.validation], model.parameters
+    if len(kept) == len(model.channels) or p.formulas:  # Formulas are refused in any case.
+        return model
+    if not kept:
+        raise HistlikeError("Every channel is a validation region, so pyhf would get none.")
+    no_counts = {channel.name: np.zeros(channel.n_bins) for channel in kept}
+    layout = _workspace(list(map(_channel, kept)), no_counts, "").measurement().parameters
+    source = np.zeros(len(layout.labels), dtype=np.intp)  # where each component is in `model`
+    for name, new in layout.by_name.items():
+        old = p.by_name[name]
+        source[new.components] = old.components[: len(new.components)]
+        for channel, first in new.first_in_channel.items():
+            bins = np.arange(len(no_counts[channel]))
+            source[first + bins] = old.first_in_channel[channel] + bins
+    settings: dict[str, Any] = {key: read_only(getattr(p, key)[source]) for key in _SETTINGS}
+    measurement = replace(model.measurement, parameters=replace(layout, **settings))
+    return new_model(
+        kept,
+        measurement,
+        normsys=model.likelihood.choices.normsys,
+        histosys=model.likelihood.choices.histosys,
+    )
+
+
+def same_value(ours: float, theirs: float, data: Floats) -> bool:
+    """Tell whether two values of −2 ln L agree. pyhf's sum of n ln ν loses digits as n grows."""
+    rounding = 1e-9 * (1 + abs(ours)) + 1e-13 * float(np.abs(data).sum())
+    return bool(np.isfinite(ours) and abs(ours - theirs) <= rounding)
+
+
+def as_array(tensor: Any) -> Floats:
+    """Return a list, or a tensor of any of pyhf's backends, as a new array."""
+    if not isinstance(tensor, np.ndarray | list | tuple):
+        tensor = require("pyhf", "pyhf").tensorlib.tolist(tensor)
+    return np.array(tensor, dtype=np.float64)
+
+
+def _refuse_unsupported(pdf: Any) -> None:
+    main = pdf.main_model
+    if custom := sorted({kind for _, kind in pdf.config.modifiers} - TYPES.keys()):
+        raise HistlikeError(f"histlike has no modifier type {listing(custom)}.")
+    if main.clip_sample_data is not None or main.clip_bin_data is not None:
+        raise HistlikeError("The pyhf model clips its yields, which histlike does not do.")
+    if pdf.batch_size is not None:
+        raise HistlikeError("The pyhf model is batched. Build it without a batch_size.")
+
+
+def _data_vector(config: Any, data: ArrayLike) -> Floats:
+    vector, n_bins = as_array(data), config.nmaindata
+    if vector.shape == (n_bins,):
+        return np.concatenate([vector, config.auxdata])
+    if vector.shape != (n_bins + config.nauxdata,):
+        raise HistlikeError(
+            f"The data have the shape {vector.shape}, but the model has {n_bins} bins and "
+            f"{config.nauxdata} auxiliary data. Give the bins, or both."
+        )
+    return vector
+
+
+def _compiled_settings(config: Any, layout: Parameters, observed: Floats) -> Parameters:
+    sigma, tau, auxdata = np.zeros((3, config.npars))
+    for name in config.auxdata_order:
+        paramset, span = config.param_set(name), config.par_slice(name)
+        if paramset.pdf_type == "poisson":
+            tau[span] = paramset.factors
+        else:
+            sigma[span] = paramset.width()
+    if np.count_nonzero((sigma > 0) | (tau > 0)) != len(observed):
+        raise HistlikeError("The pyhf model has a constraint whose width is not positive.")
+    auxdata[(sigma > 0) | (tau > 0)] = observed
+    lower, upper = np.array(config.suggested_bounds(), dtype=np.float64).T
+    arrays = {"lower": lower.copy(), "upper": upper.copy(), "sigma": sigma, "tau": tau}
+    arrays |= {"auxdata": auxdata, "init": np.array(config.suggested_init(), dtype=np.float64)}
+    arrays["fixed"] = np.array(config.suggested_fixed(), dtype=bool)
+    frozen: dict[str, Any] = {key: read_only(array) for key, array in arrays.items()}
+    return replace(layout, **frozen)
+
+
+def _check_agreement(model: Model, pdf: Any) -> None:
+    """Compare at random points, which exposes subclasses and anything edited after compiling."""
+    p, random = model.parameters, np.random.default_rng(0)
+    for spread in 0.3, 1.5:
+        shifts = random.normal(size=len(p.init))
+        theta = np.where(model.likelihood.systematics, spread * shifts, np.exp(shifts / 20))
+        # Where a rate is negative, only an empty bin has a likelihood.
+        data = np.maximum(model.asimov(theta), 0) * 1.1
+        with np.errstate(all="ignore"):
+            theirs = -2 * float(as_array(pdf.logpdf(theta, data))[0])
+        if not same_value(ours := model.twice_nll(theta, data=data), theirs, data):
+            raise HistlikeError(
+                f"At a test point pyhf has −2 ln L = {theirs:.10g} and histlike {ours:.10g}. The "
+                "pyhf model may be customised or edited, or have a normsys factor of 0."
+            )
+
+
+def _beyond_pyhf(model: Model) -> Iterator[str]:
+    p = model.parameters
+    if p.formulas:
+        yield f"the formulas for {listing(p.formulas)}"
+    if gaussian := [each.name for each in model.channels if each.uncertainties is not None]:
+        yield f"the Gaussian channels {listing(gaussian)}"
+    clipped = [
+        channel.name
+        for channel in model.channels
+        if channel.clip_samples and any(sample.histosys.names for sample in channel.samples)
+    ]
+    if clipped:
+        yield f"the clipping of samples in {listing(clipped)}"
+    changed = [
+        name
+        for name, each in p.by_name.items()
+        if _constraint(each, p) is not TYPES[each.types[0]].constraint
+    ]
+    if changed:
+        yield f"the constraints of {listing(changed)}"
+
+
+def _constraint(parameter: Parameter, p: Parameters) -> Constraint:
+    first = parameter.components.start
+    if p.tau[first]:
+        return Constraint.POISSON
+    return Constraint.NORMAL if p.sigma[first] else Constraint.NONE
+
+
+def _settings(parameter: Parameter, p: Parameters) -> Json:
+    upper = np.where(np.isinf(p.upper), np.maximum(10, p.init), p.upper)
+    columns = {"inits": p.init, "bounds": np.column_stack([p.lower, upper])}
+    columns |= {"auxdata": p.auxdata, "sigmas": p.sigma, "factors": p.tau}
+    keys = [key for key in TYPES[parameter.types[0]].settings if key in columns]
+    return {"name": parameter.name} | {k: columns[k][parameter.components].tolist() for k in keys}
+
+
+def _channel(channel: Channel) -> Json:
+    return {"name": channel.name, "samples": [_sample(sample) for sample in channel.samples]}
+
+
+def _sample(sample: Sample) -> Json:
+    modifiers = [
+        (each.name, each.type, None if each.uncertainties is None else each.uncertainties.tolist())
+        for each in sample.factors
+    ]
+    modifiers += [
+        (name, kind, {f"hi{suffix}": hi, f"lo{suffix}": lo})  # type: ignore[misc]
+        for kind, suffix, of in (
+            ("normsys", "", sample.normsys),
+            ("histosys", "_data", sample.histosys),
+        )
+        for name, hi, lo in zip(of.names, of.hi.tolist(), of.lo.tolist(), strict=True)
+    ]
+    return {
+        "name": sample.name,
+        "data": sample.nominal.tolist(),
+        "modifiers": [{"name": n, "type": kind, "data": data} for n, kind, data in modifiers],
+    }

@@ -1,0 +1,140 @@
+"""An optimiser for pyhf that runs on histlike's engine."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from scipy.optimize import OptimizeResult
+
+from histlike._util.arrays import Floats
+from histlike._util.blas import serial_blas
+from histlike._util.errors import HistlikeError
+from histlike._util.extras import require
+from histlike.engine.evaluator import Dataset
+from histlike.formats.pyhf_models import as_array, from_pyhf, same_value
+from histlike.minimize.bounds import Bounds
+from histlike.minimize.fitter import Fitter
+from histlike.minimize.restarts import Effort
+from histlike.model.model import Model, recompiled
+
+_log = logging.getLogger("histlike.convert.plugin")  # the name that the manual gives
+
+# These tune pyhf's own optimisers, and mean nothing to a fit that ends with a certificate.
+_TUNING = {"do_grad", "do_stitch", "maxiter", "verbose", "tolerance"}
+_TUNING |= {"method", "solver_options", "strategy"}
+_RETURNS = ("correlations", "fitted_val", "result_obj", "uncertainties")
+
+
+def pyhf_optimizer(*, deepest: bool = True, fallback: Any = None) -> "PyhfOptimizer":
+    """Return an optimiser for `pyhf.set_backend("numpy", hl.pyhf_optimizer())`.
+
+    It looks for deeper minima than the one that the start leads to, unless `deepest` is False.
+    What histlike cannot represent goes to `fallback`: by default pyhf's SciPy optimiser, or its
+    Minuit one where uncertainties are asked for.
+    """
+    require("pyhf", "pyhf")
+    return PyhfOptimizer(deepest, fallback)
+
+
+class PyhfOptimizer:
+    name = "histlike"
+
+    def __init__(self, deepest: bool, fallback: Any) -> None:
+        self.deepest, self.fallback = deepest, fallback
+        # An entry lives as long as its pyhf model. None marks one that is left to pyhf.
+        self._models: WeakKeyDictionary[Any, Model | None] = WeakKeyDictionary()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PyhfOptimizer, (self.deepest, self.fallback)
+
+    def minimize(
+        self,
+        objective: Any,
+        data: Any,
+        pdf: Any,
+        init_pars: Any,
+        par_bounds: Any,
+        fixed_vals: Sequence[tuple[int, float]] | None = None,
+        **options: Any,
+    ) -> Any:
+        """Do as `pyhf.optimize.mixins.OptimizerMixin.minimize`."""
+        pyhf = require("pyhf", "pyhf")
+        asked = {key for key in _RETURNS if options.get(f"return_{key}")}
+        known = options.keys() <= _TUNING | {f"return_{key}" for key in _RETURNS}
+        is_plain = objective is pyhf.infer.mle.twice_nll and isinstance(pdf, pyhf.Model)
+        if known and is_plain and (model := self._compiled(pdf)):
+            try:
+                bounds = _bounds(model, par_bounds, fixed_vals or ())
+                with serial_blas:
+                    result = self._fit(model, pdf, as_array(data), bounds, init_pars, asked)
+                return _as_asked(result, asked, pyhf.tensorlib.astensor)
+            except HistlikeError as error:
+                _log.warning("This fit is left to pyhf's own optimiser. %s", str(error))
+        needs_minuit = asked & {"uncertainties", "correlations"} or "strategy" in options
+        own = self.fallback or (
+            pyhf.optimize.minuit_optimizer() if needs_minuit else pyhf.optimize.scipy_optimizer()
+        )
+        return own.minimize(objective, data, pdf, init_pars, par_bounds, fixed_vals, **options)
+
+    def _compiled(self, pdf: Any) -> Model | None:
+        if pdf not in self._models:
+            try:
+                model = from_pyhf(pdf, np.zeros(pdf.config.nmaindata))
+                self._models[pdf] = recompiled(model, clip_rates=False)  # as pyhf does not clip
+            except HistlikeError as error:
+                _log.warning("This model is left to pyhf's own optimiser. %s", str(error))
+                self._models[pdf] = None
+        return self._models[pdf]
+
+    def _fit(
+        self, model: Model, pdf: Any, data: Floats, bounds: Bounds, start: Any, asked: set[str]
+    ) -> Any:
+        if data.shape != model.data.shape:
+            raise HistlikeError(f"The model needs {len(model.data)} data, auxiliary ones included.")
+        fitter, dataset = Fitter(model), model.dataset(data)
+        effort: Effort | None = "usual" if self.deepest else None
+        values = fitter.fit(dataset, bounds, model.vector(as_array(start)), effort).values
+        # pyhf has the last word on every fit, so a model edited since cannot be misread.
+        twice_nll = -2 * float(as_array(pdf.logpdf(values, data))[0])
+        if not same_value(model.twice_nll(values, data=data), twice_nll, data):
+            self._models.pop(pdf, None)
+            raise HistlikeError("pyhf's likelihood is no longer the one that was compiled.")
+        result: dict[str, Any] = {"x": values, "fun": twice_nll}
+        if asked - {"fitted_val"}:
+            result |= _curvature(fitter, dataset, bounds, values)
+        return result
+
+
+def _bounds(model: Model, limits: Any, fixed: Sequence[tuple[int, float]]) -> Bounds:
+    pairs = np.array(limits, dtype=np.float64)  # SciPy's None, for no bound, becomes NaN
+    if pairs.shape != (len(model.labels), 2):
+        raise HistlikeError(f"The model needs {len(model.labels)} pairs of bounds.")
+    lower, upper = np.where(np.isnan(pairs), [-np.inf, np.inf], pairs).T.copy()
+    for index, value in fixed:
+        lower[index] = upper[index] = value
+    return Bounds(lower, upper)
+
+
+def _curvature(fitter: Fitter, data: Dataset, bounds: Bounds, values: Floats) -> dict[str, Floats]:
+    """Invert the Hessian in every free parameter, on a bound or not. Fixed ones get zeros."""
+    unbounded = Bounds(
+        np.where(bounds.free, -np.inf, values), np.where(bounds.free, np.inf, values)
+    )
+    covariance, variances, flat, _ = fitter.curvature(data, unbounded, values)
+    matrix, widths = covariance.matrix(), np.sqrt(variances)
+    scale = np.where(bounds.free, widths, 1)
+    correlations = matrix / np.outer(scale, scale)
+    return {"hess_inv": matrix, "unc": np.where(flat, np.inf, widths), "corr": correlations}
+
+
+def _as_asked(found: dict[str, Any], asked: set[str], astensor: Any) -> Any:
+    if "uncertainties" in asked:
+        found["x"] = np.column_stack([found["x"], found["unc"]])
+    result: Any = OptimizeResult()
+    result.update({key: astensor(value) for key, value in found.items()})
+    result.update(success=True, status=0, message="Optimization terminated successfully.")
+    extras = {"correlations": result.get("corr"), "fitted_val": result.fun, "result_obj": result}
+    returned = (result.x, *(value for key, value in extras.items() if key in asked))
+    return returned if len(returned) > 1 else result.x

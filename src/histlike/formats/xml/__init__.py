@@ -1,0 +1,1 @@
+"""HistFactory XML with its ROOT files. It is read and written through HS3."""

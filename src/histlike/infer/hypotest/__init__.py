@@ -1,0 +1,1 @@
+"""Tests of the POI: CLs, upper limits and significance."""

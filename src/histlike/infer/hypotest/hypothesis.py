@@ -1,0 +1,109 @@
+"""The fits behind a test of the POI: CLs, limits and significance share them."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from histlike._util.arrays import Floats
+from histlike.infer.phrases import CHECK_WITH_TOYS, FEW_EVENTS
+from histlike.infer.problem import Problem
+from histlike.infer.profile import Profile, asimov_profile
+from histlike.minimize.minimum import Minimum
+
+_ENOUGH_EVENTS = 5
+_GOOD_FIT = 3.0  # an f that no other start can beat by much
+
+
+class HypothesisTest:
+    """Profiles of the POI on the observed data, and on the Asimov data of one hypothesis.
+
+    The POI's declared upper bound is only a search range, so fits may go past it.
+    """
+
+    def __init__(
+        self, problem: Problem, poi: str | None, *, generated_at: float, signed: bool = False
+    ) -> None:
+        self.problem = problem
+        self.index = index = problem.prepare_poi(poi)
+        self.name = problem.model.labels[index]
+        lower = min(float(problem.bounds.lower[index]), 0.0) if signed else 0.0
+        self.bounds = problem.bounds.with_limits(index, lower, math.inf)
+        self._generated_at = generated_at
+
+    @cached_property
+    def _generator(self) -> Minimum:
+        """The fit of the observed data whose expectation is the Asimov dataset."""
+        bounds = self.bounds.fix(self.index, self._generated_at)
+        fit = self.problem.fit(self.problem.data, bounds, self.problem.start)
+        self.problem.profiled.require_reachable(fit)
+        return fit
+
+    @cached_property
+    def observed(self) -> Profile:
+        problem, conditional = self.problem, self._generator
+        profile = Profile(problem, problem.data, self.bounds, self.index, self._best(conditional))
+        profile.add(conditional)
+        self.check_range(profile.estimate, "The best fit")
+        return profile
+
+    def _best(self, conditional: Minimum) -> Minimum:
+        problem, index = self.problem, self.index
+        on_bound = (
+            self._generated_at == self.bounds.lower[index] and conditional.gradient[index] > 0
+        )
+        if on_bound and not conditional.restarted and not problem.model.likelihood.formula_inputs:
+            return conditional  # a deficit holds the POI there anyway
+        value = problem.fitter.value
+        near = (
+            conditional.delta_nll < _GOOD_FIT
+            or value(problem.data, problem.start) > conditional.delta_nll
+        )
+        return problem.fit(problem.data, self.bounds, conditional.values if near else problem.start)
+
+    @cached_property
+    def asimov(self) -> Profile:
+        problem, at = self.problem, self._generated_at
+        values = problem.start_at(self.index, at) if problem.asimov else self._generator.values
+        return asimov_profile(self.problem, self.bounds, self.index, values)
+
+    def q(self, profile: Profile, mu: float) -> tuple[float, float]:
+        """Return the one-sided statistic for an upper limit, and its slope."""
+        t, slope = profile.t(mu)
+        return (t, slope) if mu > profile.estimate else (0.0, 0.0)
+
+    def check_range(self, mu: float, what: str) -> None:
+        self.problem.check_range(self.index, mu, what)
+
+    def check_event_count(self, mu: float) -> float | None:
+        """Warn if the asymptotic formulae rest on few events at this μ, and then return them."""
+        asimov, excess = self.asimov.best.rates, self.asimov.at(mu).rates
+        if np.minimum(asimov, excess).min() >= _ENOUGH_EVENTS:
+            return None
+        model = self.problem.model
+        used = (
+            np.minimum(asimov, excess) >= 0
+        ) & ~model.likelihood.gaussian  # neither left out nor clipped
+        symmetric = float(
+            np.nansum(((excess - asimov) / model.likelihood.sigmas)[model.likelihood.gaussian] ** 2)
+        )
+        asimov, excess = asimov[used], excess[used]
+        background, total = (asimov, excess) if mu > self._generated_at else (excess, asimov)
+        if (events := _effective_events(background, total, symmetric)) < _ENOUGH_EVENTS:
+            self.problem.warn(
+                f"The test rests on about {events:.2g} background events, {FEW_EVENTS}. "
+                + CHECK_WITH_TOYS
+            )
+            return events
+        return None
+
+
+def _effective_events(background: Floats, total: Floats, symmetric: float) -> float:
+    """Return the size of the one Poisson bin that is as skewed as the log-likelihood ratio.
+
+    `symmetric` is the variance that Gaussian bins add to that.
+    """
+    b = np.maximum(background, 1e-9)
+    weights = np.abs(np.log(np.maximum(total, 1e-9) / b))
+    variance, third_moment = float(b @ weights**2) + symmetric, float(b @ weights**3)
+    return variance**3 / third_moment**2 if third_moment > 1e-100 else math.inf

@@ -1,0 +1,87 @@
+"""The significance of an excess."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+from histlike._util.blas import serial_blas
+from histlike._util.result import Result
+from histlike.infer.hypotest.asymptotics import log_tail
+from histlike.infer.hypotest.hypothesis import HypothesisTest
+from histlike.infer.problem import Problem
+from histlike.infer.toys.discovery import toy_discovery, z_of
+from histlike.infer.toys.options import ToyOptions, wants_toys, without_toys
+from histlike.infer.toys.run import ToySummary, toy_fields
+from histlike.model.model import Model
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class SignificanceResult(Result):
+    """A test of the background alone. The observed numbers are None in a blind test."""
+
+    poi: str
+    observed: float | None  # z, in standard deviations
+    expected: float  # the median z for a signal of strength 1
+    p0: float | None
+    p0_expected: float
+    log10_p0: float | None  # finite where `p0` underflows to 0
+    toys: ToySummary | None = None
+
+    def _fields(self) -> dict[str, Any]:
+        return {
+            "poi": self.poi,
+            "z": self.observed,
+            "z_exp": self.expected,
+            "p0": self.p0,
+            "p0_exp": self.p0_expected,
+            "log10_p0": self.log10_p0,
+            **toy_fields(self.toys),
+        }
+
+
+def significance(
+    model: Model, *, poi: str | None = None, **options: Unpack[ToyOptions]
+) -> SignificanceResult:
+    """Return z = √q₀ and p₀ = 1 − Φ(z), observed and expected. A deficit has z = 0.
+
+    Cowan, Cranmer, Gross and Vitells, arXiv:1007.1727, section 3.5.
+    """
+    by_toys = wants_toys(options)
+    with serial_blas:
+        problem = Problem(model, without_toys(options))
+        test = HypothesisTest(problem, poi, generated_at=1.0)
+        if not problem.blind:
+            test.observed.at(0.0)  # raises if the background cannot give these data at all
+        return _by_toys(test, options) if by_toys else asymptotic_significance(test)
+
+
+def asymptotic_significance(test: HypothesisTest) -> SignificanceResult:
+    z = None if test.problem.blind else math.sqrt(test.observed.t(0.0)[0])
+    z_expected = math.sqrt(test.asimov.t(0.0)[0])
+    if z_expected < math.inf:
+        test.check_event_count(0.0)
+    else:
+        test.problem.warn("The expected significance is infinite: a signal bin has no background.")
+    return SignificanceResult(
+        poi=test.name,
+        observed=z,
+        expected=z_expected,
+        p0=None if z is None else math.exp(log_tail(z)),
+        p0_expected=math.exp(log_tail(z_expected)),
+        log10_p0=None if z is None else log_tail(z) / math.log(10),
+        warnings=test.problem.warnings,
+    )
+
+
+def _by_toys(test: HypothesisTest, options: ToyOptions) -> SignificanceResult:
+    p0, p0_expected, summary = toy_discovery(test, options)
+    return SignificanceResult(
+        poi=test.name,
+        observed=None if p0 is None else z_of(p0),
+        expected=z_of(p0_expected),
+        p0=p0,
+        p0_expected=p0_expected,
+        log10_p0=None if p0 is None else math.log10(p0),
+        toys=summary,
+        warnings=test.problem.warnings,
+    )

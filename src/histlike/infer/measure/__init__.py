@@ -1,0 +1,1 @@
+"""Measurements: fits, intervals, pulls, impacts and yields."""

@@ -1,0 +1,177 @@
+"""Whether several POIs agree with given values, or with each other."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import chdtrc, ndtri
+
+from histlike._util.arrays import Floats
+from histlike._util.blas import serial_blas
+from histlike._util.errors import HistlikeError, ZeroLikelihoodError, listing
+from histlike._util.result import Result
+from histlike.engine.tolerances import DEEPER
+from histlike.infer.jacobian import (
+    column_norms,
+    column_rank,
+    gradients_at,
+    inverse_variances,
+    jacobian_at,
+)
+from histlike.infer.measure.interval import search_bounds
+from histlike.infer.problem import Options, Problem
+from histlike.minimize.bounds import Bounds
+from histlike.minimize.minimum import Minimum
+from histlike.model.model import Model
+
+DEFINITION = (
+    "−2Δln L between the fit with the POIs at the tested values and the free fit, taken as χ² "
+    "whose degrees of freedom are the number of independent conditions that the data can test."
+)
+_NUDGE = 1e-2  # how far from the best fit ranks are taken, relative to each parameter's size
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class CompatibilityResult(Result):
+    best: Mapping[str, float]
+    tested: Mapping[str, float]
+    common: bool  # whether the tested value is one for all, and fitted
+    statistic: float
+    ndof: int
+    p_value: float
+
+    @property
+    def z(self) -> float:
+        """The p-value in standard deviations, two-sided."""
+        return abs(float(ndtri(self.p_value / 2)))
+
+    def _fields(self) -> dict[str, Any]:
+        names = ("best", "tested", "common", "statistic", "ndof", "p_value", "z")
+        return {"definition": DEFINITION, **self._named(*names)}
+
+
+def compatibility(
+    model: Model,
+    values: Mapping[str, float | None] | Iterable[str] | None = None,
+    *,
+    common: bool = False,
+    **options: Unpack[Options],
+) -> CompatibilityResult:
+    """Test parameters jointly against values: by default every POI, against its pre-fit value.
+
+    `values` gives values by name, or just the names. With `common`, the test is of whether they
+    are equal to each other. The degrees of freedom are the rank of what is tested, so shares
+    that add up to 1 have one fewer.
+    """
+    given = dict(values) if isinstance(values, Mapping) else {}
+    names = model.chosen_pois(values)
+    if common and (len(names) < 2 or any(value is not None for value in given.values())):
+        raise HistlikeError("A common value is fitted, so give two or more names, and no values.")
+    wanted = {n: v for name, v in given.items() if v is not None for n in model.chosen_pois(name)}
+    if faulty := [name for name, value in wanted.items() if not math.isfinite(value)]:
+        raise HistlikeError(f"The value to test for {listing(faulty)} must be a finite number.")
+    with serial_blas:
+        problem = Problem(model, options)
+        indices = [problem.prepare_poi(name) for name in names]
+        bounds = search_bounds(problem, *indices)
+        best = problem.fit(problem.data, bounds, problem.start, "thorough")
+        ndof = _rank_of_test(model, problem, _generic_point(bounds, best.values), indices, common)
+        if ndof < 1:
+            raise HistlikeError(
+                f"The data cannot test {listing(names)}: other parameters make up for any change. "
+                "Fix one of those, or fit a region that tells them apart."
+            )
+        if common:
+            held = _held_equal(problem, bounds, best, indices)
+        else:
+            point = [wanted.get(n, model.nominal[i]) for n, i in zip(names, indices, strict=True)]
+            held = _held(problem, bounds, best, indices, point)
+        problem.profiled.require_reachable(held)
+        if held.delta_nll < best.delta_nll - DEEPER:
+            best = problem.fit(problem.data, bounds, held.values, "thorough")
+    if (bounds.on_bound(best.values) | bounds.on_bound(held.values))[indices].any():
+        problem.warn("A POI is at or beyond a bound, where the χ² distribution is conservative.")
+    statistic = max(0.0, 2 * (held.delta_nll - best.delta_nll))
+    return CompatibilityResult(
+        best=dict(zip(names, best.values[indices].tolist(), strict=True)),
+        tested=dict(zip(names, held.values[indices].tolist(), strict=True)),
+        common=common,
+        statistic=statistic,
+        ndof=ndof,
+        p_value=float(chdtrc(ndof, statistic)),
+        warnings=problem.warnings,
+    )
+
+
+def _generic_point(bounds: Bounds, values: Floats) -> Floats:
+    """Return a point near `values` at which no derivative vanishes by accident, as at a bound."""
+    above, below = bounds.upper - values, values - bounds.lower
+    room = np.minimum(np.maximum(above, below), np.abs(values) + 1) * np.where(above < below, -1, 1)
+    step: Floats = _NUDGE * room * np.random.default_rng(0).uniform(0.5, 1, len(values))
+    return values + step
+
+
+def _rank_of_test(
+    model: Model, problem: Problem, values: Floats, indices: list[int], common: bool
+) -> int:
+    """Return the rank of the free parameters, less their rank with the tested quantities held.
+
+    With J the Jacobian of the yields and G that of the conditions, this is rank J + rank G less
+    the rank of both stacked. Constrained parameters are measured in any case, so they count in
+    rank G alone. `model` is the one without ties, in which formulas follow their inputs.
+    """
+    free = problem.bounds.free & ~model.parameters.derived
+    conditions = gradients_at(model, values, indices) * free
+    if common:
+        first, rest = conditions[0], conditions[1:]
+        conditions = np.where(np.isclose(rest, first, _ROUNDING, 0), 0, rest - first)
+    jacobian, counts = jacobian_at(model, values), problem.data.counts
+    factors, tested = free & ~model.parameters.constrained, np.abs(conditions).sum(axis=0) > 0
+    # A per-bin factor that is not tested adds 1 to both ranks, so it is left out with its bin.
+    rows = ~np.isnan(counts) & ~jacobian.absorbed(factors & ~tested)
+    factors[int(jacobian.is_shared.sum()) :] &= tested[int(jacobian.is_shared.sum()) :]
+    weights = np.sqrt(inverse_variances(model, counts))
+    yields = (jacobian.columns(factors) * weights[:, None])[rows]
+    norms = column_norms(yields)
+    held = conditions[:, factors] / norms
+    stacked = np.vstack([yields / norms, held / column_norms(held.T)[:, None]])
+    independent = column_rank((conditions / column_norms(conditions)).T)
+    return column_rank(yields) + independent - column_rank(stacked)
+
+
+def _held(
+    problem: Problem, bounds: Bounds, best: Minimum, indices: list[int], point: list[float]
+) -> Minimum:
+    for index, value in zip(indices, point, strict=True):
+        bounds = bounds.fix(index, value)
+    return problem.fit(problem.data, bounds, best.values)
+
+
+def _held_equal(problem: Problem, bounds: Bounds, best: Minimum, indices: list[int]) -> Minimum:
+    lower, upper = bounds.lower[indices].max(), bounds.upper[indices].min()
+    if lower > upper:
+        raise HistlikeError("The bounds of these parameters have no value in common. Widen them.")
+    fits: list[Minimum] = []
+
+    def f(value: float) -> float:
+        try:
+            fits.append(_held(problem, bounds, best, indices, [value] * len(indices)))
+        except ZeroLikelihoodError:
+            return 1e100
+        return fits[-1].delta_nll
+
+    # With strong correlations the common value can lie well outside the separate ones.
+    estimates = best.values[indices]
+    reach = np.ptp(estimates) * np.array([-30, -10, -3, -1, 0, 0.5, 1, 2, 4, 11, 31])
+    grid = np.unique(np.clip([*estimates, *(estimates.min() + reach)], lower, upper))
+    k = int(np.argmin(list(map(f, grid))))
+    left, right = grid[max(k - 1, 0)], grid[min(k + 1, len(grid) - 1)]
+    if left < right:
+        minimize_scalar(f, bounds=(left, right), options={"xatol": 1e-6 * (right - left)})
+    if not fits:
+        raise ZeroLikelihoodError("The likelihood is zero wherever these parameters are equal.")
+    return min(fits, key=lambda fit: fit.delta_nll)

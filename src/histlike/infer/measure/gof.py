@@ -1,0 +1,230 @@
+"""Goodness of fit, against the saturated model."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal, Unpack, get_args
+
+import numpy as np
+from scipy.special import chdtrc, xlogy
+
+from histlike._util.arrays import Floats, Mask
+from histlike._util.blas import serial_blas
+from histlike._util.errors import HistlikeError, check_choice
+from histlike._util.result import Result
+from histlike.engine.propagation import RateSlopes
+from histlike.infer.jacobian import inverse_variances, jacobian_at, rank, weighted_by_data
+from histlike.infer.phrases import CHECK_WITH_TOYS
+from histlike.infer.problem import Problem
+from histlike.infer.toys.options import ToyOptions, wants_toys, without_toys
+from histlike.infer.toys.run import Distribution, ToyRun, ToySummary, toy_fields
+from histlike.infer.toys.tails import tail
+from histlike.infer.toys.throw import Ensemble, without_fixed_pulls
+from histlike.minimize.minimum import Minimum
+from histlike.model.model import Model
+
+Calctype = Literal["asymptotics", "toybased"]
+
+_PLACEHOLDER = 1e-3  # A bin that neither has nor expects more events than this tests nothing.
+_PERFECT_FIT = 1e-6  # A statistic below this has a p-value of 1 in any distribution.
+# χ² holds if at most this share of the bins expect few events, and if the mean of the statistic
+# is off by at most this many of its standard deviations.
+_FEW_EVENTS, _MAX_SHARE_OF_FEW, _MAX_BIAS = 5, 0.1, 0.05
+_NOT_STATIONARY = 0.05  # A free factor is on a bound if the data pull on it by this many σ.
+
+# Unless the user gives a number, toys are doubled until the p-value has this relative precision.
+_SEED, _PRECISION = 0, 0.08
+_MIN_TOYS, _FIRST_TOYS, _MAX_TOYS = 100, 2000, 32_000
+_FIRST_SECONDS, _MAX_SECONDS = 0.2, 3.0  # as `_seconds_per_toy` estimates them
+
+_ENSEMBLE = Ensemble("saturated", 0.0, "best fit")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class GofResult(Result):
+    """The saturated test. `calctype` says whether the p-value is from χ² or from toys."""
+
+    statistic: float
+    ndof: int  # informative bins less the rank of the free factors
+    p_value: float | None  # None if the model can fit any data
+    toys: ToySummary | None = None
+
+    @property
+    def calctype(self) -> Calctype:
+        return "toybased" if self.toys else "asymptotics"
+
+    @property
+    def p_in_words(self) -> str:
+        """Such as "p = 0.23", or "p < 0.0015" if no toy fits as badly as the data."""
+        return f"p {'<' if self.toys and self.toys.bounds else '='} {self.p_value:.2g}"
+
+    @property
+    def definition(self) -> str:
+        reference = "χ², whose degrees of freedom are informative bins less the free factors' rank"
+        if self.toys:
+            reference = f"{self.toys.thrown:,} toys of seed {self.toys.seed} thrown at the best fit"
+        return f"−2 ln(L/L_saturated), constraints included, against {reference}."
+
+    def _fields(self) -> dict[str, Any]:
+        names = ("definition", "calctype", "statistic", "ndof", "p_value")
+        return self._named(*names) | toy_fields(self.toys)
+
+
+def gof(
+    model: Model, *, calctype: Calctype | None = None, **options: Unpack[ToyOptions]
+) -> GofResult:
+    """Test the best fit against a model whose bins equal the data.
+
+    The p-value comes from χ² where that holds, and from toys where a parameter is on its bound or
+    events are few. Those toys have a fixed seed, and a number that depends on the model's size.
+
+    - `calctype`: "asymptotics" for χ², or "toybased" for toys, whether or not χ² holds.
+    - `toys`, `seed` and the other options of toys, and those that every question takes.
+
+    Baker and Cousins, Nucl. Instrum. Meth. 221 (1984) 437.
+    """
+    if calctype is not None:
+        check_choice("calctype", calctype, get_args(Calctype))
+    toys_given = wants_toys(options if calctype == "asymptotics" else options | {"seed": None})
+    if toys_given and calctype == "asymptotics":
+        raise HistlikeError("Toys need calctype='toybased'. Leave out the calctype, or the toys.")
+    with serial_blas:
+        problem = Problem(model, without_toys(options))
+        data = without_fixed_pulls(model, problem.bounds, problem.data)
+        best = problem.fit(data, problem.bounds, problem.start, "thorough")
+        statistic, jacobian = max(0.0, 2 * best.delta_nll), jacobian_at(model, best.values)
+        informative = _informative_bins(problem, best)
+        weights = inverse_variances(model, best.rates) * informative
+        factors = problem.bounds.free & ~model.parameters.constrained
+        ndof = int(informative.sum()) - rank(jacobian, factors, np.sqrt(weights))
+        holds = statistic < _PERFECT_FIT or _chi2_holds(problem, best, jacobian, weights, ndof)
+
+        p_value, summary = None, None
+        if toys_given or calctype == "toybased" or not (holds or calctype):
+            if not toys_given:
+                options = _with_default_toys(options)
+            sizes = None if toys_given else _toy_counts(model, jacobian)
+            p_value, summary = _by_toys(problem, best.values, statistic, ndof, options, sizes)
+        elif ndof < 1:
+            problem.warn("There are no more bins than free factors, so the fit cannot be tested.")
+        else:
+            p_value = float(chdtrc(ndof, statistic))
+            if not holds:
+                problem.warn(
+                    "The χ² distribution does not hold, as events are few or a parameter is on "
+                    f"its bound. {CHECK_WITH_TOYS}"
+                )
+    return GofResult(
+        statistic=statistic, ndof=ndof, p_value=p_value, toys=summary, warnings=problem.warnings
+    )
+
+
+def _informative_bins(problem: Problem, best: Minimum) -> Mask:
+    """Return the fitted bins that have or expect events, and the fitted Gaussian bins."""
+    model, counts = problem.model, problem.data.counts
+    informative = model.likelihood.gaussian | (np.fmax(counts, best.rates) > _PLACEHOLDER)
+    if not informative.all():
+        # A bin that the fit empties by pulling a constraint adds that pull to the statistic.
+        pulled = model.parameters.constrained & problem.bounds.free
+        unpulled = model.asimov(np.where(pulled, model.nominal, best.values))[: len(counts)]
+        informative |= unpulled > _PLACEHOLDER
+    return informative & ~np.isnan(counts)
+
+
+def _chi2_holds(
+    problem: Problem, best: Minimum, jacobian: RateSlopes, weights: Floats, ndof: int
+) -> bool:
+    """Tell whether few events and active bounds leave the statistic close to χ²."""
+    model, informative = problem.model, weights > 0
+    acts, rates = jacobian.acts_on(informative) & problem.bounds.free, np.maximum(best.rates, 0)
+    on_bound = acts & _on_bound(problem, best, jacobian, weights)
+    # A bin that has a free factor of its own is fitted exactly, however few its events.
+    tested = informative & ~jacobian.absorbed(acts & ~on_bound & ~model.parameters.constrained)
+    counted = tested & ~model.likelihood.gaussian
+    if ndof < 1 or np.sum(rates[counted] < _FEW_EVENTS) > _MAX_SHARE_OF_FEW * tested.sum():
+        return False
+    tau = model.parameters.tau
+    means = np.append(rates[counted], (tau * best.values)[acts & (tau > 0)])
+    placeholders = rates[~informative & ~np.isnan(problem.data.counts)]
+    # The mean deviance of a Poisson count is 1 + 1/(6ν) for a large ν, and −2ν ln ν for a small
+    # one. A bound frees a degree of freedom half of the time.
+    bias = (
+        np.sum(1 / np.maximum(6 * means, 1))
+        - 2 * np.sum(xlogy(placeholders, placeholders))
+        + on_bound.sum() / 2
+    )
+    return bool(bias <= _MAX_BIAS * math.sqrt(2 * ndof))
+
+
+def _on_bound(problem: Problem, best: Minimum, jacobian: RateSlopes, weights: Floats) -> Mask:
+    """Return the parameters on a bound, including the turning point of a formula, as k² at 0."""
+    model, held = problem.model, problem.bounds.on_bound(best.values)
+    inputs = np.zeros(len(held), dtype=bool)
+    inputs[model.likelihood.formula_inputs] = True
+    inputs &= ~model.parameters.constrained
+    if inputs.any():
+        columns = jacobian.columns(inputs)
+        residuals = weighted_by_data(model, problem.data.counts - best.rates, weights)
+        sigmas = np.sqrt(weights @ columns**2)
+        held[inputs] |= np.abs(residuals @ columns) > _NOT_STATIONARY * sigmas
+    return held
+
+
+def _with_default_toys(options: ToyOptions) -> ToyOptions:
+    seed = options.get("seed")
+    return options | {"toys": _MIN_TOYS, "seed": _SEED if seed is None else seed}
+
+
+def _toy_counts(model: Model, jacobian: RateSlopes) -> list[int]:
+    """Return the numbers of toys to try in turn. No clock is read, so that results repeat."""
+    seconds = _seconds_per_toy(model, int(jacobian.is_shared.sum()))
+    counts = [max(_MIN_TOYS, min(_FIRST_TOYS, int(round(_FIRST_SECONDS / seconds, -2))))]
+    while 2 * counts[-1] <= min(_MAX_TOYS, _MAX_SECONDS / seconds):
+        counts.append(2 * counts[-1])
+    return counts
+
+
+def _seconds_per_toy(model: Model, n_shared: int) -> float:
+    """Estimate the time of a fit, from the number of modifiers and the size of the Hessian."""
+    entries = sum(
+        len(sample.normsys.names) + channel.n_bins * (1 + len(sample.histosys.names))
+        for channel in model.channels
+        for sample in channel.samples
+    )
+    rows = len(model.likelihood.observed.counts) + len(model.labels)
+    formulas = (
+        1e-4 * len(model.likelihood.formula_inputs) ** 2
+    )  # Their other solutions are sought too.
+    return 5e-6 + formulas + 3e-8 * entries + rows * (2e-7 + 1e-10 * n_shared**2)
+
+
+def _by_toys(
+    problem: Problem,
+    truth: Floats,
+    statistic: float,
+    ndof: int,
+    options: ToyOptions,
+    sizes: list[int] | None,
+) -> tuple[float, ToySummary]:
+    """Throw the toys that `options` ask for, or else each of `sizes` until p is precise."""
+    problem.unchosen = np.isnan(problem.data.counts)  # Toys must lack the blinded bins too.
+    run = ToyRun(problem, problem.bounds, -1, options)
+    for size in sizes or [run.toys]:
+        run.throw({_ENSEMBLE: truth}, size)
+        toys = run.statistics(_ENSEMBLE)[:, 0]
+        p = tail(toys, statistic)
+        if p.uncertainty <= _PRECISION * p.value:
+            break
+    if p.is_bound:
+        problem.warn(
+            "No toy fits as badly as the data, so the p-value is an upper bound at 95% CL."
+        )
+    return p.value, run.summary(
+        {"p_value": p.uncertainty},
+        bounds=("p_value",) * p.is_bound,
+        statistic="−2 ln(L/L_saturated)",
+        observed=statistic,
+        distributions=(
+            Distribution("best fit", toys, partial(chdtrc, ndof) if ndof > 0 else None),
+        ),
+    )

@@ -1,0 +1,162 @@
+"""The refits behind impacts."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from histlike._util.arrays import Floats, Mask
+from histlike.engine.evaluator import Dataset, Evaluator
+from histlike.engine.tolerances import WORTH_REPORTING
+from histlike.infer.measure.fit import BestFit
+from histlike.minimize.bounds import Bounds
+from histlike.minimize.fitter import Fitter, Optimizer
+from histlike.model.model import Model
+
+Method = Literal["refit", "covariance", "shifted"]
+
+_CLOSE_CALL = 0.05  # in f
+
+
+class Changes(NamedTuple):
+    """What the shifts of one parameter do to the POI."""
+
+    postfit_up: float | None
+    postfit_down: float | None
+    prefit_up: float | None
+    prefit_down: float | None
+    clipped: bool = False
+    failed: bool = False
+    ambiguous: bool = False  # a refit has an all but equally deep minimum at another POI
+
+
+class _Refit(NamedTuple):
+    data: Dataset
+    bounds: Bounds
+    start: Floats  # where the covariance expects it to end
+    clipped: bool
+
+
+@dataclass(frozen=True, eq=False)
+class ImpactRefitter:
+    """Shifts parameters away from a best fit. Threads may share it."""
+
+    model: Model
+    data: Dataset
+    optimizer: Optimizer
+    best: BestFit
+    poi: int
+    method: Method
+    widths: Floats  # σ₀
+
+    def __call__(self, indices: Sequence[int]) -> list[Changes]:
+        plans = [self._refits(index) for index in indices]
+        pois, ambiguous = self._pois([refit for plan in plans for refit in plan if refit])
+        found, doubts = iter(pois.tolist()), iter(ambiguous.tolist())
+        estimate, results = float(self.best.minimum.values[self.poi]), []
+        for plan in plans:
+            changes = [next(found) - estimate if refit else None for refit in plan]
+            up, down, prefit_up, prefit_down = (None if _is_nan(c) else c for c in changes)
+            clipped, failed = any(r.clipped for r in plan if r), any(map(_is_nan, changes))
+            in_doubt = sum(next(doubts) for refit in plan if refit) > 0
+            results.append(Changes(up, down, prefit_up, prefit_down, clipped, failed, in_doubt))
+        return results
+
+    def linear(self, indices: Sequence[int]) -> list[Changes]:
+        """Return the changes that the covariance predicts. They need only its POI column."""
+        with_poi, results = self.best.covariance.column(self.poi), []
+        for index in indices:
+            sigma = self.best.uncertainties[index]
+            slope = 0.0 if self.best.uncorrelated[index] else float(with_poi[index] / sigma**2)
+            up, down, prefit_up, prefit_down = (
+                slope * shift if shift else None for shift in self._shifts(index)
+            )
+            results.append(Changes(up, down, prefit_up, prefit_down))
+        return results
+
+    def reach(self, indices: Sequence[int]) -> dict[int, float]:
+        """Return, for the price of two gradients each, a generous bound on post-fit impacts.
+
+        The covariance alone would miss one-sided effects, so one Newton step follows it.
+        """
+        evaluator, covariance = Evaluator(self.model.likelihood.compiled), self.best.covariance
+        with_poi, bounds = covariance.column(self.poi), {}
+        # Any shift may also tip the fit into another minimum, known or not.
+        minimum = self.best.minimum
+        others = [
+            other.values[self.poi] for other in minimum.others if other.delta_nll < WORTH_REPORTING
+        ]
+        jump = max((abs(other - minimum.values[self.poi]) for other in others), default=0)
+        jump += 0.02 * self.best.uncertainties[self.poi]
+        for index in indices:
+            column, bounds[index] = covariance.column(index), 0.0
+            held = self.method != "shifted" and column[index] > 0
+            response = with_poi - held * column * column[self.poi] / (column[index] or 1)
+            for refit in filter(None, self._refits(index)[:2]):
+                linear = refit.start[self.poi] - minimum.values[self.poi]
+                correction = response @ evaluator.gradient(refit.data, refit.start)
+                least = evaluator.rates(refit.start).min(
+                    initial=0, where=~self.model.likelihood.gaussian
+                )
+                sound = least >= 0 and not self.best.uncorrelated[index]
+                bound = 3 * abs(linear) + 6 * abs(correction) + jump if sound else math.inf
+                bounds[index] = max(bounds[index], float(bound))
+        return bounds
+
+    def _pois(self, refits: list[_Refit]) -> tuple[Floats, Mask]:
+        """Return the POI after each refit, NaN if that has no answer, and which are ambiguous."""
+        ambiguous = np.zeros(len(refits), dtype=bool)
+        starts = np.array([refit.start for refit in refits]).reshape(-1, len(self.widths))
+        if not refits:
+            return starts[:, self.poi], ambiguous
+        data = self.data._replace(auxdata=np.array([refit.data.auxdata for refit in refits]))
+        bounds = Bounds(*map(np.array, zip(*(refit.bounds for refit in refits), strict=True)))
+        fitter = Fitter(self.model, self.optimizer)
+        fitter.prepare_refits(self.data, self.best.bounds, self.best.minimum.values)
+        fits = fitter.fit_many(data, bounds, starts, "usual")
+        pois, sigma = fits.values[:, self.poi], self.best.uncertainties[self.poi]
+        for i, others in fits.others.items():
+            close = (other.values[self.poi] for other in others if other.delta_nll < _CLOSE_CALL)
+            ambiguous[i] = any(abs(other - pois[i]) > 0.05 * sigma for other in close)
+        return np.where(np.isfinite(fits.delta_nll), pois, math.nan), ambiguous
+
+    def _refits(self, index: int) -> list[_Refit | None]:
+        """Return the fits for post-fit up and down, then pre-fit up and down."""
+        column, width = self.best.covariance.column(index), float(self.widths[index])
+        if self.method == "shifted":
+            return [*(self._moved(index, side * width, column) for side in (+1, -1)), None, None]
+        return [
+            self._held(index, shift, column) if shift else None for shift in self._shifts(index)
+        ]
+
+    def _shifts(self, index: int) -> list[float | None]:
+        """Return +σ, −σ, +σ₀ and −σ₀, where the parameter has such a width."""
+        return [
+            side * float(size) if 0 < size < math.inf else None
+            for size in (self.best.uncertainties[index], self.widths[index])
+            for side in (+1, -1)
+        ]
+
+    def _held(self, index: int, shift: float, column: Floats) -> _Refit:
+        bounds, values = self.best.bounds, self.best.minimum.values
+        wanted = values[index] + shift
+        value = min(max(wanted, bounds.lower[index]), bounds.upper[index])
+        start = values.copy()
+        if not self.best.uncorrelated[index]:
+            start += column * ((value - values[index]) / column[index])
+        start[index] = value
+        return _Refit(self.data, bounds.fix(index, value), start, bool(value != wanted))
+
+    def _moved(self, index: int, shift: float, column: Floats) -> _Refit:
+        auxdata, tau = self.data.auxdata.copy(), self.model.parameters.tau[index]
+        auxdata[index] += shift * (tau or 1)
+        clipped = bool(tau and auxdata[index] < 0)  # a Poisson count
+        auxdata[index] *= not clipped
+        start = self.best.minimum.values + column / shift
+        return _Refit(self.data._replace(auxdata=auxdata), self.best.bounds, start, clipped)
+
+
+def _is_nan(change: float | None) -> bool:
+    return change is not None and math.isnan(change)

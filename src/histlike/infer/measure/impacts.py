@@ -1,0 +1,163 @@
+"""How much each nuisance parameter moves the POI."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Unpack, get_args
+
+from histlike._util.blas import serial_blas
+from histlike._util.errors import HistlikeError, check_choice, listing
+from histlike._util.parallel import Workers, run_tasks
+from histlike._util.remote.parcel import Parcel
+from histlike._util.result import Result, named
+from histlike.infer.measure.fit import BestFit, fit_unbounded_poi
+from histlike.infer.measure.impact_refits import Changes, ImpactRefitter, Method
+from histlike.infer.measure.pulls import Pull, pulls_of
+from histlike.infer.problem import Options, Problem
+from histlike.model.model import Model
+from histlike.workspace.presentation import Presentation
+
+DEFINITIONS = {
+    "refit": "Change of the POI on a refit with the parameter held at its fitted value "
+    "± its post-fit uncertainty σ, or ± its pre-fit one σ₀.",
+    "covariance": "Post-fit, ± cov(POI, θ)/σ. Pre-fit, that times σ₀/σ.",
+    "shifted": "Change of the POI on a refit with the centre of the constraint moved by ± σ₀ "
+    "(arXiv:2307.04007).",
+}
+ONE_SIDED, CLIPPED, FAILED = "one-sided", "shift stopped at a bound", "refit failed"
+AMBIGUOUS = "refit has two minima"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Impact(Pull):
+    """A parameter's pull, and the changes of the POI. None stands for one that is undefined."""
+
+    postfit_up: float | None
+    postfit_down: float | None
+    prefit_up: float | None
+    prefit_down: float | None
+
+    @property
+    def size(self) -> float:
+        """The larger post-fit change, by which impacts are ranked."""
+        return max(abs(self.postfit_up or 0), abs(self.postfit_down or 0))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ImpactsResult(Result):
+    poi: str
+    value: float
+    uncertainty: float
+    method: Method
+    impacts: tuple[Impact, ...]  # largest first
+    presentation: Presentation  # for the plot
+
+    @property
+    def definition(self) -> str:
+        return DEFINITIONS[self.method]
+
+    def __getitem__(self, name: str) -> Impact:
+        return named(self.impacts, name)
+
+    def _fields(self) -> dict[str, Any]:
+        return self._named("poi", "value", "uncertainty", "method", "definition", "impacts")
+
+
+def impacts(
+    model: Model,
+    *,
+    method: Method = "refit",
+    top: int | None = None,
+    poi: str | None = None,
+    workers: Workers = None,
+    **options: Unpack[Options],
+) -> ImpactsResult:
+    """Rank the nuisance parameters by their impact on the POI.
+
+    With `top`, return that many, and refit only those that can be among them.
+    """
+    check_choice("method", method, get_args(Method))
+    if top is not None and top < 1:
+        raise HistlikeError(f"top is {top}. Give 1 or more, or leave it out for all parameters.")
+    with serial_blas:
+        problem = Problem(model, options)
+        index = problem.prepare_poi(poi)
+        best = fit_unbounded_poi(problem, index)
+        pulls = pulls_of(problem, best)
+        del pulls[index]
+        if method == "shifted":
+            pulls = {i: pull for i, pull in pulls.items() if pull.pull is not None}
+        widths = model.parameters.widths(problem.data.auxdata)
+        refitter = ImpactRefitter(
+            problem.model, problem.data, problem.optimizer, best, index, method, widths
+        )
+        ranked = _rank(refitter, pulls, top or len(pulls), workers)
+    _warn(problem, index, best, ranked)
+    return ImpactsResult(
+        poi=model.labels[index],
+        value=float(best.minimum.values[index]),
+        uncertainty=float(best.uncertainties[index]),
+        method=method,
+        impacts=tuple(ranked),
+        presentation=model.presentation,
+        warnings=problem.warnings,
+    )
+
+
+def _rank(
+    refitter: ImpactRefitter, pulls: dict[int, Pull], top: int, workers: Workers
+) -> list[Impact]:
+    parcel, is_linear = Parcel(refitter), refitter.method == "covariance"
+
+    def refitted(indices: Sequence[int]) -> list[Changes]:
+        batches = [indices[i : i + 16] for i in range(0, len(indices), 16)]
+        return [
+            each for batch in run_tasks(parcel, batches, workers, "Refitting") for each in batch
+        ]
+
+    def measured(indices: Sequence[int]) -> list[Impact]:
+        changes = refitter.linear(indices) if is_linear else refitted(indices)
+        noise = 1e-3 * float(refitter.best.uncertainties[refitter.poi])
+        return [_impact(pulls[i], each, noise) for i, each in zip(indices, changes, strict=True)]
+
+    def ranked(found: list[Impact]) -> list[Impact]:
+        return sorted(found, key=lambda impact: (-impact.size, impact.name))[:top]
+
+    if is_linear or top >= len(pulls):
+        return ranked(measured(list(pulls)))
+    reach = refitter.reach(list(pulls))
+    likely_first = sorted(reach, key=reach.__getitem__, reverse=True)
+    found = ranked(measured(likely_first[:top]))
+    return ranked(found + measured([i for i in likely_first[top:] if reach[i] >= found[-1].size]))
+
+
+def _impact(pull: Pull, changes: Changes, noise: float) -> Impact:
+    up, down = changes.postfit_up or 0, changes.postfit_down or 0
+    one_sided = up * down > 0 and min(abs(up), abs(down)) > noise
+    flags = {ONE_SIDED: one_sided, CLIPPED: changes.clipped, FAILED: changes.failed}
+    flags[AMBIGUOUS] = changes.ambiguous
+    inherited = {field.name: getattr(pull, field.name) for field in fields(Pull)}
+    inherited["flags"] += tuple(flag for flag, holds in flags.items() if holds)
+    return Impact(
+        **inherited,
+        postfit_up=changes.postfit_up,
+        postfit_down=changes.postfit_down,
+        prefit_up=changes.prefit_up,
+        prefit_down=changes.prefit_down,
+    )
+
+
+def _warn(problem: Problem, index: int, best: BestFit, ranked: list[Impact]) -> None:
+    shifts = [
+        shift or 0
+        for i in ranked
+        for shift in (i.postfit_up, i.postfit_down, i.prefit_up, i.prefit_down)
+    ]
+    for shift in (min(shifts, default=0), max(shifts, default=0)):
+        problem.check_released(index, float(best.minimum.values[index]) + shift)
+    for flag, finding in (
+        (CLIPPED, "A shift of {} would leave the parameter's bounds, so it stops there."),
+        (FAILED, "A refit of {} has no answer, so that impact is left out."),
+        (AMBIGUOUS, "A refit of {} has two almost equally deep minima. The deeper is used."),
+    ):
+        if names := [impact.name for impact in ranked if flag in impact.flags]:
+            problem.warn(finding.format(listing(names)))

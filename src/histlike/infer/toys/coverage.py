@@ -1,0 +1,138 @@
+"""How a model's estimates and intervals behave over many experiments."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
+
+import numpy as np
+from scipy.special import ndtri
+
+from histlike._util.arrays import Floats
+from histlike._util.blas import serial_blas
+from histlike._util.errors import HistlikeError
+from histlike._util.parallel import run_tasks
+from histlike._util.result import Result
+from histlike.infer.levels import ONE_SIGMA, check_confidence_level
+from histlike.infer.measure.interval import search_bounds
+from histlike.infer.problem import Problem
+from histlike.infer.toys.neyman import p_value
+from histlike.infer.toys.options import ToyOptions, without_toys
+from histlike.infer.toys.run import ToyRun, ToySummary, toy_fields
+from histlike.infer.toys.throw import Batch, Ensemble, ToyGenerator
+from histlike.minimize.fitter import Fitter
+from histlike.model.model import Model
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CoveragePoint:
+    truth: float
+    coverage: float  # the share of intervals that hold the truth
+    coverage_uncertainty: float
+    bias: float  # the mean estimate less the truth
+    bias_uncertainty: float
+    spread: float  # the standard deviation of the estimate
+    pull_mean: float  # of the signed root of t at the truth, which should be 0 ± 1
+    pull_width: float
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class CoverageResult(Result):
+    parameter: str
+    cl: float
+    intervals: str  # which kind was studied
+    points: tuple[CoveragePoint, ...]
+    toys: ToySummary
+
+    def _fields(self) -> dict[str, Any]:
+        return self._named("parameter", "cl", "intervals", "points") | toy_fields(self.toys)
+
+
+def coverage(
+    model: Model,
+    parameter: str | None = None,
+    *,
+    truths: Sequence[float] | float | None = None,
+    cl: float = ONE_SIGMA,
+    inner_toys: int | None = None,
+    **options: Unpack[ToyOptions],
+) -> CoverageResult:
+    """Repeat the experiment at each true value, by default the nominal one, with 2000 toys.
+
+    The other parameters are those of the conditional fit. The intervals are the asymptotic ones
+    of `interval`, or with `inner_toys` Feldman and Cousins', from that many toys each.
+    """
+    check_confidence_level(cl)
+    if not options.get("merge") and options.get("toys") is None:
+        options["toys"] = 2000
+    if inner_toys is not None and not (0 < inner_toys <= 1_000_000 and not options.get("merge")):
+        raise HistlikeError("inner_toys must be from 1 to 1,000,000, and cannot be merged.")
+    with serial_blas:
+        problem = Problem(model, without_toys(options))
+        index = problem.prepare_poi(parameter)
+        run = ToyRun(problem, search_bounds(problem, index), index, options)
+        values = np.atleast_1d(model.nominal[index] if truths is None else truths).astype(float)
+        points = [_point(run, value, cl, inner_toys, options) for value in values.tolist()]
+        summary = run.summary({})
+    return CoverageResult(
+        parameter=model.labels[index],
+        cl=cl,
+        intervals="Feldman-Cousins" if inner_toys else "asymptotic",
+        points=tuple(points),
+        toys=summary,
+        warnings=problem.warnings,
+    )
+
+
+def _point(
+    run: ToyRun, value: float, cl: float, inner_toys: int | None, options: ToyOptions
+) -> CoveragePoint:
+    problem, bounds, index = run.problem, run.generator.bounds, run.generator.poi
+    if not bounds.lower[index] <= value <= bounds.upper[index] or math.isinf(value):
+        raise HistlikeError(f"The truth {value} is outside the bounds of the parameter.")
+    truth = problem.fit(problem.data, bounds.fix(index, value), problem.start).values
+    ensemble = Ensemble("signed", value, "conditional fit")
+    run.throw({ensemble: truth}, run.toys)
+    r, estimates = run.statistics(ensemble).T
+    covered = np.abs(r) <= -ndtri((1 - cl) / 2)
+    if inner_toys:
+        test = _FeldmanCousins(
+            run.generator, Batch(ensemble, run.seed, 0, inner_toys, truth), truth
+        )
+        p_values = run_tasks(test, range(run.toys), options.get("workers"), "Building intervals")
+        covered = np.array(list(p_values)) > 1 - cl
+    share, fitted = float(covered.mean()), ~np.isnan(r)
+    spread = float(estimates[fitted].std())
+    return CoveragePoint(
+        truth=value,
+        coverage=share,
+        coverage_uncertainty=math.sqrt(max(share * (1 - share), 1 / len(r)) / len(r)),
+        bias=float(estimates[fitted].mean() - value),
+        bias_uncertainty=spread / math.sqrt(fitted.sum()),
+        spread=spread,
+        pull_mean=float(r[fitted].mean()),
+        pull_width=float(r[fitted].std()),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _FeldmanCousins:
+    """Makes one experiment, and returns the p-value that its own toys give to the truth."""
+
+    generator: ToyGenerator
+    inner: Batch
+    truth: Floats
+
+    def __call__(self, number: int) -> float:
+        generator, ensemble, truth = self.generator, self.inner.ensemble, self.truth
+        data = generator.throw(truth, 1, np.random.default_rng([self.inner.seed, number]))
+        r = generator.statistics(data, ensemble, truth).statistics[0, 0]
+        bounds = generator.bounds.fix(generator.poi, ensemble.mu)
+        fit = Fitter(generator.model, generator.optimizer).fit_many(
+            data, bounds, truth[None], "quick"
+        )
+        inner = self.inner._replace(
+            ensemble=ensemble._replace(hypothesis="inner"), number=number, truth=fit.values[0]
+        )
+        toys = replace(generator, auxdata=data.auxdata[0])(inner).statistics[:, 0]
+        return 0.0 if math.isnan(r) else p_value(toys, r, "feldman-cousins").value

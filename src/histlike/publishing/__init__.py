@@ -1,0 +1,1 @@
+"""Writing a release of a likelihood, verifying one, and simplified likelihoods."""

@@ -1,0 +1,100 @@
+"""A HEPData submission: the recorded results as tables, and the archive as a resource."""
+
+import html
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import yaml
+
+from histlike._util.values import Json
+from histlike.publishing.package import ARCHIVE
+
+
+class _Table(NamedTuple):
+    name: str
+    prefixes: tuple[str, ...]  # of the quantities that it holds
+    description: str
+
+
+_TABLES = (
+    _Table("CLs", ("CLs_",), "Asymptotic CLs at a signal strength of 1, observed and expected."),
+    _Table("Upper limits", ("limit_",), "Asymptotic CLs upper limits on the signal strength."),
+    _Table("Significance", ("z_",), "Asymptotic significance, in standard deviations."),
+    _Table(
+        "Best fit",
+        ("fit:", "lower:", "upper:"),
+        "Best-fit values, and the ends of their profile-likelihood intervals at 68.3% CL.",
+    ),
+)
+_HEADINGS = {
+    "obs": "observed",
+    "exp": "expected",
+    **{f"exp{n:+d}": f"expected {n:+d} sigma" for n in (-2, -1, 1, 2)},
+    "CLs": "CLs",
+    "limit": "Upper limit",
+    "z": "Significance",
+    "fit": "Best fit",
+    "lower": "Lower end",
+    "upper": "Upper end",
+}
+
+
+def submission(record: Json, comment: str, inspire: str | None, archive: bytes) -> dict[str, bytes]:
+    # HEPData reads "HS3" in a resource's description as its type, so no user's words go there.
+    resource = {
+        "location": ARCHIVE,
+        "description": "The full likelihood in pyhf's JSON format, with a record of its results.",
+        "type": "HistFactory",
+    }
+    head: Json = {"comment": _text(comment), "additional_resources": [resource]}
+    if inspire is not None:
+        head["record_ids"] = [{"type": "inspire", "id": int(inspire.removeprefix("ins"))}]
+    documents, files = [head], {ARCHIVE: archive}
+    for table in _TABLES:
+        if columns := list(_columns(record, table)):
+            file = f"{table.name.lower().replace(' ', '_')}.yaml"
+            entry = {"name": table.name, "description": table.description, "keywords": []}
+            documents.append(entry | {"data_file": file})
+            data = {"independent_variables": _axes(record), "dependent_variables": columns}
+            files[file] = _yaml([data])
+    return files | {"submission.yaml": _yaml(documents)}
+
+
+def _axes(record: Json) -> list[Json]:
+    return [
+        {
+            "header": {"name": label},
+            "values": [{"value": point["values"][index]} for point in record["points"]],
+        }
+        for index, label in enumerate(record["labels"])
+    ]
+
+
+def _columns(record: Json, table: _Table) -> Iterator[Json]:
+    results = [point["results"] for point in record["points"]]
+    for quantity in sorted({key for each in results for key in each}, key=_order):
+        if not quantity.startswith(table.prefixes):
+            continue
+        kind, mark, rest = quantity.partition(":" if ":" in quantity else "_")
+        heading = f"{_HEADINGS[kind]}, {_text(rest) if mark == ':' else _HEADINGS[rest]}"
+        values = (each.get(quantity, {}).get("value") for each in results)
+        level = [{"name": "CL", "value": f"{100 * record['cl']:g}%"}] * (kind == "limit")
+        yield {
+            "header": {"name": heading},
+            "qualifiers": level,
+            "values": [{"value": "-" if value is None else value} for value in values],
+        }
+
+
+def _order(quantity: str) -> tuple[int, str]:
+    curves = ("_obs", "_exp-2", "_exp-1", "_exp", "_exp+1", "_exp+2")
+    return next((i for i, end in enumerate(curves) if quantity.endswith(end)), 0), quantity
+
+
+def _text(words: str) -> str:
+    """HEPData shows these fields as HTML."""
+    return html.escape(words, quote=False)
+
+
+def _yaml(documents: list[Json]) -> bytes:
+    return yaml.safe_dump_all(documents, sort_keys=False, default_flow_style=None).encode()

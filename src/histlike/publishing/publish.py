@@ -1,0 +1,279 @@
+"""From an analysis's workspaces to a release that anyone can verify."""
+
+import math
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from histlike._util.errors import HistlikeError, listing
+from histlike._util.files import FilePath, expanded, parse_json
+from histlike._util.parallel import Workers
+from histlike._util.result import Result
+from histlike._util.values import one_or_many
+from histlike.infer.levels import check_confidence_level
+from histlike.publishing import package
+from histlike.publishing.hepdata import submission
+from histlike.publishing.inputs import UNLABELLED, Sources, labelled, named_sources
+from histlike.publishing.readme import readme
+from histlike.publishing.record import make_record, paired
+from histlike.publishing.split import Split, split
+from histlike.publishing.verify import Stored, read_stored
+from histlike.searches.archive import holds_files
+from histlike.searches.quantities import Values
+from histlike.workspace.digest import digest
+from histlike.workspace.document import Source, Workspace
+from histlike.workspace.marks import blinded_bins, marks_of
+from histlike.workspace.patches import apply_patch
+from histlike.workspace.patchset import Patchset
+from histlike.workspace.side_file import SideSource
+from histlike.workspace.validate.version import EXTENDED, with_version
+
+# pyhf's schema demands "ins" and seven digits. INSPIRE counts from 1, so this refers to nothing.
+NO_INSPIRE = "ins0000000"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class PublishResult(Result):
+    """What was written."""
+
+    directory: Path
+    sizes: Mapping[str, int]  # in bytes, by path within the directory
+    labels: tuple[str, ...]
+    points: Mapping[str, Values]  # by name
+    inspire: str | None
+    archive_sha256: str
+
+    @property
+    def archive(self) -> Path:
+        return self.directory / package.SUBMISSION / package.ARCHIVE
+
+    def _fields(self) -> dict[str, Any]:
+        paths = {"directory": str(self.directory), "archive": str(self.archive)}
+        names = ("sizes", "labels", "points", "inspire", "archive_sha256")
+        return {"version": 1, **paths, **self._named(*names)}
+
+
+class _Choices(NamedTuple):
+    """The options that bear on the likelihood or its results."""
+
+    labels: Sequence[str] | None = None
+    signal: Sequence[str] = ()
+    measurement: str | None = None
+    side_file: SideSource | None = None
+    blind: bool = False
+    cl: float = 0.95
+    tolerance: float = 1e-3
+
+
+def publish(
+    sources: Sources,
+    directory: FilePath,
+    *,
+    title: str | None = None,
+    inspire: int | str | None = None,
+    labels: Sequence[str] | None = None,
+    signal: Iterable[str] = (),
+    measurement: str | None = None,
+    side_file: SideSource | None = None,
+    blind: bool = False,
+    cl: float = 0.95,
+    tolerance: float = 1e-3,
+    overwrite: bool = False,
+    workers: Workers = None,
+) -> PublishResult:
+    """Write a release: background, patchset, record of results, README and HEPData submission.
+
+    `sources` is one full workspace, files with one signal point each, a folder of those, or a
+    mapping from names to workspaces. The numbers in the names are the points' values, and
+    `labels` names them. The signal is each sample that a POI scales or that `signal` names.
+
+    Blinded counts are an error, unless `blind` asks for the expected background in their place.
+    Validation regions are left out. An earlier release as the source gains a `title` or an
+    `inspire` number, and keeps all else. `directory` appears whole or not at all.
+    """
+    check_confidence_level(cl)
+    if not 1e-9 <= tolerance < 1:
+        raise HistlikeError(f"The tolerance is {tolerance:g}. Give a fraction, such as 0.001.")
+    reference, folder = _reference(inspire), expanded(directory)
+    package.check_destination(folder, overwrite)
+    patterns = tuple(one_or_many(signal))
+    labels = None if labels is None else one_or_many(labels)
+    choices = _Choices(labels, patterns, measurement, side_file, blind, cl, tolerance)
+    sources = _listed(sources)
+    warnings: list[str] = []
+    if earlier := _earlier_release(sources):
+        stored = _reopened(earlier, choices)
+        if regions := stored.background.validation_regions:
+            warnings.append(
+                f"This release holds the validation regions {listing(regions)}, and its recorded "
+                "results fit them. To leave them out, publish its workspaces again."
+            )
+    else:
+        inputs = named_sources(sources, side_file is not None)
+        _protect([*inputs.values(), *filter(None, [side_file])], folder)
+        stored, warnings = _prepared(inputs, choices, workers)
+
+    metadata = stored.patchset.metadata
+    reference = reference or metadata["references"]["hepdata"]
+    known = None if reference == NO_INSPIRE else reference
+    files = _files(stored, title or metadata["description"], known)
+    package.write_package(folder, files, overwrite)
+    if known is None:
+        warnings.append(
+            f"There is no INSPIRE number, so the patchset has the blank {NO_INSPIRE}. "
+            "Add it later by publishing this release again with --inspire."
+        )
+    return PublishResult(
+        directory=folder,
+        sizes={name: len(files[name]) for name in sorted(files)},
+        labels=stored.patchset.labels,
+        points={entry.name: entry.values for entry in stored.patchset},
+        inspire=known,
+        archive_sha256=package.checksum(files[f"{package.SUBMISSION}/{package.ARCHIVE}"]),
+        warnings=tuple(dict.fromkeys(warnings)),
+    )
+
+
+def _reference(inspire: int | str | None) -> str | None:
+    if inspire is None:
+        return None
+    if match := re.fullmatch(
+        r"(?:ins|https://inspirehep\.net/literature/)?([1-9][0-9]{6})", str(inspire)
+    ):
+        return f"ins{match[1]}"
+    raise HistlikeError(
+        f"The INSPIRE number is {inspire!r}. Give the seven digits that end the address of the "
+        "paper's page on inspirehep.net, or leave it out until there is one."
+    )
+
+
+def _listed(sources: Sources) -> Sources:
+    """Return paths as a list, which can be gone through twice."""
+    if isinstance(sources, Mapping | Workspace):
+        return sources
+    return [sources] if isinstance(sources, str | os.PathLike) else list(sources)
+
+
+def _earlier_release(sources: Sources) -> Path | None:
+    if not (type(sources) is list and len(sources) == 1):
+        return None
+    if not isinstance(sources[0], str | os.PathLike):
+        return None
+    path = expanded(sources[0])
+    is_release = (path / package.PATCHSET).exists() if path.is_dir() else holds_files(path)
+    return path if is_release else None
+
+
+def _reopened(path: Path, choices: _Choices) -> Stored:
+    if choices != _Choices():
+        raise HistlikeError(
+            f"{path} is a release, of which only the title and the INSPIRE number can change. "
+            "For other options, publish its workspaces again."
+        )
+    files = package.read_package(path)
+    if faults := [each.name for each in package.check_files(files) if each.status != "unchanged"]:
+        raise HistlikeError(
+            f"{path} has changed since it was published, in {listing(faults)}. "
+            "Restore it, or publish its workspaces again."
+        )
+    return read_stored(files, path)
+
+
+def _protect(inputs: Iterable[object], folder: Path) -> None:
+    for path in (each for each in inputs if isinstance(each, str | os.PathLike)):
+        if expanded(path).resolve().is_relative_to(folder.resolve()):
+            raise HistlikeError(f"{folder} holds the input {path}. Name another folder.")
+
+
+def _prepared(
+    inputs: Mapping[str, Source], choices: _Choices, workers: Workers
+) -> tuple[Stored, list[str]]:
+    labels, values = labelled(list(inputs), choices.labels)
+    parts = split(inputs, choices.signal, choices.measurement, choices.side_file)
+    warnings = list(parts.warnings)
+    if labels == UNLABELLED and len(inputs) > 1:
+        warnings.append(
+            "The numbers in the names do not tell the points apart, so they have no masses. "
+            "For an exclusion plot, name the files like stop_500_100.json."
+        )
+    background = _background(parts, choices.blind, warnings)
+    patches = [
+        {"metadata": {"name": name, "values": list(point)}, "patch": parts.patches[name]}
+        for point, name in sorted(zip(values, inputs, strict=True))
+    ]
+    metadata = {
+        "description": str(parts.presentation.title or "Full likelihood"),
+        "digests": {"sha256": digest(background.to_json())},
+        "labels": list(labels),
+        "references": {"hepdata": NO_INSPIRE},
+    }
+    document = {"metadata": metadata, "patches": patches, "version": "1.0.0"}
+    patchset = Patchset.adopt(document, package.PATCHSET)
+    release = paired(background, patchset)
+    record, heard = make_record(release, parts.measurement, choices.cl, choices.tolerance, workers)
+    files = {
+        package.BACKGROUND: package.json_bytes(background.to_json()),
+        package.SIDE_FILE: package.json_bytes(background.presentation.to_json(), indent=2),
+    }
+    return Stored(background, patchset, record, files), warnings + heard
+
+
+def _background(parts: Split, blind: bool, warnings: list[str]) -> Workspace:
+    """Return the background with its side file, and with no blinded count."""
+    present = {channel["name"] for channel in parts.background["channels"]}
+    hidden = marks_of(parts.background).blind
+    if hidden and not blind:
+        raise HistlikeError(
+            f"The workspace blinds {listing(hidden)}, and a release would show the data there. "
+            "Once the analysis may be unblinded, use `histlike unblind`. Until then, "
+            "--blind publishes the expected background in place of those data."
+        )
+    if blind and not (hidden and present.issuperset(hidden)):
+        raise HistlikeError(
+            "--blind replaces the data of the blinded channels, but there are none, or one has "
+            "no background. Use `histlike blind` on channels that have one."
+        )
+    kept = {name: style for name, style in parts.presentation.channels.items() if name in present}
+    styles = replace(parts.presentation, channels=kept)
+    workspace = Workspace(parts.background, side_file=styles)
+    if not hidden:
+        return workspace
+    expected, document = workspace.model(parts.measurement).expected_yields(), workspace.to_json()
+    for each in (each for each in document["observations"] if each["name"] in hidden):
+        totals = sum(expected[each["name"]].values(), np.zeros(len(each["data"])))
+        least = -math.inf if each.keys() & {"sigmas", "covariance"} else 0.0
+        for index in blinded_bins(each):
+            each["data"][index] = max(float(f"{totals[index]:.10g}"), least)
+    warnings.append(
+        f"This release is blind: {listing(hidden)} has the expected background as blinded data."
+    )
+    return Workspace(document, side_file=styles)
+
+
+def _is_extended(stored: Stored) -> bool:
+    """Tell whether the published background, or it with a signal, is more than pyhf can read."""
+    background = parse_json(stored.files[package.BACKGROUND], package.BACKGROUND)
+    patch = next(iter(stored.patchset)).patch
+    first = with_version(apply_patch(background, patch, stored.record["measurement"]))
+    return EXTENDED in (background["version"], first["version"])
+
+
+def _files(stored: Stored, title: str, inspire: str | None) -> dict[str, bytes]:
+    patchset, blinded = stored.patchset.to_json(), list(stored.background.blinded)
+    patchset["metadata"] |= {"description": title, "references": {"hepdata": inspire or NO_INSPIRE}}
+    likelihood = {
+        **stored.files,
+        package.PATCHSET: package.json_bytes(patchset),
+        package.RECORD: package.json_bytes(stored.record, indent=1),
+        package.README: readme(stored.record, title, inspire, blinded, _is_extended(stored)),
+    }
+    archive = package.archive_bytes(package.with_checksums(likelihood))
+    for_hepdata = submission(stored.record, title, inspire, archive)
+    return package.with_checksums(
+        likelihood | {f"{package.SUBMISSION}/{name}": each for name, each in for_hepdata.items()}
+    )

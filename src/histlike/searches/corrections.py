@@ -1,0 +1,61 @@
+"""The defaults that were corrected after version 0.1.0, and the models that each can affect."""
+
+import numpy as np
+
+from histlike._util.errors import listing
+from histlike.formats.hs3.clipping import can_be_negative
+from histlike.workspace.document import Workspace
+from histlike.workspace.parameters import Measurement
+from histlike.workspace.structure import Sample
+
+UNCORRECTED = "0.1.0"  # the last version of histlike that has the earlier defaults
+
+
+def validation_correction(workspace: Workspace) -> str | None:
+    """Name the correction that leaves validation regions out of the fit, if there are any."""
+    if not workspace.validation_regions:
+        return None
+    return f"validation regions ({listing(workspace.validation_regions)}) are no longer fitted"
+
+
+def clipping_corrections(workspace: Workspace, measurement: str | None) -> list[str]:
+    """Name the corrections for negative rates and samples that can change this model's fits."""
+    chosen = workspace.measurement(measurement)
+    fitted = [channel for channel in workspace.channels if not channel.validation]
+    empty = [
+        f"{channel.name}[{index}]"
+        for channel in fitted
+        if channel.uncertainties is None
+        for index in np.flatnonzero(channel.observed == 0).tolist()
+        if any(_can_be_negative(sample, [index], chosen) for sample in channel.samples)
+    ]
+    negative = [
+        f"{channel.name}/{sample.name}"
+        for channel in fitted
+        for sample in channel.samples
+        if sample.histosys.names
+        and _can_be_negative(sample, np.flatnonzero(sample.nominal >= 0).tolist(), chosen)
+    ]
+    found = []
+    if empty:
+        found.append(
+            f"the rate of a bin with no events ({listing(empty, 3)}) is now clipped at 0, where "
+            f"{UNCORRECTED} held parameters back"
+        )
+    if negative:
+        found.append(
+            f"a minimum that rests on a negative sample ({listing(negative, 3)}) is no longer used"
+        )
+    return found
+
+
+def _can_be_negative(sample: Sample, bins: list[int], measurement: Measurement) -> bool:
+    """Tell whether some allowed values of the parameters make a sample negative in these bins."""
+    p, histosys = measurement.parameters, sample.histosys
+    lower, upper = (np.where(p.fixed, p.init, bound) for bound in (p.lower, p.upper))
+    for factor in sample.factors:
+        if factor.name in p.formulas or lower[p.components(factor.name)].min() < 0:
+            return True
+    ranges = [(lower[j], upper[j]) for j in map(p.index, histosys.names)]
+    hi, lo = (rows.reshape(-1, len(sample.nominal))[:, bins] for rows in (histosys.hi, histosys.lo))
+    return can_be_negative(sample.nominal[bins], hi, lo, ranges, measurement.histosys)

@@ -1,0 +1,205 @@
+"""From the documents of a release to its regions and points."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from histlike._util.errors import HistlikeError, WorkspaceError, listing, suggestion
+from histlike._util.files import stem
+from histlike._util.values import counted, one_or_many
+from histlike.searches.documents import BACKGROUND_NAME, Documents, ReleaseSource, read_documents
+from histlike.searches.names import as_number, signal_name, values_in
+from histlike.searches.quantities import Values
+from histlike.searches.signals import Point, Release
+from histlike.workspace.digest import has_digest
+from histlike.workspace.document import Workspace
+from histlike.workspace.patches import Patch
+
+
+class _Signal(NamedTuple):
+    name: str
+    values: Values
+    patch: Patch | WorkspaceError
+
+
+class _Region(NamedTuple):
+    background: Workspace
+    labels: tuple[str, ...] | None  # loose patches have none
+    signals: list[_Signal]
+    warnings: tuple[str, ...] = ()
+
+
+def load_release(
+    *sources: ReleaseSource,
+    regions: Iterable[str] = (),
+    labels: Sequence[str] | None = None,
+    ignore_digest: bool = False,
+) -> Release:
+    """Read a search as it was published, and check the digests of its patchsets.
+
+    Each source is a folder, a tar or zip archive, a workspace, a patchset or a patch file.
+    `regions` keeps only some regions. `labels` names the points' values, which for loose patch
+    files are the numbers in their names, by default m1, m2 and so on. `ignore_digest`
+    accepts a background that lacks its patchset's digest, with a warning.
+    """
+    documents = read_documents(sources)
+    _check_complete(documents, sources)
+    files = _patch_files(documents)
+    chosen = one_or_many(regions)
+    for name in chosen:
+        if name not in files:
+            raise HistlikeError(
+                f"There is no region {name!r}, only {listing(files)}.{suggestion(name, files)}"
+            )
+    found = {
+        name: _region(documents, paths, ignore_digest)
+        for name, paths in files.items()
+        if name in (chosen or files)
+    }
+    common_labels = _labels(found, None if labels is None else one_or_many(labels))
+    return Release(
+        labels=common_labels,
+        backgrounds={name: region.background for name, region in found.items()},
+        points=tuple(_points(found, len(common_labels))),
+        files=(
+            *documents.workspaces,
+            *documents.side_files,
+            *documents.patchsets,
+            *documents.patches,
+        ),
+        warnings=(
+            *(f"A file is left out. {error}" for error in documents.unreadable.values()),
+            *(warning for region in found.values() for warning in region.warnings),
+        ),
+    )
+
+
+def _check_complete(documents: Documents, sources: Sequence[ReleaseSource]) -> None:
+    if documents.workspaces and (documents.patchsets or documents.patches):
+        return
+    where = (
+        ", ".join(str(s) for s in sources if isinstance(s, str | os.PathLike)) or "what was given"
+    )
+    missing = "patchset or patch file" if documents.workspaces else "background workspace"
+    raise WorkspaceError(
+        f"There is no {missing} in {where}. Give a background and its patchset, or the folder or "
+        f"archive that holds both.{''.join(f' {e}' for e in documents.unreadable.values())}"
+    )
+
+
+def _patch_files(documents: Documents) -> dict[str, list[Path]]:
+    """Return the files of each region: a patchset, or the loose patches of one folder."""
+    loose = defaultdict(list)
+    for path in sorted(documents.patches):
+        loose[path.parent].append(path)
+    groups = {path.with_name(stem(path)): [path] for path in documents.patchsets}
+    if len(groups) < len(documents.patchsets):
+        twins = [path for path in documents.patchsets if [path] not in groups.values()]
+        raise WorkspaceError(f"{twins[0]} is there both gzipped and not. Name the one to use.")
+    groups |= {folder / "patch files": paths for folder, paths in loose.items()}
+    if len(groups) == 1:
+        return {"main": groups.popitem()[1]}
+    # A region goes by its folder, unless it shares that.
+    crowding = Counter(path.parent for path in groups)
+    places = [Path(os.path.abspath(p if crowding[p.parent] > 1 else p.parent)) for p in groups]  # noqa: PTH100
+    root = os.path.commonpath([place.parent for place in places])
+    names = [place.relative_to(root).as_posix() for place in places]
+    return dict(sorted(zip(names, groups.values(), strict=True)))
+
+
+def _region(documents: Documents, paths: list[Path], ignore_digest: bool) -> _Region:
+    if patchset := documents.patchsets.get(paths[0]):
+        background = documents.workspace(_background_of(documents, paths[0], ignore_digest))
+        warnings = patchset.admit(background, ignore_digest)
+        signals = [_Signal(e.name, tuple(map(as_number, e.values)), e.patch) for e in patchset]
+        return _Region(background, patchset.labels, signals, warnings)
+    files: dict[str, Path] = {}
+    for path in paths:
+        if (other := files.setdefault(signal_name(path), path)) != path:
+            raise WorkspaceError(f"{other} and {path} name the same signal. Keep one of them.")
+    signals = [_Signal(n, values_in(n), documents.patches[path]) for n, path in files.items()]
+    signals.sort(key=lambda signal: signal.values)
+    return _Region(documents.workspace(_only_background(documents, paths[0])), None, signals)
+
+
+def _only_background(documents: Documents, patches: Path) -> Path:
+    candidates = _backgrounds_near(documents, patches)
+    if len(candidates) > 1:
+        raise WorkspaceError(
+            f"{patches} could be a patch for any of {listing(map(str, candidates))}. "
+            "Give one background and its patch files."
+        )
+    return candidates[0]
+
+
+def _backgrounds_near(documents: Documents, patches: Path) -> list[Path]:
+    """Return the workspaces of the nearest folder that has any; those named so, if some are."""
+    everywhere = sorted(documents.workspaces)
+    by_folder = ([path for path in everywhere if path.parent == f] for f in patches.parents)
+    nearest = next(filter(None, by_folder), None)
+    if nearest is None:
+        # Another region's background would often take the patch, and give a wrong answer.
+        taken = {path.parent for path in documents.patches}
+        nearest = [path for path in everywhere if path.parent not in taken]
+    if not nearest:
+        raise WorkspaceError(f"There is no background workspace beside {patches}. Add it.")
+    return [path for path in nearest if BACKGROUND_NAME.search(path.name)] or nearest
+
+
+def _background_of(documents: Documents, patchset: Path, ignore_digest: bool) -> Path:
+    """Return the workspace that has the patchset's digest, or else the likeliest to be meant."""
+    if len(documents.workspaces) > 1:
+        algorithm, wanted = documents.patchsets[patchset].metadata["digests"].popitem()
+        for path in sorted(documents.workspaces, key=lambda p: (p.parent != patchset.parent, p)):
+            if has_digest(documents.marked(path), algorithm, wanted):
+                return path
+        if ignore_digest:  # Nothing will show a wrong guess.
+            return _only_background(documents, patchset)
+        return _backgrounds_near(documents, patchset)[0]
+    return next(iter(documents.workspaces))
+
+
+def _labels(regions: dict[str, _Region], given: Sequence[str] | None) -> tuple[str, ...]:
+    size = max(len(signal.values) for region in regions.values() for signal in region.signals)
+    if given is not None:
+        if len(set(given)) != size or len(given) != size:
+            raise HistlikeError(
+                f"The points have {counted(size, 'value')}, and the labels are {listing(given)}. "
+                "Give each value a label of its own."
+            )
+        return tuple(given)
+    numbered = tuple(f"m{number + 1}" for number in range(size))
+    declared = {name: region.labels or numbered for name, region in regions.items()}
+    if len(set(declared.values())) > 1:
+        kinds = "; ".join(f"{name!r} has {', '.join(labels)}" for name, labels in declared.items())
+        raise HistlikeError(
+            f"The regions label their points differently: {kinds}. Choose with --region, "
+            "or give --labels if they mean the same."
+        )
+    return next(iter(declared.values()))
+
+
+def _points(regions: dict[str, _Region], n_labels: int) -> Iterator[Point]:
+    by_name: dict[str, dict[str, _Signal]] = defaultdict(dict)
+    for name, region in regions.items():
+        for signal in region.signals:
+            by_name[signal.name][name] = signal
+    for name, signals in by_name.items():
+        values, *others = {signal.values for signal in signals.values()}
+        if others:
+            raise WorkspaceError(
+                f"The point {name!r} has different values in the regions {listing(signals)}. "
+                "Choose one with --region."
+            )
+        padded = values + (None,) * (n_labels - len(values))
+        yield Point(name, padded, {region: signal.patch for region, signal in signals.items()})
+
+
+def as_release(sources: Sequence[ReleaseSource | Release]) -> Release:
+    if len(sources) == 1 and isinstance(sources[0], Release):
+        return sources[0]
+    if any(isinstance(source, Release) for source in sources):
+        raise TypeError("A Release is the whole input of a grid. Give nothing beside it.")
+    return load_release(*sources)  # type: ignore[arg-type]

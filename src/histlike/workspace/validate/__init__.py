@@ -1,0 +1,1 @@
+"""The checks of a document, which also turn it into typed records."""

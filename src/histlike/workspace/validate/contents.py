@@ -1,0 +1,103 @@
+"""All the checks of a document in one pass, and what a sound one holds."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from histlike._util.errors import WorkspaceError, listing
+from histlike._util.values import Json, length, member
+from histlike.workspace.marks import without_blinded_counts
+from histlike.workspace.structure import Channel
+from histlike.workspace.validate.channels import CheckedChannel, Known, check_channels
+from histlike.workspace.validate.faults import indices_by_name, validation_error
+from histlike.workspace.validate.layout import lay_out
+from histlike.workspace.validate.resolve import Defaults, find_defaults
+from histlike.workspace.validate.schema import sanitized, schema_faults
+from histlike.workspace.validate.settings import (
+    CheckedMeasurement,
+    absent_faults,
+    check_measurement,
+)
+from histlike.workspace.validate.version import EXTENDED, version_faults
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Contents:
+    channels: tuple[Channel, ...]
+    defaults: Defaults
+    measurements: Mapping[str, CheckedMeasurement]  # at least one has no faults
+    warnings: tuple[str, ...]
+    samples: Known
+
+
+def read_contents(
+    document: Json, origin: str, known: Known, *, thorough: bool = False, strict: bool = False
+) -> Contents:
+    """Return what a document holds, or raise the error that lists all of its faults.
+
+    As in pyhf, one measurement's faults do not stop another's use, unless `thorough` is set.
+    `strict` makes faults of settings for absent parameters.
+    """
+    _refuse_other_formats(document, origin)
+    try:
+        return _read(document, origin, known, thorough, strict)
+    except (
+        OverflowError
+    ):  # A sample has an integer too large for a double, which the schema misses.
+        return _read(sanitized(document), origin, {}, thorough, strict)
+
+
+def _read(document: Json, origin: str, known: Known, thorough: bool, strict: bool) -> Contents:
+    faults = [*schema_faults(document, "outline"), *version_faults(document)]
+    extended = member(document, "version") == EXTENDED
+    warnings: list[str] = []
+    channels = check_channels(document, known, faults, warnings)
+    parameters = lay_out(channels, faults, warnings)
+    indices_by_name(document, "measurements", (), "Rename one.", faults)
+    measurements = [
+        check_measurement(document["measurements"][index], index, parameters, extended)
+        for index in range(length(member(document, "measurements")))
+    ]
+    if strict:
+        faults += [fault for each in measurements for fault in absent_faults(each, parameters)]
+    if faults or (any if thorough else all)(each.faults for each in measurements):
+        faults += [fault for each in measurements for fault in each.faults]
+        raise validation_error(document, origin, without_blinded_counts(document, faults))
+
+    records = tuple([channel.record() for channel in channels])
+    defaults = find_defaults(records, parameters)
+    return Contents(
+        records,
+        defaults,
+        {measurement.name: measurement for measurement in measurements},
+        (*warnings, *_vanishing_warnings(channels), *defaults.warnings),
+        {id(each.source): each for channel in channels for each in channel.samples.values()},
+    )
+
+
+def _refuse_other_formats(document: Json, origin: str) -> None:
+    """Name a file that is easily mistaken for a workspace, instead of listing what it lacks."""
+    if str(member(document, "version")).startswith("histlike-meta"):
+        found = "a side file. Name its workspace, NAME.json, which reads NAME.meta.json by itself"
+    elif type(document) is dict and "channels" in document:
+        return
+    elif length(document) and member(document[0], "op"):
+        found = "a JSON patch. Load the workspace that it is for, and give this as a patch"
+    elif member(document, "patches") is not None:
+        found = (
+            "a patchset. Give it and its background workspace to `histlike patchset apply` "
+            "for one signal, or to `histlike grid` for all"
+        )
+    elif member(document, "distributions") is not None:
+        found = "an HS3 document. Convert it to pyhf's JSON format"
+    else:
+        return
+    raise WorkspaceError(f"Expected a workspace in {origin}, but found {found}.")
+
+
+def _vanishing_warnings(channels: Sequence[CheckedChannel]) -> Iterator[str]:
+    samples = (sample for channel in channels for sample in channel.samples.values())
+    if names := sorted({name for sample in samples for name in sample.vanishing}):
+        yield (
+            f"A normsys factor is 0 in {listing(names)}. The interpolation takes its limit as "
+            "the factor tends to 0; pyhf gives NaN."
+        )

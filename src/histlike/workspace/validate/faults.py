@@ -1,0 +1,79 @@
+"""What is wrong with a document, and how that is told to its author."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from histlike._util.errors import MAX_FAULTS_SHOWN, WorkspaceError
+from histlike._util.values import Json, JsonPath, member, named, pointer
+from histlike.workspace.modifiers import TYPES
+
+ENTRY_NOUNS = {
+    "channels": "channel",
+    "samples": "sample",
+    "modifiers": "modifier",
+    "observations": "the observation of",
+    "measurements": "measurement",
+    "parameters": "the entry for",
+    "patches": "patch",
+}
+
+
+class Fault(NamedTuple):
+    place: JsonPath
+    complaint: str  # what was found and the remedy; its subject is the named thing at `place`
+
+
+def within(place: JsonPath, faults: Iterable[Fault]) -> list[Fault]:
+    """Return the faults of a part as faults of the whole, in which it sits at `place`."""
+    return [Fault(place + fault.place, fault.complaint) for fault in faults]
+
+
+def indices_by_name(
+    parent: Json, key: str, place: JsonPath, remedy: str, faults: list[Fault]
+) -> dict[str, int]:
+    """Return the index of each name in the list `parent[key]`. Repeated names are faults."""
+    indices: dict[str, int] = {}
+    for index, name, _ in named(parent, key):
+        if indices.setdefault(name, index) != index:
+            first = pointer((*place, key, indices[name]))
+            faults.append(Fault((*place, key, index), f"has the same name as {first}. {remedy}"))
+    return indices
+
+
+def subject(document: Json, place: JsonPath, whole: str = "the workspace") -> str:
+    """Name the thing at a place, as in "normsys 'JES' on sample 'top' in channel 'SR'"."""
+    words, value, parent_key = "", document, None
+    for key in place:
+        value = value[key] if isinstance(key, int) else member(value, key)
+        noun = ENTRY_NOUNS.get(str(parent_key))
+        if noun and isinstance(key, int):
+            link = " on " if noun == "modifier" else " in "
+            words = _title(noun, key, value) + (link + words if words else "")
+        parent_key = key
+    return words or whole
+
+
+def _title(noun: str, index: int, entry: Json) -> str:
+    name, kind = member(entry, "name"), member(entry, "type")
+    if noun == "modifier" and isinstance(kind, str) and kind in TYPES:
+        noun = kind
+    if isinstance(name, str):
+        return f"{noun} {name!r}"
+    return f"{noun if ' ' not in noun else 'entry'} number {index}"
+
+
+def validation_error(
+    document: Json, origin: str, faults: Sequence[Fault], whole: str = "the workspace"
+) -> WorkspaceError:
+    """Return the error that lists the faults of a document, grouped by place."""
+    ordered = sorted(faults, key=lambda fault: [(type(key) is str, key) for key in fault.place])
+    lines = [
+        f"{pointer(place) or '/'}: {subject(document, place, whole)} {complaint}"
+        for place, complaint in ordered[:MAX_FAULTS_SHOWN]
+    ]
+    if len(faults) > MAX_FAULTS_SHOWN:
+        lines.append(f"... and {len(faults) - MAX_FAULTS_SHOWN} more.")
+    count = "a fault" if len(faults) == 1 else f"{len(faults)} faults"
+    error = WorkspaceError("\n  ".join([f"Found {count} in {origin}:", *lines]))
+    error.faults = ordered
+    return error

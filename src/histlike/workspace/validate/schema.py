@@ -1,0 +1,144 @@
+"""Checks against the JSON Schema, with failures explained in the schema's own descriptions."""
+
+import json
+import math
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+import jsonschema_rs
+
+from histlike._util.errors import listing, suggestion
+from histlike._util.values import Json, JsonPath, describe, is_finite
+from histlike.workspace.validate.faults import ENTRY_NOUNS, Fault
+
+# Samples are checked one at a time, so that a patch pays only for those that it touches.
+Part = Literal["outline", "sample", "side-file", "patchset", "record"]
+
+_DEEPER_THAN_THE_SCHEMA = 12
+_TYPE_WORDS = {
+    "array": "a list",
+    "boolean": "true or false",
+    "integer": "a whole number",
+    "null": "null",
+    "number": "a finite number",
+    "object": "an object",
+    "string": "a string",
+}
+
+
+def schema_path(name: str = "workspace") -> Path:
+    """Return the file of the "workspace", "side-file" or "patchset" schema, for an editor."""
+    package = Path(__file__).resolve().parents[2]
+    # A wheel holds the folder inside the package, and a checkout holds it beside src/.
+    root = package if (package / "schemas").is_dir() else package.parents[1]
+    return root / "schemas" / f"{name}.schema.json"
+
+
+@cache
+def _schema(part: Part) -> Json:
+    if part in ("side-file", "patchset", "record"):
+        return json.loads(schema_path(part).read_bytes())
+    whole = json.loads(schema_path().read_bytes())
+    definitions = whole["$defs"]
+    if part == "sample":
+        return {"$schema": whole["$schema"], "$defs": definitions, **definitions["sample"]}
+    return {**whole, "$defs": {**definitions, "sample": True}}
+
+
+@cache
+def _validator(part: Part) -> jsonschema_rs.Validator:
+    return jsonschema_rs.validator_for(_schema(part))
+
+
+def schema_faults(value: Json, part: Part) -> list[Fault]:
+    """Return every way in which a sample, the rest of a workspace, or another file is malformed."""
+    validator = _validator(part)
+    try:
+        if validator.is_valid(value):
+            return []
+    except ValueError:  # It holds something that the validator cannot take.
+        pass
+    errors = validator.iter_errors(sanitized(value))
+    return [fault for error in errors for fault in _explain(error, value, _schema(part))]
+
+
+def sanitized(value: Json, depth: int = 0) -> Json:
+    """Return a copy that the validator can take, and in which it sees every bad number."""
+    if type(value) is dict and depth < _DEEPER_THAN_THE_SCHEMA:
+        return {sanitized(str(key)): sanitized(item, depth + 1) for key, item in value.items()}
+    if type(value) is list and depth < _DEEPER_THAN_THE_SCHEMA:
+        return [sanitized(item, depth + 1) for item in value]
+    if type(value) is str:
+        return value.encode(errors="backslashreplace").decode()
+    if value is None or type(value) in (bool, float) or is_finite(value):
+        return value
+    return math.inf  # which is of no JSON type
+
+
+def _explain(error: jsonschema_rs.ValidationError, whole: Json, schema: Json) -> Iterator[Fault]:
+    place: JsonPath = ()
+    found = whole
+    for step in error.instance_path:
+        index = str(step) if type(found) is dict else step  # a key of digits comes as a number
+        place, found = (*place, index), found[index]
+    *route, keyword = error.evaluation_path
+    rule, description = _follow(schema, route)
+    field = _field(place)
+    inside = f" in {field}" if field else ""
+    details: Json = error.kind.as_dict()
+
+    if keyword == "required":
+        key = details["property"]
+        _, description = _follow(schema, [*route, "properties", key])
+        yield Fault(place, f"has no {key!r}{inside}. {_remedy(description)}")
+    elif keyword == "additionalProperties":
+        known = rule["properties"]
+        for key in details["unexpected"]:
+            remedy = suggestion(key, known) or f" Remove it: the keys are {listing(known, 8)}."
+            yield Fault(place, f"has the unknown key {key!r}{inside}.{remedy}")
+    else:
+        finding = f"has {describe(found)} as {field}" if field else f"is {describe(found)}"
+        misspelt = keyword == "enum" and type(found) is str and len(rule["enum"]) > 1
+        hint = suggestion(found, rule["enum"]) if misspelt else ""
+        yield Fault(place, f"{finding}{_need(str(keyword), rule)}.{hint} {_remedy(description)}")
+
+
+def _follow(schema: Json, route: list[str | int]) -> tuple[Json, str]:
+    """Return the rule at the end of a route through the schema, and its nearest description."""
+    rule, description = schema, schema["description"]
+    for step in route:
+        if step == "$ref":
+            rule = schema["$defs"][rule["$ref"].rpartition("/")[2]]
+        else:
+            rule = rule[int(step) if type(rule) is list else step]
+        if type(rule) is dict:
+            description = rule.get("description", description)
+    return rule, description
+
+
+def _field(place: JsonPath) -> str:
+    """Return the end of a place, below the named entry that holds it, as in 'hi_data[2]'."""
+    indices = ""
+    for key in reversed(place):
+        if isinstance(key, str):
+            return "" if indices and key in ENTRY_NOUNS else key + indices
+        indices = f"[{key}]{indices}"
+    return indices
+
+
+def _need(keyword: str, rule: Json) -> str:
+    match keyword:
+        case "type":
+            return f", where {_TYPE_WORDS[rule['type']]} belongs"
+        case "minimum":
+            return ", which cannot be negative"
+        case "exclusiveMinimum":
+            return ", which must be positive"
+    return ""
+
+
+def _remedy(description: str) -> str:
+    """Turn a description, which is always a noun phrase, into an instruction."""
+    return f"Give {description[0].lower()}{description[1:]}"
