@@ -189,7 +189,7 @@ def meets_barrier(n: Floats, nu: Floats, delta_nll: float) -> Mask:
 def any_barrier(state: State, delta_nll: float) -> bool:
     found = False
     for b in range(state.model.n_data):
-        found |= meets_barrier(state.counts[b], state.rates[b], delta_nll)  # type: ignore[arg-type, assignment]
+        found |= meets_barrier(state.counts[b], state.rates[b], delta_nll)  # type: ignore[assignment]
     return found
 
 

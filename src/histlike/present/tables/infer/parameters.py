@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from histlike.infer import breakdown, pulls
+from histlike.infer.measure import breakdown, pulls
 from histlike.infer.measure.correlations import CorrelationsResult
 from histlike.infer.measure.fit import FitResult
 from histlike.infer.measure.impacts import Impact, ImpactsResult

@@ -2,7 +2,7 @@
 
 import math
 
-from histlike.infer import compatibility, summary
+from histlike.infer.measure import compatibility, summary
 from histlike.infer.measure.interval import piece_around
 from histlike.present.table import Cell, Number, Table, by_uncertainty
 from histlike.present.tabulate import layout, tables_of
