@@ -137,9 +137,9 @@ def test_random_workspaces_survive_hs3(document):
     back = hl.load(write_hs3(workspace).document)
     ours, theirs = workspace.model(), back.model()
     assert np.sum(ours.parameters.fixed) == np.sum(theirs.parameters.fixed)
-    assert theirs.asimov(theirs.parameters.init)[: len(ours.bin_labels)] == pytest.approx(
-        ours.asimov(ours.parameters.init)[: len(ours.bin_labels)]
-    )
+    assert theirs.asimov(theirs.parameters.init)[
+        : len(ours.likelihood.bin_labels)
+    ] == pytest.approx(ours.asimov(ours.parameters.init)[: len(ours.likelihood.bin_labels)])
 
 
 @settings(max_examples=25)

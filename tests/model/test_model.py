@@ -6,6 +6,7 @@ import pytest
 from oracles import counting, example
 
 import histlike as hl
+from histlike.model.model import new_model
 
 
 def test_samples_have_the_moments_of_the_model():
@@ -91,7 +92,7 @@ def test_new_yields_give_the_model_of_a_workspace_that_has_them():
         hl.load(scan_point([3.0, 20.0])).model(),
     )
     assert hl.cls(changed).observed == pytest.approx(hl.cls(wanted).observed, rel=1e-9)
-    recompiled = hl.Model(changed.channels, changed.measurement)
+    recompiled = new_model(changed.channels, changed.measurement)
     assert (
         recompiled.likelihood.fingerprint
         == changed.likelihood.fingerprint

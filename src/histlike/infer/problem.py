@@ -255,7 +255,12 @@ def _unchosen_bins(model: Model, channels: Iterable[str] | None) -> Mask:
         return model.likelihood.validation
     unchosen = np.ones(len(model.likelihood.observed.counts), dtype=bool)
     for wanted in one_or_many(channels):
-        by_role = [name for name in model.bins if model.presentation.channel(name).role == wanted]
+        by_role = [
+            channel.name
+            for channel in model.channels
+            if wanted == model.presentation.channel(channel.name).role
+            or (wanted == "validation" and channel.validation)
+        ]
         for name in matching([wanted], model.bins) or by_role or [wanted]:
             unchosen[model.channel_bins(name)] = False
     if unchosen.all():

@@ -27,7 +27,7 @@ Values = ArrayLike | Mapping[str, ArrayLike]
 Data = ArrayLike | Mapping[str, ArrayLike]
 
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """Bins × constraints, with the observed data. Get one from `Workspace.model`.
 
