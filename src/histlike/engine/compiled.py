@@ -40,6 +40,7 @@ class PerBin(Struct):
 
     bin: Index
     first: Index  # the first one of the same bin
+    most: int  # the most in any bin, and at least 1
 
 
 class Block(Struct):

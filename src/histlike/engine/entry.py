@@ -8,17 +8,22 @@ from histlike.engine.hessian import fill_hessian
 from histlike.engine.jacobian import linearise
 from histlike.engine.jit import kernel
 from histlike.engine.kinks import any_barrier, forget_kinks, is_on_kink, is_on_plateau
-from histlike.engine.likelihood import change_if_clipped, differentiate, evaluate
+from histlike.engine.likelihood import (
+    AT_THETA,
+    change_if_clipped,
+    differentiate,
+    evaluate,
+)
 from histlike.engine.linalg import copy
 from histlike.engine.newton import CERTIFIED, INFEASIBLE, RUNNING, newton
 from histlike.engine.quasi_newton import quasi_newton
-from histlike.engine.solvers import factorise
+from histlike.engine.solvers import STEP, factorise, solve
 from histlike.engine.state import State
 from histlike.engine.structs import Matrix
 from histlike.engine.wells import mirror_costs
 
 # What `compute` can be asked for. Each of the first four includes those before it.
-VALUE, GRADIENT, JACOBIAN, HESSIAN, FORMULAS, NEW_WEIGHTS, FACTOR = range(7)
+VALUE, GRADIENT, JACOBIAN, HESSIAN, FORMULAS, NEW_WEIGHTS, FACTOR, SOLVE = range(8)
 # The columns of the summary of a fit.
 OUTCOME, DELTA_NLL, LEAST_MIRROR_COST, CHANGE_IF_CLIPPED = range(4)
 ON_KINK, ON_PLATEAU, AT_BARRIER, N_SUMMARY = range(4, 8)
@@ -28,11 +33,14 @@ ON_KINK, ON_PLATEAU, AT_BARRIER, N_SUMMARY = range(4, 8)
 def compute(state: State, task: int) -> float:
     """Do a task at θ. Return ΔNLL, or for `FACTOR` whether the matrix is positive definite."""
     if task == FACTOR:
-        return factorise(state, task > 0)
+        return factorise(state, True)
+    if task == SOLVE:
+        solve(state, True, STEP)
+        return math.nan
     value = math.nan
     if task != NEW_WEIGHTS:
         forget_kinks(state)
-        value = evaluate(state, state.theta)
+        value = evaluate(state, AT_THETA)
     if task == FORMULAS:
         formulas = state.model.formulas
         evaluate_formulas(formulas, len(formulas.position), state.tape, state.values)
@@ -42,14 +50,15 @@ def compute(state: State, task: int) -> float:
     if JACOBIAN <= task <= HESSIAN:
         linearise(state)
     if task == HESSIAN or task == NEW_WEIGHTS:  # noqa: SIM109
-        fill_hessian(state, task > 0)
+        fill_hessian(state, True)
     return value
 
 
 @kernel
 def rates_of_rows(state: State, thetas: Matrix, out: Matrix) -> None:
     for i in range(len(thetas)):
-        evaluate(state, thetas[i])
+        copy(state.theta, thetas[i])
+        evaluate(state, AT_THETA)
         copy(out[i], state.rates[: out.shape[1]])
 
 
@@ -83,18 +92,18 @@ def fit_rows(
             for p in range(len(state.theta)):
                 state.theta[p] = min(max(thetas[i, p], state.lower[p]), state.upper[p])
             if last_round:
-                outcome, value = newton(state, ceiling, skip_hessian)
+                outcome = newton(state, ceiling, skip_hessian)
             else:
                 forget_kinks(state)
-                converged, value = quasi_newton(state, evaluate(state, state.theta))
-                outcome = CERTIFIED if converged else RUNNING
-            summarise(state, outcome, value, thetas[i], summaries[i])
+                evaluate(state, AT_THETA)
+                outcome = CERTIFIED if quasi_newton(state) else RUNNING
+            summarise(state, outcome, thetas[i], summaries[i])
 
 
 @kernel
-def summarise(state: State, outcome: int, value: float, theta: Floats, summary: Floats) -> None:
+def summarise(state: State, outcome: int, theta: Floats, summary: Floats) -> None:
     """Write θ with the formulas' values in their places, and the summary of the fit that ended."""
-    formulas, n = state.model.formulas, len(theta)
+    formulas, n, value = state.model.formulas, len(theta), state.delta_nll[0]
     copy(theta, state.theta)
     summary[OUTCOME], summary[DELTA_NLL] = outcome, value
     if outcome == INFEASIBLE or outcome == RUNNING:  # noqa: SIM109

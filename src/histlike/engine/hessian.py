@@ -7,14 +7,14 @@ import math
 
 from histlike.engine.formulas import formula_hessians
 from histlike.engine.jacobian import fold_columns
-from histlike.engine.jit import driver, inline, kernel, over_blocks
+from histlike.engine.jit import inline, kernel, over_blocks, routine
 from histlike.engine.linalg import add_column_products, add_scaled, fill
 from histlike.engine.norms import add_norm_derivatives, invertible
 from histlike.engine.shifts import add_shift_slopes
 from histlike.engine.state import EXACT, BlockState, State
 
 
-@driver
+@routine
 def fill_hessian(state: State, exact: bool) -> None:
     """Fill the lower triangles for the point that was last linearised."""
     state.switches[EXACT] = exact

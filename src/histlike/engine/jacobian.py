@@ -4,7 +4,7 @@ import math
 
 from histlike._util.arrays import Floats
 from histlike.engine.gaussian import whiten
-from histlike.engine.jit import driver, inline, kernel, over_blocks
+from histlike.engine.jit import inline, kernel, over_blocks, routine
 from histlike.engine.likelihood import bins_of
 from histlike.engine.linalg import add_scaled, dot, fill
 from histlike.engine.norms import add_norm_derivatives, invertible
@@ -15,7 +15,7 @@ from histlike.engine.structs import Matrix
 NO_INFORMATION = 1e-100  # A parameter with less than this has no effect on any bin.
 
 
-@driver
+@routine
 def linearise(state: State) -> None:
     """Fill the Jacobians and the scales, for the point that was last differentiated."""
     _linearise_blocks(state)

@@ -11,7 +11,7 @@ from histlike.engine.bin_factors import add_bin_factor_slopes, bin_factor_of
 from histlike.engine.constraints import constraint_derivatives, constraint_value
 from histlike.engine.formulas import differentiate_formulas, evaluate_formulas
 from histlike.engine.gaussian import gaussian_derivatives, gaussian_value
-from histlike.engine.jit import driver, inline, kernel, over_blocks
+from histlike.engine.jit import inline, kernel, over_blocks, routine
 from histlike.engine.kinks import linearise_kinks
 from histlike.engine.linalg import copy, fill
 from histlike.engine.norms import add_norm_derivatives, interpolate_norms, norm_of
@@ -25,6 +25,8 @@ from histlike.engine.shifts import (
 from histlike.engine.state import N_KINKS, BlockState, State
 from histlike.engine.tolerances import RATE_FLOOR
 
+AT_THETA, AT_TRIAL = range(2)
+
 
 @inline
 def bins_of(block: BlockState, by_bin: Floats) -> Floats:
@@ -32,13 +34,14 @@ def bins_of(block: BlockState, by_bin: Floats) -> Floats:
     return by_bin[block.model.first_bin : block.model.first_bin + block.model.n_bins]
 
 
-@driver
-def evaluate(state: State, theta: Floats) -> float:
-    """Return ΔNLL at θ, or infinity where L is 0. The yields stay in `state`."""
-    finite = _fill_values(state, theta)
+@routine
+def evaluate(state: State, where: int) -> float:
+    """Return ΔNLL at θ or at the trial point, or infinity where L is 0. The yields are kept."""
+    finite = _fill_values(state, state.trial if where == AT_TRIAL else state.theta)
     _evaluate_blocks(state)
     total = _add_up(state)
-    return total if finite and total < math.inf else math.inf
+    state.delta_nll[0] = total if finite and total < math.inf else math.inf
+    return float(state.delta_nll[0])
 
 
 @kernel
@@ -113,7 +116,7 @@ def change_if_clipped(state: State) -> float:
     return change
 
 
-@driver
+@routine
 def differentiate(state: State) -> None:
     """Fill the gradient and `second` for the point that was last evaluated."""
     _differentiate_blocks(state)

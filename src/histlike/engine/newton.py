@@ -12,9 +12,9 @@ from typing import NamedTuple
 from histlike.engine import tolerances as tol
 from histlike.engine.hessian import fill_hessian
 from histlike.engine.jacobian import linearise
-from histlike.engine.jit import driver, inline, kernel
+from histlike.engine.jit import driver, inline, kernel, routine
 from histlike.engine.kinks import forget_kinks
-from histlike.engine.likelihood import differentiate, evaluate
+from histlike.engine.likelihood import AT_THETA, differentiate, evaluate
 from histlike.engine.quasi_newton import quasi_newton
 from histlike.engine.state import N_KINKS, State
 from histlike.engine.steps import bounded_step, line_search, slope_of_step, update_kinks
@@ -37,9 +37,9 @@ class Iteration(NamedTuple):
     last_edm: float
 
 
-@driver
-def newton(state: State, ceiling: float, skip_hessian: bool) -> tuple[int, float]:
-    """Move θ to a local minimum. Return how that ended, and ΔNLL.
+@routine
+def newton(state: State, ceiling: float, skip_hessian: bool) -> int:
+    """Move θ to a local minimum. Return how that ended.
 
     A fit that cannot end below `ceiling` stops early, as does one that nears `state.known`.
     Gauss-Newton steps are repelled by a saddle, unless they start exactly on its ridge. So where
@@ -47,22 +47,22 @@ def newton(state: State, ceiling: float, skip_hessian: bool) -> tuple[int, float
     certify the minimum.
     """
     forget_kinks(state)
-    value = evaluate(state, state.theta)
+    value = evaluate(state, AT_THETA)
     if not math.isfinite(value):
-        return INFEASIBLE, math.inf
+        return INFEASIBLE
     exact, as_predicted = value == math.inf, value < math.inf  # not literals, which compile twice
     damping, last_edm, slow_steps, setbacks = tol.MIN_DAMPING, math.inf, 0, 0
 
     for _ in range(tol.MAX_STEPS):
         if as_predicted and damping == tol.MIN_DAMPING and last_edm > tol.EDM_GOAL:
-            converged, value = quasi_newton(state, value)
+            converged, value = quasi_newton(state), state.delta_nll[0]
             if converged and (skip_hessian or value > ceiling):
-                return NOT_DEEPER if value > ceiling else CERTIFIED, value
-            exact |= converged
+                return NOT_DEEPER if value > ceiling else CERTIFIED
+            exact = exact or converged > 0
         dense = exact or not state.model.low_rank or state.switches[N_KINKS] > 0
         step = _downhill_step(state, dense, exact, damping, last_edm)
         if step.damping > tol.MAX_DAMPING:
-            return STALLED, value
+            return STALLED
         settled = update_kinks(state)
         value, share, as_predicted = line_search(
             state, dense, value, step.edm, slope_of_step(state)
@@ -70,11 +70,11 @@ def newton(state: State, ceiling: float, skip_hessian: bool) -> tuple[int, float
         if settled:
             outcome = _outcome(state, step, value, ceiling, skip_hessian and not dense)
             if outcome != RUNNING:
-                return outcome, value
+                return outcome
         exact, slow_steps = _next_matrix(step, slow_steps, dense, skip_hessian)
         setbacks += share < 1
         damping, last_edm = _next_damping(step, exact, share, as_predicted, setbacks), step.edm
-    return STALLED, value
+    return STALLED
 
 
 @driver

@@ -7,10 +7,10 @@ give up at any difficulty, such as a new bound or a kink, and leave that to Newt
 import math
 
 from histlike.engine import tolerances as tol
-from histlike.engine.jit import driver, kernel
-from histlike.engine.likelihood import differentiate, evaluate
+from histlike.engine.jit import kernel, routine
+from histlike.engine.likelihood import AT_THETA, AT_TRIAL, differentiate, evaluate
 from histlike.engine.linalg import add_scaled, copy, dot, fill
-from histlike.engine.solvers import RIGID, solve
+from histlike.engine.solvers import RIGID, STEP, solve
 from histlike.engine.state import FACTORISED, N_KINKS, QUASI_NEWTON_MEMORY, State
 from histlike.engine.steps import (
     accept_trial,
@@ -24,26 +24,26 @@ _MAX_STEPS = 30
 _LAST_EDM = 100 * tol.EDM_GOAL_WITHOUT_HESSIAN  # The step that follows cuts it a hundredfold.
 
 
-@driver
-def quasi_newton(state: State, value: float) -> tuple[bool, float]:
-    """Move θ, which was last evaluated, downhill. Return whether it converged, and ΔNLL."""
+@routine
+def quasi_newton(state: State) -> int:
+    """Move θ, which was last evaluated, downhill. Return 1 if it converged, and else 0."""
     if not (len(state.history) and state.switches[FACTORISED]) or state.switches[N_KINKS]:
-        return False, value
+        return 0
     for number in range(_MAX_STEPS):
         differentiate(state)
         if not _find_step(state, number):
             break
-        slope, t = slope_of_step(state), longest_safe_share(state)
+        value, slope, t = state.delta_nll[0], slope_of_step(state), longest_safe_share(state)
         place_trial(state, t)
-        found, is_last = evaluate(state, state.trial), -slope / 2 < _LAST_EDM
+        found, is_last = evaluate(state, AT_TRIAL), -slope / 2 < _LAST_EDM
         if not (value - found >= -tol.SUFFICIENT_DECREASE * t * slope or is_last):
-            return False, evaluate(state, state.theta)
+            evaluate(state, AT_THETA)
+            break
         _remember_step(state, number)
         accept_trial(state)
-        value = found
         if is_last:
-            return math.isfinite(value), value
-    return False, value
+            return int(math.isfinite(found))
+    return 0
 
 
 @kernel
@@ -76,7 +76,7 @@ def _find_step(state: State, number: int) -> bool:
         history[k, n + 1] = history[k, n] * dot(step, history[k])
         add_scaled(step, -history[k, n + 1], history[k + 1][:n])
     _drop_held(state)
-    solve(state, n >= 0, step)
+    solve(state, True, STEP)
     _drop_held(state)
     for earlier in range(oldest, number):
         k = 2 * (earlier % QUASI_NEWTON_MEMORY)

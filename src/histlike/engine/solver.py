@@ -52,7 +52,7 @@ class Solver(Evaluator):
             self.state.known[:] = known
         if threads and sum(block.jacobian.size for block in self.state.blocks[1:]) >= _THREADS_FROM:
             self._load(data, lower, upper, start)
-            entry.summarise(self.state, *newton(self.state, ceiling, False), theta, summary)
+            entry.summarise(self.state, newton(self.state, ceiling, False), theta, summary)
         else:
             rows = _rows(data.counts), _rows(data.auxdata), _rows(lower), _rows(upper)
             entry.fit_rows(self.state, *rows, theta[None], summary[None], ceiling, False)
@@ -62,8 +62,8 @@ class Solver(Evaluator):
         """Return what `fit` would for a minimum that something else has found."""
         theta, summary = minimum.copy(), np.zeros(entry.N_SUMMARY)
         self._load(data, lower, upper, minimum)
-        value = entry.compute(self.state, entry.GRADIENT)
-        entry.summarise(self.state, CERTIFIED, value, theta, summary)
+        entry.compute(self.state, entry.GRADIENT)
+        entry.summarise(self.state, CERTIFIED, theta, summary)
         return self._result(theta, summary)
 
     def _load(self, data: Dataset, lower: Floats, upper: Floats, theta: Floats) -> None:
@@ -111,12 +111,13 @@ class Solver(Evaluator):
 
     def most_negative_curvature(self) -> Floats:
         """Return that direction, one natural range long, after a fit that ended on a saddle."""
-        precision = self.state.natural_precision[: len(self.state.theta)]
+        step = self.state.step
+        precision = self.state.natural_precision[: len(step)]
         direction = np.random.default_rng(0).normal(size=len(precision)) / np.sqrt(precision)
         for _ in range(_INVERSE_ITERATIONS):  # on the damped factorisation that the fit left
-            direction *= precision
-            solvers.solve(self.state, True, direction)
-            direction /= np.sqrt(direction**2 @ precision)
+            step[:] = direction * precision
+            entry.compute(self.state, entry.SOLVE)
+            direction = step / np.sqrt(step**2 @ precision)
         return np.where(direction**2 * precision < 1e-30, 0, direction)
 
     def dips(

@@ -11,7 +11,7 @@ import math
 
 from histlike._util.arrays import Floats
 from histlike.engine.jacobian import pull_back, push_forward
-from histlike.engine.jit import driver, inline, kernel, over_blocks
+from histlike.engine.jit import inline, kernel, over_blocks, routine
 from histlike.engine.linalg import (
     add_column_products,
     add_row_products,
@@ -25,10 +25,11 @@ from histlike.engine.linalg import (
 from histlike.engine.state import FACTORISED, BlockState, State
 
 RIGID = 2.0**400  # It outweighs any curvature, and its square root is exact.
+STEP, CORRECTION = range(2)
 
 
-@driver
-def factorise(state: State, dense: bool) -> bool:
+@routine
+def factorise(state: State, dense: bool) -> int:
     """Factorise the Hessian or the low-rank matrix, and return whether it is positive definite."""
     if not dense:
         return _factorise_low_rank(state)
@@ -36,9 +37,10 @@ def factorise(state: State, dense: bool) -> bool:
     return _factorise_shared(state)
 
 
-@kernel
-def solve(state: State, dense: bool, x: Floats) -> None:
-    """Replace x by the solution, given what `factorise` left."""
+@routine
+def solve(state: State, dense: bool, which: int) -> None:
+    """Replace the step or its correction by the solution, given what `factorise` left."""
+    x = state.step if which == STEP else state.correction
     if dense:
         _solve_hessian(state, x)
     else:

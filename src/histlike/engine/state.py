@@ -67,6 +67,7 @@ class State(Struct):
     known: Floats  # a minimum that need not be found again
     # The point that was last evaluated
     values: Floats  # θ and then the formulas
+    delta_nll: Floats  # one number
     rates: Floats  # by bin
     of_block: Floats  # by block: its share of a sum
     gradient: Floats  # by value
@@ -88,90 +89,73 @@ class State(Struct):
     mirror_cost: Floats  # see `mirror_costs`
 
 
+_BY_VALUE = "values", "gradient", "second", "natural_precision", "information"
+_BY_PARAMETER = (
+    *("auxdata", "lower", "upper", "theta", "known", "constraint_second", "diagonal"),
+    *("step", "target", "correction", "trial", "scratch", "mirror_cost"),
+)
+
+
 def new_state(model: CompiledModel) -> State:
     n, n_shared = len(model.constraints.tau), len(model.shared)
     n_values, rank = n + len(model.formulas.position), model.n_bins * model.low_rank
     blocks = tuple(map(_new_block, model.blocks, range(len(model.blocks))))
     remembered = QUASI_NEWTON_MEMORY * (model.gradients_per_hessian > MIN_GRADIENTS_PER_HESSIAN)
-    return State(
-        model=model,
-        blocks=blocks,
-        tape=_new_tape(model.formulas, n),
-        switches=np.zeros(3, np.uint32),
-        counts=np.zeros(model.n_bins),
-        auxdata=np.empty(n),
-        lower=np.empty(n),
-        upper=np.empty(n),
-        theta=np.empty(n),
-        known=np.empty(n),
-        values=np.zeros(n_values),
-        rates=np.empty(model.n_bins),
-        of_block=np.empty(len(blocks)),
-        gradient=np.empty(n_values),
-        second=np.empty(n_values),
-        constraint_second=np.empty(n),
-        natural_precision=np.empty(n_values),
-        information=np.empty(n_values),
-        diagonal=np.empty(n),
-        step=np.empty(n),
-        target=np.empty(n),
-        correction=np.empty(n),
-        trial=np.empty(n),
-        shared_factor=(
-            np.empty((n_shared, n_shared)) if len(blocks) > 1 else blocks[0].factor[:n_shared]
-        ),
-        capacitance=np.empty((rank, rank)),
-        by_shared=np.empty(n_shared),
-        history=np.empty((2 * remembered, n + 2)),
-        scratch=np.empty(n),
-        mirror_cost=np.empty(n),
+    shapes: dict[str, tuple[int, ...]] = {
+        **dict.fromkeys(_BY_PARAMETER, (n,)),
+        **dict.fromkeys(_BY_VALUE, (n_values,)),
+        **dict.fromkeys(("counts", "rates"), (model.n_bins,)),
+        "delta_nll": (1,),
+        "of_block": (len(blocks),),
+        "capacitance": (rank, rank),
+        "by_shared": (n_shared,),
+        "history": (2 * remembered, n + 2),
+    }
+    # The Schur complement of a model's only block is factorised where it is.
+    factor = np.empty((n_shared, n_shared)) if len(blocks) > 1 else blocks[0].factor[:n_shared]
+    tape, switches = _new_tape(model.formulas, n), np.zeros(3, np.uint32)
+    return State.with_buffers(
+        shapes, model=model, blocks=blocks, tape=tape, switches=switches, shared_factor=factor
     )
 
 
 def _new_block(block: Block, number: int) -> BlockState:
     n_inputs, n_cells, n_per_bin = len(block.value), len(block.cells.bin), len(block.per_bin.bin)
     n_rows, n_interpolants = block.n_bins + block.n_kink_rows, len(block.shifts.input)
-    most_in_a_bin = int(np.bincount(block.per_bin.bin).max()) if n_per_bin else 1
-    return BlockState(
-        model=block,
-        number=number,
-        inputs=np.empty(n_inputs),
-        kappa=np.empty((3, len(block.norms.input))),
-        q=np.empty((n_interpolants, 4)),
-        template=np.empty(n_cells),
-        multiplier=np.empty(n_cells),
-        sensitivity=np.empty(n_cells),
-        cell=np.empty(n_cells),
-        rows=Rows(*np.zeros((4, n_rows))),
-        gradient=np.empty(n_inputs),
-        second=np.empty(n_inputs),
-        parity=np.empty((n_interpolants, 2)),
-        r_nu=np.empty(len(block.cells.start) - 1),
-        jacobian=np.empty((n_rows, block.n_columns)),
-        per_bin_jacobian=np.empty(n_per_bin),
-        hessian=np.empty((n_inputs, block.n_columns)),
-        within_bin=np.empty((n_per_bin, most_in_a_bin)),
-        factor=np.empty((block.n_shared + n_per_bin, block.n_shared)),
-        factor_within_bin=np.zeros((n_per_bin, most_in_a_bin)),
-        lagrange=np.full(n_rows, np.nan),
-        excess=np.zeros(n_rows),
-        kink_cell=np.zeros(block.n_kink_rows, np.uint32),
-        template_before=np.empty(n_cells if block.n_kink_rows else 0),
-        coordinate_before=np.empty(n_rows),
-        by_row=np.empty(n_rows),
-        by_input=np.empty((2, n_inputs)),
-        weighted=np.empty((n_rows, block.n_shared)),
+    shapes: dict[str, tuple[int, ...]] = {
+        **dict.fromkeys(("inputs", "gradient", "second"), (n_inputs,)),
+        **dict.fromkeys(("template", "multiplier", "sensitivity", "cell"), (n_cells,)),
+        **dict.fromkeys(("lagrange", "excess", "coordinate_before", "by_row"), (n_rows,)),
+        **dict.fromkeys(("within_bin", "factor_within_bin"), (n_per_bin, block.per_bin.most)),
+        "kappa": (3, len(block.norms.input)),
+        "q": (n_interpolants, 4),
+        "parity": (n_interpolants, 2),
+        "r_nu": (len(block.cells.start) - 1,),
+        "jacobian": (n_rows, block.n_columns),
+        "per_bin_jacobian": (n_per_bin,),
+        "hessian": (n_inputs, block.n_columns),
+        "factor": (block.n_shared + n_per_bin, block.n_shared),
+        "template_before": (n_cells if block.n_kink_rows else 0,),
+        "by_input": (2, n_inputs),
+        "weighted": (n_rows, block.n_shared),
+    }
+    rows = Rows.with_buffers(dict.fromkeys(Rows.__annotations__, (n_rows,)))
+    kink_cell = np.zeros(block.n_kink_rows, np.uint32)
+    state = BlockState.with_buffers(
+        shapes, model=block, number=number, rows=rows, kink_cell=kink_cell
     )
+    state.lagrange.fill(np.nan)
+    return state
 
 
 def _new_tape(formulas: Formulas, n_parameters: int) -> Tape:
     n_nodes = len(formulas.operation)
-    return Tape(
-        node=np.empty(n_nodes),
-        partial=np.zeros((n_nodes, 5)),
-        adjoint=np.empty((2, n_nodes)),
-        slope=np.empty(len(formulas.source)),
-        hessian=np.empty(formulas.hessian_start[-1]),
-        place=np.empty(n_parameters, np.uint32),
-        operand_slopes=np.empty((2, n_parameters)),
-    )
+    shapes: dict[str, tuple[int, ...]] = {
+        "node": (n_nodes,),
+        "partial": (n_nodes, 5),
+        "adjoint": (2, n_nodes),
+        "slope": (len(formulas.source),),
+        "hessian": (int(formulas.hessian_start[-1]),),
+        "operand_slopes": (2, n_parameters),
+    }
+    return Tape.with_buffers(shapes, place=np.empty(n_parameters, np.uint32))

@@ -11,9 +11,9 @@ from histlike.engine.kinks import (
     remember_sides,
     update_multipliers,
 )
-from histlike.engine.likelihood import bins_of, evaluate
+from histlike.engine.likelihood import AT_THETA, AT_TRIAL, bins_of, evaluate
 from histlike.engine.linalg import copy, dot, fill
-from histlike.engine.solvers import RIGID, factorise, solve
+from histlike.engine.solvers import CORRECTION, RIGID, STEP, factorise, solve
 from histlike.engine.state import N_KINKS, State
 
 _MIN_CONSTRAINT_SHARE = 0.1  # of its constraint's curvature, which Gauss-Newton leaves a parameter
@@ -70,7 +70,7 @@ def _solve_step(state: State, dense: bool) -> float:
     for p in range(len(state.step)):
         held = state.diagonal[p] == RIGID
         state.step[p] = RIGID * (state.target[p] - state.theta[p]) if held else -state.gradient[p]
-    solve(state, dense, state.step)
+    solve(state, dense, STEP)
     return abs(dot(state.step, state.gradient)) / 2
 
 
@@ -118,11 +118,11 @@ def line_search(
     found = value
     for attempt in range(tol.MAX_HALVINGS):
         place_trial(state, t)
-        found = evaluate(state, state.trial)
+        found = evaluate(state, AT_TRIAL)
         if value - found >= -tol.SUFFICIENT_DECREASE * t * slope - rounding or edm < tol.EDM_GOAL:
             break
         if attempt == 0 and _note_new_kinks(state, -t * slope / 2):
-            return evaluate(state, state.theta), 1.0, False
+            return evaluate(state, AT_THETA), 1.0, False
         if attempt == 0 and t == 1 and math.isfinite(found):
             _correct_step(state, dense)
         else:
@@ -131,7 +131,7 @@ def line_search(
     if found < value + rounding + 1e-3 * tol.EDM_GOAL:
         accept_trial(state)
         return found, t / first_t, as_predicted
-    return evaluate(state, state.theta), t / first_t, as_predicted
+    return evaluate(state, AT_THETA), t / first_t, as_predicted
 
 
 @kernel
@@ -195,4 +195,4 @@ def _correct_step(state: State, dense: bool) -> None:
             change = block.rows.coordinate[row] - block.coordinate_before[row]
             block.by_row[row] = block.rows.weight[row] * (block.by_row[row] - change)
         pull_back(block, block.by_row, state.correction)
-    solve(state, dense, state.correction)
+    solve(state, dense, CORRECTION)

@@ -10,7 +10,17 @@ import operator
 import struct
 from array import array
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, dataclass_transform, get_args, get_origin
+from math import prod
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    ClassVar,
+    Self,
+    dataclass_transform,
+    get_args,
+    get_origin,
+)
 
 import numpy as np
 from llvmlite import ir
@@ -34,7 +44,7 @@ _PLAIN_TYPES = {
     int: types.int64,
     bool: types.boolean,
 }
-_DTYPES = {Floats: np.dtype(float), Matrix: np.dtype(float), Index: np.uint32, Mask: np.bool_}
+_DTYPES = {Floats: float, Matrix: float, Index: np.uint32, Mask: bool}
 
 
 def index(numbers: ArrayLike) -> Index:
@@ -46,31 +56,66 @@ class Struct:
     """A subclass declares arrays, numbers, other structs and tuples of structs as its fields."""
 
     _numba: ClassVar["_StructType"]
+    _fields: ClassVar[list[tuple[str, Any]]]  # with the dtype of each that is an array
     _address: ClassVar[int]  # of the table; each instance has its own
 
     def __init_subclass__(cls) -> None:
         dataclass(cls, frozen=True, eq=False)
         cls._numba = _StructType(cls)
+        cls._fields = [
+            (name, np.dtype(_DTYPES[kind]) if kind in _DTYPES else kind)
+            for name, kind in cls.__annotations__.items()
+        ]
 
     def __post_init__(self) -> None:
-        table, tuples = array("q"), []
-        for name, kind in type(self).__annotations__.items():
-            value = getattr(self, name)
-            if type(value) is np.ndarray:
-                if value.dtype != _DTYPES[kind] or not value.flags.c_contiguous:
-                    raise TypeError(f"{name} must be a contiguous array of {_DTYPES[kind]}.")
-                table.extend((value.ctypes.data, *value.shape))
-            elif isinstance(value, Struct):
-                table.append(value._address)
+        self._tabulate({})
+
+    @classmethod
+    def with_buffers(cls, shapes: dict[str, tuple[int, ...]], **others: Any) -> Self:
+        """Return a struct with arrays of zeros in these shapes, and with these other fields.
+
+        One allocation holds the arrays, and Python's view of each is made when it is first used.
+        """
+        self = cls.__new__(cls)
+        vars(self).update(others)
+        self._tabulate(shapes)
+        return self
+
+    def _tabulate(self, shapes: dict[str, tuple[int, ...]]) -> None:
+        own, words, tuples, offsets, size = vars(self), [], [], {}, 0
+        for name, shape in shapes.items():
+            offsets[name], size = size, size + prod(shape)
+        memory = np.zeros(size) if shapes else None
+        base = 0 if memory is None else memory.ctypes.data
+        for name, kind in self._fields:
+            if name in shapes:
+                words += (base + 8 * offsets[name], *shapes[name])
+            elif type(value := own[name]) is np.ndarray:
+                if value.dtype is not kind or not value.flags.c_contiguous:
+                    own[name] = value = np.ascontiguousarray(value, kind)
+                words += (value.ctypes.data, *value.shape)
             elif type(value) is tuple:
                 tuples.append(array("q", [len(value), *(each._address for each in value)]))
-                table.append(tuples[-1].buffer_info()[0])
+                words.append(tuples[-1].buffer_info()[0])
+            elif kind is float:
+                words += struct.unpack("q", struct.pack("d", value))
             else:
-                table.frombytes(struct.pack("d" if kind is float else "q", value))
-        vars(self).update(_tables=(table, tuples), _address=table.buffer_info()[0])
+                words.append(value._address if isinstance(value, Struct) else int(value))
+        table = array("q", words)
+        own.update(_address=table.buffer_info()[0], _tables=(table, tuples))
+        own.update(_buffers=(memory, offsets, shapes))
+
+    if not TYPE_CHECKING:  # A type checker would then accept any attribute.
+
+        def __getattr__(self, name):
+            memory, offsets, shapes = vars(self).get("_buffers", (None, (), ()))
+            if name not in shapes:
+                raise AttributeError(name)
+            vars(self)[name] = view = np.ndarray(shapes[name], float, memory, 8 * offsets[name])
+            return view
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple(getattr(self, name) for name in type(self).__annotations__)
+        return type(self), tuple(getattr(self, name) for name, _ in self._fields)
 
 
 class _StructType(types.Type):  # type: ignore[misc]

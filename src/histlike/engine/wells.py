@@ -17,7 +17,7 @@ import math
 
 from histlike._util.arrays import Floats
 from histlike.engine.jit import inline, kernel
-from histlike.engine.likelihood import evaluate
+from histlike.engine.likelihood import AT_TRIAL, evaluate
 from histlike.engine.linalg import copy, fill
 from histlike.engine.norms import add_norm_parity
 from histlike.engine.state import State
@@ -69,7 +69,7 @@ def mirror_costs(state: State) -> float:
 @inline
 def _along(state: State, p: int, x: float) -> float:
     state.trial[p] = x
-    return evaluate(state, state.trial)
+    return evaluate(state, AT_TRIAL)
 
 
 @kernel

@@ -10,6 +10,7 @@ from histlike._util.errors import FitError, ZeroLikelihoodError
 from histlike.engine import entry, newton
 from histlike.engine.covariance import Covariance, Curvature, invert_damped
 from histlike.engine.evaluator import Dataset, Scales
+from histlike.engine.jacobian import NO_INFORMATION
 from histlike.engine.solver import Solver
 from histlike.engine.wells import mirror_margin
 from histlike.minimize import minuit
@@ -127,7 +128,9 @@ class Fitter:
 
     def hesse(self, data: Dataset, values: Floats, like: Covariance) -> Covariance | None:
         """Return the covariance that Minuit's HESSE finds for the same parameters, if any."""
-        return minuit.hesse(self._solver, data, values, like.varied)
+        acts = self._solver.scales(data, values).information > NO_INFORMATION
+        measured = acts | self._likelihood.parameters.constrained
+        return minuit.hesse(self._solver, data, values, like.varied & measured)
 
     def minos(
         self, data: Dataset, bounds: Bounds, values: Floats, index: int, cl: float

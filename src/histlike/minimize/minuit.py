@@ -17,6 +17,7 @@ MAX_RESCUED_PARAMETERS = 1000
 _MAX_ROUNDS, _CALLS_PER_ROUND = 10, 300
 # In units of a parameter's uncertainty with all else held:
 _ON_BOUND, _OFF_BOUND, _FIRST_STEP = 1e-3, 1e-2, 0.1
+_OUT_OF_REACH = 1e6
 _CURVATURE_AGREEMENT = 0.01
 
 
@@ -42,7 +43,7 @@ def migrad(
         if held.all() or (valid and np.array_equal(held, was_held)):
             return theta, True
         theta = np.where(held, theta, inside.clip(theta))
-        limits = bounds.fix_all(held, theta)
+        limits = _within_reach(bounds, theta, sigmas).fix_all(held, theta)
         minuit = new_minuit(evaluator, data, labels, theta, *limits, exact_hessian=exact_hessian)
         minuit.errors, minuit.tol = np.fmax(_FIRST_STEP * margin[~held], 1e-300), 100 * tol.EDM_GOAL
         minuit.migrad(ncall=_CALLS_PER_ROUND if exact_hessian else None, iterate=1).hesse()
@@ -54,6 +55,13 @@ def migrad(
         # Near a limit Minuit can misread an exact Hessian, and without one it can stall.
         exact_hessian ^= not valid
     return theta, False
+
+
+def _within_reach(bounds: Bounds, theta: Floats, sigmas: Floats) -> Bounds:
+    """Open each bound, such as 1e30, that is so far off that Minuit would lose all its digits."""
+    far = _OUT_OF_REACH * (np.abs(theta) + sigmas)
+    lower = np.where(theta - bounds.lower > far, -np.inf, bounds.lower)
+    return Bounds(lower, np.where(bounds.upper - theta > far, np.inf, bounds.upper))
 
 
 def hesse(evaluator: Evaluator, data: Dataset, values: Floats, varied: Mask) -> Covariance | None:
@@ -88,7 +96,8 @@ def minos(
 ) -> tuple[float | None, float | None]:
     """Return the ends of MINOS's interval. Each is None unless MINOS finds a valid crossing."""
     sigmas = evaluator.scales(data, values).conditional_sigma
-    minuit = new_minuit(evaluator, data, labels, values, *bounds, exact_hessian=False)
+    limits = _within_reach(bounds, values, sigmas)
+    minuit = new_minuit(evaluator, data, labels, values, *limits, exact_hessian=False)
     minuit.errors, minuit.tol = sigmas[bounds.free], 1e-3
     if not minuit.migrad().valid:
         return None, None

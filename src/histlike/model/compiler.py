@@ -226,7 +226,11 @@ class _Layout:
             value=index(values),
             shared=index(np.searchsorted(self._shared, columns[:n_shared])),
             source_column=self._input[index([*chain.from_iterable(sources)])],
-            per_bin=PerBin(index(own_bins), index(np.searchsorted(own_bins, own_bins))),
+            per_bin=PerBin(
+                index(own_bins),
+                index(np.searchsorted(own_bins, own_bins)),
+                int(np.bincount(own_bins).max(initial=1)),
+            ),
             cells=Cells(
                 start=index(cell_start - cell_start[0]),
                 bin=index(tables.bin[cells] - first_bin),

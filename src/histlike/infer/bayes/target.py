@@ -10,7 +10,12 @@ import numpy as np
 from histlike._util.arrays import Floats
 from histlike.engine.evaluator import Dataset, Evaluator
 from histlike.engine.jit import inline, kernel
-from histlike.engine.likelihood import differentiate, differentiate_rates, evaluate
+from histlike.engine.likelihood import (
+    AT_THETA,
+    differentiate,
+    differentiate_rates,
+    evaluate,
+)
 from histlike.engine.linalg import add_scaled, dot, fill
 from histlike.engine.state import State
 from histlike.engine.structs import Matrix, Struct
@@ -58,12 +63,12 @@ def _log_density(posterior: _Posterior, z: Floats, out: Floats) -> float:
     if len(shear.stiff):
         _project_out(shear.stiff, soft.z)
         place(chart, soft.z, soft.engine.theta, soft.work)
-        evaluate(soft.engine, soft.engine.theta)
+        evaluate(soft.engine, AT_THETA)
         for k in range(len(shear.stiff)):
             shift = shear.offset[k] - dot(shear.gain[k], soft.engine.rates)
             add_scaled(full.z, shift, shear.stiff[k])
     total = place(chart, full.z, full.engine.theta, full.work)
-    total -= evaluate(full.engine, full.engine.theta)
+    total -= evaluate(full.engine, AT_THETA)
     if len(out):
         differentiate(full.engine)
         backward(chart, full.engine.gradient, full.work, out)
