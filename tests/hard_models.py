@@ -1,13 +1,15 @@
-"""Seeded models that are hard to fit, and a many-start reference to judge a fit by.
+"""Seeded models that are hard to fit, and a many-start reference to judge the search by.
 
-The whole campaign is `python tests/hard_models.py 10000`.
+The whole campaign is `python tests/hard_models.py 2000 200`: so many small and large models.
 """
 
 import sys
 from collections import Counter
+from contextlib import suppress
 
 import helpers as h
 import numpy as np
+from scipy.optimize import minimize
 
 import histlike as hl
 from histlike._util.errors import FitError, ZeroLikelihoodError
@@ -15,17 +17,23 @@ from histlike.minimize.bounds import declared_bounds
 from histlike.minimize.fitter import Fitter
 
 
-def hard_workspace(seed):
-    """Draw one with empty bins, one-sided and huge variations, idle factors and extreme scales."""
+def hard_workspace(seed, large=False):
+    """Draw one with empty bins, one-sided and huge variations, idle factors and extreme scales.
+
+    A small one has up to about 30 parameters, and a large one about 50 to 300.
+    """
     random = np.random.default_rng(seed)
     events = 10 ** random.choice([random.uniform(-0.5, 2.5), random.uniform(3, 8)], p=[0.85, 0.15])
     signal_scale = 10.0 ** random.choice([0, -6, 6], p=[0.8, 0.1, 0.1])
+    n_systematics = int(random.integers(40, 250)) if large else 6
     channels = []
-    for c in range(random.integers(1, 4)):
+    for c in range(random.integers(4, 10) if large else random.integers(1, 4)):
         n_bins = random.integers(1, 5)
         samples = [
-            _sample(random, f"c{c}", f"b{s}", events * random.lognormal(0, 1, n_bins))
-            for s in range(random.integers(1, 4))
+            _sample(
+                random, f"c{c}", f"b{s}", events * random.lognormal(0, 1, n_bins), n_systematics
+            )
+            for s in range(random.integers(1, 4) + large)
         ]
         background = np.sum([sample["data"] for sample in samples], axis=0)
         signal = np.sqrt(background + 1) * random.uniform(0, 3, n_bins)
@@ -36,11 +44,12 @@ def hard_workspace(seed):
     return h.workspace(*channels)
 
 
-def _sample(random, channel, name, nominal):
+def _sample(random, channel, name, nominal, n_systematics):
     nominal = nominal * (random.random(len(nominal)) > 0.1)
-    modifiers = []
-    for systematic in random.choice(6, random.integers(0, 4), replace=False):
-        size = random.choice([0.05, 0.2, 0.8], p=[0.4, 0.45, 0.15])
+    modifiers, large = [], n_systematics > 6
+    count = random.integers(0, n_systematics // 3 if large else 4)
+    for systematic in random.choice(n_systematics, count, replace=False):
+        size = random.choice([0.05, 0.2, 0.8], p=[0.8, 0.18, 0.02] if large else [0.4, 0.45, 0.15])
         up = random.normal(0, size, len(nominal))
         down = random.choice([-1, 1], p=[0.7, 0.3]) * up * random.uniform(0.3, 1.5)
         hi, lo = np.exp(up), np.exp(down)
@@ -59,34 +68,74 @@ def _sample(random, channel, name, nominal):
     return h.sample(name, nominal, *modifiers)
 
 
-def deepest_of_many_starts(model, starts, bounds=None):
-    """Return the least −2 ln L that local fits reach from random starts of every parameter."""
-    random, bounds = np.random.default_rng(12345), bounds or declared_bounds(model.parameters)
-    minimizer, deepest, p = Fitter(model, "newton"), None, model.parameters
+def _random_starts(model, count):
+    random, p = np.random.default_rng(12345), model.parameters
     widths = np.where(p.constrained, np.minimum(p.widths(p.auxdata), 1), 1)
-    for _ in range(starts):
+    for _ in range(count):
         offsets = widths * random.normal(0, random.choice([0.5, 1.5]), len(widths))
-        start = np.where(p.lower < 0, model.nominal + offsets, model.nominal * np.exp(offsets))
-        try:
-            found = minimizer.fit(model.likelihood.observed, bounds, start, None)
-        except FitError:
-            continue
-        deepest = found if deepest is None or found.delta_nll < deepest.delta_nll else deepest
-    return np.inf if deepest is None else model.twice_nll(deepest.values)
+        yield np.where(p.lower < 0, model.nominal + offsets, model.nominal * np.exp(offsets))
 
 
-def verdict(seed, starts):
+def _by_scipy(fitter, data, bounds, start):
+    """Minimise with L-BFGS-B, in units of each parameter's uncertainty with the others held."""
+    start = bounds.clip(start)
+    if not np.isfinite(fitter.value(data, start)):
+        return start
+    units = fitter.scales(data, start).conditional_sigma
+
+    def cost(z):
+        value = fitter.value(data, z * units)
+        return (value, fitter.gradient(data, z * units) * units) if value < 1e30 else (1e30, 0 * z)
+
+    limits = np.transpose(bounds) / units[:, None]
+    found = minimize(cost, start / units, jac=True, bounds=limits, options={"ftol": 1e-12})
+    return bounds.clip(found.x * units)
+
+
+def _with_clipped_samples(model, values):
+    """Return −2 ln L as it would be if no sample were negative, or as it is if that is higher."""
+    likelihood, by_channel = model.likelihood, model.expected_yields(values).values()
+    rates, clipped = (
+        np.concatenate(
+            [np.maximum([*samples.values()], floor).sum(axis=0) for samples in by_channel]
+        )
+        for floor in (-np.inf, 0)
+    )
+    n = likelihood.observed.counts
+    with np.errstate(all="ignore"):
+        terms = clipped - np.maximum(rates, 0) - np.where(n > 0, n * np.log(clipped / rates), 0)
+    return model.twice_nll(values) + max(2 * np.nan_to_num(terms).sum(), 0)
+
+
+def deepest_of_many_starts(model, by_scipy, by_newton, bounds=None):
+    """Return the least −2 ln L that local fits reach from random starts of every parameter.
+
+    SciPy's fits share no minimiser with ours. Ours are far quicker, and so can be many.
+    A minimum gets no credit for the depth that it owes to negative samples.
+    """
+    bounds, fitter = bounds or declared_bounds(model.parameters), Fitter(model, "newton")
+    data = model.likelihood.observed
+    ends = [_by_scipy(fitter, data, bounds, x) for x in _random_starts(model, by_scipy)]
+    for start in _random_starts(model, by_newton):
+        with suppress(FitError):
+            ends.append(fitter.fit(data, bounds, start, None).values)
+    distinct = {round(fitter.value(data, x), 4): x for x in ends}
+    depths = [_with_clipped_samples(model, x) for value, x in distinct.items() if value < np.inf]
+    return min(depths, default=np.inf)
+
+
+def verdict(seed, by_scipy, by_newton, large=False):
     """Judge the fit of one model, and the fit at μ = 0 that its significance rests on."""
-    model = hl.load(hard_workspace(seed)).model()
+    model = hl.load(hard_workspace(seed, large)).model()
     no_signal = declared_bounds(model.parameters).fix(model.poi(), 0)
     best, background = (
-        deepest_of_many_starts(model, starts, bounds) for bounds in (None, no_signal)
+        deepest_of_many_starts(model, by_scipy, by_newton, bounds) for bounds in (None, no_signal)
     )
     try:
         found = hl.fit(model).twice_nll
         if found > best + 1e-3:
             return "fit above the reference"
-        if hl.significance(model).observed ** 2 > background - found + 2e-3:
+        if hl.significance(model).observed ** 2 > max(background - found, 0) + 2e-3:
             return "significance above the reference"
     except ZeroLikelihoodError:
         return "right" if background == np.inf else "refused"
@@ -96,6 +145,7 @@ def verdict(seed, starts):
 
 
 if __name__ == "__main__":
-    verdicts = {seed: verdict(seed, starts=40) for seed in range(int(sys.argv[1]))}
-    print(Counter(verdicts.values()))
-    print({seed: each for seed, each in verdicts.items() if each != "right"})
+    for is_large, count in enumerate(map(int, sys.argv[1:])):
+        verdicts = {seed: verdict(seed, 10, 300, is_large) for seed in range(count)}
+        print("large" if is_large else "small", Counter(verdicts.values()))
+        print({seed: each for seed, each in verdicts.items() if each != "right"})

@@ -16,13 +16,17 @@ from histlike._util.errors import ZeroLikelihoodError
 
 @pytest.mark.parametrize("first_seed", range(0, 200, 50))
 def test_hard_models_reach_the_deepest_of_many_starts(first_seed):
-    assert {verdict(seed, starts=20) for seed in range(first_seed, first_seed + 50)} == {"right"}
+    assert {verdict(seed, 1, 40) for seed in range(first_seed, first_seed + 50)} == {"right"}
+
+
+def test_large_hard_models_reach_the_deepest_of_many_starts():
+    assert {verdict(seed, 2, 20, large=True) for seed in range(12)} == {"right"}
 
 
 @pytest.mark.parametrize("name", h.PUBLISHED_WORKSPACES)
 def test_published_models_reach_the_deepest_of_many_starts(name):
     model = published_model(name)
-    assert hl.fit(model).twice_nll < deepest_of_many_starts(model, 15) + 1e-3
+    assert hl.fit(model).twice_nll < deepest_of_many_starts(model, 1, 15) + 1e-3
 
 
 @pytest.mark.parametrize(

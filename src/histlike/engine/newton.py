@@ -59,7 +59,7 @@ def newton(state: State, ceiling: float, skip_hessian: bool) -> int:
             if converged and (skip_hessian or value > ceiling):
                 return NOT_DEEPER if value > ceiling else CERTIFIED
             exact = exact or converged > 0
-        dense = exact or not state.model.low_rank or state.switches[N_KINKS] > 0
+        dense = exact or not state.model.low_rank or _uses_kink_rows(state)
         step = _downhill_step(state, dense, exact, damping, last_edm)
         if step.damping > tol.MAX_DAMPING:
             return STALLED
@@ -75,6 +75,12 @@ def newton(state: State, ceiling: float, skip_hessian: bool) -> int:
         setbacks += share < 1
         damping, last_edm = _next_damping(step, exact, share, as_predicted, setbacks), step.edm
     return STALLED
+
+
+@inline
+def _uses_kink_rows(state: State) -> bool:
+    """Tell whether the Jacobian may have more rows than the low-rank solver knows of."""
+    return bool(state.switches[N_KINKS] > 0 and state.blocks[0].model.n_kink_rows > 0)
 
 
 @driver

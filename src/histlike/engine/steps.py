@@ -128,7 +128,9 @@ def line_search(
         else:
             t /= 2
     as_predicted = edm < tol.EDM_GOAL or value - found >= -tol.GOOD_DECREASE * t * slope
-    if found < value + rounding + 1e-3 * tol.EDM_GOAL:
+    # A last step along a curved kink loses to second order what the next one wins back.
+    tolerated = tol.EDM_GOAL * (10 if state.switches[N_KINKS] and edm < tol.EDM_GOAL else 1e-3)
+    if found < value + rounding + tolerated:
         accept_trial(state)
         return found, t / first_t, as_predicted
     return evaluate(state, AT_THETA), t / first_t, as_predicted

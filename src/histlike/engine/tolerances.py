@@ -39,6 +39,7 @@ DEEPER = 5e-5  # A minimum is better than another if it lies at least this much 
 EQUALLY_DEEP = 1e-4
 WORTH_REPORTING = 2.0  # Users hear of other minima up to this far above the best.
 OUT_OF_REACH = 50.0  # No interval includes a minimum this far above the best.
+RESTS_ON_NEGATIVE_SAMPLES = 0.5  # Clipping them would raise such a minimum by more than this.
 SAME_POINT = 0.1  # in natural ranges. A fit that comes this close to a known minimum stops.
 ROUGH_EDM = 0.03  # Below this, a fit may stop early because it cannot beat a known minimum.
 

@@ -5,20 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from histlike._util.arrays import Floats
+from histlike._util.arrays import Floats, Mask
 from histlike._util.errors import FitError, ZeroLikelihoodError
 from histlike.engine import entry, newton
 from histlike.engine.covariance import Covariance, Curvature, invert_damped
 from histlike.engine.evaluator import Dataset, Scales
 from histlike.engine.jacobian import NO_INFORMATION
 from histlike.engine.solver import Solver
+from histlike.engine.tolerances import RESTS_ON_NEGATIVE_SAMPLES
 from histlike.engine.wells import mirror_margin
 from histlike.minimize import minuit
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.local import LocalMinimizer
 from histlike.minimize.local import Optimizer as Optimizer
 from histlike.minimize.minimum import LocalMinimum, Minimum
-from histlike.minimize.restarts import Effort, budget, doubts, scattered
+from histlike.minimize.restarts import Effort, budget, scattered
 from histlike.minimize.search import Search
 from histlike.model.model import Model
 
@@ -62,7 +63,7 @@ class Fitter:
         """Make a fit from each row of `starts`. `data` and `bounds` may have rows too."""
         if self._local.is_plain:
             thetas, summaries = self._solver.fit_many(data, *bounds, starts)
-            finished = self._need_no_search(data, bounds, thetas, summaries, effort)
+            finished = self._need_no_search(summaries, effort)
             values = summaries[:, entry.DELTA_NLL].copy()
         else:
             thetas, values = bounds.clip(starts), np.zeros(len(starts))
@@ -76,21 +77,16 @@ class Fitter:
             retried += retries > 0
         return Fits(thetas, values, retried, {i: met for i, met in others.items() if met})
 
-    def _need_no_search(
-        self, data: Dataset, bounds: Bounds, thetas: Floats, summaries: Floats, effort: Effort
-    ) -> np.ndarray[tuple[int], np.dtype[np.bool_]]:
+    def _need_no_search(self, summaries: Floats, effort: Effort) -> Mask:
         """Tell which fits are certified, and would be given no start by any generator."""
-        finished = summaries[:, entry.OUTCOME] == newton.CERTIFIED
-        margins = mirror_margin(summaries[:, entry.DELTA_NLL])  # type: ignore[arg-type]
-        finished &= summaries[:, entry.LEAST_MIRROR_COST] >= margins
-        finished &= not self._likelihood.formula_inputs
-        if effort != "quick":
-            finished &= ~summaries[:, [entry.ON_PLATEAU, entry.AT_BARRIER]].any(axis=1)
-            doubt = doubts(
-                self._likelihood, data, bounds, thetas, summaries[:, entry.CHANGE_IF_CLIPPED]
-            )
-            finished &= budget(self._likelihood, effort, doubt) == 0
-        return finished  # type: ignore[no-any-return]
+        fits = summaries.T
+        finished: Mask = fits[entry.OUTCOME] == newton.CERTIFIED
+        finished &= fits[entry.LEAST_MIRROR_COST] >= mirror_margin(fits[entry.DELTA_NLL])
+        finished &= not (self._likelihood.formula_inputs or budget(self._likelihood, effort))
+        if effort != "quick":  # A toy starts at its truth, and only its ΔNLL counts.
+            finished &= fits[entry.CHANGE_IF_CLIPPED] <= RESTS_ON_NEGATIVE_SAMPLES
+            finished &= (fits[entry.ON_PLATEAU] == 0) & (fits[entry.AT_BARRIER] == 0)
+        return finished
 
     def _fit_with_retries(
         self, data: Dataset, bounds: Bounds, start: Floats, effort: Effort
@@ -103,9 +99,7 @@ class Fitter:
             except ZeroLikelihoodError:
                 return start, math.inf, (), retries
             except FitError:
-                start = scattered(self._likelihood, data, bounds, self._likelihood.nominal, 6)[
-                    2 + retries
-                ]
+                start = scattered(self._likelihood, data, bounds, self._likelihood.nominal, 6)[retries]
         return start, math.nan, (), _MAX_RETRIES
 
     def prepare_refits(self, data: Dataset, bounds: Bounds, values: Floats) -> None:

@@ -1,6 +1,7 @@
 """From a start to the nearest minimum, whatever is in the way."""
 
 import math
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -35,6 +36,12 @@ class LocalMinimizer:
         self._threads, self._has_kinks = threads, bool(likelihood.compiled.has_kink.any())
         # Whether the compiled loop is all that an untroubled fit needs.
         self.is_plain = optimizer != "minuit" and not self._has_kinks
+
+    @cached_property
+    def with_clipped_samples(self) -> "LocalMinimizer":
+        """The minimiser of the model in which no nominally positive sample can be negative."""
+        clipped = self._likelihood.recompiled(clip_all_samples=True)
+        return LocalMinimizer(clipped, Solver(clipped.compiled), "newton", self._threads)
 
     def minimize(
         self,

@@ -1,19 +1,16 @@
 """Where to look for a deeper minimum: a list of generators of starts, and their budget."""
 
-import math
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from histlike._util.arrays import Floats, read_only
-from histlike._util.errors import FitError
 from histlike.engine.evaluator import Dataset
 from histlike.engine.kinks import meets_barrier
 from histlike.engine.solver import Solver
-from histlike.engine.tolerances import WORTH_REPORTING
+from histlike.engine.tolerances import RESTS_ON_NEGATIVE_SAMPLES, WORTH_REPORTING
 from histlike.engine.wells import mirror_margin
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.local import LocalMinimizer
@@ -26,12 +23,11 @@ from histlike.model.likelihood import Likelihood
 Effort = Literal["quick", "usual", "thorough"]
 
 _MIN_MIRRORED = 0.7  # A mirrored systematic starts at least this far from 0.
-_LARGE_PULL = 3.0
 _LARGE_VARIATION = 0.25
-# The random starts for a small model, for any model, and for a fit that gives cause for doubt.
-_STARTS = {"quick": (0, 0, 0), "usual": (18, 0, 6), "thorough": (90, 4, 2)}
-# The numbers of parameters at which the first of those, and then all, are halved.
-_SMALL_MODEL, _LARGE_MODEL = 32, 1500
+# The random starts for a small model with large variations, and those for a model of any size.
+_STARTS = {"quick": (0, 0), "usual": (18, 0), "thorough": (72, 4)}
+# The numbers of shared parameters at which the first of those, and then all, are halved.
+_SMALL_MODEL, _LARGE_MODEL = 24, 1500
 
 
 class Question(NamedTuple):
@@ -47,23 +43,21 @@ class Question(NamedTuple):
 
 
 def mirrored_systematics(question: Question) -> Iterator[Floats]:
-    """Yield the mirror image of each systematic that has two wells, and then of all together."""
-    best, bounds = question.best, question.bounds
+    """Yield the mirror image of each systematic that has two wells, the likeliest first."""
+    best = question.best
     if (costs := best.mirror_costs) is None:
         return
     margin = mirror_margin(best.delta_nll) + WORTH_REPORTING * (question.effort == "thorough")
-    wells = np.argsort(costs)[: np.count_nonzero(costs < margin)].tolist()
-    image = -np.copysign(np.maximum(np.abs(best.values), _MIN_MIRRORED), best.values)
-    for j in wells:
-        start = best.values.copy()
-        start[j] = image[j]
-        yield start
-    if len(wells) > 1:
-        # They are held at first, while the other parameters adapt and stop pushing them back.
-        start = bounds.clip(np.where(costs < margin, image, best.values))
-        held = bounds.fix_all(costs < margin, start)
-        with suppress(FitError):
-            yield question.local.minimize(question.data, held, start, -math.inf, best.values).values
+    for j in np.argsort(costs)[: np.count_nonzero(costs < margin)].tolist():
+        alpha = best.values[j]
+        yield _with(best.values, j, -np.copysign(max(abs(alpha), _MIN_MIRRORED), alpha))
+
+
+def without_negative_samples(question: Question) -> Iterator[Floats]:
+    """If negative samples make the minimum as deep as it is, yield that with them clipped."""
+    _, _, local, data, bounds, best, _ = question
+    if best.change_if_clipped > RESTS_ON_NEGATIVE_SAMPLES:
+        yield local.with_clipped_samples.minimize(data, bounds, question.likelihood.nominal).values
 
 
 def across_barriers(question: Question) -> Iterator[Floats]:
@@ -72,87 +66,63 @@ def across_barriers(question: Question) -> Iterator[Floats]:
     if not best.at_barrier:
         return
     barriers = meets_barrier(data.counts, best.rates, best.delta_nll) & ~likelihood.gaussian
-    with suppress(FitError):
-        if (barriers & (best.rates < 0)).any():
-            yield feasible_start(likelihood, data, bounds, best.values)
-        if (barriers & (best.rates > 0)).any():
-            emptied = data._replace(counts=np.where(barriers, 0, data.counts))
-            yield local.minimize(emptied, bounds, best.values).values
+    if (barriers & (best.rates > 0)).any():
+        emptied = data._replace(counts=np.where(barriers, 0, data.counts))
+        yield local.minimize(emptied, bounds, best.values).values
+    if (barriers & (best.rates < 0)).any():
+        yield feasible_start(likelihood, data, bounds, best.values)
 
 
 def formula_scans(question: Question) -> Iterator[Floats]:
     """Yield each dip of the likelihood along a parameter of a formula, over its whole range."""
-    likelihood, solver, _, data, bounds, best, _ = question
-    if not (inputs := [j for j in likelihood.formula_inputs if bounds.lower[j] < bounds.upper[j]]):
+    likelihood, solver, _, data, (lower, upper), best, _ = question
+    if not (inputs := [j for j in likelihood.formula_inputs if lower[j] < upper[j]]):
         return
     sigmas = solver.scales(data, best.values).conditional_sigma
     for j in inputs:
-        for dip in solver.dips(data, best.values, j, (bounds.lower[j], bounds.upper[j]), sigmas[j]):
-            start = best.values.copy()
-            start[j] = dip
-            yield start
+        for dip in solver.dips(data, best.values, j, (lower[j], upper[j]), sigmas[j]):
+            yield _with(best.values, j, dip)
     # Interference leaves the sign of all couplings together open, and that of no single one.
-    signed = [j for j in inputs if bounds.lower[j] < -best.values[j] < bounds.upper[j]]
+    signed = [j for j in inputs if lower[j] < -best.values[j] < upper[j]]
     if len(signed) > 1:
-        start = best.values.copy()
-        start[signed] *= -1
-        yield start
+        yield _with(best.values, signed, -best.values[signed])
 
 
-def far_starts(question: Question) -> Iterator[Floats]:
+def random_starts(question: Question) -> Iterator[Floats]:
     """Yield starts for the minima that products of modifiers make, which nothing foresees."""
     likelihood, _, _, data, bounds, best, effort = question
-    doubt = doubts(likelihood, data, bounds, best.values, best.change_if_clipped)
-    if count := int(budget(likelihood, effort, doubt)):
+    if count := budget(likelihood, effort):
         yield from scattered(likelihood, data, bounds, best.values, count)
 
 
 GENERATORS: tuple[Callable[[Question], Iterator[Floats]], ...] = (
+    without_negative_samples,
     mirrored_systematics,
     across_barriers,
     formula_scans,
-    far_starts,
+    random_starts,
 )
 
 
-def doubts(
-    likelihood: Likelihood,
-    data: Dataset,
-    bounds: Bounds,
-    values: Floats,
-    change_if_clipped: Floats | float,
-) -> Floats:
-    """Return the cause that a fit, or each of several, gives to look further, from 0 to 1.
+def budget(likelihood: Likelihood, effort: Effort) -> int:
+    """Return the number of random starts.
 
-    The signs are a systematic that is pulled far, a factor that has switched its sample off, and
-    a sample that helps by being negative. An unrelated channel changes none of them.
+    It rises smoothly with the largest variation, and falls smoothly as the starts cost more.
+    Several parameters in formulas count as a large variation.
     """
-    pulls = np.abs((values - data.auxdata) * likelihood.systematics).max(axis=-1, initial=0)
-    doubt: Floats = np.maximum((pulls - _LARGE_PULL) / _LARGE_PULL, change_if_clipped)
-    if factors := likelihood.background_factors:
-        doubt += ((values[..., factors] == 0) & (bounds.upper[..., factors] > 0)).any(axis=-1)
-    return np.clip(doubt, 0, 1)
-
-
-def budget(likelihood: Likelihood, effort: Effort, doubt: Floats) -> Floats:
-    """Return the number of far starts, which falls smoothly as they cost more."""
-    if_small, always, if_in_doubt = _STARTS[effort]
-    size = len(likelihood.compiled.shared)
-    rugged = min(likelihood.largest_variation / _LARGE_VARIATION, 1) ** 4
-    rugged = max(rugged, min(len(likelihood.formula_inputs) - 1, 1))
-    count = if_small * rugged / (1 + (size / _SMALL_MODEL) ** 8) + always + if_in_doubt * doubt
-    pairs: Floats = np.round(count / (1 + size / _LARGE_MODEL) / 2)
-    return 2 * pairs
+    (if_small, always), size = _STARTS[effort], len(likelihood.compiled.shared)
+    count = (if_small / (1 + (size / _SMALL_MODEL) ** 8) + always) / (1 + size / _LARGE_MODEL)
+    if count >= 1 and len(likelihood.formula_inputs) < 2:
+        count *= min(likelihood.largest_variation / _LARGE_VARIATION, 1) ** 4
+    return 2 * round(count / 2) if count >= 1 else 0
 
 
 def scattered(
     likelihood: Likelihood, data: Dataset, bounds: Bounds, theta: Floats, count: int
 ) -> Floats:
-    """Return starts as rows: the pulls enlarged, the pulls reversed, and random ones."""
-    offsets = _offsets(count, len(theta))
-    pulls = np.where(likelihood.systematics, theta - data.auxdata, 0)
+    """Return random starts as rows. The POIs keep their values in θ, unless formulas read them."""
+    offsets, factors = _offsets(count, len(theta)), likelihood.background_factors
     starts = np.where(likelihood.systematics, data.auxdata + offsets, likelihood.nominal)
-    factors = likelihood.background_factors
     starts[:, factors] *= np.exp(offsets[:, factors])
     starts[:, likelihood.poi_positions] = theta[likelihood.poi_positions]
     if inputs := [j for j in likelihood.formula_inputs if not likelihood.parameters.constrained[j]]:
@@ -161,7 +131,6 @@ def scattered(
         lower = np.maximum(bounds.lower[inputs], centre - reach)
         upper = np.minimum(bounds.upper[inputs], centre + reach)
         starts[:, inputs] = lower + (upper - lower) * (1 + np.tanh(offsets[:, inputs] / 1.5)) / 2
-    starts[0], starts[1] = theta + 1.5 * pulls, theta - 2 * pulls
     return starts
 
 
@@ -171,3 +140,9 @@ def _offsets(count: int, n_parameters: int) -> Floats:
     rows = np.random.default_rng(0).normal(size=(count // 2, 1, n_parameters))
     widths = np.linspace(0.8, 2.2 if count > 6 else 1.2, len(rows))[:, None, None]
     return read_only((rows * widths * [[1], [-1]]).reshape(count, n_parameters))
+
+
+def _with(theta: Floats, at: int | list[int], values: Floats | float) -> Floats:
+    start = theta.copy()
+    start[at] = values
+    return start

@@ -1,10 +1,11 @@
 """The deepest minimum: a local fit, and restarts wherever another may lie."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 
+from histlike._util.arrays import Floats
 from histlike._util.errors import FitError
 from histlike.engine import tolerances as tol
 from histlike.engine.evaluator import Dataset
@@ -49,7 +50,7 @@ class Search:
         _, _, local, data, bounds, best, _ = question
         ceiling = best.delta_nll + max(best.change_if_clipped, 0) - tol.DEEPER
         for generator in restarts.GENERATORS:
-            for start in generator(question):
+            for start in _starts(generator, question):
                 try:
                     found = local.minimize(data, bounds, start, ceiling, best.values)
                 except FitError:  # A far start may lie where no fit gets anywhere, as at a pole.
@@ -71,16 +72,12 @@ class Search:
             return False
         if deeper.change_if_clipped > lead + max(other.change_if_clipped, 0):
             depths = [
-                self._clipped.minimize(data, bounds, m.values).delta_nll for m in (deeper, other)
+                self._local.with_clipped_samples.minimize(data, bounds, m.values).delta_nll
+                for m in (deeper, other)
             ]
             if not depths[0] < depths[1] - margin:
                 return other is new
         return deeper is new
-
-    @cached_property
-    def _clipped(self) -> LocalMinimizer:
-        likelihood = self._likelihood.recompiled(clip_all_samples=True)
-        return LocalMinimizer(likelihood, Solver(likelihood.compiled), "newton", threads=False)
 
     def _distinct(
         self, data: Dataset, best: Minimum, met: Sequence[Minimum]
@@ -120,3 +117,10 @@ class Search:
         between = other.values + _TOWARDS_THE_DEEPER * (deeper.values - other.values)
         chord = other.delta_nll - _TOWARDS_THE_DEEPER * lead
         return self._solver.value(data, between) < chord + tol.EQUALLY_DEEP
+
+
+def _starts(
+    generator: Callable[[Question], Iterator[Floats]], question: Question
+) -> Iterator[Floats]:
+    with suppress(FitError):  # A generator may itself make a fit that fails.
+        yield from generator(question)
