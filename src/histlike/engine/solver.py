@@ -12,7 +12,7 @@ from histlike.engine.evaluator import Dataset, Evaluator
 from histlike.engine.newton import CERTIFIED, newton
 
 # One fit uses threads if its blocks' Jacobians have this many entries. Python then runs its steps.
-_THREADS_FROM = 500_000
+_THREADS_FROM = 3_000_000
 _MAX_DIPS = 4  # on each side of a parameter
 _INVERSE_ITERATIONS = 60
 

@@ -99,7 +99,9 @@ class Fitter:
             except ZeroLikelihoodError:
                 return start, math.inf, (), retries
             except FitError:
-                start = scattered(self._likelihood, data, bounds, self._likelihood.nominal, 6)[retries]
+                start = scattered(self._likelihood, data, bounds, self._likelihood.nominal, 6)[
+                    retries
+                ]
         return start, math.nan, (), _MAX_RETRIES
 
     def prepare_refits(self, data: Dataset, bounds: Bounds, values: Floats) -> None:

@@ -24,7 +24,8 @@ def feasible_start(likelihood: Likelihood, data: Dataset, bounds: Bounds, start:
     margin = _OFF_BOUND * np.minimum(bounds.upper - bounds.lower, 1)
     inside = Bounds(bounds.lower + margin, bounds.upper - margin)
     scatter = np.random.default_rng(0).normal(0, _SCATTER, (_RANDOM_ORIGINS, len(start)))
-    for origin in (start, likelihood.nominal, *(likelihood.nominal + scatter)):
+    others = (likelihood.nominal, *(likelihood.nominal + scatter)) if bounds.free.any() else ()
+    for origin in (start, *others):
         theta = inside.clip(np.where(needs_rate & (origin <= 0), 1, origin))
         for _ in range(_MAX_STEPS):
             rates = evaluator.rates(theta)

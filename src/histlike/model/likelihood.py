@@ -18,6 +18,7 @@ from histlike.model.rescaling import with_yields
 from histlike.workspace.parameters import Parameters
 from histlike.workspace.structure import Channel
 
+_PLACEHOLDER = 0.01  # in events. Smaller yields vary by much without moving anything.
 _SAME_FOR_ANY_YIELDS = ("background_factors", "formula_inputs", "gaussian", "largest_variation")
 
 
@@ -112,7 +113,11 @@ class Likelihood:
         for block in self.compiled.blocks:
             shifts = np.abs(block.shifts.odd) + np.abs(block.shifts.even)
             nominal = np.abs(block.cells.nominal).repeat(np.diff(block.shifts.start))
-            sizes += [block.norms.log_hi, block.norms.log_lo, shifts / np.maximum(nominal, shifts)]
+            sizes += [
+                block.norms.log_hi,
+                block.norms.log_lo,
+                shifts / np.maximum(nominal, shifts).clip(_PLACEHOLDER),
+            ]
         return float(np.abs(np.concatenate(sizes)).max(initial=0))
 
     @cached_property

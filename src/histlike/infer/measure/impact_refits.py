@@ -1,4 +1,4 @@
-"""The refits behind impacts."""
+"""The refits behind impacts: each holds a parameter, or moves its constraint, off the best fit."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from histlike._util.arrays import Floats, Mask
-from histlike.engine.evaluator import Dataset, Evaluator
+from histlike.engine.evaluator import Dataset
 from histlike.engine.tolerances import WORTH_REPORTING
 from histlike.infer.measure.fit import BestFit
 from histlike.minimize.bounds import Bounds
@@ -17,7 +17,10 @@ from histlike.model.model import Model
 
 Method = Literal["refit", "covariance", "shifted"]
 
-_CLOSE_CALL = 0.05  # in f
+_CLOSE_CALL = 0.05  # Two minima whose −ln L differs by less make a refit ambiguous.
+# The factors by which an impact may exceed the terms of its prediction.
+_LINEAR_MARGIN, _CORRECTION_MARGIN, _PER_BIN_MARGIN = 1.2, 6.0, 2.0
+_UNKNOWN_JUMP = 0.02  # of the POI's uncertainty
 
 
 class Changes(NamedTuple):
@@ -52,7 +55,7 @@ class ImpactRefitter:
     widths: Floats  # σ₀
 
     def __call__(self, indices: Sequence[int]) -> list[Changes]:
-        plans = [self._refits(index) for index in indices]
+        plans = list(map(self._refits, indices, self.best.covariance.columns(list(indices)).T))
         pois, ambiguous = self._pois([refit for plan in plans for refit in plan if refit])
         found, doubts = iter(pois.tolist()), iter(ambiguous.tolist())
         estimate, results = float(self.best.minimum.values[self.poi]), []
@@ -76,34 +79,44 @@ class ImpactRefitter:
             results.append(Changes(up, down, prefit_up, prefit_down))
         return results
 
-    def reach(self, indices: Sequence[int]) -> dict[int, float]:
-        """Return, for the price of two gradients each, a generous bound on post-fit impacts.
-
-        The covariance alone would miss one-sided effects, so one Newton step follows it.
-        """
-        evaluator, covariance = Evaluator(self.model.likelihood.compiled), self.best.covariance
-        with_poi, bounds = covariance.column(self.poi), {}
+    def size_bounds(self, indices: Sequence[int]) -> dict[int, float]:
+        """Return a generous bound on the post-fit impacts of each parameter, without a refit."""
+        best, fitter = self.best, Fitter(self.model)
+        minimum, with_poi = best.minimum, best.covariance.column(self.poi)
         # Any shift may also tip the fit into another minimum, known or not.
-        minimum = self.best.minimum
-        others = [
-            other.values[self.poi] for other in minimum.others if other.delta_nll < WORTH_REPORTING
+        pois = [
+            each.values[self.poi] for each in minimum.others if each.delta_nll < WORTH_REPORTING
         ]
-        jump = max((abs(other - minimum.values[self.poi]) for other in others), default=0)
-        jump += 0.02 * self.best.uncertainties[self.poi]
+        jump = max((abs(poi - minimum.values[self.poi]) for poi in pois), default=0.0)
+        if minimum.mirror_costs is not None:
+            jump += _UNKNOWN_JUMP * best.uncertainties[self.poi]
+        by_name, bounds = self.model.parameters.by_name, {}
         for index in indices:
-            column, bounds[index] = covariance.column(index), 0.0
-            held = self.method != "shifted" and column[index] > 0
-            response = with_poi - held * column * column[self.poi] / (column[index] or 1)
-            for refit in filter(None, self._refits(index)[:2]):
-                linear = refit.start[self.poi] - minimum.values[self.poi]
-                correction = response @ evaluator.gradient(refit.data, refit.start)
-                least = evaluator.rates(refit.start).min(
-                    initial=0, where=~self.model.likelihood.gaussian
-                )
-                sound = least >= 0 and not self.best.uncorrelated[index]
-                bound = 3 * abs(linear) + 6 * abs(correction) + jump if sound else math.inf
-                bounds[index] = max(bounds[index], float(bound))
+            if best.uncorrelated[index] or minimum.on_kink:
+                bounds[index] = math.inf
+            elif self.model.labels[index] in by_name:
+                bounds[index] = jump + self._size_bound(fitter, index, with_poi)
+            else:  # A per-bin factor has no one-sided effect, so the covariance is a fair guide.
+                sigma = min(best.uncertainties[index], self.widths[index] or math.inf)
+                bounds[index] = jump + _PER_BIN_MARGIN * abs(with_poi[index]) / sigma
         return bounds
+
+    def _size_bound(self, fitter: Fitter, index: int, with_poi: Floats) -> float:
+        """Follow the covariance's prediction by one Newton step, which finds one-sided effects."""
+        column, bound = self.best.covariance.column(index), 0.0
+        held = self.method != "shifted" and column[index] > 0
+        response = with_poi - held * column * column[self.poi] / (column[index] or 1)
+        may_be_clipped = (self.data.counts < 1) & (self.best.minimum.rates > 0)
+        for refit in filter(None, self._refits(index, column)[:2]):
+            if (
+                may_be_clipped.any()
+                and not fitter.expected(refit.start).counts[may_be_clipped].all()
+            ):
+                return math.inf
+            linear = abs(refit.start[self.poi] - self.best.minimum.values[self.poi])
+            correction = abs(response @ fitter.gradient(refit.data, refit.start))
+            bound = max(bound, float(_LINEAR_MARGIN * linear + _CORRECTION_MARGIN * correction))
+        return bound if math.isfinite(bound) else math.inf
 
     def _pois(self, refits: list[_Refit]) -> tuple[Floats, Mask]:
         """Return the POI after each refit, NaN if that has no answer, and which are ambiguous."""
@@ -122,9 +135,9 @@ class ImpactRefitter:
             ambiguous[i] = any(abs(other - pois[i]) > 0.05 * sigma for other in close)
         return np.where(np.isfinite(fits.delta_nll), pois, math.nan), ambiguous
 
-    def _refits(self, index: int) -> list[_Refit | None]:
+    def _refits(self, index: int, column: Floats) -> list[_Refit | None]:
         """Return the fits for post-fit up and down, then pre-fit up and down."""
-        column, width = self.best.covariance.column(index), float(self.widths[index])
+        width = float(self.widths[index])
         if self.method == "shifted":
             return [*(self._moved(index, side * width, column) for side in (+1, -1)), None, None]
         return [

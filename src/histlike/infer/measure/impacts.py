@@ -82,6 +82,9 @@ def impacts(
         problem = Problem(model, options)
         index = problem.prepare_poi(poi)
         best = fit_unbounded_poi(problem, index)
+        if method == "covariance" and (best.minimum.on_kink or best.uncorrelated[index]):
+            problem.warn("The covariance does not describe this fit, so the impacts are refitted.")
+            method = "refit"
         pulls = pulls_of(problem, best)
         del pulls[index]
         if method == "shifted":
@@ -124,10 +127,10 @@ def _rank(
 
     if is_linear or top >= len(pulls):
         return ranked(measured(list(pulls)))
-    reach = refitter.reach(list(pulls))
-    likely_first = sorted(reach, key=reach.__getitem__, reverse=True)
+    bounds = refitter.size_bounds(list(pulls))
+    likely_first = sorted(bounds, key=bounds.__getitem__, reverse=True)
     found = ranked(measured(likely_first[:top]))
-    return ranked(found + measured([i for i in likely_first[top:] if reach[i] >= found[-1].size]))
+    return ranked(found + measured([i for i in likely_first[top:] if bounds[i] >= found[-1].size]))
 
 
 def _impact(pull: Pull, changes: Changes, noise: float) -> Impact:
