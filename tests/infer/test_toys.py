@@ -105,7 +105,9 @@ def test_failed_toys_are_retried_counted_and_reported(monkeypatch):
     model = hl.load(
         h.workspace(h.channel("SR", [0], h.sample("s", [1], h.normfactor()), h.sample("b", [1])))
     ).model()
-    monkeypatch.setattr(Fitter, "_need_no_search", lambda _, fits, __: np.zeros(len(fits), bool))
+    monkeypatch.setattr(
+        Fitter, "_need_no_search", lambda _, fits, __: np.zeros(len(fits.outcome), bool)
+    )
     result = hl.cls(model, toys=400, seed=1)
     assert result.toys.retried > 0
     assert result.toys.failed > 150

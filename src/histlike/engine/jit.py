@@ -12,7 +12,7 @@ from functools import cache, partial, wraps
 from itertools import pairwise
 from pathlib import Path
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
@@ -48,7 +48,7 @@ def kernel(function: _Function) -> _Function:
     def call(*arguments: Any) -> Any:
         return compiled()(*arguments)
 
-    return _with_implementation(call, function)
+    return cast(_Function, _with_implementation(call, function))
 
 
 def driver(function: _Function) -> _Function:

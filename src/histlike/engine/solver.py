@@ -1,7 +1,8 @@
 """Newton's method and the searches around it, as Python sees them."""
 
 import math
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,20 +18,26 @@ _MAX_DIPS = 4  # on each side of a parameter
 _INVERSE_ITERATIONS = 60
 
 
+class Summary(NamedTuple):
+    """How a fit ended, in the order of `entry`. For many fits, each is an array."""
+
+    outcome: Any
+    delta_nll: Any
+    least_mirror_cost: Any  # see `wells`
+    change_if_clipped: Any  # see `likelihood`
+    on_kink: Any  # This and the next two are explained in `kinks`.
+    on_plateau: Any
+    at_barrier: Any
+
+
 class LocalFit(NamedTuple):
     """Where Newton's method ended."""
 
     values: Floats
     gradient: Floats
     rates: Floats
-    mirror_costs: Floats  # see `wells`
-    outcome: float
-    delta_nll: float
-    least_mirror_cost: float
-    change_if_clipped: float  # see `likelihood`
-    on_kink: float
-    on_plateau: float
-    at_barrier: float
+    mirror_costs: Floats | None  # None if no systematic has two wells
+    summary: Summary
 
 
 class Solver(Evaluator):
@@ -50,13 +57,17 @@ class Solver(Evaluator):
         theta, summary = start.copy(), np.zeros(entry.N_SUMMARY)
         if known is not None:
             self.state.known[:] = known
-        if threads and sum(block.jacobian.size for block in self.state.blocks[1:]) >= _THREADS_FROM:
+        if threads and self._threads_pay:
             self._load(data, lower, upper, start)
             entry.summarise(self.state, newton(self.state, ceiling, False), theta, summary)
         else:
             rows = _rows(data.counts), _rows(data.auxdata), _rows(lower), _rows(upper)
             entry.fit_rows(self.state, *rows, theta[None], summary[None], ceiling, False)
         return self._result(theta, summary)
+
+    @cached_property
+    def _threads_pay(self) -> bool:
+        return sum(b.n_bins * b.n_columns for b in self.compiled.blocks[1:]) >= _THREADS_FROM
 
     def describe(self, data: Dataset, lower: Floats, upper: Floats, minimum: Floats) -> LocalFit:
         """Return what `fit` would for a minimum that something else has found."""
@@ -72,19 +83,19 @@ class Solver(Evaluator):
         state.lower[:], state.upper[:], state.theta[:] = lower, upper, np.clip(theta, lower, upper)
 
     def _result(self, theta: Floats, summary: Floats) -> LocalFit:
-        state = self.state
+        state, ended = self.state, Summary(*summary.tolist())
         gradient, rates = state.gradient[: len(theta)], state.rates[: self.compiled.n_data]
-        costs = state.mirror_cost.copy()
-        return LocalFit(theta, gradient.copy(), rates.copy(), costs, *summary.tolist())
+        costs = state.mirror_cost.copy() if ended.least_mirror_cost < math.inf else None
+        return LocalFit(theta, gradient.copy(), rates.copy(), costs, ended)
 
     def fit_many(
         self, data: Dataset, lower: Floats, upper: Floats, starts: Floats
-    ) -> tuple[Floats, Floats]:
-        """Fit from each row of `starts`. Return the values, and the summaries of `entry`."""
+    ) -> tuple[Floats, Summary]:
+        """Fit from each row of `starts`. Return the values, and how the fits ended."""
         thetas, summaries = np.array(starts, order="C"), np.zeros((len(starts), entry.N_SUMMARY))
         rows = map(_rows, (*data, lower, upper))
         entry.fit_rows(self.state, *rows, thetas, summaries, math.inf, True)  # type: ignore[call-arg, arg-type]
-        return thetas, summaries
+        return thetas, Summary(*summaries.T)
 
     def curvature(
         self,

@@ -82,7 +82,7 @@ class Struct:
         return self
 
     def _tabulate(self, shapes: dict[str, tuple[int, ...]]) -> None:
-        own, words, tuples, offsets, size = vars(self), [], [], {}, 0
+        own, words, tuples, offsets, size = vars(self), list[int](), [], {}, 0
         for name, shape in shapes.items():
             offsets[name], size = size, size + prod(shape)
         memory = np.zeros(size) if shapes else None

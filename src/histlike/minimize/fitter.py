@@ -11,15 +11,13 @@ from histlike.engine import entry, newton
 from histlike.engine.covariance import Covariance, Curvature, invert_damped
 from histlike.engine.evaluator import Dataset, Scales
 from histlike.engine.jacobian import NO_INFORMATION
-from histlike.engine.solver import Solver
-from histlike.engine.tolerances import RESTS_ON_NEGATIVE_SAMPLES
-from histlike.engine.wells import mirror_margin
+from histlike.engine.solver import Solver, Summary
 from histlike.minimize import minuit
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.local import LocalMinimizer
 from histlike.minimize.local import Optimizer as Optimizer
 from histlike.minimize.minimum import LocalMinimum, Minimum
-from histlike.minimize.restarts import Effort, budget, scattered
+from histlike.minimize.restarts import Effort, has_starts, scattered
 from histlike.minimize.search import Search
 from histlike.model.model import Model
 
@@ -64,7 +62,7 @@ class Fitter:
         if self._local.is_plain:
             thetas, summaries = self._solver.fit_many(data, *bounds, starts)
             finished = self._need_no_search(summaries, effort)
-            values = summaries[:, entry.DELTA_NLL].copy()
+            values = summaries.delta_nll.copy()
         else:
             thetas, values = bounds.clip(starts), np.zeros(len(starts))
             finished = np.zeros(len(starts), dtype=bool)
@@ -77,15 +75,11 @@ class Fitter:
             retried += retries > 0
         return Fits(thetas, values, retried, {i: met for i, met in others.items() if met})
 
-    def _need_no_search(self, summaries: Floats, effort: Effort) -> Mask:
-        """Tell which fits are certified, and would be given no start by any generator."""
-        fits = summaries.T
-        finished: Mask = fits[entry.OUTCOME] == newton.CERTIFIED
-        finished &= fits[entry.LEAST_MIRROR_COST] >= mirror_margin(fits[entry.DELTA_NLL])
-        finished &= not (self._likelihood.formula_inputs or budget(self._likelihood, effort))
-        if effort != "quick":  # A toy starts at its truth, and only its ΔNLL counts.
-            finished &= fits[entry.CHANGE_IF_CLIPPED] <= RESTS_ON_NEGATIVE_SAMPLES
-            finished &= (fits[entry.ON_PLATEAU] == 0) & (fits[entry.AT_BARRIER] == 0)
+    def _need_no_search(self, fits: Summary, effort: Effort) -> Mask:
+        """Tell which fits the compiled loop has brought to their end."""
+        finished: Mask = fits.outcome == newton.CERTIFIED
+        finished &= (fits.on_plateau == 0) | (effort == "quick")  # Only a toy's ΔNLL counts.
+        finished &= ~has_starts(self._likelihood, fits, effort)
         return finished
 
     def _fit_with_retries(

@@ -67,19 +67,19 @@ class LocalMinimizer:
         minimizer: Minimizer = "newton"
         for _ in range(_MAX_ATTEMPTS):
             fit = self._solver.fit(data, *bounds, theta, ceiling, known, self._threads)
-            theta = fit.values
-            if fit.outcome == newton.CERTIFIED and fit.on_plateau:
+            theta, outcome = fit.values, fit.summary.outcome
+            if outcome == newton.CERTIFIED and fit.summary.on_plateau:
                 return _minimum(self._at_edge_of_plateau(data, bounds, fit), minimizer)
-            if fit.outcome in (newton.CERTIFIED, newton.NOT_DEEPER):
+            if outcome in (newton.CERTIFIED, newton.NOT_DEEPER):
                 return _minimum(fit, minimizer)
-            if fit.outcome == newton.INFEASIBLE:
+            if outcome == newton.INFEASIBLE:
                 theta = feasible_start(self._likelihood, data, bounds, theta)
-            elif fit.outcome == newton.SADDLE:
+            elif outcome == newton.SADDLE:
                 if (theta := self._off_saddle(data, bounds, fit)) is fit.values:
                     return _minimum(fit, minimizer)
             elif minimizer == "newton" and len(theta) <= MAX_RESCUED_PARAMETERS:
                 end, _ = migrad(self._solver, self._likelihood.labels, data, bounds, theta)
-                theta = end if self._solver.value(data, end) <= fit.delta_nll else theta
+                theta = end if self._solver.value(data, end) <= fit.summary.delta_nll else theta
                 minimizer = "newton+migrad"
             else:
                 break
@@ -111,15 +111,21 @@ class LocalMinimizer:
                 moved = theta.copy()
                 moved[j] += min(-rates[slopes.bin[own]] / slopes.slope[own], key=abs)
                 moved = bounds.clip(moved)
-                theta = moved if solver.value(data, moved) < fit.delta_nll + _PROGRESS else theta
-        return solver.describe(data, *bounds, theta)._replace(on_kink=fit.on_kink)
+                theta = (
+                    moved
+                    if solver.value(data, moved) < fit.summary.delta_nll + _PROGRESS
+                    else theta
+                )
+        return solver.describe(data, *bounds, theta)._replace(summary=fit.summary)
 
     def _off_saddle(self, data: Dataset, bounds: Bounds, saddle: LocalFit) -> Floats:
         """Return a lower point along the most negative curvature, or else the saddle's own."""
         direction = self._solver.most_negative_curvature()
         trials = bounds.clip(saddle.values + np.outer(_SADDLE_STEPS, direction))
         lowest, best = min((self._solver.value(data, x), i) for i, x in enumerate(trials))
-        point: Floats = trials[best] if lowest < saddle.delta_nll - _PROGRESS else saddle.values
+        point: Floats = (
+            trials[best] if lowest < saddle.summary.delta_nll - _PROGRESS else saddle.values
+        )
         return point
 
     def _across_kinks(self, data: Dataset, bounds: Bounds, start: Floats) -> Minimum:
@@ -161,14 +167,5 @@ class LocalMinimizer:
 
 
 def _minimum(fit: LocalFit, minimizer: Minimizer) -> Minimum:
-    return Minimum(
-        fit.values,
-        fit.delta_nll,
-        fit.gradient,
-        fit.rates,
-        minimizer,
-        bool(fit.on_kink),
-        bool(fit.at_barrier),
-        fit.change_if_clipped,
-        fit.mirror_costs if fit.least_mirror_cost < math.inf else None,
-    )
+    values, gradient, rates, mirror_costs, summary = fit
+    return Minimum(values, summary.delta_nll, gradient, rates, minimizer, summary, mirror_costs)

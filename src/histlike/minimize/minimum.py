@@ -1,12 +1,16 @@
 """What a fit returns. ΔNLL is −ln L less that of the saturated likelihood."""
 
+import math
 from typing import Literal, NamedTuple
 
 from histlike._util.arrays import Floats
+from histlike.engine.newton import CERTIFIED
+from histlike.engine.solver import Summary
 
 # What found a minimum. With "newton+migrad", MIGRAD brought a stalled fit to where Newton's
 # method could certify it.
 Minimizer = Literal["newton", "newton+migrad", "minuit"]
+_UNTROUBLED = Summary(CERTIFIED, 0.0, math.inf, 0.0, False, False, False)
 
 
 class LocalMinimum(NamedTuple):
@@ -23,9 +27,17 @@ class Minimum(NamedTuple):
     gradient: Floats  # For a fixed parameter this is the slope of its profile.
     rates: Floats  # by bin, before any is clipped
     minimizer: Minimizer = "newton"
-    on_kink: bool = False  # whether the clipping of a rate or a sample holds it
-    at_barrier: bool = False  # see `engine.kinks.meets_barrier`
-    change_if_clipped: float = 0.0  # of ΔNLL, if no nominally positive sample could be negative
+    summary: Summary = _UNTROUBLED
     mirror_costs: Floats | None = None  # see `engine.wells`; None if no systematic has two wells
     others: tuple[LocalMinimum, ...] = ()  # the deepest first
     restarted: bool = False  # whether there was cause to look for another
+
+    @property
+    def on_kink(self) -> bool:
+        """Whether the clipping of a rate or a sample holds the fit."""
+        return bool(self.summary.on_kink)
+
+    @property
+    def change_if_clipped(self) -> float:
+        """The change of ΔNLL if no nominally positive sample could be negative."""
+        return float(self.summary.change_if_clipped)

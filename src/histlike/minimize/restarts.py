@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from histlike._util.arrays import Floats, read_only
 from histlike.engine.evaluator import Dataset
 from histlike.engine.kinks import meets_barrier
-from histlike.engine.solver import Solver
+from histlike.engine.solver import Solver, Summary
 from histlike.engine.tolerances import RESTS_ON_NEGATIVE_SAMPLES, WORTH_REPORTING
 from histlike.engine.wells import mirror_margin
 from histlike.minimize.bounds import Bounds
@@ -47,7 +47,7 @@ def mirrored_systematics(question: Question) -> Iterator[Floats]:
     best = question.best
     if (costs := best.mirror_costs) is None:
         return
-    margin = mirror_margin(best.delta_nll) + WORTH_REPORTING * (question.effort == "thorough")
+    margin = _mirror_margin(best.summary, question.effort)
     for j in np.argsort(costs)[: np.count_nonzero(costs < margin)].tolist():
         alpha = best.values[j]
         yield _with(best.values, j, -np.copysign(max(abs(alpha), _MIN_MIRRORED), alpha))
@@ -63,7 +63,7 @@ def without_negative_samples(question: Question) -> Iterator[Floats]:
 def across_barriers(question: Question) -> Iterator[Floats]:
     """Yield a start on the other side of 0 for the rates of bins that have a count below 1."""
     likelihood, _, local, data, bounds, best, _ = question
-    if not best.at_barrier:
+    if not best.summary.at_barrier:
         return
     barriers = meets_barrier(data.counts, best.rates, best.delta_nll) & ~likelihood.gaussian
     if (barriers & (best.rates > 0)).any():
@@ -102,6 +102,19 @@ GENERATORS: tuple[Callable[[Question], Iterator[Floats]], ...] = (
     formula_scans,
     random_starts,
 )
+
+
+def has_starts(likelihood: Likelihood, fit: Summary, effort: Effort) -> Any:
+    """Tell whether any generator may have a start for a fit, or for each of many."""
+    cause = fit.least_mirror_cost < _mirror_margin(fit, effort)
+    cause |= bool(likelihood.formula_inputs or budget(likelihood, effort))
+    if effort != "quick":  # A toy starts at its truth, and has whole counts.
+        cause |= (fit.change_if_clipped > RESTS_ON_NEGATIVE_SAMPLES) | (fit.at_barrier > 0)
+    return cause
+
+
+def _mirror_margin(fit: Summary, effort: Effort) -> Any:
+    return mirror_margin(fit.delta_nll) + WORTH_REPORTING * (effort == "thorough")
 
 
 def budget(likelihood: Likelihood, effort: Effort) -> int:

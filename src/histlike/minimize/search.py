@@ -33,6 +33,8 @@ class Search:
 
     def deepest(self, data: Dataset, bounds: Bounds, first: Minimum, effort: Effort) -> Minimum:
         """Return the best minimum that can be found, given one, with the others that were met."""
+        if not restarts.has_starts(self._likelihood, first.summary, effort):
+            return first
         best, met = first, list[Minimum]()
         for _ in range(_MAX_IMPROVEMENTS):
             question = Question(

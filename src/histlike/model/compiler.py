@@ -39,6 +39,7 @@ _BLOCK_OVERHEAD = 60
 _MAX_LOW_RANK_JACOBIAN = 300_000  # Up to here, few bins and many parameters make one block.
 _BLAS_SPEEDUP = 20  # of a multiplication in BLAS over a look-up in a sparse table
 _NOT_PER_BIN = -1
+_NO_GAUSSIAN_BINS = GaussianBins(index([]), index([0]), np.empty(0), index([]), np.empty(0))
 
 
 class Choices(NamedTuple):
@@ -160,7 +161,9 @@ class _Layout:
         self._shared, self._n_parameters = is_shared.nonzero()[0], len(bin_of)
         self._sources = [formulas.source[a:b] for a, b in pairwise(formulas.source_start.tolist())]
         self._is_column = np.append(is_shared, np.ones(len(self._sources), dtype=bool))
-        self._per_bin = np.argsort(bin_of, kind="stable")[np.sum(bin_of == _NOT_PER_BIN) :]
+        self._per_bin = np.argsort(bin_of, kind="stable")[
+            np.count_nonzero(bin_of == _NOT_PER_BIN) :
+        ]
         self._per_bin_bin = bin_of[self._per_bin]
         self._input = np.zeros(len(self._is_column), dtype=np.uint32)  # in the block at hand
 
@@ -207,14 +210,14 @@ class _Layout:
         tables, first_bin, stop_bin = self._tables, self._bin_start[first], self._bin_start[stop]
         cell_start = tables.cell_start[self._sample_start[first] : self._sample_start[stop] + 1]
         cells, n_cells = slice(cell_start[0], cell_start[-1]), cell_start[-1] - cell_start[0]
-        own = slice(*np.searchsorted(self._per_bin_bin, (first_bin, stop_bin)).tolist())
+        own = slice(*self._per_bin_bin.searchsorted((first_bin, stop_bin)).tolist())
         own_bins = self._per_bin_bin[own] - first_bin
         values = np.append(columns, self._per_bin[own])
         self._input[values] = np.arange(len(values))
         normsys, factors, histosys, bin_factors = (
             each._replace(value=self._input[each.value]) for each in self._entries(first, stop)
         )
-        n_shared = int(np.searchsorted(columns, self._n_parameters))
+        n_shared = int(columns.searchsorted(self._n_parameters))
         sources = [self._sources[e] for e in columns[n_shared:] - self._n_parameters]
         poisson, gaussian = _data_terms(self._channels[first:stop], self._choices)
         return Block(
@@ -224,11 +227,11 @@ class _Layout:
             n_columns=len(columns),
             n_kink_rows=min(int(np.count_nonzero(tables.floor[cells] == 0)), MAX_KINK_ROWS),
             value=index(values),
-            shared=index(np.searchsorted(self._shared, columns[:n_shared])),
+            shared=index(self._shared.searchsorted(columns[:n_shared])),
             source_column=self._input[index([*chain.from_iterable(sources)])],
             per_bin=PerBin(
                 index(own_bins),
-                index(np.searchsorted(own_bins, own_bins)),
+                index(own_bins.searchsorted(own_bins)),
                 int(np.bincount(own_bins).max(initial=1)),
             ),
             cells=Cells(
@@ -249,7 +252,7 @@ class _Layout:
 
 
 def _start_of_each(owner: Indices, n_owners: int) -> Index:
-    return index(np.searchsorted(owner, np.arange(n_owners + 1)))
+    return index(owner.searchsorted(np.arange(n_owners + 1)))
 
 
 def _norms(normsys: Entries, factors: Entries, n_samples: int, choices: Choices) -> Norms:
@@ -285,6 +288,9 @@ def _shifts(histosys: Entries, n_cells: int, n_columns: int, choices: Choices) -
 
 def _data_terms(channels: Sequence[Channel], choices: Choices) -> tuple[PoissonBins, GaussianBins]:
     sizes = [channel.n_bins for channel in channels]
+    clipped_up_to = NEGLIGIBLE_COUNT if choices.clip_rates else -1
+    if all(channel.uncertainties is None for channel in channels):
+        return PoissonBins(index(np.arange(sum(sizes))), clipped_up_to), _NO_GAUSSIAN_BINS
     is_poisson = np.repeat([channel.uncertainties is None for channel in channels], sizes)
     # A penalty counts as a bin that measures its formula as well as the data do.
     is_penalty = np.repeat(
@@ -292,10 +298,10 @@ def _data_terms(channels: Sequence[Channel], choices: Choices) -> tuple[PoissonB
     )
     (rows, columns, weights), bins = whitening(channels), np.flatnonzero(~is_poisson)
     return (
-        PoissonBins(index(is_poisson.nonzero()[0]), NEGLIGIBLE_COUNT if choices.clip_rates else -1),
+        PoissonBins(index(is_poisson.nonzero()[0]), clipped_up_to),
         GaussianBins(
             bin=index(bins),
-            start=index([*np.searchsorted(rows, bins), len(rows)]),
+            start=index([*rows.searchsorted(bins), len(rows)]),
             precision=np.where(is_penalty[bins], PROFILE_PENALTY_WIDTH**2, 1.0),
             column=index(columns),
             weight=weights,

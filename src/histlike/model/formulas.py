@@ -1,6 +1,7 @@
 """From a measurement's formulas to the tables that the engine runs."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import cache
 from itertools import chain
 
 import numpy as np
@@ -21,6 +22,16 @@ def compile_formulas(
 
     Whatever names a `profiled` formula reads the parameter of that name instead.
     """
+    return _compiled(parameters, profiled) if parameters.formulas else (_no_formulas(), {})
+
+
+@cache
+def _no_formulas() -> Formulas:
+    empty = {name: np.zeros(int(name.endswith("_start"))) for name in Formulas.__annotations__}
+    return Formulas(**empty | {"n_active": 0})  # type: ignore[arg-type]
+
+
+def _compiled(parameters: Parameters, profiled: Collection[str]) -> tuple[Formulas, dict[str, int]]:
     n, formulas = len(parameters.labels), parameters.formulas
     active = active_formulas(formulas, parameters.by_name) | inputs_of(formulas, profiled)
     names = sorted(formulas, key=lambda name: name not in active)

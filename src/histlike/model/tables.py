@@ -21,7 +21,7 @@ class Entries(NamedTuple):
 
     def of(self, first: int, stop: int) -> "Entries":
         """Return the entries of a range of owners, with those numbered from 0."""
-        at = slice(*np.searchsorted(self.owner, (first, stop)).tolist())
+        at = slice(*self.owner.searchsorted((first, stop)).tolist())
         return Entries(self.owner[at] - first, self.value[at], self.numbers[:, at])
 
 
@@ -52,7 +52,7 @@ def starts(counts: Indices | Sequence[int]) -> Indices:
     [0, 2, 2, 5]
     """
     found = np.zeros(len(counts) + 1, dtype=np.intp)
-    np.cumsum(counts, out=found[1:])
+    np.add.accumulate(counts, out=found[1:], dtype=np.intp)
     return found
 
 

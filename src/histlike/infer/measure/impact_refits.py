@@ -19,7 +19,7 @@ Method = Literal["refit", "covariance", "shifted"]
 
 _CLOSE_CALL = 0.05  # Two minima whose −ln L differs by less make a refit ambiguous.
 # The factors by which an impact may exceed the terms of its prediction.
-_LINEAR_MARGIN, _CORRECTION_MARGIN, _PER_BIN_MARGIN = 1.2, 6.0, 2.0
+_SMOOTH_MARGIN, _PER_BIN_MARGIN, _RUGGED_MARGIN, _CORRECTION_MARGIN = 1.05, 2.0, 3.0, 6.0
 _UNKNOWN_JUMP = 0.02  # of the POI's uncertainty
 
 
@@ -79,8 +79,8 @@ class ImpactRefitter:
             results.append(Changes(up, down, prefit_up, prefit_down))
         return results
 
-    def size_bounds(self, indices: Sequence[int]) -> dict[int, float]:
-        """Return a generous bound on the post-fit impacts of each parameter, without a refit."""
+    def may_exceed(self, indices: Sequence[int], size: float) -> list[int]:
+        """Return the parameters whose post-fit impacts may be as large as this, without a refit."""
         best, fitter = self.best, Fitter(self.model)
         minimum, with_poi = best.minimum, best.covariance.column(self.poi)
         # Any shift may also tip the fit into another minimum, known or not.
@@ -88,20 +88,26 @@ class ImpactRefitter:
             each.values[self.poi] for each in minimum.others if each.delta_nll < WORTH_REPORTING
         ]
         jump = max((abs(poi - minimum.values[self.poi]) for poi in pois), default=0.0)
-        if minimum.mirror_costs is not None:
-            jump += _UNKNOWN_JUMP * best.uncertainties[self.poi]
-        by_name, bounds = self.model.parameters.by_name, {}
-        for index in indices:
-            if best.uncorrelated[index] or minimum.on_kink:
-                bounds[index] = math.inf
-            elif self.model.labels[index] in by_name:
-                bounds[index] = jump + self._size_bound(fitter, index, with_poi)
-            else:  # A per-bin factor has no one-sided effect, so the covariance is a fair guide.
-                sigma = min(best.uncertainties[index], self.widths[index] or math.inf)
-                bounds[index] = jump + _PER_BIN_MARGIN * abs(with_poi[index]) / sigma
-        return bounds
+        is_rugged = minimum.mirror_costs is not None or minimum.others or minimum.rates.min() < 0
+        jump += _UNKNOWN_JUMP * best.uncertainties[self.poi] if is_rugged else 0
+        margin = _RUGGED_MARGIN if is_rugged else _SMOOTH_MARGIN
 
-    def _size_bound(self, fitter: Fitter, index: int, with_poi: Floats) -> float:
+        def is_small(index: int) -> bool:
+            if best.uncorrelated[index] or minimum.on_kink:
+                return False
+            # A per-bin factor has no one-sided effect, so the covariance is a fair guide.
+            sigma = min(best.uncertainties[index], self.widths[index] or math.inf)
+            per_bin = self.model.labels[index] not in self.model.parameters.by_name
+            if (
+                per_bin
+                and jump + max(margin, _PER_BIN_MARGIN) * abs(with_poi[index]) / sigma < size
+            ):
+                return True
+            return bool(jump + self._size_bound(fitter, index, with_poi, margin) < size)
+
+        return [index for index in indices if not is_small(index)]
+
+    def _size_bound(self, fitter: Fitter, index: int, with_poi: Floats, margin: float) -> float:
         """Follow the covariance's prediction by one Newton step, which finds one-sided effects."""
         column, bound = self.best.covariance.column(index), 0.0
         held = self.method != "shifted" and column[index] > 0
@@ -115,7 +121,7 @@ class ImpactRefitter:
                 return math.inf
             linear = abs(refit.start[self.poi] - self.best.minimum.values[self.poi])
             correction = abs(response @ fitter.gradient(refit.data, refit.start))
-            bound = max(bound, float(_LINEAR_MARGIN * linear + _CORRECTION_MARGIN * correction))
+            bound = max(bound, float(margin * linear + _CORRECTION_MARGIN * correction))
         return bound if math.isfinite(bound) else math.inf
 
     def _pois(self, refits: list[_Refit]) -> tuple[Floats, Mask]:

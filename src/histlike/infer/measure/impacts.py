@@ -127,10 +127,10 @@ def _rank(
 
     if is_linear or top >= len(pulls):
         return ranked(measured(list(pulls)))
-    bounds = refitter.size_bounds(list(pulls))
-    likely_first = sorted(bounds, key=bounds.__getitem__, reverse=True)
+    predicted = dict(zip(pulls, refitter.linear(list(pulls)), strict=True))
+    likely_first = sorted(pulls, key=lambda i: -abs(predicted[i].postfit_up or 0))
     found = ranked(measured(likely_first[:top]))
-    return ranked(found + measured([i for i in likely_first[top:] if bounds[i] >= found[-1].size]))
+    return ranked(found + measured(refitter.may_exceed(likely_first[top:], found[-1].size)))
 
 
 def _impact(pull: Pull, changes: Changes, noise: float) -> Impact:
