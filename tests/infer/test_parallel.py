@@ -2,14 +2,16 @@
 
 import json
 import multiprocessing
+import operator
 import os
+import pickle
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
-from operator import attrgetter
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -20,9 +22,9 @@ from helpers import EXAMPLES
 from searches import SEARCH
 
 import histlike as hl
+from histlike._util import backend
 from histlike._util.arrays import read_only
-from histlike._util.parallel import run_tasks
-from histlike._util.remote import parcel
+from histlike._util.parallel import run_tasks, stop_if_abandoned
 
 COUNTING, SHAPES = EXAMPLES / "counting.json", EXAMPLES / "shape_analysis.json"
 QUESTIONS = {
@@ -38,8 +40,9 @@ QUESTIONS = {
 }
 
 
-def toy_limit(workers):
-    return hl.limit(hl.load(COUNTING).model(), toys=25_000, seed=3, workers=workers).to_json()
+def toy_limit(workers, **options):
+    model = hl.load(COUNTING).model()
+    return hl.limit(model, toys=25_000, seed=3, workers=workers, **options).to_json()
 
 
 @pytest.fixture(scope="module")
@@ -56,6 +59,7 @@ def dask(tmp_path_factory):
     distributed = pytest.importorskip("distributed")
     folder, started = tmp_path_factory.mktemp("dask"), []
     settings = {"ARRIVALS": str(folder), "DASK_TEMPORARY_DIRECTORY": str(folder)}
+    settings["PYTHONPATH"] = os.pathsep.join(sys.path)
     local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
     def start(*arguments):
@@ -90,28 +94,40 @@ def test_every_executor_gives_the_same_numbers(name, processes, dask):
     ask = QUESTIONS[name]
     expected = ask(workers=1).to_json()
     with ThreadPoolExecutor(3) as threads:
-        others = (threads, processes.pool, dask.client.get_executor())
+        others = (threads, processes.pool, dask.client, dask.client.get_executor())
         for workers in others:
             assert ask(workers=workers).to_json() == expected, workers
 
 
-def test_a_process_gets_the_model_once_for_a_whole_limit(processes, monkeypatch):
+def test_a_process_gets_the_model_once_for_a_whole_limit(processes, monkeypatch, tmp_path):
     arrivals.take(processes.folder)
-    calls, submit = [], processes.pool.submit
-    monkeypatch.setattr(processes.pool, "submit", lambda *a: calls.append(a) or submit(*a))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     assert toy_limit(processes.pool) == toy_limit(1)
     assert list(arrivals.take(processes.folder).values()) == [1, 1]
-    assert len(calls) > 30
-    assert not any(b"ToyGenerator" in parcel.pack(call) for call in calls)
-    assert not any(call[-1].exists() for call in calls)
+    assert not list(tmp_path.iterdir())
 
 
-def test_a_dask_worker_gets_the_model_once_for_a_whole_limit(dask):
+@pytest.mark.parametrize("as_executor", [False, True])
+def test_a_dask_worker_gets_the_model_once_for_a_whole_limit(dask, as_executor):
     arrivals.take(dask.folder)
-    arrivals.take(dask.folder, "transfers")
-    assert toy_limit(dask.client) == toy_limit(1)
+    workers = dask.client.get_executor() if as_executor else dask.client
+    sampling = "hybrid" if as_executor else "frequentist"  # A worker would recognise a repeat.
+    assert toy_limit(workers, sampling=sampling) == toy_limit(1, sampling=sampling)
     assert arrivals.take(dask.folder) == {worker.pid: 1 for worker in dask.workers}
-    assert arrivals.take(dask.folder, "transfers") == {worker.pid: 1 for worker in dask.workers}
+
+
+def test_a_dask_executor_keeps_its_restrictions(dask):
+    address, pid = dask.client.run(os.getpid).popitem()
+    only_one = dask.client.get_executor(workers=[address])
+    assert set(run_tasks(operator.call, [os.getpid] * 20, only_one, "")) == {pid}
+
+
+def test_dask_holds_nothing_afterwards(dask):
+    assert list(run_tasks(arrivals.Large(), range(50), dask.client, "")) == list(range(50))
+    deadline = time.monotonic() + 20
+    while any(dask.client.has_what().values()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
 
 
 def test_workers_hold_blas_to_one_thread(processes):
@@ -122,7 +138,10 @@ def test_workers_hold_blas_to_one_thread(processes):
 def test_arrays_keep_their_flags(processes, dask):
     arrays = [np.zeros(100_000), read_only(np.zeros(100_000))]
     for workers in (processes.pool, dask.client):
-        assert list(run_tasks(attrgetter("flags.writeable"), arrays, workers, "")) == [True, False]
+        assert list(run_tasks(operator.attrgetter("flags.writeable"), arrays, workers, "")) == [
+            True,
+            False,
+        ]
 
 
 def test_the_command_runs_on_a_scheduler(dask, histlike):
@@ -168,7 +187,7 @@ def test_killing_a_worker_midway_changes_nothing(dask, tmp_path):
 
 def test_a_scheduler_that_does_not_answer(histlike, monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr("histlike._util.remote.cluster.CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr("histlike._util.cluster.CONNECT_SECONDS", 0.3)
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
@@ -184,20 +203,21 @@ def test_bad_schedulers_and_workers(histlike, monkeypatch):
     with pytest.raises(hl.HistlikeError, match="an executor"):
         toy_limit("two")
     monkeypatch.setitem(sys.modules, "distributed", None)
-    monkeypatch.delitem(sys.modules, "histlike._util.remote.cluster")
+    monkeypatch.delitem(sys.modules, "histlike._util.cluster")
     assert "histlike[dask]" in histlike("impacts", COUNTING, "--scheduler", "").stderr
 
 
 class Elsewhere(Executor):
-    """Shares no files with us, and starts only when it has many tasks, last first."""
+    """Starts only when it has `least` tasks, last first. It may share no files with us."""
 
-    def __init__(self, least):
-        self.least, self.waiting = least, []
+    def __init__(self, least, shares_files=False):
+        self.least, self.shares_files, self.waiting, self.traffic = least, shares_files, [], 0
 
     def submit(self, function, *arguments):
-        *rest, source = arguments
-        source = source / "absent" if isinstance(source, Path) else source
-        self.waiting.append((future := Future(), (*rest, source)))
+        hidden = () if self.shares_files else Path
+        arguments = [each / "absent" if isinstance(each, hidden) else each for each in arguments]
+        self.traffic += len(pickle.dumps(arguments))
+        self.waiting.append((future := Future(), arguments))
         if len(self.waiting) >= self.least:
             self.least = 0
             while self.waiting:
@@ -206,8 +226,60 @@ class Elsewhere(Executor):
         return future
 
 
+def test_a_worker_that_has_dropped_the_function_is_sent_it_again(monkeypatch):
+    monkeypatch.setattr(backend, "_FUNCTIONS_KEPT", 1)
+    first, second = (run_tasks(f, range(3000), Elsewhere(0), "") for f in (oct, bin))
+    assert list(zip(first, second, strict=True)) == [(oct(i), bin(i)) for i in range(3000)]
+
+
 def test_an_unknown_executor_is_filled_and_needs_no_shared_files():
     assert list(run_tasks(hex, range(2000), Elsewhere(1000), "")) == list(map(hex, range(2000)))
+
+
+@pytest.mark.parametrize(("shares_files", "copies"), [(True, 0), (False, 1)])
+def test_the_function_does_not_travel_with_every_task(shares_files, copies):
+    executor, function = Elsewhere(100, shares_files), arrivals.Large()
+    assert list(run_tasks(function, range(500), executor, "")) == list(range(500))
+    assert executor.traffic < (copies + 0.1) * len(function.ballast)
+
+
+def test_tasks_start_only_a_little_ahead_of_their_reader():
+    started = []
+    for answer in run_tasks(lambda task: started.append(task) or task, range(3000), 2, ""):
+        assert len(started) - answer <= 200
+    assert sorted(started) == list(range(3000))
+
+
+def test_an_interrupt_ends_running_tasks_and_starts_few_more():
+    started, running = [], threading.Event()
+
+    def task(number):
+        started.append(number)
+        if number == 0:
+            running.wait()
+            raise KeyboardInterrupt
+        running.set()
+        while True:
+            stop_if_abandoned()
+            time.sleep(0.001)
+
+    with pytest.raises(KeyboardInterrupt):
+        list(run_tasks(task, range(1000), 2, ""))
+    assert len(started) <= 3
+
+
+def test_the_first_error_in_order_is_the_one_raised():
+    later = threading.Event()
+
+    def task(number):
+        if number == 1:
+            later.wait()
+        elif number == 5:
+            later.set()
+        return {}[number] if number in (1, 2) else number
+
+    with pytest.raises(KeyError, match="1"):
+        list(run_tasks(task, range(8), 2, ""))
 
 
 def test_chains_can_be_sent():
@@ -217,10 +289,11 @@ def test_chains_can_be_sent():
     assert here.to_json() == there.to_json()
 
 
-def test_a_worker_of_another_version_is_refused(monkeypatch):
-    monkeypatch.setattr(parcel, "__version__", "0.0.0.1")
-    with pytest.raises(hl.HistlikeError, match="same version"):
-        list(run_tasks(hex, [1], Elsewhere(0), ""))
+def test_a_worker_of_another_version_is_refused(processes, dask, monkeypatch):
+    monkeypatch.setattr(backend, "__version__", "0.0.0.1")
+    for workers in (processes.pool, dask.client):
+        with pytest.raises(hl.HistlikeError, match="same version"):
+            list(run_tasks(hex, [1], workers, ""))
 
 
 def test_a_dead_process_is_named(processes):

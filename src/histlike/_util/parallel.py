@@ -1,80 +1,116 @@
-"""Independent tasks on several cores or machines, with the same answers on any number of them."""
+"""One ordered map over threads, any `concurrent.futures` executor, or a Dask cluster."""
 
-import os
 import sys
 import threading
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
 from contextvars import Context, ContextVar
 from numbers import Integral
-from typing import TYPE_CHECKING, TypeAlias, TypeVar, Union
+from queue import Empty, SimpleQueue
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
+from histlike._util.backend import TASKS_PER_THREAD, Answer, Backend, Task, on_processes
 from histlike._util.blas import serial_blas
+from histlike._util.cores import usable_cores
 from histlike._util.errors import HistlikeError
 from histlike._util.progress import track
-from histlike._util.remote.dispatch import Pool, dispatch
-from histlike._util.remote.parcel import Parcel
 
 if TYPE_CHECKING:
     from distributed import Client
 
-_Task = TypeVar("_Task")
-_Answer = TypeVar("_Answer")
-
-# How many threads to use, None for one per core, or what to run on, which is left open.
+# A number of threads, None for one per core, or an executor or Dask client, which is left open.
 Workers: TypeAlias = Union[int, Executor, "Client", None]
 
+_BACKLOG = 16  # The answers that wait for an earlier, slower task may fill this many windows.
 _ABANDONED: ContextVar[threading.Event] = ContextVar("abandoned")
 
 
 def run_tasks(
-    function: Callable[[_Task], _Answer], tasks: Sequence[_Task], workers: Workers, description: str
-) -> Iterator[_Answer]:
-    """Yield `function(task)` for each task, in order, and show progress.
+    function: Callable[[Task], Answer], tasks: Sequence[Task], workers: Workers, description: str
+) -> Iterator[Answer]:
+    """Yield `function(task)` for each task, in order, with a progress bar.
 
-    A task must not depend on which ran before it, and needs a `Problem` of its own. Other
-    processes receive `function` once each, so it should hold whatever is large. Make it a `Parcel`
-    if it serves several calls.
+    The tasks must be independent of each other. Another process receives `function` only once, so
+    it should hold whatever is large. If it serves several calls, wrap it in a `SharedFunction`.
     """
-    with serial_blas:
-        yield from track(_answers(function, tasks, workers), len(tasks), description)
+    with serial_blas, ExitStack() as stack:
+        answers: Iterator[Answer] = map(function, tasks)
+        if backend := _backend(function, len(tasks), workers, stack):
+            answers = stack.enter_context(closing(_ordered_map(backend, tasks)))
+        yield from track(answers, len(tasks), description)
 
 
 def stop_if_abandoned() -> None:
-    """End a long task on a thread, if an interrupt or an error has ended the work it is part of."""
+    """Raise in a long task on a thread, if an interrupt or an error has ended its `run_tasks`."""
     if (abandoned := _ABANDONED.get(None)) and abandoned.is_set():
         raise CancelledError
 
 
-def _answers(
-    function: Callable[[_Task], _Answer], tasks: Sequence[_Task], workers: Workers
-) -> Iterator[_Answer]:
-    parcel = function if isinstance(function, Parcel) else Parcel(function)
-    if _is_dask(workers):
-        from histlike._util.remote.cluster import Cluster
+def _ordered_map(backend: Backend, tasks: Sequence[Any]) -> Generator[Any]:
+    """Submit only a window of tasks at a time, so that memory stays flat."""
+    pending: dict[Any, int] = {}  # the position of each future's task
+    finished: dict[int, Any] = {}
+    done: SimpleQueue[Any] = SimpleQueue()
+    submitted = yielded = 0
 
-        yield from dispatch(Cluster(workers, parcel), tasks)
-    elif isinstance(workers, ThreadPoolExecutor):
-        yield from _in_order(workers, function, tasks, 4 * workers._max_workers)
-    elif isinstance(workers, Executor):
-        yield from dispatch(Pool(workers, parcel), tasks)
-    elif (threads := min(_thread_count(workers), len(tasks))) > 1:
-        with ThreadPoolExecutor(threads) as pool:  # the kernels release the GIL
-            yield from _in_order(pool, function, tasks, 4 * threads)
-    else:
-        yield from map(function, tasks)
+    def watch(future: Any, index: int) -> None:
+        pending[future] = index
+        future.add_done_callback(done.put)
+
+    try:
+        while yielded < len(tasks):
+            window = backend.window()
+            end = min(len(tasks), yielded + _BACKLOG * window, submitted + window - len(pending))
+            while submitted < end:
+                watch(backend.submit(tasks[submitted]), submitted)
+                submitted += 1
+            with suppress(Empty):  # The wait is short, because a cluster may grow meanwhile.
+                for future in [done.get(timeout=1), *(done.get() for _ in range(done.qsize()))]:
+                    index = pending.pop(future)
+                    if again := backend.resubmit(future, tasks[index]):
+                        watch(again, index)
+                    else:
+                        finished[index] = future
+            ready = []
+            while yielded in finished:
+                ready.append(finished.pop(yielded))
+                yielded += 1
+            yield from backend.results(ready)
+    finally:
+        backend.cancel(list(pending))
 
 
-def _is_dask(workers: Workers) -> bool:
-    dask = sys.modules.get("distributed")  # which is slow to import, and may be absent
-    return dask is not None and isinstance(workers, dask.Client | dask.cfexecutor.ClientExecutor)
+def _backend(
+    function: Callable[[Any], Any], n_tasks: int, workers: Workers, stack: ExitStack
+) -> Backend | None:
+    """Return the backend for `workers`, which `stack` will close, or None to use this thread."""
+    dask = sys.modules.get("distributed")  # It is slow to import, and may be absent.
+    if dask and isinstance(workers, dask.Client | dask.cfexecutor.ClientExecutor):
+        from histlike._util.cluster import on_dask
+
+        return stack.enter_context(on_dask(workers, function)) if n_tasks else None
+    if isinstance(workers, ThreadPoolExecutor):
+        return _on_threads(workers, function, stack)
+    if isinstance(workers, Executor):
+        return stack.enter_context(on_processes(workers.submit, function)) if n_tasks else None
+    if (threads := min(_thread_count(workers), n_tasks)) < 2:
+        return None
+    backend = _on_threads(stack.enter_context(ThreadPoolExecutor(threads)), function, stack)
+    return backend._replace(window=lambda: TASKS_PER_THREAD * threads)
+
+
+def _on_threads(pool: Executor, function: Callable[[Any], Any], stack: ExitStack) -> Backend:
+    """Threads run in parallel because the kernels release the GIL."""
+    abandoned, context = threading.Event(), Context()
+    context.run(_ABANDONED.set, abandoned)
+    stack.callback(abandoned.set)
+    return Backend(lambda task: pool.submit(context.copy().run, function, task))
 
 
 def _thread_count(workers: object) -> int:
     if workers is None:
-        usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
-        return len(usable) if usable else os.cpu_count() or 1
+        return usable_cores()
     if not isinstance(workers, Integral):
         raise HistlikeError(
             f"workers is {workers!r:.60}. Give a number of threads, an executor of "
@@ -83,23 +119,3 @@ def _thread_count(workers: object) -> int:
     if int(workers) < 1:
         raise HistlikeError(f"workers is {workers}. Give 1 or more, or leave it out for all cores.")
     return int(workers)
-
-
-def _in_order(
-    pool: Executor, function: Callable[[_Task], _Answer], tasks: Sequence[_Task], ahead: int
-) -> Iterator[_Answer]:
-    """Submit only a few tasks ahead, so that memory stays flat and an interrupt acts at once."""
-    pending: deque[Future[_Answer]] = deque()
-    abandoned, context = threading.Event(), Context()
-    context.run(_ABANDONED.set, abandoned)
-    try:
-        for task in tasks:
-            pending.append(pool.submit(context.copy().run, function, task))
-            if len(pending) >= ahead:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        abandoned.set()
-        for future in pending:
-            future.cancel()
