@@ -2,6 +2,7 @@
 
 This is NumPy and SciPy alone. Each bin has a signal s and a background b. With `tau`, the
 background of a bin has a factor γ, which a Poisson count of mean γτ constrains: a shapesys.
+Without `tau` a signal may be negative, and the rate is then clipped at 0.
 """
 
 import numpy as np
@@ -20,7 +21,7 @@ class Counting:
         self.tau = None if tau is None else np.atleast_1d(tau).astype(float)
         self.hybrid, self.statistic = hybrid, statistic
         widest = self.b * (1 + (0 if tau is None else 6 / np.sqrt(self.tau)) * hybrid)
-        axes = [_up_to(mean) for mean in np.maximum(self.n, widest + largest * self.s)]
+        axes = [_up_to(mean) for mean in np.maximum(self.n, widest + largest * self.s.clip(0))]
         if tau is not None:
             axes += [[each] if hybrid else _up_to(1.3 * each) for each in self.tau]
         grid = np.stack([each.ravel() for each in np.meshgrid(*axes, indexing="ij")], axis=1)
@@ -39,9 +40,12 @@ class Counting:
         root = np.sqrt(linear**2 + 4 * total * self.b * self.aux * signal)
         return (root - linear) / (2 * total * self.b)
 
+    def _rates(self, mu, gamma):
+        return np.maximum(mu * self.s + gamma * self.b, 0)
+
     def _nll(self, mu, profiled=True):
         gamma = self._gamma(mu) if profiled else np.ones_like(self.counts)
-        rates = mu * self.s + gamma * self.b
+        rates = self._rates(mu, gamma)
         terms = rates - xlogy(self.counts, rates)
         if self.tau is not None:
             terms += gamma * self.tau - xlogy(self.aux, gamma * self.tau)
@@ -51,7 +55,8 @@ class Counting:
         low, high = np.zeros(len(self.counts)), np.full(len(self.counts), float(upper))
         for _ in range(40):
             mu = ((low + high) / 2)[:, None]
-            rising = (1 - self.counts / (mu * self.s + self._gamma(mu) * self.b)) @ self.s > 0
+            rates = self._rates(mu, self._gamma(mu))
+            rising = ((rates > 0) - self.counts / np.maximum(rates, 1e-100)) @ self.s > 0
             low, high = np.where(rising, low, mu[:, 0]), np.where(rising, mu[:, 0], high)
         return low
 
@@ -64,7 +69,7 @@ class Counting:
                 terms[:, i] = pmf[self.counts[:, i].astype(int)]
         else:
             gamma = self._gamma(mu)[-1]
-            terms = poisson.pmf(self.counts, mu * self.s + gamma * self.b)
+            terms = poisson.pmf(self.counts, self._rates(mu, gamma))
             if self.tau is not None:
                 terms *= poisson.pmf(self.aux, gamma * self.tau)
         return np.append(terms.prod(axis=1)[:-1], 0)

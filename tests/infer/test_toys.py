@@ -255,3 +255,16 @@ def test_feldman_cousins_covers_with_a_nuisance_parameter_where_asymptotics_do_n
 def test_bad_toy_options_are_explained(options, message):
     with pytest.raises(hl.HistlikeError, match=message):
         hl.limit(counting(4, 1, 3), **options)
+
+
+@pytest.mark.parametrize("verb", [hl.interval, hl.gof])
+def test_toys_lack_the_blinded_bins_as_the_data_do(verb):
+    def channel(name, n, s, b):
+        return h.channel(name, n, h.sample("s", s, h.normfactor()), h.sample("b", b))
+
+    both = hl.load(
+        h.workspace(channel("A", [2, 1], [1, 1], [1, 2]), channel("B", [90], [50], [40]))
+    )
+    blinded = verb(both.blind("B").model(), toys=500, seed=1, workers=1).to_json()
+    chosen = verb(both.model(), channels=["A"], toys=500, seed=1, workers=1).to_json()
+    assert blinded | {"warnings": []} == chosen | {"warnings": []}

@@ -69,6 +69,32 @@ def test_limits_are_the_exact_ones_within_honest_uncertainties(
     assert np.all(sigmas[:, 5] < 0.015 * exact[5])
 
 
+# The second bin's rate reaches 0 among the limits. In the last model the data have an event there.
+CLIPPED = [
+    ([3, 0], [1, -0.3], [3, 1]),
+    ([5, 0], [1, -0.5], [3, 0.5]),
+    ([3, 1], [1, -0.3], [3, 1]),
+]
+
+
+@pytest.mark.parametrize("statistic", ["qtilde", "tevatron"])
+@pytest.mark.parametrize("counting", CLIPPED)
+def test_limits_where_a_rate_is_clipped(counting, statistic):
+    exact = Counting(*counting, largest=14, statistic=statistic).limits(14)
+    result = hl.limit(model_of(*counting), toys=1000, seed=1, test_stat=statistic, workers=1)
+    found, sigmas = np.array(six(result))
+    assert np.all(np.abs(found - exact) < 3 * sigmas + 0.005 * exact)
+    assert np.all(sigmas < 0.03 * exact)
+
+
+@pytest.mark.parametrize("mu", [4, 6])
+@pytest.mark.parametrize("counting", CLIPPED)
+def test_cls_where_a_rate_is_clipped(counting, mu):
+    result = hl.cls(model_of(*counting), mu, toys=4000, seed=1, workers=1)
+    found, sigmas = np.array(six(result, "CLs"))
+    assert np.all(np.abs(found - Counting(*counting, largest=6).cls(mu)) < 4 * sigmas + 1e-12)
+
+
 @pytest.mark.parametrize("counting", [(4, 1, 3), (2, 1, 3, 9)])
 def test_the_pulls_of_each_limit_have_unit_width(counting):
     exact, model = Counting(*counting, largest=16).limits(16), model_of(*counting)

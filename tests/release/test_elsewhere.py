@@ -10,10 +10,9 @@ from scipy.stats import norm, poisson
 from searches import SEARCH, patchset, write_folder
 
 import histlike as hl
-from histlike.infer.toys.shared import Background, throw_shared
+from histlike.model.sampling import draw
 from histlike.searches.look_elsewhere.excursions import Line, Plane
-from histlike.searches.look_elsewhere.field import common_backgrounds
-from histlike.searches.look_elsewhere.local import Search
+from histlike.searches.look_elsewhere.points import Search, common_backgrounds
 
 
 def adding(yields, *modifiers):
@@ -117,17 +116,19 @@ def test_points_share_counts_and_auxiliary_data_by_name():
     release = search([30, 18], 20.0, patches, normsys("jes", 1.1, 0.9), shapesys("mc", [2, 2]))
     codes = {"normsys": "code4", "histosys": "code4p"}
     test = Search(release=release, poi=None, measurement=None, options={}, **codes)
-    fits = {(i, release.regions[0]): test.local(i)[1] for i in range(2)}
-    sites, warnings = common_backgrounds(test, fits)
+    fits, warnings = common_backgrounds(test, [test.local(i)[1] for i in range(2)])
     models = [release.workspace(point).model() for point in release]
-    a, b = (throw_shared(m, s.background, 4000, 1) for m, s in zip(models, sites, strict=True))
+    a, b = (
+        draw(model.likelihood, fit.truth[None], 4000, (1,), fit.rates["SR"][None])
+        for model, fit in zip(models, fits, strict=True)
+    )
     assert not warnings
     assert np.array_equal(a.counts, b.counts)
     for label in ("jes", "theory", "mc[0]", "mc[1]"):
         ours, theirs = (m.labels.index(label) for m in models)
         assert np.array_equal(a.auxdata[:, ours], b.auxdata[:, theirs])
     # They are distributed as one model's own toys are.
-    own = models[1].likelihood.draw(sites[1].background.truth[None], 4000, np.random.default_rng(1))
+    own = draw(models[1].likelihood, fits[1].truth[None], 4000, np.random.default_rng(1))
     own, shared = np.hstack(own[:2]), np.hstack(b[:2])
     assert np.all(np.abs(own.mean(0) - shared.mean(0)) <= 0.1 * own.std(0))
     assert shared.std(0) == pytest.approx(own.std(0), rel=0.07)
@@ -138,8 +139,7 @@ def test_points_share_counts_and_auxiliary_data_by_name():
 def test_a_gaussian_channel_is_thrown_with_its_own_width():
     document = workspace(channel("SR", [-3.0], sample("bkg", [-2.0], normfactor())))
     document["version"], document["observations"][0]["sigmas"] = "histlike-1", [7.0]
-    at = Background(np.ones(1), {"SR": np.array([-2.0])})
-    counts = throw_shared(hl.load(document).model(), at, 10_000, 1).counts
+    counts = draw(hl.load(document).model().likelihood, np.ones((1, 1)), 10_000, (1,)).counts
     assert (counts.mean(), counts.std()) == pytest.approx((-2, 7), abs=0.2)
 
 

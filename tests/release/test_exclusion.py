@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from searches import SEARCH, background, patchset, run, signal
 
 import histlike as hl
-from histlike.searches.mesh import triangulate
+from histlike.searches.plane import triangulate
 
 Z95 = NormalDist().inv_cdf(0.95)
 SQUARE = [(x, y) for x in range(0, 1001, 100) for y in range(0, 1001, 100)]

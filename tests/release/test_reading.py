@@ -1,5 +1,6 @@
 import gzip
 import pickle
+import tarfile
 import zipfile
 
 import pytest
@@ -7,7 +8,7 @@ from searches import as_bytes, background, patchset, signal, tar_bytes, write_fo
 
 import histlike as hl
 from histlike.searches import archive
-from histlike.searches.names import values_in
+from histlike.searches.documents import values_in
 
 A, B = background(50, 50), background(20, 22)
 LOOSE = {
@@ -99,6 +100,23 @@ def test_the_size_limit_counts_unpacked_bytes(tmp_path, monkeypatch, form):
     monkeypatch.setattr(archive, "MAX_TOTAL_BYTES", 50_000)
     with pytest.raises(hl.WorkspaceError, match="more than the limit"):
         hl.load_release(path)
+
+
+@pytest.mark.parametrize("form", [tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
+@pytest.mark.parametrize("mode", ["w", "w:gz", "w:xz"])
+@pytest.mark.parametrize("before", [0, 1])
+def test_an_oversized_tar_header_is_refused(tmp_path, form, mode, before):
+    with tarfile.open(path := tmp_path / "long.tar", mode, format=form) as tar:
+        for name in ["short"] * before + ["x" * 2**21]:
+            tar.addfile(tarfile.TarInfo(name))
+    with pytest.raises(hl.WorkspaceError, match="header over the limit"):
+        hl.load_release(path)
+
+
+def test_a_tar_member_may_be_larger_than_a_header(tmp_path):
+    content = b" " * 3 * 2**20 + b"{}"
+    path = packed(tmp_path, {"x" * 200 + ".json": content}, "w:gz")
+    assert list(archive.all_files(path).values()) == [content]
 
 
 @pytest.mark.parametrize(

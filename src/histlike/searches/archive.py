@@ -7,15 +7,16 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from typing import IO, Any, NamedTuple
 
 from histlike._util.errors import WorkspaceError
 from histlike._util.files import MAX_BYTES, decompressed, read_bytes
 
 MAX_TOTAL_BYTES = 2**30  # unpacked
 MAX_FILES = 100_000
-_MAX_HEADER_BYTES = 2**20
+_MAX_READ_BYTES = 2**20  # at once, from a tar file
 
 _DAMAGE = (
     *(tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError),
@@ -27,24 +28,36 @@ _Filter = Callable[[str], bool]
 
 class _Member(NamedTuple):
     name: str
-    size: int  # what reading it, or passing over it, unpacks
-    read: Callable[[], bytes] | None  # None for what is not wanted
+    size: int  # the bytes that are unpacked to read it or to skip it
+    read: Callable[[], bytes] | None  # None for a file that is skipped
 
 
-class _Header(tarfile.TarInfo):
-    """Refuses a long name or list of attributes, which tarfile would read whole at any size."""
+class _LimitedReads:
+    """A stream that refuses a large read. tarfile reads a header whole, whatever its size."""
 
-    def _proc_member(self, archive: tarfile.TarFile) -> object:
-        if self.type in b"LKxgX" and not 0 <= self.size <= _MAX_HEADER_BYTES:
+    def __init__(self, stream: IO[bytes], name: str) -> None:
+        self._stream, self._name = stream, name
+
+    def __getattr__(self, attribute: str) -> Any:
+        return getattr(self._stream, attribute)
+
+    def read(self, size: int) -> bytes:
+        if not 0 <= size <= _MAX_READ_BYTES:
             raise WorkspaceError(
-                f"{archive.name!s} has a header over the limit of 1 MiB. Get a fresh copy."
+                f"{self._name} has a header over the limit of 1 MiB. Get a fresh copy."
             )
-        return super()._proc_member(archive)  # type: ignore[misc]
+        return self._stream.read(size)
+
+
+class _TarFile(tarfile.TarFile):
+    def __init__(self, name: Any, mode: Any, fileobj: Any, **options: Any) -> None:
+        self.stream: Any = _LimitedReads(fileobj, name)  # `open` has set up the decompression.
+        super().__init__(name, mode, self.stream, **options)
 
 
 def _is_tar(path: Path) -> bool:
     try:
-        with tarfile.open(path, tarinfo=_Header):
+        with path.open("rb") as file, _TarFile.open(path, fileobj=file):
             return True
     except tarfile.TarError:
         return False
@@ -54,6 +67,8 @@ def holds_files(path: Path) -> bool:
     """Tell whether a path is a folder, a zip file or a tar file, whatever its name."""
     try:
         return path.is_dir() or (path.is_file() and (_is_tar(path) or zipfile.is_zipfile(path)))
+    except WorkspaceError:
+        raise
     except _DAMAGE:
         return False  # Reading it as JSON will say what is wrong.
 
@@ -87,7 +102,9 @@ def _files(
             total += len(content) - member.size
             _check_limits(path, count, total)
             yield name, content
-    except (*_DAMAGE, RuntimeError) as error:  # zipfile raises the last for want of a password
+    except WorkspaceError:
+        raise
+    except (*_DAMAGE, RuntimeError) as error:  # zipfile raises the last if it needs a password.
         raise WorkspaceError(
             f"Cannot read {path}, which may be damaged or cut short ({error}). Get a fresh copy."
         ) from None
@@ -102,7 +119,7 @@ def _check_limits(path: Path, count: int, total: int) -> None:
 
 
 def _is_visible(name: str) -> bool:
-    """Pass over hidden files, such as the ._ twins that macOS packs and Jupyter's checkpoints."""
+    """Skip hidden files, such as the ._ twins that macOS packs and Jupyter's checkpoints."""
     return not any(part.startswith(".") and part != ".." for part in PurePosixPath(name).parts)
 
 
@@ -118,14 +135,14 @@ def _in_folder(path: Path, is_wanted: _Filter) -> Iterator[_Member]:
         subfolders[:] = [
             name
             for name in subfolders
-            if not name.startswith(".") and not _leads_back(Path(folder, name))
+            if not name.startswith(".") and not _is_symlink_loop(Path(folder, name))
         ]
         for file in (Path(folder, name) for name in names):
             name = file.relative_to(path).as_posix()
             yield _Member(name, 0, partial(read_bytes, file) if is_wanted(name) else None)
 
 
-def _leads_back(folder: Path) -> bool:
+def _is_symlink_loop(folder: Path) -> bool:
     return folder.is_symlink() and folder.parent.resolve().is_relative_to(folder.resolve())
 
 
@@ -137,17 +154,22 @@ def _in_tar(path: Path, is_wanted: _Filter) -> Iterator[_Member]:
             stream = None
         if stream is None:
             raise WorkspaceError(f"{member.name} in {path} is a link to no file in the archive.")
-        return stream.read(MAX_BYTES)
+        return _read_in_pieces(stream)
 
-    with tarfile.open(path, tarinfo=_Header) as archive:
+    with path.open("rb") as file, _TarFile.open(path, fileobj=file) as archive:
         for member in archive:
             wanted = is_wanted(member.name) and not member.isdir()
             yield _Member(member.name, member.size, partial(read, member) if wanted else None)
         # tarfile takes a damaged or missing header for the end, but a true end has more zeros.
         # Reading those also tests the checksum of the compression.
-        rest = archive.fileobj.read(MAX_BYTES)
+        rest = _read_in_pieces(archive.stream)
         if not rest or rest.strip(b"\0"):
             raise tarfile.ReadError("its end is missing")
+
+
+def _read_in_pieces(stream: IO[bytes]) -> bytes:
+    size = _MAX_READ_BYTES // 2  # A buffered stream may read ahead.
+    return b"".join(islice(iter(partial(stream.read, size), b""), MAX_BYTES // size))
 
 
 def _in_zip(path: Path, is_wanted: _Filter) -> Iterator[_Member]:

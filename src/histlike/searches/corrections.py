@@ -12,14 +12,14 @@ UNCORRECTED = "0.1.0"  # the last version of histlike that has the earlier defau
 
 
 def validation_correction(workspace: Workspace) -> str | None:
-    """Name the correction that leaves validation regions out of the fit, if there are any."""
+    """Describe the correction that leaves validation regions out of the fit, if there are any."""
     if not workspace.validation_regions:
         return None
     return f"validation regions ({listing(workspace.validation_regions)}) are no longer fitted"
 
 
 def clipping_corrections(workspace: Workspace, measurement: str | None) -> list[str]:
-    """Name the corrections for negative rates and samples that can change this model's fits."""
+    """Describe the corrections for negative rates and samples that can change this model's fits."""
     chosen = workspace.measurement(measurement)
     fitted = [channel for channel in workspace.channels if not channel.validation]
     empty = [

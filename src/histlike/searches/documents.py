@@ -1,17 +1,16 @@
-"""The files of a release, told apart by what they hold."""
+"""The files of a release, sorted by their content, and what their names say about a signal."""
 
 import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, TypeAlias
 
 from histlike._util.errors import WorkspaceError
-from histlike._util.files import FilePath, expanded, origin_of, parse_json, read_json
+from histlike._util.files import FilePath, expanded, origin_of, parse_json, read_json, stem
 from histlike._util.values import Json, length, member, named, plain
 from histlike.searches.archive import holds_files, json_files
-from histlike.searches.names import without_numbers
 from histlike.workspace.document import Workspace, shared_document
 from histlike.workspace.marks import blinded_like, marks_of, masked, with_marks, without_marks
 from histlike.workspace.misnamed import refuse_misnamed_side_files, refuse_unread_marks
@@ -32,10 +31,13 @@ _ESSENTIAL_NAME = re.compile(
     rf"^(?!patch[._-]).*({BACKGROUND_NAME.pattern}|patchset|\.meta\.json)", re.I
 )
 
+_BETWEEN_WORDS = re.compile(r"[_\s]|(?<=[^\W_])-|(?<!\d)\.|\.(?!\d)")
+_NUMBER = re.compile(r"(?P<prefix>[A-Za-z]*)(?P<number>-?\d{1,15}([.p]\d{1,15})?)([MGT]eV)?")
+
 
 @dataclass
 class Documents:
-    """By path, where an archive counts as a folder. Workspaces are checked only when needed."""
+    """The files by kind and path. An archive counts as a folder. Workspaces are not yet checked."""
 
     workspaces: dict[Path, Json | Workspace] = field(default_factory=dict)
     patchsets: dict[Path, Patchset] = field(default_factory=dict)
@@ -44,7 +46,7 @@ class Documents:
     unreadable: dict[Path, WorkspaceError] = field(default_factory=dict)
 
     def workspace(self, path: Path) -> Workspace:
-        """Return a background, with its own marks and those of every copy of it."""
+        """Return a background, with its own blinding marks and those of every copy of it."""
         found, own = self.workspaces[path], self.marked(path)
         document = own
         for other in sorted(self.workspaces.keys() - {path}):
@@ -75,7 +77,7 @@ class Documents:
         return list(filter(None, (fetch_side_file(s, self.workspaces[path]) for s in sources)))
 
     def add(self, path: Path, document: Json) -> bool:
-        """File a document under its kind, and tell whether it has one."""
+        """Store a document under its kind. Return False if it is of no known kind."""
         origin = origin_of(str(path))
         if isinstance(document, Patchset):
             self.patchsets[path] = document
@@ -128,17 +130,18 @@ def read_documents(sources: Iterable[ReleaseSource]) -> Documents:
                         raise
                     documents.unreadable[name] = error
                 else:
-                    others += [name] * (not documents.add(name, document))
+                    if not documents.add(name, document):
+                        others.append(name)
         else:
             _add_named(documents, Path(source), read_json(source))
-    _account_for(documents, others)
+    _keep_broken_patches(documents, others)
     return documents
 
 
 def _add_named(documents: Documents, path: Path, document: Json) -> None:
     if not documents.add(path, document):
         if member(document, "channels") is not None:
-            Workspace.adopt(document, str(path))  # which says what it lacks
+            Workspace.adopt(document, str(path))  # Its error says what the workspace lacks.
         raise _of_no_kind(path)
 
 
@@ -146,10 +149,49 @@ def _of_no_kind(path: Path) -> WorkspaceError:
     return WorkspaceError(f"{path} holds no workspace, patchset or list of patch operations.")
 
 
-def _account_for(documents: Documents, others: list[Path]) -> None:
-    """Go by the names of the files that could not be used, so that no signal drops out unseen."""
+def _keep_broken_patches(documents: Documents, others: list[Path]) -> None:
+    """Keep each unusable file that is named like a patch, so that its point is shown as failed."""
     patterns = {without_numbers(path.name) for path in documents.patches}
     for path in [*documents.unreadable, *others]:
         error = documents.unreadable.get(path)
         if without_numbers(path.name) in patterns or (error and "patch" in path.name.lower()):
             documents.patches[path] = documents.unreadable.pop(path, _of_no_kind(path))
+
+
+def signal_name(path: PurePath) -> str:
+    """Return a file's name without the word "patch" and the suffix.
+
+    >>> signal_name(PurePath("RegionA/patch.sbottom_1300_205_60.json"))
+    'sbottom_1300_205_60'
+    """
+    return re.sub(r"(?i)^patch[._-]|[._-]patch$", "", stem(path)) or stem(path)
+
+
+def values_in(name: str) -> tuple[float, ...]:
+    """Return the words of a name that are numbers, or if there are none, those like "m800".
+
+    >>> values_in("C1N2_Wh_152p5_22.5"), values_in("stop-m800-n100GeV")
+    ((152.5, 22.5), (800, 100))
+    """
+    words = [match for word in _BETWEEN_WORDS.split(name) if (match := _NUMBER.fullmatch(word))]
+    bare = [word for word in words if not word["prefix"]]
+    return tuple(_number(word) for word in bare or words)
+
+
+def as_number(value: float | str) -> float | str:
+    """Convert a number that a patchset gives as a string. Return any other value as it is.
+
+    >>> as_number("300p5"), as_number("wino"), as_number("v2")
+    (300.5, 'wino', 'v2')
+    """
+    word = _NUMBER.fullmatch(value) if isinstance(value, str) else None
+    return _number(word) if word and word["number"] == value else value
+
+
+def _number(word: re.Match[str]) -> float:
+    number = float(word["number"].replace("p", "."))
+    return int(number) if number.is_integer() else number
+
+
+def without_numbers(text: str) -> str:
+    return re.sub(r"\d+([.p]\d+)?(e[-+]?\d+)?", "#", text)

@@ -1,4 +1,4 @@
-"""The boundary of what a grid excludes, in a plane of two masses."""
+"""What a grid excludes: contours in a plane of two masses, or limits against one mass."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,19 +11,21 @@ from scipy.special import ndtri, ndtri_exp
 from histlike._util.arrays import Floats, read_only
 from histlike._util.errors import HistlikeError, listing
 from histlike._util.result import Result
+from histlike.searches.cross_sections import CrossSections, Theory, cross_sections_at
 from histlike.searches.grid import GridResult
-from histlike.searches.mesh import Edge, Mesh, triangulate
-from histlike.searches.plane import place
+from histlike.searches.plane import Edge, Mesh, place, triangulate
 from histlike.searches.point import GridPoint
 
 EXPECTED = ("expected_-2", "expected_-1", "expected", "expected_+1", "expected_+2")  # as CLs_exp
 
-# Beyond this, one point's significance would drag the contour right up to its neighbour.
+# Significances are clipped here, or one point would drag the contour up to its neighbour.
 _MAX_SIGMAS = 5.0
-# The contour cannot be placed between points that differ by more than this many σ,
-_COARSE_SIGMAS = 3.0
-# or that are further apart than this share of the plane.
-_COARSE_LENGTH = 0.25
+# A grid is too coarse where neighbours differ by this many σ, or by this fraction of the plane.
+_COARSE_SIGMAS, _COARSE_LENGTH = 3.0, 0.25
+
+_COARSE_RATIO = (
+    10  # A line of points is too coarse where neighbouring limits differ by this factor.
+)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -41,7 +43,7 @@ class ExclusionResult(Result):
 
     @property
     def leading(self) -> str:
-        """The curve to go by: "observed", or in a blind test "expected"."""
+        """The main curve: "observed", or in a blind test "expected"."""
         return "observed" if "observed" in self.lines else "expected"
 
     def reach(self, curve: str = "observed") -> tuple[float, float]:
@@ -65,7 +67,7 @@ def exclusion(grid: GridResult, *, x: str | None = None, y: str | None = None) -
     """Return the observed and expected exclusion contours.
 
     The significance Φ⁻¹(1 − CLs) is interpolated linearly on triangles, and never extrapolated.
-    An axis is a label, or the difference of two as in "m1-m2".
+    `x` and `y` choose the axes. Each is a label, or the difference of two as in "m1-m2".
     """
     axes, coordinates, warnings = place(grid.points, grid.labels, x, y)
     answered = np.array([point.cls is not None for point in grid])
@@ -89,7 +91,7 @@ def exclusion(grid: GridResult, *, x: str | None = None, y: str | None = None) -
     return ExclusionResult(
         axes=axes,
         cl=grid.cl,
-        lines={c: tuple(_line(mesh, path, margins[c]) for path in paths[c]) for c in paths},
+        lines={c: tuple(mesh.line(path, margins[c]) for path in paths[c]) for c in paths},
         coarse=read_only(kept[np.array(gaps, dtype=int).reshape(-1, 2)]),
         points=points,
         failed=read_only(coordinates[~answered]),
@@ -111,24 +113,17 @@ def _significances(points: Sequence[GridPoint]) -> dict[str, Floats]:
     return {curve: -ndtri_exp(np.minimum(log, 0) * math.log(10)) for curve, log in logs.items()}
 
 
-def _line(mesh: Mesh, path: Sequence[Edge], margin: Floats) -> Floats:
-    return read_only(np.array([mesh.crossing(edge, margin) for edge in path]))
-
-
 def _gaps(mesh: Mesh, paths: Sequence[Sequence[Edge]], margin: Floats) -> Iterator[Edge]:
     for a, b in (edge for path in paths for edge in path):
         if abs(margin[a] - margin[b]) > _COARSE_SIGMAS or mesh.length((a, b)) > _COARSE_LENGTH:
             yield a, b
 
 
-def _position(point: Floats) -> str:
-    return f"({point[0]:g}, {point[1]:g})"
-
-
 def _gap_warning(mesh: Mesh, gaps: Sequence[Edge]) -> Iterator[str]:
     if gaps:
         widest = sorted(gaps, key=mesh.length, reverse=True)[:3]
-        pairs = ("{} and {}".format(*map(_position, mesh.points[list(gap)])) for gap in widest)
+        ends = mesh.points[np.array(widest)].reshape(-1, 4)
+        pairs = (f"({x0:g}, {y0:g}) and ({x1:g}, {y1:g})" for x0, y0, x1, y1 in ends)
         more = f", and in {len(gaps) - 3} more places" if len(gaps) > 3 else ""
         yield (
             f"The grid is too coarse to place the contour between {', between '.join(pairs)}"
@@ -148,3 +143,95 @@ def _extent_warning(
     for axis, last, end in zip(axes, excluded.max(axis=0), mesh.points.max(axis=0), strict=True):
         if last == end:
             yield f"The {curve} exclusion reaches the grid's end, {axis} = {end:g}, and may go on."
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class LimitCurveResult(Result):
+    """Limits on the POI, or on the cross-section if `theory` is given, by rising mass."""
+
+    axis: str
+    poi: str
+    cl: float
+    masses: Floats
+    observed: Floats | None  # None in a blind test
+    expected: Floats  # [mass, −2σ to +2σ]
+    theory: Floats | None  # the cross-section at POI = 1
+    unit: str
+    crossings: Mapping[str, tuple[float, ...]]  # where the limit on the POI is 1, by curve
+
+    def _fields(self) -> dict[str, Any]:
+        return {
+            "version": 1,
+            "axis": self.axis,
+            "cl": self.cl,
+            "masses": self.masses,
+            "limit_obs": self.observed,
+            "limit_exp": self.expected,
+            "theory": self.theory,
+            "unit": None if self.theory is None else self.unit,
+            "crossings": self.crossings,
+        }
+
+
+def limit_curve(
+    grid: GridResult,
+    *,
+    x: str | None = None,
+    cross_sections: CrossSections | None = None,
+    unit: str | None = None,
+) -> LimitCurveResult:
+    """Return the limits of a grid whose points lie on a line, and the masses that they exclude.
+
+    - `x`: the label to take as the mass, or the difference of two.
+    - `cross_sections`: those that the signals were normalised to, as a mapping from the mass or
+      as a text table. They and the limits are interpolated in their logarithms.
+    - `unit`: the unit to show. By default it is the one that the table names, or else pb.
+    """
+    axes, coordinates, warnings = place(grid.points, grid.labels, x, None)
+    if len(axes) > 1:
+        raise HistlikeError(
+            f"The points span a plane in {listing(axes)}. Choose a line through it with "
+            f"a condition, such as --where {axes[1]}={coordinates[0, 1]:g}."
+        )
+    order = [i for i in np.argsort(coordinates[:, 0]) if grid.points[i].limit]
+    limits = [limit for i in order if (limit := grid.points[i].limit)]
+    if not limits:
+        raise HistlikeError("The grid has no limits. Run it with --limits, or limits=True.")
+    if grid.failed:
+        warnings += (f"The curve leaves out {listing(grid.failed)}, which failed.",)
+    masses, expected = coordinates[order, 0], np.array([limit.expected for limit in limits])
+    curves = {"expected": expected[:, 2]}
+    if all(limit.observed is not None for limit in limits):
+        curves["observed"] = np.array([limit.observed for limit in limits])
+    crossings = {curve: _crossings(masses, mu) for curve, mu in curves.items()}
+    coarse = sorted({gap for _, gaps in crossings.values() for gap in gaps})
+    warnings += tuple(
+        f"The grid is too coarse to place the crossing between {axes[0]} = {low:g} and {high:g}. "
+        "Add points there."
+        for low, high in coarse
+    )
+    scale, unit, doubts = Theory(np.ones(len(masses)), unit or "", ())
+    if cross_sections is not None:
+        scale, unit, doubts = cross_sections_at(masses, cross_sections, unit)
+    return LimitCurveResult(
+        axis=axes[0],
+        poi=limits[0].poi,
+        cl=grid.cl,
+        masses=read_only(masses),
+        observed=read_only(curves["observed"] * scale) if "observed" in curves else None,
+        expected=read_only(expected * scale[:, None]),
+        theory=None if cross_sections is None else scale,
+        unit=unit,
+        crossings={curve: found for curve, (found, _) in crossings.items()},
+        warnings=(*warnings, *doubts),
+    )
+
+
+def _crossings(masses: Floats, mu: Floats) -> tuple[tuple[float, ...], list[tuple[float, float]]]:
+    """Return where the limit passes 1, and the intervals in which that is poorly known."""
+    log = np.log(np.minimum(mu, 1e300))  # The limit is infinite where there is no signal.
+    before = np.flatnonzero((log[:-1] < 0) != (log[1:] < 0))
+    low, high, step = masses[before], masses[before + 1], np.diff(log)[before]
+    coarse = np.abs(step) > np.log(_COARSE_RATIO)
+    found = low - (high - low) * log[before] / step
+    return tuple(found.tolist()), list(zip(low[coarse], high[coarse], strict=True))

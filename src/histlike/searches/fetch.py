@@ -7,7 +7,7 @@ The address of a resource gives the file if it ends in ?view=true.
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -43,11 +43,11 @@ def fetch(
 ) -> Path:
     """Return the path of a HEPData likelihood, downloading it unless it is in the cache.
 
-    `doi` is that of a file (10.17182/hepdata.90607.v3/r3) or of a record that has one likelihood
-    (10.17182/hepdata.90607, or ins1755298), or a file's address at hepdata.net/record/resource/.
-    The cache is `cache`, $HISTLIKE_CACHE or the user's.
-    `timeout` is how many seconds the server may stay silent. `server` is a mirror to ask in
-    place of both HEPData and doi.org.
+    - `doi`: that of a file (10.17182/hepdata.90607.v3/r3), or of a record with one likelihood
+      (10.17182/hepdata.90607, or ins1755298), or a file's address at hepdata.net/record/resource/.
+    - `cache`: the folder for downloads. By default it is $HISTLIKE_CACHE, or the user's cache.
+    - `timeout`: how many seconds the server may stay silent.
+    - `server`: a mirror to ask in place of both HEPData and doi.org.
     """
     text = doi.strip().lower().removesuffix("?view=true")
     match = _DOI.fullmatch(text) or _RECORD.fullmatch(text) or _RESOURCE.fullmatch(text)
@@ -119,14 +119,14 @@ class _Client:
         return self._retrieve(url, self.cache / f"hepdata.resource.{number}", _check)
 
     def _retrieve(self, url: str, path: Path, check: Callable[[Path], object]) -> Path:
-        """Download to `path`, unless it exists. Only what passes `check` gets there."""
+        """Download to `path`, unless it exists. A download that fails `check` is not kept."""
         pooch = require("pooch", "fetch")
 
         def download(url: str, draft: str, _: object) -> None:
-            options = {"timeout": self.timeout, "headers": {"Accept": _ACCEPT}}
-            pooch.HTTPDownloader(progressbar=_SizeLimit(url), chunk_size=2**16, **options)(
-                url, draft, None
-            )
+            get, headers = require("requests", "fetch").get, {"Accept": _ACCEPT}
+            with get(url, headers=headers, timeout=self.timeout, stream=True) as response:
+                response.raise_for_status()
+                _save(response.iter_content(2**16), Path(draft), url)
             try:
                 check(Path(draft))
             except WorkspaceError:
@@ -139,7 +139,7 @@ class _Client:
         was_disabled, logger.disabled = logger.disabled, True  # Its advice is for programmers.
         try:
             return Path(pooch.retrieve(url, None, path.name, path.parent, downloader=download))
-        except OSError as error:  # as are those of requests
+        except OSError as error:  # The errors of requests are OSErrors too.
             raise HistlikeError(self._explain(error, url)) from None
         finally:
             logger.disabled = was_disabled
@@ -168,21 +168,9 @@ def _check(path: Path) -> None:
         raise WorkspaceError("There is no JSON in it.")
 
 
-@dataclass
-class _SizeLimit:
-    """Takes the place of pooch's progress bar, which is told of every chunk."""
-
-    url: str
-    total: int = 0  # as announced
-    received: int = 0
-
-    def update(self, size: int) -> None:
-        self.received += size
-        if max(self.received, self.total) > MAX_TOTAL_BYTES:
-            raise HistlikeError(f"{self.url} is over the limit of {MAX_TOTAL_BYTES / 2**20:g} MiB.")
-
-    def reset(self) -> None:
-        self.received = 0
-
-    def close(self) -> None:
-        pass
+def _save(chunks: Iterable[bytes], path: Path, url: str) -> None:
+    with path.open("wb") as file:
+        for chunk in chunks:
+            file.write(chunk)
+            if file.tell() > MAX_TOTAL_BYTES:
+                raise HistlikeError(f"{url} is over the limit of {MAX_TOTAL_BYTES / 2**20:g} MiB.")

@@ -1,15 +1,22 @@
-"""Where the points of a grid lie: on a line, or in a plane."""
+"""The coordinates of the points of a grid, their triangulation, and contour lines on it."""
 
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import Delaunay
 
-from histlike._util.arrays import Floats
+from histlike._util.arrays import Floats, Indices, read_only
 from histlike._util.errors import HistlikeError, listing
-from histlike.searches.quantities import quantity
-from histlike.searches.signals import Placed
+from histlike.searches.signals import NamedPoint, quantity
+
+Edge = tuple[int, int]  # two points, the lower index first
+
+# A triangle on the border is a sliver if the angle opposite the border is wider than this.
+_SLIVER_COSINE = np.cos(np.radians(140))
 
 
 class Placement(NamedTuple):
@@ -19,9 +26,9 @@ class Placement(NamedTuple):
 
 
 def place(
-    points: Sequence[Placed], labels: Sequence[str], x: str | None, y: str | None
+    points: Sequence[NamedPoint], labels: Sequence[str], x: str | None, y: str | None
 ) -> Placement:
-    """Lay points out along `x` and `y`. An axis left out is the first label that is needed."""
+    """Return the points' coordinates along `x` and `y`. Labels that vary fill in missing axes."""
     columns = {label: [point.values[i] for point in points] for i, label in enumerate(labels)}
     varying = [label for label, column in columns.items() if len(set(column)) > 1]
     given = tuple(axis for axis in (x, y) if axis is not None)
@@ -54,14 +61,15 @@ def place(
     return Placement(axes, coordinates, tuple(warnings))
 
 
-def _coordinate(points: Sequence[Placed], labels: Sequence[str], axis: str) -> Floats:
-    of = quantity(axis, labels)
-    if lacking := [point.name for point in points if not isinstance(of(point.values), int | float)]:
+def _coordinate(points: Sequence[NamedPoint], labels: Sequence[str], axis: str) -> Floats:
+    values = list(map(quantity(axis, labels), (point.values for point in points)))
+    pairs = zip(points, values, strict=True)
+    if lacking := [point.name for point, value in pairs if not isinstance(value, int | float)]:
         raise HistlikeError(
             f"{listing(lacking)} cannot be placed, for want of a number as {axis}. "
             "Choose other axes, or leave such points out with --where."
         )
-    return np.array([of(point.values) for point in points], dtype=float)
+    return np.array(values, dtype=float)
 
 
 def _rank(columns: Sequence[Floats]) -> int:
@@ -69,7 +77,7 @@ def _rank(columns: Sequence[Floats]) -> int:
     return int(np.linalg.matrix_rank(np.array(scaled), rtol=1e-6)) if scaled else 0
 
 
-def _check_distinct(points: Sequence[Placed], axes: Sequence[str], coordinates: Floats) -> None:
+def _check_distinct(points: Sequence[NamedPoint], axes: Sequence[str], coordinates: Floats) -> None:
     first: dict[tuple[float, ...], str] = {}
     for point, position in zip(points, coordinates.tolist(), strict=True):
         if (other := first.setdefault(tuple(position), point.name)) != point.name:
@@ -77,3 +85,72 @@ def _check_distinct(points: Sequence[Placed], axes: Sequence[str], coordinates: 
                 f"{other!r} and {point.name!r} have the same {' and '.join(axes)}. "
                 "Choose between them with --where or --region."
             )
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Mesh:
+    """Triangles between the points, on which heights are interpolated linearly."""
+
+    points: Floats  # [point, axis]
+    triangles: Indices  # [triangle, corner]
+
+    @property
+    def edges(self) -> Counter[Edge]:
+        """How many triangles each edge belongs to: 1 on the border, else 2."""
+        return Counter(edge for corners in self.triangles.tolist() for edge in _sides(corners))
+
+    def length(self, edge: Edge) -> float:
+        """Return the length of an edge, where the grid is 1 wide and 1 high."""
+        step = self.points[edge[0]] - self.points[edge[1]]
+        return float(np.linalg.norm(step / np.ptp(self.points, axis=0)))
+
+    def line(self, edges: Sequence[Edge], heights: Floats) -> Floats:
+        """Return the position on each edge at which the height is 0, as [vertex, axis]."""
+        ends = np.transpose(edges)
+        (a, b), (at_a, at_b) = self.points[ends], heights[ends, None]
+        vertices: Floats = a + (b - a) * at_a / (at_a - at_b)
+        return read_only(vertices)
+
+    def contours(self, heights: Floats) -> Iterator[list[Edge]]:
+        """Yield the edges that each line of height 0 crosses. A loop ends where it began."""
+        links: dict[Edge, list[Edge]] = defaultdict(list)
+        above = (heights > 0).tolist()
+        for corners in self.triangles.tolist():
+            if crossed := [(a, b) for a, b in _sides(corners) if above[a] != above[b]]:
+                links[crossed[0]].append(crossed[1])
+                links[crossed[1]].append(crossed[0])
+        # Open lines come first, so that each is walked from one of its ends.
+        for start in sorted(links, key=lambda edge: (len(links[edge]), edge)):
+            line = [start]
+            while links[line[-1]]:
+                following = links[line[-1]].pop()
+                links[following].remove(line[-1])
+                line.append(following)
+            if len(line) > 1:
+                yield line
+
+
+def triangulate(points: Floats) -> Mesh:
+    """Return the Delaunay triangulation, without the slivers that bridge a concave border."""
+    scaled = (points - points.min(axis=0)) / np.ptp(points, axis=0)
+    triangles = Delaunay(scaled).simplices
+    while True:
+        mesh = Mesh(read_only(points), read_only(triangles))
+        edges = mesh.edges
+        slivers = np.array([_is_sliver(corners, scaled, edges) for corners in triangles.tolist()])
+        if not slivers.any() or slivers.all():
+            return mesh
+        triangles = triangles[~slivers]
+
+
+def _sides(corners: list[int]) -> Iterator[Edge]:
+    return combinations(sorted(corners), 2)
+
+
+def _is_sliver(corners: list[int], points: Floats, edges: Counter[Edge]) -> bool:
+    border = [edge for edge in _sides(corners) if edges[edge] == 1]
+    if len(border) != 1:  # With two, a point would be left in no triangle.
+        return False
+    (apex,) = set(corners) - set(border[0])
+    u, v = points[list(border[0])] - points[apex]
+    return bool(u @ v < _SLIVER_COSINE * np.linalg.norm(u) * np.linalg.norm(v))

@@ -1,4 +1,4 @@
-"""From the documents of a release to its regions and points."""
+"""`load_release`: groups the files of a release into regions and signal points."""
 
 import os
 from collections import Counter, defaultdict
@@ -9,10 +9,16 @@ from typing import NamedTuple
 from histlike._util.errors import HistlikeError, WorkspaceError, listing, suggestion
 from histlike._util.files import stem
 from histlike._util.values import counted, one_or_many
-from histlike.searches.documents import BACKGROUND_NAME, Documents, ReleaseSource, read_documents
-from histlike.searches.names import as_number, signal_name, values_in
-from histlike.searches.quantities import Values
-from histlike.searches.signals import Point, Release
+from histlike.searches.documents import (
+    BACKGROUND_NAME,
+    Documents,
+    ReleaseSource,
+    as_number,
+    read_documents,
+    signal_name,
+    values_in,
+)
+from histlike.searches.signals import Point, Release, Values
 from histlike.workspace.digest import has_digest
 from histlike.workspace.document import Workspace
 from histlike.workspace.patches import Patch
@@ -40,9 +46,11 @@ def load_release(
     """Read a search as it was published, and check the digests of its patchsets.
 
     Each source is a folder, a tar or zip archive, a workspace, a patchset or a patch file.
-    `regions` keeps only some regions. `labels` names the points' values, which for loose patch
-    files are the numbers in their names, by default m1, m2 and so on. `ignore_digest`
-    accepts a background that lacks its patchset's digest, with a warning.
+
+    - `regions`: read only these regions.
+    - `labels`: names for the points' values. The values of loose patch files are the numbers in
+      their names, labelled m1, m2 and so on by default.
+    - `ignore_digest`: accept a background that lacks its patchset's digest, with a warning.
     """
     documents = read_documents(sources)
     _check_complete(documents, sources)
@@ -101,7 +109,7 @@ def _patch_files(documents: Documents) -> dict[str, list[Path]]:
     groups |= {folder / "patch files": paths for folder, paths in loose.items()}
     if len(groups) == 1:
         return {"main": groups.popitem()[1]}
-    # A region goes by its folder, unless it shares that.
+    # A region is named after its folder, or after its file if the folder holds several.
     crowding = Counter(path.parent for path in groups)
     places = [Path(os.path.abspath(p if crowding[p.parent] > 1 else p.parent)) for p in groups]  # noqa: PTH100
     root = os.path.commonpath([place.parent for place in places])
@@ -135,7 +143,7 @@ def _only_background(documents: Documents, patches: Path) -> Path:
 
 
 def _backgrounds_near(documents: Documents, patches: Path) -> list[Path]:
-    """Return the workspaces of the nearest folder that has any; those named so, if some are."""
+    """Return the workspaces of the nearest folder that has any. Prefer names like "BkgOnly"."""
     everywhere = sorted(documents.workspaces)
     by_folder = ([path for path in everywhere if path.parent == f] for f in patches.parents)
     nearest = next(filter(None, by_folder), None)
@@ -149,13 +157,13 @@ def _backgrounds_near(documents: Documents, patches: Path) -> list[Path]:
 
 
 def _background_of(documents: Documents, patchset: Path, ignore_digest: bool) -> Path:
-    """Return the workspace that has the patchset's digest, or else the likeliest to be meant."""
+    """Return the workspace that has the patchset's digest, or else the nearest one."""
     if len(documents.workspaces) > 1:
         algorithm, wanted = documents.patchsets[patchset].metadata["digests"].popitem()
         for path in sorted(documents.workspaces, key=lambda p: (p.parent != patchset.parent, p)):
             if has_digest(documents.marked(path), algorithm, wanted):
                 return path
-        if ignore_digest:  # Nothing will show a wrong guess.
+        if ignore_digest:  # No digest would then reveal a wrong guess.
             return _only_background(documents, patchset)
         return _backgrounds_near(documents, patchset)[0]
     return next(iter(documents.workspaces))

@@ -1,14 +1,14 @@
-"""The file from which an interrupted grid continues: a header, then one line of JSON a point."""
+"""The file from which an interrupted grid continues. It has one record for each point."""
 
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
 from histlike import __version__
+from histlike._util.checkpoint import Checkpoint, Kind
 from histlike._util.errors import HistlikeError
 from histlike._util.files import FilePath
-from histlike._util.journal import Journal
-from histlike._util.values import Json, member, plain
+from histlike._util.values import Json, plain
 from histlike.infer.hypotest.cls import CLsResult
 from histlike.infer.hypotest.limit import LimitResult
 from histlike.searches.corrections import UNCORRECTED, clipping_corrections
@@ -18,19 +18,18 @@ from histlike.workspace.digest import digest
 from histlike.workspace.document import Workspace
 from histlike.workspace.patches import Patch
 
-_FORMAT, _VERSION = "histlike-grid-resume", 1
+_OTHER_INPUTS = "it belongs to other inputs: the backgrounds, patches or points differ"
+_RESUME_FILE = Kind("histlike-grid-resume", 1, "a resume file", {"inputs": _OTHER_INPUTS})
 
 
 class ResumeFile:
-    """The points that are done. Failures are not kept, so each run tries them again."""
+    """The points that are done. Failed points are not saved, so each run tries them again."""
 
     def __init__(self, path: FilePath, release: Release, settings: Settings) -> None:
-        self._file, header = Journal(path), _header(release, settings)
+        header = {"inputs": _digest(release), "options": plain(settings.flat())}
+        self._file = Checkpoint(path, _RESUME_FILE, header)
+        self._file.create(histlike=__version__)
         self.done: dict[str, GridPoint] = {}
-        if self._file.is_new:
-            self._file.begin(header)
-            return
-        self._check(self._file.header, header)
         for record in self._file.records:
             with suppress(ValueError, LookupError, TypeError, AttributeError, HistlikeError):
                 writer = record.pop("histlike", self._file.header["histlike"])
@@ -42,28 +41,8 @@ class ResumeFile:
         if point.error is None:
             self._file.add(asdict(point) | {"histlike": __version__})
 
-    def _check(self, found: Json, header: Json) -> None:
-        options = member(found, "options")
-        if member(found, "format") != _FORMAT or type(options) is not dict:
-            problem = "it is not a resume file"
-        elif found.get("version") != _VERSION or found.get("histlike") not in (
-            __version__,
-            UNCORRECTED,
-        ):
-            problem = f"histlike {member(found, 'histlike')} wrote it, and this is {__version__}"
-        elif member(found, "inputs") != header["inputs"]:
-            problem = "it belongs to other inputs: the backgrounds, patches or points differ"
-        elif changed := [
-            key for key, value in header["options"].items() if options.get(key) != value
-        ]:
-            changes = (f"{k} was {options.get(k)!r}, not {header['options'][k]!r}" for k in changed)
-            problem = f"it belongs to other options: {'; '.join(changes)}"
-        else:
-            return
-        raise HistlikeError(f"Cannot resume from {self._file.path}: {problem}. Name another file.")
 
-
-def _header(release: Release, settings: Settings) -> Json:
+def _digest(release: Release) -> str:
     inputs: list[Any] = [
         [region, background.digest(), background.presentation.to_json(), *_marks(background)]
         for region, background in release.backgrounds.items()
@@ -72,23 +51,17 @@ def _header(release: Release, settings: Settings) -> Json:
         patches = (point.patches.get(region) for region in release.regions)
         digests = [digest(p.operations) if isinstance(p, Patch) else None for p in patches]
         inputs.append([point.name, point.values, digests])
-    return {
-        "format": _FORMAT,
-        "version": _VERSION,
-        "histlike": __version__,
-        "inputs": digest(inputs),
-        "options": plain(settings.flat()),
-    }
+    return digest(inputs)
 
 
 def _marks(background: Workspace) -> list[Json]:
-    """Return the marks, which the digest leaves out, if there are any."""
+    """Return the blinding and validation marks, if any. The workspace's digest leaves them out."""
     marks = [background.blinded, background.validation_regions]
     return marks if any(marks) else []
 
 
 def _still_holds(point: GridPoint, writer: str, release: Release, settings: Settings) -> bool:
-    """Tell whether a point from an earlier histlike is beyond the reach of corrected defaults."""
+    """Tell whether a point that another version of histlike computed would be the same now."""
     return writer == UNCORRECTED and not any(
         clipping_corrections(
             release.workspace(point.name, region, measurement=settings.measurement), None

@@ -1,17 +1,32 @@
-"""The `Release`: the backgrounds of a search, and the signal points that it tests."""
+"""The `Release`: the backgrounds of a search, its signal points, and conditions on those."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import math
+import operator
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from histlike._util.errors import HistlikeError, WorkspaceError, listing, suggestion
 from histlike._util.values import counted
-from histlike.searches.quantities import Values, condition
 from histlike.workspace.document import Workspace
 from histlike.workspace.patches import Patch
 
 Backgrounds = Mapping[str, Workspace]  # by region
+
+Value = float | str | None  # None where a file's name has fewer numbers than the others'
+Values = tuple[Value, ...]
+
+_COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
+    "<=": operator.le,
+    ">=": operator.ge,
+    "!=": operator.ne,
+    "==": operator.eq,
+    "=": operator.eq,
+    "<": operator.lt,
+    ">": operator.gt,
+}
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -35,7 +50,7 @@ class Point:
 class Release:
     """Signal points, each with a patch for one region or more. Get one from `load_release`.
 
-    Regions are alternatives to each other: each is a whole likelihood.
+    Each region is a whole likelihood of its own. Regions are never combined.
     """
 
     labels: tuple[str, ...]
@@ -80,12 +95,12 @@ class Release:
 
     def where(self, *conditions: str) -> "Release":
         """Return the points that meet every condition, such as "m3=60" or "m1-m2>130"."""
-        kept = meeting(conditions, self.labels, (point.values for point in self))
+        kept = matching_points(conditions, self.labels, (point.values for point in self))
         return replace(self, points=tuple(self.points[index] for index in kept))
 
 
-class Placed(Protocol):
-    """A point, or what was found for one."""
+class NamedPoint(Protocol):
+    """A signal point, or the result for one."""
 
     @property
     def name(self) -> str: ...
@@ -93,8 +108,8 @@ class Placed(Protocol):
     def values(self) -> Values: ...
 
 
-def index_of(key: str | Sequence[float | str], points: Sequence[Placed]) -> int:
-    """Return the position of the point that has a name, or values."""
+def index_of(key: str | Sequence[float | str], points: Sequence[NamedPoint]) -> int:
+    """Return the position of the point with this name, or with these values."""
     wanted = key if isinstance(key, str) else tuple(key)
     found = [index for index, each in enumerate(points) if wanted in (each.name, each.values)]
     if len(found) > 1:
@@ -106,10 +121,61 @@ def index_of(key: str | Sequence[float | str], points: Sequence[Placed]) -> int:
     return found[0]
 
 
-def meeting(conditions: Sequence[str], labels: Sequence[str], rows: Iterable[Values]) -> list[int]:
-    """Return the positions of the points that meet every condition. There must be some."""
+def matching_points(
+    conditions: Sequence[str], labels: Sequence[str], rows: Iterable[Values]
+) -> list[int]:
+    """Return the positions of the points that meet every condition, or raise if none does."""
     tests = [condition(text, labels) for text in conditions]
     kept = [index for index, values in enumerate(rows) if all(test(values) for test in tests)]
     if not kept:
         raise HistlikeError(f"No point has {' and '.join(conditions)}. Loosen the conditions.")
     return kept
+
+
+def quantity(text: str, labels: Sequence[str]) -> Callable[[Values], Value]:
+    """Return the function that computes a label, or the difference of two, from a point's values.
+
+    >>> quantity("m1 - m2", ["m1", "m2"])((300, 100))
+    200
+    """
+    names = [text] if text in labels else re.split(r"\s*[-−]\s*", text.strip(), maxsplit=1)
+    for name in names:
+        if name not in labels:
+            raise HistlikeError(
+                f"There is no label {name!r}, only {listing(labels) or 'points without values'}."
+                f"{suggestion(name, labels)}"
+            )
+    first, *second = map(labels.index, names)
+
+    def difference(values: Values) -> Value:
+        a, b = values[first], values[second[0]]
+        return a - b if isinstance(a, int | float) and isinstance(b, int | float) else None
+
+    return difference if second else operator.itemgetter(first)
+
+
+def condition(text: str, labels: Sequence[str]) -> Callable[[Values], bool]:
+    """Parse a condition such as "m1-m2>130", and return its test of a point's values.
+
+    >>> condition("m1-m2 = 0.2", ["m1", "m2"])((0.3, 0.1))
+    True
+    """
+    parts = re.split(f"({'|'.join(_COMPARISONS)})", text)
+    if len(parts) != 3:
+        raise HistlikeError(
+            f"Cannot read the condition {text!r}. Give one comparison at a time, "
+            "such as m2=0, m1-m2=130 or m1<=800."
+        )
+    value_of, compare, wanted = quantity(parts[0].strip(), labels), _COMPARISONS[parts[1]], parts[2]
+
+    def holds(values: Values) -> bool:
+        found = value_of(values)
+        if found is None or isinstance(found, str):
+            return found is not None and compare(found, wanted.strip())
+        try:
+            number = float(wanted)
+        except ValueError:
+            raise HistlikeError(f"{wanted!r} in the condition {text!r} is not a number.") from None
+        return compare(number if math.isclose(found, number) else found, number)
+
+    return holds

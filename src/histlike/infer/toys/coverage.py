@@ -1,8 +1,9 @@
-"""How a model's estimates and intervals behave over many experiments."""
+"""The coverage of intervals and the bias of fits, over many pseudo-experiments."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -27,7 +28,7 @@ from histlike.model.model import Model
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CoveragePoint:
     truth: float
-    coverage: float  # the share of intervals that hold the truth
+    coverage: float  # the fraction of intervals that contain the true value
     coverage_uncertainty: float
     bias: float  # the mean estimate less the truth
     bias_uncertainty: float
@@ -40,7 +41,7 @@ class CoveragePoint:
 class CoverageResult(Result):
     parameter: str
     cl: float
-    intervals: str  # which kind was studied
+    intervals: str  # "asymptotic" or "Feldman-Cousins"
     points: tuple[CoveragePoint, ...]
     toys: ToySummary
 
@@ -57,10 +58,15 @@ def coverage(
     inner_toys: int | None = None,
     **options: Unpack[ToyOptions],
 ) -> CoverageResult:
-    """Repeat the experiment at each true value, by default the nominal one, with 2000 toys.
+    """Return the coverage, bias and pulls of a parameter, by default the POI, from toys.
 
-    The other parameters are those of the conditional fit. The intervals are the asymptotic ones
-    of `interval`, or with `inner_toys` Feldman and Cousins', from that many toys each.
+    The other parameters are thrown at their conditional fit to the data.
+
+    - `truths`: the true values to test, by default the nominal one.
+    - `cl`: the confidence level of the intervals, by default 68.27%.
+    - `inner_toys`: test Feldman-Cousins intervals, from this many toys each, not asymptotic ones.
+    - `toys` (2000 by default), `seed`, `sampling`, `workers`, `resume`, `merge`: as for `cls`.
+    - `data`, `asimov`, `channels`, `fixed`, `optimizer`: as for `fit`.
     """
     check_confidence_level(cl)
     if not options.get("merge") and options.get("toys") is None:
@@ -70,7 +76,7 @@ def coverage(
     with serial_blas:
         problem = Problem(model, without_toys(options))
         index = problem.prepare_poi(parameter)
-        run = ToyRun(problem, search_bounds(problem, index), index, options)
+        run = ToyRun(problem, search_bounds(problem, index), index, options, with_blinded=True)
         values = np.atleast_1d(model.nominal[index] if truths is None else truths).astype(float)
         points = [_point(run, value, cl, inner_toys, options) for value in values.tolist()]
         summary = run.summary({})
@@ -96,9 +102,7 @@ def _point(
     r, estimates = run.statistics(ensemble).T
     covered = np.abs(r) <= -ndtri((1 - cl) / 2)
     if inner_toys:
-        test = _FeldmanCousins(
-            run.generator, Batch(ensemble, run.seed, 0, inner_toys, truth), truth
-        )
+        test = partial(_inner_p_value, run.generator, ensemble, truth, run.seed, inner_toys)
         p_values = run_tasks(test, range(run.toys), options.get("workers"), "Building intervals")
         covered = np.array(list(p_values)) > 1 - cl
     share, fitted = float(covered.mean()), ~np.isnan(r)
@@ -115,24 +119,14 @@ def _point(
     )
 
 
-@dataclass(frozen=True, eq=False)
-class _FeldmanCousins:
-    """Makes one experiment, and returns the p-value that its own toys give to the truth."""
-
-    generator: ToyGenerator
-    inner: Batch
-    truth: Floats
-
-    def __call__(self, number: int) -> float:
-        generator, ensemble, truth = self.generator, self.inner.ensemble, self.truth
-        data = generator.throw(truth, 1, np.random.default_rng([self.inner.seed, number]))
-        r = generator.statistics(data, ensemble, truth).statistics[0, 0]
-        bounds = generator.bounds.fix(generator.poi, ensemble.mu)
-        fit = Fitter(generator.model, generator.optimizer).fit_many(
-            data, bounds, truth[None], "quick"
-        )
-        inner = self.inner._replace(
-            ensemble=ensemble._replace(hypothesis="inner"), number=number, truth=fit.values[0]
-        )
-        toys = replace(generator, auxdata=data.auxdata[0])(inner).statistics[:, 0]
-        return 0.0 if math.isnan(r) else p_value(toys, r, "feldman-cousins").value
+def _inner_p_value(
+    generator: ToyGenerator, ensemble: Ensemble, truth: Floats, seed: int, size: int, number: int
+) -> float:
+    """Throw one experiment, and return the Feldman-Cousins p-value of the true value in it."""
+    data = generator.throw(truth, 1, np.random.default_rng([seed, number]))
+    r = generator.statistics(data, ensemble, truth).statistics[0, 0]
+    bounds = generator.bounds.fix(generator.poi, ensemble.mu)
+    fit = Fitter(generator.model, generator.optimizer).fit_many(data, bounds, truth[None], "quick")
+    inner = Batch(ensemble._replace(hypothesis="inner"), seed, number, size, fit.values[0])
+    toys = replace(generator, auxdata=data.auxdata[0])(inner).statistics[:, 0]
+    return 0.0 if math.isnan(r) else p_value(toys, r, "feldman-cousins").value

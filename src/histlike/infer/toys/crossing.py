@@ -1,4 +1,4 @@
-"""Where a probability that is known only from toys falls to a given level."""
+"""Root finding for a falling p-value that is known only from toys, and so is noisy."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -17,7 +17,7 @@ _MAX_POINTS = 14  # for one crossing, unless a precision is asked for
 class Crossing(NamedTuple):
     x: float  # infinite if the probability never falls that far
     uncertainty: float
-    next_x: float  # where toys would tell most
+    next_x: float  # where to throw the next toys
     converged: bool  # whether a precise point agrees with the level; if not, the curve may jump
 
 
@@ -25,18 +25,18 @@ def estimate_crossing(points: Mapping[float, Probability], level: float) -> Cros
     """Fit a line to the logarithm of a falling curve, near where it crosses the level."""
     x = np.array(sorted(points))
     measured = [points[each] for each in x.tolist()]
-    # No toy at all is taken as half a toy, of the three in the bound.
+    # A bound stands for three toys in the tail. Count it as half a toy.
     empty = np.array([p.is_bound and p.value < 1 for p in measured], dtype=bool)
     y = np.log([p.value / level for p in measured]) - math.log(6) * empty
     sigma = np.array([p.uncertainty / p.value for p in measured])
     if not np.any(y < 0):
         return Crossing(math.inf, math.inf, 1.4 * x.max(initial=0), converged=False)
-    # How far each point is from the level, in the uncertainty that it would have there.
+    # This is the pull of each point from the level.
     z = 2 * np.sinh(y / 2) / sigma
     high = x[z < -4].min(initial=1.4 * x[-1])
     low = x[(z > 4) & (x < high)].max(initial=0)
-    # The curve may lie any distance below a point without toys, so that one would flatten the
-    # line. It counts only before a point that has some, or if there is no line without it.
+    # A point that is only an upper bound would flatten the line. Those beyond the last measured
+    # point are left out, unless the others give no root before them.
     inner = x <= x[~empty].max(initial=x[0])
     estimate, uncertainty = _root_of_line(x[inner], y[inner], sigma[inner])
     if not inner.all() and not estimate < (first := x[~inner][0]):
@@ -54,7 +54,7 @@ def estimate_crossing(points: Mapping[float, Probability], level: float) -> Cros
 
 def _root_of_line(x: Floats, y: Floats, sigma: Floats) -> tuple[float, float]:
     """Return the root and its uncertainty, or NaN if the points show no clear slope."""
-    # The curve bends about as a Gaussian tail does, so far points count for less.
+    # The curve bends like a Gaussian tail, so points far from the level get less weight.
     weights = 1 / (sigma**2 + (0.12 * y**2) ** 2)
     centre, height = (float(np.average(each, weights=weights)) for each in (x, y))
     leverage = float(weights @ (x - centre) ** 2)
@@ -82,8 +82,8 @@ def refine_crossing(
 ) -> bool:
     """Throw a few toys to find the crossing, and then `toys` of them at it.
 
-    With a relative `precision`, go on with ever more toys until that is reached. Return
-    whether it was. `fewest` is how many toys it takes to expect one in the tail at the crossing.
+    With a relative `precision`, keep doubling the toys until it is reached, and return whether it
+    was. `fewest` is the number of toys of which one is expected in the tail at the crossing.
     """
     x, size, full_rounds = min(guess, end), pilot_size(toys, fewest), 0
     for attempt in range(3 * _MAX_POINTS if precision else _MAX_POINTS):

@@ -1,25 +1,31 @@
 """Upper limits from one set of weighted toys, which serves every μ.
 
-A small pilot run moves the asymptotic limits to about where the toys put them. The toys proper are
-then thrown and fitted at nodes around those values. The pilot has a seed of its own, so that all
-jobs of one question choose the same nodes, and can be merged.
+A small pilot run moves the asymptotic limits to about where the toys put them. The main toys are
+then fitted at a few values of μ around those limits, the nodes. The pilot has a fixed seed, so
+that all jobs for one limit choose the same nodes, and can be merged.
 """
 
 import math
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from histlike._util.arrays import Floats
+from histlike._util.arrays import Floats, read_only
 from histlike._util.errors import HistlikeError
 from histlike.infer.toys.crossing import IMPRECISE
-from histlike.infer.toys.curves import MEDIAN, OBSERVED, CLsCurves, Limit
-from histlike.infer.toys.exclusion import MIXTURE, ToyExclusion
+from histlike.infer.toys.hypotest import BAND_TAILS, MIXTURE, ToyExclusion
 from histlike.infer.toys.mixture import BACKGROUND_ONLY, Component, Mixture
-from histlike.infer.toys.run import MAX_TOYS
+from histlike.infer.toys.run import MAX_TOYS, no_merged_toys
+from histlike.infer.toys.tails import IMPOSSIBLE, Tails, WeightedToys, normalized
 from histlike.infer.toys.throw import Ensemble
-from histlike.infer.toys.weighted import WeightedToys
+
+MEDIAN, OBSERVED = 2, 5  # positions among the curves, which begin with the five expected ones
+_MIN_LOG_CLS = -100.0
+_MAX_ROOT_STEPS = 12
+_STEPS_FROM_ZERO = 8
+_WIDE_GAP = 4  # A gap this many times wider than its neighbour is not subdivided.
 
 Nodes = tuple[float, ...]
 
@@ -28,11 +34,118 @@ _MIN_TOYS = 40
 _PILOT_TOYS = 300
 _MAX_ROUNDS = 16
 _MAX_GROWTH = 16  # of the number of toys in one round, and in all to settle a quantile
-_IN_DOUBT = 2.0  # A limit from N toys has a relative uncertainty of about 0.6/√N. This is far more.
+# A limit from N toys has a relative uncertainty of about 0.6/√N. One above 2/√N lies near a step.
+_NEAR_STEP = 2.0
 # A step between nodes, as a fraction of a limit's distance from the fitted POI: about 0.5σ.
 _STEP = 0.25
 _MAX_GAP = 3.0  # the steps between two nodes, beyond which interpolation is not trusted
-_FINE_GAP = 0.1  # the same, where a rate reaches 0
+_FINE_GAP = 0.05  # the same, where a rate falls steeply towards 0
+_STEEP_FALL, _NOTICEABLE_FALL = 0.1, 0.01  # between two nodes: as a fraction, and in events
+
+
+class Limit(NamedTuple):
+    value: float  # 0 if it is below all the nodes, and infinite if it is above them
+    uncertainty: float
+
+
+class CLsCurves:
+    """The five expected CLs, and the observed one unless the test is blind, as functions of μ.
+
+    Each toy's statistic and weight are interpolated between the nodes, and so is the observed
+    statistic. Ties therefore stay ties, and CLs keeps the steps that it has when events are few.
+    """
+
+    def __init__(
+        self, nodes: Floats, toys: WeightedToys, observed: Floats | None, subdivisions: int
+    ) -> None:
+        self._nodes, self._toys, self._observed = nodes, toys, observed
+        self._background = normalized(toys.log_weights[0])
+        self._grid = _subdivided(nodes, subdivisions)
+        self._log_cls = np.array([self._log_cls_at(mu) for mu in self._grid])
+
+    def table(self) -> Floats:
+        """Return rows of μ, the five expected CLs and the observed (if blind, the median)."""
+        columns = [*range(OBSERVED), MEDIAN if self._observed is None else OBSERVED]
+        # Below the first node, ln CLs is drawn as a straight line to 0 at μ = 0.
+        fractions = np.linspace(0, 1, _STEPS_FROM_ZERO, endpoint=False)[1:, None]
+        mu = np.append(fractions * self._grid[0], self._grid)
+        log_cls = np.vstack([fractions * self._log_cls[0], self._log_cls])[:, columns]
+        return read_only(np.column_stack([mu, np.exp(log_cls)]))
+
+    def limits(self, alpha: float) -> list[Limit]:
+        """Return where each curve falls below α for the last time."""
+        found = [self._limit(curve, math.log(alpha)) for curve in range(self._log_cls.shape[1])]
+        return [*sorted(found[:OBSERVED]), *found[OBSERVED:]]
+
+    def _limit(self, curve: int, level: float) -> Limit:
+        grid, heights = self._grid, self._log_cls[:, curve] - level
+        if heights[-1] >= 0:
+            return Limit(math.inf, math.inf)
+        if not np.any(heights >= 0):
+            return Limit(0.0, math.inf)
+        i = int(np.flatnonzero(heights >= 0)[-1])
+        # A root to a small fraction of the toys' statistical error is enough.
+        tolerance = 0.2 / math.sqrt(len(self._toys.strata))
+        (low, high), (above, below) = grid[i : i + 2], heights[i : i + 2]
+        for step in range(_MAX_ROOT_STEPS):  # regula falsi, with bisection to close in on a step
+            mu = low + (high - low) * (above / (above - below) if step % 3 < 2 else 0.5)
+            tails = self._tails(mu)
+            height = float(self._log_cls_at(mu, tails)[curve]) - level
+            if abs(height) < tolerance or high - low < tolerance * (grid[i + 1] - grid[i]):
+                break
+            low, above, high, below = (
+                (mu, height, high, below) if height > 0 else (low, above, mu, height)
+            )
+        if curve == OBSERVED:
+            cls = tails.cls(self._observed_at(mu))
+        else:
+            cls = tails.expected(BAND_TAILS[curve], ratio=True)
+        # The median of three slopes is not affected by a step in the curve.
+        near = slice(max(i - 1, 0), i + 3)
+        slopes = -np.diff(heights[near]) / np.diff(grid[near])
+        slope = float(np.median(slopes[slopes > 0]))
+        return Limit(float(mu), cls.uncertainty / cls.value / slope)
+
+    def _log_cls_at(self, mu: float, tails: Tails | None = None) -> Floats:
+        tails = tails or self._tails(mu)
+        observed = [] if self._observed is None else [self._observed_at(mu)]
+        statistics = np.append(tails.quantile(BAND_TAILS), observed)
+        return np.clip(tails.log_value(statistics, ratio=True), _MIN_LOG_CLS, 0)
+
+    def _tails(self, mu: float) -> Tails:
+        statistics, signal = self._statistics(self._toys.statistics, mu), self._log_weights(mu)
+        return Tails(statistics, normalized(signal), self._background, self._toys.strata)
+
+    def _observed_at(self, mu: float) -> float:
+        assert self._observed is not None
+        return float(self._statistics(self._observed, mu))
+
+    def _statistics(self, at_nodes: Floats, mu: float) -> Floats:
+        """Interpolate linearly, which keeps any order of the toys that holds at both nodes."""
+        i, fraction = divmod(np.interp(mu, self._nodes, np.arange(len(self._nodes))), 1)
+        statistics: Floats = (1 - fraction) * at_nodes[int(i)]
+        # At a node the next one must not enter, as its statistic may be infinite.
+        return statistics + fraction * at_nodes[int(i) + 1] if fraction else statistics
+
+    def _log_weights(self, mu: float) -> Floats:
+        """Interpolate by a parabola through three nodes, which is exact for Gaussian data."""
+        nearest = np.argsort(np.abs(self._nodes - mu))[:3]
+        x, rows = self._nodes[nearest], self._toys.log_weights[nearest + 1]
+        lagrange = [math.prod((mu - b) / (a - b) for b in x if b != a) for a in x]
+        parabola: Floats = np.einsum("n,nt->t", lagrange, rows)
+        return np.where(rows.min(axis=0) < IMPOSSIBLE, rows[0], parabola)
+
+
+def _subdivided(nodes: Floats, parts: int) -> Floats:
+    """Return the nodes and points between them, except in a wide gap, where no toys may lie."""
+    gaps = np.diff(nodes)
+    beside = np.minimum(np.append(gaps[1:], math.inf), np.append(math.inf, gaps[:-1]))
+    counts = np.where(gaps > _WIDE_GAP * beside, 1, parts)
+    pieces = (
+        np.linspace(low, high, count, endpoint=False)
+        for (low, high), count in zip(pairwise(nodes), counts, strict=True)
+    )
+    return np.concatenate([*pieces, nodes[-1:]])
 
 
 class LimitSearch:
@@ -65,12 +178,13 @@ class LimitSearch:
             toys = self._throw(nodes, size)
             curves = self._curves(nodes, toys, subdivisions=3)
             limits = curves.limits(self._alpha)
-            if (wider := self._widened(nodes, curves, limits)) != nodes and self._has_toys(wider):
+            if (wider := self._widened(nodes, limits)) != nodes and self._has_toys(wider):
                 nodes = wider
                 continue
             shortfall = self._shortfall(limits, precision)
             growth = max(
-                1.2 * shortfall**2 if shortfall > 1 else 1, self._doubt(toys, limits, size)
+                1.2 * shortfall**2 if shortfall > 1 else 1,
+                self._growth_near_step(toys, limits, size),
             )
             if growth == 1 or size in (0, MAX_TOYS):
                 break
@@ -84,7 +198,7 @@ class LimitSearch:
         value, uncertainty = limits[self._main]
         return uncertainty / (precision * value) if precision and uncertainty < math.inf else 0.0
 
-    def _doubt(self, toys: WeightedToys, limits: Sequence[Limit], size: int) -> int:
+    def _growth_near_step(self, toys: WeightedToys, limits: Sequence[Limit], size: int) -> int:
         """Return by what factor to raise the toys, if a quantile is close to a step.
 
         An expected limit then jumps between the limits of two outcomes. A discrete statistic has
@@ -92,7 +206,7 @@ class LimitSearch:
         """
         asked = TOYS_PER_LIMIT * self._run.toys
         relative = max((sigma / mu for mu, sigma in limits if sigma < math.inf), default=0)
-        if size >= _MAX_GROWTH * asked or relative < _IN_DOUBT / math.sqrt(asked):
+        if size >= _MAX_GROWTH * asked or relative < _NEAR_STEP / math.sqrt(asked):
             return 1
         statistics = toys.statistics[-1]
         return 4 if len(np.unique(statistics.round(4))) < len(statistics) / 4 else 1
@@ -112,11 +226,11 @@ class LimitSearch:
                 )
             return nodes
         if not self._run.toys:
-            self._run.statistics(self._ensemble(()))  # raises the error that explains it
+            raise no_merged_toys()
         return self._pilot_nodes()
 
     def _pilot_nodes(self) -> Nodes:
-        """Move the nodes after the pilot's limits, until they surround each of them."""
+        """Move the nodes towards the pilot's limits, until they bracket each of them."""
         estimates = dict(self._guesses)
         for _ in range(_MAX_ROUNDS):
             nodes = self._nodes_around(list(estimates.items()))
@@ -134,7 +248,7 @@ class LimitSearch:
         return self._nodes_around(self._plausible(limits))
 
     def _plausible(self, limits: Sequence[Limit]) -> list[tuple[int, float]]:
-        """Return the pilot's limits, and values 2σ away where it leaves one in doubt."""
+        """Return the pilot's limits by curve, and for the imprecise ones also values 2σ away."""
         points = [(curve, limits[curve].value or mu) for curve, mu in self._guesses.items()]
         for curve, mu in tuple(points):
             step = self._step(curve, mu)
@@ -153,14 +267,8 @@ class LimitSearch:
             for curve, mu in points:
                 step = self._step(curve, mu)
                 if not any(nearest <= (node - mu) / step <= farthest for node in nodes):
-                    nodes.append(self._usable(mu + offset * step, step))
+                    nodes.append(_rounded(mu + offset * step, step))
         return tuple(sorted(set(nodes)))
-
-    def _usable(self, mu: float, step: float) -> float:
-        """Round a node alike on every machine, and keep it where the likelihood is not 0."""
-        while self._exclusion.profile.t(node := _rounded(mu, step))[0] == math.inf and mu > step:
-            mu -= step / 4
-        return node
 
     def _is_covered(self, nodes: Nodes, curve: int, mu: float, gap: float = _MAX_GAP) -> bool:
         return any(
@@ -168,23 +276,32 @@ class LimitSearch:
             for low, high in pairwise(nodes)
         )
 
-    def _widened(self, nodes: Nodes, curves: CLsCurves, limits: Sequence[Limit]) -> Nodes:
+    def _widened(self, nodes: Nodes, limits: Sequence[Limit]) -> Nodes:
         """Add a node for each limit that is not covered. Its place does not depend on the seed."""
         edges, added = [nodes[0] / 2, *nodes, 1.5 * nodes[-1]], set()
         for curve in self._guesses:
-            mu = limits[curve].value
-            if not self._is_covered(
-                nodes, curve, mu, _MAX_GAP if curves.is_smooth(mu) else _FINE_GAP
-            ):
-                i = int(np.searchsorted(nodes, mu))
-                added.add(self._usable((edges[i] + edges[i + 1]) / 2, edges[i + 1] - edges[i]))
+            i = int(np.searchsorted(nodes, mu := limits[curve].value))
+            gap = _MAX_GAP if self._is_smooth(nodes[max(i - 1, 0) : i + 1]) else _FINE_GAP
+            if not self._is_covered(nodes, curve, mu, gap):
+                added.add(_rounded((edges[i] + edges[i + 1]) / 2, edges[i + 1] - edges[i]))
         return tuple(sorted({*nodes, *added}))
+
+    def _is_smooth(self, ends: Nodes) -> bool:
+        """Tell whether no rate leaves 0, or falls steeply, between two nodes.
+
+        Statistics and weights hold the logarithm of the rate, and cannot be interpolated there.
+        """
+        problem, hypotheses = self._run.problem, self._exclusion.hypotheses(ends)
+        first, last = (problem.expected(hypotheses[row]).counts for row in (1, -1))
+        steep = (last < (1 - _STEEP_FALL) * first) | (first == 0)
+        noticeable = np.abs(last - first) > _NOTICEABLE_FALL
+        return not np.any(steep & noticeable & ~problem.model.likelihood.gaussian)
 
     def _ensemble(self, nodes: Nodes) -> Ensemble:
         return Ensemble(self._exclusion.statistic, 0.0, self._name, nodes)
 
     def _mixture(self, nodes: Nodes, estimates: dict[int, float]) -> Mixture:
-        """Add to the hypotheses a 2σ deficit for the band, and the data's neighbourhood."""
+        """Return the mixture of the hypotheses, a 2σ deficit, and a component at the data."""
         nearest = int(np.argmin(np.abs(np.array(nodes) - estimates[self._main])))
         hypotheses, (observed, deficit) = self._exclusion.tail_components(nodes, 1, nearest, -2)
         signals = (Component(h) for h in range(1, len(nodes) + 1))
@@ -210,4 +327,5 @@ def no_crossing(name: str, alpha: float) -> HistlikeError:
 
 
 def _rounded(value: float, scale: float) -> float:
+    """Round a node to two digits of `scale`, so that it is the same on every machine."""
     return round(value, 1 - math.floor(math.log10(scale)))

@@ -2,8 +2,7 @@
 
 A toy x has the weight p(x | h) / Σ_c share_c p(x | c) under the hypothesis h, where the sum is
 over the components of the mixture. This is the balance heuristic of multiple importance sampling.
-Every hypothesis that is tested is also a component, so no weight
-exceeds the inverse of its share.
+Every hypothesis that is tested is also a component, so no weight exceeds the inverse of its share.
 
 The hypotheses are conditional fits to one dataset. Their likelihood ratio is then mostly a
 function of the fitted POI, and the weights stay even however many nuisance parameters there are.
@@ -21,6 +20,7 @@ from histlike.model.model import Model
 
 LOG_ZERO = -1e30  # It stands for the logarithm of a rate of 0, and keeps log weights finite.
 _MAX_TILT = 1e3  # in standard deviations of the background
+_DOT = "ctv,tv->ct"  # sums over the variables, for each component and toy
 
 
 class Component(NamedTuple):
@@ -43,13 +43,8 @@ class Mixture(NamedTuple):
     components: tuple[Component, ...]
 
 
-class Sample(NamedTuple):
-    data: Dataset
-    log_weights: Floats  # [toy, hypothesis]
-
-
 def tilted(background: Floats, other: Floats, tilt: float, positive: Mask | bool) -> Floats:
-    """Return means on the line through two. A `positive` one falls geometrically below both.
+    """Interpolate or extrapolate means linearly. Below both, `positive` ones fall geometrically.
 
     >>> tilted(np.array([4.0, 4.0]), np.array([8.0, 8.0]), -2, np.array([True, False]))
     array([ 1., -4.])
@@ -63,8 +58,8 @@ def tilted(background: Floats, other: Floats, tilt: float, positive: Mask | bool
     return np.where(positive & (linear < low), geometric, linear)
 
 
-class Direction:
-    """Finds the tilts at which a mixture reaches the tails of the test of one hypothesis."""
+class Tilts:
+    """Finds the tilts that centre a component on a tail of the test of one hypothesis."""
 
     def __init__(self, model: Model, data: Dataset, background: Floats, signal: Floats) -> None:
         constrained = model.parameters.constrained
@@ -100,7 +95,7 @@ class Direction:
 
 
 class MixtureSampler:
-    """Draws one batch of toys, each from its own component, and computes their weights."""
+    """Draws a batch of toys from their components, with log weights as [toy, hypothesis]."""
 
     def __init__(
         self,
@@ -112,6 +107,7 @@ class MixtureSampler:
     ) -> None:
         self._model, self._hypotheses = model, mixture.hypotheses
         self._left_out, self._random = left_out, random
+        self._expected_counts = Evaluator(model.likelihood.compiled).expected_counts
         pure = [Component(h) for h in range(len(mixture.hypotheses))]
         self._components = list(dict.fromkeys([*pure, *mixture.components]))
         positions = np.array([self._components.index(each) for each in mixture.components])
@@ -119,17 +115,17 @@ class MixtureSampler:
         self._source = positions[strata]
         self._log_density = np.zeros((len(self._components), len(strata)))
 
-    def frequentist(self) -> Sample:
+    def frequentist(self) -> tuple[Dataset, Floats]:
         """Draw counts and auxiliary data. Both enter the likelihood ratio."""
         model, thetas = self._model, self._hypotheses
         sigma, tau = model.parameters.sigma, model.parameters.tau
         auxdata = np.zeros((len(self._source), len(sigma)))
         auxdata[:, sigma > 0] = self._normal(thetas[:, None, sigma > 0], sigma[sigma > 0])
         auxdata[:, tau > 0] = self._poisson((thetas * tau)[:, None, tau > 0])
-        rates = np.array([model.asimov(theta)[: len(self._left_out)] for theta in thetas])
-        return self._sample(self._counts(rates[:, None]), auxdata)
+        rates = np.array([self._expected_counts(theta[None]) for theta in thetas])
+        return self._sample(self._counts(rates), auxdata)
 
-    def hybrid(self, bounds: Bounds, floating: Mask, auxdata: Floats) -> Sample:
+    def hybrid(self, bounds: Bounds, floating: Mask, auxdata: Floats) -> tuple[Dataset, Floats]:
         """Draw parameters from their priors, and then counts. The ratio is of the joint density.
 
         The variable that the hypotheses share is each parameter's distance from its conditional
@@ -144,15 +140,13 @@ class MixtureSampler:
         rate = np.maximum(fits[..., gamma], 0) * tau + 1
         thetas[..., gamma] = self._gamma(auxdata[gamma] + 1, rate) * rate / tau
         thetas = np.where(normal | gamma, bounds.clip(thetas), thetas)
-        rates = np.array(
-            [Evaluator(self._model.likelihood.compiled).expected_counts(each) for each in thetas]
-        )
+        rates = np.array([self._expected_counts(each) for each in thetas])
         return self._sample(self._counts(rates), auxdata[None, :])
 
-    def _sample(self, counts: Floats, auxdata: Floats) -> Sample:
+    def _sample(self, counts: Floats, auxdata: Floats) -> tuple[Dataset, Floats]:
         relative = self._log_density - self._log_density.max(axis=0)
         log_mixture = np.log(np.einsum("c,ct->t", self._shares, np.exp(relative)))
-        return Sample(Dataset(counts, auxdata), (relative[: len(self._hypotheses)] - log_mixture).T)
+        return Dataset(counts, auxdata), (relative[: len(self._hypotheses)] - log_mixture).T
 
     # Each method below takes means as [hypothesis, toy or 1, variable]. It returns the values
     # drawn as [toy, variable], and adds their log density under each component, up to a constant.
@@ -179,21 +173,22 @@ class MixtureSampler:
         largest = means.max(axis=0)
         ratios = means / np.where(largest > 0, largest, 1)
         log_ratios = np.log(ratios, out=np.full(means.shape, LOG_ZERO), where=ratios > 0)
-        self._log_density += _dot(log_ratios, drawn) - (means - largest).sum(axis=-1)
+        self._log_density += np.einsum(_DOT, log_ratios, drawn) - (means - largest).sum(axis=-1)
         return drawn
 
     def _normal(self, means: Floats, sigma: Floats) -> Floats:
         shifts = self._of_components((means - means[0]) / sigma, positive=False)
         centres = self._of_toys(shifts)
         pulls = centres + self._random.standard_normal(centres.shape)
-        self._log_density += _dot(shifts, pulls) - (shifts**2).sum(axis=-1) / 2
+        self._log_density += np.einsum(_DOT, shifts, pulls) - (shifts**2).sum(axis=-1) / 2
         drawn: Floats = means[0] + sigma * pulls
         return drawn
 
     def _gamma(self, shape: Floats, rates: Floats) -> Floats:
         rates = self._of_components(rates, positive=True) + 1e-12
         drawn = self._random.gamma(shape, 1 / self._of_toys(rates))
-        self._log_density += np.log(rates / rates[0]) @ shape - _dot(rates - rates[0], drawn)
+        exponent = np.einsum(_DOT, rates - rates[0], drawn)
+        self._log_density += np.log(rates / rates[0]) @ shape - exponent
         return drawn
 
     def _of_components(self, means: Floats, *, positive: bool) -> Floats:
@@ -203,11 +198,6 @@ class MixtureSampler:
         toys = np.arange(len(self._source))
         own: Floats = means[self._source, toys % means.shape[1]]
         return own
-
-
-def _dot(coefficients: Floats, drawn: Floats) -> Floats:
-    products: Floats = np.einsum("ctv,tv->ct", coefficients, drawn)
-    return products
 
 
 def fit_starts(mixture: Mixture, strata: Indices) -> Floats:

@@ -29,11 +29,12 @@ from histlike.infer.toys.throw import Ensemble
 
 Nuisances = Literal["plug-in", "berger-boos"]
 
-_MAX_DIRECTIONS = 3
+_MAX_DIRECTIONS = 3  # nuisance parameters that the Berger-Boos method varies
+_BELT_POINTS = 9
 
 
 def p_value(toys: Floats, observed: float, ordering: Ordering) -> Probability:
-    """Return the chance of a signed root r = ±√t that the ordering ranks as more extreme."""
+    """Return the p-value under an ordering rule. The statistic is the signed root r = ±√t."""
     # Ties are judged on t: its root would magnify rounding errors near 0.
     toys, observed = toys * np.abs(toys), observed * abs(observed)
     if ordering == "feldman-cousins":
@@ -46,7 +47,7 @@ def p_value(toys: Floats, observed: float, ordering: Ordering) -> Probability:
 
 
 class Construction:
-    """Tests values of one parameter against the observed profile."""
+    """The Neyman construction for one parameter, given its observed profile."""
 
     def __init__(
         self,
@@ -71,7 +72,8 @@ class Construction:
         profile, ends, sigmas = self._profile, [], []
         guesses = [abs(end - profile.estimate) for end in asymptotic]
         guesses = [guess if 0 < guess < math.inf else profile.width() for guess in guesses]
-        self._fill_belt(max(guesses))
+        if self.run.toys:
+            self._fill_belt(max(guesses))
         for side, guess in zip((-1, +1), guesses, strict=True):
             distance, sigma, *_ = self._end(side, guess, precision)
             reached = distance < math.inf
@@ -105,25 +107,22 @@ class Construction:
         return crossing
 
     def _fill_belt(self, reach: float) -> None:
-        """Throw a few toys across the interval and beyond, so that the belt has a shape."""
+        """Throw a few toys across the interval and beyond, for the plot of the belt."""
         profile = self._profile
         lowest = max(profile.estimate - 1.5 * reach, profile.bound(-1))
         highest = min(profile.estimate + 1.5 * reach, profile.bound(+1))
-        for value in np.linspace(lowest, highest, 9).tolist() if self.run.toys else ():
+        for value in np.linspace(lowest, highest, _BELT_POINTS).tolist():
             self._throw(value, pilot_size(self.run.toys))
 
     def _belt(self) -> Belt:
         """Return the range of the estimate among the toys that each tested value accepts."""
         values, alpha, edges = self._tested_values(), 1 - self._cl, []
-        below = {"central": alpha / 2, "upper": alpha, "lower": 0.0}.get(self._ordering)
+        below = {"central": alpha / 2, "upper": alpha}.get(self._ordering, 0.0)
         for value in values:
             r, estimate = self.run.statistics(Ensemble("signed", value, self._hypotheses[0])).T
-            if below is None:
-                accepted = np.abs(r) <= quantile(np.abs(r), self._cl) + 1e-4
-            else:
-                accepted = (r >= quantile(r, below) - 1e-4) & (
-                    r <= quantile(r, below + self._cl) + 1e-4
-                )
+            r = np.abs(r) if self._ordering == "feldman-cousins" else r
+            low, high = quantile(r, below), quantile(r, below + self._cl)
+            accepted = (low - 1e-4 <= r) & (r <= high + 1e-4)
             edges.append((estimate[accepted].min(), estimate[accepted].max()))
         name = self._problem.model.labels[self._profile.index]
         lower, upper = np.reshape(edges, (-1, 2)).T
@@ -162,7 +161,7 @@ class Construction:
         bounds = profile.bounds.fix(profile.index, value)
         try:
             fit = profile.at(value)
-        except ZeroLikelihoodError:  # any toys will do, as none can be as extreme as the data
+        except ZeroLikelihoodError:  # Any toys will do, as none can be as extreme as the data.
             return [bounds.clip(profile.best.values)] * len(self._hypotheses)
         truths = [fit.values]
         for j in self._directions:

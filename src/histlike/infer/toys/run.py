@@ -1,9 +1,12 @@
-"""The toys behind one answer: thrown now, resumed, or pooled from other runs."""
+"""The toys of one result: thrown now, resumed from a file, or merged from other runs."""
 
+import base64
+import hashlib
 import os
 import secrets
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, NamedTuple, SupportsFloat, get_args
@@ -11,42 +14,47 @@ from typing import Any, NamedTuple, SupportsFloat, get_args
 import numpy as np
 
 from histlike._util.arrays import Floats
+from histlike._util.backend import SharedFunction
+from histlike._util.checkpoint import Checkpoint, Kind
 from histlike._util.errors import HistlikeError, check_choice
-from histlike._util.journal import Journal
 from histlike._util.parallel import run_tasks
-from histlike._util.remote.parcel import Parcel
+from histlike._util.values import Json
 from histlike.infer.belt import Belt
 from histlike.infer.problem import Problem
-from histlike.infer.toys import store
 from histlike.infer.toys.mixture import Mixture
 from histlike.infer.toys.options import Sampling, ToyOptions
+from histlike.infer.toys.tails import WeightedToys
 from histlike.infer.toys.throw import Batch, Ensemble, Outcome, Statistic, ToyGenerator
-from histlike.infer.toys.weighted import WeightedToys
 from histlike.minimize.bounds import Bounds
 
 MAX_TOYS = 100_000_000
 
+# A file of version 1 holds toys thrown at one hypothesis each. Version 2 holds weighted toys.
+_UNWEIGHTED, _WEIGHTED = 1, 2
+_OTHER_MODEL = "its toys are of a different model, or other data, bounds or fixed parameters"
+_TOY_FILE = Kind("histlike-toys", _WEIGHTED, "a file of toys", {"model": _OTHER_MODEL})
+
 
 class Distribution(NamedTuple):
-    """A test statistic under one hypothesis."""
+    """The distribution of a test statistic under one hypothesis."""
 
     hypothesis: str
     toys: Floats
-    asymptotic_tail: Callable[[float], SupportsFloat] | None  # the chance of at least that value
-    weights: Floats | None = None  # which sum to 1; None if all toys count the same
+    asymptotic_tail: Callable[[float], SupportsFloat] | None  # P(statistic ≥ value)
+    weights: Floats | None = None  # They sum to 1. None means equal weights.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class ToySummary:
-    """How an answer was reached by toys, and how precisely."""
+    """The toys behind a result, and its Monte Carlo uncertainties."""
 
     seed: int
     sampling: Sampling
     thrown: int
     retried: int  # fits that needed another start
-    failed: int  # toys that have no statistic; each counts against the claim
-    uncertainties: Mapping[str, Any]  # from the number of toys, by the answer's JSON keys
-    bounds: tuple[str, ...] = ()  # the keys that toys could not measure, which are bounds
+    failed: int  # toys whose fit failed; each counts on the side that weakens the result
+    uncertainties: Mapping[str, Any]  # standard deviations, by the result's JSON keys
+    bounds: tuple[str, ...] = ()  # the keys whose values are only bounds, for want of toys
     # For plots:
     statistic: str = ""
     observed: float | None = None
@@ -56,7 +64,7 @@ class ToySummary:
 
 
 def method(summary: ToySummary | None) -> str:
-    """Return the words with which a table or a plot says where its numbers come from."""
+    """Return "Asymptotic", or a description of the toys, for a table or a plot."""
     if summary is None:
         return "Asymptotic"
     return f"From {summary.thrown:,} {summary.sampling} toys of seed {summary.seed}"
@@ -71,8 +79,9 @@ def toy_fields(summary: ToySummary | None) -> dict[str, Any]:
 class ToyRun:
     """Throws toys on demand, and keeps only their statistics and weights.
 
-    A question that can use toys from a mixture asks for `weighted`. The attribute of that name is
-    then true, unless the run resumes or merges files of version 1, whose toys have no weights.
+    `weighted` asks for importance sampling. The attribute of that name is false in any case if
+    the run reads files of version 1. Toys lack the bins that the data lack. `with_blinded` puts
+    the blinded bins back, for results that are expected of the whole experiment.
     """
 
     def __init__(
@@ -83,39 +92,42 @@ class ToyRun:
         options: ToyOptions,
         *,
         weighted: bool = False,
+        with_blinded: bool = False,
     ) -> None:
         self.problem, self.weighted = problem, weighted
         self.toys = whole("toys", options.get("toys"), 1, MAX_TOYS) or 0
         sampling = options.get("sampling", "frequentist")
         check_choice("sampling", sampling, get_args(Sampling))
         model, data = problem.model, problem.data
+        left_out = problem.unchosen if with_blinded else np.isnan(data.counts)
         self.generator = ToyGenerator(
-            model, problem.optimizer, sampling, bounds, poi, data.auxdata, problem.unchosen
+            model, problem.optimizer, sampling, bounds, poi, data.auxdata, left_out
         )
-        self._parcel = Parcel(self.generator)
+        self._shared = SharedFunction(self.generator)
         self._workers = options.get("workers")
         # A batch lasts well under a second, and its size must not depend on the workers.
         n_parameters = len(model.labels) + len(data.counts) // 4
         self._batch_size = 2000 if n_parameters <= 12 else 125 if n_parameters <= 120 else 25
         self._done: dict[Ensemble, dict[tuple[int, int], Outcome]] = defaultdict(dict)
-        self._journal: Journal | None = None
+        self._resumable: dict[tuple[Ensemble, int, int], Outcome] = {}
+        self._file: Checkpoint | None = None
         self.seed = self._open_files(options)
         self._merged = tuple(self._done)
 
     def throw(self, truths: Mapping[Ensemble, Floats | Mixture], size: int) -> None:
-        """Bring each ensemble, thrown at its truth, to `size` toys of this run's seed."""
+        """Throw each ensemble at its true parameters, until it has `size` toys of this seed."""
         batches = _batches(truths, size, self._batch_size, self.seed)
         wanted = [batch for batch in batches if not self._has(batch)]
-        outcomes = run_tasks(self._parcel, wanted, self._workers, "Throwing toys")
+        outcomes = run_tasks(self._shared, wanted, self._workers, "Throwing toys")
         for outcome, batch in zip(outcomes, wanted, strict=True):
             self._done[batch.ensemble][self.seed, batch.number] = outcome
-            if self._journal:
-                self._journal.add(store.record(batch.ensemble, batch.number, outcome))
+            if self._file:
+                self._file.add(_record(batch, outcome))
 
     def pilot(self, ensemble: Ensemble, mixture: Mixture, size: int) -> WeightedToys:
-        """Return toys that are the same in every run. They are neither kept nor counted."""
+        """Return toys of a fixed seed. They are neither saved nor counted as thrown."""
         batches = _batches({ensemble: mixture}, size, min(self._batch_size, size // 2), seed=0)
-        outcomes = run_tasks(self._parcel, batches, self._workers, "Throwing pilot toys")
+        outcomes = run_tasks(self._shared, batches, self._workers, "Throwing pilot toys")
         rows = np.concatenate([outcome.statistics for outcome in outcomes])
         return WeightedToys.from_rows(rows, len(ensemble.nodes))
 
@@ -127,12 +139,9 @@ class ToyRun:
         return key in done and len(done[key].statistics) >= batch.size
 
     def statistics(self, ensemble: Ensemble) -> Floats:
-        """Return a row for each toy of an ensemble, from every run."""
+        """Return a row for each toy of an ensemble, from this run and the merged ones."""
         if not (done := self._done[ensemble]):
-            raise HistlikeError(
-                "The merged files have no toys for this question. Ask it as the runs that wrote "
-                "them did, or give a number of toys to throw."
-            )
+            raise no_merged_toys()
         return np.concatenate([done[key].statistics for key in sorted(done)])
 
     def weighted_toys(self, ensemble: Ensemble) -> WeightedToys:
@@ -145,7 +154,7 @@ class ToyRun:
         ]
 
     def tested_values(self, statistic: Statistic, *hypotheses: str) -> list[float]:
-        """Return each μ at which there are toys for all these hypotheses, rising."""
+        """Return each μ at which there are toys for all these hypotheses, in rising order."""
         values = {ensemble.mu for ensemble in self._done if ensemble.statistic == statistic}
         return sorted(
             mu for mu in values if all(self._done[Ensemble(statistic, mu, h)] for h in hypotheses)
@@ -171,40 +180,75 @@ class ToyRun:
         """Read the files to resume from and to merge, and return this run's seed."""
         asked = options.get("seed")
         seed = chosen_seed(asked)
-        self._resumable: dict[tuple[Ensemble, int, int], Outcome] = {}
         resume, merge = options.get("resume"), options.get("merge") or ()
         if resume is None and not merge:
             return seed
-        header = store.header(self.generator, self.problem.data, self.problem.blind)
-        read = []
+        header = {"model": self._digest(), "sampling": self.generator.sampling}
+        paths = {}  # a file of each version
         if resume is not None:
-            self._journal = journal = Journal(resume)
-            if not journal.is_new:
-                seed = store.seed_of(journal, header, "resume from")
-                read.append(journal)
-            if asked not in (None, seed):
-                raise HistlikeError(
-                    f"Cannot resume from {resume}: its seed is {seed}, not {asked}."
-                )
-            for ensemble, number, outcome in store.batches(journal):
+            own = header if asked is None else header | {"seed": seed}
+            self._file = file = Checkpoint(resume, _TOY_FILE, own)
+            if file.exists:
+                seed, paths[file.header["version"]] = _seed_of(file), file.path
+            for ensemble, number, outcome in _saved_batches(file):
                 self._resumable[ensemble, number, len(outcome.statistics)] = outcome
         owners = {seed: "this run"} if self.toys else {}
-        for journal in map(Journal, [merge] if isinstance(merge, str | os.PathLike) else merge):
-            theirs = store.seed_of(journal, header, "merge")
-            if theirs in owners:
+        for path in [merge] if isinstance(merge, str | os.PathLike) else merge:
+            file = Checkpoint(path, _TOY_FILE, header, "merge")
+            if (theirs := _seed_of(file)) in owners:
                 raise HistlikeError(
-                    f"Cannot merge {journal.path}: it has the seed {theirs}, as {owners[theirs]} "
+                    f"Cannot merge {file.path}: it has the seed {theirs}, as {owners[theirs]} "
                     "does, so the same toys would count twice. Give each run its own seed."
                 )
-            owners[theirs] = str(journal.path)
-            read.append(journal)
-            for ensemble, number, outcome in store.batches(journal):
+            owners[theirs], paths[file.header["version"]] = str(file.path), file.path
+            for ensemble, number, outcome in _saved_batches(file):
                 self._done[ensemble][theirs, number] = outcome
-        self.weighted = self.weighted and store.are_weighted(read)
-        if self._journal and self._journal.is_new:
-            version = store.WEIGHTED if self.weighted else store.UNWEIGHTED
-            self._journal.begin(header | {"version": version, "seed": seed})
+        if self.weighted and len(paths) > 1:
+            raise HistlikeError(
+                f"Cannot pool {paths[_UNWEIGHTED]} with {paths[_WEIGHTED]}: the first is of "
+                "version 1, whose toys have no weights. Merge each version's files on their own."
+            )
+        self.weighted = self.weighted and _UNWEIGHTED not in paths
+        if self._file:
+            self._file.create(version=_WEIGHTED if self.weighted else _UNWEIGHTED, seed=seed)
         return seed if self.toys else min(owners)
+
+    def _digest(self) -> str:
+        """Return a digest of all that two runs must share for their toys to be pooled."""
+        generator, problem = self.generator, self.problem
+        inputs = (*problem.data, *generator.bounds, generator.left_out)
+        digest = hashlib.sha256(generator.model.likelihood.fingerprint.encode())
+        for numbers in (*inputs, [generator.poi, problem.blind], generator.model.nominal):
+            # Asimov data differ in their last digits between machines, hence single precision.
+            digest.update(np.nan_to_num(np.array(numbers, dtype="<f4"), nan=-1).tobytes())
+        return digest.hexdigest()
+
+
+def _seed_of(file: Checkpoint) -> int:
+    if not file.exists:
+        raise file.error("there is no such file, or it is empty")
+    if type(seed := file.header.get("seed")) is not int or seed < 0:
+        raise file.error("its header has no seed")
+    return seed
+
+
+def _record(batch: Batch, outcome: Outcome) -> Json:
+    return {
+        "ensemble": [*batch.ensemble[:3], *batch.ensemble.nodes],
+        "batch": batch.number,
+        "toys": len(outcome.statistics),
+        "retried": outcome.retried,
+        "statistics": base64.b64encode(outcome.statistics.astype("<f8").tobytes()).decode(),
+    }
+
+
+def _saved_batches(file: Checkpoint) -> Iterator[tuple[Ensemble, int, Outcome]]:
+    for each in file.records:
+        with suppress(ValueError, LookupError, TypeError):
+            statistics = np.frombuffer(base64.b64decode(each["statistics"]), "<f8")
+            outcome = Outcome(statistics.reshape(each["toys"], -1), int(each["retried"]))
+            statistic, mu, hypothesis, *nodes = each["ensemble"]
+            yield Ensemble(statistic, mu, hypothesis, tuple(nodes)), int(each["batch"]), outcome
 
 
 def _batches(
@@ -215,6 +259,13 @@ def _batches(
         for ensemble, truth in truths.items()
         for number, first in enumerate(range(0, size, batch_size))
     ]
+
+
+def no_merged_toys() -> HistlikeError:
+    return HistlikeError(
+        "The merged files have no toys for this question. Ask it as the runs that wrote "
+        "them did, or give a number of toys to throw."
+    )
 
 
 def chosen_seed(asked: int | None) -> int:
@@ -228,7 +279,7 @@ def failed_toys(failed: int, thrown: int) -> list[str]:
         f"The fits of {failed} of {thrown} toys failed from every start. Each is counted "
         "on the side that weakens the result."
     )
-    return [warning] * bool(failed)
+    return [warning] if failed else []
 
 
 def whole(name: str, value: int | None, least: int, most: int) -> int | None:

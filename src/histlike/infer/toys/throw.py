@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -15,6 +15,7 @@ from histlike.infer.toys.options import Sampling
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.fitter import Fits, Fitter, Optimizer
 from histlike.model.model import Model
+from histlike.model.sampling import draw
 
 # "q" is one-sided for upper limits, and "q0" for discovery. "signed" is ±√t, with the sign of
 # μ̂ − μ, and has μ̂ as a second column. The others are ratios to μ = 0 or to the saturated model.
@@ -22,7 +23,7 @@ Statistic = Literal["q", "q0", "signed", "lep", "tevatron", "saturated"]
 
 
 class Ensemble(NamedTuple):
-    """Names a distribution: of which statistic, at which μ, under which hypothesis."""
+    """The key of a set of toys: their statistic, the μ that it tests, and the true hypothesis."""
 
     statistic: Statistic
     mu: float
@@ -31,7 +32,7 @@ class Ensemble(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """A share of an ensemble. Its toys depend on nothing else, and so not on who throws them."""
+    """One task of an ensemble. It fixes the random numbers, whichever worker runs it."""
 
     ensemble: Ensemble
     seed: int
@@ -50,7 +51,7 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ToyGenerator:
-    """What all batches share. It can be pickled, and threads may share it."""
+    """Throws and fits batches of toys. It can be pickled, and threads may share it."""
 
     model: Model
     optimizer: Optimizer
@@ -87,10 +88,11 @@ class ToyGenerator:
         return floating
 
     def throw(self, truth: Floats, size: int, random: np.random.Generator) -> Dataset:
+        """Return toys at the parameters `truth`, with NaN in the bins that are not fitted."""
         if self.sampling == "frequentist":
-            data = self.model.likelihood.draw(truth[None, :], size, random)
+            data = draw(self.model.likelihood, truth[None, :], size, random)
         else:
-            data = self.model.likelihood.draw(self._from_priors(truth, size, random), size, random)
+            data = draw(self.model.likelihood, self._from_priors(truth, size, random), size, random)
             data = data._replace(auxdata=self.auxdata[None, :])
         data.counts[:, self.left_out] = np.nan
         return data
@@ -109,61 +111,46 @@ class ToyGenerator:
         """Return the statistic of each row of `data`. `truth` has one row, or one for each."""
         parameters, statistic = self.model.parameters, ensemble.statistic
         starts = np.array(np.broadcast_to(truth, (len(data.counts), truth.shape[-1])))
-        if self.sampling == "frequentist":  # most parameters end near their auxiliary data
+        if self.sampling == "frequentist":  # Most parameters end near their auxiliary data.
             starts = np.where(parameters.constrained, parameters.centres(data.auxdata), starts)
         if statistic == "saturated":
             data = without_fixed_pulls(self.model, self.bounds, data)
-        fitter = _ToyFitter(Fitter(self.model, self.optimizer), data)
-        mus = ensemble.nodes or (ensemble.mu,)
+        fitter, retried = Fitter(self.model, self.optimizer), []
+
+        def fit(bounds: Bounds, starts: Floats, rows: Mask | slice = slice(None)) -> Fits:
+            fits = fitter.fit_many(_rows(data, rows), bounds, starts[rows], "quick")
+            retried.append(fits.retried)
+            return fits
+
+        mus, bounds = ensemble.nodes or (ensemble.mu,), self.bounds
         with np.errstate(invalid="ignore"):
             if statistic == "saturated":
-                columns = [2 * fitter.fit(self.bounds, starts).delta_nll]
+                columns = [2 * fit(bounds, starts).delta_nll]
             elif statistic in ("lep", "tevatron"):
-                columns = self._ratios_to_background(fitter, starts, statistic, mus)
+                if statistic == "lep":
+                    bounds = bounds.fix_all(bounds.free, bounds.clip(self.model.nominal))
+                nlls = [fit(bounds.fix(self.poi, mu), starts).delta_nll for mu in (0, *mus)]
+                columns = [2 * (nll - nlls[0]) for nll in nlls[1:]]
             else:
-                columns = self._ratios_to_best_fit(fitter, starts, statistic, mus)
-        return Outcome(np.column_stack(columns), fitter.retried)
+                columns = self._profile_ratios(fit, starts, statistic, mus)
+        return Outcome(np.column_stack(columns), sum(retried))
 
-    def _ratios_to_background(
-        self, fitter: "_ToyFitter", starts: Floats, statistic: Statistic, mus: Sequence[float]
+    def _profile_ratios(
+        self, fit: Callable[..., Fits], starts: Floats, statistic: Statistic, mus: Sequence[float]
     ) -> list[Floats]:
-        bounds = self.bounds
-        if statistic == "lep":
-            bounds = bounds.fix_all(bounds.free, bounds.clip(self.model.nominal))
-        background, *signals = (
-            fitter.fit(bounds.fix(self.poi, mu), starts).delta_nll for mu in (0, *mus)
-        )
-        return [2 * (signal - background) for signal in signals]
-
-    def _ratios_to_best_fit(
-        self, fitter: "_ToyFitter", starts: Floats, statistic: Statistic, mus: Sequence[float]
-    ) -> list[Floats]:
-        """Return a column for each μ. Each conditional fit starts from the one before it."""
-        best = fitter.fit(self.bounds, starts)
+        """Return −2 ln λ(μ) for each μ. Each conditional fit starts from the one before it."""
+        best = fit(self.bounds, starts)
         estimate, starts, columns = best.values[:, self.poi], best.values.copy(), []
         for mu in mus:
             # A one-sided statistic is 0 on its other side, and there needs no second fit.
             rows = {"q": estimate < mu, "q0": estimate > mu, "signed": estimate != mu}[statistic]
-            conditional = fitter.fit(self.bounds.fix(self.poi, mu), starts, rows)
+            conditional = fit(self.bounds.fix(self.poi, mu), starts, rows)
             starts[rows] = conditional.values
             t = np.where(np.isfinite(best.delta_nll), 0, math.nan)
             t[rows] = np.maximum(2 * (conditional.delta_nll - best.delta_nll[rows]), 0)
             signed = statistic == "signed"
             columns += [np.sign(estimate - mu) * np.sqrt(t), estimate] if signed else [t]
         return columns
-
-
-class _ToyFitter:
-    """Fits the rows of a dataset, and counts the fits that needed another start."""
-
-    def __init__(self, fitter: Fitter, data: Dataset) -> None:
-        self._fitter, self._data = fitter, data
-        self.retried = 0
-
-    def fit(self, bounds: Bounds, starts: Floats, rows: Mask | slice = slice(None)) -> Fits:
-        fits = self._fitter.fit_many(_rows(self._data, rows), bounds, starts[rows], "quick")
-        self.retried += fits.retried
-        return fits
 
 
 def _rows(data: Dataset, rows: Mask | Indices | slice) -> Dataset:
@@ -187,7 +174,7 @@ def _distinct(data: Dataset) -> tuple[Dataset, Indices, Indices]:
 
 
 def without_fixed_pulls(model: Model, bounds: Bounds, data: Dataset) -> Dataset:
-    """Centre the constraints of fixed parameters on them: they are assumed, and not tested."""
+    """Move the auxiliary data of fixed parameters to their values, so that they add no pull."""
     tau, sigma = model.parameters.tau, model.parameters.sigma
     centred = np.where(bounds.free, 0, bounds.lower) * np.where(tau > 0, tau, sigma > 0)
     return data._replace(auxdata=np.where(bounds.free, data.auxdata, centred))

@@ -11,11 +11,10 @@ import numpy as np
 
 from histlike._util.arrays import Floats, read_only
 from histlike._util.errors import HistlikeError
-from histlike.infer.hypotest.asymptotics import BAND, log_tail
 from histlike.infer.toys.crossing import IMPRECISE, estimate_crossing, pilot_size, refine_crossing
-from histlike.infer.toys.curves import MEDIAN, OBSERVED, Limit
-from histlike.infer.toys.exclusion import BACKGROUND, SIGNAL, ToyCLs, ToyExclusion
-from histlike.infer.toys.run import Distribution
+from histlike.infer.toys.hypotest import BACKGROUND, BAND_TAILS, SIGNAL, ToyCLs, ToyExclusion
+from histlike.infer.toys.limits import MEDIAN, OBSERVED, Limit
+from histlike.infer.toys.run import Distribution, no_merged_toys
 from histlike.infer.toys.tails import Probability, quantile, ratio, tail
 from histlike.infer.toys.throw import Ensemble
 
@@ -24,7 +23,7 @@ _UNKNOWN = Limit(math.nan, math.nan)
 
 
 class UnweightedExclusion:
-    """The distributions of a statistic, with and without the signal, at any μ."""
+    """Computes CLs and limits by counting toys, with and without the signal."""
 
     def __init__(self, exclusion: ToyExclusion) -> None:
         self._exclusion, self._test, self.run = exclusion, exclusion.test, exclusion.run
@@ -49,7 +48,7 @@ class UnweightedExclusion:
 
     def _count(self, mu: float) -> ToyCLs:
         signal, background = self._toys(mu, SIGNAL), self._toys(mu, BACKGROUND)
-        expected = tuple(_expected(signal, background, 1 - math.exp(log_tail(z))) for z in BAND)
+        expected = tuple(_expected(signal, background, 1 - each) for each in BAND_TAILS.tolist())
         if self._test.problem.blind:
             return ToyCLs(None, None, None, None, expected)
         q = self._exclusion.observed_statistic(mu)
@@ -65,12 +64,12 @@ class UnweightedExclusion:
         return {mu: self._at(mu) for mu in values}
 
     def _smoothed_curves(self) -> Floats:
-        """Return rows of μ, the five expected CLs and the observed, each made to fall."""
+        """Return rows of μ, the five expected CLs and the observed, each made monotonic."""
         from scipy.optimize import isotonic_regression  # slow to import
 
         curves = self._curves()
         columns = [list(curves)]
-        for curve in zip(*(_six(each) for each in curves.values()), strict=True):
+        for curve in zip(*(_by_curve(each) for each in curves.values()), strict=True):
             values = [0.0 if p.is_bound and p.value < 1 else p.value for p in curve]
             weights = [p.uncertainty**-2 for p in curve]
             columns.append(
@@ -87,8 +86,8 @@ class UnweightedExclusion:
         """
 
         def curve(index: int) -> dict[float, Probability]:
-            points = {mu: _six(each)[index] for mu, each in self._curves().items()}
-            # Toys too few to reach the level say nothing by their absence.
+            points = {mu: _by_curve(each)[index] for mu, each in self._curves().items()}
+            # An upper bound far above the level says nothing about the crossing.
             known = {mu: p for mu, p in points.items() if not p.is_bound or p.value < 3 * alpha}
             return {0.0: _NO_SIGNAL} | known
 
@@ -96,13 +95,13 @@ class UnweightedExclusion:
             return math.ceil(1 / (alpha * self._clb(index, guesses[index])))
 
         main = OBSERVED if len(guesses) > OBSERVED else MEDIAN
-        for guess in guesses if self.run.toys else ():
-            if guess < math.inf:  # these few toys give every curve its slope
+        for guess in guesses:
+            if self.run.toys and guess < math.inf:  # These few toys give every curve its slope.
                 self._throw(guess, pilot_size(self.run.toys))
         if not self._curves():
-            self._at(1.0)  # raises the error that explains it
+            raise no_merged_toys()
         if self.run.toys and fewest(main) > self.run.toys and guesses[main] < math.inf:
-            self._throw(guesses[main], self.run.toys)  # a pilot cannot measure so small a CLb
+            self._throw(guesses[main], self.run.toys)  # A pilot cannot measure so small a CLb.
         most = self.run.toys or max(len(self._toys(mu, SIGNAL)) for mu in self._curves())
         needed = [fewest(index) for index in range(len(guesses))]
         if most < (least := max(needed[2], needed[main])):
@@ -141,15 +140,15 @@ class UnweightedExclusion:
     def _clb(self, index: int, near: float) -> float:
         """Return the CLb of one of the six curves, where it has toys closest to a value."""
         mu = min(self._curves(), key=lambda mu: abs(mu - near))
-        if index == len(BAND) and (clb := self._at(mu).clb):
+        if index == OBSERVED and (clb := self._at(mu).clb):
             return clb.value
         background = self._toys(mu, BACKGROUND)
-        q = quantile(background, 1 - math.exp(log_tail(BAND[index])))
+        q = quantile(background, 1 - BAND_TAILS[index])
         return tail(background, q, count_failed=False).value
 
 
 def _expected(signal: Floats, background: Floats, share: float) -> Probability:
-    """Return the CLs of the background toy that this share of the others lie below."""
+    """Return the CLs of the background toy at this quantile."""
 
     def cls(share: float) -> Probability:
         q = quantile(background, share)
@@ -161,6 +160,6 @@ def _expected(signal: Floats, background: Floats, share: float) -> Probability:
     return central._replace(uncertainty=spread)
 
 
-def _six(found: ToyCLs) -> tuple[Probability, ...]:
+def _by_curve(found: ToyCLs) -> tuple[Probability, ...]:
     """Return the five expected CLs, and then the observed, or if blind the median again."""
     return *found.expected, found.observed or found.expected[MEDIAN]

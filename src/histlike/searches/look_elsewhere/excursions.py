@@ -1,6 +1,6 @@
-"""The chance of a high q₀ anywhere, from the shape of the set where it passes a low level.
+"""The global p-value of a high q₀, extrapolated from the excursion sets of low levels.
 
-On a line that is the up-crossings of Gross and Vitells, arXiv:1005.1891. In a plane it is the
+On a line this uses the up-crossings of Gross and Vitells, arXiv:1005.1891. In a plane it uses the
 Euler characteristic of Vitells and Gross, arXiv:1105.4355.
 """
 
@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from histlike._util.arrays import Floats, Mask
-from histlike.searches.mesh import triangulate
+from histlike.searches.plane import triangulate
 
 
 class Line:
@@ -24,7 +24,7 @@ class Line:
         self._order = np.argsort(coordinates[:, 0])
 
     def counts(self, q0: Floats) -> Floats:
-        """Return, from q₀ by toy and point, the count by toy and level."""
+        """Take q₀ as [toy, point], and return the up-crossings as [toy, level]."""
         above = q0[:, self._order] > self.levels[0]
         return np.asarray(np.sum(above[:, 1:] & ~above[:, :-1], axis=1)[:, None], dtype=float)
 
@@ -48,7 +48,7 @@ class Plane:
         return np.column_stack([self._euler(q0 > level) for level in self.levels])
 
     def _euler(self, above: Mask) -> Floats:
-        """Return the pieces less the holes: points − edges + triangles."""
+        """Return the Euler characteristic of each toy's excursion set: points − edges + faces."""
         edges, faces = (above[:, c].all(axis=2).sum(axis=1) for c in (self._edges, self._triangles))
         return np.asarray(above.sum(axis=1) - edges + faces, dtype=float)
 

@@ -1,9 +1,9 @@
 """The local and global significance of the largest excess in a search."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import NamedTuple, Unpack
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 from scipy.special import ndtr
@@ -11,30 +11,114 @@ from scipy.special import ndtr
 from histlike._util.arrays import Floats
 from histlike._util.errors import HistlikeError
 from histlike._util.parallel import Workers, run_tasks
+from histlike._util.result import Result
 from histlike.infer.problem import Options, normalize_options
-from histlike.infer.toys.discovery import z_of, z_uncertainty
+from histlike.infer.toys.hypotest import z_of, z_uncertainty
 from histlike.infer.toys.options import wants_toys
-from histlike.infer.toys.run import MAX_TOYS, ToySummary, chosen_seed, failed_toys, whole
-from histlike.infer.toys.tails import Probability, quantile, reaching, share, tail
+from histlike.infer.toys.run import (
+    MAX_TOYS,
+    ToySummary,
+    chosen_seed,
+    failed_toys,
+    toy_fields,
+    whole,
+)
+from histlike.infer.toys.tails import Probability, binomial, count_beyond, quantile, tail
 from histlike.searches.documents import ReleaseSource
 from histlike.searches.look_elsewhere.excursions import Line, Plane
-from histlike.searches.look_elsewhere.field import Field, common_backgrounds
-from histlike.searches.look_elsewhere.local import LocalPoint, Search
-from histlike.searches.look_elsewhere.result import (
-    Crossings,
-    Global,
-    LookElsewhereResult,
-    Threshold,
+from histlike.searches.look_elsewhere.points import (
+    LocalPoint,
+    Search,
+    SharedToys,
+    common_backgrounds,
 )
 from histlike.searches.plane import place
 from histlike.searches.point_warnings import point_warnings
 from histlike.searches.reading import as_release
-from histlike.searches.signals import Release
+from histlike.searches.signals import Release, index_of
 from histlike.workspace.structure import HistosysCode, NormsysCode
 
 _Shape = Line | Plane
-_MIN_BEYOND = 10  # toys, for a threshold
-_LARGE_P = 0.3
+_MIN_BEYOND = 10  # A threshold is given if this many toys lie beyond it.
+_LARGE_P = 0.3  # Above this, up-crossings do not approximate the p-value.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Global:
+    """The global p-value: the probability that background gives as large an excess anywhere."""
+
+    p0: float
+    p0_uncertainty: float
+    z: float  # 0 if p0 is above a half
+    z_uncertainty: float
+    trials_factor: float  # p0 over the local p0
+    trials_factor_uncertainty: float
+    is_bound: bool  # no toy reached the data: p0 and the factor are at most this, at 95% CL
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Crossings:
+    """The mean up-crossings, or Euler characteristic, at each of some low levels of q₀."""
+
+    method: str
+    counted_on: str  # "toys" or "data"
+    levels: tuple[float, ...]
+    means: tuple[float, ...]
+    uncertainties: tuple[float, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Threshold:
+    """The local significance that corresponds to a global one, according to the toys."""
+
+    global_z: int
+    local_z: float
+    uncertainty: float
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class LookElsewhereResult(Result):
+    """Local and global significances. `result[key]` takes a point's name or values."""
+
+    labels: tuple[str, ...]
+    regions: tuple[str, ...]
+    points: tuple[LocalPoint, ...]
+    best: LocalPoint | None  # the largest excess; None in a blind search
+    from_toys: Global | None
+    from_crossings: Global | None
+    crossings: Crossings | None
+    thresholds: tuple[Threshold, ...]
+    toys: ToySummary | None
+
+    @property
+    def failed(self) -> tuple[str, ...]:
+        return tuple(point.name for point in self.points if point.error)
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def __iter__(self) -> Iterator[LocalPoint]:
+        return iter(self.points)
+
+    def __getitem__(self, key: str | Sequence[float | str]) -> LocalPoint:
+        return self.points[index_of(key, self.points)]
+
+    def _fields(self) -> dict[str, Any]:
+        return {
+            "version": 1,
+            **self._named("labels", "regions", "failed", "crossings", "thresholds"),
+            **self._named("from_toys", "from_crossings"),
+            "points": [_point_fields(point) for point in self.points],
+            "best": self.best and _point_fields(self.best),
+            **toy_fields(self.toys),
+        }
+
+
+def _point_fields(point: LocalPoint) -> dict[str, Any]:
+    fields: dict[str, Any] = dict.fromkeys(("poi", "z", "z_exp", "p0", "p0_exp", "log10_p0"))
+    fields |= point.significance._fields() if point.significance else {}
+    fields |= {key: getattr(point, key) for key in ("name", "values", "region", "error")}
+    return fields | {"p0_toys": point.p0_toys and point.p0_toys._asdict()}
 
 
 def look_elsewhere(
@@ -50,9 +134,14 @@ def look_elsewhere(
 ) -> LookElsewhereResult:
     """Return the local significance of every signal point, and the global one of the largest.
 
-    Give a `Release`, or what `load_release` takes. The global significance comes from `toys`
-    background toys that are fitted at every point, and from the up-crossings of those toys, or
-    else of the data. Of several regions, a point takes that with the highest expected significance.
+    Give a `Release`, or what `load_release` takes. Of several regions, each point takes the one
+    with the highest expected significance.
+
+    - `toys`: how many background toys to fit at every point. The global significance comes from
+      them and from their up-crossings. Without toys it comes from the up-crossings of the data.
+    - `seed`, `workers`, `poi`: as for `significance`.
+    - `measurement`, `normsys`, `histosys`: as for `Workspace.model`.
+    - `data`, `asimov`, `channels`, `fixed`, `optimizer`: as for `fit`.
     """
     wants_toys({"toys": toys, "seed": seed})
     toys, seed = whole("toys", toys, 1, MAX_TOYS), chosen_seed(seed)
@@ -67,27 +156,27 @@ def look_elsewhere(
     )
     found = list(run_tasks(search.local, range(len(release)), workers, "Signal points"))
     points = [point for point, _ in found]
-    fits = {(i, point.region or ""): fit for i, (point, fit) in enumerate(found) if fit}
+    fits = [fit for _, fit in found if fit]
     if not fits:
         raise HistlikeError(f"No point could be tested. {' '.join(point_warnings(points))}")
-    tested = [points[index] for index, _ in fits]
-    warnings = [*point_warnings(points), *release.warnings, *_cautions(points, tested, toys)]
+    tested = [points[fit.position] for fit in fits]
+    warnings = [*point_warnings(points), *release.warnings, *_bias_warnings(points, tested, toys)]
     blind = any(point.z is None for point in tested)
     observed = np.array([math.nan if blind else (point.z or 0) ** 2 for point in tested])
     shape = _shape(tested, release.labels, warnings)
 
     thrown, counts = None, None if shape is None or blind else shape.counts(observed[None])
     if toys:
-        sites, heard = common_backgrounds(search, fits)
-        thrown = _throw(Field(search, sites, seed, toys), shape, observed, workers)
+        fits, heard = common_backgrounds(search, fits)
+        thrown = _throw(SharedToys(search, fits, seed, toys), shape, observed, workers)
         counts = thrown.counts
         warnings += [*heard, *failed_toys(thrown.summary.failed, toys)]
-        reached = dict(zip((index for index, _ in fits), thrown.reached.tolist(), strict=True))
+        reached = dict(zip((fit.position for fit in fits), thrown.reached.tolist(), strict=True))
         for index, point in enumerate(points):
             if point.significance and not blind:  # Without signal, every toy ties with the data.
-                points[index] = replace(point, p0_toys=share(reached.get(index, toys), toys))
+                points[index] = replace(point, p0_toys=binomial(reached.get(index, toys), toys))
 
-    best = None if blind else points[list(fits)[int(observed.argmax())][0]]
+    best = None if blind else points[fits[int(observed.argmax())].position]
     from_toys = from_crossings = crossings = None
     if best and thrown:
         from_toys = _global(tail(thrown.highest, observed.max()), best)
@@ -104,7 +193,7 @@ def look_elsewhere(
         crossings=crossings,
         thresholds=_thresholds(thrown.highest) if thrown else (),
         toys=thrown.summary if thrown else None,
-        warnings=(*warnings, *_doubts(from_toys, from_crossings, len(tested))),
+        warnings=(*warnings, *_precision_warnings(from_toys, from_crossings, len(tested))),
     )
 
 
@@ -115,18 +204,18 @@ class _Thrown(NamedTuple):
     summary: ToySummary
 
 
-def _throw(field: Field, shape: _Shape | None, observed: Floats, workers: Workers) -> _Thrown:
+def _throw(shared: SharedToys, shape: _Shape | None, observed: Floats, workers: Workers) -> _Thrown:
     maxima, counts, reached, retried = [], [], np.zeros(len(observed)), 0
-    for q0, again in field.blocks(workers):
+    for q0, again in shared.batches(workers):
         maxima.append(q0.max(axis=1))
         counts += [shape.counts(np.where(np.isnan(q0), math.inf, q0))] if shape else []
-        reached += [reaching(*each) for each in zip(q0.T, observed, strict=True)]
+        reached += [count_beyond(*each) for each in zip(q0.T, observed, strict=True)]
         retried += again
     highest = np.concatenate(maxima)
     summary = ToySummary(
-        seed=field.seed,
+        seed=shared.seed,
         sampling="frequentist",
-        thrown=field.toys,
+        thrown=shared.toys,
         retried=retried,
         failed=int(np.isnan(highest).sum()),
         uncertainties={},
@@ -154,7 +243,7 @@ def _shape(
 
 
 def _covariance(counts: Floats) -> Floats:
-    """Return that of the mean counts. Too few samples for a spread are taken as Poisson."""
+    """Return the covariance of the mean counts. Fewer than ten are taken to be Poisson."""
     n = len(counts)
     if n < 10:
         return np.asarray(np.diag(np.maximum(np.abs(counts).sum(axis=0), 1)) / n**2)
@@ -174,16 +263,16 @@ def _crossings(shape: _Shape, counts: Floats, counted_on: str) -> Crossings:
 
 def _extrapolated(shape: _Shape, counts: Floats, best: LocalPoint) -> Probability:
     q0 = (best.z or 0) ** 2
-    if q0 == 0:  # every experiment has that much
+    if q0 == 0:  # Every experiment has q₀ ≥ 0.
         return Probability(1.0, 0.0)
     constant, weights = shape.formula(q0)
     p = min(max(constant + float(weights @ counts.mean(axis=0)), best.p0 or 0), 1.0)
-    size = float(np.abs(weights).max()) or 1.0  # whose square may underflow
+    size = float(np.abs(weights).max()) or 1.0  # The squares of the weights may underflow.
     return Probability(p, size * math.sqrt(weights / size @ _covariance(counts) @ (weights / size)))
 
 
 def _global(p: Probability, best: LocalPoint) -> Global:
-    local = best.p0 or math.nan  # which underflows beyond 38σ
+    local = best.p0 or math.nan  # p0 underflows to 0 beyond 38σ.
     return Global(
         p0=p.value,
         p0_uncertainty=p.uncertainty,
@@ -205,7 +294,7 @@ def _thresholds(highest: Floats) -> tuple[Threshold, ...]:
     return tuple(found)
 
 
-def _cautions(
+def _bias_warnings(
     points: Sequence[LocalPoint], tested: Sequence[LocalPoint], toys: int | None
 ) -> list[str]:
     cautions = {
@@ -218,7 +307,9 @@ def _cautions(
     return [sentence for sentence, applies in cautions.items() if applies]
 
 
-def _doubts(from_toys: Global | None, from_crossings: Global | None, n_points: int) -> list[str]:
+def _precision_warnings(
+    from_toys: Global | None, from_crossings: Global | None, n_points: int
+) -> list[str]:
     doubts = []
     if from_toys and from_toys.is_bound:
         doubts.append(
