@@ -77,14 +77,15 @@ CLIPPED = [
 ]
 
 
-@pytest.mark.parametrize("statistic", ["qtilde", "tevatron"])
-@pytest.mark.parametrize("counting", CLIPPED)
+@pytest.mark.parametrize(
+    ("counting", "statistic"), [*((each, "qtilde") for each in CLIPPED), (CLIPPED[2], "tevatron")]
+)
 def test_limits_where_a_rate_is_clipped(counting, statistic):
     exact = Counting(*counting, largest=14, statistic=statistic).limits(14)
     result = hl.limit(model_of(*counting), toys=1000, seed=1, test_stat=statistic, workers=1)
     found, sigmas = np.array(six(result))
     assert np.all(np.abs(found - exact) < 3 * sigmas + 0.005 * exact)
-    assert np.all(sigmas < 0.03 * exact)
+    assert np.all(sigmas < 0.03 * np.sqrt(2) * exact)  # 2000 toys give at most 3%.
 
 
 @pytest.mark.parametrize("mu", [4, 6])

@@ -106,6 +106,9 @@ def test_a_resume_file_keeps_only_the_points_that_no_correction_can_move(tmp_pat
 
     assert points_written("0.1.0") == ["s_1", "s_2"]
     assert points_written("0.2.0") == points_written("0.2.0") == ["s_1", "s_2", "s_2"]
+    file.unlink()
+    assert points_written("0.2.0") == ["s_1", "s_2"]
+    assert points_written("0.3.0") == ["s_1", "s_2"] * 2
 
 
 def test_a_resume_file_is_refused_once_the_marks_change(tmp_path):
@@ -113,3 +116,17 @@ def test_a_resume_file_is_refused_once_the_marks_change(tmp_path):
     hl.grid(background(), patches, resume=file, workers=1)
     with pytest.raises(hl.HistlikeError, match="belongs to other inputs"):
         hl.grid(hl.load(background()).blind("SR"), patches, resume=file, workers=1)
+
+
+def test_a_resume_file_of_the_first_release_is_continued(tmp_path):
+    stored = h.SHARED / "stored" / "0.1.0"
+    if not stored.is_dir():
+        pytest.skip(f"the files of release 0.1.0 are not in {stored}")
+    lines = (stored / "progress.jsonl").read_text().splitlines(keepends=True)
+    (file := tmp_path / "progress.jsonl").write_text("".join(lines[:-1]))
+    release = hl.load_release(stored / "search").where("m2=0")
+    found = hl.grid(release, limits=True, resume=file, workers=1)
+    assert len(file.read_text().splitlines()) == len(found) + 1
+    for old in map(json.loads, lines[1:]):
+        wanted = old["limit"]["observed"]
+        assert found[old["name"]].limit.observed == pytest.approx(wanted, rel=1e-4)
