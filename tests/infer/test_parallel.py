@@ -82,7 +82,8 @@ def dask(tmp_path_factory):
         address = json.loads(file.read_text())["address"]
         with distributed.Client(address, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=40)
-            yield SimpleNamespace(client=client, address=address, workers=workers, folder=folder)
+            parts = {"scheduler": scheduler, "workers": workers, "add_worker": worker}
+            yield SimpleNamespace(client=client, address=address, folder=folder, **parts)
     finally:
         for process in started:
             process.kill()
@@ -299,3 +300,29 @@ def test_a_worker_of_another_version_is_refused(processes, dask, monkeypatch):
 def test_a_dead_process_is_named(processes):
     with pytest.raises(hl.HistlikeError, match="died"):
         list(run_tasks(os._exit, [1], processes.pool, ""))
+
+
+def test_a_run_waits_for_the_first_worker(dask, caplog):
+    while dask.workers:
+        dask.workers.pop().kill()
+    while dask.client.nthreads():
+        time.sleep(0.02)
+    dask.workers.append(dask.add_worker())
+    assert list(run_tasks(hex, range(50), dask.client, "")) == list(map(hex, range(50)))
+    assert "Waiting for the Dask cluster's workers" in caplog.text
+
+
+def test_a_lost_scheduler_is_named(dask):
+    client = type(dask.client)(dask.address, set_as_default=False, timeout=1)
+    with ThreadPoolExecutor(2) as readers:
+        runs = [
+            readers.submit(list, run_tasks(time.sleep, [60] * 5, each, ""))
+            for each in (client.get_executor(), client)
+        ]
+        while sum(map(len, client.processing().values())) < 2:
+            time.sleep(0.02)
+        dask.scheduler.kill()
+        for run in runs:
+            with pytest.raises(hl.HistlikeError, match="scheduler is closed"):
+                run.result(timeout=40)
+    client.close()

@@ -29,7 +29,7 @@ Answer = TypeVar("Answer")
 TASKS_PER_THREAD = 4
 RESUME_ADVICE = "`resume` keeps finished toys and grid points."
 _EXECUTOR_WINDOW = 1024  # An executor does not say how many workers it has.
-_RESEND_EVERY = 32
+_RESEND_EVERY = 32  # One in this many tasks that a worker returns again takes the function along.
 _FUNCTIONS_KEPT = 8
 
 # This is a worker's only memory between tasks: the functions that it used last, by digest.

@@ -75,16 +75,12 @@ class Checkpoint:
         if member(found, "format") != kind.format or type(found.get("version")) is not int:
             raise self.error(f"it is not {kind.noun}")
         if not 1 <= found["version"] <= kind.version:
-            raise self.error(
-                f"its format has version {found['version']}. A later histlike wrote it"
-            )
+            raise self.error(f"it has version {found['version']}. A later histlike wrote it")
         for key, value in wanted.items():
             theirs = found.get(key)
             if type(value) is dict:
-                was = {name: member(theirs, name) for name in value}
-                changes = [
-                    f"{k} was {was[k]!r}, not {v!r}" for k, v in value.items() if was[k] != v
-                ]
+                pairs = ((name, member(theirs, name), new) for name, new in value.items())
+                changes = [f"{k} was {old!r}, not {new!r}" for k, old, new in pairs if old != new]
                 if changes:
                     raise self.error(f"it belongs to other {key}: {'; '.join(changes)}")
             elif theirs != value:

@@ -66,7 +66,7 @@ def cross_sections_at(masses: Floats, source: CrossSections, unit: str | None = 
 
 
 def _read_table(path: FilePath, unit: str | None) -> tuple[dict[float, float], str | None]:
-    """Return the cross-sections by mass, and their unit: `unit`, or else the file's first."""
+    """Return the cross-sections by mass, and their unit: `unit`, or the first that is named."""
     origin = origin_of(path)
     try:
         lines = read_bytes(path).decode("utf-8-sig").splitlines()
@@ -116,7 +116,7 @@ def _cells(line: str) -> list[str]:
 def _read_row(
     cells: Sequence[str], of_mass: int, column: int
 ) -> tuple[float, float, str | None] | None:
-    """Return a row's mass, its cross-section and any unit beside that; None if it has none."""
+    """Return the mass, the cross-section and any unit in a row, or None if it is malformed."""
     if len(cells) <= max(of_mass, column):
         return None
     mass = cells[of_mass].removesuffix("GeV").strip()
@@ -152,7 +152,7 @@ def _read_headings(
 
 
 def _is_prose(cells: Sequence[str]) -> bool:
-    """Tell a remark such as "in fb, at NLO" from headings, of which "mb" can be a mass."""
+    """Tell whether a line is a remark such as "in fb, at NLO". The heading "mb" may be a mass."""
     return _units(cells[0]) not in ([], ["mb"]) and not any(map(_MASS.search, cells[1:]))
 
 

@@ -177,7 +177,7 @@ class ToyRun:
         )
 
     def _open_files(self, options: ToyOptions) -> int:
-        """Read the files to resume from and to merge, and return this run's seed."""
+        """Read the files to resume from and to merge, and return the seed of this run."""
         asked = options.get("seed")
         seed = chosen_seed(asked)
         resume, merge = options.get("resume"), options.get("merge") or ()

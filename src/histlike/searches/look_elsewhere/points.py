@@ -24,7 +24,7 @@ from histlike.workspace.document import Workspace
 from histlike.workspace.structure import HistosysCode, NormsysCode
 
 _NULL = Ensemble("q0", 0.0, "background")
-_TOLERATED = 0.5  # how far the points' backgrounds may differ, in a bin's standard deviations
+_MAX_BACKGROUND_SHIFT = 0.5  # between two points, in standard deviations of a bin's count
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -65,7 +65,7 @@ class NullFit(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Search:
-    """A release, and how to test it. It can be pickled, and threads may share it."""
+    """A release, and the options to test it with. It can be pickled, and threads may share it."""
 
     release: Release
     poi: str | None
@@ -162,7 +162,7 @@ def common_backgrounds(search: Search, fits: Sequence[NullFit]) -> tuple[list[Nu
                     "share toys. Give different selections different channel names."
                 )
             gap = np.abs(fit.rates[channel] - rates[channel])
-            if (gap > _TOLERATED * np.sqrt(np.abs(rates[channel]) + 1)).any():
+            if (gap > _MAX_BACKGROUND_SHIFT * np.sqrt(np.abs(rates[channel]) + 1)).any():
                 apart.append(name)
         values = zip(fit.keys, fit.truth.tolist(), strict=True)
         truth = np.array([truths.setdefault((fit.region, key), value) for key, value in values])
