@@ -9,6 +9,7 @@ import pyhf
 import pytest
 from convertible import everything
 from hypothesis import given, settings
+from scipy.stats import norm, poisson
 from strategies import workspaces
 
 import histlike as hl
@@ -242,3 +243,68 @@ def test_pyhf_is_given_neither_blinded_counts_nor_clipped_samples():
     clip = [{"op": "add", "path": "/channels/0/clip_samples", "value": True}]
     with pytest.raises(hl.HistlikeError, match="cannot express the clipping of samples in 'SR'"):
         hl.to_pyhf(workspace.patched(clip).model())
+
+
+def steep(**options):
+    """The rate of the second, empty bin is negative for α < −0.2."""
+    pdf, data = simple(h.histosys("h", [60, 6], [40, -4]), observed=(35, 0), background=(50, 1))
+    return pyhf.Model(pdf.spec, poi_name="mu", **options), data
+
+
+def clipped_twice_nll(alpha):
+    """The closed form of `steep` at μ = 0."""
+    rate, empty = 50 + 10 * alpha, max(1 + 5 * alpha, 0)
+    return -2 * (poisson.logpmf(35, rate) - empty + norm.logpdf(alpha))
+
+
+@pytest.mark.parametrize("clip", [None, 0.0, 1e-9, 1e-6])
+def test_a_negative_rate_in_an_empty_bin_survives_the_round_trip(clip):
+    model = hl.from_pyhf(*steep(clip_bin_data=clip))
+    pdf, data = hl.to_pyhf(model)
+    for alpha in -1.5, 0.5:
+        assert model.twice_nll([alpha, 0]) == pytest.approx(clipped_twice_nll(alpha))
+        assert -2 * pdf.logpdf([alpha, 0], data)[0] == pytest.approx(clipped_twice_nll(alpha))
+
+
+def test_pyhf_clips_only_where_that_can_matter():
+    pdf, _ = hl.to_pyhf(hl.from_pyhf(*simple(h.normsys("n", 1.2, 0.9), observed=(58, 0))))
+    assert pdf.main_model.clip_bin_data is None
+
+
+@pytest.mark.parametrize("option", [{"clip_bin_data": 0.01}, {"clip_sample_data": 0.0}])
+def test_other_clipping_is_refused_by_name(option):
+    with pytest.raises(hl.HistlikeError, match=next(iter(option))):
+        hl.from_pyhf(*steep(**option))
+
+
+@pytest.mark.parametrize("clip", [None, 0.0, 1e-6])
+def test_the_plug_in_clips_as_the_pyhf_model_does(backend, clip):
+    pdf, data = steep(clip_bin_data=clip)
+    backend(tight())
+    expected = fit(data, pdf)
+    assert pdf.expected_actualdata(expected)[1] <= 1e-6
+    backend()
+    assert fit(data, pdf) == pytest.approx(expected, abs=1e-4)
+
+
+def test_cabinetry_gets_the_parameters_that_pyhf_gets():
+    pytest.importorskip("cabinetry")
+
+    def region(name, counts, *more):
+        top = h.sample("top", [20.0] * len(counts), h.staterror("stat", [2] * len(counts)), *more)
+        return h.channel(name, counts, h.sample("s", [5] * len(counts), h.normfactor()), top)
+
+    a, z = h.normsys("a", 1.2, 0.9), h.normsys("z", 1.1, 0.8)
+    fitted = region("B", [31, 22], z), region("C", [27], a)
+    full = h.workspace(region("A", [9], a, h.normsys("only_here", 1.3, 0.7)), *fitted)
+    models = (
+        hl.load(full, side_file={"channels": {"A": {"role": "validation"}}}).model(),
+        hl.load(h.workspace(*fitted)).model(),
+    )
+    found, expected = (hl.to_cabinetry(hl.fit(model)) for model in models)
+    assert found.labels == hl.to_pyhf(models[0])[0].config.par_names == expected.labels
+    assert found.bestfit == pytest.approx(expected.bestfit, abs=1e-4)
+    assert found.corr_mat == pytest.approx(expected.corr_mat, abs=1e-4)
+    found, expected = (hl.to_cabinetry(hl.impacts(m, workers=1), hl.fit(m)) for m in models)
+    assert found.labels == expected.labels
+    assert found.postfit_up == pytest.approx(expected.postfit_up, abs=1e-3)

@@ -115,3 +115,28 @@ def test_published_limits_move_by_little(name):
     assert (simple.observed, simple.expected[2]) == pytest.approx(
         (full.observed, full.expected[2]), rel=0.15
     )
+
+
+def test_a_clipped_signal_stays_clipped():
+    signal = h.sample("signal", [4.0], h.normfactor(), h.histosys("x", [9.0], [-1.0]))
+    full = h.workspace(
+        h.channel("SR", [20], signal, h.sample("b", [20.0], h.normsys("n", 1.1, 0.9)))
+    )
+    full["channels"][0]["clip_samples"], full["version"] = True, "histlike-1"
+    model = hl.simplify(full).workspace.model()
+    assert model.expected_yields({"x": -2})["SR"]["signal"].tolist() == [0]
+
+
+@pytest.mark.parametrize("count", [0, 1e-12, 1e-8, 1e-4])
+def test_a_tiny_count_is_simplified_as_no_count_is(count):
+    signal = h.sample("sig", [0.5], h.normfactor(), h.normsys("eff", 1.1, 0.9))
+    background = h.sample("bkg", [0.2], h.normsys("xs", 1.3, 1 / 1.3))
+    result = hl.simplify(h.workspace(h.channel("SR", [count], signal, background)))
+    # With no events, −ln L = b + α²/2 for b = 0.2 × 1.3^α.
+    alpha, slope = 0.0, np.log(1.3)
+    for _ in range(20):
+        alpha = -slope * (b := 0.2 * 1.3**alpha)
+    assert result.background == pytest.approx([b], rel=1e-3)
+    assert result.uncertainties == pytest.approx([slope * b / np.sqrt(1 + slope**2 * b)], rel=1e-3)
+    full, simple = result.effect.limits
+    assert simple.observed == pytest.approx(full.observed, rel=0.01)

@@ -9,7 +9,7 @@ import stat
 import sys
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import BinaryIO
@@ -60,6 +60,11 @@ _PARSERS_CAUSES = {
 def expanded(path: FilePath) -> Path:
     """Return a path with ~ as the home folder. Unlike pathlib, take "~draft.json" for a name."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def is_file(path: FilePath) -> bool:
+    """Tell whether a path names a regular file. Unlike pathlib, never raise an error."""
+    return os.path.isfile(expanded(path))  # noqa: PTH113
 
 
 def stem(path: PurePath) -> str:
@@ -210,6 +215,21 @@ def encoded_for(path: Path, text: str) -> bytes:
     """Return text as the content of a file: gzipped, reproducibly, if its name ends in .gz."""
     content = text.encode()
     return gzip.compress(content, 6, mtime=0) if path.suffix.lower() == ".gz" else content
+
+
+def refuse_overwriting(inputs: Iterable[FilePath], outputs: Iterable[FilePath]) -> None:
+    """Raise an error if an output is one of the input files, under any name or link.
+
+    The input "-" stands for the file that is redirected to standard input.
+    """
+    read = [os.fstat(0) if path == "-" else _status(path) for path in inputs]
+    for path in outputs:
+        if (output := _status(path)) and any(os.path.samestat(s, output) for s in read if s):
+            raise HistlikeError(f"{path} is an input of this command. Write to another file.")
+
+
+def _status(path: FilePath) -> os.stat_result | None:
+    return expanded(path).stat() if is_file(path) else None
 
 
 def write_atomically(path: FilePath, content: str | bytes) -> None:

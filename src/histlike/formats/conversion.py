@@ -2,32 +2,26 @@
 
 import copy
 import json
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 from typing import Any, Literal, NamedTuple, get_args
 
 from histlike._util.errors import HistlikeError, check_choice, listing
-from histlike._util.files import FilePath, expanded, write_together
+from histlike._util.files import FilePath, expanded, refuse_overwriting, write_together
 from histlike._util.result import Result
 from histlike.formats.equivalence import POINTS, Equivalence, compare_likelihoods
 from histlike.formats.exporting import clipping, for_export
 from histlike.formats.hs3.node import Node
 from histlike.formats.hs3.reader import Imported, read_hs3
 from histlike.formats.hs3.writer import Exported, write_hs3
-from histlike.formats.sources import (
-    NOT_FOR_PYHF,
-    Mounts,
-    Read,
-    is_xml,
-    output_files,
-    protect,
-    read_source,
-)
+from histlike.formats.sources import NOT_FOR_PYHF, Mounts, load_xml, output_files
 from histlike.formats.xml.reader import read_xml
 from histlike.formats.xml.writer import Layout, write_xml
 from histlike.model.model import new_model
 from histlike.workspace.document import Source, Workspace
+from histlike.workspace.loading import is_xml
 from histlike.workspace.parameters import Measurement
 from histlike.workspace.patches import PatchSource
 from histlike.workspace.presentation import Presentation
@@ -86,22 +80,23 @@ def convert_file(
     check_choice("to", to, get_args(Format))
     if path.name in ("", "-") or path.suffix.lower() == ".root":
         raise HistlikeError(f"Cannot write {target}. Name a .json, .hs3.json or .xml file.")
-    read = read_source(
-        source, patches=patches, measurement=measurement, basedir=basedir, mounts=mounts
-    )
+    if isinstance(source, str | os.PathLike) and is_xml(source):
+        source = load_xml(source, basedir=basedir, mounts=mounts)
+    workspace = Workspace(source, patches=patches, measurement=measurement)
+    earlier = source.warnings if isinstance(source, Workspace) else ()
     if to == "xml":
         layout = Layout(
             PurePath(path.name), PurePath("config"), PurePath("data", f"{path.stem}.root")
         )
-        draft = xml_draft(read.workspace, measurement, layout, path.parent)
+        draft = xml_draft(workspace, measurement, layout, path.parent)
     elif to == "hs3":
-        draft = _hs3_draft(read.workspace, measurement, path)
+        draft = _hs3_draft(workspace, measurement, path)
     else:
-        draft = _json_draft(read.workspace, measurement, path, plain=to == "pyhf")
-    return commit(draft, read, to, force)
+        draft = _json_draft(workspace, measurement, path, plain=to == "pyhf")
+    return commit(draft._replace(warnings=[*earlier, *draft.warnings]), workspace, to, force)
 
 
-def commit(draft: Draft, read: Read, to: Format, force: bool) -> ConversionResult:
+def commit(draft: Draft, source: Workspace, to: Format, force: bool) -> ConversionResult:
     """Write the files, unless that would change the likelihood or replace an input."""
     found = (change for each in draft.comparisons for change in each.changes)
     changes = tuple(dict.fromkeys([*draft.changes, *found]))
@@ -110,7 +105,7 @@ def commit(draft: Draft, read: Read, to: Format, force: bool) -> ConversionResul
             "\n  ".join([f"Nothing is written, because as {to} the model would change:", *changes])
             + "\nTo write it all the same, give --force, or force=True."
         )
-    protect(read.inputs, draft.files)
+    refuse_overwriting(source.files, draft.files)
     try:
         for folder in {path.parent for path in draft.files} if to == "xml" else ():
             folder.mkdir(parents=True, exist_ok=True)
@@ -125,7 +120,7 @@ def commit(draft: Draft, read: Read, to: Format, force: bool) -> ConversionResul
         largest_change=max(each.largest_change for each in draft.comparisons),
         changes=changes,
         clipped=tuple(draft.clipped),
-        warnings=tuple(dict.fromkeys([*read.warnings, *draft.warnings, *noted])),
+        warnings=tuple(dict.fromkeys([*source.warnings, *draft.warnings, *noted])),
     )
 
 

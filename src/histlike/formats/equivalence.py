@@ -1,4 +1,4 @@
-"""Whether two workspaces have one likelihood, and if not, what differs."""
+"""Comparing two likelihoods at random parameter values, and saying what differs."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from histlike.model.model import Model
 from histlike.workspace.parameters import Parameters
 
 POINTS = 20
+NEARLY_ZERO = 1e-6  # A bin whose rate is below this gets no events in a comparison.
 _TOLERANCE = 1e-9
 
 
@@ -21,22 +22,32 @@ class Equivalence(NamedTuple):
     warnings: tuple[str, ...]
 
 
+def random_points(model: Model, counts: Floats, size: int) -> Iterator[tuple[Floats, Floats]]:
+    """Yield parameter vectors, each with `counts` emptied wherever its rate is not positive.
+
+    The points lie near and far, because the interpolation changes form at |α| = 1.
+    """
+    p, random = model.parameters, np.random.default_rng(0)
+    widths = np.where(model.likelihood.systematics, 1, np.minimum(p.widths(p.auxdata), 0.1))
+    widths = np.where(widths > 0, widths, np.maximum(np.abs(p.init), 1) / 10)
+    for spread in np.geomspace(0.1, 2, size):
+        theta = p.init + spread * widths * random.normal(size=len(widths))
+        theta = np.where(p.fixed, p.init, np.clip(theta, p.lower, p.upper))
+        yield theta, counts * (rates(model, theta) > NEARLY_ZERO)
+
+
 def compare_likelihoods(before: Model, after: Model, labels: Mapping[str, str]) -> Equivalence:
     """Compare at random points. `labels` leads from those of `before` to those of `after`."""
     p, q = before.parameters, after.parameters
     position = {label: index for index, label in enumerate(q.labels)}
     partner = np.array([position.get(labels.get(label, ""), -1) for label in p.labels], dtype=int)
     paired, differences, sizes, yields_differ = partner >= 0, [], [1.0], False
-    for theta in _points(before):
+    for theta, counts in random_points(before, _counts(before), POINTS):
         other = q.init.copy()
         other[partner[paired]] = theta[paired]
-        # The data are what is expected, so that a negative rate does not hide the other bins.
-        ours, theirs = _rates(before, theta), _rates(after, other)
+        ours, theirs = rates(before, theta), rates(after, other)
         yields_differ |= not np.allclose(ours, theirs, rtol=_TOLERANCE, atol=1e-12, equal_nan=True)
-        first, second = (
-            model.twice_nll(at, data=_counts(model) * (rates > 0))
-            for model, at, rates in ((before, theta, ours), (after, other, theirs))
-        )
+        first, second = before.twice_nll(theta, data=counts), after.twice_nll(other, data=counts)
         if np.isfinite(first):
             differences.append(second - first)
             sizes.append(abs(first))
@@ -51,24 +62,12 @@ def compare_likelihoods(before: Model, after: Model, labels: Mapping[str, str]) 
     return Equivalence(largest, tuple(changes), tuple(_bound_changes(p, q, partner)))
 
 
-def _points(model: Model) -> Iterator[Floats]:
-    """Yield points near and far, since the interpolation changes form at |α| = 1."""
-    p, random = model.parameters, np.random.default_rng(0)
-    widths = np.where(model.likelihood.systematics, 1, np.minimum(p.widths(p.auxdata), 0.1))
-    widths = np.where(widths > 0, widths, np.maximum(np.abs(p.init), 1) / 10)
-    for spread in np.geomspace(0.1, 2, POINTS):
-        theta = np.clip(
-            p.init + spread * widths * random.normal(size=len(widths)), p.lower, p.upper
-        )
-        yield np.where(p.fixed, p.init, theta)
-
-
 def _counts(model: Model) -> Floats:
     """Return the observed counts, with 0 in place of those that are blinded."""
     return np.nan_to_num(model.data[: len(model.likelihood.bin_labels)])
 
 
-def _rates(model: Model, theta: Floats) -> Floats:
+def rates(model: Model, theta: Floats) -> Floats:
     return model.asimov(theta)[: len(model.likelihood.bin_labels)]
 
 

@@ -1,4 +1,4 @@
-"""From a pyhf model to ours and back, with the same likelihood or not at all."""
+"""Converting between `pyhf.Model` and `Model`, with a check that the likelihoods agree."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -11,22 +11,25 @@ from histlike._util.arrays import Floats, read_only
 from histlike._util.errors import HistlikeError, listing
 from histlike._util.extras import require
 from histlike._util.values import Json
+from histlike.formats.equivalence import NEARLY_ZERO, random_points, rates
+from histlike.formats.hs3.clipping import sample_can_be_negative
 from histlike.model.model import Model, new_model
 from histlike.workspace.document import Workspace, load
 from histlike.workspace.edit.parts import modifiers_of
-from histlike.workspace.modifiers import TYPES, Constraint
+from histlike.workspace.modifiers import CONSTRAINTS, TYPES
 from histlike.workspace.parameters import Parameter, Parameters
 from histlike.workspace.structure import Channel, Sample
 from histlike.workspace.validate.version import PLAIN
 
 _ANY_LUMI = {"name": "lumi", "inits": [1], "bounds": [[0, 10]], "auxdata": [1], "sigmas": [1]}
-_SETTINGS = ("init", "lower", "upper", "fixed", "sigma", "tau", "auxdata")  # of `Parameters`
+_CHECKED_POINTS = 3
 
 
 def from_pyhf(pdf: Any, data: ArrayLike) -> Model:
     """Return the model of a `pyhf.Model` and its data, with or without the auxiliary data.
 
-    Starts, bounds, constraints and interpolation codes are those that pyhf compiled.
+    Starts, bounds, constraints and interpolation codes are those that pyhf compiled. As in every
+    model, the rate of an empty bin is clipped at 0, so `clip_bin_data` may be None or 0 to 1e-6.
     """
     config = pdf.config
     _refuse_unsupported(pdf)
@@ -51,7 +54,8 @@ def to_pyhf(model: Model) -> tuple[Any, list[float]]:
 
     pyhf needs finite bounds, so a POI with no upper bound gets pyhf's default of 10.
     Validation regions are left out, with the parameters that only they have. A model with
-    blinded counts is refused, as pyhf has no way to leave them unused.
+    blinded counts is refused, as pyhf has no way to leave them unused. If the rate of an empty bin
+    can be negative, the pyhf model has `clip_bin_data=0`, which gives it the same likelihood.
     """
     pyhf, model = require("pyhf", "pyhf"), _fitted_part(model)
     p = model.parameters
@@ -74,8 +78,11 @@ def to_pyhf(model: Model) -> tuple[Any, list[float]]:
         "histosys": {"interpcode": model.likelihood.choices.histosys},
     }
     poi = next((name for name in model.pois if name in p.by_name), None)
+    clip = 0.0 if _needs_clipping(model) else None
     try:
-        pdf = pyhf.Model(spec, poi_name=poi, modifier_settings=codes, validate=False)
+        pdf = pyhf.Model(
+            spec, poi_name=poi, modifier_settings=codes, clip_bin_data=clip, validate=False
+        )
     except (AssertionError, ValueError, pyhf.exceptions.InvalidModel) as error:
         raise HistlikeError(
             f"pyhf cannot build this model ({error!r}). It needs a staterror to be on the same "
@@ -103,34 +110,44 @@ def _workspace(channels: list[Json], observed: Mapping[str, Floats], poi: str) -
 
 def _fitted_part(model: Model) -> Model:
     """Return the model without its validation regions. Each parameter keeps its settings."""
-    kept, p = [channel for channel in model.channels if not channel.validation], model.parameters
-    if len(kept) == len(model.channels) or p.formulas:  # Formulas are refused in any case.
+    kept, choices = (
+        [each for each in model.channels if not each.validation],
+        model.likelihood.choices,
+    )
+    if len(kept) == len(model.channels) or model.parameters.formulas:  # Formulas are refused later.
         return model
     if not kept:
         raise HistlikeError("Every channel is a validation region, so pyhf would get none.")
-    no_counts = {channel.name: np.zeros(channel.n_bins) for channel in kept}
-    layout = _workspace(list(map(_channel, kept)), no_counts, "").measurement().parameters
-    source = np.zeros(len(layout.labels), dtype=np.intp)  # where each component is in `model`
-    for name, new in layout.by_name.items():
-        old = p.by_name[name]
-        source[new.components] = old.components[: len(new.components)]
-        for channel, first in new.first_in_channel.items():
-            bins = np.arange(len(no_counts[channel]))
-            source[first + bins] = old.first_in_channel[channel] + bins
-    settings: dict[str, Any] = {key: read_only(getattr(p, key)[source]) for key in _SETTINGS}
-    measurement = replace(model.measurement, parameters=replace(layout, **settings))
-    return new_model(
-        kept,
-        measurement,
-        normsys=model.likelihood.choices.normsys,
-        histosys=model.likelihood.choices.histosys,
+    measurement = replace(model.measurement, parameters=model.parameters.without_validation()[0])
+    return new_model(kept, measurement, normsys=choices.normsys, histosys=choices.histosys)
+
+
+def _needs_clipping(model: Model) -> bool:
+    """Tell whether a sample can be negative in a bin that has less than one event."""
+    measurement = replace(model.measurement, histosys=model.likelihood.choices.histosys)
+    return any(
+        sample_can_be_negative(sample, empty, measurement)
+        for channel in model.channels
+        if (empty := np.flatnonzero(channel.observed < 1).tolist())
+        for sample in channel.samples
     )
 
 
-def same_value(ours: float, theirs: float, data: Floats) -> bool:
-    """Tell whether two values of −2 ln L agree. pyhf's sum of n ln ν loses digits as n grows."""
-    rounding = 1e-9 * (1 + abs(ours)) + 1e-13 * float(np.abs(data).sum())
-    return bool(np.isfinite(ours) and abs(ours - theirs) <= rounding)
+def pyhf_twice_nll(pdf: Any, theta: Floats, data: Floats) -> float:
+    with np.errstate(all="ignore"):
+        return -2 * float(as_array(pdf.logpdf(theta, data))[0])
+
+
+def same_value(ours: float, theirs: float, pdf: Any, data: Floats) -> bool:
+    """Tell whether our −2 ln L agrees with that of the pyhf model `pdf`.
+
+    pyhf's sum of n ln ν loses digits as n grows. A `clip_bin_data` of ε adds 2ε in an empty bin,
+    and a few times that in a bin of Asimov data whose count is ε.
+    """
+    allowed = 1e-9 * (1 + abs(ours)) + 1e-13 * float(np.abs(data).sum())
+    floor = pdf.main_model.clip_bin_data or 0
+    allowed += 20 * floor * np.count_nonzero(data[: pdf.config.nmaindata] <= floor)
+    return bool(np.isfinite(ours) and abs(ours - theirs) <= allowed)
 
 
 def as_array(tensor: Any) -> Floats:
@@ -144,8 +161,16 @@ def _refuse_unsupported(pdf: Any) -> None:
     main = pdf.main_model
     if custom := sorted({kind for _, kind in pdf.config.modifiers} - TYPES.keys()):
         raise HistlikeError(f"histlike has no modifier type {listing(custom)}.")
-    if main.clip_sample_data is not None or main.clip_bin_data is not None:
-        raise HistlikeError("The pyhf model clips its yields, which histlike does not do.")
+    if main.clip_sample_data is not None:
+        raise HistlikeError(
+            "The pyhf model clips every sample, and histlike only those that have a histosys. "
+            'Build it without clip_sample_data, or load a workspace that sets "clip_samples".'
+        )
+    if not 0 <= (main.clip_bin_data or 0) <= NEARLY_ZERO:
+        raise HistlikeError(
+            f"The pyhf model clips its rates at {main.clip_bin_data:g}, and histlike clips at 0. "
+            f"Build it with a clip_bin_data of None, or from 0 to {NEARLY_ZERO:g}."
+        )
     if pdf.batch_size is not None:
         raise HistlikeError("The pyhf model is batched. Build it without a batch_size.")
 
@@ -183,15 +208,16 @@ def _compiled_settings(config: Any, layout: Parameters, observed: Floats) -> Par
 
 def _check_agreement(model: Model, pdf: Any) -> None:
     """Compare at random points, which exposes subclasses and anything edited after compiling."""
-    p, random = model.parameters, np.random.default_rng(0)
-    for spread in 0.3, 1.5:
-        shifts = random.normal(size=len(p.init))
-        theta = np.where(model.likelihood.systematics, spread * shifts, np.exp(shifts / 20))
-        # Where a rate is negative, only an empty bin has a likelihood.
-        data = np.maximum(model.asimov(theta), 0) * 1.1
+    n_bins = pdf.config.nmaindata
+    for theta, counts in random_points(
+        model, 1.1 * rates(model, model.nominal) + 1, _CHECKED_POINTS
+    ):
+        data = np.concatenate([counts, model.data[n_bins:]])
+        # Without clip_bin_data, pyhf adds 2ν for an empty bin whose rate ν is negative.
         with np.errstate(all="ignore"):
-            theirs = -2 * float(as_array(pdf.logpdf(theta, data))[0])
-        if not same_value(ours := model.twice_nll(theta, data=data), theirs, data):
+            negative = np.minimum(as_array(pdf.expected_actualdata(theta)), 0).sum()
+        theirs = pyhf_twice_nll(pdf, theta, data) - 2 * negative
+        if not same_value(ours := model.twice_nll(theta, data=data), theirs, pdf, data):
             raise HistlikeError(
                 f"At a test point pyhf has −2 ln L = {theirs:.10g} and histlike {ours:.10g}. The "
                 "pyhf model may be customised or edited, or have a normsys factor of 0."
@@ -214,17 +240,10 @@ def _beyond_pyhf(model: Model) -> Iterator[str]:
     changed = [
         name
         for name, each in p.by_name.items()
-        if _constraint(each, p) is not TYPES[each.types[0]].constraint
+        if CONSTRAINTS[p.constraint_of(name)] is not TYPES[each.types[0]].constraint
     ]
     if changed:
         yield f"the constraints of {listing(changed)}"
-
-
-def _constraint(parameter: Parameter, p: Parameters) -> Constraint:
-    first = parameter.components.start
-    if p.tau[first]:
-        return Constraint.POISSON
-    return Constraint.NORMAL if p.sigma[first] else Constraint.NONE
 
 
 def _settings(parameter: Parameter, p: Parameters) -> Json:

@@ -13,7 +13,7 @@ from histlike._util.blas import serial_blas
 from histlike._util.errors import HistlikeError
 from histlike._util.extras import require
 from histlike.engine.evaluator import Dataset
-from histlike.formats.pyhf_models import as_array, from_pyhf, same_value
+from histlike.formats.pyhf_models import as_array, from_pyhf, pyhf_twice_nll, same_value
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.fitter import Fitter
 from histlike.minimize.restarts import Effort
@@ -82,7 +82,8 @@ class PyhfOptimizer:
         if pdf not in self._models:
             try:
                 model = from_pyhf(pdf, np.zeros(pdf.config.nmaindata))
-                self._models[pdf] = recompiled(model, clip_rates=False)  # as pyhf does not clip
+                clips = pdf.main_model.clip_bin_data is not None
+                self._models[pdf] = model if clips else recompiled(model, clip_rates=False)
             except HistlikeError as error:
                 _log.warning("This model is left to pyhf's own optimiser. %s", str(error))
                 self._models[pdf] = None
@@ -97,10 +98,12 @@ class PyhfOptimizer:
         effort: Effort | None = "usual" if self.deepest else None
         values = fitter.fit(dataset, bounds, model.vector(as_array(start)), effort).values
         # pyhf has the last word on every fit, so a model edited since cannot be misread.
-        twice_nll = -2 * float(as_array(pdf.logpdf(values, data))[0])
-        if not same_value(model.twice_nll(values, data=data), twice_nll, data):
+        twice_nll = pyhf_twice_nll(pdf, values, data)
+        if not same_value(model.twice_nll(values, data=data), twice_nll, pdf, data):
             self._models.pop(pdf, None)
-            raise HistlikeError("pyhf's likelihood is no longer the one that was compiled.")
+            raise HistlikeError(
+                "At the minimum, pyhf's likelihood is not the one that was compiled."
+            )
         result: dict[str, Any] = {"x": values, "fun": twice_nll}
         if asked - {"fitted_val"}:
             result |= _curvature(fitter, dataset, bounds, values)

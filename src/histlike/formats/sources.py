@@ -3,19 +3,18 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
 
-from histlike._util.errors import HistlikeError, WorkspaceError
-from histlike._util.files import FilePath, expanded, origin_of, read_bytes
+from histlike._util.errors import WorkspaceError
+from histlike._util.files import FilePath, expanded, is_file, origin_of, read_bytes
 from histlike._util.values import Json
 from histlike.formats.hs3.reader import Imported
 from histlike.formats.xml.reader import read_xml
 from histlike.formats.xml.tags import parse_xml
-from histlike.workspace.document import Source, Workspace, load
-from histlike.workspace.patches import PatchSource
+from histlike.workspace.document import Workspace
+from histlike.workspace.loading import RawWorkspace, with_side_files
 from histlike.workspace.presentation import Presentation
 from histlike.workspace.saving import files_of, new_side_file
-from histlike.workspace.side_file import fetch_side_file, find_side_file, side_file_name
+from histlike.workspace.side_file import side_file_name
 
 # Pairs of a folder here, and the path by which the XML knows it.
 Mounts = Iterable[tuple[FilePath, FilePath]]
@@ -26,16 +25,6 @@ NOT_FOR_PYHF = (
 )
 
 
-class Read(NamedTuple):
-    workspace: Workspace
-    inputs: list[Path]  # every file that was read
-    warnings: tuple[str, ...]
-
-
-def is_xml(source: object) -> bool:
-    return isinstance(source, str | os.PathLike) and os.fspath(source).lower().endswith(".xml")
-
-
 def load_xml(path: FilePath, *, basedir: FilePath | None = None, mounts: Mounts = ()) -> Workspace:
     """Read HistFactory XML and its ROOT files. The workspace's `warnings` say what was left out.
 
@@ -43,38 +32,18 @@ def load_xml(path: FilePath, *, basedir: FilePath | None = None, mounts: Mounts 
     or else the current one, in which its first channel is found. `mounts` are pairs of a folder
     here and the path by which the XML knows it. `load` reads XML too, without these options.
     """
-    return adopted(import_xml(path, basedir, mounts), path)
+    return Workspace(with_side_files(raw_from_xml(path, basedir, mounts), path, None))
 
 
-def read_source(
-    source: Source,
-    *,
-    patches: Iterable[PatchSource] = (),
-    measurement: str | None = None,
-    basedir: FilePath | None = None,
-    mounts: Mounts = (),
-) -> Read:
-    patches, inputs, notes = list(patches), list[Path](), tuple[str, ...]()
-    side = find_side_file(source)
-    if isinstance(source, str | os.PathLike) and is_xml(source):
-        source = adopted(import_xml(source, basedir, mounts, inputs), source)
-        notes = source.warnings
-    elif isinstance(source, str | os.PathLike) and os.fspath(source).lower().endswith(".root"):
-        raise WorkspaceError(
-            f"{source} is a ROOT file. Name the top-level XML that goes with it, or export its "
-            "RooWorkspace as HS3 with RooJSONFactoryWSTool(workspace).exportJSON(path)."
-        )
-    workspace = load(source, patches=patches, measurement=measurement, side_file=side)
-    given = (source, side, *patches)
-    inputs += [expanded(p) for p in given if isinstance(p, str | os.PathLike)]
-    return Read(workspace, inputs, (*notes, *workspace.warnings))
-
-
-def protect(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
-    existing = [each for each in inputs if os.path.isfile(each)]  # noqa: PTH113, which never raises
-    for path in filter(os.path.isfile, outputs):
-        if any(map(path.samefile, existing)):
-            raise HistlikeError(f"{path} is an input of this conversion. Write somewhere else.")
+def raw_from_xml(
+    path: FilePath, basedir: FilePath | None = None, mounts: Mounts = (), progress: bool = False
+) -> RawWorkspace:
+    """Read XML without validating the result. The options are those of `load_xml`."""
+    files: list[Path] = []
+    raw = import_xml(path, basedir, mounts, files, progress).raw(
+        f"{origin_of(path)}, read from XML"
+    )
+    return raw._replace(files=tuple(file.absolute() for file in files))
 
 
 def output_files(
@@ -94,11 +63,6 @@ def output_files(
     return files
 
 
-def adopted(imported: Imported, path: FilePath) -> Workspace:
-    side = fetch_side_file(imported.presentation, imported.document)
-    return Workspace.adopt(imported.document, origin_of(path), side, imported.warnings)
-
-
 def import_xml(
     path: FilePath,
     basedir: FilePath | None = None,
@@ -109,7 +73,6 @@ def import_xml(
     """Read the XML, unchecked, and add the files that it names to `inputs`."""
     inputs = [] if inputs is None else inputs
     content, origin = read_bytes(path), origin_of(path)
-    inputs.append(expanded(path))
     pairs = [(_local(here), Path(there)) for here, there in mounts]
 
     def mounted(name: str) -> Path:
@@ -121,11 +84,11 @@ def import_xml(
     if basedir is None:
         first = mounted(parse_xml(content, origin, "Combination").findtext("Input", "").strip())
         folders = [*expanded(path).absolute().parents, Path()]
-        basedir = next((each for each in folders if os.path.isfile(each / first)), Path())  # noqa: PTH113
+        basedir = next((each for each in folders if is_file(each / first)), Path())
 
     def locate(name: str) -> Path:
         inputs.append(found := Path(basedir) / mounted(name))
-        if not os.path.isfile(found):  # noqa: PTH113, which never raises
+        if not is_file(found):
             raise WorkspaceError(
                 f"There is no file {found}. `histlike convert` takes --basedir for the folder at "
                 "which the paths in the XML start, and --mount for one that has moved."

@@ -185,7 +185,8 @@ def _reopened(path: Path, choices: _Choices) -> Stored:
 
 
 def _protect(inputs: Iterable[object], folder: Path) -> None:
-    for path in (each for each in inputs if isinstance(each, str | os.PathLike)):
+    files = (f for each in inputs for f in (each.files if isinstance(each, Workspace) else [each]))
+    for path in (each for each in files if isinstance(each, str | os.PathLike)):
         if expanded(path).resolve().is_relative_to(folder.resolve()):
             raise HistlikeError(f"{folder} holds the input {path}. Name another folder.")
 

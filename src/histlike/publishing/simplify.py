@@ -40,7 +40,7 @@ _POOR = 0.2  # a relative change of the limit
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class SimplifyResult(Result):
-    """A plain pyhf workspace, and the post-fit background that it stands for."""
+    """The simplified workspace, and the post-fit background that it stands for."""
 
     workspace: Workspace
     bins: tuple[str, ...]
@@ -72,7 +72,7 @@ def simplify(
     out. Otherwise all are fitted and kept, and the constraints are loosened by what their data
     gave: a fit of the result with no signal then returns the post-fit yields and covariance,
     instead of using the data twice. `as_fitted` skips that loosening. Validation regions are
-    left out, and blinded bins stay blind.
+    left out, blinded bins stay blind, and a channel keeps its "clip_samples".
     """
     full = as_workspace(source)
     model = full.model(measurement)
@@ -101,16 +101,13 @@ def simplify(
         )
     document = _without_background(full.to_json(), model, channels, values)
     shown = np.where(np.isnan(problem.shown.counts[kept]), background, problem.shown.counts[kept])
-    name = _add_background(document, background, modes, centres, shown)
+    signals = by_name(sample for _, sample in samples_of(document))
+    _add_background(document, background, modes, centres, shown)
     styles = full.presentation
     styles = replace(
         styles,
         channels={n: style for n, style in styles.channels.items() if n in channels},
-        samples={
-            s["name"]: styles.sample(s["name"])
-            for _, s in samples_of(document)
-            if s["name"] != name
-        },
+        samples={n: style for n, style in styles.samples.items() if n in signals},
     )
     document = with_marks(plain(document), Marks(marks_of(shared_document(full)).blind))
     simple = Workspace(with_version(document), side_file=styles)
@@ -168,16 +165,15 @@ def _modes(background: Floats, covariance: Floats, counts: Floats) -> tuple[Floa
 
 def _without_background(full: Json, model: Model, channels: list[str], values: Floats) -> Json:
     """Return the document of the signal alone, with the settings that it needs."""
-    samples = {name: each["samples"] for name, each in by_name(full["channels"]).items()}
+    given = by_name(full["channels"])
 
     scaled = model.measurement.signal_factors
 
     def is_signal(sample: Json) -> bool:
         return any(m["name"] in scaled and m["data"] is None for m in sample["modifiers"])
 
-    document = full | {
-        "channels": [{"name": n, "samples": list(filter(is_signal, samples[n]))} for n in channels]
-    }
+    signal = [given[n] | {"samples": [*filter(is_signal, given[n]["samples"])]} for n in channels]
+    document = full | {"channels": signal}
     measurement = by_name(full["measurements"])[model.measurement.name]
     needed = by_name(modifiers_of(document))
     settings = {n: entry for n, entry in settings_of(measurement).items() if n in needed}
@@ -195,8 +191,8 @@ def _without_background(full: Json, model: Model, channels: list[str], values: F
 
 def _add_background(
     document: Json, background: Floats, modes: Floats, centres: Floats, counts: Floats
-) -> str:
-    """Add the background, its constraints and the counts, and return the sample's name."""
+) -> None:
+    """Add the background, its constraints and the counts to the document."""
     taken = [each["name"] for _, s in samples_of(document) for each in (s, *s["modifiers"])]
     name, start = _unused("background", taken), 0
     names = [f"{name}_{number}" for number in range(len(centres))]
@@ -219,7 +215,6 @@ def _add_background(
     document["measurements"][0]["config"]["parameters"] += [
         {"name": n, "auxdata": [centre]} for n, centre in zip(names, centres, strict=True) if centre
     ]
-    return name
 
 
 def _unused(name: str, taken: Collection[str]) -> str:

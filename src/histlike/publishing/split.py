@@ -12,7 +12,7 @@ from histlike.workspace.difference import Difference, diff
 from histlike.workspace.document import (
     Source,
     Workspace,
-    load_thoroughly,
+    as_raw,
     shared_document,
     without_validation_regions,
 )
@@ -24,6 +24,7 @@ from histlike.workspace.edit.parts import (
     samples_of,
     settings_of,
 )
+from histlike.workspace.loading import RawWorkspace, read_raw
 from histlike.workspace.marks import MARKS, blinded_like, masked, without_marks
 from histlike.workspace.parameters import matching
 from histlike.workspace.patches import Patch, apply_patch
@@ -81,9 +82,8 @@ def split(
     warnings: list[str] = []
     patches, styles, unmatched = {}, Presentation(), set(signal)
     for name, source in track(sources.items(), len(sources), "Workspaces"):
-        workspace = load_thoroughly(
-            source, patches=(), measurement=measurement, strict=True, side_file=side_file
-        )
+        raw = read_raw(as_raw(source), (), measurement, side_file)
+        workspace = Workspace(raw._replace(thorough=True, strict=True))
         given = _taken_apart(workspace, signal, measurement)
         if first is None:
             first, measurement = given, workspace.measurement(measurement).name
@@ -184,7 +184,7 @@ def _require_same_background(first: _Input, other: _Input) -> None:
     if first.background == other.background:
         return
     own = first.own_parameters | other.own_parameters
-    pair = (Workspace.adopt(each.background, each.origin) for each in (first, other))
+    pair = (Workspace(RawWorkspace(each.background, each.origin)) for each in (first, other))
     differences = [
         each
         for each in diff(*pair).differences
@@ -250,7 +250,10 @@ def _prove(background: Json, patch: Patch, given: _Input) -> None:
     rebuilt = apply_patch(background, patch, None)
     if rebuilt == given.document:
         return
-    pair = Workspace.adopt(given.document, given.origin), Workspace.adopt(rebuilt, patch.origin)
+    pair = (
+        Workspace(RawWorkspace(given.document, given.origin)),
+        Workspace(RawWorkspace(rebuilt, patch.origin)),
+    )
     if differences := diff(*pair).differences:
         raise WorkspaceError(
             f"The background with {patch.origin} does not give back {given.origin}:"

@@ -18,9 +18,10 @@ from histlike.publishing.record import VERSION, compute, paired
 from histlike.searches.corrections import UNCORRECTED, clipping_corrections, validation_correction
 from histlike.searches.signals import Release
 from histlike.workspace.document import Workspace, shared_document
+from histlike.workspace.loading import RawWorkspace, with_side_files
 from histlike.workspace.marks import without_marks
 from histlike.workspace.patchset import Patchset
-from histlike.workspace.side_file import fetch_side_file
+from histlike.workspace.side_file import SideFile
 from histlike.workspace.validate.faults import validation_error
 from histlike.workspace.validate.schema import schema_faults
 
@@ -187,12 +188,11 @@ def read_stored(files: Files, path: Path) -> Stored:
         )
     if faults := schema_faults(record, "record"):
         raise validation_error(record, str(path / package.RECORD), faults, "the record")
-    side = fetch_side_file({}, background)
-    if side and package.SIDE_FILE in files:
-        origin = str(path / package.SIDE_FILE)
-        side = side._replace(document=parsed(package.SIDE_FILE), origin=origin)
+    raw = RawWorkspace(background, str(path / package.BACKGROUND))
+    if package.SIDE_FILE in files:
+        raw = raw._replace(side=SideFile(parsed(package.SIDE_FILE), str(path / package.SIDE_FILE)))
     return Stored(
-        Workspace.adopt(background, str(path / package.BACKGROUND), side),
+        Workspace(with_side_files(raw, None, None)),
         Patchset.adopt(parsed(package.PATCHSET), str(path / package.PATCHSET)),
         record,
         {name: files[name] for name in (package.BACKGROUND, package.SIDE_FILE) if name in files},

@@ -1,6 +1,7 @@
 """The `Workspace`: a document that has passed its checks."""
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from histlike._util.errors import WorkspaceError, listing, suggestion
@@ -14,13 +15,12 @@ from histlike.workspace.edit.prune import prune, prune_with_parameters
 from histlike.workspace.edit.rename import Names, rename
 from histlike.workspace.edit.sort import sort
 from histlike.workspace.edit.styles import renamed_styles, united_styles
-from histlike.workspace.loading import Unchecked, gather, refuse_repeated_input
+from histlike.workspace.loading import RawWorkspace, read_raw, refuse_repeated_input
 from histlike.workspace.parameters import Measurement
 from histlike.workspace.patches import PatchSource
 from histlike.workspace.presentation import Presentation, Role
 from histlike.workspace.saving import save
 from histlike.workspace.side_file import (
-    SideFile,
     SideSource,
     fetch_side_file,
     read_presentation,
@@ -36,62 +36,39 @@ if TYPE_CHECKING:
     from histlike.model.model import Model
 
 Source: TypeAlias = "FilePath | Mapping[str, Any] | Workspace"
-_State: TypeAlias = tuple[Json, str, Presentation, str | None]
 
 
 class Workspace:
     """A valid, immutable workspace. The arguments are those of `load`."""
 
-    __slots__ = (
-        "_contents",
-        "_document",
-        "_measurement",
-        "_notes",
-        "_origin",
-        "_presentation",
-        "_side_warnings",
-    )
+    __slots__ = ("_contents", "_notes", "_presentation", "_raw", "_side_warnings")
 
     def __init__(
         self,
-        source: Source,
+        source: "Source | RawWorkspace",
         *,
         patches: Iterable[PatchSource] = (),
         measurement: str | None = None,
         side_file: SideSource | None = None,
     ) -> None:
-        self._check(_gather(source, patches, measurement, side_file))
-
-    @classmethod
-    def adopt(
-        cls,
-        document: Json,
-        origin: str,
-        side: SideFile | None = None,
-        warnings: tuple[str, ...] = (),
-    ) -> "Workspace":
-        """Take over freshly parsed JSON, which nothing may alter afterwards."""
-        workspace = cls.__new__(cls)
-        workspace._check(Unchecked(document, origin, {}, side, warnings).marked())
-        return workspace
-
-    def _check(self, given: Unchecked, *, thorough: bool = False, strict: bool = False) -> None:
-        self._contents = read_contents(*given[:3], thorough=thorough, strict=strict)
-        self._presentation, self._side_warnings = read_presentation(given.side, self._contents)
-        self._side_warnings += given.warnings
-        for side in given.overridden:
-            read_presentation(side, self._contents)  # which raises if it has faults
-        self._document = given.document  # never changed or handed out: patched copies share it
-        self._origin = given.origin
+        raw = read_raw(as_raw(source), patches, measurement, side_file)
+        contents = read_contents(raw.document, raw.origin, raw.cache, raw.thorough, raw.strict)
+        self._presentation, self._side_warnings = read_presentation(raw.side, contents)
+        for side in raw.overridden:
+            read_presentation(side, contents)  # This raises an error if the file has faults.
+        self._contents, self._raw = contents, raw._replace(cache=contents.samples)
         self._notes: tuple[str, ...] = ()
-        self._measurement = given.measurement
-        if given.measurement is not None:
-            self._require_measurement(given.measurement)
+        if raw.measurement is not None:
+            self._require_measurement(raw.measurement)
+
+    @property
+    def _document(self) -> Json:
+        return self._raw.document  # It is never changed, because patched copies share its parts.
 
     def _require_measurement(self, name: str) -> None:
         if name not in (names := list(self._contents.measurements)):
             raise WorkspaceError(
-                f"There is no measurement {name!r} in {self._origin}, "
+                f"There is no measurement {name!r} in {self.origin}, "
                 f"only {listing(names)}.{suggestion(str(name), names)}"
             )
 
@@ -108,12 +85,17 @@ class Workspace:
     @property
     def origin(self) -> str:
         """Where the workspace came from, as messages put it."""
-        return self._origin
+        return self._raw.origin
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """Every file that it was read from, with side files, patches, and XML and ROOT files."""
+        return tuple(dict.fromkeys(self._raw.files))
 
     @property
     def measurement_names(self) -> tuple[str, ...]:
         """The names of the measurements, the default first."""
-        return tuple(sorted(self._contents.measurements, key=lambda n: n != self._measurement))
+        return tuple(sorted(self._contents.measurements, key=lambda n: n != self._raw.measurement))
 
     @property
     def blinded(self) -> dict[str, tuple[int, ...]]:
@@ -128,7 +110,7 @@ class Workspace:
     @property
     def warnings(self) -> tuple[str, ...]:
         """What is unusual about the channels. A measurement's warnings start with these."""
-        return self._contents.warnings + self._side_warnings
+        return self._contents.warnings + self._side_warnings + self._raw.warnings
 
     def measurement(self, name: str | None = None) -> Measurement:
         """Return the POI and the parameters of a measurement, or of the default one."""
@@ -136,13 +118,13 @@ class Workspace:
         self._require_measurement(name)
         checked, defaults = self._contents.measurements[name], self._contents.defaults
         if checked.faults:
-            raise validation_error(self._document, self._origin, checked.faults)
+            raise validation_error(self._document, self.origin, checked.faults)
         if checked.formulas:
             defaults = find_defaults(self.channels, checked.parameters)
         return Measurement(
             name=checked.name,
             pois=checked.pois,
-            parameters=resolve(defaults, checked),
+            parameters=resolve(defaults, checked, self._contents.fitted_layout),
             warnings=(*self.warnings, *measurement_warnings(checked)),
             **checked.interpolation,
         )
@@ -160,18 +142,14 @@ class Workspace:
         chosen = self.measurement(measurement)
         return new_model(self.channels, chosen, self.presentation, normsys, histosys)
 
-    def _presentation_with_roles(self) -> Presentation:
-        """Return the side file with the role "validation" for each channel that has that mark."""
-        if not (marked := self.validation_regions):
-            return self._presentation
-        roles: dict[str, Role | None] = {
-            each.name: "validation" if each.name in marked else self._role(each.name)
+    def _roles(self) -> dict[str, Role | None]:
+        """Return each channel's role: "validation" if it has that mark, or else the side file's."""
+        return {
+            each.name: "validation"
+            if each.validation
+            else self.presentation.channel(each.name).role
             for each in self.channels
         }
-        return self._presentation.with_roles(roles)
-
-    def _role(self, channel: str) -> Role | None:
-        return self._presentation.channel(channel).role
 
     def patched(self, *patches: PatchSource, measurement: str | None = None) -> "Workspace":
         """Return the workspace with JSON patches applied in order. See `load`."""
@@ -188,8 +166,8 @@ class Workspace:
         - `channels`: names, patterns such as "SR*", or roles.
         - `bins`: the bins to blind in each of those, counted from 0. By default all.
         """
-        edit = blind(self._document, self._origin, channels, bins, self._presentation_with_roles())
-        return self._edited(edit, self._origin, self.presentation)
+        edit = blind(self._document, self.origin, channels, bins, self._roles())
+        return self._edited(edit, self.origin, self.presentation)
 
     def unblind(
         self, channels: Iterable[str] | None = None, *, bins: Iterable[int] | None = None
@@ -199,9 +177,8 @@ class Workspace:
         - `channels`: names, patterns such as "SR*", or roles. By default every blinded channel.
         - `bins`: the bins to unblind in each of those, counted from 0. By default all.
         """
-        styles = self._presentation_with_roles()
-        edit = unblind(self._document, self._origin, channels, bins, styles)
-        return self._edited(edit, self._origin, self.presentation)
+        edit = unblind(self._document, self.origin, channels, bins, self._roles())
+        return self._edited(edit, self.origin, self.presentation)
 
     def prune(
         self,
@@ -220,8 +197,8 @@ class Workspace:
         """
         asked = {"channel": channels, "sample": samples, "measurement": measurements}
         asked |= {"modifier": modifiers, "modifier type": modifier_types}
-        edit = prune(self._document, self._origin, asked, below)
-        return self._edited(edit, f"{self._origin} after pruning", self.presentation)
+        edit = prune(self._document, self.origin, asked, below)
+        return self._edited(edit, f"{self.origin} after pruning", self.presentation)
 
     def rename(
         self,
@@ -234,11 +211,11 @@ class Workspace:
         """Return the workspace with names changed, old to new, all at once. None may collide."""
         asked = {"channel": channels or {}, "sample": samples or {}}
         asked |= {"modifier": modifiers or {}, "measurement": measurements or {}}
-        edit = rename(self._document, self._origin, asked)
+        edit = rename(self._document, self.origin, asked)
         defaults = self._contents.defaults
         styles = renamed_styles(self.presentation, asked, [*defaults.parameters, *defaults.labels])
-        default = self._measurement and asked["measurement"].get(self._measurement)
-        return self._edited(edit, f"{self._origin} after renaming", styles, measurement=default)
+        default = self._raw.measurement and asked["measurement"].get(self._raw.measurement)
+        return self._edited(edit, f"{self.origin} after renaming", styles, measurement=default)
 
     def combine(
         self, other: Source, *, join: Join = "none", merge_channels: bool = False
@@ -254,12 +231,12 @@ class Workspace:
         first, second = (right, self) if join == "right outer" else (self, right)
         channels = {channel.name for channel in first.channels}
         styles = united_styles(first.presentation, second.presentation, channels)
-        origin = f"the combination of {self._origin} and {right._origin}"
+        origin = f"the combination of {self.origin} and {right.origin}"
         return self._edited(edit, origin, styles, right)
 
     def sort(self) -> "Workspace":
         """Return the workspace with every list ordered by name, and modifiers then by type."""
-        return self._edited(sort(self._document), self._origin, self.presentation)
+        return self._edited(sort(self._document), self.origin, self.presentation)
 
     def _edited(
         self,
@@ -270,14 +247,18 @@ class Workspace:
         measurement: str | None = None,
     ) -> "Workspace":
         """Check an edited document. The default measurement stays, or becomes `measurement`."""
-        default = measurement or self._measurement
+        default = measurement or self._raw.measurement
         default = default if default in by_name(edit.document["measurements"]) else None
         sources = (self, *others)
-        known = {key: each for source in sources for key, each in source._contents.samples.items()}
-        result = Workspace.__new__(Workspace)
-        side = fetch_side_file(styles, self._document)
-        document = with_version(edit.document)
-        result._check(Unchecked(document, origin, known, side, measurement=default))
+        raw = RawWorkspace(
+            with_version(edit.document),
+            origin,
+            fetch_side_file(styles, self._document),
+            measurement=default,
+            files=tuple(file for source in sources for file in source.files),
+            cache={key: each for source in sources for key, each in source._raw.cache.items()},
+        )
+        result = Workspace(raw)
         unusable = [
             f"Measurement {name!r} has faults and cannot be used. `histlike validate` lists them."
             for name, checked in result._contents.measurements.items()
@@ -317,14 +298,9 @@ class Workspace:
         )
         return f"<Workspace: {', '.join(sizes)}>"
 
-    def __getstate__(self) -> _State:
-        return self._document, self._origin, self._presentation, self._measurement
-
-    def __setstate__(self, state: _State) -> None:
-        # Identities and read-only flags do not survive pickling, so the copy is read afresh.
-        document, origin, presentation, measurement = state
-        side = fetch_side_file(presentation, document)
-        self._check(Unchecked(document, origin, {}, side, measurement=measurement))
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The cache and the arrays' read-only flags do not survive pickling, so validate again.
+        return Workspace, (as_raw(self)._replace(cache={}),)
 
 
 def load(
@@ -358,36 +334,9 @@ def as_workspace(source: Source) -> Workspace:
     return source if isinstance(source, Workspace) else Workspace(source)
 
 
-def load_thoroughly(
-    source: Source,
-    *,
-    patches: Iterable[PatchSource],
-    measurement: str | None,
-    strict: bool,
-    side_file: SideSource | None = None,
-) -> Workspace:
-    """Do as `load`, but refuse a workspace if any one of its measurements has a fault."""
-    workspace = Workspace.__new__(Workspace)
-    workspace._check(_gather(source, patches, measurement, side_file), thorough=True, strict=strict)
-    return workspace
-
-
-def adopt(document: Json, presentation: Presentation) -> Workspace:
-    """Do as a strict `load_thoroughly`, but keep the document itself, which no one else may."""
-    workspace, side = Workspace.__new__(Workspace), fetch_side_file(presentation, document)
-    workspace._check(Unchecked(document, "the workspace", {}, side), thorough=True, strict=True)
-    return workspace
-
-
 def shared_document(workspace: Workspace) -> Json:
     """Return the document itself, for callers that change nothing in it and can spare a copy."""
     return workspace._document
-
-
-def with_warnings(workspace: Workspace, warnings: tuple[str, ...]) -> Workspace:
-    """Add warnings to a workspace that has just been made, and return it."""
-    workspace._side_warnings += warnings
-    return workspace
 
 
 def without_validation_regions(workspace: Workspace) -> Workspace:
@@ -408,17 +357,9 @@ def load_pair(first: Source, second: Source) -> tuple[Workspace, Workspace]:
     return load(first), load(second)
 
 
-def _gather(
-    source: Source,
-    patches: Iterable[PatchSource],
-    measurement: str | None,
-    side_file: SideSource | None,
-) -> Unchecked:
-    """Do as `gather`. A `Workspace` brings its side file, and the samples that it has checked."""
+def as_raw(source: "Source | RawWorkspace") -> Any:
+    """Return a `Workspace` in the form that `read_raw` takes, and any other source as it is."""
     if not isinstance(source, Workspace):
-        return gather(source, patches, measurement, side_file)
-    known = source._contents.samples
-    own = Unchecked(source._document, source._origin, known, measurement=source._measurement)
-    return gather(
-        own, patches, measurement, source.presentation if side_file is None else side_file
-    )
+        return source
+    side = fetch_side_file(source.presentation, source._document)
+    return source._raw._replace(side=side, overridden=(), warnings=(), thorough=False, strict=False)

@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 from pathlib import Path, PurePath
 
 from histlike._util.errors import WorkspaceError, listing
-from histlike._util.files import expanded, parse_json, read_bytes, stem
+from histlike._util.files import expanded, is_file, parse_json, read_bytes, stem
 from histlike._util.values import Json, named
 from histlike.workspace.marks import marks_of
 from histlike.workspace.side_file import SUFFIX, is_side_file_name, side_file_name, side_marks
@@ -19,7 +19,7 @@ _LIKE_STEM = 0.8  # and one that a long name with a slip of the finger reaches
 
 def refuse_misnamed_side_files(source: object, document: Json) -> None:
     """Refuse a workspace's file if a side file with nearly the right name would add marks to it."""
-    if not isinstance(source, str | os.PathLike) or not os.path.isfile(expanded(source)):  # noqa: PTH113
+    if not isinstance(source, str | os.PathLike) or not is_file(source):
         return
     for path in _near_misses(expanded(source)):
         content = read_bytes(path)

@@ -4,10 +4,12 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-from histlike._util.arrays import Floats, Mask
+from histlike._util.arrays import Floats, Indices, Mask, read_only
 from histlike._util.errors import HistlikeError, suggestion
 from histlike.workspace.formula import Formula, inputs_of
 from histlike.workspace.structure import HistosysCode, NormsysCode
@@ -41,6 +43,8 @@ class Parameters:
     # By name, each after those that it uses. What a formula gives counts as `fixed`, because
     # no fit varies it.
     formulas: Mapping[str, Formula] = field(default_factory=dict)
+    # The parameters of the channels that are no validation regions; None without such regions.
+    fitted_layout: Mapping[str, Parameter] | None = None
 
     @property
     def derived(self) -> Mask:
@@ -104,6 +108,27 @@ class Parameters:
             )
         return components[0]
 
+    def without_validation(self) -> tuple["Parameters", Indices]:
+        """Return the parameters as pyhf orders them once the validation regions are pruned.
+
+        The second value is the position that each component has here. A model with formulas has
+        no counterpart in pyhf, and keeps all its parameters.
+        """
+        if (layout := self.fitted_layout) is None or self.formulas:
+            return self, np.arange(len(self.labels))
+        positions: list[int] = []
+        for name, new in layout.items():
+            old = self.by_name[name]
+            # Each run of components belongs to one channel, or to all that share them.
+            runs = {first: old.first_in_channel[c] for c, first in new.first_in_channel.items()}
+            runs = runs or {new.components.start: old.components.start}
+            for first, stop in pairwise([*runs, new.components.stop]):
+                positions += range(runs[first], runs[first] + stop - first)
+        keys = ("init", "lower", "upper", "fixed", "sigma", "tau", "auxdata")
+        arrays: dict[str, Any] = {key: read_only(getattr(self, key)[positions]) for key in keys}
+        pruned = Parameters(by_name=layout, labels=labels_of(layout), **arrays)
+        return pruned, np.array(positions, dtype=np.intp)
+
     def labelled(self, mask: Mask) -> tuple[str, ...]:
         return tuple(self.labels[index] for index in mask.nonzero()[0])
 
@@ -130,6 +155,17 @@ class Measurement:
         constrained = self.parameters.constrained
         of_pois = sources(self.pois) | {p if p in by_name else split_label(p)[0] for p in self.pois}
         return of_pois | {name for name in formulas if sources([name]) & of_pois}
+
+
+def labels_of(parameters: Mapping[str, Parameter]) -> tuple[str, ...]:
+    """Return the name of each component, as pyhf's `par_names` has it."""
+    labels: list[str] = []
+    for name, each in parameters.items():
+        if each.first_in_channel:
+            labels += [f"{name}[{index}]" for index in range(len(each.components))]
+        else:
+            labels.append(name)
+    return tuple(labels)
 
 
 def position_of(name: str, parameters: Mapping[str, Parameter]) -> int | None:

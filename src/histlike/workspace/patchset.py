@@ -9,13 +9,7 @@ from histlike._util.errors import WorkspaceError, listing, suggestion
 from histlike._util.files import FilePath, origin_of, read_json
 from histlike._util.values import Json, counted, member, plain
 from histlike.workspace.digest import has_digest
-from histlike.workspace.document import (
-    Source,
-    Workspace,
-    as_workspace,
-    shared_document,
-    with_warnings,
-)
+from histlike.workspace.document import Source, Workspace, as_raw, as_workspace, shared_document
 from histlike.workspace.patches import Patch
 from histlike.workspace.validate.faults import Fault, validation_error
 from histlike.workspace.validate.schema import schema_faults
@@ -155,7 +149,8 @@ class Patchset:
         patch = self[key].patch
         workspace = as_workspace(background)
         warnings = self.admit(workspace, ignore_digest)
-        return with_warnings(workspace.patched(patch, measurement=measurement), warnings)
+        raw = as_raw(workspace)._replace(warnings=warnings)
+        return Workspace(raw, patches=[patch], measurement=measurement)
 
     def to_json(self) -> dict[str, Any]:
         """Return a fresh copy of the document."""

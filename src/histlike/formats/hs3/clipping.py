@@ -3,6 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from histlike.workspace.parameters import Measurement
+from histlike.workspace.structure import Sample
+
 # The shift is linear beyond |α| = 1, so only this range needs more points than its ends.
 _WITHIN_ONE = np.linspace(-1, 1, 201)
 _ROUNDING = 1e-12
@@ -31,3 +34,15 @@ def can_be_negative(
             shape = np.where(shape < 1, square * (15 + square * (3 * square - 10)) / 8, shape)
         least += np.min(alpha * odd[row] + shape * even[row], axis=0)
     return bool(np.any(least < -_ROUNDING * np.abs(nominal)))
+
+
+def sample_can_be_negative(sample: Sample, bins: list[int], measurement: Measurement) -> bool:
+    """Tell whether some allowed values of the parameters make a sample negative in these bins."""
+    p, histosys = measurement.parameters, sample.histosys
+    lower, upper = (np.where(p.fixed, p.init, bound) for bound in (p.lower, p.upper))
+    for factor in sample.factors:
+        if factor.name in p.formulas or lower[p.components(factor.name)].min() < 0:
+            return True
+    ranges = [(lower[j], upper[j]) for j in map(p.index, histosys.names)]
+    hi, lo = (rows.reshape(-1, len(sample.nominal))[:, bins] for rows in (histosys.hi, histosys.lo))
+    return can_be_negative(sample.nominal[bins], hi, lo, ranges, measurement.histosys)

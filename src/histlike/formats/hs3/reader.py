@@ -15,8 +15,10 @@ from histlike.formats.hs3.modifiers import Modifiers
 from histlike.formats.hs3.node import Node
 from histlike.formats.hs3.settings import entry_of
 from histlike.formats.hs3.variables import Variables
+from histlike.workspace.loading import RawWorkspace
 from histlike.workspace.modifiers import TYPES
 from histlike.workspace.presentation import ChannelStyle, Presentation
+from histlike.workspace.side_file import fetch_side_file
 from histlike.workspace.validate.version import PLAIN, with_version
 
 _MAX_BINS = 10**6
@@ -27,6 +29,10 @@ class Imported(NamedTuple):
     presentation: Presentation  # the bin edges
     variables: Mapping[str, str]  # ROOT's name for each label
     warnings: tuple[str, ...]
+
+    def raw(self, origin: str) -> RawWorkspace:
+        side = fetch_side_file(self.presentation, self.document)
+        return RawWorkspace(self.document, origin, side, warnings=self.warnings)
 
 
 def read_hs3(root: Node, *, from_xml: bool = False) -> Imported:

@@ -25,10 +25,12 @@ from histlike.workspace.build.parts import (
 )
 from histlike.workspace.build.scope import Names, Spot
 from histlike.workspace.build.settings import measurement_json, setters_of
-from histlike.workspace.document import Workspace, adopt
+from histlike.workspace.document import Workspace
 from histlike.workspace.edit.parts import settings_of
+from histlike.workspace.loading import RawWorkspace
 from histlike.workspace.parameters import split_label
 from histlike.workspace.presentation import ChannelStyle, Presentation, SampleStyle
+from histlike.workspace.side_file import fetch_side_file
 from histlike.workspace.validate.faults import subject
 from histlike.workspace.validate.version import EXTENDED, with_version
 
@@ -92,8 +94,9 @@ def _assemble(listed: Sequence[Part], title: str | None, origin: Origin) -> Work
         | {name: each.label for name, each in new.items() if each.label},
         groups=_groups(applied),
     )
+    side = fetch_side_file(presentation, document)
     try:
-        return adopt(document, presentation)
+        return Workspace(RawWorkspace(document, "the workspace", side, thorough=True, strict=True))
     except WorkspaceError as error:
         blame = _Blame(document, draft, channels, samples, measurements, {**setters, **new})
         lines = [f"{blame.of(place) or origin} {complaint}" for place, complaint in error.faults]

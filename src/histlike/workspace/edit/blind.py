@@ -9,7 +9,6 @@ from histlike._util.values import Json, counted, one_or_many
 from histlike.workspace.edit.parts import Edit, by_name, in_full, require
 from histlike.workspace.marks import Marks, blinded_bins, marks_of, with_marks, with_observations
 from histlike.workspace.parameters import matching
-from histlike.workspace.presentation import Presentation
 
 
 def blind(
@@ -17,10 +16,10 @@ def blind(
     origin: str,
     channels: Iterable[str],
     bins: Iterable[int] | None,
-    styles: Presentation,
+    roles: Mapping[str, str | None],
 ) -> Edit:
     """Blind these bins, or all bins, of each channel that a name, pattern or role selects."""
-    chosen = _chosen(document, origin, channels, styles)
+    chosen = _chosen(document, origin, channels, roles)
     if not chosen:
         raise WorkspaceError("The list of channels to blind is empty. Name at least one.")
     mark: Literal[True] | set[int] = bins is None or _checked_bins(bins, chosen)
@@ -32,11 +31,11 @@ def unblind(
     origin: str,
     channels: Iterable[str] | None,
     bins: Iterable[int] | None,
-    styles: Presentation,
+    roles: Mapping[str, str | None],
 ) -> Edit:
     """Lift the mark from these bins, or all bins, of the selected channels, by default of all."""
     blinded = marks_of(document).blind
-    chosen = _chosen(document, origin, blinded if channels is None else channels, styles)
+    chosen = _chosen(document, origin, blinded if channels is None else channels, roles)
     chosen = {name: observation for name, observation in chosen.items() if name in blinded}
     if not chosen:
         remedy = f"Only {listing(blinded)} can be unblinded." if blinded else "Use it as it is."
@@ -60,7 +59,7 @@ def unblind(
 
 
 def _chosen(
-    document: Json, origin: str, asked: Iterable[str], styles: Presentation
+    document: Json, origin: str, asked: Iterable[str], roles: Mapping[str, str | None]
 ) -> dict[str, Json]:
     """Return the observations that some names, patterns or roles select, by name."""
     observations = by_name(document["observations"])
@@ -68,7 +67,7 @@ def _chosen(
     for wanted in one_or_many(asked):
         if not isinstance(wanted, str):
             raise WorkspaceError(f"{wanted!r} is not the name of a channel. Give bins as `bins`.")
-        by_role = [name for name, style in styles.channels.items() if style.role == wanted]
+        by_role = [name for name, role in roles.items() if role == wanted]
         names += matching([wanted], observations) or by_role or [wanted]
     require("channel", names, observations, origin)
     return {name: observations[name] for name in names}

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from histlike._util.errors import WorkspaceError, listing
 from histlike._util.values import Json, length, member
 from histlike.workspace.marks import without_blinded_counts
+from histlike.workspace.parameters import Parameter
 from histlike.workspace.structure import Channel
 from histlike.workspace.validate.channels import CheckedChannel, Known, check_channels
 from histlike.workspace.validate.faults import indices_by_name, validation_error
@@ -27,10 +28,11 @@ class Contents:
     measurements: Mapping[str, CheckedMeasurement]  # at least one has no faults
     warnings: tuple[str, ...]
     samples: Known
+    fitted_layout: Mapping[str, Parameter] | None  # as in `Parameters`
 
 
 def read_contents(
-    document: Json, origin: str, known: Known, *, thorough: bool = False, strict: bool = False
+    document: Json, origin: str, known: Known, thorough: bool, strict: bool
 ) -> Contents:
     """Return what a document holds, or raise the error that lists all of its faults.
 
@@ -65,12 +67,14 @@ def _read(document: Json, origin: str, known: Known, thorough: bool, strict: boo
 
     records = tuple([channel.record() for channel in channels])
     defaults = find_defaults(records, parameters)
+    fitted = [each for each in channels if not each.observation.get("validation")]
     return Contents(
         records,
         defaults,
         {measurement.name: measurement for measurement in measurements},
         (*warnings, *_vanishing_warnings(channels), *defaults.warnings),
         {id(each.source): each for channel in channels for each in channel.samples.values()},
+        lay_out(fitted, [], []) if len(fitted) < len(channels) else None,
     )
 
 

@@ -9,7 +9,7 @@ from histlike._util.arrays import Floats, Mask, read_only
 from histlike._util.errors import listing
 from histlike._util.values import Json
 from histlike.workspace.modifiers import CONSTRAINTS, TYPES, Constraint, ModifierType, Sharing
-from histlike.workspace.parameters import Parameter, Parameters, position_of
+from histlike.workspace.parameters import Parameter, Parameters, labels_of, position_of
 from histlike.workspace.structure import Channel
 from histlike.workspace.validate.settings import CheckedMeasurement
 
@@ -39,16 +39,13 @@ class Defaults:
 
 
 def find_defaults(channels: Sequence[Channel], parameters: Mapping[str, Parameter]) -> Defaults:
-    labels: list[str] = []
+    labels = labels_of(parameters)
     types: list[int] = []
     spans: dict[str, slice] = {}  # the components of a type are adjacent
-    for name, parameter in parameters.items():
+    for parameter in parameters.values():
         kind, components = TYPES[parameter.types[0]], parameter.components
         types += [_TYPE_INDEX[kind.name]] * len(components)
-        if kind.sharing is Sharing.SCALAR:
-            labels.append(name)
-        else:
-            labels += [f"{name}[{index}]" for index in range(len(components))]
+        if kind.sharing is not Sharing.SCALAR:
             spans[kind.name] = slice(spans.get(kind.name, components).start, components.stop)
 
     table = _TYPE_COLUMNS.take(types, axis=1)
@@ -61,7 +58,7 @@ def find_defaults(channels: Sequence[Channel], parameters: Mapping[str, Paramete
                 bins = nominal[span], uncertainty[span]
                 degenerate[span] = _constrain(TYPES[name], table[:, span], *bins)
                 warnings += _negative_yield_warnings(name, labels[span], *bins)
-    return Defaults(parameters, tuple(labels), table, degenerate, tuple(warnings))
+    return Defaults(parameters, labels, table, degenerate, tuple(warnings))
 
 
 def _totals(
@@ -95,7 +92,7 @@ def _constrain(kind: ModifierType, table: Floats, nominal: Floats, uncertainty: 
 
 
 def _negative_yield_warnings(
-    kind: str, labels: list[str], nominal: Floats, uncertainty: Floats
+    kind: str, labels: Sequence[str], nominal: Floats, uncertainty: Floats
 ) -> Iterator[str]:
     negative = [labels[index] for index in (nominal < 0).nonzero()[0] if uncertainty[index] > 0]
     if negative:
@@ -106,7 +103,11 @@ def _negative_yield_warnings(
         yield f"A {kind} acts on a negative yield in {listing(negative)}. {outcome[kind]}"
 
 
-def resolve(defaults: Defaults, measurement: CheckedMeasurement) -> Parameters:
+def resolve(
+    defaults: Defaults,
+    measurement: CheckedMeasurement,
+    fitted_layout: Mapping[str, Parameter] | None,
+) -> Parameters:
     """Return the parameters with the settings of a faultless measurement applied."""
     table, fixed = defaults.table.copy(), defaults.degenerate.copy()
     for poi in measurement.pois:
@@ -136,6 +137,7 @@ def resolve(defaults: Defaults, measurement: CheckedMeasurement) -> Parameters:
         tau=tau,
         auxdata=auxdata,
         formulas=measurement.formulas,
+        fitted_layout=fitted_layout,
     )
     if not measurement.formulas:
         return parameters

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from histlike._util.errors import listing
 from histlike._util.files import read_json
 from histlike._util.result import Result
-from histlike.workspace.document import Source, load, load_thoroughly
+from histlike.workspace.document import Source, Workspace, as_raw, load
+from histlike.workspace.loading import read_raw
 from histlike.workspace.modifiers import CONSTRAINTS
 from histlike.workspace.patches import PatchSource
 from histlike.workspace.side_file import SideSource, find_side_file, side_marks
@@ -91,9 +92,8 @@ def validate(
     With `strict`, settings for a parameter that does not exist are a fault and not a warning.
     The other arguments are those of `load`.
     """
-    workspace = load_thoroughly(
-        source, patches=patches, measurement=measurement, strict=strict, side_file=side_file
-    )
+    raw = read_raw(as_raw(source), patches, measurement, side_file)
+    workspace = Workspace(raw._replace(thorough=True, strict=strict))
     chosen = workspace.measurement(measurement)
     warnings = (
         warning
