@@ -16,7 +16,7 @@ import uproot
 import histlike as hl
 from histlike.formats.hs3.node import Node
 from histlike.formats.hs3.reader import read_hs3
-from histlike.formats.sources import import_xml
+from histlike.formats.xml.reader import import_xml
 
 ANSWERS = Path(__file__).parent / "convert" / "root_answers.json"
 HISTOGRAMS = {

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from histlike.workspace.saving import readable
+from histlike.workspace.files import readable
 
 SEED = 7
 # The data are drawn with these factors on the samples, so the fit has something to find.

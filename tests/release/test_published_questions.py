@@ -7,12 +7,12 @@ from extended_models import extended, new
 from searches import background, patchset, signal
 
 import histlike as hl
-from histlike.publishing.record import make_record, paired
+from histlike.publishing.verify import as_release, make_record
 from histlike.workspace.patchset import Patchset
 
 
 def record_of(plain, patches):
-    release = paired(hl.load(plain), Patchset.adopt(patchset(plain, patches), "patchset"))
+    release = as_release(hl.load(plain), Patchset.adopt(patchset(plain, patches), "patchset"))
     return make_record(release, "main", 0.95, 1e-3, 1)[0]
 
 

@@ -12,7 +12,7 @@ from hypothesis import given
 from pyhf.cli.spec import inspect as pyhf_inspect
 
 from histlike.workspace.document import load
-from histlike.workspace.validate.summary import inspect
+from histlike.workspace.inspection import inspect
 
 
 def assert_same_parameters(document):

@@ -12,9 +12,9 @@ import pytest
 
 from histlike._util.errors import WorkspaceError
 from histlike.workspace.document import Workspace, load
+from histlike.workspace.inspection import validate
 from histlike.workspace.modifiers import TYPES
 from histlike.workspace.validate.schema import schema_path
-from histlike.workspace.validate.summary import validate
 
 CONTROL_REGION = h.EXAMPLES / "control_region.json"
 
@@ -93,7 +93,7 @@ def test_an_unknown_measurement_gets_a_suggestion():
 
 def test_validating_does_not_import_numba():
     code = (
-        "import sys; from histlike.workspace.validate.summary import inspect, validate;"
+        "import sys; from histlike.workspace.inspection import inspect, validate;"
         "validate(sys.argv[1]); inspect(sys.argv[1]); print('numba' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code, CONTROL_REGION]).strip() == b"False"

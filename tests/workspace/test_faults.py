@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from histlike._util.errors import WorkspaceError
 from histlike._util.values import plain, pointer
 from histlike.workspace.document import load
-from histlike.workspace.validate.summary import validate
+from histlike.workspace.inspection import validate
 
 CHECKS = [each for each in h.read(h.CASES / "checks.json") if each["args"][0] == "validate"]
 

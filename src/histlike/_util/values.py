@@ -2,8 +2,9 @@
 
 import math
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
+from itertools import chain, count
 from numbers import Real
 from typing import Any
 
@@ -124,3 +125,9 @@ def one_or_many(given: str | Iterable[str]) -> list[str]:
     (['SR'], ['SR', 'CR'])
     """
     return [given] if isinstance(given, str) else list(given)
+
+
+def unused_name(name: str, taken: Callable[[str], bool]) -> str:
+    """Return the name or, if it is taken, the first free one of name_2, name_3 and so on."""
+    candidates = chain([name], (f"{name}_{number}" for number in count(2)))
+    return next(each for each in candidates if not taken(each))

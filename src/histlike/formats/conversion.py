@@ -1,34 +1,47 @@
-"""From one file format to another, checked before anything is written."""
+"""Converting between file formats. The output is read back and compared before it is written."""
 
 import copy
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 from typing import Any, Literal, NamedTuple, get_args
+
+import numpy as np
 
 from histlike._util.errors import HistlikeError, check_choice, listing
 from histlike._util.files import FilePath, expanded, refuse_overwriting, write_together
 from histlike._util.result import Result
 from histlike.formats.equivalence import POINTS, Equivalence, compare_likelihoods
-from histlike.formats.exporting import clipping, for_export
+from histlike.formats.hs3.dialect import UNBOUNDED, can_be_negative
 from histlike.formats.hs3.node import Node
 from histlike.formats.hs3.reader import Imported, read_hs3
 from histlike.formats.hs3.writer import Exported, write_hs3
-from histlike.formats.sources import NOT_FOR_PYHF, Mounts, load_xml, output_files
-from histlike.formats.xml.reader import read_xml
+from histlike.formats.xml.reader import Mounts, load_xml, read_xml
 from histlike.formats.xml.writer import Layout, write_xml
 from histlike.model.model import new_model
-from histlike.workspace.document import Source, Workspace
-from histlike.workspace.loading import is_xml
+from histlike.workspace.document import Source, Workspace, without_validation_regions
+from histlike.workspace.files import is_xml, output_files
 from histlike.workspace.parameters import Measurement
 from histlike.workspace.patches import PatchSource
 from histlike.workspace.presentation import Presentation
 from histlike.workspace.structure import Channel
-from histlike.workspace.validate.version import PLAIN, extensions, with_version
+from histlike.workspace.validate.schema import NOT_FOR_PYHF, PLAIN, extensions, with_version
 
 Format = Literal["json", "pyhf", "hs3", "xml"]
+Program = Literal["ROOT", "pyhf"]
+
+_CAUSES = {
+    "ROOT": 'ROOT clips a sample that has a histosys at 0, even without "clip_samples".',
+    "pyhf": 'pyhf has no "clip_samples", so it lets a sample that has a histosys fall below 0.',
+}
+# How far each α moves from its start, and the words for that.
+_ALPHA_RANGES = {
+    0.0: "already at the starting values",
+    1.0: "with no α more than 1 from its start",
+    UNBOUNDED: "only with some α more than 1 from its start",
+}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -44,8 +57,8 @@ class ConversionResult(Result):
         return self._named("format", "files", "points", "largest_change", "changes", "clipped")
 
 
-class Draft(NamedTuple):
-    """The files of a conversion, and what reading them back showed."""
+class Converted(NamedTuple):
+    """The output files of a conversion, not yet written, and their comparison with the input."""
 
     files: Mapping[Path, bytes]
     comparisons: Sequence[Equivalence]
@@ -67,13 +80,13 @@ def convert_file(
 ) -> ConversionResult:
     """Write a workspace, an HS3 file or HistFactory XML in another of those formats.
 
-    `to` is by default "xml" for NAME.xml, "hs3" for a name that has hs3 in it, and else "json".
-    "pyhf" is JSON without histlike's extensions. If the likelihood would change by more than a
-    constant, this raises an error that says how, unless `force` is set.
+    - `to`: "json", "pyhf" (JSON without histlike's extensions), "hs3" or "xml". By default "xml"
+      for NAME.xml, "hs3" for a name that has hs3 in it, and else "json".
+    - `force`: write even if the likelihood changes by more than a constant, which is else an error.
+    - `measurement`: write only this one.
+    - `patches`, `basedir`, `mounts`: as in `load` and `load_xml`.
 
-    ROOT and pyhf get no validation regions, and a workspace with blinded bins is refused for
-    them. `measurement` picks one, `patches` are applied first, and `basedir` and `mounts` are
-    those of `load_xml`.
+    ROOT and pyhf get no validation regions, and a workspace with blinded bins is refused for them.
     """
     path = expanded(target)
     to = to or ("xml" if is_xml(path) else "hs3" if "hs3" in path.name.lower() else "json")
@@ -88,66 +101,68 @@ def convert_file(
         layout = Layout(
             PurePath(path.name), PurePath("config"), PurePath("data", f"{path.stem}.root")
         )
-        draft = xml_draft(workspace, measurement, layout, path.parent)
+        converted = as_xml(workspace, measurement, layout, path.parent)
     elif to == "hs3":
-        draft = _hs3_draft(workspace, measurement, path)
+        converted = _as_hs3(workspace, measurement, path)
     else:
-        draft = _json_draft(workspace, measurement, path, plain=to == "pyhf")
-    return commit(draft._replace(warnings=[*earlier, *draft.warnings]), workspace, to, force)
+        converted = _as_json(workspace, measurement, path, plain=to == "pyhf")
+    return commit(
+        converted._replace(warnings=[*earlier, *converted.warnings]), workspace, to, force
+    )
 
 
-def commit(draft: Draft, source: Workspace, to: Format, force: bool) -> ConversionResult:
+def commit(converted: Converted, source: Workspace, to: Format, force: bool) -> ConversionResult:
     """Write the files, unless that would change the likelihood or replace an input."""
-    found = (change for each in draft.comparisons for change in each.changes)
-    changes = tuple(dict.fromkeys([*draft.changes, *found]))
+    found = (change for each in converted.comparisons for change in each.changes)
+    changes = tuple(dict.fromkeys([*converted.changes, *found]))
     if changes and not force:
         raise HistlikeError(
             "\n  ".join([f"Nothing is written, because as {to} the model would change:", *changes])
             + "\nTo write it all the same, give --force, or force=True."
         )
-    refuse_overwriting(source.files, draft.files)
+    refuse_overwriting(source.files, converted.files)
     try:
-        for folder in {path.parent for path in draft.files} if to == "xml" else ():
+        for folder in {path.parent for path in converted.files} if to == "xml" else ():
             folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise HistlikeError(f"Cannot make the folder {folder}: {error.strerror}.") from None
-    write_together(draft.files)
-    noted = (warning for each in draft.comparisons for warning in each.warnings)
+    write_together(converted.files)
+    noted = (warning for each in converted.comparisons for warning in each.warnings)
     return ConversionResult(
         format=to,
-        files=tuple(map(str, draft.files)),
+        files=tuple(map(str, converted.files)),
         points=POINTS,
-        largest_change=max(each.largest_change for each in draft.comparisons),
+        largest_change=max(each.largest_change for each in converted.comparisons),
         changes=changes,
-        clipped=tuple(draft.clipped),
-        warnings=tuple(dict.fromkeys([*source.warnings, *draft.warnings, *noted])),
+        clipped=tuple(converted.clipped),
+        warnings=tuple(dict.fromkeys([*source.warnings, *converted.warnings, *noted])),
     )
 
 
-def _json_draft(workspace: Workspace, measurement: str | None, path: Path, plain: bool) -> Draft:
+def _as_json(workspace: Workspace, measurement: str | None, path: Path, plain: bool) -> Converted:
     workspace, warnings = for_export(workspace, "pyhf") if plain else (workspace, [])
-    names, document = _chosen(workspace, measurement), workspace.to_json()
+    names, document = _measurement_names(workspace, measurement), workspace.to_json()
     document["measurements"] = [m for m in document["measurements"] if m["name"] in names]
-    document = with_version(_stripped(document) if plain else document)
+    document = with_version(_without_extensions(document) if plain else document)
     if document["version"] != PLAIN:
         warnings.append(NOT_FOR_PYHF)
     result = Workspace(document)
     labels = {label: label for n in names for label in workspace.measurement(n).parameters.labels}
     comparisons = [
-        _compared(workspace, name, result.channels, result.measurement(name), labels)
+        _compare(workspace, name, result.channels, result.measurement(name), labels)
         for name in names
     ]
     files = output_files(document, workspace.presentation, path)
     if not plain:
-        return Draft(files, comparisons, warnings)
-    found = clipping(workspace, names, "pyhf")
+        return Converted(files, comparisons, warnings)
+    found = find_clipping(workspace, names, "pyhf")
     if found.at_start:
-        return Draft(files, comparisons, warnings, found.sentences, found.samples)
-    return Draft(files, comparisons, [*warnings, *found.sentences], clipped=found.samples)
+        return Converted(files, comparisons, warnings, found.sentences, found.samples)
+    return Converted(files, comparisons, [*warnings, *found.sentences], clipped=found.samples)
 
 
-def _stripped(original: Any) -> Any:
-    """Return the document without what pyhf does not know."""
+def _without_extensions(original: Any) -> Any:
+    """Return a copy of the document without the keys that pyhf does not know."""
     document = copy.deepcopy(original)
     for *place, key in extensions(original):
         holder = document
@@ -158,28 +173,28 @@ def _stripped(original: Any) -> Any:
     return document
 
 
-def _hs3_draft(workspace: Workspace, measurement: str | None, path: Path) -> Draft:
+def _as_hs3(workspace: Workspace, measurement: str | None, path: Path) -> Converted:
     workspace, warnings = for_export(workspace, "ROOT")
-    name, *others = _chosen(workspace, measurement)
+    name, *others = _measurement_names(workspace, measurement)
     exported = write_hs3(workspace, name)
     imported = read_hs3(Node(json.loads(json.dumps(exported.document)), "the HS3 output"))
-    found = clipping(workspace, [name], "ROOT")
+    found = find_clipping(workspace, [name], "ROOT")
     warnings += found.sentences
     if others:
         warnings.append(f"Only {name!r} is written, not {listing(others)}. --measurement chooses.")
     if workspace.measurement(name).histosys == "code0":
         warnings.append("ROOT 6.40 ignores the interpolation code of a histosys, and uses code4p.")
     # HS3 holds the edges itself, so a side file is needed only for anything more.
-    styles = workspace.presentation
-    styles = Presentation() if styles == imported.presentation else styles
-    files = output_files(exported.document, styles, path)
+    presentation = workspace.presentation
+    presentation = Presentation() if presentation == imported.presentation else presentation
+    files = output_files(exported.document, presentation, path)
     comparison = _read_back(workspace, name, exported, imported, 0)
-    return Draft(files, [comparison], warnings, clipped=found.samples)
+    return Converted(files, [comparison], warnings, clipped=found.samples)
 
 
-def xml_draft(workspace: Workspace, measurement: str | None, layout: Layout, base: Path) -> Draft:
+def as_xml(workspace: Workspace, measurement: str | None, layout: Layout, base: Path) -> Converted:
     workspace, warnings = for_export(workspace, "ROOT")
-    names = _chosen(workspace, measurement)
+    names = _measurement_names(workspace, measurement)
     exported = [write_hs3(workspace, names[0])]
     for name in names[1:]:
         try:
@@ -189,7 +204,7 @@ def xml_draft(workspace: Workspace, measurement: str | None, layout: Layout, bas
             names.remove(name)
     files = write_xml([each.document for each in exported], layout)
     imported = read_xml(files[layout.top], "the XML output", lambda path: files[PurePath(path)])
-    changes, found = list[str](), clipping(workspace, names, "ROOT")
+    changes, found = list[str](), find_clipping(workspace, names, "ROOT")
     warnings += found.sentences
     if len(imported.document["measurements"]) < len(names):
         changes.append(
@@ -207,23 +222,23 @@ def xml_draft(workspace: Workspace, measurement: str | None, layout: Layout, bas
             f"ROOT needs other names for {listing(renamed.values())}: {listing(renamed)}."
         )
     placed = {base / path: data for path, data in files.items()}
-    return Draft(placed, comparisons, warnings, changes, found.samples)
+    return Converted(placed, comparisons, warnings, changes, found.samples)
 
 
-def _chosen(workspace: Workspace, measurement: str | None) -> list[str]:
+def _measurement_names(workspace: Workspace, measurement: str | None) -> list[str]:
     return (
         [workspace.measurement(measurement).name] if measurement else [*workspace.measurement_names]
     )
 
 
-def _compared(
+def _compare(
     workspace: Workspace,
     name: str,
     channels: Sequence[Channel],
     after: Measurement,
     labels: Mapping[str, str],
 ) -> Equivalence:
-    """Compare with channels that are in the workspace's order. `clipping` covers that switch."""
+    """Compare with converted channels, in the same order. `find_clipping` checks `clip_samples`."""
     alike = [
         replace(theirs, clip_samples=ours.clip_samples)
         for ours, theirs in zip(workspace.channels, channels, strict=True)
@@ -244,4 +259,63 @@ def _read_back(
         label: by_variable.get(variable, "") for label, variable in exported.variables.items()
     }
     after = result.measurement(result.measurement_names[index])
-    return _compared(workspace, name, channels, after, labels)
+    return _compare(workspace, name, channels, after, labels)
+
+
+class Clipping(NamedTuple):
+    """The samples that can be negative, and that only one of two programs clips at 0."""
+
+    samples: tuple[str, ...]
+    sentences: tuple[str, ...]
+    at_start: bool  # whether one of them is negative at the starting values
+
+
+def for_export(workspace: Workspace, program: Program) -> tuple[Workspace, list[str]]:
+    """Return the workspace without its validation regions, and warnings on what is pruned."""
+    if blind := workspace.blinded:
+        raise HistlikeError(
+            f"Nothing is written, because {program} would show and fit the data of the blinded "
+            f"channels {listing(blind)}. Keep the workspace as JSON, or unblind it first."
+        )
+    if not (regions := workspace.validation_regions):
+        return workspace, []
+    pruned = without_validation_regions(workspace)
+    left_out = (
+        f"The validation regions {listing(regions)} are left out, or {program} would fit them."
+    )
+    return pruned, [left_out, *(note for note in pruned.notes if note not in workspace.notes)]
+
+
+def find_clipping(workspace: Workspace, measurements: Sequence[str], program: Program) -> Clipping:
+    """Find the samples that can be negative, and that `program` clips unlike the workspace."""
+    channels = [each for each in workspace.channels if each.clip_samples == (program == "pyhf")]
+    chosen = list(map(workspace.measurement, measurements))
+    reaches: dict[str, float] = {}
+    for reach in reversed(_ALPHA_RANGES):
+        for measurement in chosen:
+            reaches |= dict.fromkeys(_negative(channels, measurement, reach), reach)
+    if not reaches:
+        return Clipping((), (), at_start=False)
+    places = [
+        f"{listing(names)} {words}"
+        for reach, words in _ALPHA_RANGES.items()
+        if (names := [name for name in reaches if reaches[name] == reach])
+    ]
+    sentence = (
+        f"{_CAUSES[program]} The likelihood differs wherever such a sample is negative: "
+        f"{'; '.join(places)}."
+    )
+    return Clipping(tuple(reaches), (sentence,), at_start=0.0 in reaches.values())
+
+
+def _negative(channels: Sequence[Channel], measurement: Measurement, reach: float) -> Iterator[str]:
+    p = measurement.parameters
+    moves = np.where(p.fixed & ~p.derived, 0, reach)
+    ranges = np.column_stack(
+        [np.maximum(p.init - moves, p.lower), np.minimum(p.init + moves, p.upper)]
+    )
+    for channel in channels:
+        for sample in (each for each in channel.samples if each.histosys.names):
+            of, rows = sample.histosys, list(map(p.index, sample.histosys.names))
+            if can_be_negative(sample.nominal, of.hi, of.lo, ranges[rows], measurement.histosys):
+                yield f"{channel.name}/{sample.name}"

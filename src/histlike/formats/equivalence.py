@@ -37,7 +37,7 @@ def random_points(model: Model, counts: Floats, size: int) -> Iterator[tuple[Flo
 
 
 def compare_likelihoods(before: Model, after: Model, labels: Mapping[str, str]) -> Equivalence:
-    """Compare at random points. `labels` leads from those of `before` to those of `after`."""
+    """Compare two models at random points. `labels` maps those of `before` to those of `after`."""
     p, q = before.parameters, after.parameters
     position = {label: index for index, label in enumerate(q.labels)}
     partner = np.array([position.get(labels.get(label, ""), -1) for label in p.labels], dtype=int)

@@ -12,14 +12,14 @@ from histlike._util.errors import HistlikeError, listing
 from histlike._util.extras import require
 from histlike._util.values import Json
 from histlike.formats.equivalence import NEARLY_ZERO, random_points, rates
-from histlike.formats.hs3.clipping import sample_can_be_negative
+from histlike.formats.hs3.dialect import sample_can_be_negative
 from histlike.model.model import Model, new_model
 from histlike.workspace.document import Workspace, load
-from histlike.workspace.edit.parts import modifiers_of
+from histlike.workspace.edit.common import modifiers_of
 from histlike.workspace.modifiers import CONSTRAINTS, TYPES
 from histlike.workspace.parameters import Parameter, Parameters
 from histlike.workspace.structure import Channel, Sample
-from histlike.workspace.validate.version import PLAIN
+from histlike.workspace.validate.schema import PLAIN
 
 _ANY_LUMI = {"name": "lumi", "inits": [1], "bounds": [[0, 10]], "auxdata": [1], "sigmas": [1]}
 _CHECKED_POINTS = 3
@@ -95,17 +95,12 @@ def to_pyhf(model: Model) -> tuple[Any, list[float]]:
 
 
 def _workspace(channels: list[Json], observed: Mapping[str, Floats], poi: str) -> Workspace:
-    """Return a workspace that lays the parameters out, and whose settings are to be replaced."""
+    """Return a workspace with pyhf's channels. The caller replaces its parameters' settings."""
     has_lumi = any(each["type"] == "lumi" for each in modifiers_of({"channels": channels}))
     settings = {"poi": poi, "parameters": [_ANY_LUMI] * has_lumi}
-    return load(
-        {
-            "channels": channels,
-            "observations": [{"name": name, "data": data} for name, data in observed.items()],
-            "measurements": [{"name": "pyhf", "config": settings}],
-            "version": PLAIN,
-        }
-    )
+    observations = [{"name": name, "data": data} for name, data in observed.items()]
+    document = {"channels": channels, "observations": observations, "version": PLAIN}
+    return load(document | {"measurements": [{"name": "pyhf", "config": settings}]})
 
 
 def _fitted_part(model: Model) -> Model:
@@ -207,7 +202,7 @@ def _compiled_settings(config: Any, layout: Parameters, observed: Floats) -> Par
 
 
 def _check_agreement(model: Model, pdf: Any) -> None:
-    """Compare at random points, which exposes subclasses and anything edited after compiling."""
+    """Raise an error if the likelihoods differ at random points, as for a subclassed pyhf model."""
     n_bins = pdf.config.nmaindata
     for theta, counts in random_points(
         model, 1.1 * rates(model, model.nominal) + 1, _CHECKED_POINTS
@@ -247,11 +242,11 @@ def _beyond_pyhf(model: Model) -> Iterator[str]:
 
 
 def _settings(parameter: Parameter, p: Parameters) -> Json:
-    upper = np.where(np.isinf(p.upper), np.maximum(10, p.init), p.upper)
-    columns = {"inits": p.init, "bounds": np.column_stack([p.lower, upper])}
-    columns |= {"auxdata": p.auxdata, "sigmas": p.sigma, "factors": p.tau}
-    keys = [key for key in TYPES[parameter.types[0]].settings if key in columns]
-    return {"name": parameter.name} | {k: columns[k][parameter.components].tolist() for k in keys}
+    settings = p.settings(parameter.components)
+    for bounds, init in zip(settings["bounds"], settings["inits"], strict=True):
+        bounds[1] = max(10, init) if bounds[1] == np.inf else bounds[1]
+    keys = set(TYPES[parameter.types[0]].settings) - {"fixed"}  # which `to_pyhf` sets bin by bin
+    return {"name": parameter.name} | {key: settings[key] for key in keys}
 
 
 def _channel(channel: Channel) -> Json:

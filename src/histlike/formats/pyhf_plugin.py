@@ -21,7 +21,7 @@ from histlike.model.model import Model, recompiled
 
 _log = logging.getLogger("histlike.convert.plugin")  # the name that the manual gives
 
-# These tune pyhf's own optimisers, and mean nothing to a fit that ends with a certificate.
+# These tune pyhf's own optimisers, and are ignored here.
 _TUNING = {"do_grad", "do_stitch", "maxiter", "verbose", "tolerance"}
 _TUNING |= {"method", "solver_options", "strategy"}
 _RETURNS = ("correlations", "fitted_val", "result_obj", "uncertainties")
@@ -30,9 +30,9 @@ _RETURNS = ("correlations", "fitted_val", "result_obj", "uncertainties")
 def pyhf_optimizer(*, deepest: bool = True, fallback: Any = None) -> "PyhfOptimizer":
     """Return an optimiser for `pyhf.set_backend("numpy", hl.pyhf_optimizer())`.
 
-    It looks for deeper minima than the one that the start leads to, unless `deepest` is False.
-    What histlike cannot represent goes to `fallback`: by default pyhf's SciPy optimiser, or its
-    Minuit one where uncertainties are asked for.
+    - `deepest`: also search for deeper minima than the one that the start leads to.
+    - `fallback`: the optimiser for what histlike cannot represent. By default pyhf's SciPy one,
+      or its Minuit one where uncertainties are asked for.
     """
     require("pyhf", "pyhf")
     return PyhfOptimizer(deepest, fallback)
@@ -59,7 +59,7 @@ class PyhfOptimizer:
         fixed_vals: Sequence[tuple[int, float]] | None = None,
         **options: Any,
     ) -> Any:
-        """Do as `pyhf.optimize.mixins.OptimizerMixin.minimize`."""
+        """Minimise `objective`, with the arguments and results of pyhf's own optimisers."""
         pyhf = require("pyhf", "pyhf")
         asked = {key for key in _RETURNS if options.get(f"return_{key}")}
         known = options.keys() <= _TUNING | {f"return_{key}" for key in _RETURNS}
@@ -97,7 +97,7 @@ class PyhfOptimizer:
         fitter, dataset = Fitter(model), model.dataset(data)
         effort: Effort | None = "usual" if self.deepest else None
         values = fitter.fit(dataset, bounds, model.vector(as_array(start)), effort).values
-        # pyhf has the last word on every fit, so a model edited since cannot be misread.
+        # Check the result with pyhf, in case its model was edited after it was compiled.
         twice_nll = pyhf_twice_nll(pdf, values, data)
         if not same_value(model.twice_nll(values, data=data), twice_nll, pdf, data):
             self._models.pop(pdf, None)

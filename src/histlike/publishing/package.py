@@ -1,4 +1,4 @@
-"""The files of a release: their names, their checksums, the archive, and writing all or none."""
+"""The files of a release: names, checksums, README and archive. They are written all or none."""
 
 import gzip
 import hashlib
@@ -6,15 +6,16 @@ import io
 import json
 import os
 import re
+import shlex
 import shutil
 import tarfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from histlike._util.errors import HistlikeError, WorkspaceError, listing
 from histlike._util.files import read_bytes, write_atomically
-from histlike._util.values import Json
+from histlike._util.values import Json, counted
 from histlike.searches.archive import all_files, holds_files
 
 BACKGROUND = "BkgOnly.json"
@@ -25,8 +26,41 @@ README = "README.md"
 CHECKSUMS = "SHA256SUMS"
 SUBMISSION = "hepdata"  # a folder
 ARCHIVE = "likelihoods.tar.gz"  # in the submission
+UNLABELLED = ("signal",)  # the labels of points that only their names tell apart
 
 Files = Mapping[str, bytes]  # by path within the release
+_TEXT = """\
+# {title}
+
+{paper}
+
+The full HistFactory likelihood in {format}: {size}.
+{blinding}
+| File | What it holds |
+|---|---|
+| `BkgOnly.json` | The workspace without its signal, with the observed counts. |
+| `patchset.json` | A JSON patch for each signal, and the digest of the background that they fit. |
+| `BkgOnly.meta.json` | Labels, bin edges and groups of uncertainties, for plots and tables. |
+| `results.json` | The results that these files give, each with its tolerance. |
+| `SHA256SUMS` | The checksum of every other file. |
+
+## Check the release
+
+In this folder, the first command checks every file and recomputes every recorded result. The
+second checks the files alone.
+
+    histlike verify .
+    sha256sum --check SHA256SUMS
+
+## Test a signal
+
+    {tool} patchset apply BkgOnly.json patchset.json --name {name} | \
+{tool} cls --measurement {chosen}
+    histlike grid . --limits --measurement {chosen}
+
+The recorded results are asymptotic, with the test statistic q̃ and the interpolation codes 4
+(normsys) and 4p (histosys){unless}. Limits are at {cl:g}% CL. histlike {version} computed them.
+"""
 
 
 class FileCheck(NamedTuple):
@@ -35,7 +69,7 @@ class FileCheck(NamedTuple):
 
 
 def json_bytes(document: Json, indent: int | None = None) -> bytes:
-    """Files for people are indented, and keep their order. Those for programs are sorted."""
+    """Return JSON as bytes: in its own order if it has an `indent`, and else with sorted keys."""
     text = json.dumps(document, indent=indent, sort_keys=indent is None, allow_nan=False)
     return f"{text}\n".encode()
 
@@ -51,7 +85,7 @@ def with_checksums(files: Files) -> dict[str, bytes]:
 
 
 def archive_bytes(files: Files) -> bytes:
-    """Return a tar.gz that holds no time, owner or order of its making."""
+    """Return a reproducible tar.gz, with sorted members and no times or owners."""
     buffer = io.BytesIO()
     with (
         gzip.GzipFile(fileobj=buffer, mode="wb", compresslevel=6, mtime=0) as stream,
@@ -110,7 +144,7 @@ def _listed(checksums: bytes) -> dict[str, str]:
 
 
 def check_destination(folder: Path, overwrite: bool) -> None:
-    """Refuse a place where writing could lose anything but an earlier release."""
+    """Raise an error unless the folder is new or empty, or holds a release to `overwrite`."""
     if not folder.exists():
         if not folder.parent.is_dir():
             raise HistlikeError(f"There is no folder {folder.parent} for the release. Make it.")
@@ -132,7 +166,7 @@ def check_destination(folder: Path, overwrite: bool) -> None:
 
 
 def write_package(folder: Path, files: Files, overwrite: bool) -> None:
-    """Fill a hidden folder, and give it its name only when it is whole."""
+    """Write the files to a hidden folder, and rename that once it is complete."""
     target, tag = folder.resolve(), os.urandom(8).hex()
     draft, old = (target.with_name(f".histlike-{tag}.{end}") for end in ("tmp", "old"))
     try:
@@ -154,3 +188,38 @@ def write_package(folder: Path, files: Files, overwrite: bool) -> None:
         raise HistlikeError(f"Cannot write {folder}: {error.strerror or error}.") from None
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+def readme(
+    record: Json, title: str, inspire: str | None, blinded: Sequence[str], extended: bool
+) -> bytes:
+    size = counted(len(record["points"]), "signal")
+    if tuple(record["labels"]) != UNLABELLED:
+        size += f", labelled by {', '.join(f'`{label}`' for label in record['labels'])}"
+    paper = (
+        f"The paper: <https://inspirehep.net/literature/{inspire.removeprefix('ins')}>"
+        if inspire
+        else "The paper has no INSPIRE number yet. The patchset's `ins0000000` is a blank that "
+        "its format requires, and refers to nothing."
+    )
+    blinding = (
+        f"\n**This release is blind.** The blinded counts in {_text(', '.join(blinded))} are not "
+        "data but the background expected before any fit. Only expected results have meaning.\n"
+    )
+    return _TEXT.format(
+        format="histlike's extension of " * extended + "pyhf's JSON format",
+        tool="histlike" if extended else "pyhf",
+        unless=", or those that the measurement sets" * extended,
+        title=_text(title),
+        paper=paper,
+        size=size,
+        blinding=blinding * bool(blinded),
+        name=record["points"][0]["name"],
+        chosen=shlex.quote(" ".join(record["measurement"].splitlines())),
+        cl=100 * record["cl"],
+        version=_text(record["histlike"]),
+    ).encode(errors="replace")
+
+
+def _text(words: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>&#|~$])", r"\\\1", " ".join(words.split()))

@@ -1,45 +1,46 @@
-"""From an analysis's workspaces to a release that anyone can verify."""
+"""`publish`: from an analysis's workspaces to a release that anyone can verify."""
 
 import math
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from histlike._util.errors import HistlikeError, listing
-from histlike._util.files import FilePath, expanded, parse_json
+from histlike._util.files import FilePath, expanded, parse_json, stem
 from histlike._util.parallel import Workers
 from histlike._util.result import Result
-from histlike._util.values import one_or_many
+from histlike._util.values import counted, one_or_many
 from histlike.infer.levels import check_confidence_level
 from histlike.publishing import package
 from histlike.publishing.hepdata import submission
-from histlike.publishing.inputs import UNLABELLED, Sources, labelled, named_sources
-from histlike.publishing.readme import readme
-from histlike.publishing.record import make_record, paired
+from histlike.publishing.package import UNLABELLED, readme
 from histlike.publishing.split import Split, split
-from histlike.publishing.verify import Stored, read_stored
+from histlike.publishing.verify import Stored, as_release, make_record, read_stored
 from histlike.searches.archive import holds_files
+from histlike.searches.names import values_in
 from histlike.searches.quantities import Values
 from histlike.workspace.digest import digest
 from histlike.workspace.document import Source, Workspace
 from histlike.workspace.marks import blinded_bins, marks_of
 from histlike.workspace.patches import apply_patch
 from histlike.workspace.patchset import Patchset
-from histlike.workspace.side_file import SideSource
-from histlike.workspace.validate.version import EXTENDED, with_version
+from histlike.workspace.side_file import SideSource, side_file_name
+from histlike.workspace.validate.schema import EXTENDED, with_version
 
 # pyhf's schema demands "ins" and seven digits. INSPIRE counts from 1, so this refers to nothing.
 NO_INSPIRE = "ins0000000"
+Sources: TypeAlias = "Source | Iterable[Source] | Mapping[str, Source]"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class PublishResult(Result):
-    """What was written."""
+    """The files and the signal points of a release that was written."""
 
     directory: Path
     sizes: Mapping[str, int]  # in bytes, by path within the directory
@@ -88,13 +89,16 @@ def publish(
 ) -> PublishResult:
     """Write a release: background, patchset, record of results, README and HEPData submission.
 
-    `sources` is one full workspace, files with one signal point each, a folder of those, or a
-    mapping from names to workspaces. The numbers in the names are the points' values, and
-    `labels` names them. The signal is each sample that a POI scales or that `signal` names.
+    `directory` appears whole or not at all. Validation regions are left out.
 
-    Blinded counts are an error, unless `blind` asks for the expected background in their place.
-    Validation regions are left out. An earlier release as the source gains a `title` or an
-    `inspire` number, and keeps all else. `directory` appears whole or not at all.
+    - `sources`: one full workspace, files with one signal point each, a folder of those, a mapping
+      from names to workspaces, or an earlier release that is to gain a `title` or `inspire` number.
+    - `labels`: names for the numbers in the points' names, which become their values.
+    - `signal`: names or patterns of signal samples, besides those that a POI scales.
+    - `blind`: publish the expected background in place of blinded counts, which are else an error.
+    - `cl`, `tolerance`: the confidence level of the limits, and the results' relative tolerance.
+    - `overwrite`: replace a release in `directory`.
+    - `measurement`, `side_file`, `workers`: as in `load` and `grid`.
     """
     check_confidence_level(cl)
     if not 1e-9 <= tolerance < 1:
@@ -104,10 +108,11 @@ def publish(
     patterns = tuple(one_or_many(signal))
     labels = None if labels is None else one_or_many(labels)
     choices = _Choices(labels, patterns, measurement, side_file, blind, cl, tolerance)
-    sources = _listed(sources)
+    if not isinstance(sources, Mapping | Workspace):
+        sources = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
     warnings: list[str] = []
     if earlier := _earlier_release(sources):
-        stored = _reopened(earlier, choices)
+        stored = _reopen(earlier, choices)
         if regions := stored.background.validation_regions:
             warnings.append(
                 f"This release holds the validation regions {listing(regions)}, and its recorded "
@@ -116,7 +121,7 @@ def publish(
     else:
         inputs = named_sources(sources, side_file is not None)
         _protect([*inputs.values(), *filter(None, [side_file])], folder)
-        stored, warnings = _prepared(inputs, choices, workers)
+        stored, warnings = _prepare(inputs, choices, workers)
 
     metadata = stored.patchset.metadata
     reference = reference or metadata["references"]["hepdata"]
@@ -152,24 +157,17 @@ def _reference(inspire: int | str | None) -> str | None:
     )
 
 
-def _listed(sources: Sources) -> Sources:
-    """Return paths as a list, which can be gone through twice."""
-    if isinstance(sources, Mapping | Workspace):
-        return sources
-    return [sources] if isinstance(sources, str | os.PathLike) else list(sources)
-
-
 def _earlier_release(sources: Sources) -> Path | None:
-    if not (type(sources) is list and len(sources) == 1):
-        return None
-    if not isinstance(sources[0], str | os.PathLike):
-        return None
-    path = expanded(sources[0])
-    is_release = (path / package.PATCHSET).exists() if path.is_dir() else holds_files(path)
-    return path if is_release else None
+    """Return the one source, if it is a folder or an archive that `publish` wrote."""
+    match sources:
+        case [str() | os.PathLike() as source]:
+            path = expanded(source)
+            if (path / package.PATCHSET).exists() if path.is_dir() else holds_files(path):
+                return path
+    return None
 
 
-def _reopened(path: Path, choices: _Choices) -> Stored:
+def _reopen(path: Path, choices: _Choices) -> Stored:
     if choices != _Choices():
         raise HistlikeError(
             f"{path} is a release, of which only the title and the INSPIRE number can change. "
@@ -191,10 +189,10 @@ def _protect(inputs: Iterable[object], folder: Path) -> None:
             raise HistlikeError(f"{folder} holds the input {path}. Name another folder.")
 
 
-def _prepared(
+def _prepare(
     inputs: Mapping[str, Source], choices: _Choices, workers: Workers
 ) -> tuple[Stored, list[str]]:
-    labels, values = labelled(list(inputs), choices.labels)
+    labels, values = label_points(list(inputs), choices.labels)
     parts = split(inputs, choices.signal, choices.measurement, choices.side_file)
     warnings = list(parts.warnings)
     if labels == UNLABELLED and len(inputs) > 1:
@@ -215,13 +213,15 @@ def _prepared(
     }
     document = {"metadata": metadata, "patches": patches, "version": "1.0.0"}
     patchset = Patchset.adopt(document, package.PATCHSET)
-    release = paired(background, patchset)
-    record, heard = make_record(release, parts.measurement, choices.cl, choices.tolerance, workers)
+    release = as_release(background, patchset)
+    record, of_fits = make_record(
+        release, parts.measurement, choices.cl, choices.tolerance, workers
+    )
     files = {
         package.BACKGROUND: package.json_bytes(background.to_json()),
         package.SIDE_FILE: package.json_bytes(background.presentation.to_json(), indent=2),
     }
-    return Stored(background, patchset, record, files), warnings + heard
+    return Stored(background, patchset, record, files), warnings + of_fits
 
 
 def _background(parts: Split, blind: bool, warnings: list[str]) -> Workspace:
@@ -240,8 +240,8 @@ def _background(parts: Split, blind: bool, warnings: list[str]) -> Workspace:
             "no background. Use `histlike blind` on channels that have one."
         )
     kept = {name: style for name, style in parts.presentation.channels.items() if name in present}
-    styles = replace(parts.presentation, channels=kept)
-    workspace = Workspace(parts.background, side_file=styles)
+    presentation = replace(parts.presentation, channels=kept)
+    workspace = Workspace(parts.background, side_file=presentation)
     if not hidden:
         return workspace
     expected, document = workspace.model(parts.measurement).expected_yields(), workspace.to_json()
@@ -253,11 +253,11 @@ def _background(parts: Split, blind: bool, warnings: list[str]) -> Workspace:
     warnings.append(
         f"This release is blind: {listing(hidden)} has the expected background as blinded data."
     )
-    return Workspace(document, side_file=styles)
+    return Workspace(document, side_file=presentation)
 
 
 def _is_extended(stored: Stored) -> bool:
-    """Tell whether the published background, or it with a signal, is more than pyhf can read."""
+    """Tell whether the release needs the version "histlike-1", which pyhf cannot read."""
     background = parse_json(stored.files[package.BACKGROUND], package.BACKGROUND)
     patch = next(iter(stored.patchset)).patch
     first = with_version(apply_patch(background, patch, stored.record["measurement"]))
@@ -278,3 +278,107 @@ def _files(stored: Stored, title: str, inspire: str | None) -> dict[str, bytes]:
     return package.with_checksums(
         likelihood | {f"{package.SUBMISSION}/{name}": each for name, each in for_hepdata.items()}
     )
+
+
+def named_sources(sources: Sources, has_side_file: bool) -> dict[str, Source]:
+    """Return each workspace under the name that its patch is to have."""
+    if isinstance(sources, Mapping) and "channels" not in sources:
+        names, found = [str(name) for name in sources], list(sources.values())
+    else:
+        given: Any = sources if isinstance(sources, list) else [sources]
+        found = [each for source in given for each in _workspaces_in(source)]
+        found = _without_side_files(found, has_side_file)
+        names = _names(found)
+    if not found:
+        raise HistlikeError("There is no workspace to publish. Name one, or a folder of them.")
+    words = [_word(name) for name in names]
+    if repeated := [word for word, count in Counter(words).items() if count > 1]:
+        raise HistlikeError(
+            f"Several workspaces would have the patch name {listing(repeated)}. Give each once, "
+            "with a name that differs in its ASCII letters or digits."
+        )
+    return dict(sorted(zip(words, found, strict=True)))
+
+
+def _workspaces_in(source: Source) -> list[Source]:
+    if not isinstance(source, str | os.PathLike) or source == "-":
+        return [source]
+    path = expanded(source)
+    if not path.is_dir():
+        return [path]
+    return [p for p in sorted(path.iterdir()) if re.fullmatch(r"(?i)[^.].*\.json(\.gz)?", p.name)]
+
+
+def _without_side_files(sources: list[Source], has_side_file: bool) -> list[Source]:
+    """Drop side files from the sources. A stray one is an error, as it might blind a workspace."""
+    sides = [each for each in sources if isinstance(each, Path) and each.match("*.meta.json")]
+    paths = {each for each in sources if isinstance(each, Path)}.difference(sides)
+    strays = set(sides).difference(map(side_file_name, paths))
+    if strays and not has_side_file:
+        raise HistlikeError(
+            f"The side file {min(strays)} belongs to none of the workspaces given. "
+            "Name it with --side-file to use it for all of them, or leave it out."
+        )
+    return [each for each in sources if not isinstance(each, Path) or each in paths]
+
+
+def _names(sources: Sequence[Source]) -> list[str]:
+    paths = [source for source in sources if isinstance(source, Path)]
+    if len(paths) < len(sources):
+        if len(sources) > 1:
+            raise HistlikeError(
+                "Workspaces that are not files have no names. Give a mapping from each point's "
+                "name to its workspace, such as {'stop_500_100': workspace}."
+            )
+        return ["signal"]
+    stems = [stem(path) for path in paths]
+    # One folder a point, each with a file of the same name, is as common as one file a point.
+    by_folder = len(paths) > 1 and len(set(stems)) == 1
+    return [path.absolute().parent.name for path in paths] if by_folder else stems
+
+
+def _word(name: str) -> str:
+    """Spell a name in the letters, digits and underscores that a patchset allows.
+
+    >>> _word("stop-152.5 22"), _word("ctG_-0.5")
+    ('stop_152p5_22', 'ctG_neg0p5')
+    """
+    name = re.sub(r"(?<![^\W_])-(?=\d)", "neg", re.sub(r"(?<=\d)\.(?=\d)", "p", name))
+    word = re.sub(r"[^A-Za-z0-9_]", "_", name)
+    return f"{word}_" if word in ("", "name", "values") else word  # which pyhf cannot look up
+
+
+def label_points(
+    names: Sequence[str], labels: Sequence[str] | None
+) -> tuple[tuple[str, ...], list[Values]]:
+    """Return the labels, and for each point the numbers in its name, if those tell them apart.
+
+    >>> label_points(["stop_500_100", "stop_600_neg0p5"], None)
+    (('m1', 'm2'), [(500, 100), (600, -0.5)])
+    """
+    values: list[Values] = [values_in(re.sub(r"(?<![^_])neg(?=\d)", "-", n)) for n in names]
+    size = len(values[0]) if labels is None else len(labels)
+    odd = [name for name, found in zip(names, values, strict=True) if len(found) != size]
+    counts = Counter(values)
+    twins = [name for name, found in zip(names, values, strict=True) if counts[found] > 1]
+    if labels is None:
+        if odd or twins or len(names) == 1:
+            return UNLABELLED, [(name,) for name in names]
+        return tuple(f"m{number + 1}" for number in range(size)), values
+    if (
+        not labels
+        or len(set(labels)) < size
+        or not all(re.fullmatch(r"(?a)\w+", x) for x in labels)
+    ):
+        raise HistlikeError(
+            f"The labels are {listing(labels) or 'empty'}. Give distinct words of ASCII letters, "
+            "digits and underscores."
+        )
+    if odd:
+        raise HistlikeError(
+            f"The labels {listing(labels)} need {counted(size, 'number')} in each name, as in "
+            f"stop_500_100.json, which is not so for {listing(odd)}. Rename, or change the labels."
+        )
+    if twins:
+        raise HistlikeError(f"The names {listing(twins)} repeat their numbers. Give each its own.")
+    return tuple(labels), values

@@ -18,17 +18,17 @@ from histlike.infer.measure.fit import best_fit
 from histlike.infer.problem import Problem
 from histlike.model.model import Model
 from histlike.workspace.document import Source, Workspace, as_workspace, shared_document
-from histlike.workspace.edit.parts import (
-    bins_of,
+from histlike.workspace.edit.common import (
     by_name,
+    component_bins,
     modifiers_of,
-    realigned,
+    realign,
     samples_of,
     settings_of,
     with_settings,
 )
 from histlike.workspace.marks import Marks, marks_of, with_marks
-from histlike.workspace.validate.version import with_version
+from histlike.workspace.validate.schema import with_version
 
 MAX_BINS = 1000  # The covariance is dense, and so is the workspace that holds it.
 
@@ -68,11 +68,13 @@ def simplify(
     """Replace the backgrounds by one post-fit sample a channel, and compare the limits.
 
     The covariance of the bins becomes one histosys for each of its independent directions.
-    With `control` (names, patterns or roles), only those channels are fitted, and they are left
-    out. Otherwise all are fitted and kept, and the constraints are loosened by what their data
-    gave: a fit of the result with no signal then returns the post-fit yields and covariance,
-    instead of using the data twice. `as_fitted` skips that loosening. Validation regions are
-    left out, blinded bins stay blind, and a channel keeps its "clip_samples".
+    Validation regions are left out. Channels keep their blinding and their "clip_samples".
+
+    - `control`: names, patterns or roles of the channels to fit and then leave out. By default all
+      are fitted and kept. The constraints are then loosened so that the data do not count twice:
+      a fit of the result with no signal returns the post-fit yields and covariance.
+    - `as_fitted`: do not loosen the constraints.
+    - `measurement`: the one to fit, if not the default.
     """
     full = as_workspace(source)
     model = full.model(measurement)
@@ -103,14 +105,14 @@ def simplify(
     shown = np.where(np.isnan(problem.shown.counts[kept]), background, problem.shown.counts[kept])
     signals = by_name(sample for _, sample in samples_of(document))
     _add_background(document, background, modes, centres, shown)
-    styles = full.presentation
-    styles = replace(
-        styles,
-        channels={n: style for n, style in styles.channels.items() if n in channels},
-        samples={n: style for n, style in styles.samples.items() if n in signals},
+    presentation = full.presentation
+    presentation = replace(
+        presentation,
+        channels={n: style for n, style in presentation.channels.items() if n in channels},
+        samples={n: style for n, style in presentation.samples.items() if n in signals},
     )
     document = with_marks(plain(document), Marks(marks_of(shared_document(full)).blind))
-    simple = Workspace(with_version(document), side_file=styles)
+    simple = Workspace(with_version(document), side_file=presentation)
     effect = _effect(problem, simple.model())
     return SimplifyResult(
         workspace=simple,
@@ -144,11 +146,11 @@ def _post_fit(problem: Problem, kept: NDArray[np.intp]) -> tuple[Floats, Floats,
 
 
 def _modes(background: Floats, covariance: Floats, counts: Floats) -> tuple[Floats, Floats]:
-    """Return the shift of each bin for 1σ of each independent constraint, and their centres.
+    """Return each bin's shift for 1σ of each independent constraint, and the constraints' centres.
 
-    The Poisson terms of `counts` (NaN where not fitted) are divided out of the Gaussian. In units
-    of the post-fit σ they bring a precision w, which leaves 1 − w to the constraint, and a slope,
-    which the constraint's centre cancels.
+    The Poisson terms of `counts` (NaN where not fitted) are divided out of the post-fit Gaussian.
+    In units of the post-fit σ they have a precision w, so the constraint gets 1 − w. Its centre
+    cancels their slope.
     """
     sigma = np.sqrt(np.diag(covariance))
     unit = np.where(sigma > 0, sigma, 1)
@@ -185,7 +187,7 @@ def _without_background(full: Json, model: Model, channels: list[str], values: F
             settings[name] = settings.get(name, {"name": name}) | {"inits": fitted, "fixed": True}
     measurement = with_settings(measurement, settings.values())
     return document | {
-        "measurements": [realigned(measurement, bins_of(full), bins_of(document), [])]
+        "measurements": [realign(measurement, component_bins(full), component_bins(document), [])]
     }
 
 

@@ -1,4 +1,4 @@
-"""From full workspaces to one background and a patch each, proved to give them back."""
+"""Splitting full workspaces into one background and a patch each, checked by applying it."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,21 +16,21 @@ from histlike.workspace.document import (
     shared_document,
     without_validation_regions,
 )
-from histlike.workspace.edit.parts import (
-    bins_of,
+from histlike.workspace.edit.common import (
     by_name,
+    component_bins,
     modifiers_of,
-    realigned,
+    realign,
     samples_of,
     settings_of,
 )
-from histlike.workspace.loading import RawWorkspace, read_raw
-from histlike.workspace.marks import MARKS, blinded_like, masked, without_marks
+from histlike.workspace.files import RawWorkspace, read_raw
+from histlike.workspace.marks import MARKS, blinded_like, mask_counts, without_marks
 from histlike.workspace.parameters import matching
 from histlike.workspace.patches import Patch, apply_patch
 from histlike.workspace.presentation import ChannelStyle, Presentation
 from histlike.workspace.side_file import SideSource
-from histlike.workspace.validate.version import with_version
+from histlike.workspace.validate.schema import with_version
 
 _MAX_DIFFERENCES = 8
 
@@ -54,13 +54,13 @@ class _Input:
     def blinded_as(self, other: Json) -> "_Input":
         """Return the input with the other's blinding too, and without any blinded count."""
         document, background = (
-            masked(blinded_like(each, other), 0) for each in (self.document, self.background)
+            mask_counts(blinded_like(each, other), 0) for each in (self.document, self.background)
         )
         return replace(self, document=document, background=background)
 
     @property
     def own_parameters(self) -> set[str]:
-        """Those whose settings may depend on the signal. A staterror's width pools its samples."""
+        """The parameters whose settings may depend on the signal: its own, and its staterrors."""
         shared = by_name(modifiers_of(self.background))
         return {
             modifier["name"]
@@ -77,23 +77,23 @@ def split(
     measurement: str | None,
     side_file: SideSource | None,
 ) -> Split:
-    """Take the workspaces apart one at a time, so that only their signals stay in memory."""
+    """Return the background and the patches. Workspaces are read one at a time, to save memory."""
     first: _Input | None = None
     warnings: list[str] = []
-    patches, styles, unmatched = {}, Presentation(), set(signal)
+    patches, presentation, unmatched = {}, Presentation(), set(signal)
     for name, source in track(sources.items(), len(sources), "Workspaces"):
         raw = read_raw(as_raw(source), (), measurement, side_file)
         workspace = Workspace(raw._replace(thorough=True, strict=True))
-        given = _taken_apart(workspace, signal, measurement)
+        given = _split_workspace(workspace, signal, measurement)
         if first is None:
             first, measurement = given, workspace.measurement(measurement).name
             stored = _reread(given.background)
         first, given = first.blinded_as(given.document), given.blinded_as(first.document)
-        stored = masked(blinded_like(stored, given.document), 0)
+        stored = mask_counts(blinded_like(stored, given.document), 0)
         _require_same_background(first, given)
         patches[name] = _reread(list(_operations(stored, given)))
-        _prove(stored, Patch(f"the patch {name!r}", patches[name]), given)
-        styles = _united(styles, workspace.presentation, warnings)
+        _check_patch(stored, Patch(f"the patch {name!r}", patches[name]), given)
+        presentation = _union(presentation, workspace.presentation, warnings)
         warnings += _left_out(workspace)
         names = {sample for _, sample in given.signals}
         unmatched = {pattern for pattern in unmatched if not matching([pattern], names)}
@@ -104,15 +104,17 @@ def split(
         hint = suggestion(min(unmatched), samples)
         raise WorkspaceError(f"No sample matches the signal {listing(sorted(unmatched))}.{hint}")
     warnings += _reach_warnings(patches)
-    return Split(stored, patches, styles, measurement, tuple(dict.fromkeys(warnings)))
+    return Split(stored, patches, presentation, measurement, tuple(dict.fromkeys(warnings)))
 
 
 def _reread(value: Json) -> Json:
-    """The proof is about what a reader will parse, not what is in memory."""
+    """Return a value as a reader of the written JSON will get it."""
     return json.loads(json.dumps(value))
 
 
-def _taken_apart(workspace: Workspace, patterns: Sequence[str], measurement: str | None) -> _Input:
+def _split_workspace(
+    workspace: Workspace, patterns: Sequence[str], measurement: str | None
+) -> _Input:
     validation, workspace = workspace.validation_regions, without_validation_regions(workspace)
     document = dict(shared_document(workspace))
     channels = by_name(document["channels"])
@@ -133,8 +135,8 @@ def _taken_apart(workspace: Workspace, patterns: Sequence[str], measurement: str
             "Add a background sample, even an empty one, and keep it free of the POI."
         )
     if len(background["channels"]) < len(channels):
-        old, new = bins_of(document), bins_of(background)
-        background["measurements"] = [realigned(m, old, new, []) for m in document["measurements"]]
+        old, new = component_bins(document), component_bins(background)
+        background["measurements"] = [realign(m, old, new, []) for m in document["measurements"]]
     return _Input(workspace.origin, document, signals, background, validation)
 
 
@@ -246,7 +248,7 @@ def _operations(background: Json, given: _Input) -> Iterator[Json]:
             yield operation("replace", f"/measurements/{index}/config", own["config"])
 
 
-def _prove(background: Json, patch: Patch, given: _Input) -> None:
+def _check_patch(background: Json, patch: Patch, given: _Input) -> None:
     rebuilt = apply_patch(background, patch, None)
     if rebuilt == given.document:
         return
@@ -261,7 +263,7 @@ def _prove(background: Json, patch: Patch, given: _Input) -> None:
         )
 
 
-def _united(old: Presentation, new: Presentation, warnings: list[str]) -> Presentation:
+def _union(old: Presentation, new: Presentation, warnings: list[str]) -> Presentation:
     channels: dict[str, ChannelStyle] = dict(old.channels)
     for name, style in new.channels.items():
         if channels.setdefault(name, style) != style:

@@ -1,4 +1,4 @@
-"""What differs between two workspaces in meaning, whatever their order and spelling."""
+"""`diff`: the differences between two workspaces, apart from order and formatting."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -9,8 +9,7 @@ from histlike._util.errors import HistlikeError, listing
 from histlike._util.result import Result
 from histlike._util.values import Json
 from histlike.workspace.document import Source, Workspace, load_pair
-from histlike.workspace.edit.formulas import names_in_formulas
-from histlike.workspace.edit.parts import bins_of, by_name, settings_of
+from histlike.workspace.edit.common import by_name, component_bins, names_in_formulas, settings_of
 from histlike.workspace.modifiers import TYPES
 from histlike.workspace.parameters import Measurement
 
@@ -92,7 +91,7 @@ def _distance(a: Json, b: Json) -> float:
 
 
 class _Side:
-    """One workspace, with everything found by name."""
+    """One of the two workspaces, with its parts indexed by name."""
 
     def __init__(self, workspace: Workspace) -> None:
         document = workspace.to_json()
@@ -107,28 +106,29 @@ class _Side:
         self.measurements = {
             name: workspace.measurement(name) for name in workspace.measurement_names
         }
-        self.bins = bins_of(document)
+        self.bins = component_bins(document)
         # The parameters that have some effect.
-        self.acting = set(names_in_formulas(*document["measurements"]))
+        self.effective = set(names_in_formulas(*document["measurements"]))
         self.modifiers = {
-            (channel, name): self._acting(channel, sample)
+            (channel, name): self._effective_modifiers(channel, sample)
             for channel, samples in self.channels.items()
             for name, sample in samples.items()
         }
 
-    def _acting(self, channel: str, sample: Json) -> dict[tuple[str, str], Json]:
+    def _effective_modifiers(self, channel: str, sample: Json) -> dict[tuple[str, str], Json]:
         """Return the data of a sample's modifiers by type and name, without the null ones."""
         nulls = _nulls(sample)
-        acting = {
+        effective = {
             (each["type"], each["name"]): each["data"]
             for each in sample["modifiers"]
-            if each["data"] != nulls.get(each["type"], ()) and not self._is_idle(channel, each)
+            if each["data"] != nulls.get(each["type"], ())
+            and not self._is_null_mc_stat(channel, each)
         }
-        self.acting.update(name for _, name in acting)
-        return acting
+        self.effective.update(name for _, name in effective)
+        return effective
 
-    def _is_idle(self, channel: str, modifier: Json) -> bool:
-        """Tell whether MC statistics have no uncertainty, and are always held at 1."""
+    def _is_null_mc_stat(self, channel: str, modifier: Json) -> bool:
+        """Tell whether a staterror or shapesys has no uncertainty, and is always fixed at 1."""
         if not TYPES[modifier["type"]].strength or any(modifier["data"]):
             return False
         for measurement in self.measurements.values():
@@ -141,7 +141,7 @@ class _Side:
 
 
 def _nulls(sample: Json) -> dict[str, Json]:
-    """Return the data of the variations that leave a sample as it is."""
+    """Return the data of a normsys and of a histosys that have no effect on a sample."""
     nominal = sample["data"]
     return {"normsys": {"hi": 1, "lo": 1}, "histosys": {"hi_data": nominal, "lo_data": nominal}}
 
@@ -248,12 +248,12 @@ class _Comparison:
     def _settings(self, old: Measurement, new: Measurement) -> Iterator[Difference]:
         """Compare the settings that either side states. The rest follow from the modifiers."""
         stated = self.a.settings[old.name], self.b.settings[new.name]
-        idle = []
+        unused = []
         for name in sorted(stated[0].keys() | stated[1]):
             entries = [each.get(name, {"name": name}) for each in stated]
-            if name not in self.a.acting or name not in self.b.acting:
+            if name not in self.a.effective or name not in self.b.effective:
                 absent = all(name not in each.parameters.by_name for each in (old, new))
-                idle += [name] * (absent and entries[0] != entries[1])
+                unused += [name] * (absent and entries[0] != entries[1])
                 continue
             if any(
                 name in m.parameters.formulas or name not in m.parameters.by_name
@@ -263,7 +263,10 @@ class _Comparison:
             # Per-bin values are matched by channel and bin, as their positions may differ.
             bins = [side.bins.get(name, [("", 0)]) for side in (self.a, self.b)]
             common = sorted(set(bins[0]) & set(bins[1]))
-            a, b = _resolved(old, name, bins[0], common), _resolved(new, name, bins[1], common)
+            a, b = (
+                _resolved_settings(old, name, bins[0], common),
+                _resolved_settings(new, name, bins[1], common),
+            )
             for key in sorted((entries[0].keys() | entries[1]) - {"name"}):
                 yield from self._changed(key, a[key], b[key], name=name, measurement=old.name)
             declared = ["bounds" in entry for entry in entries]
@@ -272,29 +275,21 @@ class _Comparison:
                     f"Only {'AB'[declared[1]]} declares pyhf's default bounds for the POI "
                     f"{name!r}. Where none are declared, histlike fits with no upper bound."
                 )
-        if idle:
+        if unused:
             self.warnings.append(
-                f"Measurement {old.name!r} has different settings for {listing(idle)}, which no "
+                f"Measurement {old.name!r} has different settings for {listing(unused)}, which no "
                 "sample has. They would matter after a patch that adds those modifiers."
             )
 
 
-def _resolved(
+def _resolved_settings(
     measurement: Measurement, name: str, bins: Sequence[Any], wanted: Sequence[Any]
 ) -> dict[str, Json]:
     """Return the value of each setting in the `wanted` bins, with defaults filled in."""
     parameters = measurement.parameters
     parameter = parameters.by_name[name]
     position = dict(zip(bins, parameter.components, strict=True))
-    at = [position[each] for each in wanted]
+    settings = parameters.settings([position[each] for each in wanted])
     default = TYPES[parameter.types[0]].bounds[1]
-    bounds = zip(parameters.lower[at].tolist(), parameters.upper[at].tolist(), strict=True)
-    return {
-        "constraint": parameters.constraint_of(name),
-        "inits": parameters.init[at].tolist(),
-        "bounds": [[lower, default if upper == math.inf else upper] for lower, upper in bounds],
-        "fixed": parameters.fixed[at].tolist(),
-        "auxdata": parameters.auxdata[at].tolist(),
-        "sigmas": parameters.sigma[at].tolist(),
-        "factors": parameters.tau[at].tolist(),
-    }
+    bounds = [[low, default if high == math.inf else high] for low, high in settings["bounds"]]
+    return settings | {"bounds": bounds, "constraint": parameters.constraint_of(name)}

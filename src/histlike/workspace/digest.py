@@ -1,13 +1,12 @@
-"""The hash by which a patchset names its background workspace."""
+"""The digest of a workspace, by which a patchset identifies its background."""
 
 import hashlib
 import json
-from collections.abc import Iterator
 
 from histlike._util.errors import HistlikeError, suggestion
 from histlike._util.values import Json
-from histlike.workspace.marks import MARKS, marks_of, masked, without_marks
-from histlike.workspace.validate.version import with_version
+from histlike.workspace.marks import MARKS, marks_of, mask_counts, without_marks
+from histlike.workspace.validate.schema import with_version
 
 # The SHAKE functions have no length of their own.
 ALGORITHMS = tuple(sorted(hashlib.algorithms_guaranteed - {"shake_128", "shake_256"}))
@@ -38,20 +37,16 @@ def workspace_digest(document: Json, algorithm: str) -> str:
     A hash of the counts would give them away to anyone who tries a few small numbers.
     """
     if any(marks_of(document)):
-        document = with_version(without_marks(masked(document)))
+        document = with_version(without_marks(mask_counts(document)))
     return digest(document, algorithm)
 
 
 def has_digest(document: Json, algorithm: str, declared: str) -> bool:
     """Tell whether a workspace has a declared hash, now or before it was given its marks."""
-    return declared.lower() in _digests(document, algorithm)
-
-
-def _digests(document: Json, algorithm: str) -> Iterator[str]:
-    yield workspace_digest(document, algorithm)
-    if not any(marks_of(document)):
-        return
-    for keys in MARKS, (), *zip(MARKS):
-        earlier = without_marks(document, keys)
-        yield digest(with_version(earlier), algorithm)
-        yield digest(earlier, algorithm)
+    if workspace_digest(document, algorithm) == declared.lower():
+        return True
+    subsets = (MARKS, (), *zip(MARKS)) if any(marks_of(document)) else ()
+    earlier = (without_marks(document, keys) for keys in subsets)
+    return any(
+        digest(v, algorithm) == declared.lower() for e in earlier for v in (with_version(e), e)
+    )

@@ -1,4 +1,4 @@
-"""The `Workspace`: a document that has passed its checks."""
+"""The `Workspace`, a validated document, and `load`, which makes one."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -9,28 +9,21 @@ from histlike._util.files import FilePath
 from histlike._util.values import Json, counted, plain
 from histlike.workspace.digest import workspace_digest
 from histlike.workspace.edit.blind import blind, unblind
-from histlike.workspace.edit.combine import Join, combine
-from histlike.workspace.edit.parts import Edit, by_name
-from histlike.workspace.edit.prune import prune, prune_with_parameters
-from histlike.workspace.edit.rename import Names, rename
-from histlike.workspace.edit.sort import sort
-from histlike.workspace.edit.styles import renamed_styles, united_styles
-from histlike.workspace.loading import RawWorkspace, read_raw, refuse_repeated_input
+from histlike.workspace.edit.combine import Join, combine, combine_presentations
+from histlike.workspace.edit.common import Edit, by_name, sort
+from histlike.workspace.edit.prune import prune
+from histlike.workspace.edit.rename import Names, rename, rename_in_presentation
+from histlike.workspace.files import RawWorkspace, read_raw, refuse_repeated_input, save
 from histlike.workspace.parameters import Measurement
 from histlike.workspace.patches import PatchSource
 from histlike.workspace.presentation import Presentation, Role
-from histlike.workspace.saving import save
-from histlike.workspace.side_file import (
-    SideSource,
-    fetch_side_file,
-    read_presentation,
-)
+from histlike.workspace.side_file import SideSource, read_presentation, read_side_file
 from histlike.workspace.structure import Channel, HistosysCode, NormsysCode
-from histlike.workspace.validate.contents import read_contents
 from histlike.workspace.validate.faults import validation_error
-from histlike.workspace.validate.resolve import find_defaults, resolve
-from histlike.workspace.validate.settings import measurement_warnings
-from histlike.workspace.validate.version import with_version
+from histlike.workspace.validate.measurements import CheckedMeasurement, measurement_warnings
+from histlike.workspace.validate.parameters import find_defaults, resolve
+from histlike.workspace.validate.schema import with_version
+from histlike.workspace.validate.workspace import check_workspace
 
 if TYPE_CHECKING:
     from histlike.model.model import Model
@@ -41,7 +34,7 @@ Source: TypeAlias = "FilePath | Mapping[str, Any] | Workspace"
 class Workspace:
     """A valid, immutable workspace. The arguments are those of `load`."""
 
-    __slots__ = ("_contents", "_notes", "_presentation", "_raw", "_side_warnings")
+    __slots__ = ("_checked", "_notes", "_presentation", "_raw", "_side_warnings")
 
     def __init__(
         self,
@@ -52,39 +45,40 @@ class Workspace:
         side_file: SideSource | None = None,
     ) -> None:
         raw = read_raw(as_raw(source), patches, measurement, side_file)
-        contents = read_contents(raw.document, raw.origin, raw.cache, raw.thorough, raw.strict)
-        self._presentation, self._side_warnings = read_presentation(raw.side, contents)
+        checked = check_workspace(raw.document, raw.origin, raw.cache, raw.thorough, raw.strict)
+        self._presentation, self._side_warnings = read_presentation(raw.side, checked)
         for side in raw.overridden:
-            read_presentation(side, contents)  # This raises an error if the file has faults.
-        self._contents, self._raw = contents, raw._replace(cache=contents.samples)
+            read_presentation(side, checked)  # This raises an error if the file has faults.
+        self._checked, self._raw = checked, raw._replace(cache=checked.samples)
         self._notes: tuple[str, ...] = ()
         if raw.measurement is not None:
-            self._require_measurement(raw.measurement)
+            self._checked_measurement(raw.measurement)
 
     @property
     def _document(self) -> Json:
         return self._raw.document  # It is never changed, because patched copies share its parts.
 
-    def _require_measurement(self, name: str) -> None:
-        if name not in (names := list(self._contents.measurements)):
+    def _checked_measurement(self, name: str) -> CheckedMeasurement:
+        if name not in (found := self._checked.measurements):
             raise WorkspaceError(
                 f"There is no measurement {name!r} in {self.origin}, "
-                f"only {listing(names)}.{suggestion(str(name), names)}"
+                f"only {listing(found)}.{suggestion(str(name), found)}"
             )
+        return found[name]
 
     @property
     def channels(self) -> tuple[Channel, ...]:
         """The channels, sorted by name."""
-        return self._contents.channels
+        return self._checked.channels
 
     @property
     def presentation(self) -> Presentation:
-        """What the side file says: labels, binning and groups."""
+        """The labels, bin edges and groups that the side file gives."""
         return self._presentation
 
     @property
     def origin(self) -> str:
-        """Where the workspace came from, as messages put it."""
+        """The name by which messages refer to the workspace, usually its file."""
         return self._raw.origin
 
     @property
@@ -95,7 +89,7 @@ class Workspace:
     @property
     def measurement_names(self) -> tuple[str, ...]:
         """The names of the measurements, the default first."""
-        return tuple(sorted(self._contents.measurements, key=lambda n: n != self._raw.measurement))
+        return tuple(sorted(self._checked.measurements, key=lambda n: n != self._raw.measurement))
 
     @property
     def blinded(self) -> dict[str, tuple[int, ...]]:
@@ -109,14 +103,13 @@ class Workspace:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        """What is unusual about the channels. A measurement's warnings start with these."""
-        return self._contents.warnings + self._side_warnings + self._raw.warnings
+        """The warnings about the channels and the side file. Each measurement repeats them."""
+        return self._checked.warnings + self._side_warnings + self._raw.warnings
 
     def measurement(self, name: str | None = None) -> Measurement:
         """Return the POI and the parameters of a measurement, or of the default one."""
-        name = self.measurement_names[0] if name is None else name
-        self._require_measurement(name)
-        checked, defaults = self._contents.measurements[name], self._contents.defaults
+        checked = self._checked_measurement(self.measurement_names[0] if name is None else name)
+        defaults = self._checked.defaults
         if checked.faults:
             raise validation_error(self._document, self.origin, checked.faults)
         if checked.formulas:
@@ -124,7 +117,7 @@ class Workspace:
         return Measurement(
             name=checked.name,
             pois=checked.pois,
-            parameters=resolve(defaults, checked, self._contents.fitted_layout),
+            parameters=resolve(defaults, checked, self._checked.fitted_layout),
             warnings=(*self.warnings, *measurement_warnings(checked)),
             **checked.interpolation,
         )
@@ -136,7 +129,11 @@ class Workspace:
         normsys: NormsysCode | None = None,
         histosys: HistosysCode | None = None,
     ) -> "Model":
-        """Compile the likelihood of a measurement. The interpolation codes default to its own."""
+        """Compile the likelihood of a measurement, or of the default one.
+
+        - `normsys`: the interpolation, "code1" or "code4". By default the measurement's own.
+        - `histosys`: likewise, "code0" or "code4p".
+        """
         from histlike.model.model import new_model  # which imports numba
 
         chosen = self.measurement(measurement)
@@ -157,7 +154,7 @@ class Workspace:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """What the edits dropped, correlated, unblinded or left dangling."""
+        """Sentences on the side effects of edits, such as parameters dropped or correlated."""
         return self._notes
 
     def blind(self, channels: Iterable[str], *, bins: Iterable[int] | None = None) -> "Workspace":
@@ -190,10 +187,11 @@ class Workspace:
         measurements: Iterable[str] = (),
         below: float | None = None,
     ) -> "Workspace":
-        """Return the workspace without the named parts. Its `notes` say what else went.
+        """Return the workspace without the named parts. Its `notes` list the side effects.
 
-        `below` drops each normsys and histosys that changes its sample by less than this
-        fraction in every bin. `histlike.compare` shows what that does to the results.
+        - `channels`, `samples`, `modifiers`, `modifier_types`, `measurements`: names to remove.
+        - `below`: also remove each normsys and histosys that changes its sample by less than this
+          fraction in every bin. `histlike.compare` shows what that does to the results.
         """
         asked = {"channel": channels, "sample": samples, "measurement": measurements}
         asked |= {"modifier": modifiers, "modifier type": modifier_types}
@@ -208,31 +206,35 @@ class Workspace:
         modifiers: Names | None = None,
         measurements: Names | None = None,
     ) -> "Workspace":
-        """Return the workspace with names changed, old to new, all at once. None may collide."""
+        """Return the workspace with new names. Each option maps old names to new, all at once."""
         asked = {"channel": channels or {}, "sample": samples or {}}
         asked |= {"modifier": modifiers or {}, "measurement": measurements or {}}
         edit = rename(self._document, self.origin, asked)
-        defaults = self._contents.defaults
-        styles = renamed_styles(self.presentation, asked, [*defaults.parameters, *defaults.labels])
+        defaults = self._checked.defaults
+        presentation = rename_in_presentation(
+            self.presentation, asked, [*defaults.parameters, *defaults.labels]
+        )
         default = self._raw.measurement and asked["measurement"].get(self._raw.measurement)
-        return self._edited(edit, f"{self.origin} after renaming", styles, measurement=default)
+        return self._edited(
+            edit, f"{self.origin} after renaming", presentation, measurement=default
+        )
 
     def combine(
         self, other: Source, *, join: Join = "none", merge_channels: bool = False
     ) -> "Workspace":
-        """Return this workspace, the left, joined with another. `notes` lists what is correlated.
+        """Combine this workspace, the left, with another. Its `notes` list what is correlated.
 
-        For a channel or measurement that both have, the join "none" refuses, "outer" needs the
-        two to agree, and "left outer" or "right outer" lets that side win. `merge_channels`
-        unites the samples of channels that have one name.
+        - `join`: for a channel or measurement that both have, "none" raises an error, "outer"
+          needs the two to agree, and "left outer" or "right outer" lets that side win.
+        - `merge_channels`: unite the samples of channels that have the same name.
         """
         right = as_workspace(other)
         edit = combine(self._document, right._document, join, merge_channels)
         first, second = (right, self) if join == "right outer" else (self, right)
         channels = {channel.name for channel in first.channels}
-        styles = united_styles(first.presentation, second.presentation, channels)
+        presentation = combine_presentations(first.presentation, second.presentation, channels)
         origin = f"the combination of {self.origin} and {right.origin}"
-        return self._edited(edit, origin, styles, right)
+        return self._edited(edit, origin, presentation, right)
 
     def sort(self) -> "Workspace":
         """Return the workspace with every list ordered by name, and modifiers then by type."""
@@ -242,18 +244,18 @@ class Workspace:
         self,
         edit: Edit,
         origin: str,
-        styles: Presentation,
+        presentation: Presentation,
         *others: "Workspace",
         measurement: str | None = None,
     ) -> "Workspace":
-        """Check an edited document. The default measurement stays, or becomes `measurement`."""
+        """Validate an edited document. `measurement` is any new name of the default one."""
         default = measurement or self._raw.measurement
         default = default if default in by_name(edit.document["measurements"]) else None
         sources = (self, *others)
         raw = RawWorkspace(
             with_version(edit.document),
             origin,
-            fetch_side_file(styles, self._document),
+            read_side_file(presentation, self._document),
             measurement=default,
             files=tuple(file for source in sources for file in source.files),
             cache={key: each for source in sources for key, each in source._raw.cache.items()},
@@ -261,7 +263,7 @@ class Workspace:
         result = Workspace(raw)
         unusable = [
             f"Measurement {name!r} has faults and cannot be used. `histlike validate` lists them."
-            for name, checked in result._contents.measurements.items()
+            for name, checked in result._checked.measurements.items()
             if checked.faults
         ]
         earlier = (note for source in sources for note in source.notes)
@@ -294,7 +296,7 @@ class Workspace:
         sizes = (
             counted(len(self.channels), "channel"),
             counted(sum(channel.n_bins for channel in self.channels), "bin"),
-            counted(len(self._contents.defaults.labels), "parameter"),
+            counted(len(self._checked.defaults.labels), "parameter"),
         )
         return f"<Workspace: {', '.join(sizes)}>"
 
@@ -310,19 +312,16 @@ def load(
     measurement: str | None = None,
     side_file: SideSource | None = None,
 ) -> Workspace:
-    """Read a workspace, apply any patches, and check the result.
+    """Read a workspace, apply any patches, and validate the result.
 
-    `source` is a path (gzipped or not), "-" for standard input, a mapping, a `pyhf.Workspace` or
-    a `Workspace`. HS3 is converted first. Each patch is a path, "-" or a list of RFC 6902
-    operations. No patch can read blinded counts or lift their mark.
-
-    `measurement` names the default measurement, which is otherwise the first. `Workspace.model`
-    compiles it, and a patch's paths that start with /parameters lead to its settings.
-
-    `side_file` is a path or a mapping. By default it is the `NAME.meta.json` beside `NAME.json`,
-    if there is one, and a `Workspace` keeps its own. An empty mapping stands for none. `blind`
-    and the role "validation" move from a side file into the workspace, and do so from the file
-    beside it even if another is named.
+    - `source`: a path to JSON (gzipped or not), HS3 or XML, "-" for standard input, a mapping, a
+      `pyhf.Workspace` or a `Workspace`.
+    - `patches`: paths, "-" or lists of RFC 6902 operations. They cannot unblind counts.
+    - `measurement`: the default measurement, which is otherwise the first. `Workspace.model`
+      compiles it, and a patch's paths that start with /parameters lead to its settings.
+    - `side_file`: a path or a mapping; {} for none. By default a `Workspace` keeps its own, and
+      `NAME.json` takes any `NAME.meta.json` beside it. `blind` and the role "validation" move into
+      the workspace, from the file beside it even if another is named.
 
     Raises `WorkspaceError`, which lists every fault found.
     """
@@ -330,17 +329,17 @@ def load(
 
 
 def as_workspace(source: Source) -> Workspace:
-    """Do as `load`, but spare a `Workspace` the checks that it has passed."""
+    """Return a `Workspace` as it is, and load any other source."""
     return source if isinstance(source, Workspace) else Workspace(source)
 
 
 def shared_document(workspace: Workspace) -> Json:
-    """Return the document itself, for callers that change nothing in it and can spare a copy."""
+    """Return a workspace's document without copying it. The caller must not change it."""
     return workspace._document
 
 
 def without_validation_regions(workspace: Workspace) -> Workspace:
-    """Return the channels that are fitted, and the settings of their parameters, as for pyhf."""
+    """Prune the validation regions, and the settings of the parameters that only they have."""
     if not (regions := workspace.validation_regions):
         return workspace
     if len(regions) == len(workspace.channels):
@@ -348,7 +347,9 @@ def without_validation_regions(workspace: Workspace) -> Workspace:
             f"Every channel of {workspace.origin} is a validation region, which leaves no "
             "likelihood. Remove 'validation' from those that are to be fitted."
         )
-    edit = prune_with_parameters(workspace._document, workspace.origin, regions)
+    own = workspace._checked.defaults.parameters.keys() - (workspace._checked.fitted_layout or ())
+    asked = {"channel": regions, "modifier": sorted(own)}
+    edit = prune(workspace._document, workspace.origin, asked, None)
     return workspace._edited(edit, workspace.origin, workspace.presentation)
 
 
@@ -361,5 +362,5 @@ def as_raw(source: "Source | RawWorkspace") -> Any:
     """Return a `Workspace` in the form that `read_raw` takes, and any other source as it is."""
     if not isinstance(source, Workspace):
         return source
-    side = fetch_side_file(source.presentation, source._document)
+    side = read_side_file(source.presentation, source._document)
     return source._raw._replace(side=side, overridden=(), warnings=(), thorough=False, strict=False)

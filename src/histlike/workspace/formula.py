@@ -45,10 +45,12 @@ _SPLIT = "Give parts of it names of their own in 'expressions'."
 
 
 class FormulaError(HistlikeError):
-    """What is wrong with a formula, worded to follow its name."""
+    """An invalid formula. The message continues "the formula for 'k' ..."."""
 
 
-class Node(NamedTuple):
+class Instruction(NamedTuple):
+    """One step of a formula in postfix notation: it pushes a value or applies an operation."""
+
     operation: str  # "number", "name", or a key of `OPERATORS` or `FUNCTIONS`
     number: float = 0.0
     name: str = ""  # of a parameter, or of a component such as "bins[0]"
@@ -58,12 +60,12 @@ class Node(NamedTuple):
 @dataclass(frozen=True, slots=True, eq=False)
 class Formula:
     text: str
-    nodes: tuple[Node, ...]  # in postfix order
+    nodes: tuple[Instruction, ...]  # in postfix order
     names: tuple[str, ...]  # those that it uses, each once
 
     @property
     def meaning(self) -> tuple[tuple[str, float, str], ...]:
-        """What is left without spaces, spare brackets and the spelling of numbers."""
+        """The instructions alone, which are equal for formulas that differ only in formatting."""
         return tuple(node[:3] for node in self.nodes)
 
     def evaluate(self, values: Mapping[str, Any]) -> Any:
@@ -92,18 +94,18 @@ class Formula:
         text = self.text.encode()
         for operation, _, name, (start, end) in reversed(self.nodes):
             if operation == "name" and new_name(name) != name:
-                text = text[:start] + spelled(new_name(name)).encode() + text[end:]
+                text = text[:start] + quote_name(new_name(name)).encode() + text[end:]
         return text.decode()
 
     def where(self, name: str) -> str:
-        """Return words that point at the first use of a name."""
+        """Return the position of a name's first use, as "at column 3 (...)" for a message."""
         return _at_byte(
             self.text.encode(), next(node.span[0] for node in self.nodes if node.name == name)
         )
 
 
 def inputs_of(formulas: Mapping[str, Formula], names: Collection[str]) -> set[str]:
-    """Return the names, and all that they depend on. Formulas follow those that they use."""
+    """Return `names` and all that they depend on. `formulas` must be in dependency order."""
     found = set(names)
     for name in reversed(list(formulas)):
         if name in found:
@@ -111,8 +113,8 @@ def inputs_of(formulas: Mapping[str, Formula], names: Collection[str]) -> set[st
     return found
 
 
-def spelled(name: str) -> str:
-    """Return a name as a formula has to write it."""
+def quote_name(name: str) -> str:
+    """Return a name in quotes if a formula needs them to read it as one name."""
     try:
         return name if parse(name).names == (name,) else repr(name)
     except FormulaError:
@@ -130,7 +132,7 @@ def parse(text: str) -> Formula:
             where = _at(text, index)
             raise FormulaError(f"has the character {character!r} {where}. {_ALLOWED}")
     try:
-        pending: list[ast.expr | Node] = [ast.parse(text, mode="eval").body]
+        pending: list[ast.expr | Instruction] = [ast.parse(text, mode="eval").body]
     except SyntaxError as error:
         where = _at(text, (error.offset or len(text) + 1) - 1)
         raise FormulaError(
@@ -142,7 +144,7 @@ def parse(text: str) -> Formula:
 
     nodes, encoded = [], text.encode()
     while pending:  # A long sum is a deep tree, so this does not recurse.
-        if isinstance(item := pending.pop(), Node):
+        if isinstance(item := pending.pop(), Instruction):
             nodes.append(item)
         else:
             pending += reversed(_postfix(item, encoded))
@@ -150,7 +152,7 @@ def parse(text: str) -> Formula:
     return Formula(text, tuple(nodes), tuple(names))
 
 
-def _postfix(tree: ast.expr, text: bytes) -> list[ast.expr | Node]:
+def _postfix(tree: ast.expr, text: bytes) -> list[ast.expr | Instruction]:
     """Return the operands of one construct, and then the construct."""
 
     def name(part: ast.expr) -> str:  # `id` would not do: it turns µ into μ
@@ -159,25 +161,25 @@ def _postfix(tree: ast.expr, text: bytes) -> list[ast.expr | Node]:
     span = tree.col_offset, tree.end_col_offset or 0
     match tree:
         case ast.BinOp(left, operator, right) if type(operator) in _SYMBOLS:
-            return [left, right, Node(_SYMBOLS[type(operator)])]
+            return [left, right, Instruction(_SYMBOLS[type(operator)])]
         case ast.Name("pi"):
-            return [Node("number", math.pi)]
+            return [Instruction("number", math.pi)]
         case ast.Name():
-            return [Node("name", name=name(tree), span=span)]
+            return [Instruction("name", name=name(tree), span=span)]
         case ast.Constant(str(quoted)):
-            return [Node("name", name=quoted, span=span)]
+            return [Instruction("name", name=quoted, span=span)]
         case ast.Constant(int(number) | float(number)) if is_finite(number):
-            return [Node("number", float(number))]
+            return [Instruction("number", float(number))]
         case ast.Subscript(ast.Name() as stem, ast.Constant(int(index))):
-            return [Node("name", name=f"{name(stem)}[{index}]", span=span)]
+            return [Instruction("name", name=f"{name(stem)}[{index}]", span=span)]
         case ast.UnaryOp(ast.USub(), operand):
-            return [Node("number"), operand, Node("-")]
+            return [Instruction("number"), operand, Instruction("-")]
         case ast.UnaryOp(ast.UAdd(), operand):
             return [operand]
         case ast.Call(ast.Name(function), [first, second], []) if function in BINARY_FUNCTIONS:
-            return [first, second, Node(BINARY_FUNCTIONS[function])]
+            return [first, second, Instruction(BINARY_FUNCTIONS[function])]
         case ast.Call(ast.Name(function), [argument], []) if function in FUNCTIONS:
-            return [argument, Node(function)]
+            return [argument, Instruction(function)]
         case ast.Call(ast.Name(function)) if function not in _CALLABLE:
             found = f"calls the unknown function {function!r}"
             remedy = f"{suggestion(function, _CALLABLE)} {_ALLOWED}".strip()

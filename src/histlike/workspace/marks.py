@@ -1,7 +1,7 @@
 """The marks on an observation: `blind`, for all or some of its bins, and `validation`.
 
-These functions also serve documents that have faults, as error messages must keep the counts
-hidden too. None changes its input.
+These functions accept invalid documents too, because error messages must also hide blinded counts.
+None changes its input.
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from histlike._util.values import Json, counted, is_finite, length, member, named
 from histlike.workspace.validate.faults import Fault
-from histlike.workspace.validate.version import with_version
+from histlike.workspace.validate.schema import with_version
 
 MARKS = ("blind", "validation")
 
@@ -52,19 +52,19 @@ def marks_of(document: Json) -> Marks:
 
 
 def with_marks(document: Json, marks: Marks) -> Json:
-    """Return the document with more marks. Those that it has already stay."""
+    """Return the document with these marks added to those that it has."""
 
     def marked(observation: Json) -> Json:
         name = observation["name"]
         if name in marks.validation and observation.get("validation", False) is False:
             observation = observation | {"validation": True}
-        return _blinded(observation, marks.blind[name]) if name in marks.blind else observation
+        return _add_blinding(observation, marks.blind[name]) if name in marks.blind else observation
 
     return with_version(with_observations(document, marked)) if any(marks) else document
 
 
 def blinded_like(document: Json, other: Json) -> Json:
-    """Return the document with the blinding of the other's observations of the same names too."""
+    """Return the document with every bin blinded that `other` blinds in a channel of that name."""
     sizes = [
         {name: length(each.get("data")) for _, name, each in named(source, "observations")}
         for source in (document, other)
@@ -77,7 +77,7 @@ def blinded_like(document: Json, other: Json) -> Json:
     return with_marks(document, Marks(blind))
 
 
-def _blinded(observation: Json, bins: Literal[True] | Collection[int]) -> Json:
+def _add_blinding(observation: Json, bins: Literal[True] | Collection[int]) -> Json:
     present, every = set(blinded_bins(observation)), set(range(length(observation.get("data"))))
     if bins is True:
         return observation if present == every else observation | {"blind": True}
@@ -87,14 +87,14 @@ def _blinded(observation: Json, bins: Literal[True] | Collection[int]) -> Json:
 
 
 def without_marks(document: Json, keys: Iterable[str] = MARKS) -> Json:
-    """Return the document without these marks, and in its own version."""
+    """Return the document with these marks removed. Its "version" is left as it is."""
     dropped = set(keys)
     return with_observations(
         document, lambda each: {key: each[key] for key in each if key not in dropped}
     )
 
 
-def masked(document: Json, placeholder: float | None = None) -> Json:
+def mask_counts(document: Json, placeholder: float | None = None) -> Json:
     """Return the document with a placeholder in place of each blinded count."""
 
     def hide(observation: Json) -> Json:
@@ -132,17 +132,17 @@ def without_blinded_counts(document: Json, faults: Iterable[Fault]) -> list[Faul
     """Replace each fault of a blinded count by one that gives neither its value nor its bin."""
 
     def reworded(fault: Fault) -> Fault:
-        match fault.place:
+        match fault.path:
             case ("observations", int(index), "data", *inside):
                 observation = document["observations"][index]
                 if inside and inside[0] in blinded_bins(observation):
-                    complaint = (
+                    message = (
                         "has a blinded count that is negative or not a finite number. "
                         "Correct the program that wrote it."
                     )
-                    return Fault(fault.place[:3], complaint)
+                    return Fault(fault.path[:3], message)
                 if member(observation, "blind") and type(observation["data"]) is not list:
-                    return Fault(fault.place, "has no list as data. Give one count per bin.")
+                    return Fault(fault.path, "has no list as data. Give one count per bin.")
         return fault
 
     return list(dict.fromkeys(map(reworded, faults)))

@@ -30,7 +30,7 @@ _SETTINGS_OF = {
 
 
 class Sharing(Enum):
-    """What the modifiers that have one name have in common."""
+    """How modifiers with the same name share the components of their parameter."""
 
     SCALAR = auto()  # one component for all bins
     BY_BIN = auto()  # bin i of every channel uses component i
@@ -43,8 +43,8 @@ class ModifierType:
     name: str
     sharing: Sharing
     constraint: Constraint
-    init: float  # the nominal value, and the centre of a Gaussian constraint
-    bounds: tuple[float, float]
+    init: float = 1.0  # the nominal value, and the centre of a Gaussian constraint
+    bounds: tuple[float, float] = (0.0, 10.0)
     extra_settings: tuple[str, ...] = ()  # besides inits, bounds and fixed
     required_settings: tuple[str, ...] = ()
     shares_name_with: tuple[str, ...] = ()
@@ -59,7 +59,7 @@ class ModifierType:
         return ("inits", "bounds", "fixed", *self.extra_settings)
 
     def constrained_by(self, word: object) -> "ModifierType":
-        """Return the type as the `constraint` in a parameter's settings changes it."""
+        """Return the type with the constraint that a parameter's "constraint" setting chooses."""
         if word not in self.constraints:
             return self
         constraint = CONSTRAINTS[str(word)]
@@ -96,19 +96,11 @@ _TYPES = (
         name="lumi",
         sharing=Sharing.SCALAR,
         constraint=Constraint.NORMAL,
-        init=1.0,
-        bounds=(0.0, 10.0),
         extra_settings=("auxdata", "sigmas"),
         required_settings=("inits", "bounds", "auxdata"),
         constraints=("gaussian", "none"),
     ),
-    ModifierType(
-        name="normfactor",
-        sharing=Sharing.SCALAR,
-        constraint=Constraint.NONE,
-        init=1.0,
-        bounds=(0.0, 10.0),
-    ),
+    ModifierType(name="normfactor", sharing=Sharing.SCALAR, constraint=Constraint.NONE),
     ModifierType(
         name="normsys",
         sharing=Sharing.SCALAR,
@@ -119,18 +111,11 @@ _TYPES = (
         shares_name_with=("histosys",),
         constraints=("gaussian", "none"),
     ),
-    ModifierType(
-        name="shapefactor",
-        sharing=Sharing.BY_BIN,
-        constraint=Constraint.NONE,
-        init=1.0,
-        bounds=(0.0, 10.0),
-    ),
+    ModifierType(name="shapefactor", sharing=Sharing.BY_BIN, constraint=Constraint.NONE),
     ModifierType(
         name="shapesys",
         sharing=Sharing.NEVER,
         constraint=Constraint.POISSON,
-        init=1.0,
         bounds=(1e-10, 10.0),
         extra_settings=("auxdata", "factors"),
         strength=_effective_count,
@@ -139,7 +124,6 @@ _TYPES = (
         name="staterror",
         sharing=Sharing.IN_CHANNEL,
         constraint=Constraint.NORMAL,
-        init=1.0,
         bounds=(1e-10, 10.0),
         extra_settings=("auxdata", "sigmas"),
         strength=_relative_width,

@@ -1,7 +1,7 @@
 """The parameters of a measurement, in pyhf's order."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from itertools import pairwise
@@ -17,7 +17,7 @@ from histlike.workspace.structure import HistosysCode, NormsysCode
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Parameter:
-    """What one modifier name controls: one component, or one per bin."""
+    """The parameter of one modifier name, like pyhf's paramset: one component, or one per bin."""
 
     name: str
     types: tuple[str, ...]  # ("histosys", "normsys") where both share the name
@@ -40,15 +40,14 @@ class Parameters:
     sigma: Floats  # the width of a Gaussian constraint, else 0
     tau: Floats  # the rate per unit γ of a Poisson constraint, else 0
     auxdata: Floats  # what the constraint observed; 0 where there is none
-    # By name, each after those that it uses. What a formula gives counts as `fixed`, because
-    # no fit varies it.
+    # By name, in dependency order. A formula's component is `fixed`, as no fit varies it.
     formulas: Mapping[str, Formula] = field(default_factory=dict)
     # The parameters of the channels that are no validation regions; None without such regions.
     fitted_layout: Mapping[str, Parameter] | None = None
 
     @property
     def derived(self) -> Mask:
-        """Which components a formula gives."""
+        """A mask of the components whose value a formula gives."""
         return self.mask(self.formulas)
 
     def with_derived(self, values: Floats, undefined: float = np.nan) -> Floats:
@@ -107,6 +106,13 @@ class Parameters:
                 f"Name one of them, such as {self.labels[components[0]]!r}."
             )
         return components[0]
+
+    def settings(self, positions: Sequence[int]) -> dict[str, list[Any]]:
+        """Return some components' values under the keys that a measurement's entries have."""
+        columns = {"inits": self.init, "fixed": self.fixed, "auxdata": self.auxdata}
+        columns |= {"sigmas": self.sigma, "factors": self.tau}
+        bounds = np.column_stack([self.lower[positions], self.upper[positions]]).tolist()
+        return {key: each[positions].tolist() for key, each in columns.items()} | {"bounds": bounds}
 
     def without_validation(self) -> tuple["Parameters", Indices]:
         """Return the parameters as pyhf orders them once the validation regions are pruned.

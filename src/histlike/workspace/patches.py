@@ -1,4 +1,7 @@
-"""JSON patches (RFC 6902), applied without copying or changing what they leave alone."""
+"""JSON patches (RFC 6902). The result shares every untouched part with the original document.
+
+No patch may read a blinded count or lift its mark.
+"""
 
 import os
 import re
@@ -10,18 +13,12 @@ import jsonpatch
 
 from histlike._util.errors import WorkspaceError, listing, suggestion
 from histlike._util.files import FilePath, origin_of, read_json
-from histlike._util.values import Json, counted, describe, member, named, plain, pointer
-from histlike.workspace.marks import blinded_bins
-from histlike.workspace.patch_guard import (
-    UNBLIND,
-    Steps,
-    observation_at,
-    reaches_blinded_counts,
-    shifts_blinded_counts,
-)
+from histlike._util.values import Json, counted, describe, length, member, named, plain, pointer
+from histlike.workspace.marks import blinded_bins, marks_of
 
 MAX_COPIED_VALUES = 2_000_000  # in one patch: forty copies into themselves would fill any memory
 
+Steps = tuple[str, ...]  # the parts of a JSON pointer
 _OPERANDS = {
     "add": ("path", "value"),
     "remove": ("path",),
@@ -30,11 +27,12 @@ _OPERANDS = {
     "copy": ("path", "from"),
     "test": ("path", "value"),
 }
+UNBLIND = "Only `histlike unblind` lifts the mark."
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Patch:
-    """Operations as parsed from JSON. Workspaces share their values, so nothing may alter them."""
+    """A parsed JSON patch. Patched workspaces share its values, so they must never be changed."""
 
     origin: str  # how messages refer to it
     operations: list[Json]
@@ -44,7 +42,7 @@ PatchSource = FilePath | Sequence[Mapping[str, Any]] | Patch
 
 
 class _OperationError(Exception):
-    """Why an operation cannot be applied."""
+    """An operation that cannot be applied. The message continues "operation 3 ..."."""
 
 
 def read_patch(source: PatchSource, number: int = 1) -> Patch:
@@ -77,20 +75,20 @@ def apply_patch(document: Json, patch: Patch, measurement: str | None) -> Json:
 
     A path that starts with /parameters leads to the settings of `measurement`, as in pyhf.
     """
-    draft = _Draft(document, measurement)
+    editor = _CopyOnWrite(document, measurement)
     for index, operation in enumerate(patch.operations):
         try:
-            draft.apply(operation)
+            editor.apply(operation)
         except _OperationError as error:
             words = (member(operation, key) for key in ("op", "path"))
             summary = " ".join(word for word in words if type(word) is str)
             title = f"operation {index} ({summary})" if summary else f"operation {index}"
             raise WorkspaceError(f"Cannot apply {patch.origin}: {title} {error}") from None
-    return draft.document
+    return editor.document
 
 
-class _Draft:
-    """A document that copies a list or an object the first time that it changes inside it."""
+class _CopyOnWrite:
+    """Applies operations to a document, copying each list or object before its first change."""
 
     def __init__(self, document: Json, measurement: str | None) -> None:
         self.document = document
@@ -99,16 +97,20 @@ class _Draft:
         self._n_copied = 0
 
     def apply(self, operation: Json) -> None:
-        verb = _verb(operation)
+        op = _checked_op(operation)
         path = self._steps(operation["path"])
-        if verb == "test":
-            _test(self._read(path), operation["value"])
-        elif verb in ("copy", "move"):
+        if op == "test":
+            if (found := self._read(path)) != operation["value"]:
+                raise _OperationError(
+                    f"fails: the workspace has {describe(found)} there, which differs from its "
+                    "value. Is the patch for this workspace?"
+                )
+        elif op in ("copy", "move"):
             source = self._steps(operation["from"])
             # An observation that moves within its list takes its mark along.
-            reorders = verb == "move" and path[:-1] == source[:-1] == ("observations",)
+            reorders = op == "move" and path[:-1] == source[:-1] == ("observations",)
             value = self._find(source) if reorders else self._read(source)
-            if verb == "copy":
+            if op == "copy":
                 self._edit("add", path, self._duplicate(value))
             elif path != source:
                 if path[: len(source)] == source:
@@ -116,7 +118,7 @@ class _Draft:
                 self._edit("remove", source, None)
                 self._edit("add", path, value)
         else:
-            self._edit(verb, path, operation.get("value"))
+            self._edit(op, path, operation.get("value"))
 
     def _steps(self, path: Json) -> Steps:
         if type(path) is not str:
@@ -150,24 +152,24 @@ class _Draft:
             raise _OperationError(f"reads blinded counts. Remove it from the patch. {UNBLIND}")
         return self._find(steps)
 
-    def _edit(self, verb: str, steps: Steps, value: Json) -> None:
+    def _edit(self, op: str, steps: Steps, value: Json) -> None:
         """Add, remove or replace a value, unless that would uncover a blinded count."""
         hidden = blinded_bins(observation_at(self.document, steps)) if len(steps) > 2 else ()
         if hidden and len(steps) > 4:
             self._read(steps)  # The error for a pointer into a count would quote the count.
-        if hidden and verb != "replace" and shifts_blinded_counts(self.document, steps):
+        if hidden and op != "replace" and shifts_blinded_counts(self.document, steps):
             raise _OperationError(
                 f"would shift counts out of the blinded bins. Replace all the data. {UNBLIND}"
             )
-        self._write(verb, steps, value)
+        self._write(op, steps, value)
         if hidden and steps[2] == "blind":
             left = blinded_bins(observation_at(self.document, steps))
             if not set(left).issuperset(hidden):
                 raise _OperationError(f"would unblind counts. Remove it from the patch. {UNBLIND}")
 
-    def _write(self, verb: str, steps: Steps, value: Json) -> None:
+    def _write(self, op: str, steps: Steps, value: Json) -> None:
         if not steps:
-            if verb == "remove":
+            if op == "remove":
                 raise _OperationError("removes the whole workspace.")
             self.document = value
             return
@@ -176,12 +178,12 @@ class _Draft:
             key = _key(parent, steps[:depth])
             parent[key] = self._own(parent[key])
             parent = parent[key]
-        key = _key(parent, steps, adding=verb == "add")
-        # jsonpatch would copy the value deeply, which costs more than all the checks together.
-        # So it makes the slot, and the value goes in afterwards.
-        edit = {"op": verb, "path": pointer(("parent", key)), "value": None}
-        jsonpatch.JsonPatch([edit]).apply({"parent": parent}, in_place=True)
-        if verb != "remove":
+        key = _key(parent, steps, adding=op == "add")
+        if op == "remove":
+            del parent[key]
+        elif op == "add" and type(parent) is list:
+            parent.insert(int(key), value)
+        else:
             parent[key] = value
 
     def _duplicate(self, value: Json) -> Json:
@@ -205,27 +207,16 @@ def _size(value: Json) -> int:
     return 1 + sum(map(_size, value.values() if type(value) is dict else value))
 
 
-def _verb(operation: Json) -> str:
+def _checked_op(operation: Json) -> str:
     if type(operation) is not dict:
         raise _OperationError(f"is {describe(operation)}. Give an object with 'op' and 'path'.")
-    verb = operation.get("op")
-    if type(verb) is not str or verb not in _OPERANDS:
-        raise _OperationError(f"has {describe(verb)} as 'op'. Give one of {listing(_OPERANDS)}.")
-    for operand in _OPERANDS[verb]:
+    op = operation.get("op")
+    if type(op) is not str or op not in _OPERANDS:
+        raise _OperationError(f"has {describe(op)} as 'op'. Give one of {listing(_OPERANDS)}.")
+    for operand in _OPERANDS[op]:
         if operand not in operation:
-            raise _OperationError(f"has no {operand!r}, which {verb!r} needs.")
-    return verb
-
-
-def _test(found: Json, expected: Json) -> None:
-    try:
-        test = {"op": "test", "path": "/found", "value": expected}
-        jsonpatch.JsonPatch([test]).apply({"found": found}, in_place=True)
-    except jsonpatch.JsonPatchTestFailed:
-        raise _OperationError(
-            f"fails: the workspace has {describe(found)} there, which differs from its value. "
-            "Is the patch for this workspace?"
-        ) from None
+            raise _OperationError(f"has no {operand!r}, which {op!r} needs.")
+    return op
 
 
 def _key(parent: Json, steps: Steps, *, adding: bool = False) -> str | int:
@@ -249,3 +240,55 @@ def _key(parent: Json, steps: Steps, *, adding: bool = False) -> str | int:
     raise _OperationError(
         f"cannot reach {pointer(steps)}: {pointer(steps[:-1]) or 'the workspace'} {problem}"
     )
+
+
+def observation_at(document: Json, steps: Steps) -> Json:
+    """Return the observation that a pointer leads to or into, or None."""
+    observations = member(document, "observations")
+    if len(steps) < 2 or steps[0] != "observations" or type(observations) is not list:
+        return None
+    return next((each for i, each in enumerate(observations) if str(i) == steps[1]), None)
+
+
+def reaches_blinded_counts(document: Json, steps: Steps) -> bool:
+    """Tell whether a pointer leads to a blinded count, into one, or to a value that holds one."""
+    if steps in ((), ("observations",)):
+        observations = member(document, "observations")
+        return bool(length(observations)) and any(map(blinded_bins, observations))
+    bins = blinded_bins(observation_at(document, steps))
+    if not bins or steps[2:3] not in ((), ("data",)):
+        return False
+    return len(steps) < 4 or steps[3] in map(str, bins)
+
+
+def shifts_blinded_counts(document: Json, steps: Steps) -> bool:
+    """Tell whether adding or removing a value here would move counts out of the blinded bins."""
+    observation = observation_at(document, steps)
+    if len(steps) != 4 or steps[2] != "data" or member(observation, "blind") is True:
+        return False
+    return steps[3] in map(str, range(max(blinded_bins(observation), default=-1) + 1))
+
+
+def refuse_lifted_marks(before: Json, after: Json, origin: str) -> None:
+    """Raise an error if patching has replaced a blinded observation with an unblinded one.
+
+    The new one might hold the same counts, under the old name or another.
+    """
+    if not (blinded := marks_of(before).blind):
+        return
+    old = {name for _, name, _ in named(before, "observations")}
+    new = {name: each for _, name, each in named(after, "observations")}
+    added = [name for name, each in new.items() if name not in old and not blinded_bins(each)]
+    for name, bins in blinded.items():
+        if name not in new and added:
+            raise WorkspaceError(
+                f"The blinded channel {name!r} is replaced with {listing(added)} in {origin}, "
+                f"which may hold the same counts. Blind that in the patch too. {UNBLIND}"
+            )
+        every = range(length(member(new.get(name), "data")))
+        needed = every if bins is True else [index for index in bins if index in every]
+        if not set(blinded_bins(new.get(name))).issuperset(needed):
+            raise WorkspaceError(
+                f"Channel {name!r} has lost its blinding in {origin}. "
+                f"Keep its 'blind' in the patch. {UNBLIND}"
+            )

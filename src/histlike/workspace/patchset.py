@@ -43,7 +43,7 @@ class Patchset:
 
     @classmethod
     def adopt(cls, document: Json, origin: str) -> Self:
-        """Take over freshly parsed JSON, which nothing may alter afterwards."""
+        """Return the patchset of a parsed document without copying it. It must not change later."""
         patchset = cls.__new__(cls)
         patchset._check(document, origin)
         return patchset
@@ -122,7 +122,7 @@ class Patchset:
             raise WorkspaceError(f"{mismatch} {_USE_THE_ORIGINAL}")
 
     def admit(self, background: Workspace, ignore_digest: bool) -> tuple[str, ...]:
-        """Refuse a background that has another digest or, if that is ignored, return a warning."""
+        """Check the digest. A mismatch is an error or, with `ignore_digest`, a returned warning."""
         if not (mismatch := self.mismatch(background)):
             return ()
         if not ignore_digest:
@@ -169,11 +169,11 @@ def _clashes(document: Json) -> Iterator[Fault]:
     first: dict[Any, int] = {}
     for index, entry in enumerate(document["patches"]):
         name, values = entry["metadata"]["name"], entry["metadata"]["values"]
-        place = ("patches", index, "metadata")
+        path = ("patches", index, "metadata")
         if len(values) != len(labels):
-            complaint = f"has {counted(len(values), 'value')}. Give one each for {listing(labels)}."
-            yield Fault((*place, "values"), f"({name!r}) {complaint}")
+            message = f"has {counted(len(values), 'value')}. Give one each for {listing(labels)}."
+            yield Fault((*path, "values"), f"({name!r}) {message}")
         for field, key in (("name", name), ("values", tuple(values))):
             if first.setdefault(key, index) != index:
-                complaint = f"has the same {field} as patch number {first[key]}. Give each its own."
-                yield Fault((*place, field), f"({name!r}) {complaint}")
+                message = f"has the same {field} as patch number {first[key]}. Give each its own."
+                yield Fault((*path, field), f"({name!r}) {message}")

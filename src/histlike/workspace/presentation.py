@@ -1,4 +1,4 @@
-"""What a workspace cannot say about itself: labels, binning and groups."""
+"""The contents of a side file: labels, bin edges, colours and groups of parameters."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, is_dataclass, replace
@@ -10,7 +10,7 @@ VERSION = "histlike-meta-1"
 
 
 class MathLabel(str):
-    """A label's plain text, which also has a form with formulas for plots."""
+    """A label as plain text. Its `math` is the form with $...$ that plots use."""
 
     math: str
 

@@ -11,32 +11,31 @@ from itertools import takewhile
 import numpy as np
 
 from histlike._util.errors import listing
-from histlike._util.values import Json
-from histlike.formats.hs3.dialect import CODES, FLAT, unused
+from histlike._util.values import Json, unused_name
+from histlike.formats.hs3.dialect import CODES, FLAT
 from histlike.formats.hs3.node import Node
-from histlike.formats.hs3.settings import Group
 from histlike.formats.hs3.tformula import from_tformula
-from histlike.formats.hs3.variables import Term, Variables
-from histlike.workspace.formula import FormulaError, spelled
+from histlike.formats.hs3.variables import Term, VariableGroup, Variables
+from histlike.workspace.formula import FormulaError, quote_name
 
 _OPERANDS = {"product": ("factors", " * "), "sum": ("summands", " + ")}
 _LOGNORMAL_REACH = 10  # how many σ the logarithm of a log-normal parameter may move
 
 
 class Modifiers:
-    def __init__(self, known: Variables, original: Callable[[str], str], free_alphas: bool) -> None:
-        self.known, self.original = known, original
-        self.expressions: dict[str, str] = {}
+    def __init__(
+        self, variables: Variables, original: Callable[[str], str], free_alphas: bool
+    ) -> None:
+        self.variables, self.original = variables, original
+        self.formulas: dict[str, str] = {}
         self.interpolation: dict[str, str] = {}  # the codes that are not the default
         self.declared: set[str] = set()  # the parameters that only formulas have
         self._usual = "none" if free_alphas else "Gauss"
-        self._groups: dict[str, Group] = {}  # by our name
-        self._owners: dict[str, Group] = {}  # by ROOT's name for any of the components
+        self._groups: dict[str, VariableGroup] = {}  # by our name
+        self._owners: dict[str, VariableGroup] = {}  # by ROOT's name for any of the components
         self._functions: dict[str, str] = {}  # our name, by ROOT's
         self._codes: dict[str, str] = {}
-        self._aliases: dict[
-            tuple[str, str], str
-        ] = {}  # by the parameter, and the type that needs it
+        self._aliases: dict[tuple[str, str], str] = {}  # by parameter and modifier type
         self.warnings: list[str] = []
 
     def samples(self, pdf: Node, channel: str, n_bins: int) -> list[Json]:
@@ -48,7 +47,7 @@ class Modifiers:
             self._rename_repeats(modifiers)
             if staterror := next((each for each in given if each.kind == "staterror"), None):
                 modifiers.append({"data": _errors(sample, staterror, nominal)})
-                if _leads_without_error(sample, nominal) and not self.known.is_from_root:
+                if _leads_without_error(sample, nominal) and not self.variables.is_from_root:
                     self._note_difference(
                         "errors of 0 or less in a sample's first bins, and takes √N"
                     )
@@ -68,11 +67,11 @@ class Modifiers:
                 each["name"] = self._alias(each["name"], each["type"])
             seen.add((each["name"], each["type"]))
 
-    def finished(self, likelihood: Node) -> list[Group]:
+    def finish(self, likelihood: Node) -> list[VariableGroup]:
         """Add the formulas and the constraints that stand apart, and return all the parameters."""
-        while pending := [(f, n) for f, n in self._functions.items() if n not in self.expressions]:
+        while pending := [(f, n) for f, n in self._functions.items() if n not in self.formulas]:
             for function, name in pending:
-                self.expressions[name] = self._formula(self.known.functions[function])
+                self.formulas[name] = self._formula(self.variables.functions[function])
         for reference in likelihood.each("aux_distributions"):
             self._constrain(reference)
         for group in list(self._groups.values()):
@@ -96,26 +95,24 @@ class Modifiers:
         if kind in ("shapesys", "shapefactor"):
             return self._per_bin(modifier, pdf, nominal)
         if kind not in ("normfactor", "custom"):
-            raise modifier.validation_error(f"The modifier type {kind!r} is not supported.")
+            raise modifier.error(f"The modifier type {kind!r} is not supported.")
         variable = _variable(modifier, "")
-        if variable in self.known.functions:
+        if variable in self.variables.functions:
             return {"name": self._function(variable), "type": "normfactor", "data": None}
-        if kind == "custom" and variable not in self.known:
-            raise modifier.validation_error(
-                f"There is no function {variable!r}. Add it to 'functions'."
-            )
-        terms = self.known.terms(modifier, [variable], [1.0], 1.0, "none")
+        if kind == "custom" and variable not in self.variables:
+            raise modifier.error(f"There is no function {variable!r}. Add it to 'functions'.")
+        terms = self.variables.terms(modifier, [variable], [1.0], 1.0, "none")
         is_lumi = variable == "Lumi" and terms[0].word == "gaussian" and terms[0].width > 0
         if is_lumi and "lumi" not in self._groups:
-            self._group(Group("lumi", "lumi", modifier, [variable], terms))
+            self._group(VariableGroup("lumi", "lumi", modifier, [variable], terms))
         if modifier.get("name", variable).text != variable:
             self._note_difference("the 'parameter' of a normfactor, and uses its 'name'")
         if modifier.has("constraint") and terms != [Term()]:
             self._note_difference("the 'constraint' of a normfactor, and leaves it free")
-        new = Group(self.original(variable), "normfactor", modifier, [variable], terms)
+        new = VariableGroup(self.original(variable), "normfactor", modifier, [variable], terms)
         return self._scalar(new) | {"data": None}
 
-    def _scalar(self, new: Group) -> Json:
+    def _scalar(self, new: VariableGroup) -> Json:
         """Return the name and type by which a modifier refers to a variable of one component."""
         old = self._owners.get(new.variables[0], new)
         kind = old.type.replace("lumi", "normfactor")
@@ -126,10 +123,10 @@ class Modifiers:
         return {"name": group.name, "type": group.type}
 
     def _alias(self, name: str, kind: str) -> str:
-        """Return another name for a parameter, since a name has one type and one use a sample."""
+        """Return a formula equal to a parameter, for a second type or a second use on a sample."""
         if (name, kind) not in self._aliases:
-            self._aliases[name, kind] = alias = unused(name, self._is_taken)
-            self.expressions[alias] = spelled(name)
+            self._aliases[name, kind] = alias = unused_name(name, self._is_taken)
+            self.formulas[alias] = quote_name(name)
         return self._aliases[name, kind]
 
     def _note_difference(self, what: str) -> None:
@@ -149,11 +146,11 @@ class Modifiers:
                 data = {side: max(factor, 0.0) for side, factor in data.items()}
         else:
             data = {f"{s}_data": given.get(s).get("contents").numbers(n_bins) for s in ("hi", "lo")}
-        if variable in self.known.functions:
+        if variable in self.variables.functions:
             return {"name": self._function(variable), "type": kind, "data": data}
-        terms = self.known.terms(modifier, [variable], [1.0], 0.0, self._usual)
+        terms = self.variables.terms(modifier, [variable], [1.0], 0.0, self._usual)
         name = self.original(variable.removeprefix("alpha_"))
-        new = Group(name, "normsys", modifier, [variable], terms)
+        new = VariableGroup(name, "normsys", modifier, [variable], terms)
         return self._scalar(new) | {"type": kind, "data": data}
 
     def _note_code(self, modifier: Node, pdf: Node) -> None:
@@ -166,12 +163,12 @@ class Modifiers:
         form = tuple(map(form.get, ("type", "in", "out"))) if type(form) is dict else form
         code = next((code for code, forms in CODES[kind].items() if form in forms), None)
         if code is None:
-            raise given.validation_error(
+            raise given.error(
                 f"The interpolation {given.value} of a {kind} is not supported. "
                 f"histlike has pyhf's {listing(CODES[kind])}."
             )
         if self._codes.setdefault(kind, code) != code:
-            raise given.validation_error(
+            raise given.error(
                 f"This {kind} is interpolated by {code}, and earlier ones by {self._codes[kind]}. "
                 "histlike has one code for each type: choose one."
             )
@@ -181,9 +178,9 @@ class Modifiers:
                 self._note_difference(f"the interpolation {code} of a {kind}")
 
     def _per_bin(self, modifier: Node, pdf: Node, nominal: list[float]) -> Json:
-        """Read a shapesys or shapefactor. Which it is to us is known once all uses are."""
+        """Read a shapesys or shapefactor. `finish` settles its type once all uses are known."""
         if len(list(pdf.each("axes"))) > 1:
-            raise modifier.validation_error(
+            raise modifier.error(
                 f"A {modifier.kind} on several axes is not supported, because ROOT's versions "
                 "order its bins differently. Unroll the histograms to one axis."
             )
@@ -192,17 +189,17 @@ class Modifiers:
         widths = modifier.get("data", {}).get("vals", []).numbers() or [0.0] * n_bins
         widths = modifier._replace(value=widths).numbers(n_bins)
         usual = "Gauss" if modifier.kind == "shapesys" else "none"
-        terms = self.known.terms(modifier, variables, widths, 1.0, usual)
+        terms = self.variables.terms(modifier, variables, widths, 1.0, usual)
         if any(term.width for term in terms):
             terms = self._with_free_bins(variables, terms, nominal)
         else:
             # ROOT writes a shapefactor as a shapesys of Gaussian widths 0, and lists it as free.
             is_held = terms[0].word != "none" and modifier.get("data", {}).has("vals")
-            self.known.hold(variables if is_held or "Const" in modifier.value.values() else ())
-            is_free = not all(map(self.known.is_constant, variables))
+            self.variables.hold(variables if is_held or "Const" in modifier.value.values() else ())
+            is_free = not all(map(self.variables.is_constant, variables))
             terms = [Term()] * n_bins if is_free or terms[0].word != "poisson" else terms
         implied = [term.width * (y > 0) for term, y in zip(terms, nominal, strict=True)]
-        new = Group(self.original(name), "shapefactor", modifier, variables, terms, implied)
+        new = VariableGroup(self.original(name), "shapefactor", modifier, variables, terms, implied)
         made = {"data": (np.array(implied) * np.abs(nominal)).tolist()}
         self._group(new).modifiers.append(made)
         return made
@@ -214,7 +211,10 @@ class Modifiers:
         width = FLAT**2
         return [
             Term(term.word, width, width**-2 if term.word == "poisson" else 1.0)
-            if term.word != "none" and not term.width and y and self.known.is_listed_as_free(name)
+            if term.word != "none"
+            and not term.width
+            and y
+            and self.variables.is_listed_as_free(name)
             else term
             for name, term, y in zip(variables, terms, nominal, strict=True)
         ]
@@ -234,26 +234,26 @@ class Modifiers:
         stem = f"stat_{pdf.name.removeprefix('model_')}"
         variables, widths = _gammas(first, stem, len(total)), np.maximum(relative, 0).tolist()
         if any(_gammas(each, stem, len(total)) != variables for each in sources):
-            raise first.validation_error(
-                "The staterrors of one channel need the same 'parameters'."
-            )
+            raise first.error("The staterrors of one channel need the same 'parameters'.")
         usual = shared.get("constraint_type", shared.get("constraint", "Poisson").text).text
-        terms = self.known.terms(first, variables, widths, 1.0, usual)
+        terms = self.variables.terms(first, variables, widths, 1.0, usual)
         terms = self._with_free_bins(variables, terms, total.tolist())
         # ROOT's own exports have the constraint where its import does not look.
         is_overlooked = terms[0].word != "poisson" and not shared.has("constraint_type")
-        if is_overlooked and not self.known.is_from_root:
+        if is_overlooked and not self.variables.is_from_root:
             self._note_difference("the constraint of a staterror, and makes it Poisson")
         threshold = shared.get("relThreshold", 0).number
-        self.known.hold(v for v, width in zip(variables, widths, strict=True) if width < threshold)
+        self.variables.hold(
+            v for v, width in zip(variables, widths, strict=True) if width < threshold
+        )
         name = first.get("name", "staterror").text
         name = f"staterror_{channel}" if name == "staterror" else self.original(name)
         if variables[0] in self._owners:
-            raise first.validation_error("Channels cannot share the parameters of a staterror.")
-        new = Group(name, "staterror", first, variables, terms, np.abs(relative).tolist())
+            raise first.error("Channels cannot share the parameters of a staterror.")
+        new = VariableGroup(name, "staterror", first, variables, terms, np.abs(relative).tolist())
         self._group(new).modifiers.extend(modifiers)
 
-    def _group(self, new: Group) -> Group:
+    def _group(self, new: VariableGroup) -> VariableGroup:
         """Return the parameter that has these variables, which is `new` if none does yet."""
         if (old := self._owners.get(new.variables[0])) is None:
             clash = len(set(new.variables) - self._owners.keys()) < len(new.variables)
@@ -261,30 +261,28 @@ class Modifiers:
             # A channel with fewer bins may share the first components of a shapefactor.
             clash = old.variables[: len(new.variables)] != new.variables
             clash |= old.type.replace("lumi", "normfactor") != new.type
-        if clash or new.variables[0] in self.known.functions:
-            raise new.source.validation_error(
+        if clash or new.variables[0] in self.variables.functions:
+            raise new.source.error(
                 f"This modifier shares {listing(new.variables, 3)} with another type of modifier, "
                 "another bin or a function. A workspace cannot: give it variables of its own."
             )
         if old is None:
-            new.name = unused(new.name, self._is_taken)
+            new.name = unused_name(new.name, self._is_taken)
             self._groups[new.name] = new
             self._owners |= dict.fromkeys(new.variables, new)
             return new
         if old.terms == [Term()]:
             old.terms = new.terms
         elif new.terms not in (old.terms[: len(new.terms)], [Term()]):
-            raise new.source.validation_error(
-                f"{old.name!r} has two different constraints. Keep one."
-            )
+            raise new.source.error(f"{old.name!r} has two different constraints. Keep one.")
         return old
 
     def _is_taken(self, name: str) -> bool:
-        return name in self._groups or name in self.expressions or name in self._functions.values()
+        return name in self._groups or name in self.formulas or name in self._functions.values()
 
     def _function(self, function: str) -> str:
         if function not in self._functions:
-            self._functions[function] = unused(self.original(function), self._is_taken)
+            self._functions[function] = unused_name(self.original(function), self._is_taken)
         return self._functions[function]
 
     def _formula(self, function: Node) -> str:
@@ -294,19 +292,19 @@ class Modifiers:
         def label(name: str) -> str:
             name = positions.get(name, name)
             if name.startswith("@"):
-                raise function.validation_error(
+                raise function.error(
                     f"The function {function.name!r} uses {name} or x[{name[1:]}], but lists no "
                     "variable at that position. Put the variable's name in its place."
                 )
-            if name in self.known.functions:
+            if name in self.variables.functions:
                 return self._function(name)
             if name not in self._owners:
-                if name not in self.known or name.startswith("obs_"):
-                    raise function.validation_error(
+                if name not in self.variables or name.startswith("obs_"):
+                    raise function.error(
                         f"The function {function.name!r} uses {name!r}, which is not a parameter. "
                         "Declare it. A factor cannot depend on the observable."
                     )
-                new = Group(self.original(name), "normfactor", function, [name], [Term()])
+                new = VariableGroup(self.original(name), "normfactor", function, [name], [Term()])
                 self.declared.add(self._group(new).name)
             group = self._owners[name]
             return group.labels[group.variables.index(name)]
@@ -314,22 +312,25 @@ class Modifiers:
         if function.kind in ("generic_function", "generic"):
             return self._translated(function, label)
         if function.kind not in _OPERANDS:
-            raise function.validation_error(
+            raise function.error(
                 f"The function {function.name!r} has the type {function.kind!r}, which is not "
                 "supported. histlike has generic_function, product and sum."
             )
         key, operator = _OPERANDS[function.kind]
         return operator.join(
-            spelled(label(each.text)) if type(each.value) is str else repr(each.number)
+            quote_name(label(each.text)) if type(each.value) is str else repr(each.number)
             for each in function.each(key)
         )
 
     def _translated(self, function: Node, label: Callable[[str], str]) -> str:
-        text, names = function.get("expression").text, self.known.functions.keys() | self._owners
+        text, names = (
+            function.get("expression").text,
+            self.variables.functions.keys() | self._owners,
+        )
         try:
-            found = from_tformula(text, lambda name: name in names or name in self.known, label)
+            found = from_tformula(text, lambda name: name in names or name in self.variables, label)
         except FormulaError as error:
-            raise function.validation_error(f"The function {function.name!r} {error}") from None
+            raise function.error(f"The function {function.name!r} {error}") from None
         if found.truncates:
             self.warnings.append(
                 f"The function {function.name!r} divides integers, so the remainder is dropped, "
@@ -337,37 +338,35 @@ class Modifiers:
             )
         return found.text
 
-    def _take_logarithm(self, group: Group) -> None:
+    def _take_logarithm(self, group: VariableGroup) -> None:
         """Make a log-normal parameter the exponential of a new Gaussian one."""
         (variable,), (_, width, centre) = group.variables, group.terms[0]
-        if self.known.is_constant(variable):
+        if self.variables.is_constant(variable):
             group.terms = [Term()]
             return
         reach = centre - _LOGNORMAL_REACH * width, centre + _LOGNORMAL_REACH * width
-        ends = self.known.bounds(variable, (0, 0))
+        ends = self.variables.bounds(variable, (0, 0))
         lower, upper = (math.log(e) if e > 0 else far for e, far in zip(ends, reach, strict=True))
-        name, logarithm = unused(f"log_{group.name}", self._is_taken), f"log({variable})"
-        self.known.declare(logarithm, value=centre, min=lower, max=upper)
+        name, logarithm = unused_name(f"log_{group.name}", self._is_taken), f"log({variable})"
+        self.variables.declare(logarithm, value=centre, min=lower, max=upper)
         terms = [Term("gaussian", width, centre)]
-        self._groups[name] = Group(name, "normfactor", group.source, [logarithm], terms)
+        self._groups[name] = VariableGroup(name, "normfactor", group.source, [logarithm], terms)
         self.declared = self.declared - {group.name} | {name}
-        self.expressions[self._groups.pop(group.name).name] = f"exp({spelled(name)})"
+        self.formulas[self._groups.pop(group.name).name] = f"exp({quote_name(name)})"
 
     def _constrain(self, reference: Node) -> None:
         """Apply one of a likelihood's `aux_distributions`."""
-        if (pdf := self.known.distributions.get(reference.text)) is None:
-            raise reference.validation_error(
-                f"There is no distribution {reference.text!r}. Add it."
-            )
-        mean = self.known.functions.get(str(pdf.get("mean", "").value))
+        if (pdf := self.variables.distributions.get(reference.text)) is None:
+            raise reference.error(f"There is no distribution {reference.text!r}. Add it.")
+        mean = self.variables.functions.get(str(pdf.get("mean", "").value))
         arguments = [pdf.get(key, "") for key in ("x", "mean", "mu")]
         arguments += mean.each("factors") if mean else ()
         name = next((str(a.value) for a in arguments if str(a.value) in self._owners), "")
-        term = self.known.named_term(reference, name or "any parameter", 0.0)
+        term = self.variables.named_term(reference, name or "any parameter", 0.0)
         group = self._owners[name]
         index = group.variables.index(name)
         if group.terms[index] not in (term, Term()):
-            raise reference.validation_error(f"{name!r} has two different constraints. Keep one.")
+            raise reference.error(f"{name!r} has two different constraints. Keep one.")
         group.terms[index] = term
 
 
@@ -380,7 +379,7 @@ def _variable(modifier: Node, prefix: str) -> str:
 def _gammas(modifier: Node, stem: str, n_bins: int) -> list[str]:
     names = [each.text for each in modifier.each("parameters")]
     if names and len(names) != n_bins:
-        raise modifier.validation_error(f"There are {len(names)} parameters for {n_bins} bins.")
+        raise modifier.error(f"There are {len(names)} parameters for {n_bins} bins.")
     return names or [f"gamma_{stem}_bin_{index}" for index in range(n_bins)]
 
 

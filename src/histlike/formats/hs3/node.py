@@ -1,4 +1,4 @@
-"""A part of an HS3 document that knows its place, so that every complaint can name it."""
+"""A value in an HS3 document together with its JSON path, for error messages."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -12,9 +12,9 @@ class Node(NamedTuple):
     origin: str
     place: JsonPath | None = ()  # None where the document was made from another, such as XML
 
-    def validation_error(self, complaint: str) -> WorkspaceError:
+    def error(self, message: str) -> WorkspaceError:
         where = f"{pointer(self.place)}: " if self.place else ""
-        return WorkspaceError(f"Cannot use {self.origin}. {where}{complaint}")
+        return WorkspaceError(f"Cannot use {self.origin}. {where}{message}")
 
     def has(self, key: str) -> bool:
         return self._typed(dict, "an object").get(key) is not None
@@ -22,7 +22,7 @@ class Node(NamedTuple):
     def get(self, key: str, default: Json = None) -> "Node":
         """Return a member, which is required unless there is a default."""
         if not self.has(key) and default is None:
-            raise self.validation_error(f"{key!r} is missing. Add it, or export the file again.")
+            raise self.error(f"{key!r} is missing. Add it, or export the file again.")
         return self._child(key, self.value[key] if self.has(key) else default)
 
     def each(self, key: str) -> Iterator["Node"]:
@@ -34,7 +34,7 @@ class Node(NamedTuple):
         found: dict[str, Node] = {}
         for item in self.each(key):
             if found.setdefault(item.name, item) is not item:
-                raise item.validation_error(f"The name {item.name!r} is used twice. Keep one.")
+                raise item.error(f"The name {item.name!r} is used twice. Keep one.")
         return found
 
     @property
@@ -52,9 +52,7 @@ class Node(NamedTuple):
     @property
     def number(self) -> float:
         if not is_finite(self.value):
-            raise self.validation_error(
-                f"Expected a finite number, but found {describe(self.value)}."
-            )
+            raise self.error(f"Expected a finite number, but found {describe(self.value)}.")
         return float(self.value)
 
     def numbers(self, size: int | None = None) -> list[float]:
@@ -62,9 +60,7 @@ class Node(NamedTuple):
         if not all(map(is_finite, values)):
             return [self._child(*each).number for each in enumerate(values)]
         if size is not None and len(values) != size:
-            raise self.validation_error(
-                f"There are {len(values)} values for {size} bins. Give one a bin."
-            )
+            raise self.error(f"There are {len(values)} values for {size} bins. Give one a bin.")
         return values
 
     def _child(self, key: str | int, value: Json) -> "Node":
@@ -72,5 +68,5 @@ class Node(NamedTuple):
 
     def _typed(self, kind: type, words: str) -> Any:
         if type(self.value) is not kind:
-            raise self.validation_error(f"Expected {words}, but found {describe(self.value)}.")
+            raise self.error(f"Expected {words}, but found {describe(self.value)}.")
         return self.value

@@ -9,17 +9,15 @@ import numpy as np
 
 from histlike._util.errors import listing
 from histlike._util.values import Json
-from histlike.formats.hs3.clipping import can_be_negative
-from histlike.formats.hs3.dialect import UNBOUNDED
+from histlike.formats.hs3.dialect import UNBOUNDED, can_be_negative
 from histlike.formats.hs3.modifiers import Modifiers
 from histlike.formats.hs3.node import Node
-from histlike.formats.hs3.settings import entry_of
-from histlike.formats.hs3.variables import Variables
-from histlike.workspace.loading import RawWorkspace
+from histlike.formats.hs3.variables import Variables, entry_of
+from histlike.workspace.files import RawWorkspace
 from histlike.workspace.modifiers import TYPES
 from histlike.workspace.presentation import ChannelStyle, Presentation
-from histlike.workspace.side_file import fetch_side_file
-from histlike.workspace.validate.version import PLAIN, with_version
+from histlike.workspace.side_file import read_side_file
+from histlike.workspace.validate.schema import PLAIN, with_version
 
 _MAX_BINS = 10**6
 
@@ -31,7 +29,7 @@ class Imported(NamedTuple):
     warnings: tuple[str, ...]
 
     def raw(self, origin: str) -> RawWorkspace:
-        side = fetch_side_file(self.presentation, self.document)
+        side = read_side_file(self.presentation, self.document)
         return RawWorkspace(self.document, origin, side, warnings=self.warnings)
 
 
@@ -42,15 +40,13 @@ def read_hs3(root: Node, *, from_xml: bool = False) -> Imported:
         root._replace(value={"name": name, "likelihood": name}) for name in likelihoods
     ]
     if not analyses:
-        raise root.validation_error(
+        raise root.error(
             "It is HS3, but has no likelihood that pairs its distributions with data. "
             "Export a RooWorkspace that has a ModelConfig and a dataset."
         )
     for analysis in analyses:
         if (name := analysis.get("likelihood")).text not in likelihoods:
-            raise name.validation_error(
-                f"There is no likelihood {name.text!r}, only {listing(likelihoods)}."
-            )
+            raise name.error(f"There is no likelihood {name.text!r}, only {listing(likelihoods)}.")
     observed = [a for a in analyses if not _is_asimov(likelihoods[a.get("likelihood").text])]
     chosen = (observed or analyses)[0].get("likelihood").text
     if others := [each.name for each in observed if each.get("likelihood").text != chosen]:
@@ -59,11 +55,13 @@ def read_hs3(root: Node, *, from_xml: bool = False) -> Imported:
             "To read another, put it first among the analyses."
         )
     analyses = [each for each in analyses if each.get("likelihood").text == chosen]
-    return united([_analysis(root, a, likelihoods[chosen], from_xml) for a in analyses], warnings)
+    return merge_measurements(
+        [_analysis(root, a, likelihoods[chosen], from_xml) for a in analyses], warnings
+    )
 
 
-def united(measurements: list[Imported], warnings: list[str]) -> Imported:
-    """Return the first, with the measurements of those others that have the same channels."""
+def merge_measurements(measurements: list[Imported], warnings: list[str]) -> Imported:
+    """Return the first import, with the measurements of all others that have the same samples."""
     first, kept = measurements[0], []
     channels = first.document["channels"]
     for each in measurements:
@@ -94,12 +92,12 @@ def _analysis(root: Node, analysis: Node, likelihood: Node, from_xml: bool) -> I
         name = modifiers.original(pdf.name.removeprefix("model_"))
         counts = data.get("contents").numbers() if data.kind == "binned" else _binned(data, pdf)
         if not counts:
-            raise data.validation_error("This dataset has no bins.")
+            raise data.error("This dataset has no bins.")
         channels.append({"name": name, "samples": modifiers.samples(pdf, name, len(counts))})
         observations.append({"name": name, "data": counts})
         if edges := _edges(pdf, len(counts)):
             styles[name] = ChannelStyle(edges=edges)
-    groups = modifiers.finished(likelihood)
+    groups = modifiers.finish(likelihood)
     warnings = [*modifiers.warnings, *_truncation_warnings(known)]
     labels = {v: label for g in groups for v, label in zip(g.variables, g.labels, strict=True)}
     named = [each.text for each in analysis.each("parameters_of_interest")]
@@ -109,7 +107,7 @@ def _analysis(root: Node, analysis: Node, likelihood: Node, from_xml: bool) -> I
         is_new = group.name in modifiers.declared
         entry = entry_of(group, known, is_new or group.name in pois, warnings)
         config["parameters"] += [entry] * (is_new or len(entry) > 1)
-    extras = {"expressions": modifiers.expressions, "interpolation": modifiers.interpolation}
+    extras = {"expressions": modifiers.formulas, "interpolation": modifiers.interpolation}
     config |= {key: value for key, value in extras.items() if value}
     document = {
         "channels": _with_clipping(channels, config),
@@ -122,7 +120,7 @@ def _analysis(root: Node, analysis: Node, likelihood: Node, from_xml: bool) -> I
 
 
 def _with_clipping(channels: list[Json], config: Json) -> list[Json]:
-    """Switch ROOT's clipping on where it can matter. Elsewhere a channel stays as pyhf has it."""
+    """Set `clip_samples` on each channel in which ROOT's clipping can change a yield."""
     ranges = {each["name"]: each["bounds"][0] for each in config["parameters"] if "bounds" in each}
     ranges |= dict.fromkeys(config.get("expressions", ()), (-UNBOUNDED, UNBOUNDED))
     code = config.get("interpolation", {}).get("histosys", "code4p")
@@ -155,9 +153,7 @@ def _alphas_are_free(root: Node) -> bool:
 def _pairs(root: Node, likelihood: Node, known: Variables) -> Iterator[tuple[Node, Node]]:
     pdfs, datasets = list(likelihood.each("distributions")), list(likelihood.each("data"))
     if len(pdfs) != len(datasets) or not pdfs:
-        raise likelihood.validation_error(
-            "A likelihood needs distributions, and a dataset for each."
-        )
+        raise likelihood.error("A likelihood needs distributions, and a dataset for each.")
     all_data = root.by_name("data")
     for pdf_name, data_name in zip(pdfs, datasets, strict=True):
         pdf = _looked_up(pdf_name, known.distributions, "distribution", "histfactory_dist")
@@ -166,9 +162,9 @@ def _pairs(root: Node, likelihood: Node, known: Variables) -> Iterator[tuple[Nod
 
 def _looked_up(name: Node, among: Mapping[str, Node], noun: str, *kinds: str) -> Node:
     if name.text not in among:
-        raise name.validation_error(f"There is no {noun} {name.text!r}, only {listing(among)}.")
+        raise name.error(f"There is no {noun} {name.text!r}, only {listing(among)}.")
     if (found := among[name.text]).kind not in kinds:
-        raise found.validation_error(
+        raise found.error(
             f"The {noun} {name.text!r} has the type {found.kind!r}, which is not supported. "
             f"histlike fits binned HistFactory models, in which that type is {kinds[0]!r}."
         )
@@ -181,11 +177,9 @@ def _binned(data: Node, pdf: Node) -> list[float]:
     edges = [_axis_edges(axis, axis.get("nbins", 0).number) for axis in axes]
     names = [each.name for each in data.each("axes")]
     if not axes or sorted(names) != sorted(each.name for each in axes):
-        raise data.validation_error(
-            f"These events are in {listing(names)}, and {pdf.name!r} is not."
-        )
+        raise data.error(f"These events are in {listing(names)}, and {pdf.name!r} is not.")
     if math.prod(map(len, edges)) > _MAX_BINS:
-        raise pdf.validation_error(f"These axes have more than {_MAX_BINS:,} bins.")
+        raise pdf.error(f"These axes have more than {_MAX_BINS:,} bins.")
     entries = [each.numbers(len(names)) for each in data.each("entries")]
     weights = data.get("weights", [1.0] * len(entries)).numbers(len(entries))
     events = np.reshape(entries, (-1, len(names)))[:, [names.index(each.name) for each in axes]]
@@ -199,7 +193,7 @@ def _axis_edges(axis: Node, n_bins: float) -> list[float]:
         ends = axis.get("min").number, axis.get("max").number
         edges = np.linspace(*ends, int(n_bins) + 1).tolist()
     if len(edges) < 2 or any(low >= high for low, high in pairwise(edges)):
-        raise axis.validation_error("An axis needs 'edges' that rise, or 'min', 'max' and 'nbins'.")
+        raise axis.error("An axis needs 'edges' that rise, or 'min', 'max' and 'nbins'.")
     return edges
 
 
@@ -210,7 +204,5 @@ def _edges(pdf: Node, n_bins: int) -> tuple[float, ...]:
         return ()
     edges = _axis_edges(axes[0], n_bins)
     if len(edges) != n_bins + 1 or axes[0].get("nbins", n_bins).number != n_bins:
-        raise axes[0].validation_error(
-            f"This axis does not have the {n_bins} bins of the channel's data."
-        )
+        raise axes[0].error(f"This axis does not have the {n_bins} bins of the channel's data.")
     return () if edges == list(range(n_bins + 1)) else tuple(edges)

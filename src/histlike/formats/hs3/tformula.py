@@ -19,7 +19,7 @@ from histlike.workspace.formula import (
     OPERATORS,
     Formula,
     FormulaError,
-    spelled,
+    quote_name,
 )
 
 _CONSTANTS = {
@@ -163,7 +163,7 @@ class _Parser:
             return _Value(_CONSTANTS[word])
         if re.fullmatch(_POSITION, word):
             word = f"@{int(word.strip('@x[]'))}"
-        return _Value(spelled(self.label(word)))
+        return _Value(quote_name(self.label(word)))
 
     def call(self, word: str) -> _Value:
         arguments = [] if self.tokens[-1] == ")" else [self.sum()]

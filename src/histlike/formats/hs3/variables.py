@@ -1,31 +1,35 @@
-"""The variables of an HS3 analysis: their values, ranges and constraints."""
+"""The variables of an HS3 analysis, and the parameter settings that follow from them."""
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from histlike._util.errors import listing
 from histlike._util.values import Json
 from histlike.formats.hs3.dialect import FLAT, OPEN_END, UNBOUNDED
 from histlike.formats.hs3.node import Node
+from histlike.workspace.modifiers import CONSTRAINTS, TYPES
 
 _WORDS = {"Gauss": "gaussian", "Gaussian": "gaussian", "Poisson": "poisson", "Const": "const"}
 _GAMMA_OBSERVABLE = (0.0, 10.0)  # the range that ROOT gives the observable of a Gaussian γ
 # In σ. An end this far from the centre changes −2 ln L by 0.01 at a pull of 1.
 _TRUNCATION_REACH = 3.6
+_GAMMA_REACH = 5  # ROOT bounds a constrained γ this many σ above 1
+_UNDECLARED_FACTOR = (-3.0, 5.0)  # the range that ROOT gives a normfactor that a file leaves out
 
 
 class Term(NamedTuple):
     """The constraint of one variable."""
 
-    word: str = (
-        "none"  # or "gaussian", "poisson" or "lognormal", which is Gaussian in the logarithm
-    )
+    word: str = "none"  # or "gaussian", "poisson" or "lognormal"
     width: float = 0.0  # σ, or 1/√τ; 0 for a bin that has no uncertainty
     auxdata: float = 0.0
 
 
 class Variables:
+    """The values, ranges and constraints that an HS3 document gives ROOT's variables."""
+
     def __init__(self, root: Node, analysis: Node, from_xml: bool) -> None:
         self.distributions = root.by_name("distributions")
         self.functions = root.by_name("functions")
@@ -54,7 +58,7 @@ class Variables:
             self._known.setdefault(entry.name, {}).update(found)
 
     def hold(self, names: Iterable[str]) -> None:
-        """Make variables constant, except those that the file says are not."""
+        """Make variables constant, unless the file lists them as free."""
         for name in names:
             if not self.is_listed_as_free(name):
                 self.declare(name, const=True)
@@ -75,7 +79,7 @@ class Variables:
     def is_constant(self, name: str) -> bool:
         flag = self._known.get(name, {}).get("const")
         if flag and flag.value not in (True, False):
-            raise flag.validation_error(f"Expected true or false, but found {flag.value!r:.40}.")
+            raise flag.error(f"Expected true or false, but found {flag.value!r:.40}.")
         return bool(flag and flag.value)
 
     def bounds(self, name: str, default: Sequence[float]) -> list[float]:
@@ -92,9 +96,7 @@ class Variables:
         if self.is_constant(node.text):
             return self.number(node.text, "value", default or 0.0)
         if default is None or node.text in self.functions:
-            raise node.validation_error(
-                f"A constraint needs {node.text!r} to be a constant. Make it one."
-            )
+            raise node.error(f"A constraint needs {node.text!r} to be a constant. Make it one.")
         return self.number(node.text, "value", default)
 
     def terms(
@@ -109,9 +111,7 @@ class Variables:
         if modifier.has("constraints"):
             listed = list(modifier.each("constraints"))
             if len(listed) != len(names):
-                raise modifier.validation_error(
-                    f"Expected a constraint for each of {listing(names)}."
-                )
+                raise modifier.error(f"Expected a constraint for each of {listing(names)}.")
             return [
                 Term() if each.value is None else self.named_term(each, name, centre)
                 for each, name in zip(listed, names, strict=True)
@@ -124,7 +124,7 @@ class Variables:
             # This constrains exp(α), as ROOT and pyhs3 both have it.
             given = given._replace(value="Gauss")
         if given.text not in (*_WORDS, "none"):
-            raise given.validation_error(
+            raise given.error(
                 f"The constraint {given.text!r} is not supported. histlike has Gauss and Poisson, "
                 "and the name of a gaussian_dist, lognormal_dist or poisson_dist in the file."
             )
@@ -150,9 +150,7 @@ class Variables:
 
     def named_term(self, reference: Node, name: str, centre: float) -> Term:
         if reference.text not in self.distributions:
-            raise reference.validation_error(
-                f"There is no distribution {reference.text!r}. Add it."
-            )
+            raise reference.error(f"There is no distribution {reference.text!r}. Add it.")
         pdf = self.distributions[reference.text]
         if pdf.kind == "gaussian_dist":
             others = [pdf.get(key) for key in ("x", "mean") if pdf.get(key).value != name]
@@ -175,7 +173,7 @@ class Variables:
             is_scaled = mean.kind == "product" and len(others) == len([*mean.each("factors")]) - 1
             if is_scaled and (tau := math.prod(map(self.constant, others))) > 0:
                 return Term("poisson", tau**-0.5, self.constant(pdf.get("x"), tau))
-        raise pdf.validation_error(
+        raise pdf.error(
             f"The {pdf.kind} {pdf.name!r} is not supported as the constraint of {name!r}. histlike "
             "has a gaussian_dist or lognormal_dist of it, and a poisson_dist whose mean is a "
             "multiple of it."
@@ -193,3 +191,111 @@ def constraint_settings(terms: Sequence[Term], word: str) -> Json:
     if word == "poisson":
         return {"factors": [width**-2 for width in widths]} | auxdata
     return {"sigmas": widths} | auxdata if word == "gaussian" else {}
+
+
+@dataclass
+class VariableGroup:
+    """ROOT's variables for one parameter of the workspace, one for each component."""
+
+    name: str
+    type: str
+    source: Node
+    variables: list[str]
+    terms: list[Term]
+    implied: list[float] = field(default_factory=list)  # the widths that the modifiers' data give
+    modifiers: list[Json] = field(default_factory=list)  # those of a per-bin type
+
+    @property
+    def labels(self) -> list[str]:
+        if not self.modifiers:
+            return [self.name]
+        return [f"{self.name}[{index}]" for index in range(len(self.variables))]
+
+
+def entry_of(group: VariableGroup, known: Variables, is_poi: bool, warnings: list[str]) -> Json:
+    """Return the settings that differ from the defaults of the group's type."""
+    kind, names = TYPES[group.type], group.variables
+    entry = {"name": group.name} | _constraint(group, warnings)
+    inits = [known.number(name, "value", kind.init) for name in names]
+    bounds = [known.bounds(n, _usual_bounds(group, i, known)) for i, n in enumerate(names)]
+    # ROOT holds a variable whose constraint has no width.
+    widthless = [term.word != "none" and not term.width for term in group.terms]
+    held = [known.is_constant(name) or lacks for name, lacks in zip(names, widthless, strict=True)]
+    has_widths = bool(entry.keys() & {"sigmas", "factors"})
+    if all(held):
+        entry["fixed"] = True
+    elif has_widths and group.modifiers:
+        entry["fixed"] = False
+    for index, (init, (lower, upper)) in enumerate(zip(inits, bounds, strict=True)):
+        if not held[index]:
+            inits[index] = min(max(init, lower), upper)
+        elif all(held) or (widthless[index] and group.implied and not has_widths):
+            bounds[index] = [min(lower, init), max(upper, init)]
+        else:
+            bounds[index] = [init, init]  # `fixed` is one flag for all the components
+
+    if kind.required_settings or any(init != kind.init for init in inits):
+        entry["inits"] = inits
+    default = [kind.bounds[0], UNBOUNDED] if is_poi else list(kind.bounds)
+    if kind.required_settings or any(pair != default for pair in bounds):
+        entry["bounds"] = bounds
+    return entry
+
+
+def _usual_bounds(group: VariableGroup, index: int, known: Variables) -> tuple[float, float]:
+    """Return the range that ROOT gives a variable which no domain has."""
+    name, width = group.variables[index], group.terms[index].width
+    bounds = TYPES[group.type].bounds
+    if known.is_constant(name):
+        return bounds
+    if group.modifiers and 0 < width < FLAT:
+        return bounds[0], 1 + _GAMMA_REACH * width
+    if known.is_listed_as_free(name):
+        return -UNBOUNDED, UNBOUNDED
+    return _UNDECLARED_FACTOR if group.type == "normfactor" else bounds
+
+
+def _constraint(group: VariableGroup, warnings: list[str]) -> Json:
+    words = {term.word for term in group.terms if term.width or term.word == "none"}
+    if "lognormal" in words:
+        raise group.source.error(
+            f"The bins of {group.name!r} have a log-normal constraint, which is not supported. "
+            "Give them a Gaussian or Poisson one."
+        )
+    if len(words) > 1:
+        raise group.source.error(
+            f"The bins of {group.name!r} have different constraints, {listing(sorted(words))}. "
+            "Give them all the same one."
+        )
+    if group.type in ("normsys", "histosys"):
+        return _alpha_constraint(group, warnings)
+    kind = TYPES[group.type]
+    if not words:
+        return {}
+    word = words.pop()
+    entry = {} if CONSTRAINTS[word] is kind.constraint else {"constraint": word}
+    settings = constraint_settings(group.terms, word)
+    if group.implied and close(group.implied, [term.width for term in group.terms]):
+        usual = settings.pop("factors", None) or [1.0] * len(settings.pop("sigmas", ()))
+        if close(usual, settings.get("auxdata", ())):
+            return entry
+    return entry | settings
+
+
+def _alpha_constraint(group: VariableGroup, warnings: list[str]) -> Json:
+    word, width, auxdata = group.terms[0]
+    if word == "gaussian" and width == 1:
+        return {"auxdata": [auxdata]} if auxdata else {}
+    if word == "gaussian" and 0 < width < FLAT:
+        return {"constraint": "gaussian", "sigmas": [width], "auxdata": [auxdata]}
+    if word == "gaussian" and FLAT <= width < FLAT**2:
+        warnings.append(
+            f"{group.name!r} has a Gaussian constraint of width {width:g}, which is how ROOT "
+            "writes a uniform one. It is read as unconstrained."
+        )
+    elif word != "none" and not (word == "gaussian" and width > FLAT):
+        raise group.source.error(
+            f"The {group.type} {group.name!r} has a {word} constraint of width {width:g}. "
+            "histlike gives it a Gaussian one or none: choose one of those."
+        )
+    return {"constraint": "none"}

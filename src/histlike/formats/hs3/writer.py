@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from histlike._util.errors import HistlikeError, listing
-from histlike._util.values import Json
-from histlike.formats.hs3.dialect import CODES, OPEN_END, UNBOUNDED, Identifiers, unused
+from histlike._util.values import Json, unused_name
+from histlike.formats.hs3.dialect import CODES, OPEN_END, UNBOUNDED, Identifiers
 from histlike.formats.hs3.tformula import to_tformula
 from histlike.formats.hs3.variables import close
 from histlike.workspace.formula import BINARY_FUNCTIONS, FUNCTIONS
@@ -64,11 +64,11 @@ class _Writer:
         self.staterrors = {each.name: self._native_staterror(each) for each in workspace.channels}
         taken: dict[str, None] = {}
         for name in chain.from_iterable(map(self._variables, self.p.by_name.values())):
-            taken[unused(name, taken.__contains__)] = None
+            taken[unused_name(name, taken.__contains__)] = None
         self.variables = list(taken)
 
     def _channel_names(self) -> dict[str, str]:
-        """ROOT joins the names of a channel and its parts by _, and merges equal results."""
+        """Return channel names that stay unique when ROOT joins them to other names with "_"."""
         names, taken = {}, set[tuple[str, str]]()
 
         def joined(name: str, channel: Channel) -> set[tuple[str, str]]:
@@ -136,7 +136,7 @@ class _Writer:
         }
 
     def _native_staterror(self, channel: Channel) -> str | None:
-        """Return the staterror, of which ROOT has one a channel, whose widths ROOT would find."""
+        """Return the one staterror that ROOT can rebuild from the errors of a channel's samples."""
         uses: dict[str, list[tuple[Json, Json]]] = {}
         for sample in channel.samples:
             for factor in sample.factors:
@@ -308,7 +308,7 @@ class _Writer:
 
 
 def _constraint_keys(word: str) -> Json:
-    """The standard, pyhs3 and ROOT up to 6.34 read the first key, and ROOT 6.40 the second."""
+    """Return both keys: the standard, pyhs3 and ROOT 6.34 read the first, ROOT 6.40 the second."""
     return {"constraint": word, "constraint_type": word}
 
 

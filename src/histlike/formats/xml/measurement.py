@@ -1,4 +1,4 @@
-"""One <Measurement> of HistFactory XML, as an HS3 document that says what ROOT builds from it."""
+"""Translating one <Measurement> of HistFactory XML to the HS3 that ROOT would export."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 from histlike._util.errors import listing, suggestion
 from histlike._util.values import Json
 from histlike.formats.hs3.reader import Imported
-from histlike.formats.xml.tags import Tag
+from histlike.formats.xml.files import Tag
 from histlike.workspace.modifiers import TYPES
 
 _WITH_WIDTH = ("LogNormal", "Gamma")  # the constraints that use their RelativeUncertainty
@@ -30,21 +30,21 @@ class Definitions(NamedTuple):
 
 
 def measurement_as_hs3(tag: Tag, model: Definitions) -> tuple[Json, list[str]]:
-    """Return the document, and warnings of what ROOT does not take as it is written."""
+    """Return the HS3 document, and warnings about settings that ROOT ignores or changes."""
     tag.children("POI", "ParamSetting", "ConstraintTerm", "Asimov")
-    measurement = _Measurement(tag, model)
+    measurement = _MeasurementReader(tag, model)
     return measurement.document(), measurement.warnings
 
 
 def holds_lumi_at_one(tag: Tag) -> bool:
-    """Tell whether the luminosity is a constant 1, so that it matters not which samples have it."""
+    """Tell whether the luminosity is fixed at 1, so that NormalizeByTheory has no effect."""
     settings = [each for each in tag.all("ParamSetting") if "Lumi" in each.words]
     values = [tag.number("Lumi", "1"), *(each.number("Val", "1") for each in settings)]
     is_constant = any(each.text("Const", "") == "True" for each in settings)
     return set(values) == {1} and (is_constant or tag.number("LumiRelErr", "0.1") == 0)
 
 
-def idle_settings(tag: Tag, model: Definitions, imported: Imported) -> Iterator[str]:
+def unmatched_setting_warnings(tag: Tag, model: Definitions, imported: Imported) -> Iterator[str]:
     known = {*imported.variables.values(), "Lumi", "nominalLumi"}
     known |= {f"nom_{name}" for name in known} | {each["name"] for each in model.functions}
     named = (name for each in tag.all("ParamSetting") for name in each.words)
@@ -55,7 +55,7 @@ def idle_settings(tag: Tag, model: Definitions, imported: Imported) -> Iterator[
         )
 
 
-class _Measurement:
+class _MeasurementReader:
     def __init__(self, tag: Tag, model: Definitions) -> None:
         self.tag, self.model = tag, model
         self.warnings: list[str] = []
@@ -140,16 +140,14 @@ class _Measurement:
         for term in self.tag.all("ConstraintTerm"):
             kind, width = term.text("Type"), term.number("RelativeUncertainty", "0")
             if kind in _WITH_WIDTH and not _WIDTHS[0] <= width <= _WIDTHS[1]:
-                raise term.validation_error(
-                    f"of the type {kind} needs a RelativeUncertainty such as 0.3."
-                )
+                raise term.error(f"of the type {kind} needs a RelativeUncertainty such as 0.3.")
             if width and kind not in ("Uniform", *_WITH_WIDTH):
                 self.warnings.append(
                     f"{term.where} is ignored, as in ROOT, so {listing(term.words)} keeps its "
                     f"Gaussian constraint: the type {kind!r} takes no RelativeUncertainty."
                 )
             elif kind not in found:
-                raise term.validation_error(f"has the Type {kind!r}. Give one of {listing(found)}.")
+                raise term.error(f"has the Type {kind!r}. Give one of {listing(found)}.")
             else:
                 found[kind] |= dict.fromkeys(term.words, width)
         return found

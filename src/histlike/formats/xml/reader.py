@@ -1,34 +1,101 @@
-"""HistFactory XML, read as ROOT reads it.
+"""Reading HistFactory XML as ROOT reads it.
 
-The XML is first put as the HS3 that ROOT would export, so that one reader knows what ROOT means.
+The XML is first translated to the HS3 that ROOT would export, and the HS3 reader does the rest.
 pyhf's reader would lose the constraints, thresholds, formulas and settings of single bins.
 """
 
 import math
+import os
 import re
+from collections.abc import Iterable
 from itertools import product
+from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from histlike._util.errors import WorkspaceError
-from histlike._util.files import read_bytes
+from histlike._util.files import FilePath, expanded, is_file, origin_of, read_bytes
 from histlike._util.progress import track
 from histlike._util.values import Json
 from histlike.formats.hs3.dialect import UNBOUNDED
 from histlike.formats.hs3.node import Node
-from histlike.formats.hs3.reader import Imported, read_hs3, united
+from histlike.formats.hs3.reader import Imported, merge_measurements, read_hs3
+from histlike.formats.xml.files import Locate, RootFiles, RootHistogram, Tag, parse_xml
 from histlike.formats.xml.measurement import (
     Definitions,
     holds_lumi_at_one,
-    idle_settings,
     measurement_as_hs3,
+    unmatched_setting_warnings,
 )
-from histlike.formats.xml.root_files import Histogram, Locate, RootFiles
-from histlike.formats.xml.tags import Tag, parse_xml
+from histlike.workspace.document import Workspace
+from histlike.workspace.files import RawWorkspace, with_side_files
 
+# Pairs of a folder here, and the path by which the XML knows it.
+Mounts = Iterable[tuple[FilePath, FilePath]]
 INVERSE_LUMI = "1/Lumi"  # the function that keeps ROOT from scaling a sample by the luminosity
 
 _MODIFIERS = ("OverallSys", "HistoSys", "NormFactor", "ShapeSys", "ShapeFactor", "StatError")
 _DEPENDENT = re.compile(r"(\w+)\s*(?:\[([^]]*)\])?")
+
+
+def load_xml(path: FilePath, *, basedir: FilePath | None = None, mounts: Mounts = ()) -> Workspace:
+    """Read HistFactory XML and its ROOT files, as `load` does, with options for their paths.
+
+    - `basedir`: where the paths in the XML start. By default the nearest folder, from the XML's
+      own upwards or else the current one, in which its first channel is found.
+    - `mounts`: pairs of a local folder and the path that the XML has for it.
+    """
+    return Workspace(with_side_files(raw_from_xml(path, basedir, mounts), path, None))
+
+
+def raw_from_xml(
+    path: FilePath, basedir: FilePath | None = None, mounts: Mounts = (), progress: bool = False
+) -> RawWorkspace:
+    """Read XML without validating the result. The options are those of `load_xml`."""
+    files: list[Path] = []
+    raw = import_xml(path, basedir, mounts, files, progress).raw(
+        f"{origin_of(path)}, read from XML"
+    )
+    return raw._replace(files=tuple(file.absolute() for file in files))
+
+
+def import_xml(
+    path: FilePath,
+    basedir: FilePath | None = None,
+    mounts: Mounts = (),
+    inputs: list[Path] | None = None,
+    progress: bool = False,
+) -> Imported:
+    """Read the XML, unchecked, and add the files that it names to `inputs`."""
+    inputs = [] if inputs is None else inputs
+    content, origin = read_bytes(path), origin_of(path)
+    pairs = [(_local(here), Path(there)) for here, there in mounts]
+
+    def mounted(name: str) -> Path:
+        moved = (
+            here / Path(name).relative_to(at) for here, at in pairs if Path(name).is_relative_to(at)
+        )
+        return next(moved, Path(name))
+
+    if basedir is None:
+        first = mounted(parse_xml(content, origin, "Combination").findtext("Input", "").strip())
+        folders = [*expanded(path).absolute().parents, Path()]
+        basedir = next((each for each in folders if is_file(each / first)), Path())
+
+    def locate(name: str) -> Path:
+        inputs.append(found := Path(basedir) / mounted(name))
+        if not is_file(found):
+            raise WorkspaceError(
+                f"There is no file {found}. `histlike convert` takes --basedir for the folder at "
+                "which the paths in the XML start, and --mount for one that has moved."
+            )
+        return found
+
+    return read_xml(content, origin, locate, progress)
+
+
+def _local(folder: FilePath) -> Path:
+    """Return a mount's own side: from the current folder if it is there, else from the basedir."""
+    return expanded(folder).absolute() if os.path.lexists(expanded(folder)) else Path(folder)
 
 
 def read_xml(content: bytes, origin: str, locate: Locate, progress: bool = False) -> Imported:
@@ -37,9 +104,9 @@ def read_xml(content: bytes, origin: str, locate: Locate, progress: bool = False
     top.children("Function", "Input", "Measurement")
     inputs, measurements = top.all("Input"), top.all("Measurement")
     if not (inputs and measurements):
-        raise top.validation_error("needs at least one <Input> and one <Measurement>.")
+        raise top.error("needs at least one <Input> and one <Measurement>.")
     with RootFiles(locate) as files:
-        reader = _Reader(files, lumi_is_one=all(map(holds_lumi_at_one, measurements)))
+        reader = _ChannelReader(files, lumi_is_one=all(map(holds_lumi_at_one, measurements)))
         for function in top.all("Function"):
             reader.add_function(function)
         for each in track(inputs, len(inputs), "Channels") if progress else inputs:
@@ -54,15 +121,17 @@ def read_xml(content: bytes, origin: str, locate: Locate, progress: bool = False
         except WorkspaceError as error:
             refusals.append(error)
         else:
-            warnings += idle_settings(measurement, model, read)
+            warnings += unmatched_setting_warnings(measurement, model, read)
             imported.append(read._replace(warnings=(*read.warnings, *warnings)))
     if not imported:
         raise refusals[0]
-    return united(imported, [*reader.warnings, *(f"{e} It is left out." for e in refusals)])
+    return merge_measurements(
+        imported, [*reader.warnings, *(f"{e} It is left out." for e in refusals)]
+    )
 
 
-class _Reader:
-    """Gathers what the functions and channels define, and each measurement builds on."""
+class _ChannelReader:
+    """Reads the <Function> and <Channel> elements, which all measurements share."""
 
     def __init__(self, files: RootFiles, lumi_is_one: bool) -> None:
         self.files, self.lumi_is_one = files, lumi_is_one
@@ -72,10 +141,10 @@ class _Reader:
         self.warnings: list[str] = []
         self.by_data: list[str] = []  # the samples that say that they are not normalised by theory
         self._declared: list[tuple[str, Json]] = []  # each variable, with its channel
-        self._channel, self._observed = "", Histogram([])  # of the channel that is being read
+        self._channel, self._observed = "", RootHistogram([])  # of the channel that is being read
 
     def definitions(self) -> Definitions:
-        """In ROOT a variable's first definition stands: the functions', then by channel name."""
+        """Return what was read. As in ROOT, a variable's first definition wins, by channel name."""
         variables: dict[str, Json] = {}
         for _, each in sorted(self._declared, key=lambda pair: pair[0]):
             variables.setdefault(each["name"], each)
@@ -100,9 +169,7 @@ class _Reader:
         tag.children("Data", "StatErrorConfig", "Sample")
         name, place = tag.text("Name"), _place(tag, ("", ""))
         if not (datasets := tag.all("Data")):
-            raise tag.validation_error(
-                "has no <Data>. Add the observed histogram, or an expected one."
-            )
+            raise tag.error("has no <Data>. Add the observed histogram, or an expected one.")
         if len(datasets) > 1:
             self.warnings.append(f"Channel {name!r} has several datasets. Only the first is read.")
         observed = self._read(datasets[0], _place(datasets[0], place))
@@ -118,22 +185,22 @@ class _Reader:
         self.pdfs.append(pdf | {"axes": axes, "samples": samples})
         self.data.append({"name": f"obsData_{name}", "type": "binned", "contents": observed.values})
 
-    def _read(self, tag: Tag, place: tuple[str, str], n_bins: int = 0, side: str = "") -> Histogram:
+    def _read(
+        self, tag: Tag, place: tuple[str, str], n_bins: int = 0, side: str = ""
+    ) -> RootHistogram:
         if not place[0]:
-            raise tag.validation_error("has no InputFile, and nor has its channel. Add one.")
+            raise tag.error("has no InputFile, and nor has its channel. Add one.")
         name = tag.text(f"HistoName{side}")
         try:
             found = self.files.histogram(*place, name)
         except WorkspaceError as error:
-            raise tag.validation_error(f"cannot be read. {error}") from None
+            raise tag.error(f"cannot be read. {error}") from None
         if n_bins not in (0, len(found.values)):
-            raise tag.validation_error(
+            raise tag.error(
                 f"has {len(found.values)} bins in {name!r}, but the data have {n_bins}."
             )
         if not all(map(math.isfinite, found.values)):
-            raise tag.validation_error(
-                f"has a bin in {name!r} that is not a finite number. Mend it."
-            )
+            raise tag.error(f"has a bin in {name!r} that is not a finite number. Mend it.")
         return found
 
     def _sample(self, tag: Tag, place: tuple[str, str], n_bins: int) -> Json:

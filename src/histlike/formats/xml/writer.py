@@ -1,6 +1,6 @@
-"""HistFactory XML, written from the HS3 of each measurement.
+"""Writing HistFactory XML from the HS3 of each measurement.
 
-It leaves out what XML cannot say. Reading the files back shows whether that matters.
+Whatever XML cannot express is left out. The conversion reads the files back to detect that.
 """
 
 import re
@@ -14,10 +14,10 @@ import numpy as np
 
 from histlike._util.arrays import Floats
 from histlike._util.extras import require
-from histlike._util.values import Json
-from histlike.formats.hs3.dialect import FLAT, OPEN_END, UNBOUNDED, unused
+from histlike._util.values import Json, unused_name
+from histlike.formats.hs3.dialect import FLAT, OPEN_END, UNBOUNDED
+from histlike.formats.xml.files import RootHistogram, root_file
 from histlike.formats.xml.reader import INVERSE_LUMI
-from histlike.formats.xml.root_files import Histogram, root_file
 
 _DTD = "HistFactorySchema.dtd"
 _CONSTRAINTS = {"Gauss": "Gaussian", "Poisson": "Poisson"}
@@ -37,9 +37,9 @@ def write_xml(measurements: Sequence[Json], layout: Layout) -> dict[PurePath, by
     """Return the content of each file, the top-level one last."""
     first, stem = measurements[0], layout.top.stem
     variables, inverse = _variables(first), _inverse_lumi(measurements)
-    channels = _Channels(first, layout, inverse)
+    channels = _ChannelWriter(first, layout, inverse)
     top = Element("Combination", OutputFilePrefix=(layout.channels / stem).as_posix())
-    top.extend(_untruncated(measurements, variables))
+    top.extend(_unbounded_observables(measurements, variables))
     formulas = [each for each in first["functions"] if "expression" in each]
     formulas += [{"name": inverse, "expression": INVERSE_LUMI}] if inverse else []
     for function in formulas:
@@ -52,7 +52,7 @@ def write_xml(measurements: Sequence[Json], layout: Layout) -> dict[PurePath, by
     for pdf, data in zip(first["distributions"], first["data"], strict=False):
         channel = channels.channel(pdf, data["contents"])
         path = layout.channels / f"{stem}_{channel.get('Name')}.xml"
-        written[path] = _serialised(channel, "/".join([*up, _DTD]))
+        written[path] = _serialise(channel, "/".join([*up, _DTD]))
         SubElement(top, "Input").text = path.as_posix()
     top.extend(_measurement(each, inverse) for each in measurements)
     schema = files(require("pyhf", "xml")).joinpath("schemas", _DTD).read_bytes()
@@ -60,10 +60,10 @@ def write_xml(measurements: Sequence[Json], layout: Layout) -> dict[PurePath, by
         layout.histograms: root_file(channels.histograms),
         layout.top.with_name(_DTD): schema,
     }
-    return written | {layout.top: _serialised(top, _DTD)}
+    return written | {layout.top: _serialise(top, _DTD)}
 
 
-def _serialised(element: Element, schema: str) -> bytes:
+def _serialise(element: Element, schema: str) -> bytes:
     indent(element)
     return f"<!DOCTYPE {element.tag} SYSTEM '{schema}'>\n".encode() + tostring(element) + b"\n"
 
@@ -92,16 +92,18 @@ def _has_lumi(sample: Json) -> bool:
 
 
 def _inverse_lumi(measurements: Sequence[Json]) -> str:
-    """Name a factor for the samples that the luminosity spares, if it matters. ROOT spares none."""
+    """Return a name for the factor 1/Lumi on samples without a lumi, or "" if none is needed."""
     first, variables = measurements[0], list(map(_variables, measurements))
     lumis = [each["Lumi"] for each in variables if "Lumi" in each]
     if all(map(_has_lumi, _samples(first))) or all(v["const"] and v["value"] == 1 for v in lumis):
         return ""
     taken = variables[0].keys() | {each["name"] for each in first["functions"]}
-    return unused("inverse_Lumi", taken.__contains__)
+    return unused_name("inverse_Lumi", taken.__contains__)
 
 
-def _untruncated(measurements: Sequence[Json], variables: dict[str, Json]) -> Iterator[Element]:
+def _unbounded_observables(
+    measurements: Sequence[Json], variables: dict[str, Json]
+) -> Iterator[Element]:
     """Yield functions whose only use is to define global observables that have no range.
 
     Otherwise ROOT gives them one that starts at 0, and normalises each constraint within it.
@@ -112,7 +114,7 @@ def _untruncated(measurements: Sequence[Json], variables: dict[str, Json]) -> It
     names = list(wide)
     for start in range(0, len(names), _PER_FUNCTION):
         part = names[start : start + _PER_FUNCTION]
-        name = unused(f"untruncated_{start // _PER_FUNCTION}", variables.__contains__)
+        name = unused_name(f"untruncated_{start // _PER_FUNCTION}", variables.__contains__)
         dependents = ",".join(f"{each}[{wide[each]!r}]" for each in part)
         yield Element("Function", Name=name, Expression="+".join(part), Dependents=dependents)
 
@@ -147,11 +149,11 @@ def _declaration(name: str, variables: dict[str, Json]) -> str:
     return "{name}[{value},{min},{max}]".format(**variables[name]) if name in variables else name
 
 
-class _Channels:
+class _ChannelWriter:
     def __init__(self, hs3: Json, layout: Layout, inverse_lumi: str) -> None:
         self.inverse_lumi = inverse_lumi
         self.variables, self.file = _variables(hs3), layout.histograms.as_posix()
-        self.histograms: dict[str, Histogram] = {}
+        self.histograms: dict[str, RootHistogram] = {}
         self._names: dict[tuple[tuple[float, ...], ...], str] = {}
         self._edges: list[float] | None = None
 
@@ -181,8 +183,8 @@ class _Channels:
         """Return a histogram's name. Equal ones, as most variations are, are stored once."""
         content = tuple(values), tuple(errors or ()), tuple(self._edges or ())
         if content not in self._names:
-            self._names[content] = name = unused(f"hist{name}", self.histograms.__contains__)
-            self.histograms[name] = Histogram(values, errors, self._edges)
+            self._names[content] = name = unused_name(f"hist{name}", self.histograms.__contains__)
+            self.histograms[name] = RootHistogram(values, errors, self._edges)
         return self._names[content]
 
     def _modifier(self, modifier: Json, stem: str) -> Element:
@@ -218,7 +220,7 @@ def _measurement(hs3: Json, inverse_lumi: str) -> Element:
     SubElement(element, "POI").text = " ".join(analysis["parameters_of_interest"])
     variables.setdefault("Lumi", {"name": "Lumi", "value": 1.0, "const": True})
     # pyhf reads no functions, and so takes the inverse for a normfactor, which must stay at 1.
-    if held := [*_held(hs3, variables), *filter(None, [inverse_lumi])]:
+    if held := [*_constant_names(hs3, variables), *filter(None, [inverse_lumi])]:
         SubElement(element, "ParamSetting", Const="True").text = " ".join(held)
     for name, variable in variables.items():
         usual = 0 if name.startswith("alpha_") else lumi if name == "Lumi" else 1
@@ -237,8 +239,8 @@ def _is_observable(name: str, variables: dict[str, Json]) -> bool:
     return name.startswith("nom_") and name.removeprefix("nom_") in variables
 
 
-def _held(hs3: Json, variables: dict[str, Json]) -> Iterator[str]:
-    """Yield the constants, but for bins with no uncertainty: ROOT holds those, and pyhf cannot."""
+def _constant_names(hs3: Json, variables: dict[str, Json]) -> Iterator[str]:
+    """Yield the fixed variables, except γ without uncertainty, which ROOT fixes by itself."""
     modifiers = (each for sample in _samples(hs3) for each in sample["modifiers"])
     constrained = (m for m in modifiers if m["type"] == "staterror" or "vals" in m.get("data", ()))
     idle = {v for m in constrained for v in m["parameters"] if f"nom_{v}" not in variables}

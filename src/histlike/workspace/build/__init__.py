@@ -1,6 +1,7 @@
 """Declare a model's channels, samples and modifiers, and get its `Workspace`."""
 
 from histlike.workspace.build.assembly import workspace
+from histlike.workspace.build.declarations import channel, measurement, parameter, sample
 from histlike.workspace.build.modifiers import (
     histosys,
     lumi,
@@ -10,7 +11,6 @@ from histlike.workspace.build.modifiers import (
     shapesys,
     staterror,
 )
-from histlike.workspace.build.parts import channel, measurement, parameter, sample
 from histlike.workspace.build.simple import counting, on_off
 
 __all__ = [

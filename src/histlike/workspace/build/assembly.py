@@ -10,32 +10,31 @@ import numpy as np
 
 from histlike._util.errors import MAX_FAULTS_SHOWN, WorkspaceError
 from histlike._util.values import Json, JsonPath
-from histlike.workspace.build.draft import Draft
-from histlike.workspace.build.histograms import Binning
-from histlike.workspace.build.modifiers import Modifier
-from histlike.workspace.build.origin import Origin, declared
-from histlike.workspace.build.parts import (
-    Channel,
+from histlike.workspace.build.builder import Builder, measurement_json, setters_of
+from histlike.workspace.build.declarations import (
+    ChannelSample,
+    ChannelSpec,
     Label,
-    Measurement,
-    NewParameter,
-    Sample,
+    MeasurementSpec,
+    Names,
+    ParameterSpec,
+    SampleSpec,
     measurement,
     read_label,
 )
-from histlike.workspace.build.scope import Names, Spot
-from histlike.workspace.build.settings import measurement_json, setters_of
+from histlike.workspace.build.inputs import Binning, Origin, origin_of_call
+from histlike.workspace.build.modifiers import ModifierSpec
 from histlike.workspace.document import Workspace
-from histlike.workspace.edit.parts import settings_of
-from histlike.workspace.loading import RawWorkspace
+from histlike.workspace.edit.common import settings_of
+from histlike.workspace.files import RawWorkspace
 from histlike.workspace.parameters import split_label
 from histlike.workspace.presentation import ChannelStyle, Presentation, SampleStyle
-from histlike.workspace.side_file import fetch_side_file
+from histlike.workspace.side_file import read_side_file
 from histlike.workspace.validate.faults import subject
-from histlike.workspace.validate.version import EXTENDED, with_version
+from histlike.workspace.validate.schema import EXTENDED, with_version
 
-Part: TypeAlias = Channel | Sample | Modifier | Measurement | NewParameter
-_Named = TypeVar("_Named", Channel, Sample, Measurement, NewParameter)
+Part: TypeAlias = ChannelSpec | SampleSpec | ModifierSpec | MeasurementSpec | ParameterSpec
+_Named = TypeVar("_Named", ChannelSpec, SampleSpec, MeasurementSpec, ParameterSpec)
 
 
 def workspace(
@@ -45,17 +44,17 @@ def workspace(
 
     `poi` declares a first measurement, "main". A mistake names the line that declared it.
     """
-    origin = declared("workspace", "workspace")
+    origin = origin_of_call("workspace", "workspace")
     with _fewer_collections():
-        listed = list(_flattened(parts, origin))
-        if poi is not None or not any(isinstance(part, Measurement) for part in listed):
+        listed = list(_flatten(parts, origin))
+        if poi is not None or not any(isinstance(part, MeasurementSpec) for part in listed):
             listed.insert(0, measurement("main", poi))
         return _assemble(listed, read_label(title, origin), origin)
 
 
 @contextmanager
 def _fewer_collections() -> Iterator[None]:
-    """Half the time would go to searching a growing document for cycles that it does not have."""
+    """Delay garbage collection, which would otherwise take half the time of a large build."""
     before = gc.get_threshold()
     gc.set_threshold(before[0] and max(before[0], 1_000_000))
     try:
@@ -66,19 +65,19 @@ def _fewer_collections() -> Iterator[None]:
 
 
 def _assemble(listed: Sequence[Part], title: str | None, origin: Origin) -> Workspace:
-    channels, samples = _by_name(listed, Channel), _by_name(listed, Sample)
-    measurements, new = _by_name(listed, Measurement), _by_name(listed, NewParameter)
+    channels, samples = _by_name(listed, ChannelSpec), _by_name(listed, SampleSpec)
+    measurements, new = _by_name(listed, MeasurementSpec), _by_name(listed, ParameterSpec)
     if not channels:
         raise origin.error("has no channel. Declare one with channel(name, observed).")
 
-    draft = Draft(channels, samples)
-    applied = [(part, draft.apply(part)) for part in listed if isinstance(part, Modifier)]
-    draft.add_mc_stat(samples)
+    builder = Builder(channels, samples)
+    applied = [(part, builder.apply(part)) for part in listed if isinstance(part, ModifierSpec)]
+    builder.add_mc_stat(samples)
     setters = setters_of(applied)
-    document = _document(draft, channels, list(measurements.values()), setters, new)
+    document = _document(builder, channels, list(measurements.values()), setters, new)
     configured = {name for each in document["measurements"] for name in settings_of(each)}
     for name, each in new.items():
-        if name in draft.sizes:
+        if name in builder.sizes:
             raise each.origin.error("has the name of a modifier. Choose another.")
         if name not in configured:
             raise each.origin.error("is in no formula. Use it in a measurement's, or remove it.")
@@ -87,44 +86,48 @@ def _assemble(listed: Sequence[Part], title: str | None, origin: Origin) -> Work
         channels={
             name: style
             for name, channel in channels.items()
-            if (style := _style(channel, draft.binnings[name])) != ChannelStyle()
+            if (style := _style(channel, builder.binnings[name])) != ChannelStyle()
         },
         samples={name: each.style for name, each in samples.items() if each.style != SampleStyle()},
         parameters={name: each.label for each, names in applied if each.label for name in names}
         | {name: each.label for name, each in new.items() if each.label},
         groups=_groups(applied),
     )
-    side = fetch_side_file(presentation, document)
+    side = read_side_file(presentation, document)
     try:
         return Workspace(RawWorkspace(document, "the workspace", side, thorough=True, strict=True))
     except WorkspaceError as error:
-        blame = _Blame(document, draft, channels, samples, measurements, {**setters, **new})
-        lines = [f"{blame.of(place) or origin} {complaint}" for place, complaint in error.faults]
+        finder = _OriginFinder(
+            document, builder, channels, samples, measurements, {**setters, **new}
+        )
+        lines = [f"{finder.of(path) or origin} {message}" for path, message in error.faults]
         message = "\n".join(list(dict.fromkeys(lines))[:MAX_FAULTS_SHOWN])
         raise WorkspaceError(message or str(error)) from None
 
 
-class _Blame(NamedTuple):
-    """Finds the declaration behind a place in the document or in the side file."""
+class _OriginFinder(NamedTuple):
+    """Finds the declaration that produced a given path in the document or the side file."""
 
     document: Json
-    draft: Draft
-    channels: Mapping[str, Channel]
-    samples: Mapping[str, Sample]
-    measurements: Mapping[str, Measurement]
-    setters: Mapping[str, Modifier | NewParameter]
+    builder: Builder
+    channels: Mapping[str, ChannelSpec]
+    samples: Mapping[str, SampleSpec]
+    measurements: Mapping[str, MeasurementSpec]
+    setters: Mapping[str, ModifierSpec | ParameterSpec]
 
-    def of(self, place: JsonPath) -> Origin | str | None:
-        match place:
+    def of(self, path: JsonPath) -> Origin | str | None:
+        match path:
             case ("channels", int(c), "samples", int(s), "modifiers", int(m), *_):
                 entry = self.document["channels"][c]
-                at = self.draft.origins[Spot(entry["name"], entry["samples"][s]["name"])][m]
-                return f"{at.file}:{at.line}: {subject(self.document, place)}"
+                at = self.builder.origins[
+                    ChannelSample(entry["name"], entry["samples"][s]["name"])
+                ][m]
+                return f"{at.file}:{at.line}: {subject(self.document, path)}"
             case ("measurements", int(m), "config", "parameters", int(p), *_):
                 entry = self.document["measurements"][m]
                 name = entry["config"]["parameters"][p]["name"]
                 owner = self.measurements[entry["name"]]
-                if name in owner.settings or name not in self.setters or "constraint" in place:
+                if name in owner.settings or name not in self.setters or "constraint" in path:
                     return owner.origin.about(f" for {name!r}")
                 return self.setters[name].origin
             case ("measurements", int(m), *_):
@@ -136,9 +139,9 @@ class _Blame(NamedTuple):
         return None
 
 
-def _flattened(parts: Iterable[object], origin: Origin) -> Iterator[Part]:
+def _flatten(parts: Iterable[object], origin: Origin) -> Iterator[Part]:
     for part in parts:
-        single = isinstance(part, str | Modifier)  # which can be iterated too
+        single = isinstance(part, str | ModifierSpec)  # which can be iterated too
         for each in part if isinstance(part, Iterable) and not single else [part]:
             if not isinstance(each, Part):
                 raise origin.error(
@@ -159,35 +162,35 @@ def _by_name(parts: Iterable[Part], kind: type[_Named]) -> dict[str, _Named]:
 
 
 def _document(
-    draft: Draft,
-    channels: Mapping[str, Channel],
-    measurements: Sequence[Measurement],
-    setters: Mapping[str, Modifier],
-    new: Mapping[str, NewParameter],
+    builder: Builder,
+    channels: Mapping[str, ChannelSpec],
+    measurements: Sequence[MeasurementSpec],
+    setters: Mapping[str, ModifierSpec],
+    new: Mapping[str, ParameterSpec],
 ) -> Json:
-    spots: dict[str, list[Spot]] = {name: [] for name in channels}
-    for spot in draft.targets:
-        spots[spot.channel].append(spot)
-    configs = [measurement_json(each, setters, new, draft) for each in measurements]
+    pairs: dict[str, list[ChannelSample]] = {name: [] for name in channels}
+    for pair in builder.targets:
+        pairs[pair.channel].append(pair)
+    configs = [measurement_json(each, setters, new, builder) for each in measurements]
     inits = {
         entry["name"]: entry["inits"]
         for entry in configs[0]["config"]["parameters"]
-        if len(entry.get("inits", ())) == draft.sizes.get(entry["name"])
+        if len(entry.get("inits", ())) == builder.sizes.get(entry["name"])
     }
 
-    def sample(spot: Spot) -> Json:
-        nominal = draft.targets[spot].nominal.tolist()
-        return {"name": spot.sample, "data": nominal, "modifiers": draft.modifiers[spot]}
+    def sample(pair: ChannelSample) -> Json:
+        nominal = builder.targets[pair].nominal.tolist()
+        return {"name": pair.sample, "data": nominal, "modifiers": builder.modifiers[pair]}
 
     def counts(name: str) -> Json:
         if (observed := channels[name].observed) is None:
             signal = [split_label(poi)[0] for poi in measurements[0].pois]
             signal += measurements[0].extensions.get("expressions", ())
-            return draft.background(spots[name], signal, inits).tolist()
-        return draft.binnings[name].yields(observed, channels[name].origin).tolist()
+            return builder.background(pairs[name], signal, inits).tolist()
+        return builder.binnings[name].yields(observed, channels[name].origin).tolist()
 
     document = {
-        "channels": [{"name": name, "samples": [*map(sample, spots[name])]} for name in channels],
+        "channels": [{"name": name, "samples": [*map(sample, pairs[name])]} for name in channels],
         "observations": [
             {"name": name, "data": counts(name), **each.extensions}
             for name, each in channels.items()
@@ -198,7 +201,7 @@ def _document(
     return with_version(document)
 
 
-def _style(channel: Channel, binning: Binning) -> ChannelStyle:
+def _style(channel: ChannelSpec, binning: Binning) -> ChannelStyle:
     if binning.axis is None:
         return channel.style
     edges = binning.axis.edges
@@ -206,7 +209,7 @@ def _style(channel: Channel, binning: Binning) -> ChannelStyle:
     return replace(channel.style, edges=drawable, axis=channel.style.axis or binning.axis.title)
 
 
-def _groups(applied: Iterable[tuple[Modifier, list[str]]]) -> dict[str, tuple[str, ...]]:
+def _groups(applied: Iterable[tuple[ModifierSpec, list[str]]]) -> dict[str, tuple[str, ...]]:
     groups: dict[str, dict[str, None]] = {}
     for modifier, names in applied:
         if modifier.group and names:

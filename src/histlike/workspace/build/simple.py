@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from histlike.workspace.build.assembly import Part, workspace
-from histlike.workspace.build.histograms import read_numbers
+from histlike.workspace.build.declarations import channel, sample
+from histlike.workspace.build.inputs import number, origin_of_call, read_numbers
 from histlike.workspace.build.modifiers import (
     histosys,
     lumi,
@@ -14,8 +15,6 @@ from histlike.workspace.build.modifiers import (
     shapesys,
     staterror,
 )
-from histlike.workspace.build.origin import declared, number
-from histlike.workspace.build.parts import channel, sample
 from histlike.workspace.document import Workspace
 
 
@@ -38,7 +37,7 @@ def counting(
         sample("background", background),
     ]
     if uncertainty is not None and correlated:
-        origin = declared("uncertainty", "uncertainty")
+        origin = origin_of_call("uncertainty", "uncertainty")
         nominal, shift = read_numbers(background, origin), read_numbers(uncertainty, origin)
         if len(shift) != len(nominal):
             raise origin.error(f"has {len(shift)} values. Give one for each bin: {len(nominal)}.")
@@ -53,7 +52,7 @@ def on_off(*, signal: ArrayLike, on: ArrayLike, off: ArrayLike, tau: float) -> W
 
     The likelihood is Poisson(on | μs + b) × Poisson(off | τb), with b free in each bin.
     """
-    origin = declared("on_off", "on_off")
+    origin = origin_of_call("on_off", "on_off")
     if number(tau, origin) <= 0:
         raise origin.error(f"has tau={tau:g}. Give the ratio of the backgrounds, off to on.")
     regions = [channel("on", on), channel("off", off)]

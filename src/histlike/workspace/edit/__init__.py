@@ -1,1 +1,1 @@
-"""Edits of a valid document. Each returns a new one, and says what else it changed."""
+"""Edits of a valid document. Each returns a new document, and notes on its side effects."""

@@ -6,7 +6,7 @@ from typing import Literal
 
 from histlike._util.errors import WorkspaceError, listing
 from histlike._util.values import Json, counted, one_or_many
-from histlike.workspace.edit.parts import Edit, by_name, in_full, require
+from histlike.workspace.edit.common import Edit, by_name, list_all, require
 from histlike.workspace.marks import Marks, blinded_bins, marks_of, with_marks, with_observations
 from histlike.workspace.parameters import matching
 
@@ -52,9 +52,9 @@ def unblind(
 
     result = with_observations(document, unblinded)
     what = "" if lifted is None else f"the bins {sorted(lifted)} of "
-    notes = [f"Unblinded {what}{in_full(chosen)}."]
+    notes = [f"Unblinded {what}{list_all(chosen)}."]
     if still := marks_of(result).blind:
-        notes.append(f"There are still blinded bins in {in_full(still)}.")
+        notes.append(f"There are still blinded bins in {list_all(still)}.")
     return Edit(result, notes)
 
 

@@ -1,35 +1,33 @@
-"""Joining two workspaces. Modifiers that share a name are correlated, but for MC statistics."""
+"""Combining two workspaces. Modifiers of one name are correlated, except for MC statistics."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from itertools import count
 from typing import Literal, NamedTuple, get_args
 
 from histlike._util.errors import WorkspaceError, listing
-from histlike._util.values import Json, counted
-from histlike.workspace.edit.formulas import (
-    formulas_of,
-    names_in_formulas,
-    with_moved_labels,
-    with_names,
-)
-from histlike.workspace.edit.parts import (
+from histlike._util.values import Json, counted, unused_name
+from histlike.workspace.edit.common import (
     Edit,
-    bins_of,
     by_name,
-    in_full,
+    component_bins,
+    formulas_of,
+    list_all,
     modifiers_of,
-    realigned,
-    renamed,
+    names_in_formulas,
+    realign,
+    rename_entry,
     samples_of,
     settings_of,
+    sorted_channel,
+    sorted_sample,
     with_config,
     with_modifiers,
+    with_names,
     with_settings,
 )
 from histlike.workspace.edit.rename import new_parameter_name
-from histlike.workspace.edit.sort import sorted_channel, sorted_sample
-from histlike.workspace.marks import blinded_like, marks_of, masked, without_marks
-from histlike.workspace.validate.version import EXTENDED
+from histlike.workspace.marks import blinded_like, marks_of, mask_counts, without_marks
+from histlike.workspace.presentation import Presentation
+from histlike.workspace.validate.schema import EXTENDED
 
 Join = Literal["none", "outer", "left outer", "right outer"]
 
@@ -38,7 +36,7 @@ _CHOOSE = "or let one side win with the join 'left outer' or 'right outer'"
 
 
 class _Sides(NamedTuple):
-    """The documents in the order of the result. Where they clash, the first wins."""
+    """The two documents in order of precedence, and their names for messages."""
 
     first: Json
     second: Json
@@ -62,9 +60,9 @@ def combine(left: Json, right: Json, join: Join, merge_channels: bool) -> Edit:
         _refuse_differences(left, right, merge_channels)
 
     notes: list[str] = []
-    added = _additions(sides, merge_channels, notes)
-    apart = _names_apart(sides, added)
-    added = with_modifiers(added, lambda each: [renamed(m, apart) for m in each["modifiers"]])
+    added = _added_channels(sides, merge_channels, notes)
+    apart = _mc_stat_renames(sides, added)
+    added = with_modifiers(added, lambda each: [rename_entry(m, apart) for m in each["modifiers"]])
     if apart:
         pairs = ", ".join(f"{old!r} to {new!r}" for old, new in apart.items())
         notes.append(
@@ -76,18 +74,18 @@ def combine(left: Json, right: Json, join: Join, merge_channels: bool) -> Edit:
     for each in added["channels"]:
         present = channels.get(each["name"], each | {"samples": []})
         channels[each["name"]] = present | {"samples": present["samples"] + each["samples"]}
-    observations = _united(sides.first["observations"], sides.second["observations"])
+    observations = _union(sides.first["observations"], sides.second["observations"])
     result = sides.first | {"channels": list(channels.values()), "observations": observations}
     notes += _observation_notes(sides)
     for key, names in _differing_switches(left, right, merge_channels):
-        notes.append(sides.dropped(f"the different {key!r} in {in_full(names)}"))
+        notes.append(sides.dropped(f"the different {key!r} in {list_all(names)}"))
     result["measurements"] = _measurements(sides, result, apart, join, notes)
     if sides.second["version"] == EXTENDED:
         result["version"] = EXTENDED
     return Edit(result, notes)
 
 
-def _united(first: list[Json], second: list[Json]) -> list[Json]:
+def _union(first: list[Json], second: list[Json]) -> list[Json]:
     present = by_name(first)
     return first + [each for each in second if each["name"] not in present]
 
@@ -106,13 +104,13 @@ def _differing(
 
 def _differing_counts(left: Json, right: Json) -> list[str]:
     """Return the channels whose observations differ, leaving the blinded counts aside."""
-    return _differing(*(without_marks(masked(each))["observations"] for each in (left, right)))
+    return _differing(*(without_marks(mask_counts(each))["observations"] for each in (left, right)))
 
 
 def _differing_switches(
     left: Json, right: Json, merge_channels: bool
 ) -> Iterator[tuple[str, list[str]]]:
-    """Yield each true-or-false key of a channel on which the sides differ, and where they do."""
+    """Yield "validation" and "clip_samples", each with the channels where the sides disagree."""
     # Channels that are not merged are compared as a whole.
     switches = {"validation": "observations"} | (
         {"clip_samples": "channels"} if merge_channels else {}
@@ -125,10 +123,10 @@ def _differing_switches(
 
 def _observation_notes(sides: _Sides) -> Iterator[str]:
     if clashing := _differing_counts(sides.first, sides.second):
-        yield sides.dropped(f"the different observed counts in {in_full(clashing)}")
+        yield sides.dropped(f"the different observed counts in {list_all(clashing)}")
     if blinded := marks_of(sides.first).blind.keys() & by_name(sides.second["observations"]):
         yield (
-            f"The blinded counts in {in_full(blinded)} are not compared. "
+            f"The blinded counts in {list_all(blinded)} are not compared. "
             f"Those of {sides.first_title} are kept."
         )
 
@@ -170,8 +168,8 @@ def _refuse_differences(left: Json, right: Json, merge_channels: bool) -> None:
         )
 
 
-def _additions(sides: _Sides, merge_channels: bool, notes: list[str]) -> Json:
-    """Return the channels and samples that the second side adds, and note what it loses."""
+def _added_channels(sides: _Sides, merge_channels: bool, notes: list[str]) -> Json:
+    """Return a document of what the second side adds, and note what is dropped from that side."""
     present, channels = by_name(sides.first["channels"]), []
     for channel in sides.second["channels"]:
         name, samples = channel["name"], channel["samples"]
@@ -179,27 +177,29 @@ def _additions(sides: _Sides, merge_channels: bool, notes: list[str]) -> Json:
             channels.append(channel)
         elif merge_channels:
             others = present[name]["samples"]
-            channels.append(channel | {"samples": _united(others, samples)[len(others) :]})
+            channels.append(channel | {"samples": _union(others, samples)[len(others) :]})
             if lost := _differing(others, samples, sorted_sample):
-                notes.append(sides.dropped(f"the different {in_full(lost)} in channel {name!r}"))
+                notes.append(sides.dropped(f"the different {list_all(lost)} in channel {name!r}"))
     clashing = _differing(sides.first["channels"], sides.second["channels"], sorted_channel)
     if clashing and not merge_channels:
-        notes.append(sides.dropped(f"the different channels {in_full(clashing)}"))
+        notes.append(sides.dropped(f"the different channels {list_all(clashing)}"))
 
     added = {"channels": channels}
     kept = by_name(modifiers_of(sides.first)) | by_name(modifiers_of(added))
     if gone := by_name(modifiers_of(sides.second)).keys() - kept.keys():
-        notes.append(f"These parameters were only in what is dropped, and go too: {in_full(gone)}.")
+        notes.append(
+            f"These parameters were only in what is dropped, and go too: {list_all(gone)}."
+        )
     return added
 
 
-def _names_apart(sides: _Sides, added: Json) -> dict[str, str]:
-    """Return new names for the added MC statistics whose names the first side uses too."""
+def _mc_stat_renames(sides: _Sides, added: Json) -> dict[str, str]:
+    """Return new names for the added staterrors and shapesys whose names the first side uses."""
 
     def uses(channel: str, sample: Json) -> set[tuple[str, str]]:
         return {(m["name"], channel) for m in sample["modifiers"] if m["type"] in _MC_STATISTICS}
 
-    # A staterror on a sample that both sides have alike is one analysis's, seen twice.
+    # A staterror on a sample that is identical on both sides stays one parameter.
     present = {(channel, each["name"]): each for channel, each in samples_of(sides.first)}
     common: set[tuple[str, str]] = set()
     for channel, sample in samples_of(sides.second):
@@ -211,7 +211,7 @@ def _names_apart(sides: _Sides, added: Json) -> dict[str, str]:
     in_first, taken = _names_used(sides.first), _names_used(sides.first) | _names_used(sides.second)
     apart = {}
     for name in sorted(new & in_first):
-        apart[name] = next(free for n in count(2) if (free := f"{name}_{n}") not in taken)
+        apart[name] = unused_name(name, taken.__contains__)
         taken.add(apart[name])
     return apart
 
@@ -226,25 +226,26 @@ def _correlation_note(first: Json, added: Json) -> str:
     shared = by_name(modifiers_of(first)).keys() & by_name(modifiers_of(added))
     if not shared:
         return "The combination correlates no parameters."
-    return f"The combination correlates {counted(len(shared), 'parameter')}: {in_full(shared)}."
+    return f"The combination correlates {counted(len(shared), 'parameter')}: {list_all(shared)}."
 
 
 def _measurements(
     sides: _Sides, result: Json, apart: Mapping[str, str], join: Join, notes: list[str]
 ) -> list[Json]:
-    old = {apart.get(name, name): bins for name, bins in bins_of(sides.second).items()}
-    new, first, second = bins_of(result), sides.first["measurements"], []
+    old = {apart.get(name, name): bins for name, bins in component_bins(sides.second).items()}
+    new, first, second = component_bins(result), sides.first["measurements"], []
     for each in sides.second["measurements"]:
-        entries = (renamed(entry, apart) for entry in each["config"]["parameters"])
+        entries = (rename_entry(entry, apart) for entry in each["config"]["parameters"])
         follows = with_names(each, lambda name: new_parameter_name(name, apart, apart))
-        follows = with_moved_labels(with_settings(follows, entries), old, new)
-        second.append(realigned(follows, old, new, notes))
+        second.append(realign(with_settings(follows, entries), old, new, notes))
 
-    measurements, others = _united(first, second), by_name(second)
+    measurements, others = _union(first, second), by_name(second)
     if join == "outer":
-        measurements = [_merged(each, others.get(each["name"], each)) for each in measurements]
+        measurements = [
+            _merge_measurements(each, others.get(each["name"], each)) for each in measurements
+        ]
     elif clashing := _differing(first, second):
-        notes.append(sides.dropped(f"the different measurements {in_full(clashing)}"))
+        notes.append(sides.dropped(f"the different measurements {list_all(clashing)}"))
 
     parameters = by_name(modifiers_of(result))
     for each in measurements:
@@ -252,7 +253,7 @@ def _measurements(
             source = by_name(own).get(each["name"], own[0])
             notes += _settings_notes(each, source, title, parameters)
             notes += _extension_notes(each, source, title)
-    # Settings that were idle, for want of their parameter, may now find it on the other side.
+    # Settings for an absent parameter take effect if the other side has that parameter.
     for document, own in (sides.first, first), (sides.second, second):
         foreign = parameters.keys() - by_name(modifiers_of(document)) - set(apart.values())
         for each in own:
@@ -261,7 +262,7 @@ def _measurements(
     return measurements
 
 
-def _merged(left: Json, right: Json) -> Json:
+def _merge_measurements(left: Json, right: Json) -> Json:
     title, configs = f"Measurement {left['name']!r}", (left["config"], right["config"])
     if configs[0]["poi"] != configs[1]["poi"]:
         raise WorkspaceError(
@@ -285,7 +286,7 @@ def _merged(left: Json, right: Json) -> Json:
             f"Make them agree, rename those in one, {_CHOOSE}."
         )
     formulas = configs[1].get("expressions", {}) | configs[0].get("expressions", {})
-    return with_settings(with_config(left, "expressions", formulas), _united(*settings))
+    return with_settings(with_config(left, "expressions", formulas), _union(*settings))
 
 
 def _codes(measurement: Json) -> Json:
@@ -303,7 +304,7 @@ def _other_formulas(measurement: Json, source: Json) -> list[str]:
 def _extension_notes(measurement: Json, source: Json, side: str) -> Iterator[str]:
     title = f"Measurement {measurement['name']!r}"
     if lost := _other_formulas(measurement, source):
-        yield f"{title} does not have the formulas that {side} gives {in_full(lost)}."
+        yield f"{title} does not have the formulas that {side} gives {list_all(lost)}."
     if _codes(measurement) != _codes(source):
         yield f"{title} has other interpolation codes than {side}, and applies them to all of it."
 
@@ -311,19 +312,36 @@ def _extension_notes(measurement: Json, source: Json, side: str) -> Iterator[str
 def _settings_notes(
     measurement: Json, source: Json, side: str, parameters: Collection[str]
 ) -> Iterator[str]:
-    """Tell which of one side's settings a measurement of the result does without."""
+    """Note the settings of one side that a measurement of the result lacks."""
     own = settings_of(measurement)
     lost = [n for n, each in settings_of(source).items() if n in parameters and own.get(n) != each]
     if lost:
         yield (
             f"Measurement {measurement['name']!r} does not have the settings that {side} gives "
-            f"{in_full(lost)}. The join 'outer' unites the settings of measurements of one name."
+            f"{list_all(lost)}. The join 'outer' unites the settings of measurements of one name."
         )
 
 
 def _adoption_notes(measurement: Json, foreign: set[str]) -> Iterator[str]:
     if adopted := settings_of(measurement).keys() & foreign:
         yield (
-            f"The settings of measurement {measurement['name']!r} for {in_full(adopted)} had no "
+            f"The settings of measurement {measurement['name']!r} for {list_all(adopted)} had no "
             "effect, and now apply to the other workspace's modifiers."
         )
+
+
+def combine_presentations(
+    first: Presentation, second: Presentation, first_channels: Collection[str]
+) -> Presentation:
+    """Return the contents of both side files. Where they differ, the first wins."""
+    added = {name: style for name, style in second.channels.items() if name not in first_channels}
+    return Presentation(
+        title=first.title if first.title == second.title else None,
+        channels={**first.channels, **added},
+        samples={**second.samples, **first.samples},
+        parameters={**second.parameters, **first.parameters},
+        groups={
+            name: tuple(dict.fromkeys(first.groups.get(name, ()) + second.groups.get(name, ())))
+            for name in {**first.groups, **second.groups}
+        },
+    )

@@ -1,31 +1,29 @@
 """Removing parts of a workspace, by name or because they are negligible."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 from histlike._util.errors import WorkspaceError, listing
 from histlike._util.values import Json, counted, one_or_many
-from histlike.workspace.edit.formulas import (
-    moved_label,
-    names_in_formulas,
-    pruned_formulas,
-    with_moved_labels,
-)
-from histlike.workspace.edit.parts import (
+from histlike.workspace.edit.common import (
     Edit,
-    bins_of,
     by_name,
+    component_bins,
     default_notes,
-    in_full,
+    formulas_of,
+    list_all,
     modifiers_of,
+    moved_label,
     names_in,
-    realigned,
+    names_in_formulas,
+    realign,
     require,
     samples_of,
     settings_of,
+    with_config,
     with_modifiers,
     with_settings,
 )
-from histlike.workspace.validate.settings import split_pois
+from histlike.workspace.validate.measurements import split_pois
 
 _Asked = Mapping[str, Collection[str]]  # names, by what they name
 
@@ -34,9 +32,9 @@ def prune(
     document: Json, origin: str, asked: Mapping[str, Iterable[str]], below: float | None
 ) -> Edit:
     """Remove what `asked` lists under "channel", "sample" and so on, then what is negligible."""
-    gone = {noun: dict.fromkeys(one_or_many(names)) for noun, names in asked.items()}
     known = names_in(document)
     known["modifier type"] = sorted({each["type"] for each in modifiers_of(document)})
+    gone = {noun: dict.fromkeys(one_or_many(asked.get(noun, ()))) for noun in known}
     for noun, names in gone.items():
         require(noun, names, known[noun], origin)
 
@@ -47,7 +45,7 @@ def prune(
     for noun, plural in ("sample", "samples"), ("modifier", "parameters"):
         if lost := set(known[noun]).difference(remaining[noun], gone[noun]):
             notes.append(
-                f"These {plural} were only in what is pruned, and go too: {in_full(lost)}."
+                f"These {plural} were only in what is pruned, and go too: {list_all(lost)}."
             )
     notes += _staterror_notes(document, result)
     unwanted = set(gone["modifier"])
@@ -55,27 +53,18 @@ def prune(
         result, vanished = _without_negligible(result, below, notes)
         unwanted |= vanished
 
-    old, new, left = bins_of(document), bins_of(result), by_name(modifiers_of(result))
+    old, new, left = component_bins(document), component_bins(result), by_name(modifiers_of(result))
 
     def is_lost(name: str) -> bool:
         return (name in known["modifier"] and name not in left) or not moved_label(name, old, new)
 
     measurements = []
     for source in result["measurements"]:
-        each = with_moved_labels(pruned_formulas(source, is_lost, left, unwanted, notes), old, new)
+        each = _prune_formulas(source, is_lost, left, unwanted, notes)
         notes += _settings_notes(each, known["modifier"], left, unwanted)
         kept = (entry for name, entry in settings_of(each).items() if name not in unwanted)
-        measurements.append(realigned(with_settings(each, kept), old, new, notes))
+        measurements.append(realign(with_settings(each, kept), old, new, notes))
     return Edit(result | {"measurements": measurements}, notes)
-
-
-def prune_with_parameters(document: Json, origin: str, channels: Collection[str]) -> Edit:
-    """Remove channels, and the settings of the parameters that only they have."""
-    kept = {"channels": [each for each in document["channels"] if each["name"] not in channels]}
-    lost = by_name(modifiers_of(document)).keys() - by_name(modifiers_of(kept))
-    asked = {"channel": channels, "modifier": sorted(lost)}
-    empty = dict.fromkeys(("sample", "measurement", "modifier type"), ())
-    return prune(document, origin, {**empty, **asked}, None)
 
 
 def _without(document: Json, gone: _Asked) -> Json:
@@ -107,7 +96,7 @@ def _refuse_empty(document: Json, origin: str) -> None:
 
 
 def _staterror_notes(before: Json, after: Json) -> Iterator[str]:
-    """A staterror's width pools its samples, so it changes when some of them go."""
+    """Note each staterror whose width changes because some of its samples are pruned."""
 
     def uses(document: Json) -> set[tuple[str, str, str]]:
         return {
@@ -132,9 +121,9 @@ def _settings_notes(
     title, settings = f"Measurement {measurement['name']!r}", settings_of(measurement).keys()
     lost = {name for name in before if name not in after}
     if dropped := settings & unwanted:
-        yield f"{title} loses its settings for {in_full(dropped)}."
+        yield f"{title} loses its settings for {list_all(dropped)}."
     if dangling := (settings & lost) - unwanted:
-        yield f"{title} keeps settings for {in_full(dangling)}, which no sample has any more."
+        yield f"{title} keeps settings for {list_all(dangling)}, which no sample has any more."
     for poi in split_pois(measurement["config"]["poi"], before):
         if poi in lost:
             yield f"{title} still names the POI {poi!r}, which no sample has any more."
@@ -167,7 +156,7 @@ def _without_negligible(document: Json, below: float, notes: list[str]) -> tuple
         f"and histosys that changes no bin of its sample by {100 * below:g}% or more."
     )
     if vanished := set(before).difference(after):
-        notes.append(f"These parameters are negligible everywhere, and go: {in_full(vanished)}.")
+        notes.append(f"These parameters are negligible everywhere, and go: {list_all(vanished)}.")
     return result, vanished
 
 
@@ -182,3 +171,36 @@ def _is_negligible(modifier: Json, nominal: list[float], below: float) -> bool:
     # In binary, 1.005 − 1 falls just short of 0.005.
     limit = below * (1 - 1e-9)
     return all(abs(v - y) <= limit * abs(y) for v, y in zip(varied, nominal, strict=True))
+
+
+def _prune_formulas(
+    measurement: Json,
+    is_lost: Callable[[str], bool],
+    modifiers: Collection[str],
+    unwanted: Collection[str],
+    notes: list[str],
+) -> Json:
+    """Drop formulas that have lost an input or are unused, with the settings of their inputs."""
+    formulas, title = formulas_of(measurement), f"Measurement {measurement['name']!r}"
+    broken: set[str] = set()
+    while more := {
+        name
+        for name, formula in formulas.items()
+        if name not in broken
+        and any(n in broken or (n not in formulas and is_lost(n)) for n in formula.names)
+    }:
+        broken |= more
+    if needed := sorted(broken.intersection(modifiers)):
+        raise WorkspaceError(
+            f"{title} has a formula for {listing(needed)} that uses a parameter which this would "
+            "prune. Change the formula first, or prune that normfactor too."
+        )
+    used = {n for name, each in formulas.items() if name not in broken for n in each.names}
+    if not (dropped := broken | (formulas.keys() & unwanted) - used):
+        return measurement
+    notes.append(f"{title} loses its formulas for {list_all(dropped)}.")
+    texts: Mapping[str, str] = measurement["config"]["expressions"]
+    kept = {name: text for name, text in texts.items() if name not in dropped}
+    result = with_config(measurement, "expressions", kept)
+    unused = names_in_formulas(measurement).keys() - names_in_formulas(result).keys() - {*modifiers}
+    return with_settings(result, (e for n, e in settings_of(result).items() if n not in unused))

@@ -1,27 +1,33 @@
-"""Giving new names, all at once, without changing the likelihood."""
+"""Renaming channels, samples, modifiers and measurements, without changing the likelihood."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import TypeVar
 
 from histlike._util.errors import WorkspaceError, listing
 from histlike._util.values import Json
-from histlike.workspace.edit.formulas import names_in_formulas, with_moved_labels, with_names
-from histlike.workspace.edit.parts import (
+from histlike.workspace.edit.common import (
     Edit,
-    bins_of,
     by_name,
+    component_bins,
     modifiers_of,
     names_in,
-    realigned,
-    renamed,
+    names_in_formulas,
+    realign,
+    rename_entry,
     require,
     settings_of,
     with_modifiers,
+    with_names,
     with_settings,
 )
-from histlike.workspace.validate.settings import split_pois
+from histlike.workspace.parameters import matching
+from histlike.workspace.presentation import Presentation
+from histlike.workspace.validate.measurements import split_pois
 
 Names = Mapping[str, str]  # old → new
+_Style = TypeVar("_Style")
 
 
 def rename(document: Json, origin: str, asked: Mapping[str, Names]) -> Edit:
@@ -50,16 +56,14 @@ def rename(document: Json, origin: str, asked: Mapping[str, Names]) -> Edit:
     # The components of a staterror follow the alphabetical order of its channels.
     old = {
         modifiers.get(name, name): [(channels.get(owner, owner), index) for owner, index in bins]
-        for name, bins in bins_of(document).items()
+        for name, bins in component_bins(document).items()
     }
-    new = bins_of(result)
+    new = component_bins(result)
     measurements = (
         _measurement(each, known["modifier"], modifiers, notes)
         for each in _all(document["measurements"], asked["measurement"])
     )
-    result["measurements"] = [
-        realigned(with_moved_labels(each, old, new), old, new, notes) for each in measurements
-    ]
+    result["measurements"] = [realign(each, old, new, notes) for each in measurements]
     return Edit(result, notes)
 
 
@@ -70,11 +74,11 @@ def new_parameter_name(old: str, parameters: Collection[str], names: Names) -> s
 
 
 def _all(entries: Iterable[Json], names: Names) -> list[Json]:
-    return [renamed(entry, names) for entry in entries]
+    return [rename_entry(entry, names) for entry in entries]
 
 
 def _collisions(existing: Iterable[str], names: Names) -> list[tuple[str, list[str]]]:
-    """Return each name that several would end up with, and those several."""
+    """Return each new name that several things would have, with their old names."""
     holders: dict[str, list[str]] = {}
     for name in existing:
         holders.setdefault(names.get(name, name), []).append(name)
@@ -149,3 +153,29 @@ def _measurement(source: Json, parameters: Collection[str], names: Names, notes:
         with_names(source, new_name), _all(source["config"]["parameters"], names)
     )
     return result | {"config": result["config"] | {"poi": new}}
+
+
+def rename_in_presentation(
+    presentation: Presentation, asked: Mapping[str, Names], parameters: Collection[str]
+) -> Presentation:
+    """Rename in a side file too. `parameters` are the old names and labels, such as "stat[2]"."""
+    stems = {name for name in parameters if not name.endswith("]")} | set(asked["modifier"])
+    new = {name: new_parameter_name(name, stems, asked["modifier"]) for name in parameters}
+
+    def group(patterns: tuple[str, ...]) -> tuple[str, ...]:
+        members = tuple(dict.fromkeys(new[name] for name in matching(patterns, new)))
+        # Patterns that would now select other parameters give way to the members' names.
+        return patterns if set(matching(patterns, set(new.values()))) == set(members) else members
+
+    return replace(
+        presentation,
+        channels=_rename_keys(presentation.channels, asked["channel"]),
+        samples=_rename_keys(presentation.samples, asked["sample"]),
+        parameters=_rename_keys(presentation.parameters, new),
+        groups={name: group(patterns) for name, patterns in presentation.groups.items()},
+    )
+
+
+def _rename_keys(entries: Mapping[str, _Style], names: Names) -> dict[str, _Style]:
+    stay = {key: entry for key, entry in entries.items() if key not in names}
+    return stay | {names[key]: entry for key, entry in entries.items() if key in names}

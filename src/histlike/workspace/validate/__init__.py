@@ -1,1 +1,1 @@
-"""The checks of a document, which also turn it into typed records."""
+"""Validating a document, and turning it into typed records. `workspace.py` runs every check."""

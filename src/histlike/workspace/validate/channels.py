@@ -1,22 +1,137 @@
-"""The channels of a document, each matched with its observation and checked."""
+"""Validating channels, their samples and their observations."""
 
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
-from histlike._util.arrays import read_only
+from histlike._util.arrays import Floats, read_only
 from histlike._util.errors import listing
-from histlike._util.values import Json, counted, length, member
+from histlike._util.values import Json, JsonPath, counted, is_finite, length, member, named
 from histlike.workspace.marks import blinded_bins, range_faults
-from histlike.workspace.structure import Channel
+from histlike.workspace.modifiers import TYPES
+from histlike.workspace.structure import Channel, Factor, FactorType, Sample, Variations
 from histlike.workspace.validate.faults import Fault, indices_by_name, within
-from histlike.workspace.validate.gaussian import uncertainty_faults
-from histlike.workspace.validate.samples import CheckedSample, check_sample, floats
+from histlike.workspace.validate.schema import schema_faults
 
-# Samples already checked, by the identity of their JSON, which each of them keeps alive.
-Known = Mapping[int, CheckedSample]
+Positions = dict[str, int]  # modifier name → index in the sample's list, sorted by name
+
+_NO_NORMSYS = Variations((), read_only(np.empty(0)), read_only(np.empty(0)))
+_ROUNDING = 1e-9  # of a correlation
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class CheckedSample:
+    """The result of validating one sample. It is cached, so a patch checks only what it changes."""
+
+    source: Json
+    n_bins: int
+    modifiers: dict[str, Positions]  # by type
+    faults: list[Fault]  # placed relative to the sample
+    record: Sample | None  # None if there are faults
+    vanishing: tuple[str, ...] = ()  # the normsys that have a factor of 0
+
+
+# Checked samples by the `id` of their JSON, which each keeps alive in its `source`.
+SampleCache = Mapping[int, CheckedSample]
+
+
+def check_sample(source: Json, n_bins: int) -> CheckedSample:
+    """Check a sample of a channel that has `n_bins` bins, and build its record if it is sound."""
+    faults = schema_faults(source, "sample")
+    modifiers = _index_modifiers(source, faults)
+    _check_lengths(source, modifiers, n_bins, faults)
+    if faults:
+        return CheckedSample(source, n_bins, modifiers, faults, None)
+    record = _record(source, modifiers, n_bins)
+    return CheckedSample(source, n_bins, modifiers, faults, record, _vanishing(record.normsys))
+
+
+def floats(values: Json) -> Floats:
+    return read_only(np.array(values, dtype=np.float64))
+
+
+def _index_modifiers(source: Json, faults: list[Fault]) -> dict[str, Positions]:
+    by_type: dict[str, Positions] = {}
+    for index, name, modifier in named(source, "modifiers"):
+        kind = modifier.get("type")
+        if type(kind) is not str:
+            continue
+        indices = by_type.get(kind) or by_type.setdefault(kind, {})
+        if indices.setdefault(name, index) != index:
+            message = (
+                f"repeats modifier number {indices[name]} of that sample. "
+                "Merge the two, or rename one if they are independent."
+            )
+            faults.append(Fault(("modifiers", index), message))
+    return {
+        kind: {name: indices[name] for name in sorted(indices)}
+        for kind, indices in by_type.items()
+        if kind in TYPES
+    }
+
+
+def _check_lengths(
+    source: Json, modifiers: dict[str, Positions], n_bins: int, faults: list[Fault]
+) -> None:
+    def check(values: Json, path: JsonPath, noun: str) -> None:
+        if length(values) not in (0, n_bins):
+            message = (
+                f"has {counted(len(values), 'value')} in {path[-1]}, but the channel has "
+                f"{counted(n_bins, 'bin')}. Give one {noun} per bin."
+            )
+            faults.append(Fault(path, message))
+
+    if not n_bins:
+        return
+    check(member(source, "data"), ("data",), "yield")
+    for index in modifiers.get("histosys", {}).values():
+        data = source["modifiers"][index].get("data")
+        for key in ("hi_data", "lo_data"):
+            values = data.get(key) if type(data) is dict else None
+            if type(values) is list and len(values) != n_bins:
+                check(values, ("modifiers", index, "data", key), "absolute yield")
+    for kind, indices in modifiers.items():
+        if TYPES[kind].strength:
+            for index in indices.values():
+                data = source["modifiers"][index].get("data")
+                check(data, ("modifiers", index, "data"), "absolute uncertainty")
+
+
+def _record(source: Json, modifiers: dict[str, Positions], n_bins: int) -> Sample:
+    entries = source["modifiers"]
+    normsys, histosys, factors = _NO_NORMSYS, None, []
+    for kind, indices in modifiers.items():
+        data = [entries[index]["data"] for index in indices.values()]
+        if kind == "normsys":
+            normsys = _variations(indices, data, "hi", "lo")
+        elif kind == "histosys":
+            histosys = _variations(indices, data, "hi_data", "lo_data")
+        else:
+            factors += [
+                Factor(name, cast(FactorType, kind), None if values is None else floats(values))
+                for name, values in zip(indices, data, strict=True)
+            ]
+    if histosys is None:
+        no_rows = read_only(np.empty((0, n_bins)))
+        histosys = Variations((), no_rows, no_rows)
+    factors.sort(key=lambda factor: factor.name)
+    return Sample(source["name"], floats(source["data"]), normsys, histosys, tuple(factors))
+
+
+def _variations(indices: Positions, data: list[Json], hi: str, lo: str) -> Variations:
+    return Variations(
+        tuple(indices), floats([row[hi] for row in data]), floats([row[lo] for row in data])
+    )
+
+
+def _vanishing(normsys: Variations) -> tuple[str, ...]:
+    if np.count_nonzero(normsys.hi) == np.count_nonzero(normsys.lo) == len(normsys.names):
+        return ()
+    return tuple(
+        normsys.names[row] for row in np.flatnonzero(np.minimum(normsys.hi, normsys.lo) == 0)
+    )
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -47,9 +162,9 @@ class CheckedChannel:
 
 
 def check_channels(
-    document: Json, known: Known, faults: list[Fault], warnings: list[str]
+    document: Json, cache: SampleCache, faults: list[Fault], warnings: list[str]
 ) -> list[CheckedChannel]:
-    """Return the channels sorted by name, and note all that is wrong with them."""
+    """Return the channels sorted by name, and append to `faults` and `warnings`."""
     names = indices_by_name(document, "channels", (), "Rename one, or merge their samples.", faults)
     observations = indices_by_name(document, "observations", (), "Keep one per channel.", faults)
     unmatched = [name for name in observations if name not in names]
@@ -64,26 +179,28 @@ def check_channels(
         observation = observations.get(name) if type(name) is str else None
         if observation is None and type(name) is str:
             faults.append(Fault(("channels", index), no_observation))
-        channels.append(_check_channel(document, index, observation, known, faults))
+        channels.append(_check_channel(document, index, observation, cache, faults))
     return sorted(channels, key=lambda channel: channel.name)
 
 
 def _check_channel(
-    document: Json, index: int, observation: int | None, known: Known, faults: list[Fault]
+    document: Json, index: int, observation: int | None, cache: SampleCache, faults: list[Fault]
 ) -> CheckedChannel:
     source = document["channels"][index]
-    place = ("channels", index)
-    indices_by_name(source, "samples", place, "Rename one, or add the two together.", faults)
+    path = ("channels", index)
+    indices_by_name(source, "samples", path, "Rename one, or add the two together.", faults)
     sources = source["samples"] if length(member(source, "samples")) else []
     observed = {} if observation is None else document["observations"][observation]
     counts = observed.get("data")
-    n_bins = _most_common([*(length(member(each, "data")) for each in sources), length(counts)])
+    # The majority sets the number of bins, so that the odd list out is the one blamed.
+    lengths = [*(length(member(each, "data")) for each in sources), length(counts)]
+    n_bins = lengths[0] if len(set(lengths)) == 1 else max(filter(None, lengths), key=lengths.count)
     if observation is not None and length(counts) not in (0, n_bins):
-        complaint = (
+        message = (
             f"has {counted(length(counts), 'count')}, but the samples of that channel have "
             f"{counted(n_bins, 'bin')}. Give one count per bin."
         )
-        faults.append(Fault(("observations", observation, "data"), complaint))
+        faults.append(Fault(("observations", observation, "data"), message))
     if observation is not None and len(observed) > 2:
         own = [*range_faults(observed, n_bins), *uncertainty_faults(observed, n_bins)]
         faults += within(("observations", observation), own)
@@ -91,11 +208,11 @@ def _check_channel(
     samples = {}
     names = [_name(each) for each in sources]
     for position in sorted(range(len(sources)), key=names.__getitem__):
-        sample = known.get(id(sources[position]))
+        sample = cache.get(id(sources[position]))
         if sample is None or sample.n_bins != n_bins:
             sample = check_sample(sources[position], n_bins)
         if sample.faults:
-            faults += within((*place, "samples", position), sample.faults)
+            faults += within((*path, "samples", position), sample.faults)
         samples[position] = sample
     clip_samples = member(source, "clip_samples") is True
     return CheckedChannel(_name(source), index, n_bins, samples, observed, clip_samples)
@@ -106,8 +223,58 @@ def _name(entry: Json) -> str:
     return name if type(name) is str else ""
 
 
-def _most_common(lengths: list[int]) -> int:
-    """Return the number of bins by majority, so that the odd list out is the one blamed."""
-    if len(set(lengths)) == 1:
-        return lengths[0]
-    return Counter(filter(None, lengths)).most_common(1)[0][0]
+def uncertainty_faults(observation: Json, n_bins: int) -> Iterator[Fault]:
+    """Yield the faults of a Gaussian channel's `sigmas` or `covariance` that the schema misses."""
+    if "sigmas" in observation and "covariance" in observation:
+        yield Fault((), "has both 'sigmas' and 'covariance'. Add the squares to the diagonal.")
+    lists = {(key,): observation.get(key) for key in ("sigmas", "covariance")}
+    rows = observation["covariance"] if length(observation.get("covariance")) == n_bins > 0 else []
+    lists |= {("covariance", index): row for index, row in enumerate(rows)}  # type: ignore[misc]
+    for path, values in lists.items():
+        if length(values) not in (0, n_bins):
+            yield Fault(
+                path,
+                f"has a list of {len(values)} in {path[0]!r}, but the channel has "
+                f"{counted(n_bins, 'bin')}. Give one entry per bin.",
+            )
+            return
+    if rows and all(length(row) == n_bins and all(map(is_finite, row)) for row in rows):
+        yield from _matrix_faults(rows)
+        yield from _blinding_faults(rows, blinded_bins(observation))
+
+
+def _blinding_faults(rows: list[list[float]], blinded: Sequence[int]) -> Iterator[Fault]:
+    """Yield a fault if the covariance correlates a blinded bin with one that is not blinded."""
+    visible = sorted(set(range(len(rows))).difference(blinded))
+    pairs = ((i, j) for i in blinded if i < len(rows) for j in visible if rows[i][j] or rows[j][i])
+    if pair := next(pairs, None):
+        yield Fault(
+            ("blind",),
+            f"blinds bin {pair[0]} but not bin {pair[1]}, which its covariance correlates with "
+            "it, so the fit would depend on blinded data. Blind both, or the whole channel.",
+        )
+
+
+def _matrix_faults(rows: list[list[float]]) -> Iterator[Fault]:
+    matrix = np.array(rows, dtype=np.float64)
+    for i in np.flatnonzero(matrix.diagonal() <= 0).tolist():
+        message = f"has {rows[i][i]:g} as the variance of bin {i}. Give a positive one."
+        yield Fault(("covariance", i, i), message)
+        return
+    sigmas = np.sqrt(matrix.diagonal())
+    with np.errstate(all="ignore"):
+        correlation = np.clip(matrix / sigmas / sigmas[:, None], -1e9, 1e9)
+    for i, j in np.argwhere(np.abs(correlation - correlation.T) > _ROUNDING)[:1].tolist():
+        yield Fault(
+            ("covariance", i, j),
+            f"has a covariance that is not symmetric: [{i}][{j}] is {rows[i][j]!r}, but "
+            f"[{j}][{i}] is {rows[j][i]!r}. Give the whole matrix, with both the same.",
+        )
+        return
+    if (least := np.linalg.eigvalsh(correlation)[0]) < 1e-12:
+        yield Fault(
+            ("covariance",),
+            "has a covariance that is not positive definite: its correlation matrix has the "
+            f"eigenvalue {least:.2g}. Give it with more digits or, if the bins are normalised "
+            "to their sum, leave one bin out.",
+        )

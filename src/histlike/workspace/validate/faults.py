@@ -1,4 +1,4 @@
-"""What is wrong with a document, and how that is told to its author."""
+"""Faults in a document, and the error message that lists them."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -19,31 +19,31 @@ ENTRY_NOUNS = {
 
 
 class Fault(NamedTuple):
-    place: JsonPath
-    complaint: str  # what was found and the remedy; its subject is the named thing at `place`
+    path: JsonPath
+    message: str  # what is wrong and the remedy, to follow a subject such as "sample 'top'"
 
 
-def within(place: JsonPath, faults: Iterable[Fault]) -> list[Fault]:
-    """Return the faults of a part as faults of the whole, in which it sits at `place`."""
-    return [Fault(place + fault.place, fault.complaint) for fault in faults]
+def within(path: JsonPath, faults: Iterable[Fault]) -> list[Fault]:
+    """Return the faults with `path` put in front of their own paths."""
+    return [Fault(path + fault.path, fault.message) for fault in faults]
 
 
 def indices_by_name(
-    parent: Json, key: str, place: JsonPath, remedy: str, faults: list[Fault]
+    parent: Json, key: str, path: JsonPath, remedy: str, faults: list[Fault]
 ) -> dict[str, int]:
     """Return the index of each name in the list `parent[key]`. Repeated names are faults."""
     indices: dict[str, int] = {}
     for index, name, _ in named(parent, key):
         if indices.setdefault(name, index) != index:
-            first = pointer((*place, key, indices[name]))
-            faults.append(Fault((*place, key, index), f"has the same name as {first}. {remedy}"))
+            first = pointer((*path, key, indices[name]))
+            faults.append(Fault((*path, key, index), f"has the same name as {first}. {remedy}"))
     return indices
 
 
-def subject(document: Json, place: JsonPath, whole: str = "the workspace") -> str:
-    """Name the thing at a place, as in "normsys 'JES' on sample 'top' in channel 'SR'"."""
+def subject(document: Json, path: JsonPath, whole: str = "the workspace") -> str:
+    """Name the thing at a path, as in "normsys 'JES' on sample 'top' in channel 'SR'"."""
     words, value, parent_key = "", document, None
-    for key in place:
+    for key in path:
         value = value[key] if isinstance(key, int) else member(value, key)
         noun = ENTRY_NOUNS.get(str(parent_key))
         if noun and isinstance(key, int):
@@ -65,11 +65,11 @@ def _title(noun: str, index: int, entry: Json) -> str:
 def validation_error(
     document: Json, origin: str, faults: Sequence[Fault], whole: str = "the workspace"
 ) -> WorkspaceError:
-    """Return the error that lists the faults of a document, grouped by place."""
-    ordered = sorted(faults, key=lambda fault: [(type(key) is str, key) for key in fault.place])
+    """Return the error that lists the faults of a document, grouped by path."""
+    ordered = sorted(faults, key=lambda fault: [(type(key) is str, key) for key in fault.path])
     lines = [
-        f"{pointer(place) or '/'}: {subject(document, place, whole)} {complaint}"
-        for place, complaint in ordered[:MAX_FAULTS_SHOWN]
+        f"{pointer(path) or '/'}: {subject(document, path, whole)} {message}"
+        for path, message in ordered[:MAX_FAULTS_SHOWN]
     ]
     if len(faults) > MAX_FAULTS_SHOWN:
         lines.append(f"... and {len(faults) - MAX_FAULTS_SHOWN} more.")

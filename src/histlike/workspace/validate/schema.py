@@ -1,4 +1,7 @@
-"""Checks against the JSON Schema, with failures explained in the schema's own descriptions."""
+"""The format of a document: its JSON Schema, and the version that its keys need.
+
+The message for a schema violation takes its remedy from the "description" in the schema.
+"""
 
 import json
 import math
@@ -10,7 +13,8 @@ from typing import Literal
 import jsonschema_rs
 
 from histlike._util.errors import listing, suggestion
-from histlike._util.values import Json, JsonPath, describe, is_finite
+from histlike._util.values import Json, JsonPath, describe, is_finite, length, member, named
+from histlike.workspace.parameters import split_label
 from histlike.workspace.validate.faults import ENTRY_NOUNS, Fault
 
 # Samples are checked one at a time, so that a patch pays only for those that it touches.
@@ -26,6 +30,11 @@ _TYPE_WORDS = {
     "object": "an object",
     "string": "a string",
 }
+PLAIN, EXTENDED = "1.0.0", "histlike-1"
+NOT_FOR_PYHF = (
+    'The model needs the version "histlike-1", which pyhf refuses. '
+    "`histlike convert IN OUT --to pyhf` writes the nearest model for pyhf, and says what changes."
+)
 
 
 def schema_path(name: str = "workspace") -> Path:
@@ -65,7 +74,7 @@ def schema_faults(value: Json, part: Part) -> list[Fault]:
 
 
 def sanitized(value: Json, depth: int = 0) -> Json:
-    """Return a copy that the validator can take, and in which it sees every bad number."""
+    """Return a copy that the validator accepts, with infinity for each value that is not JSON."""
     if type(value) is dict and depth < _DEEPER_THAN_THE_SCHEMA:
         return {sanitized(str(key)): sanitized(item, depth + 1) for key, item in value.items()}
     if type(value) is list and depth < _DEEPER_THAN_THE_SCHEMA:
@@ -78,35 +87,35 @@ def sanitized(value: Json, depth: int = 0) -> Json:
 
 
 def _explain(error: jsonschema_rs.ValidationError, whole: Json, schema: Json) -> Iterator[Fault]:
-    place: JsonPath = ()
+    path: JsonPath = ()
     found = whole
     for step in error.instance_path:
         index = str(step) if type(found) is dict else step  # a key of digits comes as a number
-        place, found = (*place, index), found[index]
+        path, found = (*path, index), found[index]
     *route, keyword = error.evaluation_path
     rule, description = _follow(schema, route)
-    field = _field(place)
+    field = _field(path)
     inside = f" in {field}" if field else ""
     details: Json = error.kind.as_dict()
 
     if keyword == "required":
         key = details["property"]
         _, description = _follow(schema, [*route, "properties", key])
-        yield Fault(place, f"has no {key!r}{inside}. {_remedy(description)}")
+        yield Fault(path, f"has no {key!r}{inside}. {_remedy(description)}")
     elif keyword == "additionalProperties":
         known = rule["properties"]
         for key in details["unexpected"]:
             remedy = suggestion(key, known) or f" Remove it: the keys are {listing(known, 8)}."
-            yield Fault(place, f"has the unknown key {key!r}{inside}.{remedy}")
+            yield Fault(path, f"has the unknown key {key!r}{inside}.{remedy}")
     else:
         finding = f"has {describe(found)} as {field}" if field else f"is {describe(found)}"
         misspelt = keyword == "enum" and type(found) is str and len(rule["enum"]) > 1
         hint = suggestion(found, rule["enum"]) if misspelt else ""
-        yield Fault(place, f"{finding}{_need(str(keyword), rule)}.{hint} {_remedy(description)}")
+        yield Fault(path, f"{finding}{_need(str(keyword), rule)}.{hint} {_remedy(description)}")
 
 
 def _follow(schema: Json, route: list[str | int]) -> tuple[Json, str]:
-    """Return the rule at the end of a route through the schema, and its nearest description."""
+    """Return the subschema at the end of a path through the schema, and its nearest description."""
     rule, description = schema, schema["description"]
     for step in route:
         if step == "$ref":
@@ -118,10 +127,10 @@ def _follow(schema: Json, route: list[str | int]) -> tuple[Json, str]:
     return rule, description
 
 
-def _field(place: JsonPath) -> str:
-    """Return the end of a place, below the named entry that holds it, as in 'hi_data[2]'."""
+def _field(path: JsonPath) -> str:
+    """Return the end of a path, below the named entry that holds it, as in 'hi_data[2]'."""
     indices = ""
-    for key in reversed(place):
+    for key in reversed(path):
         if isinstance(key, str):
             return "" if indices and key in ENTRY_NOUNS else key + indices
         indices = f"[{key}]{indices}"
@@ -142,3 +151,55 @@ def _need(keyword: str, rule: Json) -> str:
 def _remedy(description: str) -> str:
     """Turn a description, which is always a noun phrase, into an instruction."""
     return f"Give {description[0].lower()}{description[1:]}"
+
+
+def extensions(document: Json) -> Iterator[JsonPath]:
+    """Yield the path of each key that pyhf does not know."""
+    for index, _, channel in named(document, "channels"):
+        if "clip_samples" in channel:
+            yield "channels", index, "clip_samples"
+    for index, _, observation in named(document, "observations"):
+        for key in sorted(observation.keys() & ("blind", "validation", "sigmas", "covariance")):
+            yield "observations", index, key
+    for index, _, measurement in named(document, "measurements"):
+        config, path = measurement.get("config"), ("measurements", index, "config")
+        for key in "expressions", "interpolation":
+            if member(config, key) is not None:
+                yield *path, key
+        for position, _, entry in named(config, "parameters"):
+            if "constraint" in entry:
+                yield *path, "parameters", position, "constraint"
+
+
+def version_faults(document: Json) -> Iterator[Fault]:
+    if member(document, "version") == PLAIN:
+        for path in extensions(document):
+            message = (
+                f"has {path[-1]!r}, which version {PLAIN} of the format does not. "
+                f'Set the workspace\'s "version" to "{EXTENDED}".'
+            )
+            yield Fault(path, message)
+
+
+def with_version(document: Json) -> Json:
+    """Return the document with the version "histlike-1" if it needs that, and else pyhf's."""
+    version = member(document, "version")
+    if version not in (PLAIN, EXTENDED):
+        return document
+    extended = any(extensions(document)) or (version == EXTENDED and _has_per_bin_poi(document))
+    needed = EXTENDED if extended else PLAIN
+    return document if needed == version else document | {"version": needed}
+
+
+def _has_per_bin_poi(document: Json) -> bool:
+    """Tell whether a POI is a per-bin parameter of several components, or one of those."""
+    pois = [member(each.get("config"), "poi") for _, _, each in named(document, "measurements")]
+    words = {word for poi in pois for word in (str(poi), *str(poi).replace(",", " ").split())}
+    stems = {split_label(word)[0] for word in words} - words
+    return any(
+        (name in stems or (name in words and length(sample.get("data")) > 1))
+        and modifier.get("type") in ("shapefactor", "shapesys", "staterror")
+        for _, _, channel in named(document, "channels")
+        for _, _, sample in named(channel, "samples")
+        for _, name, modifier in named(sample, "modifiers")
+    )

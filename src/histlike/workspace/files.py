@@ -1,5 +1,6 @@
-"""Reading a workspace's document, side file and patches, before any of them is validated."""
+"""Reading a workspace with its side file and patches, and writing it with its side file."""
 
+import json
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -9,21 +10,41 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from histlike._util.errors import HistlikeError, WorkspaceError
-from histlike._util.files import FilePath, expanded, is_file, origin_of, read_json
+from histlike._util.files import (
+    FilePath,
+    encoded_for,
+    expanded,
+    is_file,
+    origin_of,
+    read_bytes,
+    read_json,
+    stem,
+    write_together,
+)
 from histlike._util.values import Json, member, named, plain
-from histlike.workspace.marks import Marks, with_marks
-from histlike.workspace.misnamed import refuse_misnamed_side_files
-from histlike.workspace.patch_guard import refuse_lifted_marks
-from histlike.workspace.patches import Patch, PatchSource, apply_patch, read_patch
+from histlike.workspace.marks import Marks, marks_of, with_marks
+from histlike.workspace.patches import (
+    Patch,
+    PatchSource,
+    apply_patch,
+    read_patch,
+    refuse_lifted_marks,
+)
+from histlike.workspace.presentation import Presentation
 from histlike.workspace.side_file import (
     SideFile,
     SideSource,
-    fetch_side_file,
     find_side_files,
+    is_side_file_name,
+    read_side_file,
+    refuse_misnamed_side_files,
+    side_file_name,
     side_marks,
 )
-from histlike.workspace.validate.channels import Known
-from histlike.workspace.validate.version import with_version
+from histlike.workspace.validate.channels import SampleCache
+from histlike.workspace.validate.schema import schema_faults, with_version
+
+_OPENED = {"channels", "samples", "modifiers", "distributions"}
 
 
 class RawWorkspace(NamedTuple):
@@ -39,7 +60,7 @@ class RawWorkspace(NamedTuple):
     measurement: str | None = None  # the default one, if that is not the first
     files: tuple[Path, ...] = ()  # every file that was read
     warnings: tuple[str, ...] = ()
-    cache: Known = MappingProxyType({})
+    cache: SampleCache = MappingProxyType({})
     thorough: bool = False  # whether a fault in any one measurement is an error
     strict: bool = False  # whether settings for absent parameters are faults
 
@@ -58,7 +79,7 @@ def read_raw(
         if raw is not source or side_file is not None:
             raw = with_side_files(raw, source, side_file)
         raw = raw if measurement is None else raw._replace(measurement=measurement)
-        return _patched(raw, sources) if sources else raw
+        return _apply_patches(raw, sources) if sources else raw
     except RecursionError:
         raise WorkspaceError(
             "The workspace or a patch contains itself, or is nested hundreds of levels deep."
@@ -68,7 +89,7 @@ def read_raw(
 def with_side_files(raw: RawWorkspace, source: object, chosen: SideSource | None) -> RawWorkspace:
     """Add the `chosen` side file, or the one beside `source`. Both give the document marks."""
     sources = [*([] if chosen is None else [chosen]), *find_side_files(source)]
-    used, *unused = [fetch_side_file(each, raw.document) for each in sources] or [raw.side]
+    used, *unused = [read_side_file(each, raw.document) for each in sources] or [raw.side]
     # A misspelt mark must be reported, but the labels of an unused file need no check.
     marking = tuple(s for s in unused if s and re.search("(?i)blind|validation", repr(s.document)))
     document = raw.document
@@ -84,7 +105,7 @@ def _files_among(*sources: object) -> tuple[Path, ...]:
     return tuple(expanded(each).absolute() for each in paths)
 
 
-def _patched(raw: RawWorkspace, sources: list[PatchSource]) -> RawWorkspace:
+def _apply_patches(raw: RawWorkspace, sources: list[PatchSource]) -> RawWorkspace:
     document, origin = raw.document, raw.origin
     for number, patch_source in enumerate(sources, start=1):
         patch = read_patch(patch_source, number)
@@ -105,19 +126,19 @@ def refuse_repeated_input(*sources: object) -> None:
 
 
 def _patch_list(patches: Any) -> list[PatchSource]:
-    """Return the patches as a list, also where one was raw in place of a list of them."""
+    """Return the patches as a list. A single patch may be given in place of a list."""
     if isinstance(patches, str | os.PathLike | Patch | Mapping):
         return [patches]  # type: ignore[list-item]
     sources = list(patches)
     return [sources] if sources and member(sources[0], "op") else sources
 
 
-def files_behind(source: FilePath, output: FilePath) -> list[FilePath]:
+def input_files(source: FilePath, output: FilePath) -> list[FilePath]:
     """Return the files that loading `source` opens, to check beforehand that `output` is none."""
     named: list[Path] = []
     # Reading XML takes time. An output that is new, or JSON, is no channel's file and no ROOT file.
     if is_xml(source) and is_file(output):
-        from histlike.formats.sources import import_xml
+        from histlike.formats.xml.reader import import_xml
 
         # The command itself reports what it cannot read.
         with suppress(HistlikeError, OSError), expanded(output).open("rb") as stream:
@@ -136,7 +157,7 @@ def _read(source: FilePath | Mapping[str, Any]) -> RawWorkspace:
     if not isinstance(source, str | os.PathLike):
         document, origin = plain(source), "the workspace"
     elif is_xml(source):
-        from histlike.formats.sources import raw_from_xml
+        from histlike.formats.xml.reader import raw_from_xml
 
         return raw_from_xml(source)
     elif os.fspath(source).lower().endswith(".root"):
@@ -152,3 +173,95 @@ def _read(source: FilePath | Mapping[str, Any]) -> RawWorkspace:
     from histlike.formats.hs3.reader import read_hs3
 
     return read_hs3(Node(document, origin)).raw(f"{origin}, read from HS3")
+
+
+def readable(value: Json, indent: str = "") -> str:
+    """Return a workspace as JSON text with one line for each modifier and observation."""
+    inner = indent + "  "
+    if isinstance(value, dict) and value.keys() & _OPENED:
+        lines = [f'{inner}"{key}": {readable(item, inner)}' for key, item in value.items()]
+        return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        lines = [inner + readable(item, inner) for item in value]
+        return "[\n" + ",\n".join(lines) + f"\n{indent}]"
+    return json.dumps(value)
+
+
+def save(document: Json, presentation: Presentation, path: FilePath, overwrite: bool) -> None:
+    files = files_of(document, presentation, path)
+    for file, new in files.items():
+        if not overwrite and os.path.lexists(file) and not _holds(file, new):
+            raise HistlikeError(f"{file} exists and differs. Give overwrite=True to replace it.")
+    write_together(files)
+
+
+def files_of(document: Json, presentation: Presentation, path: FilePath) -> dict[Path, bytes]:
+    """Return the content of a workspace's file and of any side file, in the order to write them."""
+    target, side = expanded(path), side_file_name(path)
+    refuse_side_file_name(target)
+    # The workspace goes first, because the side file that is replaced may blind the older one.
+    files = {target: encoded_for(target, readable(document) + "\n")}
+    # A side file that is left from another workspace is emptied, or it would be read with this one.
+    if presentation != Presentation() or os.path.lexists(side):
+        files[side] = (json.dumps(presentation.to_json(), indent=2) + "\n").encode()
+        _protect_shared_marks(target, side, files[side])
+    return files
+
+
+def refuse_side_file_name(path: FilePath) -> None:
+    """Refuse to write anything else under the name of a side file, or through a link to one."""
+    if is_side_file_name(path) or is_side_file_name(os.path.realpath(expanded(path))):
+        raise HistlikeError(f"{path} is the name of a side file. Choose another.")
+
+
+def new_side_file(document: Json, presentation: Presentation, path: FilePath) -> Json:
+    """Return the side file to write beside a command's output, or None if none is needed.
+
+    Raises an error if a side file is there already with other contents, unless it is empty.
+    """
+    side = side_file_name(path)
+    if os.path.lexists(side):
+        found = read_json(side)
+        faulty = schema_faults(found, "side-file")
+        present = None if faulty else Presentation.from_checked_json(found)
+        blind, channels = side_marks(found).blind, marks_of(document).blind
+        agrees = all(channels.get(name) is True for name in blind)
+        if agrees and present == presentation:
+            return None
+        if blind or present != Presentation():
+            raise HistlikeError(
+                f"{side} exists and says something else, and would be read with {path}. "
+                "Remove it, or write to another name."
+            )
+    return None if presentation == Presentation() else presentation.to_json()
+
+
+def _protect_shared_marks(target: Path, side: Path, content: bytes) -> None:
+    """Refuse to replace a side file with marks that NAME.json and NAME.json.gz share."""
+    twins = (target.with_name(stem(target) + ending) for ending in (".json", ".json.gz"))
+    twin = next((each for each in twins if each != target and each.exists()), None)
+    if twin and side.exists() and not _holds(side, content) and any(side_marks(read_json(side))):
+        raise HistlikeError(
+            f"Writing {target} would replace {side}, which holds the blinding or validation "
+            f"regions of {twin}. Write to another name."
+        )
+
+
+def _holds(file: Path, content: bytes) -> bool:
+    return file.is_file() and os.access(file, os.R_OK) and file.read_bytes() == content
+
+
+def output_files(
+    document: Json, presentation: Presentation, path: Path, warnings: list[str] | None = None
+) -> dict[Path, bytes]:
+    """Return the files that a conversion writes, without any side file that exists already.
+
+    One that differs is an error or, if a list of `warnings` is given, a warning in that list.
+    """
+    files, side = files_of(document, presentation, path), side_file_name(path)
+    if warnings is not None and os.path.lexists(side):
+        if files.pop(side) != read_bytes(side):
+            warnings.append(f"{side} was there already, and is kept. Check that it still applies.")
+    elif new_side_file(document, presentation, path) is None:
+        files.pop(side, None)
+    return files

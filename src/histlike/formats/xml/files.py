@@ -1,23 +1,86 @@
-"""Histograms in ROOT files, through uproot."""
+"""The files of HistFactory: XML elements, and histograms in ROOT files through uproot."""
 
 import io
+import math
 import re
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
 
 import numpy as np
 
 from histlike._util.arrays import Floats
-from histlike._util.errors import WorkspaceError, suggestion
+from histlike._util.errors import WorkspaceError, listing, suggestion
 from histlike._util.extras import require
 
+_CONSTRAINTS = {"Gaussian": "Gauss", "Gauss": "Gauss", "Poisson": "Poisson", "Pois": "Poisson"}
 # From a path as the XML spells it to a file, or to the content of one that is yet to be written.
 Locate = Callable[[str], Path | bytes]
 
 
-class Histogram(NamedTuple):
+class Tag:
+    """An XML element together with its position, for error messages."""
+
+    def __init__(self, element: Element, where: str) -> None:
+        self.element, self.tag = element, element.tag
+        self.words = (element.text or "").split()
+        name = f' Name="{element.get("Name")}"' if "Name" in element.attrib else ""
+        self.where = f"{where} <{element.tag}{name}>"
+
+    def error(self, message: str) -> WorkspaceError:
+        return WorkspaceError(f"{self.where} {message}")
+
+    def children(self, *known: str) -> list["Tag"]:
+        children = [Tag(child, self.where) for child in self.element]
+        for child in children:
+            if child.tag not in known:
+                raise child.error(f"is not supported here. Expected {listing(known)}.")
+        return children
+
+    def all(self, tag: str) -> list["Tag"]:
+        return [Tag(child, self.where) for child in self.element.findall(tag)]
+
+    def text(self, key: str, default: str | None = None) -> str:
+        if (value := self.element.get(key, default)) is None:
+            raise self.error(f"has no {key}. Add that attribute.")
+        return value
+
+    def number(self, key: str, default: str | None = None) -> float:
+        return self.parsed(self.text(key, default), key)
+
+    def parsed(self, text: str, key: str) -> float:
+        try:
+            if math.isfinite(number := float(text)):
+                return number
+        except ValueError:
+            pass
+        raise self.error(f"has {text!r} in {key}. Give a finite number such as 1.05.")
+
+    def flag(self, key: str, default: bool) -> bool:
+        if (word := self.text(key, str(default)).lower()) not in ("true", "false"):
+            raise self.error(f"has {key}={word!r}. Give True or False.")
+        return word == "true"
+
+    def constraint(self, default: str) -> str:
+        if (word := self.text("ConstraintType", default)) not in _CONSTRAINTS:
+            raise self.error(f"has the ConstraintType {word!r}. Give Gaussian or Poisson.")
+        return _CONSTRAINTS[word]
+
+
+def parse_xml(content: bytes, origin: str, root: str) -> Element:
+    try:
+        element = ElementTree.fromstring(content)
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
+        raise WorkspaceError(f"Cannot read {origin} as XML: {error}.") from None
+    if element.tag != root:
+        raise WorkspaceError(f"{origin} holds a <{element.tag}>. Name the file with the <{root}>.")
+    return element
+
+
+class RootHistogram(NamedTuple):
     values: list[float]
     errors: list[float] | None = None
     edges: list[float] | None = None  # None if it has several axes, which are unrolled
@@ -31,9 +94,9 @@ class RootFiles(ExitStack):
         super().__init__()
         self._locate, self._uproot = locate, require("uproot", "xml")
         self._files: dict[str, Any] = {}
-        self._histograms: dict[tuple[str, str], Histogram] = {}
+        self._histograms: dict[tuple[str, str], RootHistogram] = {}
 
-    def histogram(self, file: str, folder: str, name: str) -> Histogram:
+    def histogram(self, file: str, folder: str, name: str) -> RootHistogram:
         # ROOT's own paths begin with the file, as in "h.root:/region/".
         if found := re.fullmatch(r"(.*):(/.*|)", folder):
             file = file if Path(found[1]).name in ("", Path(file).name) else found[1]
@@ -43,7 +106,7 @@ class RootFiles(ExitStack):
             self._histograms[file, key] = self._read(file, key)
         return self._histograms[file, key]
 
-    def _read(self, file: str, key: str) -> Histogram:
+    def _read(self, file: str, key: str) -> RootHistogram:
         try:
             found = self._open(file)[key]
             values = np.asarray(found.values(), dtype=np.float64).ravel(order="F")
@@ -57,7 +120,7 @@ class RootFiles(ExitStack):
         except (OSError, ValueError, self._uproot.DeserializationError) as error:
             cause = str(error).strip().partition("\n")[0]
             raise WorkspaceError(f"Cannot read {file} as a ROOT file: {cause}") from None
-        return Histogram(values.tolist(), errors.tolist(), edges, found.values().shape)
+        return RootHistogram(values.tolist(), errors.tolist(), edges, found.values().shape)
 
     def _open(self, file: str) -> Any:
         if file not in self._files:
@@ -68,7 +131,7 @@ class RootFiles(ExitStack):
         return self._files[file]
 
 
-def root_file(histograms: Mapping[str, Histogram]) -> bytes:
+def root_file(histograms: Mapping[str, RootHistogram]) -> bytes:
     """Return the content of a ROOT file that has a TH1D for each histogram."""
     uproot, stream = require("uproot", "xml"), io.BytesIO()
     with uproot.recreate(stream, compression=None) as file:
@@ -76,7 +139,7 @@ def root_file(histograms: Mapping[str, Histogram]) -> bytes:
         return stream.getvalue()
 
 
-def _th1(identify: Any, histogram: Histogram) -> Any:
+def _th1(identify: Any, histogram: RootHistogram) -> Any:
     def with_flow(values: list[float]) -> Floats:
         return np.array([0.0, *values, 0.0], dtype=">f8")
 

@@ -1,4 +1,4 @@
-"""All the checks of a document in one pass, and what a sound one holds."""
+"""Validating a whole document in one pass."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,52 +8,50 @@ from histlike._util.values import Json, length, member
 from histlike.workspace.marks import without_blinded_counts
 from histlike.workspace.parameters import Parameter
 from histlike.workspace.structure import Channel
-from histlike.workspace.validate.channels import CheckedChannel, Known, check_channels
+from histlike.workspace.validate.channels import CheckedChannel, SampleCache, check_channels
 from histlike.workspace.validate.faults import indices_by_name, validation_error
-from histlike.workspace.validate.layout import lay_out
-from histlike.workspace.validate.resolve import Defaults, find_defaults
-from histlike.workspace.validate.schema import sanitized, schema_faults
-from histlike.workspace.validate.settings import (
+from histlike.workspace.validate.measurements import (
     CheckedMeasurement,
     absent_faults,
     check_measurement,
 )
-from histlike.workspace.validate.version import EXTENDED, version_faults
+from histlike.workspace.validate.parameters import Defaults, find_defaults, lay_out_parameters
+from histlike.workspace.validate.schema import EXTENDED, sanitized, schema_faults, version_faults
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Contents:
+class CheckedWorkspace:
     channels: tuple[Channel, ...]
     defaults: Defaults
     measurements: Mapping[str, CheckedMeasurement]  # at least one has no faults
     warnings: tuple[str, ...]
-    samples: Known
+    samples: SampleCache
     fitted_layout: Mapping[str, Parameter] | None  # as in `Parameters`
 
 
-def read_contents(
-    document: Json, origin: str, known: Known, thorough: bool, strict: bool
-) -> Contents:
-    """Return what a document holds, or raise the error that lists all of its faults.
+def check_workspace(
+    document: Json, origin: str, cache: SampleCache, thorough: bool, strict: bool
+) -> CheckedWorkspace:
+    """Return a document's typed records, or raise the `WorkspaceError` that lists its faults.
 
-    As in pyhf, one measurement's faults do not stop another's use, unless `thorough` is set.
-    `strict` makes faults of settings for absent parameters.
+    As in pyhf, one valid measurement is enough, unless `thorough` is set. With `strict`, settings
+    for absent parameters are faults. Samples that are in `cache` are not checked again.
     """
     _refuse_other_formats(document, origin)
     try:
-        return _read(document, origin, known, thorough, strict)
-    except (
-        OverflowError
-    ):  # A sample has an integer too large for a double, which the schema misses.
+        return _read(document, origin, cache, thorough, strict)
+    except OverflowError:  # The schema misses an integer that is too large for a double.
         return _read(sanitized(document), origin, {}, thorough, strict)
 
 
-def _read(document: Json, origin: str, known: Known, thorough: bool, strict: bool) -> Contents:
+def _read(
+    document: Json, origin: str, cache: SampleCache, thorough: bool, strict: bool
+) -> CheckedWorkspace:
     faults = [*schema_faults(document, "outline"), *version_faults(document)]
     extended = member(document, "version") == EXTENDED
     warnings: list[str] = []
-    channels = check_channels(document, known, faults, warnings)
-    parameters = lay_out(channels, faults, warnings)
+    channels = check_channels(document, cache, faults, warnings)
+    parameters = lay_out_parameters(channels, faults, warnings)
     indices_by_name(document, "measurements", (), "Rename one.", faults)
     measurements = [
         check_measurement(document["measurements"][index], index, parameters, extended)
@@ -68,18 +66,18 @@ def _read(document: Json, origin: str, known: Known, thorough: bool, strict: boo
     records = tuple([channel.record() for channel in channels])
     defaults = find_defaults(records, parameters)
     fitted = [each for each in channels if not each.observation.get("validation")]
-    return Contents(
+    return CheckedWorkspace(
         records,
         defaults,
         {measurement.name: measurement for measurement in measurements},
         (*warnings, *_vanishing_warnings(channels), *defaults.warnings),
         {id(each.source): each for channel in channels for each in channel.samples.values()},
-        lay_out(fitted, [], []) if len(fitted) < len(channels) else None,
+        lay_out_parameters(fitted, [], []) if len(fitted) < len(channels) else None,
     )
 
 
 def _refuse_other_formats(document: Json, origin: str) -> None:
-    """Name a file that is easily mistaken for a workspace, instead of listing what it lacks."""
+    """Raise a specific error for a side file, patch, patchset or HS3 given as a workspace."""
     if str(member(document, "version")).startswith("histlike-meta"):
         found = "a side file. Name its workspace, NAME.json, which reads NAME.meta.json by itself"
     elif type(document) is dict and "channels" in document:

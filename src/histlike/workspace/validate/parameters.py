@@ -1,21 +1,175 @@
-"""From the defaults of each type and a measurement's settings to the values of `Parameters`."""
+"""The parameter vector: its layout, its defaults, and the effect of a measurement's settings."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from histlike._util.arrays import Floats, Mask, read_only
 from histlike._util.errors import listing
-from histlike._util.values import Json
+from histlike._util.values import Json, JsonPath, counted, pointer
 from histlike.workspace.modifiers import CONSTRAINTS, TYPES, Constraint, ModifierType, Sharing
 from histlike.workspace.parameters import Parameter, Parameters, labels_of, position_of
 from histlike.workspace.structure import Channel
-from histlike.workspace.validate.settings import CheckedMeasurement
+from histlike.workspace.validate.channels import CheckedChannel, Positions
+from histlike.workspace.validate.faults import Fault
+from histlike.workspace.validate.measurements import CheckedMeasurement
 
 # The rows of a table that has one column per component.
 _INIT, _LOWER, _UPPER, _SIGMA, _TAU, _AUXDATA = range(6)
 _ROW_OF_SETTING = {"inits": _INIT, "sigmas": _SIGMA, "factors": _TAU, "auxdata": _AUXDATA}
+
+
+class _ModifierUses(NamedTuple):
+    """The modifiers of one type on one sample."""
+
+    channel: CheckedChannel
+    sample: int
+    modifiers: Positions
+
+    def path(self, name: str) -> JsonPath:
+        sample = ("channels", self.channel.index, "samples", self.sample)
+        return (*sample, "modifiers", self.modifiers[name])
+
+    def words(self, name: str) -> str:
+        return f"channel {self.channel.name!r} ({pointer(self.path(name))})"
+
+
+def lay_out_parameters(
+    channels: Sequence[CheckedChannel], faults: list[Fault], warnings: list[str]
+) -> dict[str, Parameter]:
+    """Return the parameters in pyhf's order: by type, then by first use in sorted channels."""
+    uses_by_type: dict[str, list[_ModifierUses]] = {kind: [] for kind in TYPES}
+    for channel in channels:
+        for index, sample in channel.samples.items():
+            for kind, modifiers in sample.modifiers.items():
+                uses_by_type[kind].append(_ModifierUses(channel, index, modifiers))
+    uses = {kind: _uses(TYPES[kind], found) for kind, found in uses_by_type.items() if found}
+    types = _types_by_name(uses, uses_by_type, faults)
+
+    parameters: dict[str, Parameter] = {}
+    start = 0
+    for kind, by_name in uses.items():
+        for name, users in by_name.items():
+            if name in parameters:
+                continue
+            size, first_in_channel = 1, {}
+            if users:
+                size, offsets = _share(TYPES[kind], name, users, faults, warnings)
+                first_in_channel = {channel: start + offset for channel, offset in offsets.items()}
+            parameters[name] = Parameter(
+                name=name,
+                types=types[name],
+                components=range(start, start + size),
+                first_in_channel=first_in_channel,
+            )
+            start += size
+    return parameters
+
+
+def _uses(
+    kind: ModifierType, uses_by_type: list[_ModifierUses]
+) -> dict[str, Sequence[_ModifierUses]]:
+    """Return the modifier names of one type in pyhf's order. Per-bin ones list their samples."""
+    if kind.sharing is Sharing.SCALAR:
+        return dict.fromkeys(chain.from_iterable([each.modifiers for each in uses_by_type]), ())
+    uses: dict[str, list[_ModifierUses]] = {}
+    for use in uses_by_type:
+        for name in use.modifiers:
+            uses.setdefault(name, []).append(use)
+    return {name: uses[name] for name in (sorted(uses) if kind.alphabetical else uses)}
+
+
+def _types_by_name(
+    uses: dict[str, dict[str, Sequence[_ModifierUses]]],
+    uses_by_type: dict[str, list[_ModifierUses]],
+    faults: list[Fault],
+) -> dict[str, tuple[str, ...]]:
+    types: dict[str, tuple[str, ...]] = {}
+    clashes = []
+    for kind, names in uses.items():
+        for name in names:
+            if name not in types:
+                types[name] = (kind,)
+            elif types[name][0] in TYPES[kind].shares_name_with:
+                types[name] += (kind,)
+            else:
+                clashes.append((name, types[name][0], kind))
+    if clashes:
+        faults += _clash_faults(clashes, uses_by_type)
+    return types
+
+
+def _clash_faults(
+    clashes: list[tuple[str, str, str]], uses_by_type: dict[str, list[_ModifierUses]]
+) -> Iterator[Fault]:
+    first = {
+        (kind, name): use
+        for kind, found in uses_by_type.items()
+        for use in reversed(found)
+        for name in use.modifiers
+    }
+    for name, earlier, later in clashes:
+        yield Fault(
+            first[later, name].path(name),
+            f"has the name of a {earlier} in {first[earlier, name].words(name)}, and the two "
+            "types cannot share a parameter. Rename one.",
+        )
+
+
+def _share(
+    kind: ModifierType,
+    name: str,
+    users: Sequence[_ModifierUses],
+    faults: list[Fault],
+    warnings: list[str],
+) -> tuple[int, dict[str, int]]:
+    """Return the size of a per-bin parameter, and the offset of each channel within it."""
+    by_channel = {user.channel.name: user for user in reversed(users)}
+    if kind.sharing is Sharing.IN_CHANNEL:
+        size, offsets = 0, {}
+        for channel in sorted(by_channel):
+            offsets[channel] = size
+            size += by_channel[channel].channel.n_bins
+        return size, offsets
+
+    first = users[0]
+    size = first.channel.n_bins
+    if kind.sharing is Sharing.NEVER:
+        for user in users[1:]:
+            message = (
+                f"reuses the name of a {kind.name} in {first.words(name)}. Each {kind.name} has "
+                "its own constraint: give each its own name, or use a staterror."
+            )
+            faults.append(Fault(user.path(name), message))
+    else:
+        for user in by_channel.values():
+            _compare_bins(kind, name, first, user, faults, warnings)
+    return size, dict.fromkeys(sorted(by_channel), 0)
+
+
+def _compare_bins(
+    kind: ModifierType,
+    name: str,
+    first: _ModifierUses,
+    user: _ModifierUses,
+    faults: list[Fault],
+    warnings: list[str],
+) -> None:
+    size, n_bins = first.channel.n_bins, user.channel.n_bins
+    if n_bins > size > 0:
+        message = (
+            f"spans {n_bins} bins, but has only {counted(size, 'component')} from its use in "
+            f"{first.words(name)}. Use another name here, or the same binning in both."
+        )
+        faults.append(Fault(user.path(name), message))
+    elif n_bins < size:
+        warnings.append(
+            f"The {kind.name} {name!r} has {size} components from channel {first.channel.name!r}, "
+            f"of which channel {user.channel.name!r} shares only the first {n_bins}."
+        )
 
 
 def _column(kind: ModifierType) -> tuple[float, ...]:
@@ -29,7 +183,7 @@ _TYPE_INDEX = {name: index for index, name in enumerate(TYPES)}
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Defaults:
-    """The parameters as the modifiers alone define them."""
+    """The parameters before any measurement's settings are applied."""
 
     parameters: Mapping[str, Parameter]
     labels: tuple[str, ...]
@@ -94,7 +248,9 @@ def _constrain(kind: ModifierType, table: Floats, nominal: Floats, uncertainty: 
 def _negative_yield_warnings(
     kind: str, labels: Sequence[str], nominal: Floats, uncertainty: Floats
 ) -> Iterator[str]:
-    negative = [labels[index] for index in (nominal < 0).nonzero()[0] if uncertainty[index] > 0]
+    negative = [
+        labels[index] for index in np.flatnonzero(nominal < 0).tolist() if uncertainty[index] > 0
+    ]
     if negative:
         outcome = {
             "staterror": "Its width comes from the absolute yield; pyhf drops the uncertainty.",
@@ -108,7 +264,7 @@ def resolve(
     measurement: CheckedMeasurement,
     fitted_layout: Mapping[str, Parameter] | None,
 ) -> Parameters:
-    """Return the parameters with the settings of a faultless measurement applied."""
+    """Return the parameters with the settings of a valid measurement applied."""
     table, fixed = defaults.table.copy(), defaults.degenerate.copy()
     for poi in measurement.pois:
         if (position := position_of(poi, defaults.parameters)) is not None:

@@ -1,16 +1,60 @@
-"""Yields from numbers, arrays and UHI histograms (hist, boost-histogram, uproot)."""
+"""Reading the user's numbers, arrays and UHI histograms (hist, boost-histogram, uproot)."""
 
+import math
 import re
+import sys
+from numbers import Real
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from histlike._util.arrays import Floats
-from histlike._util.errors import listing
+from histlike._util.errors import WorkspaceError, listing
 from histlike._util.values import counted
-from histlike.workspace.build.origin import Origin
 from histlike.workspace.presentation import MathLabel
+
+
+class Origin(NamedTuple):
+    """A declaration and its line in the user's script, for error messages."""
+
+    noun: str
+    name: str
+    file: str
+    line: int
+    details: tuple[object, ...] = ()  # which of its values is meant; made text only on failure
+
+    def __str__(self) -> str:
+        name = "" if self.name == self.noun else f" {self.name!r}"
+        return f"{self.file}:{self.line}: {self.noun}{name}{''.join(map(str, self.details))}"
+
+    def about(self, detail: object) -> "Origin":
+        return Origin(self.noun, self.name, self.file, self.line, (*self.details, detail))
+
+    def error(self, message: str) -> WorkspaceError:
+        return WorkspaceError(f"{self} {message}")
+
+
+def origin_of_call(noun: str, name: str) -> Origin:
+    """Return the origin of a declaration: the innermost running line outside this package."""
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+        frame = frame.f_back
+    line = frame.f_code.co_filename, frame.f_lineno
+    if not isinstance(name, str) or not name:
+        raise Origin(noun, noun, *line).error("has no name. Give one first, as a string.")
+    return Origin(noun, str(name), *line)
+
+
+def number(value: object, origin: Origin) -> float:
+    if isinstance(value, bool) or not isinstance(value, (float, Real)) or not math.isfinite(value):
+        raise origin.error(f"has {value!r:.40} where a finite number belongs.")
+    return float(value)
+
+
+def choose(origin: Origin, option: str, value: object, choices: tuple[str, ...]) -> None:
+    if value is not None and value not in choices:
+        raise origin.error(f"has {option}={value!r:.40}. Give one of {listing(choices)}.")
 
 
 class Plottable(Protocol):
@@ -32,7 +76,7 @@ class Axis(NamedTuple):
     title: str | None = None
 
 
-class Contents(NamedTuple):
+class BinContents(NamedTuple):
     inside: Floats
     underflow: float = 0.0
     overflow: float = 0.0
@@ -47,15 +91,15 @@ class Contents(NamedTuple):
 
 
 class Histogram(NamedTuple):
-    """A copy of what the user gave, which may change later."""
+    """A copy of the user's histogram or array, so that later changes to it have no effect."""
 
-    values: Contents
-    variances: Contents | None = None
+    values: BinContents
+    variances: BinContents | None = None
     axis: Axis | None = None  # None for plain numbers
 
 
 class Binning(NamedTuple):
-    """What all the histograms of a channel have in common."""
+    """The binning that every histogram of a channel must have."""
 
     n_bins: int
     axis: Axis | None
@@ -109,7 +153,7 @@ def read_with_variances(source: Any, origin: Origin) -> Histogram:
 
 def read_histogram(source: Any, origin: Origin) -> Histogram:
     if not hasattr(source, "variances"):
-        return Histogram(Contents(read_numbers(source, origin)))
+        return Histogram(BinContents(read_numbers(source, origin)))
     if source.kind != "COUNT":
         raise origin.error("is a profile, which holds means. Give a histogram of counts.")
     if len(source.axes) != 1:
@@ -138,7 +182,7 @@ def read_numbers(source: Any, origin: Origin) -> Floats:
     return given if given.dtype is _DOUBLE else given.astype(_DOUBLE)
 
 
-def _contents(method: Any, axis: Any, origin: Origin) -> Contents:
+def _contents(method: Any, axis: Any, origin: Origin) -> BinContents:
     try:
         whole = method(flow=True)
     except TypeError:  # UHI itself has no flow bins
@@ -146,7 +190,7 @@ def _contents(method: Any, axis: Any, origin: Origin) -> Contents:
     size = len(axis)
     extra = len(whole) - size
     first = int(extra == 2 or (extra == 1 and getattr(axis.traits, "underflow", False)))
-    return Contents(
+    return BinContents(
         read_numbers(whole[first : first + size], origin),
         underflow=float(whole[0]) if first else 0,
         overflow=float(whole[-1]) if extra > first else 0,

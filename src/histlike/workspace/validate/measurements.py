@@ -1,21 +1,31 @@
-"""The checks of a measurement's settings against the parameters that exist."""
+"""Validating a measurement: its POIs, its parameters' settings and its formulas."""
 
 import difflib
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from graphlib import CycleError, TopologicalSorter
 from math import inf
 
 from histlike._util.errors import listing, suggestion
-from histlike._util.values import Json, JsonPath, counted, describe, is_finite, length, member
-from histlike.workspace.formula import Formula
+from histlike._util.values import (
+    Json,
+    JsonPath,
+    counted,
+    describe,
+    is_finite,
+    length,
+    member,
+    named,
+)
+from histlike.workspace.formula import Formula, FormulaError, inputs_of, parse
 from histlike.workspace.modifiers import TYPES, Constraint, ModifierType
-from histlike.workspace.parameters import Parameter, is_label
-from histlike.workspace.validate.expressions import check_expressions, expression_warnings
+from histlike.workspace.parameters import Parameter, is_label, split_label
 from histlike.workspace.validate.faults import Fault, indices_by_name, within
 
 _LIST_SETTINGS = ("inits", "bounds", "auxdata", "sigmas", "factors")
 _MAX_SUGGESTIONS = 6  # each one compares a name with every parameter's
+_REPLACEABLE = ("normfactor", "normsys", "histosys")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -35,45 +45,45 @@ def check_measurement(
 ) -> CheckedMeasurement:
     """Check the measurement at `index` in a document that has these `modifiers`."""
     faults: list[Fault] = []
-    place = ("measurements", index, "config")
+    path = ("measurements", index, "config")
     config = member(source, "config")
-    formulas, parameters = check_expressions(config, modifiers, faults)
-    faults = within(place, faults)
+    formulas, parameters = check_formulas(config, modifiers, faults)
+    faults = within(path, faults)
     pois = split_pois(member(config, "poi"), parameters)
     if extended:
         pois = tuple(dict.fromkeys(each for poi in pois for each in _components(poi, parameters)))
     for poi in pois:
         if poi in parameters and (size := len(parameters[poi].components)) > 1:
-            complaint = (
+            message = (
                 f"names {poi!r} as its POI, a {parameters[poi].types[0]} with {size} components. "
                 "Choose a parameter that has one, such as a normfactor, or set the version to "
                 '"histlike-1" to make each component a POI.'
             )
-            faults.append(Fault((*place, "poi"), complaint))
+            faults.append(Fault((*path, "poi"), message))
 
     settings: dict[str, Json] = {}
     absent: dict[str, JsonPath] = {}
     for name, position in indices_by_name(
-        config, "parameters", place, "Merge the two.", faults
+        config, "parameters", path, "Merge the two.", faults
     ).items():
-        entry_place = (*place, "parameters", position)
+        entry_path = (*path, "parameters", position)
         entry = config["parameters"][position]
         if name in formulas:
-            faults += within(entry_place, _derived_faults(entry))
+            faults += within(entry_path, _derived_faults(entry))
             settings[name] = entry
         elif name in parameters:
             settings[name], each = entry, parameters[name]
             open_ended = name in pois or f"{name}[0]" in pois or not each.is_modifier
-            faults += within(entry_place, _entry_faults(entry, each, open_ended))
+            faults += within(entry_path, _entry_faults(entry, each, open_ended))
         else:
-            absent[name] = entry_place
+            absent[name] = entry_path
     if _has_lumi(parameters) and "lumi" not in settings:
-        complaint = (
+        message = (
             "has no settings for the lumi modifier, which has no defaults. Add an entry such as "
             '{"name": "lumi", "auxdata": [1], "sigmas": [0.02], "inits": [1], '
             '"bounds": [[0.9, 1.1]]} to its parameters.'
         )
-        faults.append(Fault(place, complaint))
+        faults.append(Fault(path, message))
     name, codes = member(source, "name"), member(config, "interpolation") or {}
     return CheckedMeasurement(name, pois, settings, absent, faults, parameters, formulas, codes)
 
@@ -85,14 +95,14 @@ def _components(poi: str, parameters: Mapping[str, Parameter]) -> list[str]:
 
 
 def _derived_faults(entry: Json) -> Iterator[Fault]:
-    """A start and bounds may stay, as published files have them, though they have no effect."""
+    """Yield faults for the settings of a formula. Published files have "inits" and "bounds" too."""
     for key in entry:
         if key not in ("name", "inits", "bounds") and entry[key] not in (False, "none"):
-            complaint = (
+            message = (
                 f"sets {key!r}, but a formula gives its value. "
                 "Remove the setting, or move it to a parameter of that formula."
             )
-            yield Fault((key,), complaint)
+            yield Fault((key,), message)
 
 
 def _has_lumi(parameters: Mapping[str, Parameter]) -> bool:
@@ -113,8 +123,8 @@ def _entry_faults(entry: Json, parameter: Parameter, open_ended: bool) -> Iterat
     if word in kind.constraints:
         noun += f" with the constraint {word!r}"
     elif word == "poisson":
-        complaint = f"cannot have a Poisson constraint. A {noun} takes {listing(kind.constraints)}."
-        yield Fault(("constraint",), complaint)
+        message = f"cannot have a Poisson constraint. A {noun} takes {listing(kind.constraints)}."
+        yield Fault(("constraint",), message)
     for key in kind.required_settings:
         if key not in entry:
             required = listing(kind.required_settings)
@@ -139,8 +149,8 @@ def _entry_faults(entry: Json, parameter: Parameter, open_ended: bool) -> Iterat
     if kind.constraint is Constraint.POISSON:
         for index, count in enumerate(usable.get("auxdata", ())):
             if is_finite(count) and count < 0:
-                complaint = f"has {count} as the count of a Poisson constraint. Give 0 or more."
-                yield Fault(("auxdata", index), complaint)
+                message = f"has {count} as the count of a Poisson constraint. Give 0 or more."
+                yield Fault(("auxdata", index), message)
     if "bounds" in usable:
         yield from _bounds_faults(entry, usable["bounds"], usable.get("inits"), kind)
     elif "inits" in usable and "bounds" not in entry and entry.get("fixed") is not True:
@@ -156,39 +166,39 @@ def _bounds_faults(entry: Json, bounds: Json, inits: Json, kind: ModifierType) -
         if lower > upper:
             yield Fault(("bounds", index), f"has the bounds {pair}. Give the lower one first.")
         elif inits and is_finite(inits[index]) and not lower <= inits[index] <= upper:
-            complaint = (
+            message = (
                 f"starts at {describe(inits[index])}, outside its bounds {pair}. "
                 "Move the start, or widen the bounds."
             )
-            yield Fault(("inits", index), complaint)
+            yield Fault(("inits", index), message)
         elif held_at_default and not lower <= kind.init <= upper:
-            complaint = (
+            message = (
                 f"is fixed at the default {kind.init:g}, outside its bounds {pair}. "
                 "Give its value in 'inits'."
             )
-            yield Fault(("bounds", index), complaint)
+            yield Fault(("bounds", index), message)
 
 
 def _default_bounds_faults(inits: Json, kind: ModifierType, open_ended: bool) -> Iterator[Fault]:
     lower, upper = kind.bounds[0], inf if open_ended else kind.bounds[1]
     for index, init in enumerate(inits):
         if is_finite(init) and not lower <= init <= upper:
-            complaint = (
+            message = (
                 f"starts at {describe(init)}, outside the default bounds [{lower:g}, {upper:g}] "
                 f"of a {kind.name}. Give 'bounds' that hold the start."
             )
-            yield Fault(("inits", index), complaint)
+            yield Fault(("inits", index), message)
 
 
 def absent_faults(measurement: CheckedMeasurement, parameters: Collection[str]) -> Iterator[Fault]:
-    """Yield the faults that settings for absent parameters are to a strict check."""
-    for count, (name, place) in enumerate(measurement.absent.items()):
+    """Yield a fault for each setting of an absent parameter, for a strict check."""
+    for count, (name, path) in enumerate(measurement.absent.items()):
         hint = suggestion(name, parameters) if count < _MAX_SUGGESTIONS else ""
-        yield Fault(place, f"matches no modifier.{hint} Correct the name, or remove the entry.")
+        yield Fault(path, f"matches no modifier.{hint} Correct the name, or remove the entry.")
 
 
 def poi_advice(poi: str, parameters: Mapping[str, Parameter]) -> str:
-    """Return what to do about a POI that is not among the parameters."""
+    """Return the advice for a message about a POI that is not among the parameters."""
     free = [name for name, each in parameters.items() if each.types == ("normfactor",)]
     # Background factors have names like the signal's, so only a very near one is offered.
     by_lower_case = {name.lower(): name for name in parameters}
@@ -203,7 +213,7 @@ def measurement_warnings(measurement: CheckedMeasurement) -> Iterator[str]:
     """Yield what is legal in a measurement, but may not be what its author meant."""
     title, parameters = f"Measurement {measurement.name!r}", measurement.parameters
     if measurement.formulas:
-        yield from expression_warnings(title, measurement.formulas, parameters)
+        yield from formula_warnings(title, measurement.formulas, parameters)
     if bounded := [n for n in measurement.formulas if "bounds" in measurement.settings.get(n, ())]:
         yield f"{title} has bounds for {listing(bounded)}, which do not apply to a formula."
     if not measurement.pois:
@@ -222,3 +232,126 @@ def measurement_warnings(measurement: CheckedMeasurement) -> Iterator[str]:
     lumi = measurement.settings["lumi"] if _has_lumi(parameters) else {}
     if "auxdata" in lumi and "sigmas" not in lumi:
         yield f"{title} gives 'lumi' no 'sigmas', so its uncertainty is ±1, as in pyhf."
+
+
+def check_formulas(
+    config: Json, modifiers: Mapping[str, Parameter], faults: list[Fault]
+) -> tuple[dict[str, Formula], Mapping[str, Parameter]]:
+    """Return the formulas in dependency order, and the parameters with those that they add.
+
+    The paths of the faults start at `config`.
+    """
+    texts = member(config, "expressions")
+    if type(texts) is not dict or not texts:
+        return {}, modifiers
+    declared = dict.fromkeys(name for _, name, _ in named(config, "parameters"))
+    formulas: dict[str, Formula] = {}
+    for name, text in texts.items():
+        try:
+            if type(name) is str and type(text) is str:
+                _check_target(name, modifiers)
+                formulas[name] = formula = parse(text)
+                _check_names(formula, modifiers, declared | texts, len(faults) < _MAX_SUGGESTIONS)
+        except FormulaError as error:
+            faults.append(Fault(("expressions", name), f"has a formula for {name!r} that {error}"))
+
+    used = {name for formula in formulas.values() for name in formula.names}
+    new = [name for name in declared if name in used and name not in formulas] + list(formulas)
+    added = [name for name in new if name not in modifiers and not is_label(name, modifiers)]
+    return _in_order(formulas, faults), _with_scalars(modifiers, added)
+
+
+def _check_target(name: str, modifiers: Mapping[str, Parameter]) -> None:
+    stem = name if name in modifiers else split_label(name)[0]
+    if stem in modifiers and (stem != name or modifiers[stem].types[0] not in _REPLACEABLE):
+        raise FormulaError(
+            f"would replace a {modifiers[stem].types[0]}. A formula can replace a normfactor, or "
+            "the α of a normsys or histosys: choose one of those, or a new name for a derived "
+            "quantity."
+        )
+
+
+def _check_names(
+    formula: Formula, modifiers: Mapping[str, Parameter], others: Collection[str], hint: bool
+) -> None:
+    for name in formula.names:
+        if name in modifiers and modifiers[name].first_in_channel:
+            raise FormulaError(
+                f"uses {name!r} {formula.where(name)}, which has one component per bin. "
+                f"Name one of them, such as {name}[0]."
+            )
+        if not (name in modifiers or name in others or is_label(name, modifiers)):
+            near = suggestion(name, [*map(str, others), *modifiers]) if hint else ""
+            raise FormulaError(
+                f"uses the unknown name {name!r} {formula.where(name)}.{near} Declare a new "
+                f'parameter in \'parameters\', as {{"name": "{name}", "inits": [1], '
+                '"bounds": [[-5, 5]]}.'
+            )
+
+
+def _in_order(formulas: dict[str, Formula], faults: list[Fault]) -> dict[str, Formula]:
+    graph = {name: [n for n in each.names if n in formulas] for name, each in formulas.items()}
+    try:
+        return {name: formulas[name] for name in TopologicalSorter(graph).static_order()}
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        message = (
+            f"has a formula for {cycle[0]!r} that depends on itself: {' → '.join(cycle[:12])}. "
+            "Write it in terms of new parameters, which have names of their own."
+        )
+        faults.append(Fault(("expressions", cycle[0]), message))
+        return formulas
+
+
+def _with_scalars(modifiers: Mapping[str, Parameter], names: list[str]) -> dict[str, Parameter]:
+    """Insert new scalar parameters, with a normfactor's defaults, ahead of the per-bin ones."""
+    parameters = {name: each for name, each in modifiers.items() if not each.first_in_channel}
+    for position, name in enumerate(names, start=len(parameters)):
+        parameters[name] = Parameter(
+            name=name,
+            types=("normfactor",),
+            components=range(position, position + 1),
+            first_in_channel={},
+            is_modifier=False,
+        )
+    shift = len(names)
+    for name, each in modifiers.items():
+        if each.first_in_channel:
+            parameters[name] = replace(
+                each,
+                components=range(each.components.start + shift, each.components.stop + shift),
+                first_in_channel={c: first + shift for c, first in each.first_in_channel.items()},
+            )
+    return parameters
+
+
+def active_formulas(
+    formulas: Mapping[str, Formula], parameters: Mapping[str, Parameter]
+) -> set[str]:
+    """Return the names that some yield depends on through a formula, the formulas' own included."""
+    return inputs_of(formulas, {name for name in formulas if parameters[name].is_modifier})
+
+
+def formula_warnings(
+    title: str, formulas: Mapping[str, Formula], parameters: Mapping[str, Parameter]
+) -> Iterator[str]:
+    """Warn of formulas that change no yield and look like a misspelt normfactor."""
+    acts = active_formulas(formulas, parameters)
+    idle = [name for name, each in parameters.items() if not (each.is_modifier or name in acts)]
+    factors = [n for n, each in parameters.items() if each.is_modifier and n not in formulas]
+    if loose := [name for name in idle if name not in formulas]:
+        users = [name for name in idle if name in formulas and set(formulas[name].names) & {*loose}]
+        hints = dict.fromkeys(suggestion(name, factors) for name in users[:_MAX_SUGGESTIONS])
+        yield (
+            f"{title} has the new parameters {listing(loose)}, on which no yield depends, "
+            f"because no sample has the normfactor {listing(users)}.{''.join(hints)}"
+        )
+        return
+    by_letters = {_letters(name): name for name in factors}
+    for name in idle:
+        if (twin := by_letters.get(_letters(name))) and twin not in formulas[name].names:
+            yield f"{title} has a formula for {name!r}, which no sample has. Did you mean {twin!r}?"
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())

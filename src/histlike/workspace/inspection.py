@@ -1,4 +1,4 @@
-"""`validate` and `inspect`: what can be said of a workspace without compiling it."""
+"""`validate` and `inspect`, which describe a workspace without compiling it."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 from histlike._util.errors import listing
 from histlike._util.files import read_json
 from histlike._util.result import Result
-from histlike.workspace.document import Source, Workspace, as_raw, load
-from histlike.workspace.loading import read_raw
+from histlike.workspace.document import Source, Workspace, as_raw, load, shared_document
+from histlike.workspace.files import read_raw
 from histlike.workspace.modifiers import CONSTRAINTS
 from histlike.workspace.patches import PatchSource
-from histlike.workspace.side_file import SideSource, find_side_file, side_marks
+from histlike.workspace.side_file import SideSource, find_side_files, side_marks
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -112,7 +112,9 @@ def validate(
 
 
 def _side_file_warnings(source: Source) -> Iterator[str]:
-    if (side := find_side_file(source)) and (blinded := side_marks(read_json(side)).blind):
+    if blinded := [
+        n for side in find_side_files(source) for n in side_marks(read_json(side)).blind
+    ]:
         yield (
             f"The side file blinds {listing(blinded)}, and a copy of the workspace alone would "
             "lose that. `histlike blind` writes the mark into the workspace."
@@ -144,7 +146,7 @@ def inspect(
                 each["config"]["poi"],
                 tuple(entry["name"] for entry in each["config"]["parameters"]),
             )
-            for each in workspace.to_json()["measurements"]
+            for each in shared_document(workspace)["measurements"]
         ),
         measurement=chosen.name,
         formulas={name: formula.text for name, formula in sorted(parameters.formulas.items())},

@@ -1,11 +1,14 @@
-"""What the edits share. None changes its input, so a result may share parts with it."""
+"""Helpers for edits, and sorting. None changes its input, so a result may share parts with it."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from histlike._util.errors import WorkspaceError, listing, suggestion
 from histlike._util.values import Json
+from histlike.workspace.formula import Formula, FormulaError, parse
 from histlike.workspace.modifiers import TYPES, Sharing
+from histlike.workspace.parameters import split_label
 
 # The channel and bin of each component of a parameter, for those that have them per channel.
 Bins = Mapping[str, Sequence[tuple[str, int]]]
@@ -13,7 +16,7 @@ Bins = Mapping[str, Sequence[tuple[str, int]]]
 
 class Edit(NamedTuple):
     document: Json
-    notes: Sequence[str]  # what happened besides that which was asked for, as sentences
+    notes: Sequence[str]  # sentences on the side effects
 
 
 def by_name(entries: Iterable[Json]) -> dict[str, Json]:
@@ -33,7 +36,7 @@ def modifiers_of(document: Json) -> Iterator[Json]:
 
 
 def names_in(document: Json) -> dict[str, Collection[str]]:
-    """Return the names that a document uses, by what they name."""
+    """Return a document's names under "channel", "sample", "modifier" and "measurement"."""
     return {
         "channel": by_name(document["channels"]),
         "sample": by_name(sample for _, sample in samples_of(document)),
@@ -43,13 +46,13 @@ def names_in(document: Json) -> dict[str, Collection[str]]:
 
 
 def require(noun: str, asked: Iterable[str], known: Collection[str], origin: str) -> None:
-    """Refuse names that a document does not have."""
+    """Raise an error for the names in `asked` that are not among the `known` ones."""
     if unknown := [name for name in asked if name not in known]:
         hint = suggestion(str(unknown[0]), known) or f" It has {listing(known) or 'none'}."
         raise WorkspaceError(f"There is no {noun} {listing(unknown)} in {origin}.{hint}")
 
 
-def in_full(names: Collection[str]) -> str:
+def list_all(names: Collection[str]) -> str:
     return listing(sorted(names), most=len(names))
 
 
@@ -82,14 +85,14 @@ def with_modifiers(document: Json, change: Callable[[Json], list[Json]]) -> Json
     return document | {"channels": channels}
 
 
-def renamed(entry: Json, names: Mapping[str, str]) -> Json:
+def rename_entry(entry: Json, names: Mapping[str, str]) -> Json:
     return entry | {"name": names[entry["name"]]} if entry["name"] in names else entry
 
 
-def bins_of(document: Json) -> Bins:
-    """Return the bin that each component of a per-bin parameter acts on, in their order.
+def component_bins(document: Json) -> Bins:
+    """Return the channel and bin of each component of each per-bin parameter, in pyhf's order.
 
-    A shapefactor's components belong to no one channel, so theirs is "".
+    A shapefactor's components are shared by channels, so their channel is "".
     """
     sizes: dict[str, dict[str, int]] = {}
     for channel, sample in sorted(samples_of(document), key=lambda pair: pair[0]):
@@ -104,8 +107,11 @@ def bins_of(document: Json) -> Bins:
     }
 
 
-def realigned(measurement: Json, old: Bins, new: Bins, notes: list[str]) -> Json:
-    """Keep each value of a per-bin setting with its bin, when bins go or change their order."""
+def realign(measurement: Json, old: Bins, new: Bins, notes: list[str]) -> Json:
+    """Update a measurement for per-bin parameters whose components are removed or reordered.
+
+    Each per-bin setting, and each label in a formula or the POI, stays with its bin.
+    """
 
     def follow(entry: Json) -> Json:
         name = entry["name"]
@@ -123,10 +129,95 @@ def realigned(measurement: Json, old: Bins, new: Bins, notes: list[str]) -> Json
         position = {each: index for index, each in enumerate(before)}
         return entry | {key: [entry[key][position[each]] for each in after] for key in lists}
 
-    return with_settings(measurement, map(follow, measurement["config"]["parameters"]))
+    moved = _with_moved_labels(measurement, old, new)
+    return with_settings(moved, map(follow, measurement["config"]["parameters"]))
 
 
 def default_notes(before: Json, after: Json) -> Iterator[str]:
     old, new = (each["measurements"][0]["name"] for each in (before, after))
     if old != new:
         yield f"The default measurement, which is the first, is now {new!r} and not {old!r}."
+
+
+def sort(document: Json) -> Edit:
+    result = document | {
+        "channels": _sorted_by_name(list(map(sorted_channel, document["channels"]))),
+        "observations": _sorted_by_name(document["observations"]),
+        "measurements": [
+            _sorted_measurement(each) for each in _sorted_by_name(document["measurements"])
+        ],
+    }
+    return Edit(result, list(default_notes(document, result)))
+
+
+def _sorted_measurement(measurement: Json) -> Json:
+    config = measurement["config"]
+    formulas = dict(sorted(config.get("expressions", {}).items()))
+    return with_settings(
+        with_config(measurement, "expressions", formulas), _sorted_by_name(config["parameters"])
+    )
+
+
+def sorted_channel(channel: Json) -> Json:
+    return channel | {"samples": _sorted_by_name(list(map(sorted_sample, channel["samples"])))}
+
+
+def sorted_sample(sample: Json) -> Json:
+    return sample | {"modifiers": _sorted_by_name(sample["modifiers"])}
+
+
+def _sorted_by_name(entries: list[Json]) -> list[Json]:
+    return sorted(entries, key=lambda entry: (entry["name"], entry.get("type")))
+
+
+def formulas_of(measurement: Json) -> dict[str, Formula]:
+    """Return a measurement's formulas by name, without any that cannot be parsed."""
+    formulas = {}
+    for name, text in measurement["config"].get("expressions", {}).items():
+        with suppress(FormulaError):
+            formulas[name] = parse(text)
+    return formulas
+
+
+def names_in_formulas(*measurements: Json) -> dict[str, None]:
+    """Return the parameters that formulas give or use."""
+    return dict.fromkeys(
+        split_label(each)[0]
+        for measurement in measurements
+        for name, formula in formulas_of(measurement).items()
+        for each in (name, *formula.names)
+    )
+
+
+def with_names(measurement: Json, new_name: Callable[[str], str]) -> Json:
+    formulas = formulas_of(measurement)
+    texts = {
+        new_name(name): formulas[name].renamed(new_name) if name in formulas else text
+        for name, text in measurement["config"].get("expressions", {}).items()
+    }
+    return with_config(measurement, "expressions", texts) if texts else measurement
+
+
+def moved_label(label: str, old: Bins, new: Bins) -> str | None:
+    """Return the label of the same bin's component after an edit; None if that bin has gone."""
+    stem, index = split_label(label)
+    if index is None or index >= len(old.get(stem, ())):
+        return label
+    place = old[stem][index]
+    return f"{stem}[{new[stem].index(place)}]" if place in new.get(stem, ()) else None
+
+
+def _with_moved_labels(measurement: Json, old: Bins, new: Bins) -> Json:
+    """Update the labels such as "stat[2]" in the formulas and the POI."""
+
+    def follow(label: str) -> str:
+        return moved_label(label, old, new) or label
+
+    config = measurement["config"]
+    if "[" in config["poi"]:
+        pois = config["poi"].replace(",", " ").split()
+        # A POI whose bin has gone must not pass to the bin that takes its index.
+        kept = [p for p in pois if moved_label(p, old, new) or split_label(p)[0] not in new]
+        if (moved := list(map(follow, kept))) != pois:
+            measurement = measurement | {"config": config | {"poi": " ".join(moved)}}
+    return with_names(measurement, follow)
