@@ -51,3 +51,12 @@ def test_every_reader_of_xml_takes_the_blinding_from_its_side_file(xml, histlike
     _, output, _ = histlike("xml2json", xml)
     for workspace in hl.load(xml), hl.load_xml(xml), hl.load(json.loads(output)):
         assert workspace.blinded == {"SR": (0,)}
+
+
+def test_in_a_folder_that_is_read_only_a_result_can_be_replaced(tmp_path, histlike):
+    hl.publish(DOCUMENT, release := tmp_path / "release", workers=1)
+    for name in "BkgOnly.json", "patchset.json":
+        status, _, error = histlike("grid", release, "-o", release / name)
+        assert (status, "is an input" in error) == (1, True)
+    for _ in range(2):
+        assert histlike("grid", release, "--workers", 1, "-o", release / "grid.json")[0] == 0

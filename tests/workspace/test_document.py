@@ -1,3 +1,4 @@
+import gc
 import json
 import pickle
 import runpy
@@ -115,3 +116,19 @@ def test_the_measurement_chosen_at_loading_is_the_default():
     assert workspace.prune(measurements="second").measurement().name == first
     with pytest.raises(WorkspaceError, match=r"no measurement 'secnd'.*Did you mean 'second'"):
         load(document, measurement="secnd")
+
+
+def test_loading_makes_no_pass_of_the_collector_over_a_growing_document():
+    samples = [h.sample(f"s{i}", [1.0], h.normsys("n", 1.1, 0.9)) for i in range(3000)]
+    document, passes, before = (
+        h.workspace(h.channel("SR", [3000], *samples)),
+        [],
+        gc.get_threshold(),
+    )
+    gc.callbacks.append(count := lambda phase, _: passes.append(phase))
+    try:
+        load(document)
+    finally:
+        gc.callbacks.remove(count)
+    assert passes.count("start") <= 2
+    assert gc.get_threshold() == before

@@ -21,7 +21,7 @@ from histlike._util.errors import (
     listing,
     suggestion,
 )
-from histlike._util.values import Json, JsonPath, pointer
+from histlike._util.values import Json, JsonPath, fewer_collections, pointer
 
 FilePath = str | os.PathLike[str]
 
@@ -158,6 +158,7 @@ def _similar_file(path: Path) -> str:
         return ""
 
 
+@fewer_collections()
 def _loads(content: bytes, origin: str) -> Json:
     """Parse JSON, refusing repeated keys, of which the parser alone would keep the last."""
     repeats: dict[int, tuple[Json, list[str]]] = {}

@@ -1,8 +1,10 @@
 """JSON values as Python holds them: copying, walking and describing."""
 
+import gc
 import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from decimal import Decimal
 from itertools import chain, count
 from numbers import Real
@@ -14,6 +16,22 @@ Json = Any  # a value of unknown shape, until the schema has passed it
 JsonPath = tuple[str | int, ...]  # the keys and indices that lead from a document to a value
 
 _SCALARS = frozenset({str, float, int, bool, type(None)})
+_RARELY = 1_000_000  # new objects between two garbage collections
+
+
+@contextmanager
+def fewer_collections() -> Iterator[None]:
+    """Delay garbage collection while a document is built, which has no cycles to find.
+
+    Otherwise the collector's passes over a growing document make the time superlinear.
+    """
+    before = gc.get_threshold()
+    gc.set_threshold(before[0] and max(before[0], _RARELY))
+    try:
+        yield
+    finally:
+        if before[0] < _RARELY:  # Otherwise an outer call, or another thread, restores it.
+            gc.set_threshold(*before)
 
 
 def plain(value: Any) -> Json:

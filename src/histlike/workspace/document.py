@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from histlike._util.errors import WorkspaceError, listing, suggestion
 from histlike._util.files import FilePath
-from histlike._util.values import Json, counted, plain
+from histlike._util.values import Json, counted, fewer_collections, plain
 from histlike.workspace.digest import workspace_digest
 from histlike.workspace.edit.blind import blind, unblind
 from histlike.workspace.edit.combine import Join, combine, combine_presentations
@@ -36,6 +36,7 @@ class Workspace:
 
     __slots__ = ("_checked", "_notes", "_presentation", "_raw", "_side_warnings")
 
+    @fewer_collections()
     def __init__(
         self,
         source: "Source | RawWorkspace",

@@ -21,7 +21,7 @@ from histlike._util.files import (
     stem,
     write_together,
 )
-from histlike._util.values import Json, member, named, plain
+from histlike._util.values import Json, length, member, named, plain
 from histlike.workspace.marks import Marks, marks_of, with_marks
 from histlike.workspace.patches import (
     Patch,
@@ -134,17 +134,28 @@ def _patch_list(patches: Any) -> list[PatchSource]:
 
 
 def input_files(source: FilePath, output: FilePath) -> list[FilePath]:
-    """Return the files that loading `source` opens, to check beforehand that `output` is none."""
-    named: list[Path] = []
-    # Reading XML takes time. An output that is new, or JSON, is no channel's file and no ROOT file.
-    if is_xml(source) and is_file(output):
-        from histlike.formats.xml.reader import import_xml
+    """Return the files behind a command's argument, to check beforehand that `output` is none.
 
-        # The command itself reports what it cannot read.
-        with suppress(HistlikeError, OSError), expanded(output).open("rb") as stream:
-            if stream.read(1) != b"{":
-                import_xml(source, inputs=named)
-    return [source, *find_side_files(source), *named]
+    XML names more files, and a folder holds them. Neither is read unless `output` could be one.
+    """
+    found: list[Path] = []
+    target = Path(os.path.realpath(expanded(output)))
+    with suppress(HistlikeError, OSError):  # The command itself reports what it cannot read.
+        if is_xml(source) and is_file(target) and not _is_json(target):
+            from histlike.formats.xml.reader import import_xml
+
+            import_xml(source, inputs=found)
+        elif is_file(target) and Path(os.path.realpath(expanded(source))) in target.parents:
+            # An earlier result in the folder may be replaced, but no document of a release.
+            held = read_json(target)
+            if length(held) or any(member(held, k) for k in ("observations", "patches")):
+                found.append(target)
+    return [source, *find_side_files(source), *found]
+
+
+def _is_json(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return stream.read(1) == b"{"
 
 
 def is_xml(source: object) -> bool:

@@ -80,18 +80,19 @@ def _relative_width(nominal: Floats, uncertainty: Floats) -> Floats:
     return uncertainty / np.abs(nominal)
 
 
+_HISTOSYS = ModifierType(
+    name="histosys",
+    sharing=Sharing.SCALAR,
+    constraint=Constraint.NORMAL,
+    init=0.0,
+    bounds=(-5.0, 5.0),
+    extra_settings=("auxdata",),
+    shares_name_with=("normsys",),
+    constraints=("gaussian", "none"),
+)
 # In the order of the parameter vector.
 _TYPES = (
-    ModifierType(
-        name="histosys",
-        sharing=Sharing.SCALAR,
-        constraint=Constraint.NORMAL,
-        init=0.0,
-        bounds=(-5.0, 5.0),
-        extra_settings=("auxdata",),
-        shares_name_with=("normsys",),
-        constraints=("gaussian", "none"),
-    ),
+    _HISTOSYS,
     ModifierType(
         name="lumi",
         sharing=Sharing.SCALAR,
@@ -101,16 +102,7 @@ _TYPES = (
         constraints=("gaussian", "none"),
     ),
     ModifierType(name="normfactor", sharing=Sharing.SCALAR, constraint=Constraint.NONE),
-    ModifierType(
-        name="normsys",
-        sharing=Sharing.SCALAR,
-        constraint=Constraint.NORMAL,
-        init=0.0,
-        bounds=(-5.0, 5.0),
-        extra_settings=("auxdata",),
-        shares_name_with=("histosys",),
-        constraints=("gaussian", "none"),
-    ),
+    replace(_HISTOSYS, name="normsys", shares_name_with=("histosys",)),
     ModifierType(name="shapefactor", sharing=Sharing.BY_BIN, constraint=Constraint.NONE),
     ModifierType(
         name="shapesys",

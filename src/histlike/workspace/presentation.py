@@ -1,7 +1,7 @@
 """The contents of a side file: labels, bin edges, colours and groups of parameters."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, is_dataclass, replace
+from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, Literal, Self
 
 Role = Literal["control", "validation", "signal"]
@@ -43,11 +43,6 @@ class Presentation:
     samples: Mapping[str, SampleStyle] = field(default_factory=dict)
     parameters: Mapping[str, str] = field(default_factory=dict)  # labels, by name
     groups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # patterns of names
-
-    def with_roles(self, roles: Mapping[str, Role | None]) -> Self:
-        """Return the presentation with new roles for some channels."""
-        changed = {name: replace(self.channel(name), role=role) for name, role in roles.items()}
-        return replace(self, channels={**self.channels, **changed})
 
     def channel(self, name: str) -> ChannelStyle:
         return self.channels.get(name, ChannelStyle())

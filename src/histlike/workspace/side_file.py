@@ -119,8 +119,9 @@ def read_presentation(
     )
     # A patch or a join may have made a validation region an ordinary channel.
     fitted = {channel.name for channel in checked.channels if not channel.validation}
-    stale = dict.fromkeys(fitted.intersection(side_marks(document).validation))
-    return Presentation.from_checked_json(document).with_roles(stale), warnings
+    for name in fitted.intersection(side_marks(document).validation):
+        document["channels"][name]["role"] = None
+    return Presentation.from_checked_json(document), warnings
 
 
 def _entries(document: Json, key: str) -> dict[str, Json]:

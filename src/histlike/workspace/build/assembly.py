@@ -1,15 +1,13 @@
 """From declarations to a checked `Workspace`."""
 
-import gc
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from histlike._util.errors import MAX_FAULTS_SHOWN, WorkspaceError
-from histlike._util.values import Json, JsonPath
+from histlike._util.values import Json, JsonPath, fewer_collections
 from histlike.workspace.build.builder import Builder, measurement_json, setters_of
 from histlike.workspace.build.declarations import (
     ChannelSample,
@@ -45,23 +43,11 @@ def workspace(
     `poi` declares a first measurement, "main". A mistake names the line that declared it.
     """
     origin = origin_of_call("workspace", "workspace")
-    with _fewer_collections():
+    with fewer_collections():
         listed = list(_flatten(parts, origin))
         if poi is not None or not any(isinstance(part, MeasurementSpec) for part in listed):
             listed.insert(0, measurement("main", poi))
         return _assemble(listed, read_label(title, origin), origin)
-
-
-@contextmanager
-def _fewer_collections() -> Iterator[None]:
-    """Delay garbage collection, which would otherwise take half the time of a large build."""
-    before = gc.get_threshold()
-    gc.set_threshold(before[0] and max(before[0], 1_000_000))
-    try:
-        yield
-    finally:
-        if before[0] < 1_000_000:  # or else another thread's build is to put it back
-            gc.set_threshold(*before)
 
 
 def _assemble(listed: Sequence[Part], title: str | None, origin: Origin) -> Workspace:

@@ -146,30 +146,19 @@ def _share(
             faults.append(Fault(user.path(name), message))
     else:
         for user in by_channel.values():
-            _compare_bins(kind, name, first, user, faults, warnings)
+            if (n_bins := user.channel.n_bins) > size > 0:
+                message = (
+                    f"spans {n_bins} bins, but has only {counted(size, 'component')} from its use "
+                    f"in {first.words(name)}. Use another name here, or the same binning in both."
+                )
+                faults.append(Fault(user.path(name), message))
+            elif n_bins < size:
+                warnings.append(
+                    f"The {kind.name} {name!r} has {size} components from channel "
+                    f"{first.channel.name!r}, of which channel {user.channel.name!r} shares only "
+                    f"the first {n_bins}."
+                )
     return size, dict.fromkeys(sorted(by_channel), 0)
-
-
-def _compare_bins(
-    kind: ModifierType,
-    name: str,
-    first: _ModifierUses,
-    user: _ModifierUses,
-    faults: list[Fault],
-    warnings: list[str],
-) -> None:
-    size, n_bins = first.channel.n_bins, user.channel.n_bins
-    if n_bins > size > 0:
-        message = (
-            f"spans {n_bins} bins, but has only {counted(size, 'component')} from its use in "
-            f"{first.words(name)}. Use another name here, or the same binning in both."
-        )
-        faults.append(Fault(user.path(name), message))
-    elif n_bins < size:
-        warnings.append(
-            f"The {kind.name} {name!r} has {size} components from channel {first.channel.name!r}, "
-            f"of which channel {user.channel.name!r} shares only the first {n_bins}."
-        )
 
 
 def _column(kind: ModifierType) -> tuple[float, ...]:
