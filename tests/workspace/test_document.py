@@ -1,3 +1,4 @@
+import gc
 import json
 import pickle
 import runpy
@@ -12,9 +13,9 @@ import pytest
 
 from histlike._util.errors import WorkspaceError
 from histlike.workspace.document import Workspace, load
+from histlike.workspace.inspection import validate
 from histlike.workspace.modifiers import TYPES
 from histlike.workspace.validate.schema import schema_path
-from histlike.workspace.validate.summary import validate
 
 CONTROL_REGION = h.EXAMPLES / "control_region.json"
 
@@ -93,7 +94,7 @@ def test_an_unknown_measurement_gets_a_suggestion():
 
 def test_validating_does_not_import_numba():
     code = (
-        "import sys; from histlike.workspace.validate.summary import inspect, validate;"
+        "import sys; from histlike.workspace.inspection import inspect, validate;"
         "validate(sys.argv[1]); inspect(sys.argv[1]); print('numba' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code, CONTROL_REGION]).strip() == b"False"
@@ -115,3 +116,19 @@ def test_the_measurement_chosen_at_loading_is_the_default():
     assert workspace.prune(measurements="second").measurement().name == first
     with pytest.raises(WorkspaceError, match=r"no measurement 'secnd'.*Did you mean 'second'"):
         load(document, measurement="secnd")
+
+
+def test_loading_makes_no_pass_of_the_collector_over_a_growing_document():
+    samples = [h.sample(f"s{i}", [1.0], h.normsys("n", 1.1, 0.9)) for i in range(3000)]
+    document, passes, before = (
+        h.workspace(h.channel("SR", [3000], *samples)),
+        [],
+        gc.get_threshold(),
+    )
+    gc.callbacks.append(count := lambda phase, _: passes.append(phase))
+    try:
+        load(document)
+    finally:
+        gc.callbacks.remove(count)
+    assert passes.count("start") <= 2
+    assert gc.get_threshold() == before

@@ -1,9 +1,12 @@
 """JSON values as Python holds them: copying, walking and describing."""
 
+import gc
 import math
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from decimal import Decimal
+from itertools import chain, count
 from numbers import Real
 from typing import Any
 
@@ -13,6 +16,22 @@ Json = Any  # a value of unknown shape, until the schema has passed it
 JsonPath = tuple[str | int, ...]  # the keys and indices that lead from a document to a value
 
 _SCALARS = frozenset({str, float, int, bool, type(None)})
+_RARELY = 1_000_000  # new objects between two garbage collections
+
+
+@contextmanager
+def fewer_collections() -> Iterator[None]:
+    """Delay garbage collection while a document is built, which has no cycles to find.
+
+    Otherwise the collector's passes over a growing document make the time superlinear.
+    """
+    before = gc.get_threshold()
+    gc.set_threshold(before[0] and max(before[0], _RARELY))
+    try:
+        yield
+    finally:
+        if before[0] < _RARELY:  # Otherwise an outer call, or another thread, restores it.
+            gc.set_threshold(*before)
 
 
 def plain(value: Any) -> Json:
@@ -124,3 +143,9 @@ def one_or_many(given: str | Iterable[str]) -> list[str]:
     (['SR'], ['SR', 'CR'])
     """
     return [given] if isinstance(given, str) else list(given)
+
+
+def unused_name(name: str, taken: Callable[[str], bool]) -> str:
+    """Return the name or, if it is taken, the first free one of name_2, name_3 and so on."""
+    candidates = chain([name], (f"{name}_{number}" for number in count(2)))
+    return next(each for each in candidates if not taken(each))

@@ -1,13 +1,15 @@
 """The parameters of a measurement, in pyhf's order."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-from histlike._util.arrays import Floats, Mask
+from histlike._util.arrays import Floats, Indices, Mask, read_only
 from histlike._util.errors import HistlikeError, suggestion
 from histlike.workspace.formula import Formula, inputs_of
 from histlike.workspace.structure import HistosysCode, NormsysCode
@@ -15,7 +17,7 @@ from histlike.workspace.structure import HistosysCode, NormsysCode
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Parameter:
-    """What one modifier name controls: one component, or one per bin."""
+    """The parameter of one modifier name, like pyhf's paramset: one component, or one per bin."""
 
     name: str
     types: tuple[str, ...]  # ("histosys", "normsys") where both share the name
@@ -38,13 +40,14 @@ class Parameters:
     sigma: Floats  # the width of a Gaussian constraint, else 0
     tau: Floats  # the rate per unit γ of a Poisson constraint, else 0
     auxdata: Floats  # what the constraint observed; 0 where there is none
-    # By name, each after those that it uses. What a formula gives counts as `fixed`, because
-    # no fit varies it.
+    # By name, in dependency order. A formula's component is `fixed`, as no fit varies it.
     formulas: Mapping[str, Formula] = field(default_factory=dict)
+    # The parameters of the channels that are no validation regions; None without such regions.
+    fitted_layout: Mapping[str, Parameter] | None = None
 
     @property
     def derived(self) -> Mask:
-        """Which components a formula gives."""
+        """A mask of the components whose value a formula gives."""
         return self.mask(self.formulas)
 
     def with_derived(self, values: Floats, undefined: float = np.nan) -> Floats:
@@ -104,6 +107,34 @@ class Parameters:
             )
         return components[0]
 
+    def settings(self, positions: Sequence[int]) -> dict[str, list[Any]]:
+        """Return some components' values under the keys that a measurement's entries have."""
+        columns = {"inits": self.init, "fixed": self.fixed, "auxdata": self.auxdata}
+        columns |= {"sigmas": self.sigma, "factors": self.tau}
+        bounds = np.column_stack([self.lower[positions], self.upper[positions]]).tolist()
+        return {key: each[positions].tolist() for key, each in columns.items()} | {"bounds": bounds}
+
+    def without_validation(self) -> tuple["Parameters", Indices]:
+        """Return the parameters as pyhf orders them once the validation regions are pruned.
+
+        The second value is the position that each component has here. A model with formulas has
+        no counterpart in pyhf, and keeps all its parameters.
+        """
+        if (layout := self.fitted_layout) is None or self.formulas:
+            return self, np.arange(len(self.labels))
+        positions: list[int] = []
+        for name, new in layout.items():
+            old = self.by_name[name]
+            # Each run of components belongs to one channel, or to all that share them.
+            runs = {first: old.first_in_channel[c] for c, first in new.first_in_channel.items()}
+            runs = runs or {new.components.start: old.components.start}
+            for first, stop in pairwise([*runs, new.components.stop]):
+                positions += range(runs[first], runs[first] + stop - first)
+        keys = ("init", "lower", "upper", "fixed", "sigma", "tau", "auxdata")
+        arrays: dict[str, Any] = {key: read_only(getattr(self, key)[positions]) for key in keys}
+        pruned = Parameters(by_name=layout, labels=labels_of(layout), **arrays)
+        return pruned, np.array(positions, dtype=np.intp)
+
     def labelled(self, mask: Mask) -> tuple[str, ...]:
         return tuple(self.labels[index] for index in mask.nonzero()[0])
 
@@ -130,6 +161,17 @@ class Measurement:
         constrained = self.parameters.constrained
         of_pois = sources(self.pois) | {p if p in by_name else split_label(p)[0] for p in self.pois}
         return of_pois | {name for name in formulas if sources([name]) & of_pois}
+
+
+def labels_of(parameters: Mapping[str, Parameter]) -> tuple[str, ...]:
+    """Return the name of each component, as pyhf's `par_names` has it."""
+    labels: list[str] = []
+    for name, each in parameters.items():
+        if each.first_in_channel:
+            labels += [f"{name}[{index}]" for index in range(len(each.components))]
+        else:
+            labels.append(name)
+    return tuple(labels)
 
 
 def position_of(name: str, parameters: Mapping[str, Parameter]) -> int | None:

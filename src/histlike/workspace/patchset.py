@@ -9,13 +9,7 @@ from histlike._util.errors import WorkspaceError, listing, suggestion
 from histlike._util.files import FilePath, origin_of, read_json
 from histlike._util.values import Json, counted, member, plain
 from histlike.workspace.digest import has_digest
-from histlike.workspace.document import (
-    Source,
-    Workspace,
-    as_workspace,
-    shared_document,
-    with_warnings,
-)
+from histlike.workspace.document import Source, Workspace, as_raw, as_workspace, shared_document
 from histlike.workspace.patches import Patch
 from histlike.workspace.validate.faults import Fault, validation_error
 from histlike.workspace.validate.schema import schema_faults
@@ -49,7 +43,7 @@ class Patchset:
 
     @classmethod
     def adopt(cls, document: Json, origin: str) -> Self:
-        """Take over freshly parsed JSON, which nothing may alter afterwards."""
+        """Return the patchset of a parsed document without copying it. It must not change later."""
         patchset = cls.__new__(cls)
         patchset._check(document, origin)
         return patchset
@@ -128,7 +122,7 @@ class Patchset:
             raise WorkspaceError(f"{mismatch} {_USE_THE_ORIGINAL}")
 
     def admit(self, background: Workspace, ignore_digest: bool) -> tuple[str, ...]:
-        """Refuse a background that has another digest or, if that is ignored, return a warning."""
+        """Check the digest. A mismatch is an error or, with `ignore_digest`, a returned warning."""
         if not (mismatch := self.mismatch(background)):
             return ()
         if not ignore_digest:
@@ -155,7 +149,8 @@ class Patchset:
         patch = self[key].patch
         workspace = as_workspace(background)
         warnings = self.admit(workspace, ignore_digest)
-        return with_warnings(workspace.patched(patch, measurement=measurement), warnings)
+        raw = as_raw(workspace)._replace(warnings=warnings)
+        return Workspace(raw, patches=[patch], measurement=measurement)
 
     def to_json(self) -> dict[str, Any]:
         """Return a fresh copy of the document."""
@@ -174,11 +169,11 @@ def _clashes(document: Json) -> Iterator[Fault]:
     first: dict[Any, int] = {}
     for index, entry in enumerate(document["patches"]):
         name, values = entry["metadata"]["name"], entry["metadata"]["values"]
-        place = ("patches", index, "metadata")
+        path = ("patches", index, "metadata")
         if len(values) != len(labels):
-            complaint = f"has {counted(len(values), 'value')}. Give one each for {listing(labels)}."
-            yield Fault((*place, "values"), f"({name!r}) {complaint}")
+            message = f"has {counted(len(values), 'value')}. Give one each for {listing(labels)}."
+            yield Fault((*path, "values"), f"({name!r}) {message}")
         for field, key in (("name", name), ("values", tuple(values))):
             if first.setdefault(key, index) != index:
-                complaint = f"has the same {field} as patch number {first[key]}. Give each its own."
-                yield Fault((*place, field), f"({name!r}) {complaint}")
+                message = f"has the same {field} as patch number {first[key]}. Give each its own."
+                yield Fault((*path, field), f"({name!r}) {message}")
