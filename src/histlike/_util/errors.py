@@ -6,8 +6,12 @@ from collections.abc import Collection, Iterable, Sequence
 MAX_FAULTS_SHOWN = 50
 
 
-class HistlikeError(Exception):
+class HistlikeError(ValueError):
     """Bad input, or a question that has no answer."""
+
+
+class ArgumentError(HistlikeError, TypeError):
+    """An argument of a public function that has an unknown name, a wrong type or a wrong value."""
 
 
 class WorkspaceError(HistlikeError):
@@ -32,7 +36,7 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     " Did you mean 'bkg_norm'?"
     """
     by_lower_case = {candidate.lower(): candidate for candidate in known}
-    matches = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
+    matches = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1)
     return f" Did you mean {by_lower_case[matches[0]]!r}?" if matches else ""
 
 

@@ -1,88 +1,71 @@
-"""The set-up that every question starts from."""
+"""The model, data and bounds that a verb fits, and the warnings that its fits call for."""
 
+import copy
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TypedDict, get_args
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from histlike._util.arrays import Floats, Mask
-from histlike._util.errors import HistlikeError, check_choice, listing
+from histlike._util.errors import HistlikeError, listing
 from histlike._util.values import one_or_many
+from histlike._util.warnings import CodedWarning, coded
 from histlike.engine.evaluator import Dataset, Evaluator
 from histlike.engine.tolerances import EQUALLY_DEEP, WORTH_REPORTING
 from histlike.infer.derived import other_solutions
-from histlike.infer.phrases import RELEASED, SEVERAL_MINIMA
+from histlike.infer.options import Options
 from histlike.infer.profiled_formulas import ProfiledFormulas
+from histlike.infer.result import FittedResult, minimizer_of
 from histlike.minimize.bounds import Bounds, declared_bounds
-from histlike.minimize.fitter import Fitter, Optimizer
+from histlike.minimize.fitter import Fitter
 from histlike.minimize.minimum import Minimizer, Minimum
 from histlike.minimize.restarts import Effort
-from histlike.model.model import Data, Model
+from histlike.model.model import Model
 from histlike.workspace.formula import inputs_of
 from histlike.workspace.parameters import matching
 
+_R = TypeVar("_R", bound=FittedResult)
+
+# The codes of the warnings that other modules look for.
+SEVERAL_MINIMA = "several-minima"
+BOUND_RELEASED = {"lower": "lower-bound-released", "upper": "upper-bound-released"}
+
 _NOTICEABLE_RATE = 1e-7  # in events
 _NOTICEABLE_CLIPPING = 0.05  # the change of −ln L at which users hear of negative samples
+_MAX_SOLUTIONS_SHOWN = 4
 
 
-class Options(TypedDict, total=False):
-    """The options that every question takes.
+@dataclass
+class _Log:
+    """What the fits have found that the user should hear about."""
 
-    - `data`: other data than the observed: a vector as `Model.data`, or counts by channel.
-    - `asimov`: stay blind, and use the data expected before any fit.
-    - `channels`: fit only these: names, patterns such as "CR*", or roles from the side file.
-    - `fixed`: parameters to hold: values by name, or names to hold at their nominal values.
-    - `optimizer`: "auto" (Newton, confirmed and rescued by MIGRAD), "newton" or "minuit".
-    """
-
-    data: Data | None
-    asimov: bool
-    channels: Iterable[str] | None
-    fixed: Mapping[str, ArrayLike | None] | Iterable[str] | None
-    optimizer: Optimizer
-
-
-def normalize_options(options: Options) -> Options:
-    """Give the options one form, which can be compared with a file's, and used many times.
-
-    A question that sets up several problems needs this: the first would use up a generator.
-    """
-    fixed, channels = options.get("fixed"), options.get("channels")
-    if not isinstance(fixed, Mapping):
-        fixed = dict.fromkeys(() if fixed is None else one_or_many(fixed))
-    if channels is not None:
-        channels = sorted(one_or_many(channels))
-    defaults: Options = {"data": None, "asimov": False, "optimizer": "auto"}
-    return {**defaults, **options, "fixed": fixed, "channels": channels}
+    warnings: dict[CodedWarning, None]  # an ordered set
+    minimizers: set[Minimizer | None]
+    other_minima: dict[int, float] = field(default_factory=dict)  # ΔNLL, by what differs most
+    clipped_bins: set[int] = field(default_factory=set)
+    negative_samples: set[str] = field(default_factory=set)
 
 
 class Problem:
-    """A model with the data and bounds to fit it in, and the warnings gathered on the way.
+    """A model with the data and the bounds to fit it in.
 
-    It owns a minimiser, so it serves one thread.
+    Only its log of warnings changes, and the problems that are derived from it share that log.
+    It owns a minimiser's buffers, so it serves one thread.
     """
 
-    def __init__(self, model: Model, options: Options) -> None:
-        _check(model, options)
-        self.asimov = options.get("asimov", False)
-        self.optimizer = options.get("optimizer", "auto")
+    def __init__(self, model: Model, options: Options | Mapping[str, Any]) -> None:
+        self.options = options = options if isinstance(options, Options) else Options(**options)
+        self.asimov, self.optimizer = options.asimov, options.optimizer
         self.profiled = ProfiledFormulas(model, self.optimizer)
-        self.bounds = _with_fixed(model, options.get("fixed"))
+        self.bounds = _bounds(model, options)
         self.start = self.bounds.clip(model.nominal if self.asimov else model.parameters.init)
-        self.unchosen = _unchosen_bins(model, options.get("channels"))
-        self._warnings = dict.fromkeys(model.measurement.warnings)
-        self._other_minima: dict[int, float] = {}
-        self._clipped_bins: set[int] = set()
-        self._negative_samples: set[str] = set()
-        self.minimizer: Minimizer = "minuit" if self.optimizer == "minuit" else "newton"
-        # `shown` has every channel, and `data` only those to fit.
-        given = options.get("data")
-        self.shown = self.fitter.expected(self.start) if self.asimov else model.dataset(given)
-        self.data = self._chosen(self.shown)
-        # Whether any of the real data that the answer would rest on must stay unseen.
-        self.blind = self.asimov or self._note_blinded()
+        self.unchosen = _unchosen_bins(model, options.channels)
+        self._log = _Log(dict.fromkeys(map(coded, model.measurement.warnings)), set())
+        # Whether some of the observed data that the answer would rest on must stay unseen.
+        self.blind = self.asimov or self._warn_of_blinded_bins()
 
     @property
     def fitter(self) -> Fitter:
@@ -92,83 +75,57 @@ class Problem:
     def model(self) -> Model:
         return self.profiled.fitter.model
 
-    def _note_blinded(self) -> bool:
-        hidden = np.isnan(self.shown.counts) & ~self.unchosen
-        if not hidden.any():
-            return False
-        names = (name for name, bins in self.model.bins.items() if hidden[bins].any())
-        self.warn(f"The workspace blinds {listing(names)}, so the blinded data are not used.")
-        return True
+    @cached_property
+    def shown(self) -> Dataset:
+        """The data of every channel, whether or not it is fitted."""
+        if self.asimov:
+            return self.fitter.expected(self.start)
+        return self.model.dataset(self.options.data)
 
-    def _chosen(self, data: Dataset) -> Dataset:
-        return Dataset(np.where(self.unchosen, np.nan, data.counts), data.auxdata)
-
-    def fit(
-        self, data: Dataset, bounds: Bounds, start: Floats, effort: Effort = "usual"
-    ) -> Minimum:
-        """Fit, and keep note of what the user should hear about."""
-        minimum = self.profiled.fit(data, bounds, start, effort)
-        for parameter, above, _ in minimum.others:
-            twin = above < EQUALLY_DEEP and parameter in self.model.likelihood.formula_inputs
-            if not twin and above < self._other_minima.get(parameter, WORTH_REPORTING):
-                self._other_minima[parameter] = above
-        if effort == "thorough" and (
-            twins := other_solutions(self.model, self.bounds, minimum, EQUALLY_DEEP)
-        ):
-            points = sorted(
-                ", ".join(f"{name} = {value:.3g}" for name, value in each.values.items())
-                for each in twins
-            )
-            more = f" and {len(points) - 4} more" if len(points) > 4 else ""
-            self.warn(f"Other solutions fit equally well, at {'; '.join(points[:4])}{more}.")
-        if minimum.rates.min() < -_NOTICEABLE_RATE or minimum.on_kink:
-            below = _NOTICEABLE_RATE if minimum.on_kink else -_NOTICEABLE_RATE
-            clipped = (minimum.rates < below) & (minimum.rates != 0) & (data.counts < 1)
-            clipped &= ~self.model.likelihood.gaussian
-            self._clipped_bins.update(np.flatnonzero(clipped).tolist())
-        if abs(minimum.change_if_clipped) > _NOTICEABLE_CLIPPING:
-            self._note_negative_samples(minimum)
-        if minimum.minimizer != "newton":
-            self.minimizer = minimum.minimizer
-        return minimum
-
-    def _note_negative_samples(self, minimum: Minimum) -> None:
-        model = self.model
-        yields, multipliers = Evaluator(model.likelihood.compiled).cells(minimum.values)
-        negative = model.likelihood.by_sample(yields * multipliers)
-        self._negative_samples.update(
-            f"{channel.name}/{sample.name}"
-            for channel in model.channels
-            for sample in channel.samples
-            if np.any((negative[channel.name][sample.name] < 0) & (sample.nominal >= 0))
-        )
+    @cached_property
+    def data(self) -> Dataset:
+        """The data to fit, with NaN in the bins that are left out."""
+        return self._chosen(self.shown)
 
     def expected(self, values: Floats) -> Dataset:
         """Return the Asimov dataset of `values`, for the channels that are fitted."""
         return self._chosen(self.fitter.expected(values))
 
-    def prepare_poi(self, name: str | None) -> int:
-        """Return the position of the named parameter, or of the POI, which must not be fixed.
+    def _chosen(self, data: Dataset) -> Dataset:
+        return Dataset(np.where(self.unchosen, np.nan, data.counts), data.auxdata)
 
-        A formula becomes a parameter by this, which replaces `model`, `fitter` and `bounds`.
+    def replace(self, **attributes: Any) -> Self:
+        """Return a problem with other values of some attributes."""
+        changed = copy.copy(self)
+        vars(changed).update(attributes)
+        return changed
+
+    def without_warnings(self) -> Self:
+        """Return a problem whose warnings do not reach this one's log."""
+        return self.replace(_log=_Log({}, self._log.minimizers))
+
+    def with_poi(self, name: str | None) -> tuple[Self, int]:
+        """Return a problem that can profile a parameter (by default the POI), and its index.
+
+        That is this problem, unless the parameter is a formula, which has to be made a free one.
         """
-        index = self.model.poi(name)
-        if (
-            self.model.labels[index] in self.model.parameters.formulas
-            and index not in self.profiled.widths
-        ):
-            best = self.fitter.fit(self.data, self.bounds, self.start).values
-            self.bounds = self.profiled.add(index, self.data, self.bounds, best)
-            self.start = self.start if self.asimov else best
-        if not self.bounds.free[index]:
+        problem, index = self, self.model.poi(name)
+        if self.model.parameters.derived[index] and index not in self.profiled.widths:
+            best = self.minimize(self.data, self.bounds, self.start).values
+            profiled = ProfiledFormulas(self.model, self.optimizer)
+            profiled.widths.update(self.profiled.widths)
+            bounds = profiled.add(index, self.data, self.bounds, best)
+            start = self.start if self.asimov else best
+            problem = self.replace(profiled=profiled, bounds=bounds, start=start)
+        if not problem.bounds.free[index]:
             raise HistlikeError(
                 f"{self.model.labels[index]!r} is fixed, so it cannot be tested or profiled. "
                 "Remove its 'fixed' setting or option, and give it bounds that differ."
             )
-        return index
+        return problem, index
 
     def start_at(self, index: int, value: float) -> Floats:
-        """Return the start with one parameter moved. A formula takes its inputs along."""
+        """Return the start with one parameter set to `value`. A formula's inputs move with it."""
         bounds = self.bounds.fix(index, value)
         if index not in self.profiled.widths:
             return bounds.clip(self.start)
@@ -177,72 +134,152 @@ class Problem:
         bounds = bounds.fix_all(~inputs | parameters.constrained, self.start)
         return self.fit(self.expected(self.start), bounds, self.start).values
 
-    def check_range(self, poi: int, value: float, what: str) -> None:
-        if poi in self.profiled.widths and math.isfinite(value):
-            beyond = self.bounds.fix(poi, value + 100 * self.profiled.widths[poi])
-            if self.profiled.violated(
-                self.profiled.fit(self.data, beyond, self.start, "usual"), 10
-            ):
-                self.warn(
-                    f"{what} lies where the formula for {self.model.labels[poi]!r} can rise no "
-                    "further, and so depends on the bounds of its parameters. Widen them."
-                )
-        if value > (upper := self.bounds.upper[poi]):
-            self.warn(
-                f"{what} lies above the declared upper bound of {self.model.labels[poi]!r}, "
-                f"{upper:g}. The bound was taken as a search range, and widened."
-            )
+    def minimize(
+        self, data: Dataset, bounds: Bounds, start: Floats, effort: Effort = "usual"
+    ) -> Minimum:
+        """Return the deepest minimum that is found, and log only which minimiser found it."""
+        minimum = self.profiled.fit(data, bounds, start, effort)
+        self._log.minimizers.add(minimum.minimizer)
+        return minimum
 
-    def check_released(self, poi: int, value: float) -> None:
-        lower, upper = self.bounds.lower[poi], self.bounds.upper[poi]
-        if not lower <= value <= upper:
-            side, bound = ("lower", lower) if value < lower else ("upper", upper)
-            self.warn(
-                f"The {side} bound of {self.model.labels[poi]!r}, {bound:g}, {RELEASED}, "
-                "so that the POI can respond in both directions."
-            )
+    def fit(
+        self, data: Dataset, bounds: Bounds, start: Floats, effort: Effort = "usual"
+    ) -> Minimum:
+        """Return the deepest minimum that is found, and log other minima and any clipping."""
+        minimum, log = self.minimize(data, bounds, start, effort), self._log
+        likelihood = self.model.likelihood
+        for parameter, above, _ in minimum.others:
+            degenerate = above < EQUALLY_DEEP and parameter in likelihood.formula_inputs
+            if not degenerate and above < log.other_minima.get(parameter, WORTH_REPORTING):
+                log.other_minima[parameter] = above
+        if effort == "thorough":
+            self._warn_of_degenerate_solutions(minimum)
+        if minimum.rates.min() < -_NOTICEABLE_RATE or minimum.on_kink:
+            below = _NOTICEABLE_RATE if minimum.on_kink else -_NOTICEABLE_RATE
+            clipped = (minimum.rates < below) & (minimum.rates != 0) & (data.counts < 1)
+            log.clipped_bins.update(np.flatnonzero(clipped & ~likelihood.gaussian).tolist())
+        if abs(minimum.change_if_clipped) > _NOTICEABLE_CLIPPING:
+            log.negative_samples.update(_negative_samples(self.model, minimum.values))
+        return minimum
 
-    def warn(self, sentence: str) -> None:
-        self._warnings[sentence] = None
+    def warn(self, sentence: str, code: str | None = None, names: Iterable[str] = ()) -> None:
+        """Log a warning, unless the log has it already."""
+        self._log.warnings[CodedWarning(sentence, code, names) if code else coded(sentence)] = None
+
+    def warn_of(self, names: Iterable[str], code: str, template: str) -> None:
+        """Log a warning that lists `names` in place of the `{}`, if there are any."""
+        if names := tuple(names):
+            self.warn(template.format(listing(names)), code, names)
+
+    def include(self, result: _R) -> _R:
+        """Log the warnings and the minimiser of another verb's result, and return that result."""
+        self._log.warnings.update(dict.fromkeys(map(coded, result.warnings)))
+        self._log.minimizers.add(result.minimizer)
+        return result
+
+    def completed(self, result: _R) -> _R:
+        """Return a result with the warnings and the minimiser of the fits so far."""
+        requested: Minimizer = "minuit" if self.optimizer == "minuit" else "newton"
+        return replace(
+            result,
+            warnings=result.warnings or self.warnings,
+            minimizer=minimizer_of([requested, result.minimizer, *self._log.minimizers]),
+            presentation=self.model.presentation,
+        )
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        return (*self._warnings, *self._warnings_from_fits())
+        return tuple(dict.fromkeys([*self._log.warnings, *self._warnings_from_fits()]))
 
-    def _warnings_from_fits(self) -> Iterator[str]:
-        if self._clipped_bins:
-            bins = listing(self.model.likelihood.bin_labels[b] for b in sorted(self._clipped_bins))
-            yield (
-                f"The rate is clipped at 0 in {bins}, where there are no events. "
-                "ROOT does the same; pyhf lets it go negative, unless it is given clip_bin_data."
+    def check_range(self, poi: int, value: float, what: str) -> None:
+        """Warn if a value of the POI is beyond its range. `what` is a noun, such as "limit"."""
+        name, code = self.model.labels[poi], what.replace(" ", "-")
+        if poi in self.profiled.widths and math.isfinite(value):
+            beyond = self.bounds.fix(poi, value + 100 * self.profiled.widths[poi])
+            if self.profiled.violated(self.minimize(self.data, beyond, self.start), 10):
+                self.warn_of(
+                    [name],
+                    f"{code}-at-end-of-formula",
+                    f"The {what} lies where the formula for {{}} can rise no further, and so "
+                    "depends on the bounds of its parameters. Widen them.",
+                )
+        if value > (upper := self.bounds.upper[poi]):
+            self.warn_of(
+                [name],
+                f"{code}-above-bound",
+                f"The {what} lies above the declared upper bound of {{}}, {upper:g}. The bound was "
+                "taken as a search range, and widened.",
             )
-        if self._negative_samples:
-            yield (
-                f"The fit makes {listing(sorted(self._negative_samples))} negative, as pyhf would. "
+
+    def check_released(self, poi: int, value: float) -> None:
+        """Warn if a fit without the POI's bounds has used a value outside them."""
+        lower, upper = self.bounds.lower[poi], self.bounds.upper[poi]
+        if not lower <= value <= upper:
+            side, bound = ("lower", lower) if value < lower else ("upper", upper)
+            self.warn_of(
+                [self.model.labels[poi]],
+                BOUND_RELEASED[side],
+                f"The {side} bound of {{}}, {bound:g}, is released here, so that the POI can "
+                "respond in both directions.",
+            )
+
+    def _warn_of_blinded_bins(self) -> bool:
+        if not (hidden := np.isnan(self.shown.counts) & ~self.unchosen).any():
+            return False
+        names = (name for name, bins in self.model.bins.items() if hidden[bins].any())
+        self.warn_of(names, "blinded", "The workspace blinds {}, so the blinded data are not used.")
+        return True
+
+    def _warn_of_degenerate_solutions(self, minimum: Minimum) -> None:
+        if solutions := other_solutions(self.model, self.bounds, minimum, EQUALLY_DEEP):
+            points = sorted(
+                ", ".join(f"{name} = {value:.3g}" for name, value in each.values.items())
+                for each in solutions
+            )
+            shown, rest = points[:_MAX_SOLUTIONS_SHOWN], points[_MAX_SOLUTIONS_SHOWN:]
+            more = f" and {len(rest)} more" if rest else ""
+            self.warn(
+                f"Other solutions fit equally well, at {'; '.join(shown)}{more}.",
+                "degenerate-solutions",
+                sorted({name for each in solutions for name in each.values}),
+            )
+
+    def _warnings_from_fits(self) -> Iterator[CodedWarning]:
+        log, model = self._log, self.model
+        if bins := [model.likelihood.bin_labels[b] for b in sorted(log.clipped_bins)]:
+            yield CodedWarning(
+                f"The rate is clipped at 0 in {listing(bins)}, where there are no events. "
+                "ROOT does the same; pyhf lets it go negative, unless it is given clip_bin_data.",
+                "clipped-rate",
+                bins,
+            )
+        if samples := sorted(log.negative_samples):
+            yield CodedWarning(
+                f"The fit makes {listing(samples)} negative, as pyhf would. "
                 "ROOT clips such a sample at 0, and would give another result. To do as it does, "
-                'give the channel "clip_samples": true.'
+                'give the channel "clip_samples": true.',
+                "negative-sample",
+                samples,
             )
-        if self._other_minima:
-            closest_first = sorted(self._other_minima, key=self._other_minima.__getitem__)
-            gap = 2 * max(self._other_minima[closest_first[0]], 0)
-            yield (
-                f"{SEVERAL_MINIMA}, which differ most in "
-                f"{listing(self.model.labels[p] for p in closest_first)}. The deepest found is "
-                f"used; the next is higher by {gap:.2f} in −2 ln L."
+        if closest_first := sorted(log.other_minima, key=log.other_minima.__getitem__):
+            gap = 2 * max(log.other_minima[closest_first[0]], 0)
+            names = [model.labels[p] for p in closest_first]
+            yield CodedWarning(
+                f"The likelihood has several minima, which differ most in {listing(names)}. The "
+                f"deepest found is used; the next is higher by {gap:.2f} in −2 ln L.",
+                SEVERAL_MINIMA,
+                names,
             )
 
 
-def _check(model: Model, options: Options) -> None:
-    if not isinstance(model, Model):
-        raise TypeError(f"Expected a Model, as from load(...).model(), but found {model!r:.60}.")
-    if unknown := options.keys() - Options.__annotations__.keys():
-        raise TypeError(f"There is no option {listing(sorted(unknown))}.")
-    check_choice("optimizer", options.get("optimizer", "auto"), _OPTIMIZERS)
-    if options.get("asimov") and options.get("data") is not None:
-        raise HistlikeError("Both 'data' and 'asimov' say what to fit. Give only one of them.")
-
-
-_OPTIMIZERS = get_args(Optimizer)
+def _negative_samples(model: Model, values: Floats) -> Iterator[str]:
+    """Yield "channel/sample" for each sample that `values` turn negative."""
+    yields, multipliers = Evaluator(model.likelihood.compiled).cells(values)
+    signs = model.likelihood.by_sample(yields * multipliers)
+    for channel in model.channels:
+        for sample in channel.samples:
+            if np.any((signs[channel.name][sample.name] < 0) & (sample.nominal >= 0)):
+                yield f"{channel.name}/{sample.name}"
 
 
 def _unchosen_bins(model: Model, channels: Iterable[str] | None) -> Mask:
@@ -268,18 +305,14 @@ def _unchosen_bins(model: Model, channels: Iterable[str] | None) -> Mask:
     return unchosen
 
 
-def _with_fixed(
-    model: Model, fixed: Mapping[str, ArrayLike | None] | Iterable[str] | None
-) -> Bounds:
-    bounds = declared_bounds(model.parameters)
-    if fixed is None:
+def _bounds(model: Model, options: Options) -> Bounds:
+    """Return the declared bounds, with the parameters of the option `fixed` held."""
+    bounds, parameters = declared_bounds(model.parameters), model.parameters
+    if not (fixed := options.fixed_values):
         return bounds
-    if not isinstance(fixed, Mapping):
-        fixed = dict.fromkeys(one_or_many(fixed))
     held = np.zeros(len(model.labels), dtype=bool)
     for name in fixed:
-        held[model.parameters.components(name)] = True
-        if name in model.parameters.formulas:
-            model.vector({name: 0})  # raises the error that explains it
-    values = model.vector({name: value for name, value in fixed.items() if value is not None})
-    return bounds.fix_all(held, values)
+        held[parameters.components(name)] = True
+    # A formula goes to `vector` even without a value, which refuses it with an explanation.
+    given: Any = {n: v for n, v in fixed.items() if v is not None or n in parameters.formulas}
+    return bounds.fix_all(held, model.vector(given))

@@ -4,15 +4,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
+from histlike._util.arguments import checked
 from histlike._util.files import FilePath
 from histlike._util.parallel import Workers, run_tasks
-from histlike._util.result import Result
+from histlike._util.result import Indexed
+from histlike._util.warnings import coded
 from histlike.infer.hypotest.asymptotics import TestStatistic
-from histlike.infer.levels import check_confidence_level
-from histlike.infer.problem import Options, normalize_options
+from histlike.infer.options import FitKeywords, Options
+from histlike.infer.result import FittedResult, minimizer_of
 from histlike.searches.documents import ReleaseSource
 from histlike.searches.point import GridPoint, PointTest, Settings
-from histlike.searches.point_warnings import by_kind, kind_of, point_warnings
+from histlike.searches.point_warnings import by_kind, point_warnings
 from histlike.searches.reading import as_release
 from histlike.searches.resume import ResumeFile
 from histlike.searches.signals import Release, index_of, meeting
@@ -23,7 +25,7 @@ _LIMIT_KEYS = ("limit_obs", "limit_exp")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class GridResult(Result):
+class GridResult(FittedResult, Indexed):
     """The points of a grid, in the release's order. `result[key]` takes a name or values."""
 
     labels: tuple[str, ...]
@@ -31,13 +33,11 @@ class GridResult(Result):
     cl: float
     has_limits: bool
     points: tuple[GridPoint, ...]
+    release_warnings: tuple[str, ...] = ()  # those of `warnings` that belong to no point
 
     @property
     def failed(self) -> tuple[str, ...]:
         return tuple(point.name for point in self.points if point.error)
-
-    def __len__(self) -> int:
-        return len(self.points)
 
     def __iter__(self) -> Iterator[GridPoint]:
         return iter(self.points)
@@ -49,8 +49,9 @@ class GridResult(Result):
         """Return the points that meet every condition, such as "m3=60" or "m1-m2>130"."""
         kept = meeting(conditions, self.labels, (point.values for point in self))
         points = tuple(self.points[index] for index in kept)
-        general = self.warnings[len(point_warnings(self.points)) :]
-        return replace(self, points=points, warnings=(*point_warnings(points), *general))
+        return replace(
+            self, points=points, warnings=(*point_warnings(points), *self.release_warnings)
+        )
 
     def _fields(self) -> dict[str, Any]:
         kinds = {kind: index for index, kind in enumerate(by_kind(self.points))}
@@ -77,10 +78,11 @@ class GridResult(Result):
             "values": point.values,
             "region": point.region,
             "error": point.error,
-            "warning_indices": sorted({kinds[kind_of(warning)] for warning in point.warnings}),
+            "warning_indices": sorted({kinds[coded(warning).kind] for warning in point.warnings}),
         }
 
 
+@checked
 def grid(
     *sources: ReleaseSource | Release,
     limits: bool = False,
@@ -92,16 +94,19 @@ def grid(
     histosys: HistosysCode | None = None,
     workers: Workers = None,
     resume: FilePath | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[FitKeywords],
 ) -> GridResult:
-    """Return CLs at μ = 1 for every signal point, and with `limits` the upper limits on μ.
+    """Return CLs at μ = 1 for every signal point of a `Release`, or of what `load_release` takes.
 
-    Give a `Release`, or what `load_release` takes. Of several regions, each point takes the one
-    with the lowest median expected CLs. A point that fails has an `error`, and the rest go on.
-    With `resume`, that file keeps each point as it is done, and a later call continues from it.
+    - `limits`: if True, also find each point's upper limit on μ, at the confidence level `cl`.
+    - `measurement`, `normsys`, `histosys`: as for `Workspace.model`.
+    - `workers`: a number of threads, an executor or a Dask client. The default is every core.
+    - `resume`: a file that keeps each point as it is done, from which a later call continues.
+    - `test_stat`, `poi`, `data`, `asimov`, `channels`, `fixed`, `optimizer`: as for `cls`.
+
+    Of several regions, each point takes the one with the lowest median expected CLs. A point that
+    fails has an `error`, and the rest go on.
     """
-    check_confidence_level(cl)
-    release = as_release(sources)
     settings = Settings(
         limits=limits,
         cl=cl,
@@ -110,8 +115,9 @@ def grid(
         measurement=measurement,
         normsys=normsys,
         histosys=histosys,
-        options=normalize_options(options),
+        options=Options(**options),
     )
+    release = as_release(sources)
     journal = None if resume is None else ResumeFile(resume, release, settings)
     found = dict(journal.done) if journal else {}
     remaining = [point for point in release if point.name not in found]
@@ -121,7 +127,10 @@ def grid(
         if journal:
             journal.add(done)
     points = tuple(found[point.name] for point in release)
+    results = (result for point in points for result in (*point.by_region.values(), point.limit))
     return GridResult(
+        minimizer=minimizer_of(result.minimizer for result in results if result),
+        release_warnings=tuple(release.warnings),
         labels=release.labels,
         regions=release.regions,
         cl=cl,

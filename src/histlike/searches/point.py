@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from histlike._util.errors import HistlikeError
+from histlike._util.values import one_or_many
+from histlike._util.warnings import CodedWarning, coded
 from histlike.infer.hypotest.asymptotics import BAND, TestStatistic
 from histlike.infer.hypotest.cls import CLsResult, cls_at, exclusion_test
 from histlike.infer.hypotest.hypothesis import HypothesisTest
 from histlike.infer.hypotest.limit import LimitResult, limit_of
-from histlike.infer.phrases import TOYS_OPTION
-from histlike.infer.problem import Options, Problem
+from histlike.infer.options import Options
+from histlike.infer.problem import Problem
 from histlike.searches.quantities import Values
 from histlike.searches.signals import Backgrounds, Point
 from histlike.workspace.document import Workspace
@@ -21,6 +23,7 @@ from histlike.workspace.parameters import is_label
 from histlike.workspace.structure import HistosysCode, NormsysCode
 
 NO_SIGNAL = "Its patches add no signal"
+_TOYS = "`histlike cls --toys N` on that point"  # A grid itself takes no toys.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -41,16 +44,36 @@ class GridPoint:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        # The limit comes second from the same fits, so it has heard all that CLs has.
+        # The limit is found after CLs with the same problem, so it has the warnings of both.
         result = self.limit or self.cls
-        empty = [
-            f"The patch for {name} adds no signal, so that region is left out."
-            for name in self.empty_regions
-        ]
-        # A grid takes no toys, so the remedy is another command.
-        heard = result.warnings if result else ()
-        remedy = "`histlike cls --toys N` on that point"
-        return (*(each.replace(TOYS_OPTION, remedy) for each in heard), *empty)
+        template = "The patch for {} adds no signal, so that region is left out."
+        empty = (CodedWarning(template.format(n), "empty-region", [n]) for n in self.empty_regions)
+        return (*(result.warnings if result else ()), *empty)
+
+    def to_record(self) -> dict[str, Any]:
+        """Return the point as a resume file holds it."""
+        by_region = {region: _to_record(result) for region, result in self.by_region.items()}
+        return vars(self) | {"by_region": by_region, "limit": self.limit and _to_record(self.limit)}
+
+    @staticmethod
+    def from_record(record: Mapping[str, Any]) -> "GridPoint":
+        """Return the point that a resume file holds."""
+        by_region = {r: CLsResult(**_from_record(each)) for r, each in record["by_region"].items()}
+        limit = record["limit"] and LimitResult(**_from_record(record["limit"]))
+        return replace(GridPoint(**_from_record(record)), by_region=by_region, limit=limit)
+
+
+def _to_record(result: CLsResult | LimitResult) -> dict[str, Any]:
+    kept = {name: value for name, value in vars(result).items() if name != "presentation"}
+    return kept | {"warnings": [coded(warning).to_record() for warning in result.warnings]}
+
+
+def _from_record(record: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a record's fields with tuples for lists. Version 1 has warnings without codes."""
+    restored: dict[str, Any] = {k: tuple(v) if type(v) is list else v for k, v in record.items()}
+    if warnings := record.get("warnings"):
+        restored["warnings"] = tuple(CodedWarning(*one_or_many(each)) for each in warnings)
+    return restored
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +90,9 @@ class Settings:
     options: Options
 
     def flat(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k != "options"} | dict(self.options)
+        return {k: v for k, v in vars(self).items() if k != "options"} | dict(
+            self.options.fit_keywords()
+        )
 
 
 @dataclass(frozen=True)
@@ -91,7 +116,8 @@ class PointTest:
                     blanks[region] = blank
                     continue
                 tests[region] = self._test(workspace)
-                results[region] = cls_at(tests[region], 1.0, settings.test_stat)
+                result = cls_at(tests[region], 1.0, settings.test_stat)
+                results[region] = tests[region].problem.completed(result)
             except HistlikeError as error:
                 # This region might have been the best, so the others cannot stand in for it.
                 where = f"In {region}: " if len(self.backgrounds) > 1 else ""
@@ -106,7 +132,8 @@ class PointTest:
         if results[best].expected[2] == 1 and not _scales_a_yield(tests[best]):
             return replace(found, limit=self._no_limit(results[best]))
         try:
-            return replace(found, limit=limit_of(tests[best], settings.cl, settings.test_stat))
+            limit = limit_of(tests[best], settings.cl, settings.test_stat)
+            return replace(found, limit=tests[best].problem.completed(limit))
         except HistlikeError as error:
             return replace(found, error=str(error))
 
@@ -123,7 +150,7 @@ class PointTest:
                 clb=None if blind else 0.5,
                 log10_observed=None if blind else 0.0,
                 log10_expected=(0.0,) * len(BAND),
-                warnings=(f"{NO_SIGNAL}, so CLs is 1.",),
+                warnings=(CodedWarning(f"{NO_SIGNAL}, so CLs is 1.", "no-signal"),),
             )
             for region, (poi, blind) in blanks.items()
         }
@@ -139,13 +166,14 @@ class PointTest:
             observed=None if cls.observed is None else math.inf,
             expected=(math.inf,) * len(BAND),
             warnings=cls.warnings,
+            minimizer=cls.minimizer,
         )
 
     def _test(self, workspace: Workspace) -> HypothesisTest:
         s = self.settings
         model = workspace.model(s.measurement, normsys=s.normsys, histosys=s.histosys)
-        test = exclusion_test(Problem(model, s.options), s.poi, s.test_stat)
-        test.check_range(1.0, "The tested value")
+        test = exclusion_test(Problem(model, s.options), s.poi, s.test_stat, toys_option=_TOYS)
+        test.check_range(1.0, "tested value")
         return test
 
 
@@ -177,8 +205,8 @@ def without_signal(
         return None
     if not _yields(workspace) <= _yields(background):
         return None
-    # What is to be held may be a parameter that only a signal brings.
-    problem = Problem(workspace.model(measurement), options | {"fixed": None})
+    # The option `fixed` may name a parameter that only a signal has.
+    problem = Problem(workspace.model(measurement), replace(options, fixed=None))
     return NoSignal(pois[0], problem.blind)
 
 

@@ -1,13 +1,12 @@
 """The warnings and failures of many signal points, told once for each kind."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Protocol
 
 from histlike._util.errors import listing
 from histlike._util.values import counted
-from histlike.searches.names import without_numbers
+from histlike._util.warnings import CodedWarning, coded
 
 
 class _Tested(Protocol):
@@ -19,33 +18,31 @@ class _Tested(Protocol):
     def warnings(self) -> tuple[str, ...]: ...
 
 
-def kind_of(warning: str) -> str:
-    """Return what is left of a sentence without its numbers and its lists of names."""
-    return without_numbers(re.sub(r"(?<!\w)'[^']*'(, '[^']*')*( and \d+ more)?", "", warning))
-
-
 def by_kind(points: Sequence[_Tested]) -> dict[str, dict[str, str]]:
-    """Return, for each kind of warning, how each point that has it words it."""
+    """Return the wording of each point's warnings, by their kind and then by the point's name."""
     kinds: dict[str, dict[str, str]] = defaultdict(dict)
     for point in points:
         for warning in point.warnings:
-            kinds[kind_of(warning)].setdefault(point.name, warning)
+            kinds[coded(warning).kind].setdefault(point.name, warning)
     return kinds
 
 
 def point_warnings(points: Sequence[_Tested]) -> list[str]:
     """Return one sentence for each kind of warning, and then one for each cause of failure."""
-    sentences = []
+    sentences: list[str] = []
     for wordings in by_kind(points).values():
         name, warning = next(iter(wordings.items()))
         many = f"{counted(len(wordings), 'point')}, such as " if len(wordings) > 1 else ""
         everywhere = len(wordings) == len(points) and len(set(wordings.values())) == 1
-        sentences.append(warning if everywhere else f"At {many}{name!r}: {warning}")
+        located = CodedWarning(f"At {many}{name!r}: {warning}", coded(warning).code, wordings)
+        sentences.append(warning if everywhere else located)
     causes = defaultdict(list)
     for point in points:
         if point.error:
             causes[point.error.replace(point.name, "")].append(point)
-    return sentences + [
-        f"{listing(point.name for point in failed)} failed. {failed[0].error}"
-        for failed in causes.values()
-    ]
+    for failed in causes.values():
+        names = [point.name for point in failed]
+        sentences.append(
+            CodedWarning(f"{listing(names)} failed. {failed[0].error}", "failed", names)
+        )
+    return sentences

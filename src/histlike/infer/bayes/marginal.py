@@ -1,15 +1,13 @@
 """What the draws say of one parameter, and how precisely."""
 
 from dataclasses import dataclass, fields
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import numpy as np
 
 from histlike._util.arrays import Floats
-from histlike._util.errors import check_choice
 from histlike.infer.bayes.chains import libraries
 from histlike.infer.bayes.convergence import STRICT, ConvergenceError, check_mixing, mixing
-from histlike.infer.levels import check_confidence_level
 
 # Equal probability on either side, or the shortest single interval.
 IntervalKind = Literal["central", "shortest"]
@@ -29,11 +27,6 @@ class Summary:
     upper: float
     lower_limit: float  # one-sided
     upper_limit: float
-
-
-def check_request(cl: float, interval: IntervalKind) -> None:
-    check_confidence_level(cl)
-    check_choice("interval", interval, get_args(IntervalKind))
 
 
 def summarise(name: str, draws: Floats, cl: float, interval: IntervalKind) -> dict[str, Any]:

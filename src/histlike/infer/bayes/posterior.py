@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import cycle
 from types import MappingProxyType
@@ -11,15 +11,14 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from histlike._util.arguments import checked
 from histlike._util.arrays import Floats, read_only
-from histlike._util.blas import serial_blas
 from histlike._util.errors import HistlikeError, suggestion
 from histlike._util.parallel import Workers, run_tasks
-from histlike._util.result import Result
 from histlike.infer.bayes.chains import Chain, Sampling, libraries
 from histlike.infer.bayes.chart import chart_around
 from histlike.infer.bayes.convergence import ConvergenceError, Diagnostics, check_visited, diagnose
-from histlike.infer.bayes.marginal import IntervalKind, Summary, check_request, summarise
+from histlike.infer.bayes.marginal import IntervalKind, Summary, summarise
 from histlike.infer.bayes.priors import (
     Prior,
     Shape,
@@ -29,17 +28,20 @@ from histlike.infer.bayes.priors import (
     with_bounds,
 )
 from histlike.infer.bayes.target import Target
-from histlike.infer.problem import Options, Problem
+from histlike.infer.options import FitKeywords
+from histlike.infer.problem import Problem
+from histlike.infer.result import FittedResult
+from histlike.infer.verb import verb
 from histlike.minimize.minimum import Minimum
 from histlike.model.model import Model
 
-_MIN_DRAWS, _FIRST_DRAWS, _SECOND_DRAWS = 100, 2000, 8000
+_FIRST_DRAWS, _SECOND_DRAWS = 2000, 8000
 _MAX_CHAINS, _MAX_DRAWS, _MAX_NUMBERS = 1000, 10**7, 5 * 10**8  # the last two in all chains
-_WEIGHTY = 4.0  # how far above the best, in f, a minimum that the chains must visit may lie
+_WEIGHTY = 4.0  # how far above the best, in −ln L, a minimum that the chains must visit may lie
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class PosteriorResult(Result):
+class PosteriorResult(FittedResult):
     """The marginal posterior of one parameter, from chains that have converged."""
 
     parameter: str
@@ -60,6 +62,7 @@ class PosteriorResult(Result):
     samples: Mapping[str, Floats]  # of every free parameter and formula: [chain, draw]
     seed: int
 
+    @checked
     def marginal(
         self,
         parameter: str | None = None,
@@ -70,20 +73,20 @@ class PosteriorResult(Result):
         """Return the result for another parameter, level or interval, from the same draws."""
         name, kind = parameter or self.parameter, interval or self.interval
         level = self.cl if cl is None else cl
-        check_request(level, kind)
         if name not in self.samples:
             raise HistlikeError(f"{name!r} was not sampled.{suggestion(name, self.samples)}")
         summary = summarise(name, self.samples[name], level, kind)
         return replace(self, parameter=name, cl=level, interval=kind, **summary)
 
     def _fields(self) -> dict[str, Any]:
-        names = [field.name for field in fields(self) if field.name != "samples"]
+        own = {name: value for name, value in super()._fields().items() if name != "samples"}
         chains, draws = self.samples[self.parameter].shape
-        return self._named(*names) | {"chains": chains, "draws": draws}
+        return own | {"chains": chains, "draws": draws}
 
 
+@verb
 def posterior(
-    model: Model,
+    problem: Problem,
     parameter: str | None = None,
     *,
     cl: float = 0.95,
@@ -95,30 +98,32 @@ def posterior(
     target_accept: float = 0.95,
     seed: int | None = None,
     workers: Workers = None,
-    **options: Unpack[Options],
+    **_: Unpack[FitKeywords],
 ) -> PosteriorResult:
-    """Return the credible interval and limits of a parameter, by default the POI.
+    """Return the credible interval and limits of a parameter. Constraints act as priors.
 
-    Constraints are priors. The other parameters are flat within their bounds, unless `priors`
-    says "inverse-sqrt" or "log-flat"; `bounds` replaces the workspace's. Each chain keeps `draws`:
-    by default 2000, or 8000 if those are too few. Unconverged chains raise `ConvergenceError`.
+    - `parameter` (or `poi`): any parameter or formula; by default the POI.
+    - `cl`, `interval`: the interval's probability, and whether it is "central" or "shortest".
+    - `priors`: "flat" (the default), "inverse-sqrt" or "log-flat", by unconstrained parameter.
+    - `bounds`: the lower and upper bound by parameter, in place of the workspace's.
+    - `draws`: how many each chain keeps; by default 2000, or 8000 if those are too few.
+    - `chains`, `target_accept`, `seed`, `workers`: the settings of the No-U-Turn sampler.
+
+    Chains that have not converged raise `ConvergenceError`.
     """
-    check_request(cl, interval)
-    _check_sampling(_FIRST_DRAWS if draws is None else draws, chains, target_accept, seed)
-    _check_size(int(draws or _FIRST_DRAWS), int(chains), len(model.labels))
+    model = problem.model
+    _check_size(draws or _FIRST_DRAWS, chains, len(model.labels))
     seed = secrets.randbits(32) if seed is None else seed
-    with serial_blas:
-        problem = Problem(model, options)
-        name = model.labels[model.poi(parameter)]
-        if name not in model.parameters.formulas:  # which follow from the draws of the others
-            problem.prepare_poi(name)
-        ranges = with_bounds(problem, bounds or {})
-        stated = stated_priors(problem, ranges, priors or {})
-        libraries()
-        best = problem.fitter.fit(problem.data, ranges, problem.start, "thorough")
-        chart = chart_around(problem, ranges, best.values, powers(model.labels, stated))
-        check_proper(problem, ranges, best, chart)
-        target = Target(chart, model, problem.data, best.values).flattened()
+    name = model.labels[model.poi(parameter)]
+    if name not in model.parameters.formulas:  # which follow from the draws of the others
+        problem, _index = problem.with_poi(name)
+    ranges = with_bounds(problem, bounds or {})
+    stated = stated_priors(problem, ranges, priors or {})
+    libraries()
+    best = problem.minimize(problem.data, ranges, problem.start, "thorough")
+    chart = chart_around(problem, ranges, best.values, powers(model.labels, stated))
+    check_proper(problem, ranges, best, chart)
+    target = Target(chart, model, problem.data, best.values).flattened()
 
     def attempt(length: int) -> PosteriorResult:
         sampling = Sampling(draws=length, target_accept=target_accept)
@@ -142,7 +147,6 @@ def posterior(
             priors=MappingProxyType(stated),
             samples=MappingProxyType(samples),
             seed=seed,
-            warnings=problem.warnings,
         )
 
     if draws is None:
@@ -187,15 +191,6 @@ def _derived(model: Model, samples: Mapping[str, Floats], held: Floats) -> dict[
     return {n: read_only(x) for n, x in found.items() if x.ndim and np.isfinite(x).all()}
 
 
-def _check_sampling(draws: int, chains: int, target_accept: float, seed: int | None) -> None:
-    least = {"draws": (draws, _MIN_DRAWS), "chains": (chains, 2), "seed": (seed or 0, 0)}
-    for option, (value, minimum) in least.items():
-        if not isinstance(value, int | np.integer) or value < minimum:
-            raise HistlikeError(f"{option} is {value!r}. Give a whole number, {minimum} or more.")
-    if not 0 < target_accept < 1:
-        raise HistlikeError(f"target_accept is {target_accept}. Give a fraction, such as 0.95.")
-
-
 def _check_size(draws: int, chains: int, n_parameters: int) -> None:
     most = min(_MAX_DRAWS, _MAX_NUMBERS // n_parameters)
     if chains > _MAX_CHAINS or chains * draws > most:
@@ -214,7 +209,8 @@ def _warn(
     if diagnostics.divergences:
         problem.warn(
             f"{diagnostics.divergences} of the draws diverged. If the far tails matter, check "
-            "them with a higher --target-accept, or target_accept=."
+            "them with a higher --target-accept, or target_accept=.",
+            "divergences",
         )
     for name, prior in priors.items():
         draws = samples[name]
@@ -223,5 +219,7 @@ def _warn(
             if bound != 0 and np.mean(np.abs(draws - bound) < draws.std() / 2) > 0.003:
                 problem.warn(
                     f"The posterior of {name!r} reaches its bound, {bound:g}, so the result "
-                    "depends on that bound. Change it with --bounds, or bounds=."
+                    "depends on that bound. Change it with --bounds, or bounds=.",
+                    "posterior-at-bound",
+                    [name],
                 )

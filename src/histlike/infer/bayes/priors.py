@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from histlike._util.arrays import Floats
-from histlike._util.errors import FitError, HistlikeError, check_choice
+from histlike._util.errors import FitError, HistlikeError
 from histlike.infer.bayes.chart import Reparametrization
 from histlike.infer.problem import Problem
 from histlike.minimize.bounds import Bounds
@@ -35,10 +35,6 @@ class Prior:
 def with_bounds(problem: Problem, bounds: Mapping[str, tuple[float, float]]) -> Bounds:
     ranges = problem.bounds
     for name, (lower, upper) in bounds.items():
-        if not lower < upper:
-            raise HistlikeError(
-                f"The bounds of {name!r} are {lower:g} and {upper:g}. Give the lower one first."
-            )
         for index in _free_components(problem, name):
             ranges = ranges.with_limits(index, lower, upper)
     return ranges
@@ -51,7 +47,6 @@ def stated_priors(
     labels, constrained = problem.model.labels, problem.model.parameters.constrained
     chosen: dict[int, Shape] = dict.fromkeys(np.flatnonzero(ranges.free & ~constrained), "flat")
     for name, shape in shapes.items():
-        check_choice(f"The prior of {name!r}", shape, list(POWERS))
         for index in _free_components(problem, name):
             if constrained[index]:
                 raise HistlikeError(
@@ -86,8 +81,7 @@ def check_proper(problem: Problem, ranges: Bounds, best: Minimum, chart: Reparam
                 with suppress(FitError):
                     held = ranges.fix(index, value)
                     excess = (
-                        problem.fitter.fit(problem.data, held, best.values).delta_nll
-                        - best.delta_nll
+                        problem.minimize(problem.data, held, best.values).delta_nll - best.delta_nll
                     )
             if excess < _NEGLIGIBLE_PLATEAU:
                 raise HistlikeError(

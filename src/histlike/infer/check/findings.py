@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Self
 
-from histlike._util.result import Result, strict_json
+from histlike._util.result import strict_json
+from histlike.infer.result import FittedResult
 
 Severity = Literal["error", "warning", "minor"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "minor")
@@ -115,7 +116,7 @@ def _promoted(by_rank: Sequence[Finding]) -> Iterator[Finding]:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class CheckResult(Result):
+class CheckResult(FittedResult):
     """The findings of a review, those that can matter most first."""
 
     findings: tuple[Finding, ...]

@@ -13,7 +13,7 @@ from histlike.infer.hypotest.hypothesis import HypothesisTest
 from histlike.infer.problem import Problem
 
 _STRONG_CONSTRAINT = 0.4  # σ̂/σ₀
-_CLOSE_RIVAL = 0.5  # in −ln L: another minimum within 1σ
+_CLOSE_MINIMUM = 0.5  # in −ln L: another minimum within 1σ
 _PLENTY_OF_EVENTS = 30
 
 
@@ -68,7 +68,7 @@ def closure_findings(reference: Reference) -> Iterator[Finding]:
     steps = np.minimum(sigmas, np.maximum(np.abs(truth), reference.widths)) / 2
     start = bounds.clip(truth + steps * np.resize([1, -0.5], len(truth)))
     try:
-        fit = problem.fitter.fit(data, bounds, start, "thorough")
+        fit = problem.minimize(data, bounds, start, "thorough")
     except HistlikeError as error:
         yield Finding(kind="closure", severity="error", cause=str(error))
         return
@@ -93,7 +93,7 @@ def closure_findings(reference: Reference) -> Iterator[Finding]:
             cause=cause,
         )
     for j, excess, values in {other.parameter: other for other in fit.others}.values():
-        if excess < _CLOSE_RIVAL and not reference.flat[j]:
+        if excess < _CLOSE_MINIMUM and not reference.flat[j]:
             cause = f"a second minimum at {values[j]:.2g}, higher by {2 * excess:.2f} in −2 ln L"
             yield weighed("closure", weight(values), cause, parameter=labels[j])
 

@@ -1,6 +1,6 @@
 """The model at its nominal values, and the scale on which flaws in its yields are weighed."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -9,21 +9,19 @@ from histlike.engine.evaluator import Dataset, Evaluator
 from histlike.infer.jacobian import jacobian_at, weighted_by_data
 from histlike.infer.problem import Problem
 from histlike.minimize.bounds import Bounds
-from histlike.workspace.structure import Channel
 
 
 class Reference:
     """Pre-fit Asimov data with the signal present. Nothing here depends on the observed counts."""
 
     def __init__(
-        self,
-        problem: Problem,
-        pois: Sequence[int],
-        signal_strengths: Sequence[int],
-        channels: Sequence[Channel],
+        self, problem: Problem, pois: Sequence[int], signal_strengths: Sequence[int]
     ) -> None:
-        self.problem, self.model, self.channels = problem, problem.model, channels
-        model, bounds = problem.model, problem.bounds
+        self.problem, self.model = problem, problem.model
+        model, bounds, gaussian = problem.model, problem.bounds, problem.model.likelihood.gaussian
+        self.channels = [
+            c for c in model.channels if not problem.unchosen[model.bins[c.name]].all()
+        ]
         self.values = bounds.clip(model.nominal)
         self.signal_strengths = list(signal_strengths)
         self.free_pois = [j for j in pois if not model.parameters.constrained[j]]
@@ -32,9 +30,7 @@ class Reference:
         self.widths = model.parameters.widths(model.parameters.auxdata) * bounds.free  # σ₀
         self.yields = model.expected_yields(self.values)
         self.rates = Evaluator(model.likelihood.compiled).rates(self.values)
-        self.variances = np.where(
-            model.likelihood.gaussian, model.likelihood.sigmas**2, self.rates
-        )  # of the data
+        self.variances = np.where(gaussian, model.likelihood.sigmas**2, self.rates)  # of the data
         self.data = self.asimov(self.values)
         self.used = ~np.isnan(self.data.counts)
 
@@ -48,28 +44,16 @@ class Reference:
         self._per_event = np.divide(
             1, self.variances, out=np.zeros_like(self.rates), where=self.used
         )
-        self._precision = np.minimum(
-            self._per_event, np.where(model.likelihood.gaussian, np.inf, 1)
-        )
-        self._responses = np.array(list(self._responses_of_pois()))
+        self._precision = np.minimum(self._per_event, np.where(gaussian, np.inf, 1))
+        # The change of each POI, in its σ, for one more event in each bin: V Jᵀ/ν.
+        changes = map(jacobian_at(model, self.values).times, self._columns)
+        self._responses = np.array([weighted_by_data(model, c, self._per_event) for c in changes])
 
     def asimov(self, values: Floats) -> Dataset:
         """Return the expected data, less the bins that are not fitted or expect nothing."""
-        data = self.problem.fitter.expected(values)
-        chosen = np.zeros(len(data.counts), dtype=bool)
-        for channel in self.channels:
-            chosen[self.model.bins[channel.name]] = True
-        return data._replace(
-            counts=np.where(
-                chosen & ((data.counts > 0) | self.model.likelihood.gaussian), data.counts, np.nan
-            )
-        )
-
-    def _responses_of_pois(self) -> Iterator[Floats]:
-        """Yield the change of each POI, in its σ, for one more event in each bin: V Jᵀ/ν."""
-        jacobian = jacobian_at(self.model, self.values)
-        for column in self._columns:
-            yield weighted_by_data(self.model, jacobian.times(column), self._per_event)
+        data = self.problem.expected(values)
+        used = (data.counts > 0) | self.model.likelihood.gaussian
+        return data._replace(counts=np.where(used, data.counts, np.nan))
 
     def per_event(self, channel: str) -> Floats:
         """Return the weight of one event in each bin of a channel."""

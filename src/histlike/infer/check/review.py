@@ -1,55 +1,51 @@
 """The whole review."""
 
+from dataclasses import replace
 from typing import Unpack
 
 import numpy as np
 
-from histlike._util.blas import serial_blas
 from histlike._util.errors import HistlikeError
 from histlike.infer.check.bins import bin_findings
 from histlike.infer.check.findings import CheckResult, ranked
 from histlike.infer.check.fits import closure_findings, event_count_findings, parameter_findings
 from histlike.infer.check.reference import Reference
 from histlike.infer.check.variations import variation_findings
-from histlike.infer.problem import Options, Problem, normalize_options
+from histlike.infer.options import FitKeywords
+from histlike.infer.problem import Problem
 from histlike.infer.signal_strength import is_signal_strength
-from histlike.model.model import Model
+from histlike.infer.verb import verb
 from histlike.workspace.formula import inputs_of
 
 
-def check(model: Model, *, poi: str | None = None, **options: Unpack[Options]) -> CheckResult:
+@verb
+def check(problem: Problem, *, poi: str | None = None, **_: Unpack[FitKeywords]) -> CheckResult:
     """Review a model for doubtful variations, bins and parameters, and rank what is found.
+
+    - `poi`: the parameter whose uncertainty weighs the findings; by default every POI.
 
     Every fit is to pre-fit Asimov data. The observed counts serve only to find events where none
     are expected, and not in blinded bins or with `asimov`.
     """
-    options = normalize_options(options)
-    with serial_blas:
-        # As Asimov data may be impossible, which is a finding, this problem does not ask for them.
-        problem = Problem(model, options | {"asimov": False})
-        unseen = np.full(len(problem.data.counts), np.nan)
-        # Of data that hide nothing, only the channels that are not chosen come out as NaN.
-        chosen = Problem(model, options | {"asimov": False, "data": np.zeros(len(unseen))}).data
-        channels = [c for c in model.channels if chosen.counts[model.bins[c.name].start] == 0]
-        pois = model.likelihood.poi_positions if poi is None else [model.poi(poi)]
-        strengths = [j for j in pois if is_signal_strength(model, model.labels[j])]
-        reference = Reference(
-            problem, _underlying(problem, pois), _underlying(problem, strengths), channels
-        )
-        findings = [
-            *bin_findings(reference, unseen if options.get("asimov") else problem.data.counts),
-            *variation_findings(reference),
-            *parameter_findings(reference),
-            *closure_findings(reference),
-        ]
-        warnings = model.measurement.warnings
-        try:
-            blind = Problem(model, options | {"asimov": True, "data": None})
-            findings += event_count_findings(reference, blind)
-        except HistlikeError as error:
-            warnings += (f"The number of events was not checked. {error}",)
-    names = tuple(model.labels[j] for j in reference.pois)
-    return CheckResult(findings=ranked(findings), pois=names, warnings=warnings)
+    model = problem.model
+    pois = model.likelihood.poi_positions if poi is None else [model.poi(poi)]
+    strengths = [j for j in pois if is_signal_strength(model, model.labels[j])]
+    reference = Reference(problem, _underlying(problem, pois), _underlying(problem, strengths))
+    unseen = np.full(len(problem.unchosen), np.nan)
+    findings = [
+        *bin_findings(reference, unseen if problem.asimov else problem.data.counts),
+        *variation_findings(reference),
+        *parameter_findings(reference),
+        *closure_findings(reference),
+    ]
+    try:
+        blind = Problem(model, replace(problem.options, asimov=True, data=None))
+        findings += event_count_findings(reference, blind)
+    except HistlikeError as error:
+        problem.warn(f"The number of events was not checked. {error}", "events-not-checked")
+    return CheckResult(
+        findings=ranked(findings), pois=tuple(model.labels[j] for j in reference.pois)
+    )
 
 
 def _underlying(problem: Problem, pois: list[int]) -> list[int]:

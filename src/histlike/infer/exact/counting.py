@@ -8,8 +8,10 @@ import numpy as np
 from scipy import stats
 from scipy.special import pdtr, xlogy
 
+from histlike._util.arguments import checked
 from histlike._util.arrays import Floats
 from histlike._util.errors import HistlikeError
+from histlike._util.warnings import CodedWarning
 from histlike.infer.belt import Ordering
 from histlike.infer.exact.family import Distribution, Family
 from histlike.infer.exact.interval import ExactIntervalResult, construct
@@ -33,8 +35,9 @@ class _Counting(Family):
         return best, self.log_likelihood(x, best)
 
 
+@checked
 def poisson_interval(
-    observed: int,
+    observed: float,
     *,
     background: float = 0.0,
     cl: float = ONE_SIGMA,
@@ -46,14 +49,13 @@ def poisson_interval(
 
     As in Feldman and Cousins' tables (physics/9711021), their upper end is raised where more
     background would give a higher one. `monotonic=False` gives the construction's own.
+    `cl`, `ordering` and `between` are as for `exact_interval`.
 
     >>> result = poisson_interval(10, background=3, cl=0.9)
     >>> print(f"{result.lower:.2f} to {result.upper:.2f}")
     2.63 to 13.50
     """
     n = _count("The observed count", observed)
-    if not 0 <= background <= _MAX_EVENTS:
-        raise HistlikeError(f"The background is {background}. Give a mean from 0 to 1e9.")
     family = _Counting(
         lambda s: stats.poisson(s + background), math.inf, n, lambda x: np.fmax(x - background, 0)
     )
@@ -66,13 +68,16 @@ def poisson_interval(
                 f"The upper end is raised from {result.upper:.4g}, as in Feldman and Cousins' "
                 "tables, so that more background never gives a higher one."
             )
-            return replace(result, upper=highest, warnings=(raised,))
+            return replace(
+                result, upper=highest, warnings=(CodedWarning(raised, "upper-end-raised"),)
+            )
     return result
 
 
+@checked
 def binomial_interval(
-    successes: int,
-    trials: int,
+    successes: float,
+    trials: float,
     *,
     cl: float = ONE_SIGMA,
     ordering: Ordering = "feldman-cousins",

@@ -19,8 +19,6 @@ class Family:
     """The distributions between two bounds. Where scipy has none, the probability is 0."""
 
     def __init__(self, distribution: Distribution, bounds: tuple[float, float], observed: float):
-        if not bounds[0] < bounds[1]:
-            raise HistlikeError(f"The bounds are {bounds}. Give the lower one first.")
         self.at, self.bounds, self.observed = distribution, bounds, observed
         # The parameter's scale is unknown, so it is sought at every scale.
         self.grid = self._around(0, observed, *bounds)

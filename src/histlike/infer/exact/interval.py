@@ -3,17 +3,19 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
+from histlike._util.arguments import checked
 from histlike._util.arrays import Floats, read_only
-from histlike._util.errors import HistlikeError, check_choice
+from histlike._util.errors import HistlikeError
 from histlike._util.result import Result
+from histlike._util.warnings import CodedWarning
 from histlike.infer.belt import Belt, Ordering
 from histlike.infer.exact.family import Distribution, Family
 from histlike.infer.exact.orderings import LikelihoodRatio, Tails
-from histlike.infer.levels import ONE_SIGMA, check_confidence_level
+from histlike.infer.levels import ONE_SIGMA
 from histlike.infer.measure.interval import Piece
 
 _BELT_POINTS = 301
@@ -39,6 +41,7 @@ class ExactIntervalResult(Result):
         }
 
 
+@checked
 def exact_interval(
     distribution: Distribution,
     observed: float,
@@ -52,9 +55,11 @@ def exact_interval(
 ) -> ExactIntervalResult:
     """Return the confidence interval for one observation from any distribution of scipy.stats.
 
-    `distribution` takes an array of parameter values and returns a frozen distribution. `bounds`
-    are the parameter's physical ones. `between` is the range of the belt, and no limit on the
-    interval.
+    - `distribution`: a function from an array of parameter values to a frozen distribution.
+    - `bounds`: the parameter's physical range.
+    - `cl`, `ordering`: the confidence level, and "feldman-cousins", "central", "upper" or "lower".
+    - `between`: the range of the belt, which does not limit the interval.
+    - `parameter`, `observable`: the names to show in tables and plots.
 
     >>> from scipy.stats import norm
     >>> result = exact_interval(lambda mu: norm(mu, 1), 3.0, ordering="central")
@@ -74,8 +79,6 @@ def construct(
     between: tuple[float, float] | None,
     names: tuple[str, str],
 ) -> ExactIntervalResult:
-    check_confidence_level(cl)
-    check_choice("ordering", ordering, get_args(Ordering))
     if cl > 1 - 1e-9:
         raise HistlikeError(f"The confidence level is {cl}. Give at most 1 − 1e-9, about 6σ.")
     alpha, by_ratio = 1 - cl, ordering == "feldman-cousins"
@@ -102,7 +105,7 @@ def construct(
             upper=upper,
             observed=family.observed,
         ),
-        warnings=() if pieces else (empty,),
+        warnings=() if pieces else (CodedWarning(empty, "empty-interval"),),
     )
 
 
@@ -139,7 +142,7 @@ def _belt_values(
         inner = likely[(np.abs(likely) < 1e30) & (likely != lower) & (likely != upper)]
         low, high = min(inner, default=lower), max(inner, default=upper)
         between = max(low - (high - low) / 2, lower), min(high + (high - low) / 2, upper)
-    elif not (lower <= between[0] < between[1] <= upper and np.isfinite(between).all()):
+    elif between[0] < lower or upper < between[1]:
         raise HistlikeError(
             f"The belt cannot run from {between[0]:g} to {between[1]:g}. Give two finite, rising "
             f"values within the bounds, {lower:g} and {upper:g}."

@@ -2,25 +2,22 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Unpack, get_args
+from typing import Any, Unpack
 
-import numpy as np
-
-from histlike._util.blas import serial_blas
-from histlike._util.errors import HistlikeError, check_choice, listing
-from histlike._util.result import Result
+from histlike._util.errors import HistlikeError
 from histlike.infer.hypotest.asymptotics import BAND, TestStatistic, deficit, log_cls, log_tail
-from histlike.infer.hypotest.hypothesis import HypothesisTest
+from histlike.infer.hypotest.hypothesis import TOYS_OPTION, HypothesisTest
+from histlike.infer.options import ToyKeywords
 from histlike.infer.problem import Problem
+from histlike.infer.result import FittedResult
 from histlike.infer.toys.exclusion import ToyExclusion
-from histlike.infer.toys.options import ToyOptions, wants_toys, without_toys
 from histlike.infer.toys.run import ToySummary, toy_fields
 from histlike.infer.toys.unweighted import UnweightedExclusion
-from histlike.model.model import Model
+from histlike.infer.verb import verb
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class CLsResult(Result):
+class CLsResult(FittedResult):
     """CLs = CLs+b / CLb. The observed numbers are None in a blind test."""
 
     poi: str
@@ -49,65 +46,69 @@ class CLsResult(Result):
         }
 
 
+@verb
 def cls(
-    model: Model,
+    problem: Problem,
     mu: float = 1.0,
     *,
     test_stat: TestStatistic = "qtilde",
     poi: str | None = None,
-    **options: Unpack[ToyOptions],
+    **_: Unpack[ToyKeywords],
 ) -> CLsResult:
-    """Return CLs for the signal strength `mu`, and its expected band.
+    """Return CLs and its expected band. A signal with CLs < 0.05 is excluded at 95% CL.
 
-    Read, J. Phys. G 28 (2002) 2693. A signal with CLs < 0.05 is excluded at 95% CL.
+    - `mu`: the value of the POI to test.
+    - `test_stat`: "qtilde" or "q", or with toys also "lep" or "tevatron".
+    - `poi`: the parameter to test, if it is not the measurement's POI.
+
+    Read, J. Phys. G 28 (2002) 2693.
     """
-    if not np.isscalar(mu) and getattr(mu, "shape", None) != ():
-        raise TypeError(
-            f"Expected cls(model, mu) with one number as mu, but found {mu!r:.60}. "
-            "For a curve, use histlike.cls_scan."
-        )
-    if not 0 <= mu < math.inf:
-        raise HistlikeError(f"The signal strength to test is {mu}. Give a number from 0 up.")
-    with serial_blas:
-        by_toys = wants_toys(options)
-        test = exclusion_test(Problem(model, without_toys(options)), poi, test_stat, by_toys)
-        test.check_range(mu, "The tested value")
-        if by_toys:
-            return _cls_by_toys(test, float(mu), test_stat, options)
-        return cls_at(test, float(mu), test_stat)
+    by_toys = problem.options.wants_toys()
+    test = exclusion_test(problem, poi, test_stat, by_toys)
+    test.check_range(mu, "tested value")
+    if by_toys:
+        return _cls_by_toys(test, float(mu), test_stat)
+    return cls_at(test, float(mu), test_stat)
 
 
 def exclusion_test(
-    problem: Problem, poi: str | None, test_stat: TestStatistic, by_toys: bool = False
+    problem: Problem,
+    poi: str | None,
+    test_stat: TestStatistic,
+    by_toys: bool = False,
+    toys_option: str = TOYS_OPTION,
 ) -> HypothesisTest:
-    check_choice("test_stat", test_stat, _STATISTICS)
+    """Set up the test of a signal against the background."""
     if test_stat in ("lep", "tevatron") and not by_toys:
         raise HistlikeError(f"The statistic {test_stat!r} needs toys. Say how many to throw.")
-    test = HypothesisTest(problem, poi, generated_at=0.0, signed=test_stat == "q")
+    test = HypothesisTest(
+        problem, poi, generated_at=0.0, signed=test_stat == "q", toys_option=toys_option
+    )
     if test_stat == "q" and test.bounds.lower[test.index] == 0:
         problem.warn(
             f"The statistic q needs {test.name!r} to go negative, but its lower bound stops it. "
-            "Use qtilde, or declare a negative lower bound."
+            "Use qtilde, or declare a negative lower bound.",
+            "q-needs-negative-poi",
+            [test.name],
         )
     return test
 
 
-_STATISTICS = get_args(TestStatistic)
-
-
 def cls_at(test: HypothesisTest, mu: float, test_stat: TestStatistic) -> CLsResult:
+    """Return the asymptotic CLs of one μ."""
     sqrt_q_asimov = math.sqrt(test.q(test.asimov, mu)[0])
     if sqrt_q_asimov == math.inf:
         test.asimov.at(mu)  # raises the error that explains it
     if sqrt_q_asimov == 0 < mu:
-        test.problem.warn(f"The data cannot tell {test.name!r} = {mu:g} from 0, so CLs is 1.")
+        test.problem.warn(
+            f"The data cannot tell {test.name!r} = {mu:g} from 0, so CLs is 1.",
+            "no-sensitivity",
+            [test.name],
+        )
     test.check_event_count(mu)
     expected = [log_cls(z, sqrt_q_asimov) for z in BAND]
-    z = (
-        None
-        if test.problem.blind
-        else deficit(test.q(test.observed, mu)[0], sqrt_q_asimov, test_stat)
-    )
+    q = None if test.problem.blind else test.q(test.observed, mu)[0]
+    z = None if q is None else deficit(q, sqrt_q_asimov, test_stat)
     return CLsResult(
         poi=test.name,
         mu=mu,
@@ -118,22 +119,19 @@ def cls_at(test: HypothesisTest, mu: float, test_stat: TestStatistic) -> CLsResu
         clb=None if z is None else math.exp(log_tail(z)),
         log10_observed=None if z is None else log_cls(z, sqrt_q_asimov) / math.log(10),
         log10_expected=tuple(value / math.log(10) for value in expected),
-        warnings=test.problem.warnings,
     )
 
 
-def _cls_by_toys(
-    test: HypothesisTest, mu: float, test_stat: TestStatistic, options: ToyOptions
-) -> CLsResult:
-    exclusion = ToyExclusion(test, test_stat, options)
+def _cls_by_toys(test: HypothesisTest, mu: float, test_stat: TestStatistic) -> CLsResult:
+    exclusion = ToyExclusion(test, test_stat, test.problem.options)
     calculator = exclusion if exclusion.run.weighted else UnweightedExclusion(exclusion)
     (q, observed, clsb, clb, expected), distributions = calculator.cls(mu)
     scalars = {key: p for key, p in (("CLs_obs", observed), ("CLsb", clsb), ("CLb", clb)) if p}
     band = {f"CLs_exp/{index}": p for index, p in enumerate(expected)}
-    if bounds := tuple(key for key, p in (scalars | band).items() if p.is_bound):
-        test.problem.warn(
-            f"The toys cannot measure so small a {listing(bounds)}, so each is an upper bound."
-        )
+    bounds = tuple(key for key, p in (scalars | band).items() if p.is_bound)
+    test.problem.warn_of(
+        bounds, "cls-is-bound", "The toys cannot measure so small a {}, so each is an upper bound."
+    )
     uncertainties = {key: p.uncertainty for key, p in scalars.items()}
     summary = exclusion.run.summary(
         {**uncertainties, "CLs_exp": tuple(p.uncertainty for p in expected)},
@@ -153,5 +151,4 @@ def _cls_by_toys(
         log10_observed=math.log10(observed.value) if observed else None,
         log10_expected=tuple(math.log10(p.value) for p in expected),
         toys=summary,
-        warnings=test.problem.warnings,
     )

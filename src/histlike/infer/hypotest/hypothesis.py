@@ -6,30 +6,38 @@ from functools import cached_property
 import numpy as np
 
 from histlike._util.arrays import Floats
-from histlike.infer.phrases import CHECK_WITH_TOYS, FEW_EVENTS
 from histlike.infer.problem import Problem
 from histlike.infer.profile import Profile, asimov_profile
 from histlike.minimize.minimum import Minimum
 
+FEW_EVENTS = "few-events"  # the code of a warning
+TOYS_OPTION = "--calctype toybased"
 _ENOUGH_EVENTS = 5
-_GOOD_FIT = 3.0  # an f that no other start can beat by much
+_GOOD_FIT = 3.0  # a ΔNLL that no other start can beat by much
 
 
 class HypothesisTest:
     """Profiles of the POI on the observed data, and on the Asimov data of one hypothesis.
 
-    The POI's declared upper bound is only a search range, so fits may go past it.
+    The POI's declared upper bound is only a search range, so fits may go past it. The Asimov data
+    are those of the POI at `generated_at`. With `signed`, the POI may be negative if its bounds
+    allow that. A warning of few events tells the user to run `toys_option`.
     """
 
     def __init__(
-        self, problem: Problem, poi: str | None, *, generated_at: float, signed: bool = False
+        self,
+        problem: Problem,
+        poi: str | None,
+        *,
+        generated_at: float,
+        signed: bool = False,
+        toys_option: str = TOYS_OPTION,
     ) -> None:
-        self.problem = problem
-        self.index = index = problem.prepare_poi(poi)
-        self.name = problem.model.labels[index]
+        problem, index = problem.with_poi(poi)
+        self.problem, self.index, self.name = problem, index, problem.model.labels[index]
         lower = min(float(problem.bounds.lower[index]), 0.0) if signed else 0.0
         self.bounds = problem.bounds.with_limits(index, lower, math.inf)
-        self._generated_at = generated_at
+        self._generated_at, self._toys_option = generated_at, toys_option
 
     @cached_property
     def _generator(self) -> Minimum:
@@ -44,10 +52,11 @@ class HypothesisTest:
         problem, conditional = self.problem, self._generator
         profile = Profile(problem, problem.data, self.bounds, self.index, self._best(conditional))
         profile.add(conditional)
-        self.check_range(profile.estimate, "The best fit")
+        self.check_range(profile.estimate, "best fit")
         return profile
 
     def _best(self, conditional: Minimum) -> Minimum:
+        """Return the global fit, starting from the conditional one if that is the better start."""
         problem, index = self.problem, self.index
         on_bound = (
             self._generated_at == self.bounds.lower[index] and conditional.gradient[index] > 0
@@ -76,23 +85,23 @@ class HypothesisTest:
         self.problem.check_range(self.index, mu, what)
 
     def check_event_count(self, mu: float) -> float | None:
-        """Warn if the asymptotic formulae rest on few events at this μ, and then return them."""
+        """Warn if the test of this μ rests on few events, and in that case return their number."""
         asimov, excess = self.asimov.best.rates, self.asimov.at(mu).rates
         if np.minimum(asimov, excess).min() >= _ENOUGH_EVENTS:
             return None
-        model = self.problem.model
-        used = (
-            np.minimum(asimov, excess) >= 0
-        ) & ~model.likelihood.gaussian  # neither left out nor clipped
-        symmetric = float(
-            np.nansum(((excess - asimov) / model.likelihood.sigmas)[model.likelihood.gaussian] ** 2)
+        gaussian, sigmas = (
+            self.problem.model.likelihood.gaussian,
+            self.problem.model.likelihood.sigmas,
         )
+        used = (np.minimum(asimov, excess) >= 0) & ~gaussian  # neither left out nor clipped
+        symmetric = float(np.nansum(((excess - asimov) / sigmas)[gaussian] ** 2))
         asimov, excess = asimov[used], excess[used]
         background, total = (asimov, excess) if mu > self._generated_at else (excess, asimov)
         if (events := _effective_events(background, total, symmetric)) < _ENOUGH_EVENTS:
             self.problem.warn(
-                f"The test rests on about {events:.2g} background events, {FEW_EVENTS}. "
-                + CHECK_WITH_TOYS
+                f"The test rests on about {events:.2g} background events, too few for the "
+                f"asymptotic formulae. Check it with {self._toys_option}, or toys= in Python.",
+                FEW_EVENTS,
             )
             return events
         return None

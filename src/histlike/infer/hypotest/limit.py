@@ -4,26 +4,24 @@ import math
 from dataclasses import dataclass
 from typing import Any, Unpack
 
-from histlike._util.blas import serial_blas
 from histlike._util.errors import HistlikeError
-from histlike._util.result import Result
 from histlike.infer.hypotest.asymptotics import BAND, TestStatistic, deficit, sqrt_q_asimov_at_cls
 from histlike.infer.hypotest.cls import exclusion_test
 from histlike.infer.hypotest.hypothesis import HypothesisTest
-from histlike.infer.levels import check_confidence_level
+from histlike.infer.options import ToyKeywords
 from histlike.infer.problem import Problem
+from histlike.infer.result import FittedResult
 from histlike.infer.roots import newton_root
 from histlike.infer.toys.curves import MEDIAN, OBSERVED
 from histlike.infer.toys.exclusion import ToyExclusion
 from histlike.infer.toys.limits import LimitSearch, no_crossing
-from histlike.infer.toys.options import ToyOptions, wants_toys, without_toys
 from histlike.infer.toys.run import ToySummary, toy_fields
 from histlike.infer.toys.unweighted import UnweightedExclusion
-from histlike.model.model import Model
+from histlike.infer.verb import verb
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class LimitResult(Result):
+class LimitResult(FittedResult):
     """The signal strengths at which CLs = 1 − `cl`."""
 
     poi: str
@@ -44,14 +42,15 @@ class LimitResult(Result):
         }
 
 
+@verb
 def limit(
-    model: Model,
+    problem: Problem,
     *,
     cl: float = 0.95,
     test_stat: TestStatistic = "qtilde",
     poi: str | None = None,
     precision: float | None = None,
-    **options: Unpack[ToyOptions],
+    **_: Unpack[ToyKeywords],
 ) -> LimitResult:
     """Return the observed and expected CLs upper limits. The search finds its own range.
 
@@ -59,33 +58,27 @@ def limit(
     - `test_stat`: "qtilde" or "q", or with toys also "lep" or "tevatron".
     - `poi`: the parameter to limit, if it is not the measurement's.
     - `precision`: with toys, throw more until the limit's relative uncertainty is below this.
-    - `toys`, `seed`, `sampling`, `workers`, `resume`, `merge`: use weighted toys in place of the
-      asymptotic formulae. One set of three times `toys` serves every value of the POI.
-    - `data`, `asimov`, `channels`, `fixed`, `optimizer`: as for `fit`.
+
+    One set of three times `toys` weighted toys serves every value of the POI.
     """
-    check_confidence_level(cl)
-    by_toys = wants_toys(options, precision)
-    with serial_blas:
-        test = exclusion_test(Problem(model, without_toys(options)), poi, test_stat, by_toys)
-        if by_toys:
-            return _limit_by_toys(test, cl, test_stat, precision, options)
-        return limit_of(test, cl, test_stat)
+    by_toys = problem.options.wants_toys(precision)
+    test = exclusion_test(problem, poi, test_stat, by_toys)
+    if by_toys:
+        return _limit_by_toys(test, cl, test_stat, precision)
+    return limit_of(test, cl, test_stat)
 
 
 def limit_of(test: HypothesisTest, cl: float, test_stat: TestStatistic) -> LimitResult:
+    """Return the asymptotic limits of a test."""
     limits = _asymptotic_limits(test, 1 - cl, test_stat)
     test.check_event_count(test.asimov.nearest_fitted(min(limits[2], limits[0] * 2)))
     return _result(test, cl, test_stat, limits)
 
 
 def _limit_by_toys(
-    test: HypothesisTest,
-    cl: float,
-    test_stat: TestStatistic,
-    precision: float | None,
-    options: ToyOptions,
+    test: HypothesisTest, cl: float, test_stat: TestStatistic, precision: float | None
 ) -> LimitResult:
-    exclusion = ToyExclusion(test, test_stat, options)
+    exclusion = ToyExclusion(test, test_stat, test.problem.options)
     guesses = _asymptotic_limits(test, 1 - cl, "qtilde")
     if exclusion.run.weighted:
         found, curves = LimitSearch(exclusion, 1 - cl, guesses).limits(precision)
@@ -106,9 +99,13 @@ def _result(
     limits: list[float],
     toys: ToySummary | None = None,
 ) -> LimitResult:
-    test.check_range(max(mu for mu in limits if mu < math.inf), "A limit")
+    test.check_range(max(mu for mu in limits if mu < math.inf), "highest limit")
     if math.inf in limits:
-        test.problem.warn(f"Part of the expected band is open: no {test.name!r} is excluded there.")
+        test.problem.warn(
+            f"Part of the expected band is open: no {test.name!r} is excluded there.",
+            "open-band",
+            [test.name],
+        )
     return LimitResult(
         poi=test.name,
         cl=cl,
@@ -116,7 +113,6 @@ def _result(
         observed=_observed(limits),
         expected=tuple(limits[:OBSERVED]),
         toys=toys,
-        warnings=test.problem.warnings,
     )
 
 
@@ -137,9 +133,8 @@ def _asymptotic_limits(test: HypothesisTest, alpha: float, test_stat: TestStatis
 def _expected_limits(test: HypothesisTest, alpha: float) -> list[float]:
     asimov = test.asimov
     scales = test.problem.fitter.scales(asimov.data, asimov.best.values)
-    in_formula = (
-        test.index in test.problem.model.likelihood.formula_inputs
-    )  # which may be flat at 0
+    # A formula of the POI may be flat at 0, and still depend on it.
+    in_formula = test.index in test.problem.model.likelihood.formula_inputs
     if scales.information[test.index] < 1e-100 and not in_formula:
         raise HistlikeError(
             f"There is no limit on {test.name!r}, because no yield depends on it. "

@@ -4,19 +4,18 @@ import math
 from dataclasses import dataclass
 from typing import Any, Unpack
 
-from histlike._util.blas import serial_blas
-from histlike._util.result import Result
 from histlike.infer.hypotest.asymptotics import log_tail
 from histlike.infer.hypotest.hypothesis import HypothesisTest
+from histlike.infer.options import ToyKeywords
 from histlike.infer.problem import Problem
+from histlike.infer.result import FittedResult
 from histlike.infer.toys.discovery import toy_discovery, z_of
-from histlike.infer.toys.options import ToyOptions, wants_toys, without_toys
 from histlike.infer.toys.run import ToySummary, toy_fields
-from histlike.model.model import Model
+from histlike.infer.verb import verb
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class SignificanceResult(Result):
+class SignificanceResult(FittedResult):
     """A test of the background alone. The observed numbers are None in a blind test."""
 
     poi: str
@@ -39,20 +38,21 @@ class SignificanceResult(Result):
         }
 
 
+@verb
 def significance(
-    model: Model, *, poi: str | None = None, **options: Unpack[ToyOptions]
+    problem: Problem, *, poi: str | None = None, **_: Unpack[ToyKeywords]
 ) -> SignificanceResult:
     """Return z = √q₀ and p₀ = 1 − Φ(z), observed and expected. A deficit has z = 0.
 
+    - `poi`: the parameter to test, if it is not the measurement's POI.
+
     Cowan, Cranmer, Gross and Vitells, arXiv:1007.1727, section 3.5.
     """
-    by_toys = wants_toys(options)
-    with serial_blas:
-        problem = Problem(model, without_toys(options))
-        test = HypothesisTest(problem, poi, generated_at=1.0)
-        if not problem.blind:
-            test.observed.at(0.0)  # raises if the background cannot give these data at all
-        return _by_toys(test, options) if by_toys else asymptotic_significance(test)
+    by_toys = problem.options.wants_toys()
+    test = HypothesisTest(problem, poi, generated_at=1.0)
+    if not problem.blind:
+        test.observed.at(0.0)  # raises if the background cannot give these data at all
+    return _by_toys(test) if by_toys else asymptotic_significance(test)
 
 
 def asymptotic_significance(test: HypothesisTest) -> SignificanceResult:
@@ -61,20 +61,23 @@ def asymptotic_significance(test: HypothesisTest) -> SignificanceResult:
     if z_expected < math.inf:
         test.check_event_count(0.0)
     else:
-        test.problem.warn("The expected significance is infinite: a signal bin has no background.")
-    return SignificanceResult(
+        test.problem.warn(
+            "The expected significance is infinite: a signal bin has no background.",
+            "infinite-significance",
+        )
+    result = SignificanceResult(
         poi=test.name,
         observed=z,
         expected=z_expected,
         p0=None if z is None else math.exp(log_tail(z)),
         p0_expected=math.exp(log_tail(z_expected)),
         log10_p0=None if z is None else log_tail(z) / math.log(10),
-        warnings=test.problem.warnings,
     )
+    return test.problem.completed(result)
 
 
-def _by_toys(test: HypothesisTest, options: ToyOptions) -> SignificanceResult:
-    p0, p0_expected, summary = toy_discovery(test, options)
+def _by_toys(test: HypothesisTest) -> SignificanceResult:
+    p0, p0_expected, summary = toy_discovery(test, test.problem.options)
     return SignificanceResult(
         poi=test.name,
         observed=None if p0 is None else z_of(p0),
@@ -83,5 +86,4 @@ def _by_toys(test: HypothesisTest, options: ToyOptions) -> SignificanceResult:
         p0_expected=p0_expected,
         log10_p0=None if p0 is None else math.log10(p0),
         toys=summary,
-        warnings=test.problem.warnings,
     )

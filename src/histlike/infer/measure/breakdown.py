@@ -1,23 +1,23 @@
 """The POI's uncertainty, split by its sources."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 import numpy as np
 
 from histlike._util.arrays import Floats, Mask
-from histlike._util.blas import serial_blas
 from histlike._util.errors import HistlikeError, listing
-from histlike._util.result import Result, named
+from histlike._util.result import ByName
 from histlike._util.values import one_or_many
 from histlike.infer.jacobian import jacobian_at, weighted_by_data
 from histlike.infer.measure.fit import BestFit, fit_unbounded_poi
-from histlike.infer.problem import Options, Problem
+from histlike.infer.options import FitKeywords
+from histlike.infer.problem import Problem
 from histlike.infer.profile import Profile
-from histlike.model.model import Model
-from histlike.workspace.presentation import Presentation
+from histlike.infer.result import FittedResult
+from histlike.infer.verb import verb
 
 DEFINITION = (
     "By fixing: the profile interval at t = 1, less in quadrature that with the group held at "
@@ -41,75 +41,72 @@ class Component:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class BreakdownResult(Result):
+class BreakdownResult(FittedResult, ByName[Component]):
+    """The POI's uncertainty by source. `result[name]` gives a group or one of the three sums."""
+
     poi: str
     value: float
     total: Component
     statistical: Component
     systematic: Component
     groups: tuple[Component, ...]  # largest first
-    presentation: Presentation  # for the plot
 
-    def __getitem__(self, name: str) -> Component:
-        return named((*self.groups, self.total, self.statistical, self.systematic), name)
+    definition = DEFINITION
 
-    def _fields(self) -> dict[str, Any]:
-        names = ("poi", "value", "total", "statistical", "systematic", "groups")
-        return {"definition": DEFINITION, **self._named(*names)}
+    def _entries(self) -> Sequence[Component]:
+        return (*self.groups, self.total, self.statistical, self.systematic)
 
 
+@verb
 def breakdown(
-    model: Model,
+    problem: Problem,
     *,
     groups: Mapping[str, Iterable[str]] | None = None,
     poi: str | None = None,
-    **options: Unpack[Options],
+    **_: Unpack[FitKeywords],
 ) -> BreakdownResult:
     """Split the POI's uncertainty into statistical, systematic and groups of systematics.
 
-    `groups` gives patterns of parameter names for each group, in place of the side file's.
-    A parameter joins the first group that matches it. Constrained per-bin parameters that
-    join none are "MC statistics".
+    - `groups`: patterns of parameter names for each group, in place of the side file's. A parameter
+      joins the first group that matches it. Constrained per-bin ones left over are "MC statistics".
+    - `poi`: the parameter whose uncertainty is split, if it is not the measurement's POI.
     """
-    with serial_blas:
-        problem = Problem(model, options)
-        index = problem.prepare_poi(poi)
-        members = _members(problem, index, groups)
-        best = fit_unbounded_poi(problem, index)
-        profile = Profile(problem, problem.data, best.bounds, index, best.minimum)
-        sigma, shares = float(best.uncertainties[index]), _shifted_variances(problem, best, index)
-        total = _reach(profile, sigma)
+    problem, index = problem.with_poi(poi)
+    members = _members(problem, index, groups)
+    best = fit_unbounded_poi(problem, index)
+    profile = Profile(problem, problem.data, best.bounds, index, best.minimum)
+    sigma, shares = float(best.uncertainties[index]), _shifted_variances(problem, best, index)
+    total = _errors(profile, sigma)
 
-        def component(name: str, held: Mask, rest: Floats | None = None) -> Component:
-            up, down = less_in_quadrature(
-                total, _reach(profile.fix(held), sigma) if rest is None else rest
-            )
-            shifted, labels = math.sqrt(shares[held].sum()), model.parameters.labelled(held)
-            return Component(name=name, up=up, down=down, shifted=shifted, parameters=labels)
+    def component(name: str, held: Mask, rest: Floats | None = None) -> Component:
+        up, down = less_in_quadrature(
+            total, _errors(profile.fix(held), sigma) if rest is None else rest
+        )
+        shifted, labels = math.sqrt(shares[held].sum()), problem.model.parameters.labelled(held)
+        return Component(name=name, up=up, down=down, shifted=shifted, parameters=labels)
 
-        constrained = model.parameters.constrained & best.bounds.free
-        constrained[index] = False
-        statistical = _reach(profile.fix(constrained), sigma)
-        systematic = component("systematic", constrained, statistical)
-        found = [component(name, held) for name, held in members.items()]
-    for side, reach in zip((+1, -1), total, strict=True):
-        problem.check_released(index, profile.estimate + side * reach)
+    constrained = problem.model.parameters.constrained & best.bounds.free
+    constrained[index] = False
+    statistical = _errors(profile.fix(constrained), sigma)
+    systematic = component("systematic", constrained, statistical)
+    found = [component(name, held) for name, held in members.items()]
+    for side, error in zip((+1, -1), total, strict=True):
+        problem.check_released(index, profile.estimate + side * error)
     of_counts = _shifted_by_counts(problem, best, index, systematic.shifted)
-    of_all = math.hypot(of_counts, systematic.shifted)
-    if abs(of_all - sigma) > _MAX_MISMATCH * sigma:
+    of_all = sigma if best.unmeasured[index] else math.hypot(of_counts, systematic.shifted)
+    if sigma < math.inf and abs(of_all - sigma) > _MAX_MISMATCH * sigma:
         problem.warn(
             f"The likelihood is far from Gaussian: shifted observables give ±{of_all:.2g} in all, "
-            f"and the Hessian ±{sigma:.2g}. Prefer the breakdown by fixing."
+            f"and the Hessian ±{sigma:.2g}. Prefer the breakdown by fixing.",
+            "non-gaussian",
         )
     return BreakdownResult(
-        poi=model.labels[index],
+        poi=problem.model.labels[index],
         value=profile.estimate,
-        total=_plain("total", total, of_all),
-        statistical=_plain("statistical", statistical, of_counts),
+        total=_sum_component("total", total, of_all),
+        statistical=_sum_component("statistical", statistical, of_counts),
         systematic=replace(systematic, parameters=()),
         groups=tuple(sorted(found, key=lambda group: -max(group.up, group.down))),
-        presentation=model.presentation,
-        warnings=problem.warnings,
     )
 
 
@@ -142,7 +139,10 @@ def _members(
 
 
 def _shifted_variances(problem: Problem, best: BestFit, poi: int) -> Floats:
+    """Return what each constraint adds to the POI's variance, or NaN if the POI is unmeasured."""
     widths = problem.model.parameters.widths(problem.data.auxdata)
+    if best.unmeasured[poi]:
+        return np.full(len(widths), math.nan)
     return (best.covariance.column(poi) / np.where(widths > 0, widths, math.inf)) ** 2
 
 
@@ -156,23 +156,20 @@ def _shifted_by_counts(problem: Problem, best: BestFit, poi: int, systematic: fl
         return float(less_in_quadrature(best.uncertainties[poi], systematic))
     model, counts, rates = problem.model, np.nan_to_num(problem.data.counts), best.minimum.rates
     weights = np.divide(counts, rates**2, out=np.zeros(len(counts)), where=rates**2 > 0)
-    weights = np.where(
-        model.likelihood.gaussian,
-        model.likelihood.sigmas**-2 * ~np.isnan(problem.data.counts),
-        weights,
-    )
+    fitted, likelihood = ~np.isnan(problem.data.counts), model.likelihood
+    weights = np.where(likelihood.gaussian, likelihood.sigmas**-2 * fitted, weights)
     change = jacobian_at(model, best.minimum.values).times(best.covariance.column(poi))
     return math.sqrt(change @ weighted_by_data(model, change, weights))
 
 
-def _reach(profile: Profile, guess: float) -> Floats:
-    """Return how far the interval at t = 1 reaches up and down."""
+def _errors(profile: Profile, guess: float) -> Floats:
+    """Return the upward and downward errors, at which t = −2Δln L reaches 1."""
     guess = guess if guess < math.inf else profile.width()
     return np.array([profile.crossing(1.0, side, guess) for side in (+1, -1)])
 
 
-def _plain(name: str, reach: Floats, shifted: float) -> Component:
-    return Component(name=name, up=float(reach[0]), down=float(reach[1]), shifted=shifted)
+def _sum_component(name: str, error: Floats, shifted: float) -> Component:
+    return Component(name=name, up=float(error[0]), down=float(error[1]), shifted=shifted)
 
 
 def less_in_quadrature(total: Floats | float, part: Floats | float) -> Any:

@@ -1,6 +1,5 @@
 """Whether several POIs agree with given values, or with each other."""
 
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Unpack
@@ -10,9 +9,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import chdtrc, ndtri
 
 from histlike._util.arrays import Floats
-from histlike._util.blas import serial_blas
 from histlike._util.errors import HistlikeError, ZeroLikelihoodError, listing
-from histlike._util.result import Result
 from histlike.engine.tolerances import DEEPER
 from histlike.infer.jacobian import (
     column_norms,
@@ -22,7 +19,10 @@ from histlike.infer.jacobian import (
     jacobian_at,
 )
 from histlike.infer.measure.interval import search_bounds
-from histlike.infer.problem import Options, Problem
+from histlike.infer.options import FitKeywords
+from histlike.infer.problem import Problem
+from histlike.infer.result import FittedResult
+from histlike.infer.verb import verb
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.minimum import Minimum
 from histlike.model.model import Model
@@ -36,7 +36,9 @@ _ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class CompatibilityResult(Result):
+class CompatibilityResult(FittedResult):
+    """A likelihood-ratio test of several parameters at once."""
+
     best: Mapping[str, float]
     tested: Mapping[str, float]
     common: bool  # whether the tested value is one for all, and fitted
@@ -44,57 +46,62 @@ class CompatibilityResult(Result):
     ndof: int
     p_value: float
 
+    definition = DEFINITION
+
     @property
     def z(self) -> float:
         """The p-value in standard deviations, two-sided."""
         return abs(float(ndtri(self.p_value / 2)))
 
     def _fields(self) -> dict[str, Any]:
-        names = ("best", "tested", "common", "statistic", "ndof", "p_value", "z")
-        return {"definition": DEFINITION, **self._named(*names)}
+        return super()._fields() | {"z": self.z}
 
 
+@verb
 def compatibility(
-    model: Model,
+    problem: Problem,
     values: Mapping[str, float | None] | Iterable[str] | None = None,
     *,
     common: bool = False,
-    **options: Unpack[Options],
+    **_: Unpack[FitKeywords],
 ) -> CompatibilityResult:
     """Test parameters jointly against values: by default every POI, against its pre-fit value.
 
-    `values` gives values by name, or just the names. With `common`, the test is of whether they
-    are equal to each other. The degrees of freedom are the rank of what is tested, so shares
-    that add up to 1 have one fewer.
+    - `values` (or `poi`): the values to test by name, or just the names.
+    - `common`: if True, test instead whether the parameters are equal to each other.
+
+    The degrees of freedom are the rank of what is tested: shares that add up to 1 have one fewer.
     """
+    model, indices = problem.model, []
     given = dict(values) if isinstance(values, Mapping) else {}
     names = model.chosen_pois(values)
     if common and (len(names) < 2 or any(value is not None for value in given.values())):
         raise HistlikeError("A common value is fitted, so give two or more names, and no values.")
     wanted = {n: v for name, v in given.items() if v is not None for n in model.chosen_pois(name)}
-    if faulty := [name for name, value in wanted.items() if not math.isfinite(value)]:
-        raise HistlikeError(f"The value to test for {listing(faulty)} must be a finite number.")
-    with serial_blas:
-        problem = Problem(model, options)
-        indices = [problem.prepare_poi(name) for name in names]
-        bounds = search_bounds(problem, *indices)
-        best = problem.fit(problem.data, bounds, problem.start, "thorough")
-        ndof = _rank_of_test(model, problem, _generic_point(bounds, best.values), indices, common)
-        if ndof < 1:
-            raise HistlikeError(
-                f"The data cannot test {listing(names)}: other parameters make up for any change. "
-                "Fix one of those, or fit a region that tells them apart."
-            )
-        if common:
-            held = _held_equal(problem, bounds, best, indices)
-        else:
-            point = [wanted.get(n, model.nominal[i]) for n, i in zip(names, indices, strict=True)]
-            held = _held(problem, bounds, best, indices, point)
-        problem.profiled.require_reachable(held)
-        if held.delta_nll < best.delta_nll - DEEPER:
-            best = problem.fit(problem.data, bounds, held.values, "thorough")
+    for name in names:
+        problem, index = problem.with_poi(name)
+        indices.append(index)
+    bounds = search_bounds(problem, *indices)
+    best = problem.fit(problem.data, bounds, problem.start, "thorough")
+    ndof = _rank_of_test(model, problem, _generic_point(bounds, best.values), indices, common)
+    if ndof < 1:
+        raise HistlikeError(
+            f"The data cannot test {listing(names)}: other parameters make up for any change. "
+            "Fix one of those, or fit a region that tells them apart."
+        )
+    if common:
+        held = _held_equal(problem, bounds, best, indices)
+    else:
+        point = [wanted.get(n, model.nominal[i]) for n, i in zip(names, indices, strict=True)]
+        held = _held(problem, bounds, best, indices, point)
+    problem.profiled.require_reachable(held)
+    if held.delta_nll < best.delta_nll - DEEPER:
+        best = problem.fit(problem.data, bounds, held.values, "thorough")
     if (bounds.on_bound(best.values) | bounds.on_bound(held.values))[indices].any():
-        problem.warn("A POI is at or beyond a bound, where the χ² distribution is conservative.")
+        problem.warn(
+            "A POI is at or beyond a bound, where the χ² distribution is conservative.",
+            "chi2-conservative",
+        )
     statistic = max(0.0, 2 * (held.delta_nll - best.delta_nll))
     return CompatibilityResult(
         best=dict(zip(names, best.values[indices].tolist(), strict=True)),
@@ -103,7 +110,6 @@ def compatibility(
         statistic=statistic,
         ndof=ndof,
         p_value=float(chdtrc(ndof, statistic)),
-        warnings=problem.warnings,
     )
 
 
@@ -122,7 +128,7 @@ def _rank_of_test(
 
     With J the Jacobian of the yields and G that of the conditions, this is rank J + rank G less
     the rank of both stacked. Constrained parameters are measured in any case, so they count in
-    rank G alone. `model` is the one without ties, in which formulas follow their inputs.
+    rank G alone. `model` is the original one, in which formulas follow their inputs.
     """
     free = problem.bounds.free & ~model.parameters.derived
     conditions = gradients_at(model, values, indices) * free
@@ -157,7 +163,7 @@ def _held_equal(problem: Problem, bounds: Bounds, best: Minimum, indices: list[i
         raise HistlikeError("The bounds of these parameters have no value in common. Widen them.")
     fits: list[Minimum] = []
 
-    def f(value: float) -> float:
+    def delta_nll(value: float) -> float:
         try:
             fits.append(_held(problem, bounds, best, indices, [value] * len(indices)))
         except ZeroLikelihoodError:
@@ -168,10 +174,10 @@ def _held_equal(problem: Problem, bounds: Bounds, best: Minimum, indices: list[i
     estimates = best.values[indices]
     reach = np.ptp(estimates) * np.array([-30, -10, -3, -1, 0, 0.5, 1, 2, 4, 11, 31])
     grid = np.unique(np.clip([*estimates, *(estimates.min() + reach)], lower, upper))
-    k = int(np.argmin(list(map(f, grid))))
+    k = int(np.argmin(list(map(delta_nll, grid))))
     left, right = grid[max(k - 1, 0)], grid[min(k + 1, len(grid) - 1)]
     if left < right:
-        minimize_scalar(f, bounds=(left, right), options={"xatol": 1e-6 * (right - left)})
+        minimize_scalar(delta_nll, bounds=(left, right), options={"xatol": 1e-6 * (right - left)})
     if not fits:
         raise ZeroLikelihoodError("The likelihood is zero wherever these parameters are equal.")
     return min(fits, key=lambda fit: fit.delta_nll)

@@ -3,21 +3,20 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 
 from histlike._util.arrays import Floats, read_only
-from histlike._util.blas import serial_blas
 from histlike._util.errors import HistlikeError
 from histlike._util.progress import track
-from histlike._util.result import Result
-from histlike.infer.levels import LEVELS, check_confidence_level
+from histlike.infer.levels import LEVELS
 from histlike.infer.measure.interval import Piece, best_profile, region, search_bounds
-from histlike.infer.problem import Options, Problem
+from histlike.infer.options import FitKeywords
+from histlike.infer.problem import Problem
 from histlike.infer.profile import Profile
-from histlike.model.model import Model
-from histlike.workspace.presentation import Presentation
+from histlike.infer.result import FittedResult
+from histlike.infer.verb import verb
 
 _SLICES = 31
 
@@ -30,46 +29,39 @@ class Level:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class ContourResult(Result):
+class ContourResult(FittedResult):
+    """The best fit of two parameters, and their contours at each confidence level."""
+
     x: str
     y: str
     best: tuple[float, float]
     levels: tuple[Level, ...]
-    presentation: Presentation  # for the plot
-
-    def _fields(self) -> dict[str, Any]:
-        return self._named("x", "y", "best", "levels")
 
 
+@verb
 def contour(
-    model: Model,
+    problem: Problem,
     x: str,
     y: str,
     *,
     cl: Sequence[float] | float = LEVELS,
-    **options: Unpack[Options],
+    **_: Unpack[FitKeywords],
 ) -> ContourResult:
-    """Return the profile-likelihood contours of two parameters. Each point is on its contour."""
-    cls = sorted(np.atleast_1d(cl).tolist())
-    for each in cls:
-        check_confidence_level(each)
-    with serial_blas:
-        problem = Problem(model, options)
-        i, j = problem.prepare_poi(x), problem.prepare_poi(y)
-        if i == j:
-            raise HistlikeError(f"Both axes of the contour are {x!r}. Name two parameters.")
-        along_x = best_profile(problem, search_bounds(problem, i, j), i)
-        along_y = Profile(problem, problem.data, along_x.bounds, j, along_x.best)
-        levels = tuple(_level(problem, along_x, along_y, each) for each in cls)
-    best = along_x.best.values
-    return ContourResult(
-        x=x,
-        y=y,
-        best=(float(best[i]), float(best[j])),
-        levels=levels,
-        presentation=model.presentation,
-        warnings=problem.warnings,
+    """Return the profile-likelihood contours of the parameters `x` and `y`.
+
+    - `cl`: one confidence level or several, by default 68% and 95%.
+    """
+    problem, i = problem.with_poi(x)
+    problem, j = problem.with_poi(y)
+    if i == j:
+        raise HistlikeError(f"Both axes of the contour are {x!r}. Name two parameters.")
+    along_x = best_profile(problem, search_bounds(problem, i, j), i)
+    along_y = Profile(problem, problem.data, along_x.bounds, j, along_x.best)
+    levels = tuple(
+        _level(problem, along_x, along_y, each) for each in sorted(np.atleast_1d(cl).tolist())
     )
+    best = along_x.best.values
+    return ContourResult(x=x, y=y, best=(float(best[i]), float(best[j])), levels=levels)
 
 
 def _level(problem: Problem, along_x: Profile, along_y: Profile, cl: float) -> Level:
@@ -82,7 +74,8 @@ def _level(problem: Problem, along_x: Profile, along_y: Profile, cl: float) -> L
         if not _covers(swapped, x_pieces):
             problem.warn(
                 f"The {cl:.0%} region curls back on itself, and its outline may miss a part. "
-                "Compare it with the intervals of the two parameters."
+                "Compare it with the intervals of the two parameters.",
+                "non-convex-contour",
             )
         outlines = [outline[:, ::-1].copy() for outline in swapped]
     return Level(cl=cl, threshold=threshold, outlines=tuple(map(read_only, outlines)))
@@ -93,7 +86,7 @@ def _extent(problem: Problem, profile: Profile, threshold: float) -> list[Piece]
     if math.isinf(pieces[-1][1]):
         raise HistlikeError(f"The contour does not close: the data set no upper end to {name!r}.")
     if pieces[0][0] == profile.bound(-1) or pieces[-1][1] == profile.bound(+1):
-        problem.warn(f"A contour is cut off by a bound of {name!r}.")
+        problem.warn(f"A contour is cut off by a bound of {name!r}.", "contour-at-bound", [name])
     return pieces
 
 
@@ -101,6 +94,7 @@ def _outline(
     problem: Problem, outer: Profile, inner: int, threshold: float, piece: Piece
 ) -> Floats:
     # These cluster at the ends, as even steps around an ellipse would.
+    """Return the closed contour over one piece of `outer`, from the crossings of `inner`."""
     positions = np.interp(np.cos(np.linspace(0, np.pi, _SLICES)), (-1, 1), piece).tolist()
     edges: dict[int, list[tuple[float, float]]] = {+1: [], -1: []}
     guess = math.nan
@@ -119,5 +113,6 @@ def _outline(
 
 
 def _covers(outlines: list[Floats], pieces: list[Piece]) -> bool:
+    """Tell whether outlines span the interval of their second parameter."""
     reached = np.concatenate(outlines)[:, 1]
     return bool(np.ptp(reached) > 0.97 * (pieces[-1][1] - pieces[0][0]))

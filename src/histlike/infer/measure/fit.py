@@ -1,7 +1,7 @@
 """The maximum-likelihood fit, with its uncertainties."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Unpack
@@ -9,15 +9,17 @@ from typing import Any, Literal, NamedTuple, Unpack
 import numpy as np
 
 from histlike._util.arrays import Floats, Mask, read_only
-from histlike._util.blas import serial_blas
-from histlike._util.errors import FitError, listing
-from histlike._util.result import Result
+from histlike._util.errors import FitError
+from histlike._util.result import Indexed
 from histlike.engine.covariance import Covariance, Curvature
 from histlike.engine.evaluator import saturated_nll
-from histlike.engine.tolerances import WORTH_REPORTING
-from histlike.infer.derived import Derived, Solution, other_solutions, propagate
-from histlike.infer.problem import Options, Problem
+from histlike.engine.tolerances import MIN_DAMPING, WORTH_REPORTING
+from histlike.infer.derived import Derived, Solution, other_solutions, propagate, secants
+from histlike.infer.options import FitKeywords
+from histlike.infer.problem import Problem
 from histlike.infer.profile import Profile
+from histlike.infer.result import FittedResult
+from histlike.infer.verb import verb
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.minimum import Minimum
 from histlike.model.model import Model
@@ -26,15 +28,19 @@ from histlike.workspace.parameters import Parameters
 Status = Literal["converged", "confirmed"]
 
 _HESSE_AGREEMENT = 0.05  # of an uncertainty
+_MORE_DAMPING = 100.0  # the factor by which `BestFit.dampings` differ
+_NO_EFFECT = 0.01  # a change of the yields, in σ, over a parameter's whole range
+_TURNING_POINT = 0.1  # There, a linear step of 1σ moves the yields by less than this many σ.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class FitResult(Result):
+class FitResult(FittedResult, Indexed):
     """A likelihood maximum. Arrays are read-only and ordered as `labels`.
 
     A fixed parameter has an uncertainty of 0. One that is on a bound, or along which the
     Hessian is flat, has its uncertainty from the profile and no correlations. What a
-    formula gives is `derived`, and has its uncertainty and correlations by propagation.
+    formula gives is `derived`, and has its uncertainty and correlations by propagation. What
+    the data do not measure has an infinite uncertainty. Iteration gives the labels.
     """
 
     parameters: Parameters
@@ -59,7 +65,11 @@ class FitResult(Result):
         """Return a parameter's value: a float, or an array for a whole per-bin parameter."""
         return self._select(self.values, name)
 
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.labels)
+
     def uncertainty(self, name: str) -> Any:
+        """Return a parameter's uncertainty, in the form of `result[name]`."""
         return self._select(self.uncertainties, name)
 
     @cached_property
@@ -70,7 +80,7 @@ class FitResult(Result):
         scale = np.divide(
             self.uncertainties,
             np.sqrt(matrix.diagonal().clip(0)),
-            out=np.zeros(len(matrix)),
+            out=np.ones(len(matrix)),
             where=~self._uncorrelated & (matrix.diagonal() > 0),
         )
         matrix *= np.outer(scale, scale)
@@ -78,6 +88,7 @@ class FitResult(Result):
             derived = self.parameters.derived
             matrix[derived] = formulas.slopes @ matrix[formulas.inputs]
             matrix[:, derived] = matrix[:, formulas.inputs] @ formulas.slopes.T
+        matrix[self._uncorrelated] = matrix[:, self._uncorrelated] = 0
         np.fill_diagonal(matrix, self.uncertainties**2)
         return read_only(matrix)
 
@@ -89,7 +100,7 @@ class FitResult(Result):
         return read_only(matrix)
 
     def _select(self, vector: Floats, name: str) -> float | Floats:
-        components = self.parameters.components(name)
+        components = self.parameters.components(str(name))
         whole = self.labels[components.start] != name
         return vector[components] if whole else float(vector[components.start])
 
@@ -118,82 +129,163 @@ class BestFit(NamedTuple):
     covariance: Covariance  # with the parameters on a bound held there
     uncertainties: Floats
     uncorrelated: Mask  # on a bound or along a flat direction, where the covariance says nothing
+    unmeasured: Mask  # These change no fitted yield, or others can make up for their change.
+    # If any are: the damped covariance, and one with far more damping of those parameters.
+    dampings: tuple[Covariance, Covariance] | None
+
+    def propagated(self, uncertainties: Callable[[Covariance], Floats]) -> Floats:
+        """Return uncertainties that follow from the covariance, or infinity for unmeasured ones.
+
+        A singular Hessian is inverted with damping. What shrinks under more damping is unmeasured.
+        """
+        found = uncertainties(self.covariance)
+        if self.dampings is None:
+            return found
+        damped, stiffer = map(uncertainties, self.dampings)
+        return np.where(damped**2 > 2 * stiffer**2, math.inf, found)
 
 
-def fit(model: Model, **options: Unpack[Options]) -> FitResult:
+@verb
+def fit(problem: Problem, **_: Unpack[FitKeywords]) -> FitResult:
     """Return the deepest maximum of the likelihood that can be found, or raise `FitError`."""
-    with serial_blas:
-        problem = Problem(model, options)
-        best = best_fit(problem, problem.bounds)
-        bounds, minimum, status, covariance, sigmas, uncorrelated = best
-        parameters, values, formulas = model.parameters, minimum.values, None
-        if parameters.formulas:
-            formulas = propagate(model, bounds, values, covariance, sigmas)
-            values, sigmas = formulas.values, formulas.uncertainties
-    if undefined := parameters.labelled(np.isnan(values)):
-        problem.warn(f"The formula for {listing(undefined)} has no finite value at the best fit.")
+    model, best = problem.model, best_fit(problem, problem.bounds)
+    parameters, bounds, minimum = model.parameters, best.bounds, best.minimum
+    formulas = _with_formulas(model, best) if parameters.formulas else None
+    values, sigmas = formulas[:2] if formulas else (minimum.values, best.uncertainties)
+    problem.warn_of(
+        parameters.labelled(np.isnan(values)),
+        "undefined-formula",
+        "The formula for {} has no finite value at the best fit.",
+    )
     return FitResult(
         parameters=parameters,
         pois=model.pois,
         values=read_only(values.copy()),
         uncertainties=read_only(sigmas),
         twice_nll=2 * (minimum.delta_nll + saturated_nll(model.likelihood.compiled, problem.data)),
-        status=status,
+        status=best.status,
         fixed=parameters.labelled(~bounds.free & ~parameters.derived),
         derived=parameters.labelled(parameters.derived),
         solutions=tuple(other_solutions(model, bounds, minimum, WORTH_REPORTING)),
         at_bound=parameters.labelled(bounds.on_bound(values)),
-        warnings=problem.warnings,
-        _inverse_hessian=covariance,
-        _uncorrelated=uncorrelated,
+        _inverse_hessian=best.covariance,
+        _uncorrelated=best.uncorrelated | np.isinf(sigmas),
         _formulas=formulas,
     )
 
 
+def _with_formulas(model: Model, best: BestFit) -> Derived:
+    """Return the values and uncertainties of a fit, with those of the formulas filled in."""
+    parameters, values = model.parameters, best.minimum.values
+
+    def derived(covariance: Covariance) -> Derived:
+        return propagate(model, best.bounds, values, covariance, best.uncertainties)
+
+    found, sigmas = derived(best.covariance), best.propagated(lambda v: derived(v).uncertainties)
+    # No slope shows the effect of an input that is on a bound, or at a turning point.
+    unbounded = np.isinf(best.uncertainties[found.inputs])
+    if unbounded.any():
+        steps = secants(parameters, best.bounds, values, found.inputs, np.abs(values) + 1)
+        acts = steps.max(axis=0)[:, parameters.derived].T > 0
+        hidden = np.any(acts & unbounded & (found.slopes == 0), axis=1)
+        sigmas[np.flatnonzero(parameters.derived)[hidden]] = math.inf
+    return found._replace(uncertainties=sigmas)
+
+
 def best_fit(problem: Problem, bounds: Bounds, start: Floats | None = None) -> BestFit:
     """Search thoroughly, find the uncertainties, and have Minuit check the result."""
-    start, data, fitter = problem.start if start is None else start, problem.data, problem.fitter
-    while True:
-        minimum = problem.fit(data, bounds, start, "thorough")
-        curvature = fitter.curvature(data, bounds, minimum.values, minimum.on_kink)
-        if problem.optimizer == "minuit":
-            curvature = _by_hesse(problem, minimum, curvature)
-        on_bound, sigmas = bounds.on_bound(minimum.values), np.sqrt(curvature.variances)
-        for index in np.flatnonzero(on_bound | curvature.flat | curvature.near_kink).tolist():
-            profile = Profile(problem, data, bounds, index, minimum)
-            sigmas[index] = _profile_uncertainty(profile, curvature.near_kink[index])
-            if profile.best is not minimum:
-                start = profile.best.values
-                break
-        else:
-            undetermined = curvature.flat | np.isinf(sigmas)
-            _warn(problem, on_bound, undetermined, curvature.near_kink)
-            checked = problem.optimizer == "auto" and not minimum.on_kink
-            confirmed = checked and fitter.is_confirmed(data, minimum.values, curvature)
-            status: Status = "confirmed" if confirmed else "converged"
-            uncorrelated = on_bound | undetermined
-            return BestFit(bounds, minimum, status, curvature.covariance, sigmas, uncorrelated)
+    data, fitter = problem.data, problem.fitter
+    minimum = problem.fit(data, bounds, problem.start if start is None else start, "thorough")
+    curvature = exact = _curvature(problem, bounds, minimum)
+    if problem.optimizer == "minuit":
+        curvature = _by_hesse(problem, minimum, exact)
+    on_bound, sigmas = bounds.on_bound(minimum.values), np.sqrt(curvature.variances)
+    for index in np.flatnonzero(on_bound | exact.flat | exact.near_kink).tolist():
+        profile = Profile(problem, data, bounds, index, minimum)
+        sigmas[index] = _profile_uncertainty(profile, exact.near_kink[index], exact.flat[index])
+        if profile.best is not minimum:  # The profile has led to a deeper minimum.
+            return best_fit(problem, bounds, profile.best.values)
+    undetermined = exact.flat | np.isinf(sigmas)
+    _warn(problem, on_bound, undetermined, exact.near_kink)
+    checked = problem.optimizer == "auto" and not minimum.on_kink
+    confirmed = checked and fitter.is_confirmed(data, minimum.values, exact)
+    return BestFit(
+        bounds,
+        minimum,
+        "confirmed" if confirmed else "converged",
+        curvature.covariance,
+        sigmas,
+        on_bound | undetermined,
+        *_unmeasured(problem, bounds, minimum.values, exact, sigmas),
+    )
+
+
+def _curvature(problem: Problem, bounds: Bounds, minimum: Minimum) -> Curvature:
+    """Invert the Hessian. A parameter that does nothing within its bounds counts as flat.
+
+    The Hessian knows no bounds, so a factor on a placeholder yield could make up for any other.
+    """
+    data, fitter, values = problem.data, problem.fitter, minimum.values
+    found = fitter.curvature(data, bounds, values, minimum.on_kink)
+    ranges = bounds.upper - bounds.lower
+    if not (idle := _NO_EFFECT * np.sqrt(found.variances) > ranges).any():
+        return found
+    scales = fitter.scales(data, values)
+    idle[idle] = np.sqrt(scales.information[idle]) * ranges[idle] < _NO_EFFECT
+    others = fitter.curvature(data, bounds.fix_all(idle, values), values, minimum.on_kink)
+    extra = MIN_DAMPING * scales.natural_precision
+    extra[idle] += ranges[idle] ** -2
+    covariance = fitter.stiffened_covariance(
+        data, bounds.fix_all(~found.covariance.varied, values), values, extra
+    )
+    return others._replace(
+        covariance=covariance, variances=covariance.variances(), flat=others.flat | idle
+    )
+
+
+def _unmeasured(
+    problem: Problem, bounds: Bounds, values: Floats, exact: Curvature, sigmas: Floats
+) -> tuple[Mask, tuple[Covariance, Covariance] | None]:
+    """Return `BestFit.unmeasured` and `BestFit.dampings`."""
+    unmeasured = np.isinf(sigmas)
+    if not exact.flat.any():
+        return unmeasured, None
+    # At a turning point, as k is in k² at 0, the Hessian is flat and yet k is measured.
+    scales, varied = problem.fitter.scales(problem.data, values), exact.covariance.varied
+    linear_step = np.sqrt(scales.information) * np.where(unmeasured, 0, sigmas)
+    unmeasured |= exact.flat & (linear_step > _TURNING_POINT)
+    extra = MIN_DAMPING * scales.natural_precision
+    extra[unmeasured & varied] += _MORE_DAMPING / exact.variances[unmeasured & varied]
+    held = bounds.fix_all(~varied, values)
+    stiffer = problem.fitter.stiffened_covariance(problem.data, held, values, extra)
+    return unmeasured, (exact.covariance, stiffer) if unmeasured.any() else None
 
 
 def _by_hesse(problem: Problem, minimum: Minimum, exact: Curvature) -> Curvature:
     """Return the curvature with Minuit's covariance, and warn where that is not the exact one."""
+    if exact.flat.any():  # HESSE would fail, or force a matrix that means nothing.
+        problem.warn(
+            "The Hessian is singular, so HESSE is not run and the exact one is used.", "no-hesse"
+        )
+        return exact
     covariance = problem.fitter.hesse(problem.data, minimum.values, exact.covariance)
     if covariance is None:
         raise FitError("HESSE found no covariance at MIGRAD's minimum. Use the default optimizer.")
     variances = covariance.variances()
     differs = np.abs(variances - exact.variances) > 2 * _HESSE_AGREEMENT * exact.variances
-    if names := problem.model.parameters.labelled(differs & ~exact.flat & ~exact.near_kink):
-        problem.warn(
-            f"HESSE's uncertainties of {listing(names)} differ by over {_HESSE_AGREEMENT:.0%} from "
-            "those of the exact Hessian, which the default optimizer reports."
-        )
+    problem.warn_of(
+        problem.model.parameters.labelled(differs & ~exact.near_kink),
+        "hesse-differs",
+        f"HESSE's uncertainties of {{}} differ by over {_HESSE_AGREEMENT:.0%} from those of the "
+        "exact Hessian, which the default optimizer reports.",
+    )
     return exact._replace(covariance=covariance, variances=variances)
 
 
 def fit_unbounded_poi(problem: Problem, *pois: int) -> BestFit:
     """Return the best fit with no bounds on the POIs, which on a bound could not respond."""
     bounds = problem.bounds
-    start = problem.fitter.fit(problem.data, bounds, problem.start).values
+    start = problem.minimize(problem.data, bounds, problem.start).values
     for poi in pois:
         bounds = bounds.with_limits(poi, -math.inf, math.inf)
     best = best_fit(problem, bounds, start)
@@ -202,37 +294,43 @@ def fit_unbounded_poi(problem: Problem, *pois: int) -> BestFit:
     return best
 
 
-def _profile_uncertainty(profile: Profile, two_sided: bool) -> float:
+def _profile_uncertainty(profile: Profile, two_sided: bool, flat: bool) -> float:
     """Return the distance at which −2 ln L rises by 1, or infinity if the data set no such limit.
 
     That is the mean of the two sides if `two_sided`, and otherwise the larger. A side that ends
-    at a bound does not count.
+    at a bound does not count, unless the Hessian is `flat` and that side is the longer one.
     """
     guess = profile.width()
-    distances = [profile.crossing(1.0, side, guess) for side in (+1, -1)]
-    if not (finite := [distance for distance in distances if distance < math.inf]):
+    distances = {side: profile.crossing(1.0, side, guess) for side in (+1, -1)}
+    finite = [distance for distance in distances.values() if distance < math.inf]
+    rooms = [
+        abs(profile.bound(s) - profile.estimate) for s, d in distances.items() if d == math.inf
+    ]
+    if not finite or (flat and max(rooms, default=0) > max(finite)):
         return math.inf
     return sum(finite) / len(finite) if two_sided else max(finite)
 
 
 def _warn(problem: Problem, on_bound: Mask, undetermined: Mask, near_kink: Mask) -> None:
     labelled = problem.model.parameters.labelled
-    if near_kink.any():
-        problem.warn(
-            "The fit ends where a rate or a sample is just clipped at 0. The Hessian misleads "
-            f"there, so the uncertainties of {listing(labelled(near_kink))} are half of their "
-            "profile intervals."
-        )
-    if on_bound.any():
-        problem.warn(
-            f"The fit ends on a bound of {listing(labelled(on_bound))}. An uncertainty there is "
-            "one-sided and comes from the profile; the others are for that parameter held."
-        )
-    if undetermined.any():
-        remedy = "Fix one of them, or add a region that measures it."
-        if problem.blind and not problem.asimov:
-            remedy = "For expected results with the blinded channels, use --asimov, or asimov=True."
-        problem.warn(
-            f"The data do not determine {listing(labelled(undetermined))}: the likelihood is flat "
-            f"along some change of these. {remedy}"
-        )
+    problem.warn_of(
+        labelled(near_kink),
+        "on-kink",
+        "The fit ends where a rate or a sample is just clipped at 0. The Hessian misleads there, "
+        "so the uncertainties of {} are half of their profile intervals.",
+    )
+    problem.warn_of(
+        labelled(on_bound),
+        "on-bound",
+        "The fit ends on a bound of {}. An uncertainty there is one-sided and comes from the "
+        "profile; the others are for that parameter held.",
+    )
+    remedy = "Fix one of them, or add a region that measures it."
+    if problem.blind and not problem.asimov:
+        remedy = "For expected results with the blinded channels, use --asimov, or asimov=True."
+    problem.warn_of(
+        labelled(undetermined),
+        "undetermined",
+        "The data do not determine {}: the likelihood is flat along some change of these. "
+        + remedy,
+    )

@@ -1,25 +1,25 @@
 """Goodness of fit, against the saturated model."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal, Unpack, get_args
+from typing import Any, Literal, Unpack
 
 import numpy as np
 from scipy.special import chdtrc, xlogy
 
 from histlike._util.arrays import Floats, Mask
-from histlike._util.blas import serial_blas
-from histlike._util.errors import HistlikeError, check_choice
-from histlike._util.result import Result
+from histlike._util.errors import HistlikeError
 from histlike.engine.propagation import RateSlopes
+from histlike.infer.hypotest.hypothesis import TOYS_OPTION
 from histlike.infer.jacobian import inverse_variances, jacobian_at, rank, weighted_by_data
-from histlike.infer.phrases import CHECK_WITH_TOYS
+from histlike.infer.options import Options, ToyKeywords
 from histlike.infer.problem import Problem
-from histlike.infer.toys.options import ToyOptions, wants_toys, without_toys
+from histlike.infer.result import FittedResult
 from histlike.infer.toys.run import Distribution, ToyRun, ToySummary, toy_fields
 from histlike.infer.toys.tails import tail
 from histlike.infer.toys.throw import Ensemble, without_fixed_pulls
+from histlike.infer.verb import verb
 from histlike.minimize.minimum import Minimum
 from histlike.model.model import Model
 
@@ -41,7 +41,7 @@ _ENSEMBLE = Ensemble("saturated", 0.0, "best fit")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class GofResult(Result):
+class GofResult(FittedResult):
     """The saturated test. `calctype` says whether the p-value is from χ² or from toys."""
 
     statistic: float
@@ -70,8 +70,9 @@ class GofResult(Result):
         return self._named(*names) | toy_fields(self.toys)
 
 
+@verb
 def gof(
-    model: Model, *, calctype: Calctype | None = None, **options: Unpack[ToyOptions]
+    problem: Problem, *, calctype: Calctype | None = None, **_: Unpack[ToyKeywords]
 ) -> GofResult:
     """Test the best fit against a model whose bins equal the data.
 
@@ -79,44 +80,45 @@ def gof(
     events are few. Those toys have a fixed seed, and a number that depends on the model's size.
 
     - `calctype`: "asymptotics" for χ², or "toybased" for toys, whether or not χ² holds.
-    - `toys`, `seed` and the other options of toys, and those that every question takes.
 
     Baker and Cousins, Nucl. Instrum. Meth. 221 (1984) 437.
     """
-    if calctype is not None:
-        check_choice("calctype", calctype, get_args(Calctype))
-    toys_given = wants_toys(options if calctype == "asymptotics" else options | {"seed": None})
+    model, options = problem.model, problem.options
+    # The toys that are thrown by default take a seed too.
+    toys_given = (
+        options if calctype == "asymptotics" else replace(options, seed=None)
+    ).wants_toys()
     if toys_given and calctype == "asymptotics":
         raise HistlikeError("Toys need calctype='toybased'. Leave out the calctype, or the toys.")
-    with serial_blas:
-        problem = Problem(model, without_toys(options))
-        data = without_fixed_pulls(model, problem.bounds, problem.data)
-        best = problem.fit(data, problem.bounds, problem.start, "thorough")
-        statistic, jacobian = max(0.0, 2 * best.delta_nll), jacobian_at(model, best.values)
-        informative = _informative_bins(problem, best)
-        weights = inverse_variances(model, best.rates) * informative
-        factors = problem.bounds.free & ~model.parameters.constrained
-        ndof = int(informative.sum()) - rank(jacobian, factors, np.sqrt(weights))
-        holds = statistic < _PERFECT_FIT or _chi2_holds(problem, best, jacobian, weights, ndof)
+    data = without_fixed_pulls(model, problem.bounds, problem.data)
+    best = problem.fit(data, problem.bounds, problem.start, "thorough")
+    statistic, jacobian = max(0.0, 2 * best.delta_nll), jacobian_at(model, best.values)
+    informative = _informative_bins(problem, best)
+    weights = inverse_variances(model, best.rates) * informative
+    factors = problem.bounds.free & ~model.parameters.constrained
+    ndof = int(informative.sum()) - rank(jacobian, factors, np.sqrt(weights))
+    holds = statistic < _PERFECT_FIT or _chi2_holds(problem, best, jacobian, weights, ndof)
 
-        p_value, summary = None, None
-        if toys_given or calctype == "toybased" or not (holds or calctype):
-            if not toys_given:
-                options = _with_default_toys(options)
-            sizes = None if toys_given else _toy_counts(model, jacobian)
-            p_value, summary = _by_toys(problem, best.values, statistic, ndof, options, sizes)
-        elif ndof < 1:
-            problem.warn("There are no more bins than free factors, so the fit cannot be tested.")
-        else:
-            p_value = float(chdtrc(ndof, statistic))
-            if not holds:
-                problem.warn(
-                    "The χ² distribution does not hold, as events are few or a parameter is on "
-                    f"its bound. {CHECK_WITH_TOYS}"
-                )
-    return GofResult(
-        statistic=statistic, ndof=ndof, p_value=p_value, toys=summary, warnings=problem.warnings
-    )
+    p_value, summary = None, None
+    if toys_given or calctype == "toybased" or not (holds or calctype):
+        if not toys_given:
+            options = replace(options, toys=_MIN_TOYS, seed=options.seed or _SEED)
+        sizes = None if toys_given else _toy_counts(model, jacobian)
+        p_value, summary = _by_toys(problem, best.values, statistic, ndof, options, sizes)
+    elif ndof < 1:
+        problem.warn(
+            "There are no more bins than free factors, so the fit cannot be tested.",
+            "no-degrees-of-freedom",
+        )
+    else:
+        p_value = float(chdtrc(ndof, statistic))
+        if not holds:
+            problem.warn(
+                "The χ² distribution does not hold, as events are few or a parameter is on "
+                f"its bound. Check it with {TOYS_OPTION}, or toys= in Python.",
+                "chi2-does-not-hold",
+            )
+    return GofResult(statistic=statistic, ndof=ndof, p_value=p_value, toys=summary)
 
 
 def _informative_bins(problem: Problem, best: Minimum) -> Mask:
@@ -170,11 +172,6 @@ def _on_bound(problem: Problem, best: Minimum, jacobian: RateSlopes, weights: Fl
     return held
 
 
-def _with_default_toys(options: ToyOptions) -> ToyOptions:
-    seed = options.get("seed")
-    return options | {"toys": _MIN_TOYS, "seed": _SEED if seed is None else seed}
-
-
 def _toy_counts(model: Model, jacobian: RateSlopes) -> list[int]:
     """Return the numbers of toys to try in turn. No clock is read, so that results repeat."""
     seconds = _seconds_per_toy(model, int(jacobian.is_shared.sum()))
@@ -192,9 +189,7 @@ def _seconds_per_toy(model: Model, n_shared: int) -> float:
         for sample in channel.samples
     )
     rows = len(model.likelihood.observed.counts) + len(model.labels)
-    formulas = (
-        1e-4 * len(model.likelihood.formula_inputs) ** 2
-    )  # Their other solutions are sought too.
+    formulas = 1e-4 * len(model.likelihood.formula_inputs) ** 2  # the search for other solutions
     return 5e-6 + formulas + 3e-8 * entries + rows * (2e-7 + 1e-10 * n_shared**2)
 
 
@@ -203,11 +198,12 @@ def _by_toys(
     truth: Floats,
     statistic: float,
     ndof: int,
-    options: ToyOptions,
+    options: Options,
     sizes: list[int] | None,
 ) -> tuple[float, ToySummary]:
     """Throw the toys that `options` ask for, or else each of `sizes` until p is precise."""
-    problem.unchosen = np.isnan(problem.data.counts)  # Toys must lack the blinded bins too.
+    # The toys must lack the blinded bins too.
+    problem = problem.replace(unchosen=np.isnan(problem.data.counts))
     run = ToyRun(problem, problem.bounds, -1, options)
     for size in sizes or [run.toys]:
         run.throw({_ENSEMBLE: truth}, size)
@@ -217,7 +213,8 @@ def _by_toys(
             break
     if p.is_bound:
         problem.warn(
-            "No toy fits as badly as the data, so the p-value is an upper bound at 95% CL."
+            "No toy fits as badly as the data, so the p-value is an upper bound at 95% CL.",
+            "p-value-is-bound",
         )
     return p.value, run.summary(
         {"p_value": p.uncertainty},

@@ -5,28 +5,30 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import compress, pairwise
-from typing import Any, Unpack, get_args
+from typing import Any, Unpack
 
+import numpy as np
 from scipy.special import ndtri
 
-from histlike._util.blas import serial_blas
-from histlike._util.errors import FitError, HistlikeError, check_choice
-from histlike._util.result import Result
+from histlike._util.errors import FitError, HistlikeError
 from histlike.infer.belt import Ordering
-from histlike.infer.levels import ONE_SIGMA, check_confidence_level
+from histlike.infer.levels import ONE_SIGMA
+from histlike.infer.options import ToyKeywords
 from histlike.infer.problem import Problem
 from histlike.infer.profile import Profile
+from histlike.infer.result import FittedResult
 from histlike.infer.toys.neyman import Construction, Nuisances
-from histlike.infer.toys.options import ToyOptions, wants_toys, without_toys
 from histlike.infer.toys.run import ToySummary, toy_fields
+from histlike.infer.verb import verb
 from histlike.minimize.bounds import Bounds
-from histlike.model.model import Model
 
-Piece = tuple[float, float]
+Piece = tuple[float, float]  # a connected part of a confidence region
+
+_MINOS_AGREEMENT = 0.02  # of the distance from the best fit
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class IntervalResult(Result):
+class IntervalResult(FittedResult):
     """The values of a parameter at which t = −2Δln L, profiled, is below `threshold`."""
 
     parameter: str
@@ -36,6 +38,8 @@ class IntervalResult(Result):
     pieces: tuple[Piece, ...]  # rising; nearly always just one
     lower_is_bound: bool  # whether t was still below the threshold at the parameter's bound
     upper_is_bound: bool
+    lower_from_minos: bool = False  # whether Minuit's MINOS found that end
+    upper_from_minos: bool = False
     toys: ToySummary | None = None
 
     @property
@@ -48,67 +52,104 @@ class IntervalResult(Result):
 
     def _fields(self) -> dict[str, Any]:
         names = ("parameter", "cl", "threshold", "value", "lower", "upper", "pieces")
-        return self._named(*names, "lower_is_bound", "upper_is_bound") | toy_fields(self.toys)
+        flags = ("lower_is_bound", "upper_is_bound", "lower_from_minos", "upper_from_minos")
+        return self._named(*names, *flags) | toy_fields(self.toys)
 
 
+@verb
 def interval(
-    model: Model,
+    problem: Problem,
     parameter: str | None = None,
     *,
     cl: float = ONE_SIGMA,
     ordering: Ordering = "feldman-cousins",
     nuisances: Nuisances = "plug-in",
     precision: float | None = None,
-    **options: Unpack[ToyOptions],
+    **_: Unpack[ToyKeywords],
 ) -> IntervalResult:
-    """Return the interval that MINOS would, for any parameter; by default the POI's at t = 1.
+    """Return the profile-likelihood interval of a parameter, or with toys Neyman's construction.
 
-    With toys it is Neyman's construction, to which `ordering`, `nuisances` and `precision` belong.
+    - `parameter` (or `poi`): any parameter or formula; by default the POI.
+    - `cl`: the confidence level; by default 68%, where −2Δln L = 1.
+    - `ordering`: with toys, "feldman-cousins", "central", "upper" or "lower".
+    - `nuisances`: with toys, "plug-in" or "berger-boos".
+    - `precision`: with toys, throw more until the ends have this relative uncertainty.
+
+    With `optimizer="minuit"`, the ends are those of MINOS wherever it finds a valid crossing.
     """
-    check_confidence_level(cl)
-    check_choice("ordering", ordering, get_args(Ordering))
-    check_choice("nuisances", nuisances, get_args(Nuisances))
-    by_toys = wants_toys(options, precision)
+    by_toys = problem.options.wants_toys(precision)
     if not by_toys and (ordering, nuisances) != ("feldman-cousins", "plug-in"):
         raise HistlikeError("Only toys use 'ordering' and 'nuisances'. Say how many to throw.")
     root_t, summary = -float(ndtri((1 - cl) / 2)), None
-    with serial_blas:
-        problem = Problem(model, without_toys(options))
-        index = problem.prepare_poi(parameter)
-        profile = best_profile(problem, search_bounds(problem, index), index)
-        pieces = region(profile, root_t)
-        if by_toys:
-            if len(pieces) > 1:
-                problem.warn(
-                    "The likelihood has several wells, and the toys seek only the outer ends."
-                )
-            construction = Construction(problem, profile, cl, ordering, nuisances, options)
-            piece, summary = construction.interval((pieces[0][0], pieces[-1][1]), precision)
-            pieces = [piece]
-        pieces, (lower_is_bound, upper_is_bound) = as_reported(problem, profile, pieces, ordering)
+    problem, index = problem.with_poi(parameter)
+    profile = best_profile(problem, search_bounds(problem, index), index)
+    pieces = region(profile, root_t)
+    if by_toys:
+        if len(pieces) > 1:
+            problem.warn(
+                "The likelihood has several minima, and the toys find only the outermost ends.",
+                "toys-skip-gaps",
+            )
+        construction = Construction(problem, profile, cl, ordering, nuisances, problem.options)
+        piece, summary = construction.interval((pieces[0][0], pieces[-1][1]), precision)
+        pieces = [piece]
+    pieces, (lower_is_bound, upper_is_bound) = reported_pieces(problem, profile, pieces, ordering)
+    from_minos = [False, False]
     if len(pieces) > 1:
-        problem.warn(f"The region is in {len(pieces)} pieces; 'lower' and 'upper' span them all.")
+        problem.warn(
+            f"The region is in {len(pieces)} pieces; 'lower' and 'upper' span them all.",
+            "several-pieces",
+        )
+    elif problem.optimizer == "minuit" and not (by_toys or profile.is_formula):
+        pieces[0], from_minos = _by_minos(problem, profile, pieces[0], cl)
     return IntervalResult(
-        parameter=model.labels[index],
+        parameter=problem.model.labels[index],
         cl=cl,
         threshold=None if by_toys else root_t**2,
         value=problem.profiled.value(profile.best, index),
         pieces=tuple(pieces),
         lower_is_bound=lower_is_bound,
         upper_is_bound=upper_is_bound,
+        lower_from_minos=from_minos[0],
+        upper_from_minos=from_minos[1],
         toys=summary,
-        warnings=problem.warnings,
     )
 
 
-def as_reported(
+def _by_minos(
+    problem: Problem, profile: Profile, piece: Piece, cl: float
+) -> tuple[Piece, list[bool]]:
+    """Return the interval with each end that MINOS finds in place of the profile's, and which."""
+    ends = problem.fitter.minos(
+        profile.data, profile.bounds, profile.best.values, profile.index, cl
+    )
+    found = [
+        end is not None and own != profile.bound(side)
+        for end, own, side in zip(ends, piece, (-1, +1), strict=True)
+    ]
+    lower, upper = np.where(found, np.array(ends, dtype=float), piece).tolist()
+    if not np.allclose(
+        np.subtract((lower, upper), profile.estimate),
+        np.subtract(piece, profile.estimate),
+        _MINOS_AGREEMENT,
+        0,
+    ):
+        problem.warn(
+            f"MINOS's interval differs from the profile's, {piece[0]:.4g} to {piece[1]:.4g}, for "
+            "which every fit also looks for other minima.",
+            "minos-differs",
+        )
+    return (lower, upper), found
+
+
+def reported_pieces(
     problem: Problem, profile: Profile, pieces: list[Piece], ordering: Ordering | None = None
 ) -> tuple[list[Piece], list[bool]]:
-    """Return the pieces to report, and whether the outer ends are bounds. Warn of those."""
+    """Return the pieces to report, and whether each outer end is a bound, which is warned of."""
     index, lower, upper = profile.index, pieces[0][0], pieces[-1][1]
     at_bound = [lower == profile.bound(-1), upper == profile.bound(+1)]
     if profile.is_formula:
-        # A formula ends where the bounds of its inputs stop it, and its tie gives a little there.
+        # A formula ends where the bounds of its inputs stop it, and its penalty is violated there.
         fits = {end: profile.at(end) for piece in pieces for end in piece if math.isfinite(end)}
         for side, end in enumerate((lower, upper)):
             at_bound[side] |= end in fits and bool(problem.profiled.violated(fits[end]))
@@ -116,28 +157,32 @@ def as_reported(
         exact |= {profile.bound(side): side * math.inf for side in (-1, +1)}
         pieces = [(exact.get(left, left), exact.get(right, right)) for left, right in pieces]
     else:
-        problem.check_range(index, upper if upper < math.inf else lower, "The interval's end")
+        problem.check_range(index, upper if upper < math.inf else lower, "end of the interval")
     name = problem.model.labels[index]
-    for end, open_by_design in compress(
-        ((pieces[0][0], "upper"), (pieces[-1][1], "lower")), at_bound
-    ):
-        if ordering == open_by_design:
-            continue
-        if math.isinf(end):
-            problem.warn(f"The interval of {name!r} is open towards {end:g}: it has no crossing.")
-        else:
-            problem.warn(f"The interval of {name!r} ends at its bound, {end:g}, not at a crossing.")
+    # The ordering "upper" gives an upper limit, whose lower end is open by design.
+    sides = ("lower", pieces[0][0], "upper"), ("upper", pieces[-1][1], "lower")
+    for which, end, open_by_design in compress(sides, at_bound):
+        if ordering != open_by_design:
+            how = (
+                f"is open towards {end:g}: it has no"
+                if math.isinf(end)
+                else f"ends at its bound, {end:g}, not at a"
+            )
+            problem.warn(
+                f"The interval of {name!r} {how} crossing.", f"no-{which}-crossing", [name]
+            )
     return pieces, at_bound
 
 
 def piece_around(pieces: Iterable[Piece], value: float) -> Piece:
+    """Return the piece that holds a value, or else the nearest."""
     return min(pieces, key=lambda piece: max(piece[0] - value, value - piece[1]))
 
 
 def search_bounds(problem: Problem, *indices: int) -> Bounds:
-    """Return the bounds for a profile: the upper one of a POI is only a search range.
+    """Return the bounds for profiles of these parameters. A POI's upper bound is lifted.
 
-    That of a formula's parameter holds, as it may be what makes an angle unique.
+    The input of a formula keeps its upper bound, which may be what makes an angle unique.
     """
     bounds = problem.bounds
     for index in indices:
@@ -159,21 +204,21 @@ def region(profile: Profile, root_t: float) -> list[Piece]:
     """Return every stretch in which √t < `root_t`."""
     while True:
         best = profile.best
-        pieces = _pieces(profile, root_t, _landmarks(profile, root_t))
+        pieces = _pieces(profile, root_t, _bracket_points(profile, root_t))
         if profile.best is best:  # or else a deeper minimum turned up, and t has changed
             return pieces
 
 
-def _landmarks(profile: Profile, root_t: float) -> list[float]:
+def _bracket_points(profile: Profile, root_t: float) -> list[float]:
     """Return values, rising, such that t crosses the threshold at most once between neighbours."""
-    values, wells = {profile.estimate}, {profile.estimate}
+    values, minima = {profile.estimate}, {profile.estimate}
     for other in profile.best.others:
         if 2 * other.delta_nll < root_t**2 + 1:
             profile.add_near(other.values)
             value = float(other.values[profile.index])
             values |= {value, (value + profile.estimate) / 2}
-            wells.add(value)
-    values |= {(left + right) / 2 for left, right in pairwise(sorted(wells))}
+            minima.add(value)
+    values |= {(left + right) / 2 for left, right in pairwise(sorted(minima))}
     values |= {*_walk(profile, root_t, min(values), -1), *_walk(profile, root_t, max(values), +1)}
     if profile.is_formula and any(profile.t(end(values))[0] < root_t**2 for end in (min, max)):
         # A ratio that is allowed at one infinity comes back from the other.
@@ -203,7 +248,7 @@ def _walk(profile: Profile, root_t: float, start: float, side: int) -> Iterator[
 
 
 def _turning_points(profile: Profile, limit: float, left: float, right: float) -> Iterator[float]:
-    """Where the slopes show a dip outside the region or a hump inside it, close in on that."""
+    """Yield values that bisect towards a dip outside the region, or a hump inside it."""
     for _ in range(8):
         (t_left, slope_left), (t_right, slope_right) = profile.t(left), profile.t(right)
         is_dip = min(t_left, t_right) > limit and slope_left < 0 < slope_right < math.inf

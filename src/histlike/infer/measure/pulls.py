@@ -1,18 +1,19 @@
 """How far the fit moves and narrows each constrained parameter."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 
-from histlike._util.blas import serial_blas
-from histlike._util.errors import FitError, listing
-from histlike._util.result import Result, named
+from histlike._util.errors import FitError
+from histlike._util.result import ByName
 from histlike.infer.measure.fit import BestFit, best_fit, fit_unbounded_poi
-from histlike.infer.problem import Options, Problem
-from histlike.model.model import Model
-from histlike.workspace.presentation import Presentation
+from histlike.infer.options import FitKeywords
+from histlike.infer.problem import Problem
+from histlike.infer.result import FittedResult
+from histlike.infer.verb import verb
 
 DEFINITION = "pull = (θ − θ₀)/σ₀ and constraint = σ/σ₀, for the fitted θ ± σ and pre-fit θ₀ ± σ₀."
 LARGE_PULL, OVER_CONSTRAINED, ON_BOUND = "large pull", "over-constrained", "on a bound"
@@ -33,29 +34,26 @@ class Pull:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class PullsResult(Result):
+class PullsResult(FittedResult, ByName[Pull]):
+    """Every parameter that is not fixed. `result[name]` gives one of them."""
+
     pulls: tuple[Pull, ...]  # the constrained parameters, largest pull first
     factors: tuple[Pull, ...]  # the free ones
-    presentation: Presentation  # for the plot
 
-    def __getitem__(self, name: str) -> Pull:
-        return named((*self.pulls, *self.factors), name)
+    definition = DEFINITION
 
-    def _fields(self) -> dict[str, Any]:
-        return {"definition": DEFINITION, **self._named("pulls", "factors")}
+    def _entries(self) -> Sequence[Pull]:
+        return (*self.pulls, *self.factors)
 
 
-def pulls(model: Model, **options: Unpack[Options]) -> PullsResult:
+@verb
+def pulls(problem: Problem, **_: Unpack[FitKeywords]) -> PullsResult:
     """Return the pull and the constraint of every parameter that is not fixed."""
-    with serial_blas:
-        problem = Problem(model, options)
-        entries = pulls_of(problem, _with_pois_released(problem)).values()
+    entries = pulls_of(problem, _with_pois_released(problem)).values()
     constrained = [entry for entry in entries if entry.pull is not None]
     return PullsResult(
         pulls=tuple(sorted(constrained, key=lambda entry: -abs(entry.pull or 0))),
         factors=tuple(entry for entry in entries if entry.pull is None),
-        presentation=model.presentation,
-        warnings=problem.warnings,
     )
 
 
@@ -76,11 +74,8 @@ def _with_pois_released(problem: Problem) -> BestFit:
 
 def pulls_of(problem: Problem, best: BestFit) -> dict[int, Pull]:
     """Return the free parameters by position, and warn of those that are flagged."""
-    parameters, values, auxdata = (
-        problem.model.parameters,
-        best.minimum.values,
-        problem.data.auxdata,
-    )
+    parameters, values = problem.model.parameters, best.minimum.values
+    auxdata = problem.data.auxdata
     centres, widths = parameters.centres(auxdata), parameters.widths(auxdata)
     on_bound = best.bounds.on_bound(values)
     entries = {}
@@ -97,10 +92,13 @@ def pulls_of(problem: Problem, best: BestFit) -> dict[int, Pull]:
             per_bin=parameters.labels[i] not in parameters.by_name,
             flags=tuple(flag for flag, holds in (flags | {ON_BOUND: on_bound[i]}).items() if holds),
         )
-    for flag, finding in (
-        (LARGE_PULL, f"pulls {{}} by more than {_LARGE:g}σ"),
-        (OVER_CONSTRAINED, "narrows {} to under half of the pre-fit width"),
+    for flag, code, template in (
+        (LARGE_PULL, "large-pull", f"The fit pulls {{}} by more than {_LARGE:g}σ."),
+        (
+            OVER_CONSTRAINED,
+            "over-constrained",
+            "The fit narrows {} to under half of the pre-fit width.",
+        ),
     ):
-        if names := [entry.name for entry in entries.values() if flag in entry.flags]:
-            problem.warn(f"The fit {finding.format(listing(names))}.")
+        problem.warn_of((e.name for e in entries.values() if flag in e.flags), code, template)
     return entries

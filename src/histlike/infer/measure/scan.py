@@ -8,21 +8,17 @@ from typing import Any, Unpack
 import numpy as np
 
 from histlike._util.arrays import Floats, read_only
-from histlike._util.blas import serial_blas
-from histlike._util.errors import HistlikeError
 from histlike._util.progress import track
-from histlike._util.result import Result
 from histlike.infer.hypotest.asymptotics import BAND, TestStatistic, deficit, log_cls
 from histlike.infer.hypotest.cls import exclusion_test
 from histlike.infer.hypotest.limit import LimitResult, limit_of
-from histlike.infer.levels import check_confidence_level
 from histlike.infer.measure.interval import best_profile, search_bounds
-from histlike.infer.problem import Options, Problem
+from histlike.infer.options import FitKeywords
+from histlike.infer.problem import Problem
 from histlike.infer.profile import Profile, asimov_profile
-from histlike.model.model import Model
-from histlike.workspace.presentation import Presentation
+from histlike.infer.result import FittedResult
+from histlike.infer.verb import verb
 
-MAX_POINTS = 100_000
 _REACH = 2.5  # how far a scan goes by default, in σ
 
 
@@ -36,55 +32,43 @@ class Curves:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class ScanResult(Result):
+class ScanResult(FittedResult):
+    """The observed and the expected profile of one parameter, at each of `values`."""
+
     parameter: str
     values: Floats
     observed: Curves | None  # None with `asimov`
     expected: Curves  # on the pre-fit Asimov data
-    presentation: Presentation  # for the plot
-
-    def _fields(self) -> dict[str, Any]:
-        return self._named("parameter", "values", "observed", "expected")
 
 
+@verb
 def scan(
-    model: Model,
+    problem: Problem,
     parameter: str | None = None,
     *,
     between: tuple[float, float] | None = None,
     points: int = 41,
-    **options: Unpack[Options],
+    **_: Unpack[FitKeywords],
 ) -> ScanResult:
-    """Return the profile of any parameter, by default of the POI and over ±2.5σ."""
-    _check_points(points)
-    with serial_blas:
-        problem = Problem(model, options)
-        index = problem.prepare_poi(parameter)
-        bounds = search_bounds(problem, index)
-        expected = asimov_profile(problem, bounds, index, bounds.clip(model.nominal))
-        observed = None if problem.asimov else best_profile(problem, bounds, index)
-        profiles = [expected] if observed is None else [observed, expected]
-        values = np.linspace(*(_checked(between) if between else _range(profiles)), points)
-        curves = [_curves(problem, profile, values) for profile in profiles]
+    """Return t = −2Δln L along one parameter, minimised over the others.
+
+    - `parameter` (or `poi`): any parameter or formula; by default the POI.
+    - `between`: the range to scan; by default ±2.5σ.
+    - `points`: the number of evenly spaced values.
+    """
+    problem, index = problem.with_poi(parameter)
+    bounds = search_bounds(problem, index)
+    expected = asimov_profile(problem, bounds, index, bounds.clip(problem.model.nominal))
+    observed = None if problem.asimov else best_profile(problem, bounds, index)
+    profiles = [expected] if observed is None else [observed, expected]
+    values = np.linspace(*(_range(profiles) if between is None else between), points)
+    curves = [_curves(problem, profile, values) for profile in profiles]
     return ScanResult(
-        parameter=model.labels[index],
+        parameter=problem.model.labels[index],
         values=read_only(values),
         observed=None if observed is None else curves[0],
         expected=curves[-1],
-        presentation=model.presentation,
-        warnings=problem.warnings,
     )
-
-
-def _check_points(points: int) -> None:
-    if not 2 <= points <= MAX_POINTS:
-        raise HistlikeError(f"A scan of {points} points is asked for. Give 2 to {MAX_POINTS:,}.")
-
-
-def _checked(between: tuple[float, float]) -> tuple[float, float]:
-    if not -math.inf < between[0] < between[1] < math.inf:
-        raise HistlikeError(f"The range to scan is {between}. Give two numbers, the lower first.")
-    return between
 
 
 def _range(profiles: list[Profile]) -> tuple[float, float]:
@@ -114,49 +98,48 @@ def _curve(profile: Profile, values: Floats) -> Floats:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class CLsScanResult(Result):
+class CLsScanResult(FittedResult):
     """CLs against the signal strength, and the limit where it crosses 1 − `limit.cl`."""
 
     mu: Floats
     observed: Floats | None  # None in a blind test
     expected: Floats  # five rows, −2σ first
     limit: LimitResult
-    presentation: Presentation  # for the plot
 
     def _fields(self) -> dict[str, Any]:
         curves = {"test_poi": self.mu, "CLs_obs": self.observed, "CLs_exp": self.expected}
         return self.limit._fields() | curves
 
 
+@verb
 def cls_scan(
-    model: Model,
+    problem: Problem,
     *,
     cl: float = 0.95,
     points: int = 31,
     test_stat: TestStatistic = "qtilde",
     poi: str | None = None,
-    **options: Unpack[Options],
+    **_: Unpack[FitKeywords],
 ) -> CLsScanResult:
-    """Return asymptotic CLs and its band, from μ = 0 to a little past the highest limit."""
-    check_confidence_level(cl)
-    _check_points(points)
-    with serial_blas:
-        test = exclusion_test(Problem(model, options), poi, test_stat)
-        limit = limit_of(test, cl, test_stat)
-        highest = max(mu for mu in (*limit.expected, limit.observed or 0) if mu < math.inf)
-        mus = np.linspace(0, 1.1 * highest, points)
-        s = [math.sqrt(test.q(test.asimov, mu)[0]) for mu in mus.tolist()]
-        observed = None
-        if not test.problem.blind:
-            q = [test.q(test.observed, mu)[0] for mu in mus.tolist()]
-            observed = _cls(map(deficit, q, s, [test_stat] * points), s)
+    """Return asymptotic CLs and its band, from μ = 0 to a little past the highest limit.
+
+    - `points`: the number of evenly spaced values.
+    - `cl`, `test_stat`, `poi`: as for `limit`.
+    """
+    test = exclusion_test(problem, poi, test_stat)
+    limit = problem.include(problem.completed(limit_of(test, cl, test_stat)))
+    highest = max(mu for mu in (*limit.expected, limit.observed or 0) if mu < math.inf)
+    mus = np.linspace(0, 1.1 * highest, points)
+    s = [math.sqrt(test.q(test.asimov, mu)[0]) for mu in mus.tolist()]
+    observed = None
+    if not test.problem.blind:
+        q = [test.q(test.observed, mu)[0] for mu in mus.tolist()]
+        observed = _cls(map(deficit, q, s, [test_stat] * points), s)
     return CLsScanResult(
         mu=read_only(mus),
         observed=observed,
         expected=read_only(np.array([_cls([z] * points, s) for z in BAND])),
         limit=limit,
-        presentation=model.presentation,
-        warnings=limit.warnings,
     )
 
 

@@ -5,10 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from histlike._util.arguments import checked
 from histlike._util.arrays import Floats, read_only
 from histlike._util.errors import HistlikeError
 from histlike._util.result import Result
+from histlike._util.warnings import CodedWarning
+from histlike.infer.verb import as_model
 from histlike.model.model import Model
+from histlike.workspace.document import Workspace
 from histlike.workspace.presentation import Presentation
 
 
@@ -33,8 +37,10 @@ class TemplatesResult(Result):
         return self._named("parameter", "templates")
 
 
-def templates(model: Model, parameter: str) -> TemplatesResult:
+@checked
+def templates(model: Model | Workspace, parameter: str) -> TemplatesResult:
     """Return the variations of a constrained parameter, its normsys and histosys together."""
+    model = as_model(model)
     parameters = model.parameters
     shift, components = np.zeros(len(model.labels)), parameters.components(parameter)
     shift[components] = parameters.widths(parameters.auxdata)[components]
@@ -53,7 +59,11 @@ def templates(model: Model, parameter: str) -> TemplatesResult:
         for sample, events in samples.items()
         if np.any(up[channel][sample] != events) or np.any(down[channel][sample] != events)
     )
-    idle = () if found else (f"{parameter!r} changes no yield.",)
+    idle = (
+        ()
+        if found
+        else (CodedWarning(f"{parameter!r} changes no yield.", "no-effect", [parameter]),)
+    )
     warnings = (*model.measurement.warnings, *idle)
     return TemplatesResult(
         parameter=parameter, templates=found, presentation=model.presentation, warnings=warnings

@@ -1,29 +1,30 @@
 """Expected yields and their uncertainties, before and after a fit."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 
 from histlike._util.arrays import Floats, read_only
-from histlike._util.blas import serial_blas
-from histlike._util.result import Result, named
+from histlike._util.result import ByName
 from histlike.engine.covariance import Covariance
 from histlike.engine.evaluator import Evaluator, exact_zeros
 from histlike.engine.propagation import YieldSpread, yield_spreads
-from histlike.infer.measure.fit import best_fit
+from histlike.infer.measure.fit import BestFit, best_fit
 from histlike.infer.measure.prefit import prefit_spreads
-from histlike.infer.problem import Options, Problem
-from histlike.minimize.bounds import Bounds
+from histlike.infer.options import FitKeywords
+from histlike.infer.problem import Problem
+from histlike.infer.result import FittedResult
+from histlike.infer.verb import verb
 from histlike.model.model import Model
-from histlike.workspace.presentation import Presentation
 from histlike.workspace.structure import Channel
 
 DEFINITION = (
     "Pre-fit uncertainties are half the distance between the yields at ±1σ of each constraint, "
     "in quadrature. Post-fit ones are propagated linearly from the fit's full covariance."
 )
+_NEARLY_ZERO = 2.0**-110
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -60,34 +61,34 @@ class ChannelYields:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class YieldsResult(Result):
+class YieldsResult(FittedResult, ByName[ChannelYields]):
+    """The yields of every channel. `result[name]` gives one channel."""
+
     channels: tuple[ChannelYields, ...]
     signals: tuple[str, ...]  # the samples that a POI scales
     background_only: bool
     asimov: bool
-    presentation: Presentation  # for the plot
 
-    def __getitem__(self, channel: str) -> ChannelYields:
-        return named(self.channels, channel)
+    definition = DEFINITION
 
-    def _fields(self) -> dict[str, Any]:
-        names = ("channels", "signals", "background_only", "asimov")
-        return {"definition": DEFINITION, **self._named(*names)}
+    def _entries(self) -> Sequence[ChannelYields]:
+        return self.channels
 
 
+@verb
 def yields(
-    model: Model, *, background_only: bool = False, **options: Unpack[Options]
+    problem: Problem, *, background_only: bool = False, **_: Unpack[FitKeywords]
 ) -> YieldsResult:
     """Return pre-fit and post-fit yields for every channel, whether or not it is fitted.
 
-    With `background_only` the fit holds every POI at 0. The pre-fit yields keep their signal.
+    - `background_only`: if True, the fit holds every POI at 0. Pre-fit yields keep their signal.
     """
-    with serial_blas:
-        problem = Problem(model, options)
-        prefit = _prefit(problem)
-        best = best_fit(problem, _without_signal(problem) if background_only else problem.bounds)
-        problem.profiled.require_reachable(best.minimum)
-        postfit = _postfit(problem.model, best.minimum.values, best.covariance)
+    model, prefit = problem.model, _prefit(problem)
+    if background_only:
+        problem = _without_signal(problem)
+    best = best_fit(problem, problem.bounds)
+    problem.profiled.require_reachable(best.minimum)
+    postfit = _postfit(problem.model, best)
     channels = []
     for channel, (name, bins) in zip(model.channels, model.bins.items(), strict=True):
         counts = problem.shown.counts[bins]
@@ -109,19 +110,18 @@ def yields(
         signals=tuple(dict.fromkeys(signals)),
         background_only=background_only,
         asimov=problem.asimov,
-        presentation=model.presentation,
-        warnings=problem.warnings,
     )
 
 
-def _without_signal(problem: Problem) -> Bounds:
-    for poi in set(problem.model.pois) & problem.model.parameters.formulas.keys():
-        problem.prepare_poi(poi)
+def _without_signal(problem: Problem) -> Problem:
+    for poi in filter(problem.model.parameters.formulas.__contains__, problem.model.pois):
+        problem, _ = problem.with_poi(poi)
     parameters = problem.model.parameters
     pois = parameters.mask(problem.model.pois)
     # A ratio of couplings is 0/0 there, so it is approached.
     defined = np.isfinite(parameters.with_derived(np.where(pois, 0, problem.start))).all()
-    return problem.bounds.fix_all(pois, np.array(0.0 if defined else 2.0**-110))
+    bounds = problem.bounds.fix_all(pois, np.array(0.0 if defined else _NEARLY_ZERO))
+    return problem.replace(bounds=bounds)
 
 
 def _uncertainties(channel: Channel) -> DataUncertainties | None:
@@ -131,36 +131,43 @@ def _uncertainties(channel: Channel) -> DataUncertainties | None:
     return DataUncertainties(bins=sigmas, sum=float(variance) ** 0.5)
 
 
-def _postfit(model: Model, values: Floats, covariance: Covariance) -> dict[str, Prediction]:
+def _postfit(model: Model, best: BestFit) -> dict[str, Prediction]:
+    values, evaluator = best.minimum.values, Evaluator(model.likelihood.compiled)
     shapes = [(len(channel.samples), channel.n_bins) for channel in model.channels]
-    spreads = yield_spreads(Evaluator(model.likelihood.compiled), values, covariance, shapes)
-    predictions = {}
-    for (name, samples), (*of_samples, total) in zip(
-        model.expected_yields(values).items(), spreads, strict=True
-    ):
-        predictions[name] = Prediction(
-            total=_yield(np.sum(list(samples.values()), axis=0), total),
-            samples=dict(zip(samples, map(_yield, samples.values(), of_samples), strict=True)),
-        )
+
+    def uncertainties(covariance: Covariance) -> Floats:
+        spreads = yield_spreads(evaluator, values, covariance, shapes)
+        return np.concatenate([_sigmas(spread) for of_channel in spreads for spread in of_channel])
+
+    # Each sample, and then the total, has an uncertainty for each bin and one for their sum.
+    ends = np.cumsum([n_bins + 1 for n_samples, n_bins in shapes for _ in range(n_samples + 1)])
+    rows, predictions = iter(np.split(best.propagated(uncertainties), ends)), {}
+    for name, events in model.expected_yields(values).items():
+        samples = {sample: _yield(each, next(rows)) for sample, each in events.items()}
+        total = _yield(np.sum(list(events.values()), axis=0), next(rows))
+        predictions[name] = Prediction(total=total, samples=samples)
     return predictions
 
 
 def _prefit(problem: Problem) -> dict[str, Prediction]:
-    model, bounds = problem.model, problem.bounds
-    spreads = prefit_spreads(
-        model, bounds, model.parameters.widths(problem.data.auxdata) * bounds.free
-    )
-    return {
-        name: Prediction(total=_yield(*total), samples={s: _yield(*x) for s, x in samples.items()})
-        for name, (total, samples) in zip(model.bins, spreads, strict=True)
-    }
+    model, bounds, predictions = problem.model, problem.bounds, {}
+    widths = model.parameters.widths(problem.data.auxdata) * bounds.free
+    for name, (total, spreads) in zip(
+        model.bins, prefit_spreads(model, bounds, widths), strict=True
+    ):
+        samples = {s: _yield(events, _sigmas(spread)) for s, (events, spread) in spreads.items()}
+        predictions[name] = Prediction(total=_yield(total[0], _sigmas(total[1])), samples=samples)
+    return predictions
 
 
-def _yield(events: Floats, spread: YieldSpread) -> Yield:
-    uncertainties = exact_zeros(np.sqrt(np.append(*spread)))
+def _sigmas(spread: YieldSpread) -> Floats:
+    return exact_zeros(np.sqrt(np.append(*spread)))
+
+
+def _yield(events: Floats, sigmas: Floats) -> Yield:
     return Yield(
         values=read_only(events),
-        uncertainties=read_only(uncertainties[:-1]),
+        uncertainties=read_only(sigmas[:-1]),
         sum=float(events.sum()),
-        sum_uncertainty=float(uncertainties[-1]),
+        sum_uncertainty=float(sigmas[-1]),
     )
