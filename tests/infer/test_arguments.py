@@ -95,7 +95,7 @@ def test_every_argument_of_every_function_is_checked(name, required):
                 function(*sources, **given | {option: value})
             assert isinstance(caught.value, ValueError)
             assert option not in BAD or f"{option} is " in str(caught.value), (option, value)
-    with pytest.raises(hl.HistlikeError, match="no option 'nonsense'|no plot"):
+    with pytest.raises(hl.HistlikeError, match=r"no option 'nonsense'|no plot"):
         function(*sources, **given, nonsense=1)
 
 

@@ -8,8 +8,8 @@ import pytest
 from scipy import optimize, stats
 
 import histlike as hl
+from histlike.infer.bayes.chains import check_visited, diagnose
 from histlike.infer.bayes.chart import chart_around
-from histlike.infer.bayes.convergence import check_visited, diagnose
 from histlike.infer.bayes.target import Target
 from histlike.infer.problem import Problem
 

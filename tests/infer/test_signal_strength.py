@@ -5,8 +5,8 @@ import pytest
 from extended_models import extended, new
 
 import histlike as hl
+from histlike.infer.dependence import is_signal_strength
 from histlike.infer.measure.gather import gather
-from histlike.infer.signal_strength import is_signal_strength
 
 
 def scaled_by(*formulas, init=1.0, bounds=(0, 10), more=()):

@@ -14,7 +14,7 @@ FORMULAS = {"twice": "2 * k", "square": "k**2", "other": "3 * mu"}
 
 
 def unseen(how, bounds, poi="mu"):
-    """Return a model in which A measures μ = 1 ± 1 and nothing measures k, and the fit's options."""
+    """Return a model in which A measures μ = 1 ± 1 and nothing measures k, and fit options."""
     signal = h.sample("s", [10], h.normfactor("mu")), h.sample("b", [90])
     if how == "placeholder":
         signal += (h.sample("t", [1e-9], h.normfactor("k")),)

@@ -1,7 +1,10 @@
 """The errors that histlike raises. Each message names the place, the cause and the remedy."""
 
 import difflib
-from collections.abc import Collection, Iterable, Sequence
+import importlib
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 MAX_FAULTS_SHOWN = 50
 
@@ -54,3 +57,20 @@ def listing(names: Iterable[str], most: int = 6) -> str:
 def check_choice(option: str, value: str, choices: Collection[str]) -> None:
     if value not in choices:
         raise HistlikeError(f"{option} is {value!r}, but must be one of {listing(choices)}.")
+
+
+@contextmanager
+def from_extra(extra: str) -> Iterator[None]:
+    """Turn a failed import in the block into advice on which of histlike's extras to install."""
+    try:
+        yield
+    except ImportError as error:
+        raise HistlikeError(
+            f"This needs {error.name or 'another library'}. "
+            f"Install it with: pip install 'histlike[{extra}]'"
+        ) from None
+
+
+def require(module: str, extra: str) -> Any:
+    with from_extra(extra):
+        return importlib.import_module(module)

@@ -13,8 +13,7 @@ from histlike.infer.hypotest.asymptotics import TestStatistic
 from histlike.infer.options import FitKeywords, Options
 from histlike.infer.result import FittedResult, minimizer_of
 from histlike.searches.documents import ReleaseSource
-from histlike.searches.point import GridPoint, PointTest, Settings
-from histlike.searches.point_warnings import by_kind, point_warnings
+from histlike.searches.point import GridPoint, PointTest, Settings, by_kind, point_warnings
 from histlike.searches.reading import as_release
 from histlike.searches.resume import ResumeFile
 from histlike.searches.signals import Release, index_of, meeting

@@ -1,14 +1,15 @@
-"""The test of one signal point."""
+"""The test of one signal point, and the summary of many points' warnings."""
 
 import math
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from histlike._util.errors import HistlikeError
-from histlike._util.values import one_or_many
+from histlike._util.errors import HistlikeError, listing
+from histlike._util.values import counted, one_or_many
 from histlike._util.warnings import CodedWarning, coded
 from histlike.infer.hypotest.asymptotics import BAND, TestStatistic
 from histlike.infer.hypotest.cls import CLsResult, cls_at, exclusion_test
@@ -97,7 +98,7 @@ class Settings:
 
 @dataclass(frozen=True)
 class PointTest:
-    """A function of a point. It can be pickled, and holds what all points share."""
+    """Tests a signal point when it is called. It can be pickled for other processes."""
 
     backgrounds: Backgrounds
     settings: Settings
@@ -185,7 +186,7 @@ def _scales_a_yield(test: HypothesisTest) -> bool:
 
 
 class NoSignal(NamedTuple):
-    """What the answer for a patch without signal has to know."""
+    """The POI of a patch without signal, and whether its test would be blind."""
 
     poi: str
     blind: bool
@@ -213,3 +214,42 @@ def without_signal(
 def _yields(workspace: Workspace) -> set[tuple[str, str, bytes]]:
     samples = ((c.name, sample) for c in workspace.channels for sample in c.samples)
     return {(channel, s.name, s.nominal.tobytes()) for channel, s in samples if s.nominal.any()}
+
+
+class _Tested(Protocol):
+    @property
+    def name(self) -> str: ...
+    @property
+    def error(self) -> str | None: ...
+    @property
+    def warnings(self) -> tuple[str, ...]: ...
+
+
+def by_kind(points: Sequence[_Tested]) -> dict[str, dict[str, str]]:
+    """Return the wording of each point's warnings, by their kind and then by the point's name."""
+    kinds: dict[str, dict[str, str]] = defaultdict(dict)
+    for point in points:
+        for warning in point.warnings:
+            kinds[coded(warning).kind].setdefault(point.name, warning)
+    return kinds
+
+
+def point_warnings(points: Sequence[_Tested]) -> list[str]:
+    """Return one sentence for each kind of warning, and then one for each cause of failure."""
+    sentences: list[str] = []
+    for wordings in by_kind(points).values():
+        name, warning = next(iter(wordings.items()))
+        many = f"{counted(len(wordings), 'point')}, such as " if len(wordings) > 1 else ""
+        everywhere = len(wordings) == len(points) and len(set(wordings.values())) == 1
+        located = CodedWarning(f"At {many}{name!r}: {warning}", coded(warning).code, wordings)
+        sentences.append(warning if everywhere else located)
+    causes = defaultdict(list)
+    for point in points:
+        if point.error:
+            causes[point.error.replace(point.name, "")].append(point)
+    for failed in causes.values():
+        names = [point.name for point in failed]
+        sentences.append(
+            CodedWarning(f"{listing(names)} failed. {failed[0].error}", "failed", names)
+        )
+    return sentences

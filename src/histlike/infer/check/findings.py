@@ -91,7 +91,7 @@ class Finding:
 
 
 def weighed(kind: str, weight: float, cause: str, *, size: float = 0, **place: Any) -> Finding:
-    """A `size` of 1σ of the counts can pull a fit about, even where the POI does not feel it."""
+    """Return a finding, which is a warning if it can move the POI or its `size` is over 1σ."""
     severity: Severity = "warning" if weight >= MATTERS or size >= 1 else "minor"
     return Finding(kind=kind, severity=severity, weight=float(weight), cause=cause, **place)
 
@@ -107,7 +107,7 @@ def ranked(findings: Iterable[Finding]) -> tuple[Finding, ...]:
 
 
 def _promoted(by_rank: Sequence[Finding]) -> Iterator[Finding]:
-    """Small flaws add up: keep as minor only as many of a kind as are minor in quadrature."""
+    """Yield the findings, with minor ones raised to warnings once they matter in quadrature."""
     squares = dict.fromkeys(KINDS, 0.0)
     for finding in reversed(by_rank):
         squares[finding.kind] += (finding.weight or 0) ** 2

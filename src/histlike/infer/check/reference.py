@@ -6,7 +6,7 @@ import numpy as np
 
 from histlike._util.arrays import Floats
 from histlike.engine.evaluator import Dataset, Evaluator
-from histlike.infer.jacobian import jacobian_at, weighted_by_data
+from histlike.infer.dependence import jacobian_at, weighted_by_data
 from histlike.infer.problem import Problem
 from histlike.minimize.bounds import Bounds
 
@@ -50,7 +50,7 @@ class Reference:
         self._responses = np.array([weighted_by_data(model, c, self._per_event) for c in changes])
 
     def asimov(self, values: Floats) -> Dataset:
-        """Return the expected data, less the bins that are not fitted or expect nothing."""
+        """Return the expected data, with NaN in the bins that are not fitted or expect nothing."""
         data = self.problem.expected(values)
         used = (data.counts > 0) | self.model.likelihood.gaussian
         return data._replace(counts=np.where(used, data.counts, np.nan))

@@ -1,7 +1,7 @@
 """The asymptotic distributions of the test statistics.
 
-Cowan, Cranmer, Gross and Vitells, arXiv:1007.1727. Throughout, s is √q on the Asimov dataset
-of the background, and z is the observation in standard deviations of the background's
+Cowan, Cranmer, Gross and Vitells, arXiv:1007.1727. Throughout, `sqrt_q_asimov` is √q on the
+background's Asimov dataset. z is the observed statistic in standard deviations of the background's
 distribution, positive for a deficit. Tails are taken in log space, where they cannot underflow.
 """
 
@@ -17,11 +17,11 @@ TestStatistic = Literal["qtilde", "q", "lep", "tevatron"]
 BAND = (2.0, 1.0, 0.0, -1.0, -2.0)
 
 
-def deficit(q: float, s: float, statistic: TestStatistic) -> float:
-    """Return z for the observed q: equations 59 and 66 of the paper."""
-    if statistic == "qtilde" and q > s * s > 0:
-        return (q - s * s) / (2 * s)
-    return math.sqrt(q) - s
+def shifted_test_stat(q: float, sqrt_q_asimov: float, statistic: TestStatistic) -> float:
+    """Return z for the observed q, as pyhf's `teststatistic` does: equations 59 and 66."""
+    if statistic == "qtilde" and q > sqrt_q_asimov**2 > 0:
+        return (q - sqrt_q_asimov**2) / (2 * sqrt_q_asimov)
+    return math.sqrt(q) - sqrt_q_asimov
 
 
 def log_tail(z: float) -> float:
@@ -29,17 +29,17 @@ def log_tail(z: float) -> float:
     return float(log_ndtr(-z))
 
 
-def log_cls(z: float, s: float) -> float:
-    """Return ln CLs, where CLs+b = 1 − Φ(z + s) and CLb = 1 − Φ(z).
+def log_cls(z: float, sqrt_q_asimov: float) -> float:
+    """Return ln CLs, where CLs+b = 1 − Φ(z + √q_A) and CLb = 1 − Φ(z).
 
     >>> round(math.exp(log_cls(0.0, 1.96)), 4)
     0.05
     """
-    return log_tail(z + s) - log_tail(z)
+    return log_tail(z + sqrt_q_asimov) - log_tail(z)
 
 
 def sqrt_q_asimov_at_cls(z: float, alpha: float) -> float:
-    """Return the s at which CLs = α.
+    """Return the √q of the Asimov dataset at which CLs = α.
 
     >>> [round(sqrt_q_asimov_at_cls(z, 0.05), 3) for z in BAND]
     [1.052, 1.412, 1.96, 2.727, 3.656]

@@ -5,7 +5,13 @@ from dataclasses import dataclass
 from typing import Any, Unpack
 
 from histlike._util.errors import HistlikeError
-from histlike.infer.hypotest.asymptotics import BAND, TestStatistic, deficit, log_cls, log_tail
+from histlike.infer.hypotest.asymptotics import (
+    BAND,
+    TestStatistic,
+    log_cls,
+    log_tail,
+    shifted_test_stat,
+)
 from histlike.infer.hypotest.hypothesis import TOYS_OPTION, HypothesisTest
 from histlike.infer.options import ToyKeywords
 from histlike.infer.problem import Problem
@@ -108,7 +114,7 @@ def cls_at(test: HypothesisTest, mu: float, test_stat: TestStatistic) -> CLsResu
     test.check_event_count(mu)
     expected = [log_cls(z, sqrt_q_asimov) for z in BAND]
     q = None if test.problem.blind else test.q(test.observed, mu)[0]
-    z = None if q is None else deficit(q, sqrt_q_asimov, test_stat)
+    z = None if q is None else shifted_test_stat(q, sqrt_q_asimov, test_stat)
     return CLsResult(
         poi=test.name,
         mu=mu,

@@ -1,17 +1,26 @@
-"""Upper limits on the POI."""
+"""Upper limits on the POI, and the curve of CLs that they are read from."""
 
 import math
 from dataclasses import dataclass
 from typing import Any, Unpack
 
+import numpy as np
+
+from histlike._util.arrays import Floats, read_only
 from histlike._util.errors import HistlikeError
-from histlike.infer.hypotest.asymptotics import BAND, TestStatistic, deficit, sqrt_q_asimov_at_cls
+from histlike.infer.hypotest.asymptotics import (
+    BAND,
+    TestStatistic,
+    log_cls,
+    shifted_test_stat,
+    sqrt_q_asimov_at_cls,
+)
 from histlike.infer.hypotest.cls import exclusion_test
 from histlike.infer.hypotest.hypothesis import HypothesisTest
-from histlike.infer.options import ToyKeywords
+from histlike.infer.options import FitKeywords, ToyKeywords
 from histlike.infer.problem import Problem
+from histlike.infer.profile import newton_root
 from histlike.infer.result import FittedResult
-from histlike.infer.roots import newton_root
 from histlike.infer.toys.curves import MEDIAN, OBSERVED
 from histlike.infer.toys.exclusion import ToyExclusion
 from histlike.infer.toys.limits import LimitSearch, no_crossing
@@ -159,7 +168,7 @@ def _observed_limit(
     def sqrt_q_asimov_margin(q: float, q_asimov: float) -> float:
         """Return by how much √q of the Asimov data exceeds the value at which CLs = α."""
         sqrt_q_asimov = math.sqrt(max(q_asimov, 0))
-        z = deficit(max(q, 0), sqrt_q_asimov, test_stat)
+        z = shifted_test_stat(max(q, 0), sqrt_q_asimov, test_stat)
         return sqrt_q_asimov - sqrt_q_asimov_at_cls(z, alpha)
 
     def excess(mu: float) -> tuple[float, float]:
@@ -180,3 +189,46 @@ def _unbounded(test: HypothesisTest) -> HistlikeError:
         f"There is no limit on {test.name!r}: other parameters can hide a signal of any size. "
         "Look for a free factor on the signal, or for a systematic that can remove all of it."
     )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class CLsScanResult(FittedResult):
+    """CLs against the signal strength, and the limit where it crosses 1 − `limit.cl`."""
+
+    mu: Floats
+    observed: Floats | None  # None in a blind test
+    expected: Floats  # five rows, −2σ first
+    limit: LimitResult
+
+    def _fields(self) -> dict[str, Any]:
+        curves = {"test_poi": self.mu, "CLs_obs": self.observed, "CLs_exp": self.expected}
+        return self.limit._fields() | curves
+
+
+@verb
+def cls_scan(
+    problem: Problem,
+    *,
+    cl: float = 0.95,
+    points: int = 31,
+    test_stat: TestStatistic = "qtilde",
+    poi: str | None = None,
+    **_: Unpack[FitKeywords],
+) -> CLsScanResult:
+    """Return asymptotic CLs and its band, from μ = 0 to a little past the highest limit.
+
+    - `points`: the number of evenly spaced values.
+    - `cl`, `test_stat`, `poi`: as for `limit`.
+    """
+    test = exclusion_test(problem, poi, test_stat)
+    limit = problem.completed(limit_of(test, cl, test_stat))
+    highest = max(mu for mu in (*limit.expected, limit.observed or 0) if mu < math.inf)
+    mus = np.linspace(0, 1.1 * highest, points)
+    roots = [math.sqrt(test.q(test.asimov, mu)[0]) for mu in mus.tolist()]  # √q on Asimov data
+    observed = None
+    if not problem.blind:
+        q = [test.q(test.observed, mu)[0] for mu in mus.tolist()]
+        shifted = map(shifted_test_stat, q, roots, [test_stat] * points)
+        observed = read_only(np.exp(list(map(log_cls, shifted, roots))))
+    expected = read_only(np.exp([[log_cls(z, root) for root in roots] for z in BAND]))
+    return CLsScanResult(mu=read_only(mus), observed=observed, expected=expected, limit=limit)

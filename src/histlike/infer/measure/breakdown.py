@@ -11,7 +11,7 @@ from histlike._util.arrays import Floats, Mask
 from histlike._util.errors import HistlikeError, listing
 from histlike._util.result import ByName
 from histlike._util.values import one_or_many
-from histlike.infer.jacobian import jacobian_at, weighted_by_data
+from histlike.infer.dependence import jacobian_at, weighted_by_data
 from histlike.infer.measure.fit import BestFit, fit_unbounded_poi
 from histlike.infer.options import FitKeywords
 from histlike.infer.problem import Problem
@@ -173,5 +173,6 @@ def _sum_component(name: str, error: Floats, shifted: float) -> Component:
 
 
 def less_in_quadrature(total: Floats | float, part: Floats | float) -> Any:
+    """Return √(total² − part²), or 0 if the part is the larger."""
     with np.errstate(invalid="ignore"):
         return np.sqrt(np.maximum(np.square(total) - np.square(part), 0)).tolist()

@@ -6,11 +6,11 @@ from typing import Any, Unpack
 from histlike._util.arguments import checked
 from histlike._util.errors import HistlikeError
 from histlike._util.warnings import CodedWarning
+from histlike.infer.dependence import is_signal_strength
 from histlike.infer.hypotest.limit import LimitResult, limit
 from histlike.infer.measure.fit import FitResult, fit
 from histlike.infer.options import FitKeywords
 from histlike.infer.result import FittedResult, minimizer_of
-from histlike.infer.signal_strength import is_signal_strength
 from histlike.infer.verb import as_model
 from histlike.model.model import Model
 from histlike.workspace.document import Workspace

@@ -11,7 +11,7 @@ from scipy.special import chdtrc, ndtri
 from histlike._util.arrays import Floats
 from histlike._util.errors import HistlikeError, ZeroLikelihoodError, listing
 from histlike.engine.tolerances import DEEPER
-from histlike.infer.jacobian import (
+from histlike.infer.dependence import (
     column_norms,
     column_rank,
     gradients_at,
@@ -158,6 +158,7 @@ def _held(
 
 
 def _held_equal(problem: Problem, bounds: Bounds, best: Minimum, indices: list[int]) -> Minimum:
+    """Return the best fit in which these parameters share one value."""
     lower, upper = bounds.lower[indices].max(), bounds.upper[indices].min()
     if lower > upper:
         raise HistlikeError("The bounds of these parameters have no value in common. Widen them.")

@@ -10,7 +10,7 @@ import numpy as np
 from histlike._util.arrays import Floats, read_only
 from histlike._util.errors import HistlikeError
 from histlike._util.progress import track
-from histlike.infer.levels import LEVELS
+from histlike.infer.confidence import LEVELS
 from histlike.infer.measure.interval import Piece, best_profile, region, search_bounds
 from histlike.infer.options import FitKeywords
 from histlike.infer.problem import Problem
@@ -65,7 +65,7 @@ def contour(
 
 
 def _level(problem: Problem, along_x: Profile, along_y: Profile, cl: float) -> Level:
-    """Slice the region along x, or along y if it curls back so that a slice cuts it twice."""
+    """Return the contours of one level, from slices along x, or along y if those miss a part."""
     threshold = -2 * math.log1p(-cl)
     x_pieces, y_pieces = (_extent(problem, each, threshold) for each in (along_x, along_y))
     outlines = [_outline(problem, along_x, along_y.index, threshold, piece) for piece in x_pieces]

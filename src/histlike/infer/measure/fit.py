@@ -181,14 +181,15 @@ def _with_formulas(model: Model, best: BestFit) -> Derived:
     def derived(covariance: Covariance) -> Derived:
         return propagate(model, best.bounds, values, covariance, best.uncertainties)
 
-    found, sigmas = derived(best.covariance), best.propagated(lambda v: derived(v).uncertainties)
+    found = derived(best.covariance)
+    if not best.unmeasured.any():
+        return found
+    sigmas = best.propagated(lambda covariance: derived(covariance).uncertainties)
     # No slope shows the effect of an input that is on a bound, or at a turning point.
-    unbounded = np.isinf(best.uncertainties[found.inputs])
-    if unbounded.any():
-        steps = secants(parameters, best.bounds, values, found.inputs, np.abs(values) + 1)
-        acts = steps.max(axis=0)[:, parameters.derived].T > 0
-        hidden = np.any(acts & unbounded & (found.slopes == 0), axis=1)
-        sigmas[np.flatnonzero(parameters.derived)[hidden]] = math.inf
+    steps = secants(parameters, best.bounds, values, found.inputs, np.abs(values) + 1)
+    acts = steps.max(axis=0)[:, parameters.derived].T > 0
+    hidden = acts & np.isinf(best.uncertainties[found.inputs]) & (found.slopes == 0)
+    sigmas[np.flatnonzero(parameters.derived)[hidden.any(axis=1)]] = math.inf
     return found._replace(uncertainties=sigmas)
 
 
@@ -230,17 +231,20 @@ def _curvature(problem: Problem, bounds: Bounds, minimum: Minimum) -> Curvature:
     ranges = bounds.upper - bounds.lower
     if not (idle := _NO_EFFECT * np.sqrt(found.variances) > ranges).any():
         return found
-    scales = fitter.scales(data, values)
-    idle[idle] = np.sqrt(scales.information[idle]) * ranges[idle] < _NO_EFFECT
+    idle[idle] = np.sqrt(fitter.scales(data, values).information[idle]) * ranges[idle] < _NO_EFFECT
     others = fitter.curvature(data, bounds.fix_all(idle, values), values, minimum.on_kink)
-    extra = MIN_DAMPING * scales.natural_precision
-    extra[idle] += ranges[idle] ** -2
-    covariance = fitter.stiffened_covariance(
-        data, bounds.fix_all(~found.covariance.varied, values), values, extra
-    )
-    return others._replace(
-        covariance=covariance, variances=covariance.variances(), flat=others.flat | idle
-    )
+    covariance = _with_prior(problem, bounds, values, idle, np.where(idle, ranges, 0) ** 2)
+    return Curvature(covariance, covariance.variances(), others.flat | idle, others.near_kink)
+
+
+def _with_prior(
+    problem: Problem, bounds: Bounds, values: Floats, chosen: Mask, variances: Floats
+) -> Covariance:
+    """Return the covariance if the `chosen` parameters had constraints of these variances."""
+    held = bounds.fix_all(bounds.on_bound(values), values)
+    extra = MIN_DAMPING * problem.fitter.scales(problem.data, values).natural_precision
+    extra[chosen & held.free] += 1 / variances[chosen & held.free]
+    return problem.fitter.stiffened_covariance(problem.data, held, values, extra)
 
 
 def _unmeasured(
@@ -251,13 +255,9 @@ def _unmeasured(
     if not exact.flat.any():
         return unmeasured, None
     # At a turning point, as k is in k² at 0, the Hessian is flat and yet k is measured.
-    scales, varied = problem.fitter.scales(problem.data, values), exact.covariance.varied
-    linear_step = np.sqrt(scales.information) * np.where(unmeasured, 0, sigmas)
-    unmeasured |= exact.flat & (linear_step > _TURNING_POINT)
-    extra = MIN_DAMPING * scales.natural_precision
-    extra[unmeasured & varied] += _MORE_DAMPING / exact.variances[unmeasured & varied]
-    held = bounds.fix_all(~varied, values)
-    stiffer = problem.fitter.stiffened_covariance(problem.data, held, values, extra)
+    slopes = np.sqrt(problem.fitter.scales(problem.data, values).information)
+    unmeasured |= exact.flat & (slopes * np.where(unmeasured, 0, sigmas) > _TURNING_POINT)
+    stiffer = _with_prior(problem, bounds, values, unmeasured, exact.variances / _MORE_DAMPING)
     return unmeasured, (exact.covariance, stiffer) if unmeasured.any() else None
 
 

@@ -10,25 +10,25 @@ from histlike._util.result import Result
 from histlike._util.warnings import CodedWarning, coded
 from histlike.infer.check.findings import CheckResult
 from histlike.infer.check.review import check
+from histlike.infer.dependence import is_signal_strength
 from histlike.infer.hypotest.hypothesis import FEW_EVENTS
+from histlike.infer.hypotest.limit import CLsScanResult, cls_scan
 from histlike.infer.hypotest.significance import SignificanceResult, significance
 from histlike.infer.measure.breakdown import BreakdownResult, breakdown
 from histlike.infer.measure.compatibility import CompatibilityResult, compatibility
 from histlike.infer.measure.contour import ContourResult, contour
-from histlike.infer.measure.correlations import CorrelationsResult, correlations
 from histlike.infer.measure.fit import FitResult, fit
 from histlike.infer.measure.gof import GofResult, gof
 from histlike.infer.measure.impacts import ONE_SIDED, ImpactsResult, impacts
 from histlike.infer.measure.interval import IntervalResult, interval
-from histlike.infer.measure.pulls import PullsResult, pulls
-from histlike.infer.measure.scan import CLsScanResult, ScanResult, cls_scan, scan
+from histlike.infer.measure.prefit import TemplatesResult, templates
+from histlike.infer.measure.pulls import CorrelationsResult, PullsResult, correlations, pulls
+from histlike.infer.measure.scan import ScanResult, scan
 from histlike.infer.measure.summary import SummaryResult, summary
-from histlike.infer.measure.templates import TemplatesResult, templates
 from histlike.infer.measure.yields import YieldsResult, yields
 from histlike.infer.options import FitKeywords
 from histlike.infer.problem import SEVERAL_MINIMA, Problem
 from histlike.infer.result import FittedResult, minimizer_of
-from histlike.infer.signal_strength import is_signal_strength
 from histlike.infer.verb import verb
 from histlike.model.model import Model
 

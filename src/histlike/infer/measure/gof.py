@@ -11,8 +11,8 @@ from scipy.special import chdtrc, xlogy
 from histlike._util.arrays import Floats, Mask
 from histlike._util.errors import HistlikeError
 from histlike.engine.propagation import RateSlopes
+from histlike.infer.dependence import inverse_variances, jacobian_at, rank, weighted_by_data
 from histlike.infer.hypotest.hypothesis import TOYS_OPTION
-from histlike.infer.jacobian import inverse_variances, jacobian_at, rank, weighted_by_data
 from histlike.infer.options import Options, ToyKeywords
 from histlike.infer.problem import Problem
 from histlike.infer.result import FittedResult

@@ -11,8 +11,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from histlike._util.errors import FitError, HistlikeError
-from histlike.infer.belt import Ordering
-from histlike.infer.levels import ONE_SIGMA
+from histlike.infer.confidence import ONE_SIGMA, Ordering
 from histlike.infer.options import ToyKeywords
 from histlike.infer.problem import Problem
 from histlike.infer.profile import Profile
@@ -120,26 +119,19 @@ def _by_minos(
     problem: Problem, profile: Profile, piece: Piece, cl: float
 ) -> tuple[Piece, list[bool]]:
     """Return the interval with each end that MINOS finds in place of the profile's, and which."""
-    ends = problem.fitter.minos(
-        profile.data, profile.bounds, profile.best.values, profile.index, cl
-    )
-    found = [
-        end is not None and own != profile.bound(side)
-        for end, own, side in zip(ends, piece, (-1, +1), strict=True)
-    ]
-    lower, upper = np.where(found, np.array(ends, dtype=float), piece).tolist()
-    if not np.allclose(
-        np.subtract((lower, upper), profile.estimate),
-        np.subtract(piece, profile.estimate),
-        _MINOS_AGREEMENT,
-        0,
-    ):
+    best, own = profile.best.values, np.array(piece)
+    ends = problem.fitter.minos(profile.data, profile.bounds, best, profile.index, cl)
+    crossings = np.array(ends, dtype=float)  # NaN where MINOS has none
+    found = ~np.isnan(crossings) & (own != (profile.bound(-1), profile.bound(+1)))
+    lower, upper = np.where(found, crossings, own).tolist()
+    tolerance = _MINOS_AGREEMENT * np.abs(own - profile.estimate)
+    if np.any(found & (np.abs(crossings - own) > tolerance)):
         problem.warn(
             f"MINOS's interval differs from the profile's, {piece[0]:.4g} to {piece[1]:.4g}, for "
             "which every fit also looks for other minima.",
             "minos-differs",
         )
-    return (lower, upper), found
+    return (lower, upper), found.tolist()
 
 
 def reported_pieces(
@@ -201,7 +193,7 @@ def best_profile(problem: Problem, bounds: Bounds, index: int) -> Profile:
 
 
 def region(profile: Profile, root_t: float) -> list[Piece]:
-    """Return every stretch in which √t < `root_t`."""
+    """Return the connected pieces of the region in which √t < `root_t`, in rising order."""
     while True:
         best = profile.best
         pieces = _pieces(profile, root_t, _bracket_points(profile, root_t))

@@ -1,17 +1,13 @@
-"""The profile likelihood of one parameter, and CLs against the POI, as curves."""
+"""The profile likelihood of one parameter, as a curve."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 
 from histlike._util.arrays import Floats, read_only
 from histlike._util.progress import track
-from histlike.infer.hypotest.asymptotics import BAND, TestStatistic, deficit, log_cls
-from histlike.infer.hypotest.cls import exclusion_test
-from histlike.infer.hypotest.limit import LimitResult, limit_of
 from histlike.infer.measure.interval import best_profile, search_bounds
 from histlike.infer.options import FitKeywords
 from histlike.infer.problem import Problem
@@ -95,53 +91,3 @@ def _curve(profile: Profile, values: Floats) -> Floats:
         profile.t(value)
     # Only now is the deepest minimum known, from which t is counted.
     return read_only(np.array([profile.t(value)[0] for value in values.tolist()]))
-
-
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class CLsScanResult(FittedResult):
-    """CLs against the signal strength, and the limit where it crosses 1 − `limit.cl`."""
-
-    mu: Floats
-    observed: Floats | None  # None in a blind test
-    expected: Floats  # five rows, −2σ first
-    limit: LimitResult
-
-    def _fields(self) -> dict[str, Any]:
-        curves = {"test_poi": self.mu, "CLs_obs": self.observed, "CLs_exp": self.expected}
-        return self.limit._fields() | curves
-
-
-@verb
-def cls_scan(
-    problem: Problem,
-    *,
-    cl: float = 0.95,
-    points: int = 31,
-    test_stat: TestStatistic = "qtilde",
-    poi: str | None = None,
-    **_: Unpack[FitKeywords],
-) -> CLsScanResult:
-    """Return asymptotic CLs and its band, from μ = 0 to a little past the highest limit.
-
-    - `points`: the number of evenly spaced values.
-    - `cl`, `test_stat`, `poi`: as for `limit`.
-    """
-    test = exclusion_test(problem, poi, test_stat)
-    limit = problem.include(problem.completed(limit_of(test, cl, test_stat)))
-    highest = max(mu for mu in (*limit.expected, limit.observed or 0) if mu < math.inf)
-    mus = np.linspace(0, 1.1 * highest, points)
-    s = [math.sqrt(test.q(test.asimov, mu)[0]) for mu in mus.tolist()]
-    observed = None
-    if not test.problem.blind:
-        q = [test.q(test.observed, mu)[0] for mu in mus.tolist()]
-        observed = _cls(map(deficit, q, s, [test_stat] * points), s)
-    return CLsScanResult(
-        mu=read_only(mus),
-        observed=observed,
-        expected=read_only(np.array([_cls([z] * points, s) for z in BAND])),
-        limit=limit,
-    )
-
-
-def _cls(deficits: Iterable[float], s: list[float]) -> Floats:
-    return read_only(np.exp(list(map(log_cls, deficits, s))))

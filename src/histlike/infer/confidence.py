@@ -1,9 +1,13 @@
-"""The confidence belt of a Neyman construction, however it was built."""
+"""Confidence levels, and the belt of a Neyman construction."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
 from histlike._util.arrays import Floats
+
+ONE_SIGMA = math.erf(math.sqrt(0.5))
+LEVELS = (ONE_SIGMA, 0.95)  # of contours
 
 # Which observations a parameter value accepts. "upper" and "lower" name the limit that results.
 Ordering = Literal["feldman-cousins", "central", "upper", "lower"]
