@@ -171,6 +171,10 @@ class Problem:
         if names := tuple(names):
             self.warn(template.format(listing(names)), code, names)
 
+    def drop_warning(self, code: str) -> None:
+        """Take the warnings of one code out of the log."""
+        self._log.warnings = {each: None for each in self._log.warnings if each.code != code}
+
     def include(self, result: _R) -> _R:
         """Log the warnings and the minimiser of another verb's result, and return that result."""
         self._log.warnings.update(dict.fromkeys(map(coded, result.warnings)))

@@ -34,6 +34,7 @@ def check(problem: Problem, *, poi: str | None = None, **_: Unpack[FitKeywords])
     are expected, and not in blinded bins or with `asimov`.
     """
     model = problem.model
+    problem.drop_warning("blinded")  # No fit here would have used those counts.
     pois = model.likelihood.poi_positions if poi is None else [model.poi(poi)]
     strengths = [j for j in pois if is_signal_strength(model, model.labels[j])]
     reference = Reference(problem, _underlying(problem, pois), _underlying(problem, strengths))
