@@ -9,8 +9,8 @@ from scipy import optimize, stats
 
 import histlike as hl
 from histlike.infer.bayes.chains import check_visited, diagnose
-from histlike.infer.bayes.chart import chart_around
-from histlike.infer.bayes.target import Target
+from histlike.infer.bayes.chart import reparametrize
+from histlike.infer.bayes.target import LogPosterior
 from histlike.infer.problem import Problem
 
 QUICK = {"draws": 1000, "chains": 2, "seed": 1, "workers": 1}
@@ -101,8 +101,8 @@ def test_the_density_and_its_gradient_follow_from_the_likelihood(sheared):
     problem = Problem(model, {})
     best = problem.fit(problem.data, problem.bounds, problem.start).values
     power = -0.5 * ~model.parameters.constrained
-    chart = chart_around(problem, problem.bounds, best, power)
-    plain = Target(chart, model, problem.data, best)
+    chart = reparametrize(problem, problem.bounds, best, power)
+    plain = LogPosterior(chart, model, problem.data, best)
     target = plain.flattened()
     assert (target is not plain) == sheared
     z = np.random.default_rng(0).normal(size=len(chart.free))

@@ -32,7 +32,6 @@ def _whole(least: int, most: float = math.inf) -> _Rule:
 
 
 _ANYTHING = _Rule(lambda _: True, "")
-_NOT_NEGATIVE = _Rule(lambda x: 0 <= x < math.inf, "a finite number, 0 or more")
 # These hold for every number in the argument of that name.
 _RANGES = {
     "above": _Rule(lambda x: 0 <= x <= 1, "a correlation from 0 to 1"),
@@ -42,15 +41,16 @@ _RANGES = {
     "cl": _Rule(lambda x: 0 < 1 - x < 1, "a confidence level as a fraction, such as 0.95"),
     "draws": _whole(100),
     "inner_toys": _whole(1, 1_000_000),
-    "mu": _NOT_NEGATIVE._replace(
-        wanted="one number from 0 up, as in cls(model, mu). For a curve, use histlike.cls_scan"
+    "mu": _Rule(
+        lambda x: 0 <= x < math.inf,
+        "one number from 0 up, as in cls(model, mu). For a curve, use histlike.cls_scan",
     ),
     "points": _whole(2, 100_000),
     "precision": _Rule(lambda x: 1e-3 <= x < 1, "a fraction from 0.001 up, such as 0.01"),
     "seed": _whole(0, 2**63),
     "target_accept": _Rule(lambda x: 0 < x < 1, "a fraction, such as 0.95"),
     "timeout": _Rule(lambda x: 0 < x < math.inf, "a positive number of seconds"),
-    "tolerance": _NOT_NEGATIVE,
+    "tolerance": _Rule(lambda x: 0 <= x < math.inf, "a fraction, such as 0.001"),
     "top": _whole(1),
     "top_impacts": _whole(1),
     "toys": _whole(1, 100_000_000),
@@ -120,7 +120,8 @@ def check_argument(name: str, value: Any, hint: Any) -> None:
     """Raise `ArgumentError` unless a value has the type `hint`, and the range of its name."""
     if not (rule := _rule(name, hint)).accepts(value):
         wanted = _RANGES.get(name, rule).wanted
-        raise ArgumentError(f"{name} is {value!r:.60}. Give {wanted}.")
+        link = ", but must be" if get_origin(hint) is Literal else ". Give"
+        raise ArgumentError(f"{name} is {value!r:.60}{link} {wanted}.")
 
 
 def _plain(value: Any) -> Any:

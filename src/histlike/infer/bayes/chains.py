@@ -15,7 +15,7 @@ import numpy as np
 from histlike._util.arrays import Floats
 from histlike._util.errors import FitError, from_extra
 from histlike._util.parallel import stop_if_abandoned
-from histlike.infer.bayes.target import Target
+from histlike.infer.bayes.target import LogPosterior
 
 # The largest R-hat and the least effective sample size, of a reported parameter and of any other.
 STRICT, LOOSE = (1.01, 400), (1.05, 100)
@@ -42,7 +42,7 @@ class Sampling:
     draws: int
     target_accept: float
 
-    def run(self, target: Target, origin: Floats, seed: np.random.SeedSequence) -> Chain:
+    def run(self, target: LogPosterior, origin: Floats, seed: np.random.SeedSequence) -> Chain:
         """Run one chain, from a random point near the parameter values `origin`."""
         nutpie, random = libraries()[0], np.random.default_rng(seed)
         centre, recorder = target.near_to(origin), _Recorder(target)
@@ -89,7 +89,7 @@ def _wait(sampler: Any) -> Any:
 class _Recorder:
     """Marks the trajectories that reach a zero of the likelihood, which are not divergences."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: LogPosterior) -> None:
         self._target, self._met_zero = target, False
 
     def log_density(self, z: Floats) -> tuple[float, Floats]:
@@ -106,7 +106,7 @@ class _Recorder:
         }
 
 
-def _feasible(target: Target, centre: Floats, random: np.random.Generator) -> Floats:
+def _feasible(target: LogPosterior, centre: Floats, random: np.random.Generator) -> Floats:
     for spread in np.geomspace(1, 1e-4, 2000):
         z: Floats = centre + spread * random.normal(size=len(centre))
         if math.isfinite(target.log_density(z)[0]):

@@ -1,6 +1,6 @@
 """Coordinates z in which the posterior is nearly a unit Gaussian without bounds.
 
-With RRᵀ the fit's covariance, y = centre + Rz, and θ is y squeezed softly between its bounds.
+With RRᵀ the fit's covariance, y = centre + Rz, and θ is y clipped smoothly to its bounds.
 Away from them θ = y, so that correlations stay straight. Where a parameter is near a bound,
 the others follow its θ and not its y, or else they would bend there.
 """
@@ -37,7 +37,7 @@ class Reparametrization(Struct):
 
 
 @inline
-def _squeeze(chart: Reparametrization, i: int, y: float) -> tuple[float, float, float]:
+def _soft_clip(chart: Reparametrization, i: int, y: float) -> tuple[float, float, float]:
     """Return θ, ln(dθ/dy) up to a constant, and the slope of that."""
     s = chart.softness[i]
     above, below = (y - chart.lower[i]) / s, (chart.upper[i] - y) / s
@@ -51,7 +51,7 @@ def _squeeze(chart: Reparametrization, i: int, y: float) -> tuple[float, float, 
 
 
 @kernel
-def place(chart: Reparametrization, z: Floats, theta: Floats, work: Matrix) -> float:
+def to_params(chart: Reparametrization, z: Floats, theta: Floats, work: Matrix) -> float:
     """Write θ, leave what the gradient needs in `work`, and return ln(prior × Jacobian)."""
     y, stretch, push = work[0], work[1], work[2]
     for i in range(len(z)):
@@ -60,10 +60,10 @@ def place(chart: Reparametrization, z: Floats, theta: Floats, work: Matrix) -> f
         add_scaled(y, z[j], chart.columns[j])
     for k in range(len(chart.near)):
         j = chart.near[k]
-        add_scaled(y, _squeeze(chart, j, y[j])[0] - y[j], chart.following[k])
+        add_scaled(y, _soft_clip(chart, j, y[j])[0] - y[j], chart.following[k])
     total = 0.0
     for i in range(len(z)):
-        value, log_stretch, push[i] = _squeeze(chart, i, y[i])
+        value, log_stretch, push[i] = _soft_clip(chart, i, y[i])
         theta[chart.free[i]] = value
         stretch[i] = -math.exp(log_stretch) * math.expm1(
             (chart.lower[i] - chart.upper[i]) / chart.softness[i]
@@ -77,7 +77,7 @@ def place(chart: Reparametrization, z: Floats, theta: Floats, work: Matrix) -> f
 
 @kernel
 def backward(chart: Reparametrization, by_theta: Floats, work: Matrix, out: Floats) -> None:
-    """Write the gradient by z of what `place` returned, less one whose gradient is `by_theta`."""
+    """Write the gradient by z of `to_params`'s value less −ln L, whose gradient is `by_theta`."""
     stretch, push = work[1], work[2]
     for i in range(len(out)):
         push[i] -= stretch[i] * by_theta[chart.free[i]]
@@ -89,7 +89,7 @@ def backward(chart: Reparametrization, by_theta: Floats, work: Matrix, out: Floa
         out[i] = dot(chart.columns[i], push) if shared else chart.diagonal[i] * push[i]
 
 
-def locate(chart: Reparametrization, values: Floats) -> Floats:
+def from_params(chart: Reparametrization, values: Floats) -> Floats:
     """Return a z whose θ is close to `values`, a whole parameter vector."""
     n_shared, shift = len(chart.columns), values[chart.free] - chart.centre
     shared = np.linalg.solve(chart.columns[:, :n_shared].T, shift[:n_shared])
@@ -97,7 +97,7 @@ def locate(chart: Reparametrization, values: Floats) -> Floats:
     return np.concatenate([shared, rest])
 
 
-def chart_around(
+def reparametrize(
     problem: Problem, bounds: Bounds, best: Floats, power: Floats
 ) -> Reparametrization:
     """Return the coordinates that suit the posterior around the best fit."""
@@ -132,7 +132,7 @@ def chart_around(
 
 
 def _rough_covariance(problem: Problem, bounds: Bounds, best: Floats) -> Covariance:
-    """Invert the Hessian, stiffened where a slope or a range is what confines a parameter."""
+    """Invert the Hessian, with more curvature where a slope or the bounds confine a parameter."""
     fitter, data = problem.fitter, problem.data
     ranges = np.where(bounds.free, bounds.upper - bounds.lower, 1)
     extra = fitter.gradient(data, best) ** 2 + 12 / ranges**2

@@ -27,7 +27,7 @@ from histlike.infer.bayes.chains import (
     libraries,
     mixing,
 )
-from histlike.infer.bayes.chart import chart_around
+from histlike.infer.bayes.chart import reparametrize
 from histlike.infer.bayes.priors import (
     Prior,
     Shape,
@@ -36,7 +36,7 @@ from histlike.infer.bayes.priors import (
     stated_priors,
     with_bounds,
 )
-from histlike.infer.bayes.target import Target
+from histlike.infer.bayes.target import LogPosterior
 from histlike.infer.options import FitKeywords
 from histlike.infer.problem import Problem
 from histlike.infer.result import FittedResult
@@ -188,9 +188,9 @@ def posterior(
     stated = stated_priors(problem, ranges, priors or {})
     libraries()
     best = problem.minimize(problem.data, ranges, problem.start, "thorough")
-    chart = chart_around(problem, ranges, best.values, powers(model.labels, stated))
+    chart = reparametrize(problem, ranges, best.values, powers(model.labels, stated))
     check_proper(problem, ranges, best, chart)
-    target = Target(chart, model, problem.data, best.values).flattened()
+    target = LogPosterior(chart, model, problem.data, best.values).flattened()
 
     def attempt(length: int) -> PosteriorResult:
         sampling = Sampling(draws=length, target_accept=target_accept)
@@ -223,7 +223,7 @@ def posterior(
 
 
 def _chain(
-    sampling: Sampling, target: Target, task: tuple[Floats, np.random.SeedSequence]
+    sampling: Sampling, target: LogPosterior, task: tuple[Floats, np.random.SeedSequence]
 ) -> Chain:
     return sampling.run(target.copy(), *task)
 
@@ -231,7 +231,7 @@ def _chain(
 def _sample(
     model: Model,
     labels: list[str],
-    target: Target,
+    target: LogPosterior,
     best: Minimum,
     sampling: Sampling,
     seeds: list[np.random.SeedSequence],
