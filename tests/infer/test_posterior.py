@@ -178,7 +178,7 @@ def test_each_diagnostic_can_fail():
         ({"cl": 0.9999}, "effective draws.*--draws"),
         ({"chains": 1}, "2 or more"),
         ({"seed": -1}, "0 or more"),
-        ({"priors": {"mu": "jeffreys"}}, "must be one of"),
+        ({"priors": {"mu": "jeffreys"}}, "one of 'flat'"),
         ({"priors": {"mu": "log-flat"}}, "lower bound above 0"),
         ({"priors": {"b": "flat"}}, "is its constraint"),
         ({"bounds": {"mu": (2, 1)}}, "lower one first"),

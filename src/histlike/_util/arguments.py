@@ -23,7 +23,7 @@ _R = TypeVar("_R")
 
 class _Rule(NamedTuple):
     accepts: Callable[[Any], bool]
-    wanted: str  # It completes the sentence "Give ...".
+    wanted: str  # such as "a whole number"
 
 
 def _whole(least: int, most: float = math.inf) -> _Rule:
@@ -47,7 +47,7 @@ _RANGES = {
     ),
     "points": _whole(2, 100_000),
     "precision": _Rule(lambda x: 1e-3 <= x < 1, "a fraction from 0.001 up, such as 0.01"),
-    "seed": _whole(0, 2**63),
+    "seed": _Rule(lambda n: 0 <= n <= 2**63, "a whole number, 0 or more and at most 2**63"),
     "target_accept": _Rule(lambda x: 0 < x < 1, "a fraction, such as 0.95"),
     "timeout": _Rule(lambda x: 0 < x < math.inf, "a positive number of seconds"),
     "tolerance": _Rule(lambda x: 0 <= x < math.inf, "a fraction, such as 0.001"),
@@ -85,6 +85,7 @@ def checked(function: Callable[_P, _R]) -> Callable[_P, _R]:
     parameters = inspect.signature(function).parameters.values()
     positional = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
     hints = {p.name: p.annotation for p in parameters if p.kind < p.VAR_KEYWORD}
+    hints = {name: Any if hint is inspect.Parameter.empty else hint for name, hint in hints.items()}
     alias = next((n for n in _CHOSEN_PARAMETER if n in hints and "poi" not in hints), None)
     shared = shared_keywords(function)
     is_open = not shared and any(p.kind is p.VAR_KEYWORD for p in parameters)
@@ -119,9 +120,10 @@ def shared_keywords(function: Callable[..., Any]) -> Any:
 def check_argument(name: str, value: Any, hint: Any) -> None:
     """Raise `ArgumentError` unless a value has the type `hint`, and the range of its name."""
     if not (rule := _rule(name, hint)).accepts(value):
-        wanted = _RANGES.get(name, rule).wanted
-        link = ", but must be" if get_origin(hint) is Literal else ". Give"
-        raise ArgumentError(f"{name} is {value!r:.60}{link} {wanted}.")
+        remedy = (
+            f". Give {_RANGES[name].wanted}" if name in _RANGES else f", but must be {rule.wanted}"
+        )
+        raise ArgumentError(f"{name} is {value!r:.60}{remedy}.")
 
 
 def _plain(value: Any) -> Any:
