@@ -1,13 +1,20 @@
 """The errors that histlike raises. Each message names the place, the cause and the remedy."""
 
 import difflib
-from collections.abc import Collection, Iterable, Sequence
+import importlib
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 MAX_FAULTS_SHOWN = 50
 
 
-class HistlikeError(Exception):
+class HistlikeError(ValueError):
     """Bad input, or a question that has no answer."""
+
+
+class ArgumentError(HistlikeError, TypeError):
+    """An argument of a public function that has an unknown name, a wrong type or a wrong value."""
 
 
 class WorkspaceError(HistlikeError):
@@ -32,7 +39,7 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     " Did you mean 'bkg_norm'?"
     """
     by_lower_case = {candidate.lower(): candidate for candidate in known}
-    matches = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
+    matches = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1)
     return f" Did you mean {by_lower_case[matches[0]]!r}?" if matches else ""
 
 
@@ -50,3 +57,20 @@ def listing(names: Iterable[str], most: int = 6) -> str:
 def check_choice(option: str, value: str, choices: Collection[str]) -> None:
     if value not in choices:
         raise HistlikeError(f"{option} is {value!r}, but must be one of {listing(choices)}.")
+
+
+@contextmanager
+def from_extra(extra: str) -> Iterator[None]:
+    """Turn a failed import in the block into advice on which of histlike's extras to install."""
+    try:
+        yield
+    except ImportError as error:
+        raise HistlikeError(
+            f"This needs {error.name or 'another library'}. "
+            f"Install it with: pip install 'histlike[{extra}]'"
+        ) from None
+
+
+def require(module: str, extra: str) -> Any:
+    with from_extra(extra):
+        return importlib.import_module(module)

@@ -1,4 +1,4 @@
-"""Credible intervals and limits."""
+"""Credible intervals and limits, with their Monte Carlo uncertainties."""
 
 import secrets
 from collections.abc import Mapping
@@ -7,19 +7,27 @@ from dataclasses import dataclass, fields, replace
 from functools import partial
 from itertools import cycle
 from types import MappingProxyType
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
 import numpy as np
 
+from histlike._util.arguments import checked
 from histlike._util.arrays import Floats, read_only
-from histlike._util.blas import serial_blas
 from histlike._util.errors import HistlikeError, suggestion
 from histlike._util.parallel import Workers, run_tasks
-from histlike._util.result import Result
-from histlike.infer.bayes.chains import Chain, Sampling, libraries
-from histlike.infer.bayes.chart import chart_around
-from histlike.infer.bayes.convergence import ConvergenceError, Diagnostics, check_visited, diagnose
-from histlike.infer.bayes.marginal import IntervalKind, Summary, check_request, summarise
+from histlike.infer.bayes.chains import (
+    STRICT,
+    Chain,
+    ConvergenceError,
+    Diagnostics,
+    Sampling,
+    check_mixing,
+    check_visited,
+    diagnose,
+    libraries,
+    mixing,
+)
+from histlike.infer.bayes.chart import reparametrize
 from histlike.infer.bayes.priors import (
     Prior,
     Shape,
@@ -28,18 +36,79 @@ from histlike.infer.bayes.priors import (
     stated_priors,
     with_bounds,
 )
-from histlike.infer.bayes.target import Target
-from histlike.infer.problem import Options, Problem
+from histlike.infer.bayes.target import LogPosterior
+from histlike.infer.options import FitKeywords
+from histlike.infer.problem import Problem
+from histlike.infer.result import FittedResult
+from histlike.infer.verb import verb
 from histlike.minimize.minimum import Minimum
 from histlike.model.model import Model
 
-_MIN_DRAWS, _FIRST_DRAWS, _SECOND_DRAWS = 100, 2000, 8000
+# Equal probability on either side, or the shortest single interval.
+IntervalKind = Literal["central", "shortest"]
+
+_MIN_IN_TAIL = 10  # effective draws
+_BATCHES_PER_CHAIN = 5
+
+_FIRST_DRAWS, _SECOND_DRAWS = 2000, 8000
 _MAX_CHAINS, _MAX_DRAWS, _MAX_NUMBERS = 1000, 10**7, 5 * 10**8  # the last two in all chains
-_WEIGHTY = 4.0  # how far above the best, in f, a minimum that the chains must visit may lie
+_WEIGHTY = 4.0  # how far above the best, in −ln L, a minimum that the chains must visit may lie
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Summary:
+    """The numbers that describe a marginal posterior, or else their Monte Carlo uncertainties."""
+
+    mean: float
+    std: float
+    median: float
+    lower: float  # of the credible interval
+    upper: float
+    lower_limit: float  # one-sided
+    upper_limit: float
+
+
+def summarise(name: str, draws: Floats, cl: float, interval: IntervalKind) -> dict[str, Any]:
+    """Return the fields of `Summary` for [chain, draw], with their uncertainties and mixing."""
+    statistics = libraries()[1]
+    r_hat, ess = map(float, mixing(draws))
+    check_mixing(name, r_hat, ess, STRICT, draws.shape[-1])
+    found = {
+        "mean": (draws.mean(), statistics.mcse(draws, method="mean")),
+        "std": (draws.std(ddof=1), statistics.mcse(draws, method="sd")),
+    }
+    levels = {"median": 0.5, "lower": (1 - cl) / 2, "upper": (1 + cl) / 2}
+    for key, level in (levels | {"lower_limit": 1 - cl, "upper_limit": cl}).items():
+        found[key] = _quantile(name, draws, level)
+    if interval == "shortest":
+        found["lower"], found["upper"] = _shortest(draws, cl)
+    names = [field.name for field in fields(Summary)]
+    values, errors = ({key: float(found[key][i]) for key in names} for i in (0, 1))
+    return {**values, "mc_uncertainty": Summary(**errors), "r_hat": r_hat, "ess": ess}
+
+
+def _quantile(name: str, draws: Floats, level: float) -> tuple[float, float]:
+    statistics = libraries()[1]
+    in_tail = min(level, 1 - level) * statistics.ess(draws, method="quantile", prob=level)
+    if not in_tail >= _MIN_IN_TAIL:
+        raise ConvergenceError(
+            f"Only {in_tail:.2g} effective draws of {name!r} lie beyond its {100 * level:.6g}% "
+            f"quantile, and it takes {_MIN_IN_TAIL}. Raise --draws, or draws=, to about "
+            f"{2 * draws.shape[1] * _MIN_IN_TAIL / in_tail:.0f}."
+        )
+    return float(np.quantile(draws, level)), statistics.mcse(draws, method="quantile", prob=level)
+
+
+def _shortest(draws: Floats, cl: float) -> list[tuple[float, float]]:
+    hdi = libraries()[1].hdi
+    batches = np.array_split(draws.ravel(), _BATCHES_PER_CHAIN * len(draws))
+    scatter = np.std([hdi(batch, cl) for batch in batches], axis=0, ddof=1)
+    # The ends of a shortest interval settle only as the cube root of the number of draws.
+    return list(zip(hdi(draws.ravel(), cl), scatter / len(batches) ** (1 / 3), strict=True))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class PosteriorResult(Result):
+class PosteriorResult(FittedResult):
     """The marginal posterior of one parameter, from chains that have converged."""
 
     parameter: str
@@ -60,6 +129,7 @@ class PosteriorResult(Result):
     samples: Mapping[str, Floats]  # of every free parameter and formula: [chain, draw]
     seed: int
 
+    @checked
     def marginal(
         self,
         parameter: str | None = None,
@@ -70,20 +140,20 @@ class PosteriorResult(Result):
         """Return the result for another parameter, level or interval, from the same draws."""
         name, kind = parameter or self.parameter, interval or self.interval
         level = self.cl if cl is None else cl
-        check_request(level, kind)
         if name not in self.samples:
             raise HistlikeError(f"{name!r} was not sampled.{suggestion(name, self.samples)}")
         summary = summarise(name, self.samples[name], level, kind)
         return replace(self, parameter=name, cl=level, interval=kind, **summary)
 
     def _fields(self) -> dict[str, Any]:
-        names = [field.name for field in fields(self) if field.name != "samples"]
+        own = {name: value for name, value in super()._fields().items() if name != "samples"}
         chains, draws = self.samples[self.parameter].shape
-        return self._named(*names) | {"chains": chains, "draws": draws}
+        return own | {"chains": chains, "draws": draws}
 
 
+@verb
 def posterior(
-    model: Model,
+    problem: Problem,
     parameter: str | None = None,
     *,
     cl: float = 0.95,
@@ -95,30 +165,32 @@ def posterior(
     target_accept: float = 0.95,
     seed: int | None = None,
     workers: Workers = None,
-    **options: Unpack[Options],
+    **_: Unpack[FitKeywords],
 ) -> PosteriorResult:
-    """Return the credible interval and limits of a parameter, by default the POI.
+    """Return the credible interval and limits of a parameter. Constraints act as priors.
 
-    Constraints are priors. The other parameters are flat within their bounds, unless `priors`
-    says "inverse-sqrt" or "log-flat"; `bounds` replaces the workspace's. Each chain keeps `draws`:
-    by default 2000, or 8000 if those are too few. Unconverged chains raise `ConvergenceError`.
+    - `parameter` (or `poi`): any parameter or formula; by default the POI.
+    - `cl`, `interval`: the interval's probability, and whether it is "central" or "shortest".
+    - `priors`: "flat" (the default), "inverse-sqrt" or "log-flat", by unconstrained parameter.
+    - `bounds`: the lower and upper bound by parameter, in place of the workspace's.
+    - `draws`: how many each chain keeps; by default 2000, or 8000 if those are too few.
+    - `chains`, `target_accept`, `seed`, `workers`: the settings of the No-U-Turn sampler.
+
+    Chains that have not converged raise `ConvergenceError`.
     """
-    check_request(cl, interval)
-    _check_sampling(_FIRST_DRAWS if draws is None else draws, chains, target_accept, seed)
-    _check_size(int(draws or _FIRST_DRAWS), int(chains), len(model.labels))
+    model = problem.model
+    _check_size(draws or _FIRST_DRAWS, chains, len(model.labels))
     seed = secrets.randbits(32) if seed is None else seed
-    with serial_blas:
-        problem = Problem(model, options)
-        name = model.labels[model.poi(parameter)]
-        if name not in model.parameters.formulas:  # which follow from the draws of the others
-            problem.prepare_poi(name)
-        ranges = with_bounds(problem, bounds or {})
-        stated = stated_priors(problem, ranges, priors or {})
-        libraries()
-        best = problem.fitter.fit(problem.data, ranges, problem.start, "thorough")
-        chart = chart_around(problem, ranges, best.values, powers(model.labels, stated))
-        check_proper(problem, ranges, best, chart)
-        target = Target(chart, model, problem.data, best.values).flattened()
+    name = model.labels[model.poi(parameter)]
+    if name not in model.parameters.formulas:  # which follow from the draws of the others
+        problem, _index = problem.with_poi(name)
+    ranges = with_bounds(problem, bounds or {})
+    stated = stated_priors(problem, ranges, priors or {})
+    libraries()
+    best = problem.minimize(problem.data, ranges, problem.start, "thorough")
+    chart = reparametrize(problem, ranges, best.values, powers(model.labels, stated))
+    check_proper(problem, ranges, best, chart)
+    target = LogPosterior(chart, model, problem.data, best.values).flattened()
 
     def attempt(length: int) -> PosteriorResult:
         sampling = Sampling(draws=length, target_accept=target_accept)
@@ -142,7 +214,6 @@ def posterior(
             priors=MappingProxyType(stated),
             samples=MappingProxyType(samples),
             seed=seed,
-            warnings=problem.warnings,
         )
 
     if draws is None:
@@ -152,7 +223,7 @@ def posterior(
 
 
 def _chain(
-    sampling: Sampling, target: Target, task: tuple[Floats, np.random.SeedSequence]
+    sampling: Sampling, target: LogPosterior, task: tuple[Floats, np.random.SeedSequence]
 ) -> Chain:
     return sampling.run(target.copy(), *task)
 
@@ -160,7 +231,7 @@ def _chain(
 def _sample(
     model: Model,
     labels: list[str],
-    target: Target,
+    target: LogPosterior,
     best: Minimum,
     sampling: Sampling,
     seeds: list[np.random.SeedSequence],
@@ -187,15 +258,6 @@ def _derived(model: Model, samples: Mapping[str, Floats], held: Floats) -> dict[
     return {n: read_only(x) for n, x in found.items() if x.ndim and np.isfinite(x).all()}
 
 
-def _check_sampling(draws: int, chains: int, target_accept: float, seed: int | None) -> None:
-    least = {"draws": (draws, _MIN_DRAWS), "chains": (chains, 2), "seed": (seed or 0, 0)}
-    for option, (value, minimum) in least.items():
-        if not isinstance(value, int | np.integer) or value < minimum:
-            raise HistlikeError(f"{option} is {value!r}. Give a whole number, {minimum} or more.")
-    if not 0 < target_accept < 1:
-        raise HistlikeError(f"target_accept is {target_accept}. Give a fraction, such as 0.95.")
-
-
 def _check_size(draws: int, chains: int, n_parameters: int) -> None:
     most = min(_MAX_DRAWS, _MAX_NUMBERS // n_parameters)
     if chains > _MAX_CHAINS or chains * draws > most:
@@ -214,7 +276,8 @@ def _warn(
     if diagnostics.divergences:
         problem.warn(
             f"{diagnostics.divergences} of the draws diverged. If the far tails matter, check "
-            "them with a higher --target-accept, or target_accept=."
+            "them with a higher --target-accept, or target_accept=.",
+            "divergences",
         )
     for name, prior in priors.items():
         draws = samples[name]
@@ -223,5 +286,7 @@ def _warn(
             if bound != 0 and np.mean(np.abs(draws - bound) < draws.std() / 2) > 0.003:
                 problem.warn(
                     f"The posterior of {name!r} reaches its bound, {bound:g}, so the result "
-                    "depends on that bound. Change it with --bounds, or bounds=."
+                    "depends on that bound. Change it with --bounds, or bounds=.",
+                    "posterior-at-bound",
+                    [name],
                 )

@@ -1,18 +1,20 @@
-"""How far the fit moves and narrows each constrained parameter."""
+"""The pulls, constraints and correlations of the fitted parameters."""
 
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Unpack
 
 import numpy as np
 
-from histlike._util.blas import serial_blas
-from histlike._util.errors import FitError, listing
-from histlike._util.result import Result, named
-from histlike.infer.measure.fit import BestFit, best_fit, fit_unbounded_poi
-from histlike.infer.problem import Options, Problem
-from histlike.model.model import Model
-from histlike.workspace.presentation import Presentation
+from histlike._util.arrays import Floats, read_only
+from histlike._util.errors import FitError
+from histlike._util.result import ByName, Indexed, look_up
+from histlike.infer.measure.fit import BestFit, best_fit, fit, fit_unbounded_poi
+from histlike.infer.options import FitKeywords
+from histlike.infer.problem import Problem
+from histlike.infer.result import FittedResult
+from histlike.infer.verb import verb
 
 DEFINITION = "pull = (θ − θ₀)/σ₀ and constraint = σ/σ₀, for the fitted θ ± σ and pre-fit θ₀ ± σ₀."
 LARGE_PULL, OVER_CONSTRAINED, ON_BOUND = "large pull", "over-constrained", "on a bound"
@@ -33,29 +35,26 @@ class Pull:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class PullsResult(Result):
+class PullsResult(FittedResult, ByName[Pull]):
+    """Every parameter that is not fixed. `result[name]` gives one of them."""
+
     pulls: tuple[Pull, ...]  # the constrained parameters, largest pull first
     factors: tuple[Pull, ...]  # the free ones
-    presentation: Presentation  # for the plot
 
-    def __getitem__(self, name: str) -> Pull:
-        return named((*self.pulls, *self.factors), name)
+    definition = DEFINITION
 
-    def _fields(self) -> dict[str, Any]:
-        return {"definition": DEFINITION, **self._named("pulls", "factors")}
+    def _entries(self) -> Sequence[Pull]:
+        return (*self.pulls, *self.factors)
 
 
-def pulls(model: Model, **options: Unpack[Options]) -> PullsResult:
+@verb
+def pulls(problem: Problem, **_: Unpack[FitKeywords]) -> PullsResult:
     """Return the pull and the constraint of every parameter that is not fixed."""
-    with serial_blas:
-        problem = Problem(model, options)
-        entries = pulls_of(problem, _with_pois_released(problem)).values()
+    entries = pulls_of(problem, _with_pois_released(problem)).values()
     constrained = [entry for entry in entries if entry.pull is not None]
     return PullsResult(
         pulls=tuple(sorted(constrained, key=lambda entry: -abs(entry.pull or 0))),
         factors=tuple(entry for entry in entries if entry.pull is None),
-        presentation=model.presentation,
-        warnings=problem.warnings,
     )
 
 
@@ -76,11 +75,8 @@ def _with_pois_released(problem: Problem) -> BestFit:
 
 def pulls_of(problem: Problem, best: BestFit) -> dict[int, Pull]:
     """Return the free parameters by position, and warn of those that are flagged."""
-    parameters, values, auxdata = (
-        problem.model.parameters,
-        best.minimum.values,
-        problem.data.auxdata,
-    )
+    parameters, values = problem.model.parameters, best.minimum.values
+    auxdata = problem.data.auxdata
     centres, widths = parameters.centres(auxdata), parameters.widths(auxdata)
     on_bound = best.bounds.on_bound(values)
     entries = {}
@@ -97,10 +93,59 @@ def pulls_of(problem: Problem, best: BestFit) -> dict[int, Pull]:
             per_bin=parameters.labels[i] not in parameters.by_name,
             flags=tuple(flag for flag, holds in (flags | {ON_BOUND: on_bound[i]}).items() if holds),
         )
-    for flag, finding in (
-        (LARGE_PULL, f"pulls {{}} by more than {_LARGE:g}σ"),
-        (OVER_CONSTRAINED, "narrows {} to under half of the pre-fit width"),
+    for flag, code, template in (
+        (LARGE_PULL, "large-pull", f"The fit pulls {{}} by more than {_LARGE:g}σ."),
+        (
+            OVER_CONSTRAINED,
+            "over-constrained",
+            "The fit narrows {} to under half of the pre-fit width.",
+        ),
     ):
-        if names := [entry.name for entry in entries.values() if flag in entry.flags]:
-            problem.warn(f"The fit {finding.format(listing(names))}.")
+        problem.warn_of((e.name for e in entries.values() if flag in e.flags), code, template)
     return entries
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class CorrelationsResult(FittedResult, Indexed):
+    """The correlation matrix from the Hessian, ordered as `labels`."""
+
+    labels: tuple[str, ...]
+    matrix: Floats
+    pois: tuple[str, ...]
+    above: float
+
+    def __getitem__(self, key: str | tuple[str, str]) -> Any:
+        """Return the correlation of a pair of parameters, or all those of one, by name."""
+        first, second = (key, None) if isinstance(key, str) or len(key) != 2 else key
+        row = look_up(dict(zip(self.labels, self.matrix, strict=True)), str(first))
+        by_name = dict(zip(self.labels, row.tolist(), strict=True))
+        return by_name if second is None else look_up(by_name, second)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.labels)
+
+    def _fields(self) -> dict[str, Any]:
+        return self._named("labels", "matrix", "above")
+
+
+@verb
+def correlations(
+    problem: Problem, *, above: float = 0.0, **options: Unpack[FitKeywords]
+) -> CorrelationsResult:
+    """Return the correlation matrix of the fit.
+
+    - `above`: keep only the POIs and the parameters that have a correlation of at least this size.
+    """
+    result = problem.include(fit(problem.model, **options))
+    largest = np.abs(result.correlation - np.eye(len(result.labels))).max(axis=1, initial=0)
+    kept = [
+        i
+        for i, label in enumerate(result.labels)
+        if result.uncertainties[i] > 0 and (largest[i] >= above or label in result.pois)
+    ]
+    return CorrelationsResult(
+        labels=tuple(result.labels[i] for i in kept),
+        matrix=read_only(result.correlation[np.ix_(kept, kept)]),
+        pois=result.pois,
+        above=above,
+    )
