@@ -11,7 +11,7 @@ from .formats.pyhf_models import from_pyhf as from_pyhf
 from .formats.pyhf_models import to_pyhf as to_pyhf
 from .formats.pyhf_plugin import PyhfOptimizer as PyhfOptimizer
 from .formats.pyhf_plugin import pyhf_optimizer as pyhf_optimizer
-from .formats.sources import load_xml as load_xml
+from .formats.xml.reader import load_xml as load_xml
 from .infer.bayes.chains import ConvergenceError as ConvergenceError
 from .infer.bayes.chains import Diagnostics as Diagnostics
 from .infer.bayes.posterior import PosteriorResult as PosteriorResult
@@ -90,15 +90,15 @@ from .publishing.simplify import SimplifyResult as SimplifyResult
 from .publishing.simplify import simplify as simplify
 from .publishing.verify import VerifyResult as VerifyResult
 from .publishing.verify import verify as verify
-from .searches.curve import LimitCurveResult as LimitCurveResult
-from .searches.curve import limit_curve as limit_curve
 from .searches.exclusion import ExclusionResult as ExclusionResult
+from .searches.exclusion import LimitCurveResult as LimitCurveResult
 from .searches.exclusion import exclusion as exclusion
+from .searches.exclusion import limit_curve as limit_curve
 from .searches.fetch import fetch as fetch
 from .searches.grid import GridResult as GridResult
 from .searches.grid import grid as grid
-from .searches.look_elsewhere.local import LocalPoint as LocalPoint
-from .searches.look_elsewhere.result import LookElsewhereResult as LookElsewhereResult
+from .searches.look_elsewhere.points import LocalPoint as LocalPoint
+from .searches.look_elsewhere.search import LookElsewhereResult as LookElsewhereResult
 from .searches.look_elsewhere.search import look_elsewhere as look_elsewhere
 from .searches.point import GridPoint as GridPoint
 from .searches.reading import load_release as load_release
@@ -108,11 +108,11 @@ from .workspace.difference import Diff as Diff
 from .workspace.difference import diff as diff
 from .workspace.document import Workspace as Workspace
 from .workspace.document import load as load
+from .workspace.inspection import Inspection as Inspection
+from .workspace.inspection import Validation as Validation
+from .workspace.inspection import inspect as inspect
+from .workspace.inspection import validate as validate
 from .workspace.patchset import Patchset as Patchset
 from .workspace.presentation import Presentation as Presentation
-from .workspace.validate.summary import Inspection as Inspection
-from .workspace.validate.summary import Validation as Validation
-from .workspace.validate.summary import inspect as inspect
-from .workspace.validate.summary import validate as validate
 
 __version__: str

@@ -18,8 +18,7 @@ from histlike._util.backend import (
     SharedFunction,
     on_processes,
 )
-from histlike._util.errors import HistlikeError
-from histlike._util.extras import from_extra
+from histlike._util.errors import HistlikeError, from_extra
 
 with from_extra("dask"):
     import distributed

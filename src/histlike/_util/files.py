@@ -90,6 +90,8 @@ def read_bytes(path: FilePath) -> bytes:
             return _read_limited(_standard_input(), origin)
         with expanded(path).open("rb") as stream:
             return _read_limited(stream, origin)
+    except WorkspaceError:
+        raise
     except FileNotFoundError:
         raise WorkspaceError(f"There is no file {origin}.{_similar_file(Path(path))}") from None
     except IsADirectoryError:
@@ -108,6 +110,8 @@ def parse_json(content: bytes, origin: str) -> Json:
         raise WorkspaceError(f"Expected JSON, but {origin} is empty.")
     try:
         return _loads(content, origin)
+    except WorkspaceError:
+        raise
     except json.JSONDecodeError as error:
         problem = _syntax_problem(error)
     except UnicodeDecodeError as error:

@@ -4,15 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from histlike._util.errors import HistlikeError
-from histlike._util.extras import require
+from histlike._util.arguments import checked
+from histlike._util.errors import HistlikeError, require
 from histlike._util.result import Result
+from histlike.infer.hypotest.limit import CLsScanResult
 from histlike.infer.hypotest.significance import SignificanceResult
 from histlike.infer.measure.fit import FitResult
 from histlike.infer.measure.impacts import ImpactsResult
-from histlike.infer.measure.scan import CLsScanResult, ScanResult
+from histlike.infer.measure.scan import ScanResult
 
 
+@checked
 def to_cabinetry(result: Result, fit: FitResult | None = None) -> Any:
     """Return the result of `fit`, `impacts`, `scan`, `cls_scan` or `significance` as cabinetry's.
 

@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
+from histlike._util.arguments import checked
 from histlike._util.errors import HistlikeError, check_choice, listing
 from histlike._util.files import FilePath, expanded, refuse_overwriting, write_together
 from histlike._util.result import Result
@@ -67,6 +68,7 @@ class Converted(NamedTuple):
     clipped: Sequence[str] = ()
 
 
+@checked
 def convert_file(
     source: Source,
     target: FilePath,

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from histlike._util.arguments import checked
 from histlike._util.arrays import Floats, read_only
-from histlike._util.errors import HistlikeError, listing
-from histlike._util.extras import require
+from histlike._util.errors import HistlikeError, listing, require
 from histlike._util.values import Json
 from histlike.formats.equivalence import NEARLY_ZERO, random_points, rates
 from histlike.formats.hs3.dialect import sample_can_be_negative
@@ -25,6 +25,7 @@ _ANY_LUMI = {"name": "lumi", "inits": [1], "bounds": [[0, 10]], "auxdata": [1], 
 _CHECKED_POINTS = 3
 
 
+@checked
 def from_pyhf(pdf: Any, data: ArrayLike) -> Model:
     """Return the model of a `pyhf.Model` and its data, with or without the auxiliary data.
 
@@ -49,6 +50,7 @@ def from_pyhf(pdf: Any, data: ArrayLike) -> Model:
     return model
 
 
+@checked
 def to_pyhf(model: Model) -> tuple[Any, list[float]]:
     """Return the `pyhf.Model` and the data, auxiliary data included, as cabinetry takes them.
 

@@ -8,10 +8,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy.optimize import OptimizeResult
 
+from histlike._util.arguments import checked
 from histlike._util.arrays import Floats
 from histlike._util.blas import serial_blas
-from histlike._util.errors import HistlikeError
-from histlike._util.extras import require
+from histlike._util.errors import HistlikeError, require
 from histlike.engine.evaluator import Dataset
 from histlike.formats.pyhf_models import as_array, from_pyhf, pyhf_twice_nll, same_value
 from histlike.minimize.bounds import Bounds
@@ -27,6 +27,7 @@ _TUNING |= {"method", "solver_options", "strategy"}
 _RETURNS = ("correlations", "fitted_val", "result_obj", "uncertainties")
 
 
+@checked
 def pyhf_optimizer(*, deepest: bool = True, fallback: Any = None) -> "PyhfOptimizer":
     """Return an optimiser for `pyhf.set_backend("numpy", hl.pyhf_optimizer())`.
 

@@ -18,7 +18,7 @@ from histlike.model.tables import Entries, Tables, starts, tabulate
 from histlike.workspace.formula import inputs_of
 from histlike.workspace.parameters import Parameters
 from histlike.workspace.structure import Channel
-from histlike.workspace.validate.expressions import active_formulas
+from histlike.workspace.validate.measurements import active_formulas
 
 # The file format numbers the operations in this order. New ones go at the end.
 _FIRST_OPERATIONS = "number name + - * / ** abs sqrt exp log sin cos tan atan tanh"

@@ -12,7 +12,7 @@ from histlike.engine.structs import index
 from histlike.model.tables import starts
 from histlike.workspace.formula import Formula, inputs_of
 from histlike.workspace.parameters import Parameters
-from histlike.workspace.validate.expressions import active_formulas
+from histlike.workspace.validate.measurements import active_formulas
 
 
 def compile_formulas(

@@ -10,7 +10,7 @@ import numpy as np
 
 from histlike._util.arrays import Floats, Mask, read_only
 from histlike.engine.compiled import CompiledModel
-from histlike.engine.evaluator import Dataset, Evaluator
+from histlike.engine.evaluator import Dataset
 from histlike.engine.tolerances import NEGLIGIBLE_COUNT
 from histlike.model.compiler import Choices, compile_model
 from histlike.model.fingerprint import fingerprint
@@ -139,21 +139,6 @@ class Likelihood:
             )
             split[c.name] = {sample.name: row for sample, row in zip(c.samples, rows, strict=True)}
         return split
-
-    def draw(self, thetas: Floats, size: int, random: np.random.Generator) -> Dataset:
-        """Return `size` rows of random data, at one row of parameters or at a row each."""
-        evaluator, sigma, tau = Evaluator(self.compiled), self.parameters.sigma, self.parameters.tau
-        rates = evaluator.expected_counts(thetas)
-        counted = np.where(self.gaussian, 0, rates)
-        counts = random.poisson(counted, (size, rates.shape[1])).astype(float)
-        for channel, bins in zip(self.channels, self.bins.values(), strict=True):
-            if channel.uncertainties is not None:
-                counts[:, bins] = rates[:, bins] + channel.scattered(size, random)
-        auxdata = (thetas + sigma * random.standard_normal((size, len(sigma)))) * (sigma > 0)
-        poisson = np.flatnonzero(tau)
-        means = np.maximum(thetas[:, poisson], 0) * tau[poisson]
-        auxdata[:, poisson] = random.poisson(means, (size, len(poisson)))
-        return Dataset(counts, auxdata)
 
     def recompiled(self, **changes: Any) -> "Likelihood":
         """Return the likelihood with other `Choices`."""

@@ -13,10 +13,11 @@ from histlike._util.errors import HistlikeError, check_choice, listing, suggesti
 from histlike.engine.evaluator import Dataset, Evaluator, saturated_nll
 from histlike.model.compiler import Choices, compile_model
 from histlike.model.likelihood import Likelihood
+from histlike.model.sampling import draw
 from histlike.workspace.parameters import Measurement, Parameters, is_label
 from histlike.workspace.presentation import Presentation
 from histlike.workspace.structure import Channel, HistosysCode, NormsysCode
-from histlike.workspace.validate.settings import poi_advice
+from histlike.workspace.validate.measurements import poi_advice
 
 if TYPE_CHECKING:
     from iminuit import Minuit
@@ -128,7 +129,7 @@ class Model:
     ) -> Floats:
         """Return random data at `values`, one row per toy. Auxiliary data are drawn too."""
         theta = self.vector(values)
-        counts, auxdata = self.likelihood.draw(theta[None, :], toys, np.random.default_rng(seed))
+        counts, auxdata = draw(self.likelihood, theta[None, :], toys, np.random.default_rng(seed))
         return np.hstack([counts, auxdata[:, self.parameters.constrained]])
 
     def minuit(self, *, data: Data | None = None) -> "Minuit":

@@ -11,20 +11,20 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from histlike._util.arguments import checked
 from histlike._util.errors import HistlikeError, listing
 from histlike._util.files import FilePath, expanded, parse_json, stem
 from histlike._util.parallel import Workers
 from histlike._util.result import Result
 from histlike._util.values import counted, one_or_many
-from histlike.infer.levels import check_confidence_level
 from histlike.publishing import package
 from histlike.publishing.hepdata import submission
 from histlike.publishing.package import UNLABELLED, readme
 from histlike.publishing.split import Split, split
 from histlike.publishing.verify import Stored, as_release, make_record, read_stored
 from histlike.searches.archive import holds_files
-from histlike.searches.names import values_in
-from histlike.searches.quantities import Values
+from histlike.searches.documents import values_in
+from histlike.searches.signals import Values
 from histlike.workspace.digest import digest
 from histlike.workspace.document import Source, Workspace
 from histlike.workspace.marks import blinded_bins, marks_of
@@ -71,6 +71,7 @@ class _Choices(NamedTuple):
     tolerance: float = 1e-3
 
 
+@checked
 def publish(
     sources: Sources,
     directory: FilePath,
@@ -100,7 +101,6 @@ def publish(
     - `overwrite`: replace a release in `directory`.
     - `measurement`, `side_file`, `workers`: as in `load` and `grid`.
     """
-    check_confidence_level(cl)
     if not 1e-9 <= tolerance < 1:
         raise HistlikeError(f"The tolerance is {tolerance:g}. Give a fraction, such as 0.001.")
     reference, folder = _reference(inspire), expanded(directory)

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from histlike._util.arguments import checked
 from histlike._util.arrays import Floats, read_only
 from histlike._util.blas import serial_blas
-from histlike._util.errors import HistlikeError
-from histlike._util.result import Result
+from histlike._util.errors import HistlikeError, listing
 from histlike._util.values import Json, plain
-from histlike.infer.jacobian import jacobian_at
+from histlike.infer.dependence import jacobian_at
 from histlike.infer.measure.comparison import Comparison, compare
 from histlike.infer.measure.fit import best_fit
 from histlike.infer.problem import Problem
+from histlike.infer.result import FittedResult
 from histlike.model.model import Model
 from histlike.workspace.document import Source, Workspace, as_workspace, shared_document
 from histlike.workspace.edit.common import (
@@ -39,7 +40,7 @@ _POOR = 0.2  # a relative change of the limit
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class SimplifyResult(Result):
+class SimplifyResult(FittedResult):
     """The simplified workspace, and the post-fit background that it stands for."""
 
     workspace: Workspace
@@ -58,6 +59,7 @@ class SimplifyResult(Result):
         return {"version": 1, **self._named(*names), "effect": effect}
 
 
+@checked
 def simplify(
     source: Source,
     *,
@@ -114,7 +116,7 @@ def simplify(
     document = with_marks(plain(document), Marks(marks_of(shared_document(full)).blind))
     simple = Workspace(with_version(document), side_file=presentation)
     effect = _effect(problem, simple.model())
-    return SimplifyResult(
+    result = SimplifyResult(
         workspace=simple,
         bins=tuple(model.likelihood.bin_labels[b] for b in kept),
         background=read_only(background),
@@ -122,6 +124,7 @@ def simplify(
         effect=effect,
         warnings=tuple(dict.fromkeys([*problem.warnings, *(effect.warnings if effect else ())])),
     )
+    return problem.completed(result)
 
 
 def _kept_channels(problem: Problem, drop_fitted: bool) -> list[str]:
@@ -142,6 +145,13 @@ def _post_fit(problem: Problem, kept: NDArray[np.intp]) -> tuple[Floats, Floats,
     values = best.minimum.values
     slopes = jacobian_at(model, values).rows(kept)
     covariance = slopes @ best.covariance.times(slopes.T)
+    sigmas = best.propagated(lambda v: np.sum(slopes.T * v.times(slopes.T), axis=0).clip(0) ** 0.5)
+    if np.isinf(sigmas).any():
+        names = listing(model.parameters.labelled(best.unmeasured))
+        raise HistlikeError(
+            f"The fitted channels do not measure {names}, so the background has no finite "
+            "uncertainty. Fix that, or fit a region that measures it."
+        )
     return values, problem.fitter.expected(values).counts[kept], (covariance + covariance.T) / 2
 
 

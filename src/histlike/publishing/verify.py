@@ -9,15 +9,16 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from histlike import __version__
+from histlike._util.arguments import checked
 from histlike._util.errors import HistlikeError, WorkspaceError, listing
 from histlike._util.files import FilePath, expanded, parse_json
 from histlike._util.parallel import Workers
 from histlike._util.result import Result
 from histlike._util.values import Json, member
+from histlike.infer.dependence import is_signal_strength
 from histlike.infer.hypotest.significance import significance
 from histlike.infer.measure.fit import fit
 from histlike.infer.measure.interval import interval
-from histlike.infer.signal_strength import is_signal_strength
 from histlike.model.model import Model
 from histlike.publishing import package
 from histlike.publishing.package import FileCheck, Files
@@ -232,6 +233,7 @@ def _sentence(number: NumberCheck) -> str:
     )
 
 
+@checked
 def verify(source: FilePath, *, workers: Workers = None) -> VerifyResult:
     """Check the files of a folder or archive from `publish`, and recompute its record.
 

@@ -3,10 +3,8 @@
 import numpy as np
 
 from histlike._util.errors import listing
-from histlike.formats.hs3.clipping import can_be_negative
+from histlike.formats.hs3.dialect import sample_can_be_negative
 from histlike.workspace.document import Workspace
-from histlike.workspace.parameters import Measurement
-from histlike.workspace.structure import Sample
 
 UNCORRECTED = "0.1.0"  # the last version of histlike that has the earlier defaults
 
@@ -27,14 +25,14 @@ def clipping_corrections(workspace: Workspace, measurement: str | None) -> list[
         for channel in fitted
         if channel.uncertainties is None
         for index in np.flatnonzero(channel.observed == 0).tolist()
-        if any(_can_be_negative(sample, [index], chosen) for sample in channel.samples)
+        if any(sample_can_be_negative(sample, [index], chosen) for sample in channel.samples)
     ]
     negative = [
         f"{channel.name}/{sample.name}"
         for channel in fitted
         for sample in channel.samples
         if sample.histosys.names
-        and _can_be_negative(sample, np.flatnonzero(sample.nominal >= 0).tolist(), chosen)
+        and sample_can_be_negative(sample, np.flatnonzero(sample.nominal >= 0).tolist(), chosen)
     ]
     found = []
     if empty:
@@ -47,15 +45,3 @@ def clipping_corrections(workspace: Workspace, measurement: str | None) -> list[
             f"a minimum that rests on a negative sample ({listing(negative, 3)}) is no longer used"
         )
     return found
-
-
-def _can_be_negative(sample: Sample, bins: list[int], measurement: Measurement) -> bool:
-    """Tell whether some allowed values of the parameters make a sample negative in these bins."""
-    p, histosys = measurement.parameters, sample.histosys
-    lower, upper = (np.where(p.fixed, p.init, bound) for bound in (p.lower, p.upper))
-    for factor in sample.factors:
-        if factor.name in p.formulas or lower[p.components(factor.name)].min() < 0:
-            return True
-    ranges = [(lower[j], upper[j]) for j in map(p.index, histosys.names)]
-    hi, lo = (rows.reshape(-1, len(sample.nominal))[:, bins] for rows in (histosys.hi, histosys.lo))
-    return can_be_negative(sample.nominal[bins], hi, lo, ranges, measurement.histosys)

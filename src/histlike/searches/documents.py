@@ -12,14 +12,16 @@ from histlike._util.files import FilePath, expanded, origin_of, parse_json, read
 from histlike._util.values import Json, length, member, named, plain
 from histlike.searches.archive import holds_files, json_files
 from histlike.workspace.document import Workspace, shared_document
-from histlike.workspace.marks import blinded_like, marks_of, masked, with_marks, without_marks
-from histlike.workspace.misnamed import refuse_misnamed_side_files, refuse_unread_marks
+from histlike.workspace.files import RawWorkspace
+from histlike.workspace.marks import blinded_like, marks_of, mask_counts, with_marks, without_marks
 from histlike.workspace.patches import Patch
 from histlike.workspace.patchset import Patchset
 from histlike.workspace.side_file import (
     SideFile,
-    fetch_side_file,
     find_side_files,
+    read_side_file,
+    refuse_misnamed_side_files,
+    refuse_unread_marks,
     side_file_name,
     side_marks,
 )
@@ -58,9 +60,9 @@ class Documents:
                 refuse_unread_marks(stray, self.side_files[stray], path, document)
         if not isinstance(found, Workspace):
             side = next(iter(self._side_files(path)), None)
-            return Workspace.adopt(document, origin_of(str(path)), side)
-        side = fetch_side_file(found.presentation, document)
-        return found if document is own else Workspace.adopt(document, found.origin, side)
+            return Workspace(RawWorkspace(document, origin_of(str(path)), side))
+        side = read_side_file(found.presentation, document)
+        return found if document is own else Workspace(RawWorkspace(document, found.origin, side))
 
     def marked(self, path: Path) -> Json:
         """Return the unchecked document of a workspace, with the marks of its side file."""
@@ -74,7 +76,7 @@ class Documents:
     def _side_files(self, path: Path) -> list[SideFile]:
         """Return the side files of a workspace, on disk or in its archive. The first is used."""
         sources: list[Json] = find_side_files(path) or [self.side_files.get(side_file_name(path))]
-        return list(filter(None, (fetch_side_file(s, self.workspaces[path]) for s in sources)))
+        return list(filter(None, (read_side_file(s, self.workspaces[path]) for s in sources)))
 
     def add(self, path: Path, document: Json) -> bool:
         """Store a document under its kind. Return False if it is of no known kind."""
@@ -101,7 +103,7 @@ def _has_copy(other: Json, background: Json) -> bool:
     """
 
     def contents(document: Json, blinding: Json) -> tuple[dict[Any, Json], ...]:
-        hidden = without_marks(masked(blinded_like(document, blinding)))
+        hidden = without_marks(mask_counts(blinded_like(document, blinding)))
         counts = {name: each.get("data") for _, name, each in named(hidden, "observations")}
         yields = {
             (channel, name): sample.get("data")
@@ -141,7 +143,7 @@ def read_documents(sources: Iterable[ReleaseSource]) -> Documents:
 def _add_named(documents: Documents, path: Path, document: Json) -> None:
     if not documents.add(path, document):
         if member(document, "channels") is not None:
-            Workspace.adopt(document, str(path))  # Its error says what the workspace lacks.
+            Workspace(RawWorkspace(document, str(path)))  # Its error says what the workspace lacks.
         raise _of_no_kind(path)
 
 

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri, ndtri_exp
 
+from histlike._util.arguments import checked
 from histlike._util.arrays import Floats, read_only
 from histlike._util.errors import HistlikeError, listing
-from histlike._util.result import Result
+from histlike.infer.result import FittedResult
 from histlike.searches.cross_sections import CrossSections, Theory, cross_sections_at
 from histlike.searches.grid import GridResult
 from histlike.searches.plane import Edge, Mesh, place, triangulate
@@ -29,7 +30,7 @@ _COARSE_RATIO = (
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class ExclusionResult(Result):
+class ExclusionResult(FittedResult):
     """Lines of CLs = 1 − `cl`, by curve: "observed" (unless blind), and those of `EXPECTED`."""
 
     axes: tuple[str, ...]
@@ -63,6 +64,7 @@ class ExclusionResult(Result):
         }
 
 
+@checked
 def exclusion(grid: GridResult, *, x: str | None = None, y: str | None = None) -> ExclusionResult:
     """Return the observed and expected exclusion contours.
 
@@ -89,6 +91,7 @@ def exclusion(grid: GridResult, *, x: str | None = None, y: str | None = None) -
     main = [curve for curve in ("observed", "expected") if curve in paths]
     gaps = sorted({gap for c in main for gap in _gaps(mesh, paths[c], margins[c])})
     return ExclusionResult(
+        minimizer=grid.minimizer,
         axes=axes,
         cl=grid.cl,
         lines={c: tuple(mesh.line(path, margins[c]) for path in paths[c]) for c in paths},
@@ -146,7 +149,7 @@ def _extent_warning(
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class LimitCurveResult(Result):
+class LimitCurveResult(FittedResult):
     """Limits on the POI, or on the cross-section if `theory` is given, by rising mass."""
 
     axis: str
@@ -173,6 +176,7 @@ class LimitCurveResult(Result):
         }
 
 
+@checked
 def limit_curve(
     grid: GridResult,
     *,
@@ -214,6 +218,7 @@ def limit_curve(
     if cross_sections is not None:
         scale, unit, doubts = cross_sections_at(masses, cross_sections, unit)
     return LimitCurveResult(
+        minimizer=grid.minimizer,
         axis=axes[0],
         poi=limits[0].poi,
         cl=grid.cl,

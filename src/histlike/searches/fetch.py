@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from histlike._util.errors import HistlikeError, WorkspaceError
-from histlike._util.extras import require
+from histlike._util.arguments import checked
+from histlike._util.errors import HistlikeError, WorkspaceError, require
 from histlike._util.files import FilePath, expanded, read_json
 from histlike._util.values import Json, member
 from histlike.searches.archive import MAX_TOTAL_BYTES, holds_files, json_files
@@ -38,6 +38,7 @@ _RESOURCE = re.compile(
 _LIKELIHOOD_TYPES = ("histfactory", "hs3")
 
 
+@checked
 def fetch(
     doi: str, *, cache: FilePath | None = None, timeout: float = 30, server: str | None = None
 ) -> Path:

@@ -16,7 +16,7 @@ from histlike.searches.documents import ReleaseSource
 from histlike.searches.point import GridPoint, PointTest, Settings, by_kind, point_warnings
 from histlike.searches.reading import as_release
 from histlike.searches.resume import ResumeFile
-from histlike.searches.signals import Release, index_of, meeting
+from histlike.searches.signals import Release, index_of, matching_points
 from histlike.workspace.structure import HistosysCode, NormsysCode
 
 _CLS_KEYS = ("CLs_obs", "CLs_exp")
@@ -46,7 +46,7 @@ class GridResult(FittedResult, Indexed):
 
     def where(self, *conditions: str) -> "GridResult":
         """Return the points that meet every condition, such as "m3=60" or "m1-m2>130"."""
-        kept = meeting(conditions, self.labels, (point.values for point in self))
+        kept = matching_points(conditions, self.labels, (point.values for point in self))
         points = tuple(self.points[index] for index in kept)
         return replace(
             self, points=points, warnings=(*point_warnings(points), *self.release_warnings)

@@ -17,8 +17,7 @@ from histlike.infer.hypotest.hypothesis import HypothesisTest
 from histlike.infer.hypotest.limit import LimitResult, limit_of
 from histlike.infer.options import Options
 from histlike.infer.problem import Problem
-from histlike.searches.quantities import Values
-from histlike.searches.signals import Backgrounds, Point
+from histlike.searches.signals import Backgrounds, Point, Values
 from histlike.workspace.document import Workspace
 from histlike.workspace.parameters import is_label
 from histlike.workspace.structure import HistosysCode, NormsysCode

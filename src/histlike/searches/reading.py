@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from histlike._util.arguments import checked
 from histlike._util.errors import HistlikeError, WorkspaceError, listing, suggestion
 from histlike._util.files import stem
 from histlike._util.values import counted, one_or_many
@@ -37,6 +38,7 @@ class _Region(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
+@checked
 def load_release(
     *sources: ReleaseSource,
     regions: Iterable[str] = (),

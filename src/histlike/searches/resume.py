@@ -1,7 +1,6 @@
 """The file from which an interrupted grid continues. It has one record for each point."""
 
 from contextlib import suppress
-from dataclasses import asdict
 from typing import Any
 
 from histlike import __version__
@@ -9,8 +8,6 @@ from histlike._util.checkpoint import Checkpoint, Kind
 from histlike._util.errors import HistlikeError
 from histlike._util.files import FilePath
 from histlike._util.values import Json, plain
-from histlike.infer.hypotest.cls import CLsResult
-from histlike.infer.hypotest.limit import LimitResult
 from histlike.searches.corrections import UNCORRECTED, clipping_corrections
 from histlike.searches.point import GridPoint, Settings
 from histlike.searches.signals import Release
@@ -19,7 +16,7 @@ from histlike.workspace.document import Workspace
 from histlike.workspace.patches import Patch
 
 _OTHER_INPUTS = "it belongs to other inputs: the backgrounds, patches or points differ"
-_RESUME_FILE = Kind("histlike-grid-resume", 1, "a resume file", {"inputs": _OTHER_INPUTS})
+_RESUME_FILE = Kind("histlike-grid-resume", 2, "a resume file", {"inputs": _OTHER_INPUTS})
 
 
 class ResumeFile:
@@ -33,13 +30,13 @@ class ResumeFile:
         for record in self._file.records:
             with suppress(ValueError, LookupError, TypeError, AttributeError, HistlikeError):
                 writer = record.pop("histlike", self._file.header["histlike"])
-                point = _restored(record)
+                point = GridPoint.from_record(record)
                 if writer == __version__ or _still_holds(point, writer, release, settings):
                     self.done[point.name] = point
 
     def add(self, point: GridPoint) -> None:
         if point.error is None:
-            self._file.add(asdict(point) | {"histlike": __version__})
+            self._file.add(point.to_record() | {"histlike": __version__})
 
 
 def _digest(release: Release) -> str:
@@ -68,12 +65,3 @@ def _still_holds(point: GridPoint, writer: str, release: Release, settings: Sett
         )
         for region in point.by_region
     )
-
-
-def _restored(record: Json) -> GridPoint:
-    def tupled(fields: Json) -> Json:
-        return {key: tuple(v) if type(v) is list else v for key, v in fields.items()}
-
-    by_region = {region: CLsResult(**tupled(each)) for region, each in record["by_region"].items()}
-    limit = record["limit"] and LimitResult(**tupled(record["limit"]))
-    return GridPoint(**tupled(record) | {"by_region": by_region, "limit": limit})

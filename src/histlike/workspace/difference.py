@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+from histlike._util.arguments import checked
 from histlike._util.errors import HistlikeError, listing
 from histlike._util.result import Result
 from histlike._util.values import Json
@@ -54,6 +55,7 @@ class Diff(Result):
         return {"same": self.same, "differences": [each._asdict() for each in self.differences]}
 
 
+@checked
 def diff(a: Source, b: Source, *, tolerance: float = 0.0) -> Diff:
     """Compare two workspaces. Numbers within a relative `tolerance` count as equal.
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from histlike._util.arguments import checked
 from histlike._util.errors import WorkspaceError, listing, suggestion
 from histlike._util.files import FilePath
 from histlike._util.values import Json, counted, fewer_collections, plain
@@ -306,6 +307,7 @@ class Workspace:
         return Workspace, (as_raw(self)._replace(cache={}),)
 
 
+@checked
 def load(
     source: Source,
     *,

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
+from histlike._util.arguments import checked
 from histlike._util.errors import listing
 from histlike._util.files import read_json
 from histlike._util.result import Result
@@ -79,6 +80,7 @@ class Inspection(Result):
         }
 
 
+@checked
 def validate(
     source: Source,
     *,
@@ -121,6 +123,7 @@ def _side_file_warnings(source: Source) -> Iterator[str]:
         )
 
 
+@checked
 def inspect(
     source: Source, measurement: str | None = None, *, patches: Iterable[PatchSource] = ()
 ) -> Inspection:

@@ -13,8 +13,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from histlike._util.arrays import Floats
-from histlike._util.errors import WorkspaceError, listing, suggestion
-from histlike._util.extras import require
+from histlike._util.errors import WorkspaceError, listing, require, suggestion
 
 _CONSTRAINTS = {"Gaussian": "Gauss", "Gauss": "Gauss", "Poisson": "Poisson", "Pois": "Poisson"}
 # From a path as the XML spells it to a file, or to the content of one that is yet to be written.

@@ -12,6 +12,7 @@ from itertools import product
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
+from histlike._util.arguments import checked
 from histlike._util.errors import WorkspaceError
 from histlike._util.files import FilePath, expanded, is_file, origin_of, read_bytes
 from histlike._util.progress import track
@@ -37,6 +38,7 @@ _MODIFIERS = ("OverallSys", "HistoSys", "NormFactor", "ShapeSys", "ShapeFactor",
 _DEPENDENT = re.compile(r"(\w+)\s*(?:\[([^]]*)\])?")
 
 
+@checked
 def load_xml(path: FilePath, *, basedir: FilePath | None = None, mounts: Mounts = ()) -> Workspace:
     """Read HistFactory XML and its ROOT files, as `load` does, with options for their paths.
 

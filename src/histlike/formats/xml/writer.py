@@ -13,7 +13,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 import numpy as np
 
 from histlike._util.arrays import Floats
-from histlike._util.extras import require
+from histlike._util.errors import require
 from histlike._util.values import Json, unused_name
 from histlike.formats.hs3.dialect import FLAT, OPEN_END, UNBOUNDED
 from histlike.formats.xml.files import RootHistogram, root_file

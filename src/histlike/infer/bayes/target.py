@@ -19,7 +19,7 @@ from histlike.engine.likelihood import (
 from histlike.engine.linalg import add_scaled, dot, fill
 from histlike.engine.state import State
 from histlike.engine.structs import Matrix, Struct
-from histlike.infer.bayes.chart import Reparametrization, backward, locate, place
+from histlike.infer.bayes.chart import Reparametrization, backward, from_params, to_params
 from histlike.model.model import Model
 
 _LARGEST_SHEARED = 1_000_000  # bins × parameters
@@ -41,7 +41,7 @@ class _Point(Struct):
     engine: State
 
 
-class _Posterior(Struct):
+class _Buffers(Struct):
     chart: Reparametrization
     shear: Shear
     soft: _Point  # with the stiff directions at 0
@@ -55,19 +55,19 @@ def _project_out(directions: Matrix, vector: Floats) -> None:
 
 
 @kernel
-def _log_density(posterior: _Posterior, z: Floats, out: Floats) -> float:
+def _log_density(posterior: _Buffers, z: Floats, out: Floats) -> float:
     """Fill both points and return the log density. Write its gradient, unless `out` is empty."""
     chart, shear, soft, full = posterior.chart, posterior.shear, posterior.soft, posterior.full
     for i in range(len(z)):
         soft.z[i] = full.z[i] = z[i]
     if len(shear.stiff):
         _project_out(shear.stiff, soft.z)
-        place(chart, soft.z, soft.engine.theta, soft.work)
+        to_params(chart, soft.z, soft.engine.theta, soft.work)
         evaluate(soft.engine, AT_THETA)
         for k in range(len(shear.stiff)):
             shift = shear.offset[k] - dot(shear.gain[k], soft.engine.rates)
             add_scaled(full.z, shift, shear.stiff[k])
-    total = place(chart, full.z, full.engine.theta, full.work)
+    total = to_params(chart, full.z, full.engine.theta, full.work)
     total -= evaluate(full.engine, AT_THETA)
     if len(out):
         differentiate(full.engine)
@@ -84,7 +84,7 @@ def _log_density(posterior: _Posterior, z: Floats, out: Floats) -> float:
     return total
 
 
-class Target:
+class LogPosterior:
     """The density to sample. It owns buffers, so it serves one chain."""
 
     def __init__(
@@ -102,14 +102,20 @@ class Target:
             evaluator.value(data, held)
             points.append(_Point(np.empty(n), np.empty((3, n)), np.empty(n_bins), evaluator.state))
         self._model, self._data, self._held = model, data, held
-        self._state = _Posterior(chart, shear, *points)
+        self._state = _Buffers(chart, shear, *points)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Target, (self._state.chart, self._model, self._data, self._held, self._state.shear)
+        return LogPosterior, (
+            self._state.chart,
+            self._model,
+            self._data,
+            self._held,
+            self._state.shear,
+        )
 
-    def copy(self, shear: Shear | None = None) -> "Target":
+    def copy(self, shear: Shear | None = None) -> "LogPosterior":
         state = self._state
-        return Target(state.chart, self._model, self._data, self._held, shear or state.shear)
+        return LogPosterior(state.chart, self._model, self._data, self._held, shear or state.shear)
 
     def log_density(self, z: Floats) -> tuple[float, Floats]:
         gradient = np.empty(len(z))
@@ -121,10 +127,10 @@ class Target:
 
     def near_to(self, values: Floats) -> Floats:
         """Return a z whose θ is close to `values`, a whole parameter vector."""
-        z = locate(self._state.chart, values)
+        z = from_params(self._state.chart, values)
         return 2 * z - self._at(z).z
 
-    def flattened(self) -> "Target":
+    def flattened(self) -> "LogPosterior":
         """Return the sheared target most like a unit Gaussian, or this one if none helps."""
         counts, n = self._data.counts, len(self._state.chart.free)
         if n * len(counts) > _LARGEST_SHEARED:

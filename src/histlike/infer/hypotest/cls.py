@@ -16,7 +16,7 @@ from histlike.infer.hypotest.hypothesis import TOYS_OPTION, HypothesisTest
 from histlike.infer.options import ToyKeywords
 from histlike.infer.problem import Problem
 from histlike.infer.result import FittedResult
-from histlike.infer.toys.exclusion import ToyExclusion
+from histlike.infer.toys.hypotest import ToyExclusion
 from histlike.infer.toys.run import ToySummary, toy_fields
 from histlike.infer.toys.unweighted import UnweightedExclusion
 from histlike.infer.verb import verb

@@ -21,9 +21,8 @@ from histlike.infer.options import FitKeywords, ToyKeywords
 from histlike.infer.problem import Problem
 from histlike.infer.profile import newton_root
 from histlike.infer.result import FittedResult
-from histlike.infer.toys.curves import MEDIAN, OBSERVED
-from histlike.infer.toys.exclusion import ToyExclusion
-from histlike.infer.toys.limits import LimitSearch, no_crossing
+from histlike.infer.toys.hypotest import ToyExclusion
+from histlike.infer.toys.limits import MEDIAN, OBSERVED, LimitSearch, no_crossing
 from histlike.infer.toys.run import ToySummary, toy_fields
 from histlike.infer.toys.unweighted import UnweightedExclusion
 from histlike.infer.verb import verb

@@ -9,7 +9,7 @@ from histlike.infer.hypotest.hypothesis import HypothesisTest
 from histlike.infer.options import ToyKeywords
 from histlike.infer.problem import Problem
 from histlike.infer.result import FittedResult
-from histlike.infer.toys.discovery import toy_discovery, z_of
+from histlike.infer.toys.hypotest import toy_discovery, z_of
 from histlike.infer.toys.run import ToySummary, toy_fields
 from histlike.infer.verb import verb
 

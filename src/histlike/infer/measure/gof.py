@@ -202,7 +202,6 @@ def _by_toys(
     sizes: list[int] | None,
 ) -> tuple[float, ToySummary]:
     """Throw the toys that `options` ask for, or else each of `sizes` until p is precise."""
-    problem = problem.replace(unchosen=np.isnan(problem.data.counts))  # Toys omit blinded bins.
     run = ToyRun(problem, problem.bounds, -1, options)
     for size in sizes or [run.toys]:
         run.throw({_ENSEMBLE: truth}, size)

@@ -2,19 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Unpack, get_args
+from typing import Any, Unpack
 
-from histlike._util.blas import serial_blas
-from histlike._util.errors import HistlikeError, check_choice, listing
+from histlike._util.backend import SharedFunction
 from histlike._util.parallel import Workers, run_tasks
-from histlike._util.remote.parcel import Parcel
-from histlike._util.result import Result, named
+from histlike._util.result import ByName
 from histlike.infer.measure.fit import BestFit, fit_unbounded_poi
 from histlike.infer.measure.impact_refits import Changes, ImpactRefitter, Method
 from histlike.infer.measure.pulls import Pull, pulls_of
-from histlike.infer.problem import Options, Problem
-from histlike.model.model import Model
-from histlike.workspace.presentation import Presentation
+from histlike.infer.options import FitKeywords
+from histlike.infer.problem import Problem
+from histlike.infer.result import FittedResult
+from histlike.infer.verb import verb
 
 DEFINITIONS = {
     "refit": "Change of the POI on a refit with the parameter held at its fitted value "
@@ -43,81 +42,79 @@ class Impact(Pull):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class ImpactsResult(Result):
+class ImpactsResult(FittedResult, ByName[Impact]):
     poi: str
     value: float
     uncertainty: float
     method: Method
     impacts: tuple[Impact, ...]  # largest first
-    presentation: Presentation  # for the plot
 
     @property
     def definition(self) -> str:
         return DEFINITIONS[self.method]
 
-    def __getitem__(self, name: str) -> Impact:
-        return named(self.impacts, name)
+    def _entries(self) -> Sequence[Impact]:
+        return self.impacts
 
     def _fields(self) -> dict[str, Any]:
         return self._named("poi", "value", "uncertainty", "method", "definition", "impacts")
 
 
+@verb
 def impacts(
-    model: Model,
+    problem: Problem,
     *,
     method: Method = "refit",
     top: int | None = None,
     poi: str | None = None,
     workers: Workers = None,
-    **options: Unpack[Options],
+    **_: Unpack[FitKeywords],
 ) -> ImpactsResult:
     """Rank the nuisance parameters by their impact on the POI.
 
-    With `top`, return that many, and refit only those that can be among them.
+    - `method`: "refit", "covariance" or "shifted"; the result's `definition` explains each.
+    - `top`: return only this many, and refit only those that can be among them.
+    - `poi`: the parameter whose changes are measured, if it is not the measurement's POI.
+    - `workers`: a number of threads, an executor or a Dask client. The default is every core.
     """
-    check_choice("method", method, get_args(Method))
-    if top is not None and top < 1:
-        raise HistlikeError(f"top is {top}. Give 1 or more, or leave it out for all parameters.")
-    with serial_blas:
-        problem = Problem(model, options)
-        index = problem.prepare_poi(poi)
-        best = fit_unbounded_poi(problem, index)
-        if method == "covariance" and (best.minimum.on_kink or best.uncorrelated[index]):
-            problem.warn("The covariance does not describe this fit, so the impacts are refitted.")
-            method = "refit"
-        pulls = pulls_of(problem, best)
-        del pulls[index]
-        if method == "shifted":
-            pulls = {i: pull for i, pull in pulls.items() if pull.pull is not None}
-        widths = model.parameters.widths(problem.data.auxdata)
-        refitter = ImpactRefitter(
-            problem.model, problem.data, problem.optimizer, best, index, method, widths
-        )
-        ranked = _rank(refitter, pulls, top or len(pulls), workers)
+    problem, index = problem.with_poi(poi)
+    best = fit_unbounded_poi(problem, index)
+    if method == "covariance" and (best.minimum.on_kink or best.uncorrelated[index]):
+        problem.warn("The covariance does not describe this fit, so the impacts are refitted.")
+        method = "refit"
+    pulls = pulls_of(problem, best)
+    del pulls[index]
+    if method == "shifted":
+        pulls = {i: pull for i, pull in pulls.items() if pull.pull is not None}
+    widths = problem.model.parameters.widths(problem.data.auxdata)
+    refitter = ImpactRefitter(
+        problem.model, problem.data, problem.optimizer, best, index, method, widths
+    )
+    ranked = _rank(refitter, pulls, top or len(pulls), workers)
     _warn(problem, index, best, ranked)
     return ImpactsResult(
-        poi=model.labels[index],
+        poi=problem.model.labels[index],
         value=float(best.minimum.values[index]),
         uncertainty=float(best.uncertainties[index]),
         method=method,
         impacts=tuple(ranked),
-        presentation=model.presentation,
-        warnings=problem.warnings,
     )
 
 
 def _rank(
     refitter: ImpactRefitter, pulls: dict[int, Pull], top: int, workers: Workers
 ) -> list[Impact]:
-    parcel, is_linear = Parcel(refitter), refitter.method == "covariance"
+    shared, is_linear = SharedFunction(refitter), refitter.method == "covariance"
 
     def refitted(indices: Sequence[int]) -> list[Changes]:
         batches = [indices[i : i + 16] for i in range(0, len(indices), 16)]
         return [
-            each for batch in run_tasks(parcel, batches, workers, "Refitting") for each in batch
+            each for batch in run_tasks(shared, batches, workers, "Refitting") for each in batch
         ]
 
     def measured(indices: Sequence[int]) -> list[Impact]:
+        if refitter.best.unmeasured[refitter.poi]:  # Its change would be the damping's choice.
+            return [_impact(pulls[i], Changes(None, None, None, None), 0) for i in indices]
         changes = refitter.linear(indices) if is_linear else refitted(indices)
         noise = 1e-3 * float(refitter.best.uncertainties[refitter.poi])
         return [_impact(pulls[i], each, noise) for i, each in zip(indices, changes, strict=True)]
@@ -162,5 +159,5 @@ def _warn(problem: Problem, index: int, best: BestFit, ranked: list[Impact]) -> 
         (FAILED, "A refit of {} has no answer, so that impact is left out."),
         (AMBIGUOUS, "A refit of {} has two almost equally deep minima. The deeper is used."),
     ):
-        if names := [impact.name for impact in ranked if flag in impact.flags]:
-            problem.warn(finding.format(listing(names)))
+        names = (impact.name for impact in ranked if flag in impact.flags)
+        problem.warn_of(names, flag.replace(" ", "-"), finding)

@@ -10,19 +10,18 @@ import numpy as np
 from scipy.special import ndtri
 
 from histlike._util.arrays import Floats
-from histlike._util.blas import serial_blas
 from histlike._util.errors import HistlikeError
 from histlike._util.parallel import run_tasks
-from histlike._util.result import Result
-from histlike.infer.levels import ONE_SIGMA, check_confidence_level
+from histlike.infer.confidence import ONE_SIGMA
 from histlike.infer.measure.interval import search_bounds
+from histlike.infer.options import Options, ToyKeywords
 from histlike.infer.problem import Problem
+from histlike.infer.result import FittedResult
 from histlike.infer.toys.neyman import p_value
-from histlike.infer.toys.options import ToyOptions, without_toys
 from histlike.infer.toys.run import ToyRun, ToySummary, toy_fields
 from histlike.infer.toys.throw import Batch, Ensemble, ToyGenerator
+from histlike.infer.verb import verb
 from histlike.minimize.fitter import Fitter
-from histlike.model.model import Model
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -38,7 +37,7 @@ class CoveragePoint:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class CoverageResult(Result):
+class CoverageResult(FittedResult):
     parameter: str
     cl: float
     intervals: str  # "asymptotic" or "Feldman-Cousins"
@@ -49,14 +48,15 @@ class CoverageResult(Result):
         return self._named("parameter", "cl", "intervals", "points") | toy_fields(self.toys)
 
 
+@verb
 def coverage(
-    model: Model,
+    problem: Problem,
     parameter: str | None = None,
     *,
     truths: Sequence[float] | float | None = None,
     cl: float = ONE_SIGMA,
     inner_toys: int | None = None,
-    **options: Unpack[ToyOptions],
+    **_: Unpack[ToyKeywords],
 ) -> CoverageResult:
     """Return the coverage, bias and pulls of a parameter, by default the POI, from toys.
 
@@ -68,30 +68,27 @@ def coverage(
     - `toys` (2000 by default), `seed`, `sampling`, `workers`, `resume`, `merge`: as for `cls`.
     - `data`, `asimov`, `channels`, `fixed`, `optimizer`: as for `fit`.
     """
-    check_confidence_level(cl)
-    if not options.get("merge") and options.get("toys") is None:
-        options["toys"] = 2000
-    if inner_toys is not None and not (0 < inner_toys <= 1_000_000 and not options.get("merge")):
-        raise HistlikeError("inner_toys must be from 1 to 1,000,000, and cannot be merged.")
-    with serial_blas:
-        problem = Problem(model, without_toys(options))
-        index = problem.prepare_poi(parameter)
-        run = ToyRun(problem, search_bounds(problem, index), index, options, with_blinded=True)
-        values = np.atleast_1d(model.nominal[index] if truths is None else truths).astype(float)
-        points = [_point(run, value, cl, inner_toys, options) for value in values.tolist()]
-        summary = run.summary({})
+    options = problem.options
+    if not options.merge and options.toys is None:
+        options = replace(options, toys=2000)
+    if inner_toys and options.merge:
+        raise HistlikeError("A study with inner_toys cannot be merged. Give only one of them.")
+    problem, index = problem.with_poi(parameter)
+    run = ToyRun(problem, search_bounds(problem, index), index, options, with_blinded=True)
+    values = np.atleast_1d(problem.model.nominal[index] if truths is None else truths).astype(float)
+    points = [_point(run, value, cl, inner_toys, options) for value in values.tolist()]
+    summary = run.summary({})
     return CoverageResult(
-        parameter=model.labels[index],
+        parameter=problem.model.labels[index],
         cl=cl,
         intervals="Feldman-Cousins" if inner_toys else "asymptotic",
         points=tuple(points),
         toys=summary,
-        warnings=problem.warnings,
     )
 
 
 def _point(
-    run: ToyRun, value: float, cl: float, inner_toys: int | None, options: ToyOptions
+    run: ToyRun, value: float, cl: float, inner_toys: int | None, options: Options
 ) -> CoveragePoint:
     problem, bounds, index = run.problem, run.generator.bounds, run.generator.poi
     if not bounds.lower[index] <= value <= bounds.upper[index] or math.isinf(value):
@@ -103,7 +100,7 @@ def _point(
     covered = np.abs(r) <= -ndtri((1 - cl) / 2)
     if inner_toys:
         test = partial(_inner_p_value, run.generator, ensemble, truth, run.seed, inner_toys)
-        p_values = run_tasks(test, range(run.toys), options.get("workers"), "Building intervals")
+        p_values = run_tasks(test, range(run.toys), options.workers, "Building intervals")
         covered = np.array(list(p_values)) > 1 - cl
     share, fitted = float(covered.mean()), ~np.isnan(r)
     spread = float(estimates[fitted].std())

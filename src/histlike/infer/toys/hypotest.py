@@ -12,11 +12,11 @@ from scipy.special import ndtri
 from histlike._util.arrays import Floats
 from histlike._util.errors import HistlikeError, ZeroLikelihoodError
 from histlike.engine.evaluator import Dataset
-from histlike.infer.hypotest.asymptotics import BAND, TestStatistic, deficit, log_tail
+from histlike.infer.hypotest.asymptotics import BAND, TestStatistic, log_tail, shifted_test_stat
 from histlike.infer.hypotest.hypothesis import HypothesisTest
+from histlike.infer.options import Options
 from histlike.infer.profile import Profile
 from histlike.infer.toys.mixture import BACKGROUND_ONLY, Component, Mixture, Tilts
-from histlike.infer.toys.options import ToyOptions
 from histlike.infer.toys.run import Distribution, ToyRun, ToySummary
 from histlike.infer.toys.tails import Probability, Tails, normalized, quantile, tail
 from histlike.infer.toys.throw import Ensemble, Statistic
@@ -41,7 +41,7 @@ class ToyCLs(NamedTuple):
 class ToyExclusion:
     """Computes CLs from weighted toys, and gives limits their hypotheses and statistic."""
 
-    def __init__(self, test: HypothesisTest, test_stat: TestStatistic, options: ToyOptions) -> None:
+    def __init__(self, test: HypothesisTest, test_stat: TestStatistic, options: Options) -> None:
         self.test, self._test_stat = test, test_stat
         self.statistic: Statistic = "q" if test_stat == "qtilde" else test_stat
         self.run = _weighted_run(test, options)
@@ -118,7 +118,7 @@ class ToyExclusion:
         return Distribution(hypothesis, toys, tail if known else None, weights)
 
 
-def _weighted_run(test: HypothesisTest, options: ToyOptions) -> ToyRun:
+def _weighted_run(test: HypothesisTest, options: Options) -> ToyRun:
     return ToyRun(test.problem, test.bounds, test.index, options, weighted=True, with_blinded=True)
 
 
@@ -127,7 +127,7 @@ def _asymptotic_tail(
 ) -> float:
     if test_stat == "tevatron":
         return math.exp(log_tail((q - sqrt_q_asimov**2) / (2 * sqrt_q_asimov) + shift))
-    return math.exp(log_tail(deficit(max(q, 0), sqrt_q_asimov, test_stat) + shift))
+    return math.exp(log_tail(shifted_test_stat(max(q, 0), sqrt_q_asimov, test_stat) + shift))
 
 
 class ToyDiscovery(NamedTuple):
@@ -136,7 +136,7 @@ class ToyDiscovery(NamedTuple):
     summary: ToySummary
 
 
-def toy_discovery(test: HypothesisTest, options: ToyOptions) -> ToyDiscovery:
+def toy_discovery(test: HypothesisTest, options: Options) -> ToyDiscovery:
     """Return the observed p₀, and that of the median toy with a signal of strength 1."""
     run, blind = _weighted_run(test, options), test.problem.blind
     profile = test.asimov if blind else test.observed

@@ -12,7 +12,8 @@ from scipy.special import chdtri
 
 from histlike._util.arrays import Floats, read_only
 from histlike._util.errors import HistlikeError, ZeroLikelihoodError
-from histlike.infer.belt import Belt, Ordering
+from histlike.infer.confidence import Belt, Ordering
+from histlike.infer.options import Options
 from histlike.infer.problem import Problem
 from histlike.infer.profile import Profile
 from histlike.infer.toys.crossing import (
@@ -22,7 +23,6 @@ from histlike.infer.toys.crossing import (
     pilot_size,
     refine_crossing,
 )
-from histlike.infer.toys.options import ToyOptions
 from histlike.infer.toys.run import ToyRun, ToySummary
 from histlike.infer.toys.tails import Probability, quantile, tail
 from histlike.infer.toys.throw import Ensemble
@@ -56,7 +56,7 @@ class Construction:
         cl: float,
         ordering: Ordering,
         nuisances: Nuisances,
-        options: ToyOptions,
+        options: Options,
     ) -> None:
         self._problem, self._profile, self._cl, self._ordering = problem, profile, cl, ordering
         self.run = ToyRun(problem, profile.bounds, profile.index, options)

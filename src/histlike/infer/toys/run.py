@@ -8,21 +8,20 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from numbers import Integral
-from typing import Any, NamedTuple, SupportsFloat, get_args
+from typing import Any, NamedTuple, SupportsFloat
 
 import numpy as np
 
 from histlike._util.arrays import Floats
 from histlike._util.backend import SharedFunction
 from histlike._util.checkpoint import Checkpoint, Kind
-from histlike._util.errors import HistlikeError, check_choice
+from histlike._util.errors import HistlikeError
 from histlike._util.parallel import run_tasks
 from histlike._util.values import Json
-from histlike.infer.belt import Belt
+from histlike.infer.confidence import Belt
+from histlike.infer.options import Options, Sampling
 from histlike.infer.problem import Problem
 from histlike.infer.toys.mixture import Mixture
-from histlike.infer.toys.options import Sampling, ToyOptions
 from histlike.infer.toys.tails import WeightedToys
 from histlike.infer.toys.throw import Batch, Ensemble, Outcome, Statistic, ToyGenerator
 from histlike.minimize.bounds import Bounds
@@ -89,22 +88,21 @@ class ToyRun:
         problem: Problem,
         bounds: Bounds,
         poi: int,
-        options: ToyOptions,
+        options: Options,
         *,
         weighted: bool = False,
         with_blinded: bool = False,
     ) -> None:
         self.problem, self.weighted = problem, weighted
-        self.toys = whole("toys", options.get("toys"), 1, MAX_TOYS) or 0
-        sampling = options.get("sampling", "frequentist")
-        check_choice("sampling", sampling, get_args(Sampling))
+        self.toys = options.toys or 0
+        sampling = options.sampling
         model, data = problem.model, problem.data
         left_out = problem.unchosen if with_blinded else np.isnan(data.counts)
         self.generator = ToyGenerator(
             model, problem.optimizer, sampling, bounds, poi, data.auxdata, left_out
         )
         self._shared = SharedFunction(self.generator)
-        self._workers = options.get("workers")
+        self._workers = options.workers
         # A batch lasts well under a second, and its size must not depend on the workers.
         n_parameters = len(model.labels) + len(data.counts) // 4
         self._batch_size = 2000 if n_parameters <= 12 else 125 if n_parameters <= 120 else 25
@@ -176,11 +174,11 @@ class ToyRun:
             **more,
         )
 
-    def _open_files(self, options: ToyOptions) -> int:
+    def _open_files(self, options: Options) -> int:
         """Read the files to resume from and to merge, and return the seed of this run."""
-        asked = options.get("seed")
+        asked = options.seed
         seed = chosen_seed(asked)
-        resume, merge = options.get("resume"), options.get("merge") or ()
+        resume, merge = options.resume, options.merge or ()
         if resume is None and not merge:
             return seed
         header = {"model": self._digest(), "sampling": self.generator.sampling}
@@ -269,8 +267,7 @@ def no_merged_toys() -> HistlikeError:
 
 
 def chosen_seed(asked: int | None) -> int:
-    seed = whole("seed", asked, 0, 2**63)
-    return secrets.randbits(32) if seed is None else seed
+    return secrets.randbits(32) if asked is None else asked
 
 
 def failed_toys(failed: int, thrown: int) -> list[str]:
@@ -280,9 +277,3 @@ def failed_toys(failed: int, thrown: int) -> list[str]:
         "on the side that weakens the result."
     )
     return [warning] if failed else []
-
-
-def whole(name: str, value: int | None, least: int, most: int) -> int | None:
-    if value is not None and not (isinstance(value, Integral) and least <= value <= most):
-        raise HistlikeError(f"{name} is {value!r}. Give a whole number from {least} to {most:,}.")
-    return None if value is None else int(value)

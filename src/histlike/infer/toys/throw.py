@@ -10,8 +10,8 @@ import numpy as np
 
 from histlike._util.arrays import Floats, Indices, Mask
 from histlike.engine.evaluator import Dataset
+from histlike.infer.options import Sampling
 from histlike.infer.toys.mixture import Mixture, MixtureSampler, fit_starts
-from histlike.infer.toys.options import Sampling
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.fitter import Fits, Fitter, Optimizer
 from histlike.model.model import Model

@@ -11,10 +11,11 @@ import numpy as np
 from histlike._util.arrays import Floats
 from histlike._util.errors import HistlikeError, listing
 from histlike._util.parallel import Workers, run_tasks
+from histlike._util.warnings import CodedWarning
 from histlike.infer.hypotest.hypothesis import HypothesisTest
 from histlike.infer.hypotest.significance import SignificanceResult, asymptotic_significance
-from histlike.infer.phrases import TOYS_OPTION
-from histlike.infer.problem import Options, Problem
+from histlike.infer.options import Options
+from histlike.infer.problem import Problem
 from histlike.infer.toys.tails import Probability
 from histlike.infer.toys.throw import Ensemble, Outcome, ToyGenerator
 from histlike.model.sampling import draw
@@ -48,8 +49,7 @@ class LocalPoint:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        heard = self.significance.warnings if self.significance else ()
-        return tuple(each.replace(TOYS_OPTION, "--toys") for each in heard)
+        return self.significance.warnings if self.significance else ()
 
 
 class NullFit(NamedTuple):
@@ -106,7 +106,9 @@ class Search:
 
     def test(self, workspace: Workspace) -> HypothesisTest:
         model = workspace.model(self.measurement, normsys=self.normsys, histosys=self.histosys)
-        return HypothesisTest(Problem(model, self.options), self.poi, generated_at=1.0)
+        return HypothesisTest(
+            Problem(model, self.options), self.poi, generated_at=1.0, toys_option="--toys"
+        )
 
 
 def _no_excess(blank: NoSignal) -> SignificanceResult:
@@ -117,7 +119,7 @@ def _no_excess(blank: NoSignal) -> SignificanceResult:
         p0=None if blank.blind else 0.5,
         p0_expected=0.5,
         log10_p0=None if blank.blind else math.log10(0.5),
-        warnings=(f"{NO_SIGNAL}, so z is 0 and it adds no trial.",),
+        warnings=(CodedWarning(f"{NO_SIGNAL}, so z is 0 and it adds no trial.", "no-signal"),),
     )
 
 

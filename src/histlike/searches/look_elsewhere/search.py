@@ -8,20 +8,19 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 from scipy.special import ndtr
 
+from histlike._util.arguments import checked
 from histlike._util.arrays import Floats
 from histlike._util.errors import HistlikeError
 from histlike._util.parallel import Workers, run_tasks
-from histlike._util.result import Result
-from histlike.infer.problem import Options, normalize_options
+from histlike._util.result import Indexed
+from histlike.infer.options import FitKeywords, Options
+from histlike.infer.result import FittedResult, minimizer_of
 from histlike.infer.toys.hypotest import z_of, z_uncertainty
-from histlike.infer.toys.options import wants_toys
 from histlike.infer.toys.run import (
-    MAX_TOYS,
     ToySummary,
     chosen_seed,
     failed_toys,
     toy_fields,
-    whole,
 )
 from histlike.infer.toys.tails import Probability, binomial, count_beyond, quantile, tail
 from histlike.searches.documents import ReleaseSource
@@ -33,7 +32,7 @@ from histlike.searches.look_elsewhere.points import (
     common_backgrounds,
 )
 from histlike.searches.plane import place
-from histlike.searches.point_warnings import point_warnings
+from histlike.searches.point import point_warnings
 from histlike.searches.reading import as_release
 from histlike.searches.signals import Release, index_of
 from histlike.workspace.structure import HistosysCode, NormsysCode
@@ -77,7 +76,7 @@ class Threshold:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class LookElsewhereResult(Result):
+class LookElsewhereResult(FittedResult, Indexed):
     """Local and global significances. `result[key]` takes a point's name or values."""
 
     labels: tuple[str, ...]
@@ -121,6 +120,7 @@ def _point_fields(point: LocalPoint) -> dict[str, Any]:
     return fields | {"p0_toys": point.p0_toys and point.p0_toys._asdict()}
 
 
+@checked
 def look_elsewhere(
     *sources: ReleaseSource | Release,
     toys: int | None = None,
@@ -130,7 +130,7 @@ def look_elsewhere(
     normsys: NormsysCode | None = None,
     histosys: HistosysCode | None = None,
     workers: Workers = None,
-    **options: Unpack[Options],
+    **options: Unpack[FitKeywords],
 ) -> LookElsewhereResult:
     """Return the local significance of every signal point, and the global one of the largest.
 
@@ -143,8 +143,9 @@ def look_elsewhere(
     - `measurement`, `normsys`, `histosys`: as for `Workspace.model`.
     - `data`, `asimov`, `channels`, `fixed`, `optimizer`: as for `fit`.
     """
-    wants_toys({"toys": toys, "seed": seed})
-    toys, seed = whole("toys", toys, 1, MAX_TOYS), chosen_seed(seed)
+    shared = Options(**options, toys=toys, seed=seed)
+    shared.wants_toys()
+    seed = chosen_seed(seed)
     release = as_release(sources)
     search = Search(
         release=release,
@@ -152,7 +153,7 @@ def look_elsewhere(
         measurement=measurement,
         normsys=normsys,
         histosys=histosys,
-        options=normalize_options(options),
+        options=shared,
     )
     found = list(run_tasks(search.local, range(len(release)), workers, "Signal points"))
     points = [point for point, _ in found]
@@ -184,6 +185,7 @@ def look_elsewhere(
         crossings = _crossings(shape, counts, "toys" if toys else "data")
         from_crossings = _global(_extrapolated(shape, counts, best), best) if best else None
     return LookElsewhereResult(
+        minimizer=minimizer_of(p.significance.minimizer for p in points if p.significance),
         labels=release.labels,
         regions=release.regions,
         points=tuple(points),

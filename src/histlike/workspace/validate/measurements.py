@@ -18,6 +18,7 @@ from histlike._util.values import (
     member,
     named,
 )
+from histlike._util.warnings import CodedWarning
 from histlike.workspace.formula import Formula, FormulaError, inputs_of, parse
 from histlike.workspace.modifiers import TYPES, Constraint, ModifierType
 from histlike.workspace.parameters import Parameter, is_label, split_label
@@ -215,23 +216,36 @@ def measurement_warnings(measurement: CheckedMeasurement) -> Iterator[str]:
     if measurement.formulas:
         yield from formula_warnings(title, measurement.formulas, parameters)
     if bounded := [n for n in measurement.formulas if "bounds" in measurement.settings.get(n, ())]:
-        yield f"{title} has bounds for {listing(bounded)}, which do not apply to a formula."
+        yield CodedWarning(
+            f"{title} has bounds for {listing(bounded)}, which do not apply to a formula.",
+            "bounds-on-formula",
+            bounded,
+        )
     if not measurement.pois:
-        yield f"{title} names no POI, so it can be fitted but not tested."
+        yield CodedWarning(f"{title} names no POI, so it can be fitted but not tested.", "no-poi")
     missing_pois = [poi for poi in measurement.pois if not is_label(poi, parameters)]
     for poi in missing_pois[:_MAX_SUGGESTIONS]:
-        yield f"{title} names the POI {poi!r}, which no sample has. {poi_advice(poi, parameters)}"
+        yield CodedWarning(
+            f"{title} names the POI {poi!r}, which no sample has. {poi_advice(poi, parameters)}",
+            "missing-poi",
+            [poi],
+        )
     if ignored := [name for name in measurement.absent if name not in missing_pois]:
         # A parameter that has settings of its own is not the one that was meant.
         unset = [name for name in parameters if name not in measurement.settings]
         hints = dict.fromkeys(suggestion(name, unset) for name in ignored[:_MAX_SUGGESTIONS])
-        yield (
+        yield CodedWarning(
             f"{title} has settings for {listing(ignored)}, which no sample has, "
-            f"so they are ignored.{''.join(hints)}"
+            f"so they are ignored.{''.join(hints)}",
+            "ignored-settings",
+            ignored,
         )
     lumi = measurement.settings["lumi"] if _has_lumi(parameters) else {}
     if "auxdata" in lumi and "sigmas" not in lumi:
-        yield f"{title} gives 'lumi' no 'sigmas', so its uncertainty is ±1, as in pyhf."
+        yield CodedWarning(
+            f"{title} gives 'lumi' no 'sigmas', so its uncertainty is ±1, as in pyhf.",
+            "lumi-without-sigmas",
+        )
 
 
 def check_formulas(
@@ -342,15 +356,21 @@ def formula_warnings(
     if loose := [name for name in idle if name not in formulas]:
         users = [name for name in idle if name in formulas and set(formulas[name].names) & {*loose}]
         hints = dict.fromkeys(suggestion(name, factors) for name in users[:_MAX_SUGGESTIONS])
-        yield (
+        yield CodedWarning(
             f"{title} has the new parameters {listing(loose)}, on which no yield depends, "
-            f"because no sample has the normfactor {listing(users)}.{''.join(hints)}"
+            f"because no sample has the normfactor {listing(users)}.{''.join(hints)}",
+            "unused-parameters",
+            loose,
         )
         return
     by_letters = {_letters(name): name for name in factors}
     for name in idle:
         if (twin := by_letters.get(_letters(name))) and twin not in formulas[name].names:
-            yield f"{title} has a formula for {name!r}, which no sample has. Did you mean {twin!r}?"
+            yield CodedWarning(
+                f"{title} has a formula for {name!r}, which no sample has. Did you mean {twin!r}?",
+                "unused-formula",
+                [name],
+            )
 
 
 def _letters(name: str) -> str:

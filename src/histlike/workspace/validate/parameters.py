@@ -10,6 +10,7 @@ import numpy as np
 from histlike._util.arrays import Floats, Mask, read_only
 from histlike._util.errors import listing
 from histlike._util.values import Json, JsonPath, counted, pointer
+from histlike._util.warnings import CodedWarning
 from histlike.workspace.modifiers import CONSTRAINTS, TYPES, Constraint, ModifierType, Sharing
 from histlike.workspace.parameters import Parameter, Parameters, labels_of, position_of
 from histlike.workspace.structure import Channel
@@ -245,7 +246,11 @@ def _negative_yield_warnings(
             "staterror": "Its width comes from the absolute yield; pyhf drops the uncertainty.",
             "shapesys": "It is fixed there and its uncertainty is dropped, as in pyhf.",
         }
-        yield f"A {kind} acts on a negative yield in {listing(negative)}. {outcome[kind]}"
+        yield CodedWarning(
+            f"A {kind} acts on a negative yield in {listing(negative)}. {outcome[kind]}",
+            f"{kind}-on-negative-yield",
+            negative,
+        )
 
 
 def resolve(
