@@ -139,19 +139,63 @@ def test_bad_input_and_bad_usage_have_their_exit_statuses(histlike, arguments, s
     assert run.stderr
 
 
-@pytest.mark.parametrize(
-    "arguments", [["--help"], ["validate", EXAMPLE], ["inspect", EXAMPLE, "--table", "text"]]
-)
-def test_commands_on_documents_do_not_import_numba(arguments):
-    finished = process(*arguments, flags=["-X", "importtime"])
-    assert (finished.returncode, "histlike.cli" in finished.stderr) == (0, True)
-    assert "numba" not in finished.stderr
+def modules_after(commands, folder):
+    """Run commands, which must succeed, in a new process. Return the modules that it imported."""
+    script = (
+        "import json, sys; from histlike.cli.app import app\n"
+        "for words in json.loads(sys.argv[1]): assert not app(words, standalone_mode=False)\n"
+        "print('\\n' + json.dumps(list(sys.modules)))"
+    )
+    command = [sys.executable, "-c", script, json.dumps(commands, default=str)]
+    finished = subprocess.run(command, capture_output=True, text=True, check=False, cwd=folder)
+    assert finished.returncode == 0, finished.stderr
+    return set(json.loads(finished.stdout.splitlines()[-1]))
 
 
-def test_with_no_cache_folder_it_compiles_and_says_so():
-    # This locator alone, with no folder named, is how numba finds nowhere to write.
-    locator = {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": ""}
-    finished = process("templates", EXAMPLE, "--parameter", "lumi", env=os.environ | locator)
+def test_commands_on_documents_do_not_import_numba(histlike, tmp_path):
+    assert histlike("json2xml", EXAMPLE, "--output-dir", tmp_path).status == 0
+    background, patchset = (h.EXAMPLES / "search" / f"{n}.json" for n in ("BkgOnly", "patchset"))
+    commands = [
+        ["--help"],
+        ["init"],
+        ["schema"],
+        *([name, EXAMPLE, "--table", "text"] for name in ("validate", "inspect")),
+        *([name, EXAMPLE] for name in ("prune", "rename", "sort", "digest")),
+        ["combine", EXAMPLE, EXAMPLE, "--join", "outer"],
+        ["diff", EXAMPLE, background, "--table", "text"],
+        ["blind", EXAMPLE, "-c", "SR", "-o", "blind.json"],
+        ["unblind", "blind.json"],
+        ["patchset", "inspect", patchset],
+        ["patchset", "verify", background, patchset],
+        ["patchset", "extract", patchset, "--values", "600,0"],
+        ["patchset", "apply", background, patchset, "--values", "600,0"],
+        ["xml2json", "FitConfig.xml"],
+    ]
+    assert {"numba", "matplotlib"} & modules_after(commands, tmp_path) == set()
+
+
+def test_a_command_imports_only_its_own_commands_and_tables(tmp_path):
+    modules = modules_after([["cls", EXAMPLE, "--table", "text"]], tmp_path)
+    packages = ("workspace", "formats", "infer", "measure", "searches", "publishing", "present")
+    for layer in ("histlike.cli", "histlike.present.tables"):
+        assert [name for name in packages if f"{layer}.{name}" in modules] == ["infer"]
+    assert "matplotlib" not in modules
+
+
+def test_a_misspelt_command_gets_a_suggestion(histlike):
+    run = histlike("limt")
+    assert (run.status, "Did you mean 'limit'" in run.stderr) == (2, True)
+
+
+def test_with_no_cache_folder_it_compiles_and_says_so(tmp_path):
+    # A file stands where each of numba's cache folders would be, which stops even the superuser.
+    package, no_caches = tmp_path / "histlike", shutil.ignore_patterns("__pycache__")
+    shutil.copytree(hl.__path__[0], package, ignore=no_caches)
+    shutil.copytree(h.REPOSITORY / "schemas", package / "schemas", dirs_exist_ok=True)
+    (blocked := package / "engine" / "__pycache__").touch()
+    folders = dict.fromkeys(("NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"), str(blocked))
+    environment = os.environ | folders | {"PYTHONPATH": str(tmp_path)}
+    finished = process("templates", EXAMPLE, "--parameter", "lumi", env=environment)
     assert json.loads(finished.stdout)["templates"]
     assert finished.stderr.count("compiling") == 1
     assert "NUMBA_CACHE_DIR" in finished.stderr

@@ -6,8 +6,8 @@ import pytest
 from oracles import example
 
 import histlike as hl
-from histlike.present.formats import render
 from histlike.present.table import Estimate, Number, Table
+from histlike.present.tabulate import render
 
 NAMES = ["<script>alert(1)</script>", "=1+1", "a_b$c%d/e|f\\", "[red]x\x1b[31m\n"]
 TABLE = Table("T", ("name", "value"), [(name, Estimate(-1.234, 0.056)) for name in NAMES])

@@ -12,8 +12,8 @@ from typer.testing import CliRunner
 
 import histlike as hl
 from histlike.cli.app import app
-from histlike.present.figure import house_style, image
-from histlike.present.sheet import labels
+from histlike.present.layout import labels
+from histlike.present.plotting import house_style, image
 
 EXAMPLE = h.EXAMPLES / "shape_analysis.json"
 
@@ -212,3 +212,17 @@ def test_commands_save_a_plot_and_still_print(tmp_path, command, file, start):
 def test_a_bad_file_is_refused_before_the_workspace_is_read(file):
     run = CliRunner().invoke(app, ["impacts", "absent.json", "--plot", file])
     assert run.exit_code == 2
+
+
+@pytest.mark.parametrize("roles", [{}, {"A": "signal", "C": "control"}])
+def test_a_channel_marked_for_validation_is_drawn_as_a_validation_region(roles):
+    channels = (h.channel(name, [10], h.sample("b", [9], h.normfactor())) for name in "ABC")
+    document = h.workspace(*channels) | {"version": "histlike-1"}
+    document["observations"][1]["validation"] = True
+    side_file = {"channels": {name: {"role": role} for name, role in roles.items()}}
+    result = hl.yields(hl.load(document, side_file=side_file).model())
+    main, ratio = hl.plot(result, summary=True).axes
+    order = ["C", "B *", "A"] if roles else ["B *", "A", "C"]
+    assert [text.get_text() for text in ratio.texts] == order
+    (heading,) = (text for text in main.texts if text.get_text() == "Validation")
+    assert heading.get_position()[0] == order.index("B *") + 0.5

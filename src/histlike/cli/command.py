@@ -1,4 +1,4 @@
-"""What turns a plain function into a command."""
+"""The wrapper that adds shared options and checks of files to each command."""
 
 import dataclasses
 import functools
@@ -15,7 +15,7 @@ from histlike._util.errors import HistlikeError
 
 
 class Access(Enum):
-    """Marks, in `Annotated`, an argument that names files."""
+    """Metadata for `Annotated`: whether the command reads or writes the files of an argument."""
 
     READ = "read"
     WRITE = "write"
@@ -26,16 +26,16 @@ _SCHEDULER = inspect.Parameter(
     inspect.Parameter.KEYWORD_ONLY,
     default=None,
     annotation=Annotated[
-        str | None, Option(metavar="ADDRESS", help="Use this Dask scheduler's workers instead.")
+        str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
     ],
 )
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
-    """Present each dataclass argument to typer as its fields, so that commands can share options.
+    """Wrap a function for typer, expanding each dataclass argument into one option per field.
 
-    The command refuses to start if it would write over an input, an output or a side file. If it
-    takes `--workers` it takes `--scheduler` too, whose client it then receives as `workers`.
+    The wrapper refuses to overwrite an input or a side file, or to write one file twice. It adds
+    `--scheduler` next to `--workers`, and passes the Dask client to the function as `workers`.
     """
     declared = inspect.signature(function).parameters
     groups: dict[str, Any] = {

@@ -1,4 +1,4 @@
-"""Ctrl-C, which ends a command at once and in silence, whatever it is doing."""
+"""Handling of Ctrl-C: a command exits promptly and without a traceback."""
 
 import os
 import signal
@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
-_GRACE_SECONDS = 0.5  # in which to remove unfinished files and take down a progress bar
+_GRACE_SECONDS = 0.5  # for the main thread to remove unfinished files and its progress bar
 _SHOW_CURSOR = b"\x1b[?25h\n"
 
 
@@ -18,8 +18,8 @@ _SHOW_CURSOR = b"\x1b[?25h\n"
 def interruptible() -> Iterator[None]:
     """End the process with status 130 soon after Ctrl-C.
 
-    `KeyboardInterrupt` alone would not: it waits for a running kernel or compiler pass, and
-    callbacks swallow it or turn it into other errors. So a thread listens too.
+    `KeyboardInterrupt` is not enough: it waits for a running kernel or compiler pass, and callbacks
+    can swallow it or turn it into another error. So a thread also watches for the signal.
     """
     pressed = threading.Event()
 
@@ -31,16 +31,16 @@ def interruptible() -> Iterator[None]:
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:  # as in a script's background job
         yield
         return
-    listener, bell = socket.socketpair()
-    bell.setblocking(False)
-    signal.set_wakeup_fd(bell.detach())
+    listener, sender = socket.socketpair()
+    sender.setblocking(False)
+    signal.set_wakeup_fd(sender.detach())
     threading.Thread(target=_watch, args=[listener], daemon=True).start()
     try:
         signal.signal(signal.SIGINT, interrupt)
         yield
     finally:
         if pressed.is_set():
-            _leave()
+            _exit_now()
 
 
 def _watch(listener: socket.socket) -> None:
@@ -50,8 +50,8 @@ def _watch(listener: socket.socket) -> None:
     with suppress(OSError):
         if os.isatty(2):
             os.write(2, _SHOW_CURSOR)
-    _leave()
+    _exit_now()
 
 
-def _leave() -> NoReturn:
+def _exit_now() -> NoReturn:
     os._exit(128 + signal.SIGINT)  # An orderly exit would wait for every thread.

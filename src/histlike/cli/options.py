@@ -1,8 +1,10 @@
-"""The options that several commands share."""
+"""Options that several commands share: the input, the fit and the toys."""
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Literal
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Option
 
@@ -12,6 +14,8 @@ from histlike.cli.output import say
 
 if TYPE_CHECKING:
     from histlike.infer.problem import Options
+    from histlike.infer.toys.options import ToyOptions
+
 
 WorkspacePath = Annotated[
     str,
@@ -50,78 +54,82 @@ Workers = Annotated[
     int | None, Option(min=1, metavar="N", help="How many cores to use, if not all of them.")
 ]
 ConfidenceLevel = Annotated[float, Option(help="The confidence level, as a fraction.")]
-TestStatistic = Annotated[Literal["qtilde", "q"], Option(help="The test statistic.")]
+Level = Annotated[float, Option(help="The confidence level.", show_default="that of 1σ")]
+IgnoreDigest = Annotated[
+    bool, Option("--ignore-digest", help="Accept a background whose digest is not the patchset's.")
+]
+Ordering = Literal["feldman-cousins", "central", "upper", "lower"]
 
-_FIT, _PYHF = "Fitting", "Accepted for pyhf's sake, with no effect"
+_fit_option = partial(Option, rich_help_panel="Fitting")
+_toy_option = partial(Option, rich_help_panel="Toys")
+_pyhf_option = partial(Option, rich_help_panel="Accepted for compatibility with pyhf, and ignored")
+_DEFAULT_TOYS = 2000  # as in pyhf
+Seed = Annotated[
+    int | None,
+    _toy_option(metavar="S", min=0, help="The random seed. By default a new one is reported."),
+]
+Precision = Annotated[
+    float | None, _toy_option(metavar="X", help="Add toys until the relative uncertainty is X.")
+]
 
 
 @dataclass(frozen=True)
 class Source:
-    """Where a workspace comes from."""
+    """The options that name a workspace, its patches, its measurement and its side file."""
 
     workspace: WorkspacePath = "-"
     patch: Patches = None
     measurement: MeasurementName = None
     side_file: SideFilePath = None
 
+    @property
+    def load_options(self) -> dict[str, Any]:
+        patches = self.patch or ()
+        return {"patches": patches, "measurement": self.measurement, "side_file": self.side_file}
+
     def load(self) -> "hl.Workspace":
-        return hl.load(
-            self.workspace,
-            patches=self.patch or (),
-            measurement=self.measurement,
-            side_file=self.side_file,
-        )
+        return hl.load(self.workspace, **self.load_options)
 
 
 @dataclass(frozen=True)
 class Fitting:
-    """How a likelihood is built and fitted."""
+    """The options for compiling and fitting a model."""
 
     asimov: Annotated[
-        bool,
-        Option("--asimov", help="Stay blind: use pre-fit expected data.", rich_help_panel=_FIT),
+        bool, _fit_option("--asimov", help="Fit the pre-fit Asimov data, to stay blind.")
     ] = False
     channel: Annotated[
         list[str] | None,
-        Option(
-            metavar="NAME",
-            help="Fit only this channel: a name, a pattern or a role. Repeatable.",
-            rich_help_panel=_FIT,
+        _fit_option(
+            metavar="NAME", help="Fit only this channel: a name, a pattern or a role. Repeatable."
         ),
     ] = None
     fix: Annotated[
         list[str] | None,
-        Option(
+        _fit_option(
             metavar="NAME[=VALUE]",
-            help="Hold a parameter, by default at its nominal value. Repeatable.",
-            rich_help_panel=_FIT,
+            help="Fix a parameter, by default at its nominal value. Repeatable.",
         ),
     ] = None
     optimizer: Annotated[
         Literal["auto", "newton", "minuit", "scipy"],
-        Option(
-            help="auto is Newton, confirmed and rescued by MIGRAD. scipy means auto.",
-            rich_help_panel=_FIT,
+        _fit_option(
+            help="auto is Newton's method, with MIGRAD as check and fallback. scipy means auto."
         ),
     ] = "auto"
     normsys: Annotated[
         Literal["code4", "code1"] | None,
-        Option(help="Interpolation of normsys: the workspace's, or code4.", rich_help_panel=_FIT),
+        _fit_option(help="Interpolation of normsys: the workspace's, or code4."),
     ] = None
     histosys: Annotated[
         Literal["code4p", "code0"] | None,
-        Option(help="Interpolation of histosys: the workspace's, or code4p.", rich_help_panel=_FIT),
+        _fit_option(help="Interpolation of histosys: the workspace's, or code4p."),
     ] = None
     backend: Annotated[
         Literal["numpy", "np", "jax", "pytorch", "torch", "tensorflow", "tf"],
-        Option(metavar="NAME", show_default=False, rich_help_panel=_PYHF),
+        _pyhf_option(metavar="NAME", show_default=False),
     ] = "numpy"
-    optconf: Annotated[list[str] | None, Option(metavar="KEY=VALUE", rich_help_panel=_PYHF)] = None
-
-    def model(self, source: Source) -> "hl.Model":
-        if self.optconf:
-            say("Note: --optconf is ignored. histlike converges every fit, or refuses it.")
-        return source.load().model(source.measurement, normsys=self.normsys, histosys=self.histosys)
+    optconf: Annotated[list[str] | None, _pyhf_option(metavar="KEY=VALUE")] = None
 
     @property
     def options(self) -> "Options":
@@ -133,11 +141,80 @@ class Fitting:
         }
 
 
+@dataclass(frozen=True)
+class ModelFitting(Fitting, Source):
+    """The options of a command that fits one workspace."""
+
+    def model(self) -> "hl.Model":
+        if self.optconf:
+            say("Note: --optconf is ignored. histlike converges every fit, or refuses it.")
+        return self.load().model(self.measurement, normsys=self.normsys, histosys=self.histosys)
+
+
+@dataclass(frozen=True)
+class ToyFitting(ModelFitting):
+    """The options of a command that can use pseudo-experiments."""
+
+    calctype: Annotated[
+        Literal["asymptotics", "toybased"] | None,
+        _toy_option(help="By default asymptotics, unless --toys or --merge is given."),
+    ] = None
+    toys: Annotated[
+        int | None,
+        _toy_option(metavar="N", min=1, help=f"The number of toys; by default {_DEFAULT_TOYS}."),
+    ] = None
+    seed: Seed = None
+    sampling: Annotated[
+        Literal["frequentist", "hybrid"],
+        _toy_option(
+            help="Nuisance parameters at their conditional fit, or drawn from constraints."
+        ),
+    ] = "frequentist"
+    resume: Annotated[
+        Path | None,
+        _toy_option(metavar="FILE", help="Save the toys in this file, and resume from it."),
+        Access.WRITE,
+    ] = None
+    merge: Annotated[
+        list[Path] | None,
+        _toy_option(metavar="FILE", help="Add the toys that another run saved. Repeatable."),
+        Access.READ,
+    ] = None
+    workers: Workers = None
+
+    def __post_init__(self) -> None:
+        if self.calctype == "asymptotics" and (self.toys or self.merge):
+            raise BadParameter("Toys need --calctype toybased.", param_hint="--calctype")
+
+    @property
+    def uses_toys(self) -> bool:
+        return bool(self.calctype == "toybased" or self.toys or self.merge)
+
+    def require_toys_for(self, plot: Path | None) -> None:
+        if plot and not self.uses_toys:
+            raise BadParameter(
+                "This plot shows toys: add --calctype toybased.", param_hint="--plot"
+            )
+
+    @property
+    def toy_options(self) -> "ToyOptions":
+        return {
+            **self.options,
+            "toys": self.toys or (_DEFAULT_TOYS if self.uses_toys and not self.merge else None),
+            "seed": self.seed,
+            "sampling": self.sampling,
+            "resume": self.resume,
+            "merge": self.merge,
+            "workers": self.workers,
+        }
+
+
 def comma_separated(text: str | None) -> list[str] | None:
     return None if text is None else [each.strip() for each in text.split(",")]
 
 
 def name_and_value(text: str, option: str) -> tuple[str, float | None]:
+    """Parse NAME or NAME=VALUE. An error message names `option`."""
     name, _, value = text.rpartition("=")
     if not name:
         return text, None

@@ -1,20 +1,22 @@
-"""Where results and messages go."""
+"""The output options, and the writing of results, plots, workspaces and messages."""
 
 import json
 import sys
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import BadParameter, Option
 
+import histlike as hl
+from histlike._util.errors import HistlikeError
 from histlike.cli.command import Access
 
 if TYPE_CHECKING:
     from histlike._util.result import Result
-    from histlike.workspace.document import Workspace
 
-_PANEL = "Output"
+_output_option = partial(Option, rich_help_panel="Output")
 TableFormat = Literal["text", "markdown", "csv", "latex", "html"]
 _BY_SUFFIX: dict[str, TableFormat] = {
     ".md": "markdown",
@@ -25,38 +27,30 @@ _BY_SUFFIX: dict[str, TableFormat] = {
 
 OutputFile = Annotated[
     Path | None,
-    Option(
-        "--output-file",
-        "-o",
-        metavar="FILE",
-        help="Write here instead of to standard output.",
-        rich_help_panel=_PANEL,
+    _output_option(
+        "--output-file", "-o", metavar="FILE", help="Write here instead of to standard output."
     ),
     Access.WRITE,
 ]
+plot_option = partial(Option, rich_help_panel="Plot", show_default=False)
+Log = Annotated[bool | None, plot_option("--log/--linear", help="The scale of the y axis.")]
 
 
 @dataclass(frozen=True)
 class Output:
-    """A table at a terminal, and JSON anywhere else, unless told otherwise."""
+    """The options for printing a result. The default is a table at a terminal, and else JSON."""
 
     output_file: OutputFile = None
-    json: Annotated[
-        bool, Option("--json", help="Print JSON at a terminal too.", rich_help_panel=_PANEL)
-    ] = False
+    json: Annotated[bool, _output_option("--json", help="Print JSON at a terminal too.")] = False
     table: Annotated[
         TableFormat | None,
-        Option(
-            help="A table instead of JSON, as -o gives for .md, .csv, .tex and .html.",
-            rich_help_panel=_PANEL,
-        ),
+        _output_option(help="A table instead of JSON. -o NAME.md, .csv, .tex or .html implies it."),
     ] = None
 
     def __post_init__(self) -> None:
         if self.json and self.table:
             raise BadParameter("Give either it or --json.", param_hint="--table")
-        if (file := self.output_file) and not file.parent.is_dir():  # before the work, not after
-            raise BadParameter(f"There is no folder {file.parent}.", param_hint="--output-file")
+        _check_folder(self.output_file, "--output-file")
 
     @property
     def _format(self) -> TableFormat | None:
@@ -67,6 +61,7 @@ class Output:
         return "text" if sys.stdout.isatty() else None
 
     def show(self, result: "Result", **more_json: Any) -> None:
+        """Print or write a result, and print its warnings. `more_json` is added to its JSON."""
         from histlike._util.result import strict_json
         from histlike.present.tabulate import table, warning_line
 
@@ -78,8 +73,49 @@ class Output:
             say(warning_line(warning))
 
 
+@dataclass(frozen=True)
+class OutputWithPlot(Output):
+    """The options for printing a result and saving its plot."""
+
+    plot: Annotated[
+        Path | None,
+        plot_option(metavar="FILE", help="Save a plot, as .pdf, .png or .svg."),
+        Access.WRITE,
+    ] = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_image_file(self.plot, "--plot")
+
+    def show_and_plot(self, result: "Result", **options: Any) -> None:
+        self.show(result)
+        self.save_plot(result, **options)
+
+    def save_plot(self, result: "Result", **options: Any) -> None:
+        """Save the plot if --plot was given. `options` go to `hl.plot`, unless they are None."""
+        if self.plot is not None:
+            hl.plot(result, self.plot, **{k: v for k, v in options.items() if v is not None})
+
+
+def check_image_file(file: Path | None, option: str) -> None:
+    """Refuse a file name that a plot cannot be saved to, before any fit starts."""
+    if file is not None:
+        from histlike.present.plotting import image_format
+
+        try:
+            image_format(file)
+        except HistlikeError as error:
+            raise BadParameter(str(error), param_hint=option) from None
+        _check_folder(file, option)
+
+
+def _check_folder(file: Path | None, option: str) -> None:
+    if file and not file.parent.is_dir():
+        raise BadParameter(f"There is no folder {file.parent}.", param_hint=option)
+
+
 def as_json(document: Any) -> str:
-    """Lay a document out as pyhf does."""
+    """Return JSON with the indentation and the order of keys that pyhf writes."""
     return json.dumps(document, indent=4, sort_keys=True, allow_nan=False) + "\n"
 
 
@@ -92,27 +128,24 @@ def write(text: str, file: Path | None) -> None:
         write_atomically(file, encoded_for(file, text))
 
 
-def write_workspace(workspace: "Workspace", file: Path | None) -> None:
-    """Write exactly a workspace, so that it can be piped on, and beside a file its side file.
-
-    The notes go to standard error.
-    """
+def write_workspace(workspace: "hl.Workspace", file: Path | None) -> None:
+    """Write a workspace to standard output, or to a file and its side file. Print its notes."""
     from histlike._util.files import encoded_for, is_stream, write_together
     from histlike.workspace.presentation import Presentation
     from histlike.workspace.saving import new_side_file
     from histlike.workspace.side_file import side_file_name
 
-    document, styles, notes = workspace.to_json(), workspace.presentation, list(workspace.notes)
+    document, notes = workspace.to_json(), list(workspace.notes)
     if file is None or str(file) == "-" or is_stream(file):
         write(as_json(document), file)
-        if styles != Presentation():
+        if workspace.presentation != Presentation():
             notes.append(
                 "The labels, binning and groups of the side file are not in this output. "
                 "Give --output-file NAME.json to keep them."
             )
     else:
         files = {file: encoded_for(file, as_json(document))}
-        if side := new_side_file(document, styles, file):
+        if side := new_side_file(document, workspace.presentation, file):
             # The order of its channels and samples is the order of display.
             files[side_file_name(file)] = (json.dumps(side, indent=4) + "\n").encode()
             notes.append(f"Wrote the side file {side_file_name(file)}.")
@@ -122,4 +155,5 @@ def write_workspace(workspace: "Workspace", file: Path | None) -> None:
 
 
 def say(message: str) -> None:
+    """Print a message to standard error."""
     print(message, file=sys.stderr, flush=True)

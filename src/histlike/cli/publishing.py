@@ -1,9 +1,9 @@
-"""Commands that write and check a release."""
+"""Commands that publish, verify and simplify a likelihood."""
 
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 import histlike as hl
 from histlike._util.errors import HistlikeError
@@ -12,10 +12,19 @@ from histlike.cli.options import (
     ConfidenceLevel,
     MeasurementName,
     SideFilePath,
+    Source,
     Workers,
     comma_separated,
 )
-from histlike.cli.output import Output, TableFormat
+from histlike.cli.output import (
+    Output,
+    OutputFile,
+    TableFormat,
+    as_json,
+    say,
+    write,
+    write_workspace,
+)
 
 _MAX_PROBLEMS = 20
 
@@ -53,13 +62,10 @@ def publish(
     side_file: SideFilePath = None,
     workers: Workers = None,
     json: Annotated[bool, Option("--json", help="Print JSON at a terminal too.")] = False,
-    table: Annotated[
-        TableFormat | None,
-        Option(help="Print a table in this format instead of JSON."),
-    ] = None,
+    table: Annotated[TableFormat | None, Option(help="Print a table instead of JSON.")] = None,
 ) -> None:
     """Write a likelihood's release, with a record of its results and a HEPData submission."""
-    output = Output(json=json, table=table)  # which refuses the two together, before any work
+    output = Output(json=json, table=table)  # to report a clash of the two before any fit
     result = hl.publish(
         workspaces,
         directory,
@@ -86,7 +92,7 @@ def verify(
     workers: Workers = None,
 ) -> None:
     """Check a release's files, and recompute its results. Exit with 1 if any differs."""
-    from histlike.present.formats import printable
+    from histlike.present.table import printable
 
     if output.output_file and output.output_file.resolve().is_relative_to(release.resolve()):
         raise HistlikeError(f"{output.output_file} would change the release. Write elsewhere.")
@@ -97,3 +103,37 @@ def verify(
         if more := len(problems[_MAX_PROBLEMS:]):
             lines.append(f"and {more} more, which the output lists.")
         raise HistlikeError("\n  ".join([f"{release} is not as it was published:", *lines]))
+
+
+def simplify(
+    source: Source,
+    control: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            help="Fit only this channel, then leave it out: a name, pattern or role. Repeatable.",
+        ),
+    ] = None,
+    as_fitted: Annotated[
+        bool,
+        Option("--as-fitted", help="Keep the post-fit uncertainty, though the data count twice."),
+    ] = False,
+    covariance: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Write the bins' covariance and the effect on the limit here."),
+        Access.WRITE,
+    ] = None,
+    output_file: OutputFile = None,
+) -> None:
+    """Merge the backgrounds into one sample per channel, and report the effect on the limit."""
+    if covariance and covariance.resolve() == (output_file or Path("-")).resolve():
+        raise BadParameter(
+            "The workspace goes there. Name another file.", param_hint="--covariance"
+        )
+    result = hl.simplify(
+        source.load(), control=control, as_fitted=as_fitted, measurement=source.measurement
+    )
+    write_workspace(result.workspace, output_file)
+    if covariance:
+        write(as_json(result.to_json()), covariance)
+    say(repr(result))

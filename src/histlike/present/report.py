@@ -1,11 +1,14 @@
-"""One self-contained page with every measurement of a workspace."""
+"""`histlike.report`: one self-contained HTML page with every measurement of a workspace."""
 
 import base64
 import hashlib
 import os
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
-from typing import Unpack
+from typing import Any, NamedTuple, Self, Unpack
 
 import jinja2
 from markupsafe import Markup
@@ -15,14 +18,22 @@ from histlike._util.errors import HistlikeError
 from histlike._util.files import FilePath, expanded, write_atomically
 from histlike._util.parallel import Workers
 from histlike._util.values import counted
-from histlike.infer.measure.gather import ReportResult, gather
+from histlike.infer.measure.gather import ReportResult, finding, gather
 from histlike.infer.problem import Options
 from histlike.model.model import Model
-from histlike.present.formats import printable
-from histlike.present.page.headlines import headlines
-from histlike.present.page.sections import sections
+from histlike.present.plots.measure.panels import select_names
+from histlike.present.plots.measure.yields import MAX_PANELS
+from histlike.present.plotting import image, plot
+from histlike.present.table import printable
+from histlike.present.tables.report import headlines
+from histlike.present.tabulate import render, tables_of
 from histlike.workspace.document import Source, as_workspace
+from histlike.workspace.presentation import Presentation
 from histlike.workspace.structure import HistosysCode, NormsysCode
+
+_PIXELS_PER_INCH = 88
+_FONTS = b"'TeX Gyre Heros'"
+_BROWSERS_FONTS = _FONTS + b", Helvetica, Arial, 'Liberation Sans', sans-serif"
 
 
 def report(
@@ -39,8 +50,9 @@ def report(
 ) -> ReportResult:
     """Write the report of a workspace to an .html file, and return the results that it shows.
 
-    `source` is anything that `load` takes. The page's title is `title`, or else the side
-    file's, or else the measurement's name.
+    `source` is anything that `load` takes. `measurement`, `normsys` and `histosys` are as in
+    `Workspace.model`. `title` defaults to the side file's, and then to the measurement's name.
+    `poi` and `workers` are as in `impacts`, and the other options as in `fit`.
     """
     if isinstance(source, Model):
         raise HistlikeError("A report needs the workspace, for its digest. Give that, not a model.")
@@ -48,12 +60,9 @@ def report(
     workspace = as_workspace(source)
     model = workspace.model(measurement, normsys=normsys, histosys=histosys)
     result = gather(model, poi=poi, workers=workers, **options)
-    codes = {
-        "normsys": model.likelihood.choices.normsys,
-        "histosys": model.likelihood.choices.histosys,
-        "poi": poi,
-    }
-    page = _page(result, model, title, workspace.digest(), _settings({**codes, **options}))
+    codes = model.likelihood.choices
+    settings = {"normsys": codes.normsys, "histosys": codes.histosys, "poi": poi, **options}
+    page = _page(result, model, title, workspace.digest(), _settings(settings))
     write_atomically(file, page.encode(errors="backslashreplace"))
     return result
 
@@ -76,7 +85,7 @@ def _settings(options: dict[str, object]) -> str:
 
 def _page(result: ReportResult, model: Model, title: str | None, digest: str, settings: str) -> str:
     def asset(name: str) -> str:
-        return files("histlike.present.page").joinpath(name).read_text(encoding="utf-8")
+        return files("histlike.present").joinpath("page", name).read_text(encoding="utf-8")
 
     presentation, script = model.presentation, asset("report.js")
     sizes = (
@@ -92,7 +101,7 @@ def _page(result: ReportResult, model: Model, title: str | None, digest: str, se
         subtitle=printable(f"Measurement {model.measurement.name!r}: {', '.join(sizes)}"),
         headlines=list(headlines(result, presentation)),
         attention=list(map(printable, result.warnings)),
-        sections=sections(result, presentation),
+        sections=_filled_sections(result, presentation),
         settings=printable(settings),
         digest=digest,
         version=histlike.__version__,
@@ -101,3 +110,138 @@ def _page(result: ReportResult, model: Model, title: str | None, digest: str, se
         # The page allows this one script and no other.
         script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
+
+
+class Picture(NamedTuple):
+    description: str
+    svg: str  # base64, for an <img>, in which it cannot run scripts or clash with the page's ids
+    width: int
+    height: int
+
+
+@dataclass
+class Section:
+    """A section of the page. Its methods take the name of an attribute of `ReportResult`."""
+
+    title: str
+    result: ReportResult
+    presentation: Presentation
+    notes: list[str] = field(default_factory=list)
+    pictures: list[Picture] = field(default_factory=list)
+    tables: list[tuple[str, Markup]] = field(default_factory=list)
+    folds: list["Section"] = field(default_factory=list)
+
+    def fold(self, title: str) -> "Section":
+        """Add and return a collapsed subsection."""
+        self.folds.append(Section(title, self.result, self.presentation))
+        return self.folds[-1]
+
+    def draw(self, part: str, description: str, **options: Any) -> Self:
+        if (part_result := self._result_of(part)) is None:
+            return self
+        try:
+            figure = plot(part_result, presentation=self.presentation, **options)
+        except HistlikeError as error:
+            self._note(str(error))
+            return self
+        for axes in figure.axes:
+            if axes.get_yscale() == "linear":
+                axes.minorticks_off()  # ticks are slow to draw, and these add little on a screen
+        svg = image(figure, "svg", outlines=False).replace(_FONTS, _BROWSERS_FONTS)
+        width, height = (round(side * _PIXELS_PER_INCH) for side in figure.get_size_inches())
+        self.pictures.append(Picture(description, base64.b64encode(svg).decode(), width, height))
+        return self
+
+    def tabulate(self, part: str, which: slice = slice(None)) -> Self:
+        if (part_result := self._result_of(part)) is not None:
+            # `render` escapes every string.
+            tables = tables_of(part_result)[which]
+            self.tables += [(t.title, Markup(render([t], "html"))) for t in tables if t.rows]
+        return self
+
+    def _result_of(self, part: str) -> Any:
+        part_result, raised = getattr(self.result, part), set(map(finding, self.result.warnings))
+        if part in self.result.notes:
+            self._note(self.result.notes[part])
+        for warning in part_result.warnings if part_result else ():
+            if finding(warning) not in raised:
+                self._note(warning)
+        return part_result
+
+    def _note(self, sentence: str) -> None:
+        if sentence not in self.notes:
+            self.notes.append(sentence)
+
+    def has_content(self) -> bool:
+        return bool(self.notes or self.pictures or self.tables or self.folds)
+
+
+def _filled_sections(result: ReportResult, presentation: Presentation) -> list[Section]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser's fonts draw the text
+        found = list(_sections(result, presentation))
+    for section in found:
+        section.folds = [fold for fold in section.folds if fold.has_content()]
+    return [section for section in found if section.has_content()]
+
+
+def _sections(result: ReportResult, presentation: Presentation) -> Iterator[Section]:
+    def new(title: str) -> Section:
+        return Section(title, result, presentation)
+
+    section = new("All POIs").draw("summary", "The POIs and their intervals")
+    section.tabulate("summary", slice(2)).tabulate("compatibility")
+    if result.summary is not None:
+        section.fold("The breakdown and impacts of each").tabulate("summary", slice(2, None))
+    yield section
+
+    section = new("Impacts").draw("impacts", "The ranking of the impacts").tabulate("impacts")
+    section.fold("By shifted global observables").tabulate("shifted_impacts")
+    section.fold("From the covariance").tabulate("covariance_impacts")
+    yield section
+    yield new("Breakdown").draw("breakdown", "The sources of uncertainty").tabulate("breakdown")
+
+    section = new("Profile").draw("scan", "The profile likelihood of the POI")
+    section.draw("contour", "The contours of the POI and a leading parameter").tabulate("interval")
+    section.fold("The points of the profile").tabulate("scan")
+    yield section
+
+    section = new("Tests").draw("limit", "CLs against the signal strength")
+    section.tabulate("limit", slice(1)).tabulate("significance").tabulate("gof")
+    if result.limit is not None:
+        section.fold("The points of the CLs curves").tabulate("limit", slice(1, None))
+    yield section
+    yield _yields(new("Yields"))
+
+    section = new("Pulls").draw("pulls", "The pulls and the free factors").tabulate("pulls")
+    section.fold("All fitted values").tabulate("fit")
+    yield section
+    yield new("Correlations").draw("correlations", "The correlations").tabulate("correlations")
+
+    section = new("Review").tabulate("check", slice(1))
+    section.fold("All the findings").tabulate("check", slice(1, None))
+    yield section
+
+    section = new("Templates").draw("templates", "The leading systematic's variations", top=3)
+    section.fold("All its variations").tabulate("templates")
+    yield section
+
+
+def _yields(section: Section) -> Section:
+    channels = section.result.yields.channels if section.result.yields else ()
+    binned = [each.name for each in channels if len(each.prefit.total.values) > 1]
+    binned = select_names("channel", None, binned, section.presentation)
+    before = section.fold("Before the fit")
+    for place, stage, prefit in ((section, "Post-fit", False), (before, "Pre-fit", True)):
+        if len(channels) > 1 or not binned:
+            place.draw("yields", f"{stage} summary of the regions", summary=True, prefit=prefit)
+        for start in range(0, len(binned), MAX_PANELS):
+            names = binned[start : start + MAX_PANELS]
+            description = f"{stage} yields in {', '.join(names)}"
+            place.draw("yields", description, channel=names, summary=False, prefit=prefit)
+    tables = section if len(channels) <= 6 else section.fold("The tables of the channels")
+    tables.tabulate("yields")
+    alone = {"summary": True} if len(channels) > 1 else {}
+    background = section.fold("After a background-only fit").tabulate("background_yields")
+    background.draw("background_yields", "Yields after a background-only fit", **alone)
+    return section

@@ -1,4 +1,4 @@
-"""A table of text and numbers, before it takes any format."""
+"""A table of text and numbers, independent of its output format."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,7 +16,7 @@ class Number(NamedTuple):
 
 
 class Estimate(NamedTuple):
-    """A value, shown to the second digit of its uncertainty.
+    """A value and its uncertainty, rounded to two significant digits of the uncertainty.
 
     >>> print(Estimate(0.35978, 0.3134), Estimate(1234567.0, 2345.0), sep="; ")
     0.36 ± 0.31; 1234600 ± 2300
@@ -26,14 +26,15 @@ class Estimate(NamedTuple):
     uncertainty: float
 
     def rounded(self) -> tuple[Number, Number]:
-        return by_uncertainty(self.value, self.uncertainty), by_uncertainty(*self[1:] * 2)
+        sigma = self.uncertainty
+        return by_uncertainty(self.value, sigma), by_uncertainty(sigma, sigma)
 
     def __str__(self) -> str:
         return "{} ± {}".format(*self.rounded())
 
 
 def by_uncertainty(value: float, uncertainty: float, sign: str = "") -> Number:
-    """Round a value to the place of the second digit of an uncertainty."""
+    """Round a value to the second significant digit of an uncertainty."""
     if not (0 < uncertainty < math.inf and math.isfinite(value)):
         return Number(value, f"{sign}.4g")
     place = math.floor(math.log10(float(f"{uncertainty:.2g}"))) - 1
@@ -48,7 +49,7 @@ Cell: TypeAlias = str | Number | Estimate
 
 @dataclass(frozen=True, slots=True)
 class Table:
-    """Any string may come from a user's file, so each format escapes it."""
+    """A titled table. Its strings may come from a user's file, so every format escapes them."""
 
     title: str
     header: Sequence[str]
@@ -65,9 +66,14 @@ def of_columns(title: str, columns: Mapping[str, Iterable[float]], caption: str 
 
 
 def with_signs(numbers: object) -> str:
-    """Return numbers as a figure or a page shows them.
+    """Format numbers with a typographic minus sign and infinity sign.
 
     >>> with_signs(Estimate(-1.5, math.inf))
     '−1.5 ± ∞'
     """
     return str(numbers).replace("-", "−").replace("inf", "∞")
+
+
+def printable(text: str) -> str:
+    """Replace line breaks and terminal control codes by their backslash escapes."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

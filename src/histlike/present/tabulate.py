@@ -1,36 +1,34 @@
-"""From any result to its tables."""
+"""`histlike.table`: results as text, Markdown, CSV, LaTeX or HTML, with users' text escaped."""
 
+import csv
 import html
-import importlib
-from collections.abc import Sequence
-from functools import singledispatch
+import io
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal
 
+from histlike._util.errors import check_choice
 from histlike._util.result import Result
-from histlike.present.formats import Format, printable, render
-from histlike.present.table import Table
+from histlike.present.registry import table_function
+from histlike.present.table import Cell, Estimate, Number, Table, printable
 
-
-@singledispatch
-def layout(result: Result) -> Sequence[Table]:
-    """Return the tables of a result. The modules in `tables` register one function per type."""
-    raise NotImplementedError(type(result))
+Format = Literal["text", "markdown", "csv", "latex", "html"]
+_LATEX = str.maketrans(
+    {character: "\\" + character for character in "#$%&_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
+    | {"−": "$-$", "±": r"$\pm$", "×": r"$\times$", "≥": r"$\geq$", "≤": r"$\leq$", "₀": "$_0$"}
+    | {"σ": r"$\sigma$", "μ": r"$\mu$", "θ": r"$\theta$", "χ": r"$\chi$", "Δ": r"$\Delta$"}
+    | {"²": "$^2$", "α": r"$\alpha$", "γ": r"$\gamma$"}
+)
 
 
 def tables_of(result: Result) -> Sequence[Table]:
-    # Each layer's results have their tables in a module named after it. Loading only that one
-    # spares the commands on documents the import of numba.
-    layer = type(result).__module__.split(".")[1]
-    layer = {"searches": "release", "publishing": "release", "formats": "convert"}.get(layer, layer)
-    if layer == "release":
-        importlib.import_module("histlike.present.tables.infer")
-    importlib.import_module(f"histlike.present.tables.{layer}")
-    return layout(result)
+    return table_function(result)(result)
 
 
 def table(result: Result, form: Format = "text") -> str:
-    """Return a result as "text", "markdown", "csv", "latex" or "html"."""
-    if not isinstance(result, Result):
-        raise TypeError(f"Expected a result, as from histlike.fit, but found {result!r:.60}.")
+    """Return a result's tables. `form` is "text", "markdown", "csv", "latex" or "html"."""
     return render(tables_of(result), form)
 
 
@@ -45,3 +43,123 @@ def html_with_warnings(result: Result) -> str:
 
 def warning_line(warning: str) -> str:
     return f"Warning: {printable(warning)}"
+
+
+def render(tables: Sequence[Table], form: Format = "text") -> str:
+    check_choice("The format", form, _RENDERERS)
+    return "\n".join(map(_RENDERERS[form], tables))
+
+
+def _text(table: Table) -> str:
+    from rich.cells import cell_len
+
+    lines = [[printable(str(cell)) for cell in row] for row in (table.header, *table.rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["─" * width for width in widths])
+    numeric = [table.is_numeric(i) for i in range(len(widths))]
+
+    def aligned(text: str, width: int, right: bool) -> str:
+        padding = " " * (width - cell_len(text))
+        return padding + text if right else text + padding
+
+    body = ["  " + "  ".join(map(aligned, line, widths, numeric)).rstrip() for line in lines]
+    caption = [printable(table.caption)] if table.caption else []
+    return "\n".join([printable(table.title), *body, *caption]) + "\n"
+
+
+def _markdown(table: Table) -> str:
+    def escaped(text: str) -> str:
+        return re.sub(r"([\\`*_\[\]<>|$&~#])", r"\\\1", printable(text))
+
+    def line(cells: Sequence[Cell]) -> str:
+        return "| " + " | ".join(escaped(str(cell)) for cell in cells) + " |"
+
+    rule = "|" + "".join(
+        "--:|" if table.is_numeric(i) else ":--|" for i in range(len(table.header))
+    )
+    caption = ["", escaped(table.caption)] if table.caption else []
+    lines = [f"**{escaped(table.title)}**", "", line(table.header), rule, *map(line, table.rows)]
+    return "\n".join(lines + caption) + "\n"
+
+
+def _csv(table: Table) -> str:
+    """An estimate takes two columns. A leading quote stops spreadsheets from evaluating text."""
+    columns = range(len(table.header))
+    doubled = [any(isinstance(row[i], Estimate) for row in table.rows) for i in columns]
+
+    def fields(cell: Cell, double: bool) -> list[str]:
+        if isinstance(cell, Estimate):
+            return [str(number) for number in cell.rounded()]
+        is_formula = isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@"))
+        return ["'" * is_formula + printable(str(cell))] + [""] * double
+
+    header = [
+        field
+        for name, double in zip(table.header, doubled, strict=True)
+        for title in [name, f"{name} uncertainty"][: 1 + double]
+        for field in fields(title, False)
+    ]
+    output = io.StringIO()
+    rows = ([field for i in columns for field in fields(row[i], doubled[i])] for row in table.rows)
+    csv.writer(output, lineterminator="\n").writerows([header, *rows])
+    return output.getvalue()
+
+
+def _latex(table: Table) -> str:
+    """The table needs the booktabs package."""
+
+    def number(value: Number) -> str:
+        text = re.sub(r"e\+?(-?)0*(\d+)", r"\\times10^{\1\2}", str(value))
+        return text.replace("inf", r"\infty")
+
+    def typeset(cell: Cell) -> str:
+        if isinstance(cell, str):
+            return printable(cell).translate(_LATEX)
+        numbers = cell.rounded() if isinstance(cell, Estimate) else [cell]
+        return "$" + r" \pm ".join(map(number, numbers)) + "$" if str(cell) else ""
+
+    def line(cells: Sequence[Cell]) -> str:
+        return "    " + " & ".join(map(typeset, cells)) + r" \\"
+
+    alignment = "".join("r" if table.is_numeric(i) else "l" for i in range(len(table.header)))
+    lines = [
+        r"\begin{table}",
+        r"  \centering",
+        rf"  \caption{{{typeset(f'{table.title}. {table.caption}'.strip())}}}",
+        rf"  \begin{{tabular}}{{{alignment}}}",
+        r"    \toprule",
+        line(table.header),
+        r"    \midrule",
+        *map(line, table.rows),
+        r"    \bottomrule",
+        r"  \end{tabular}",
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _html(table: Table) -> str:
+    sides = ["right" if table.is_numeric(i) else "left" for i in range(len(table.header))]
+
+    def line(tag: str, cells: Sequence[Cell]) -> str:
+        def element(cell: Cell, side: str) -> str:
+            key = "" if isinstance(cell, str) else f' data-value="{cell.value:.12g}"'
+            return f'<{tag} style="text-align:{side}"{key}>{html.escape(str(cell))}</{tag}>'
+
+        return f"<tr>{''.join(map(element, cells, sides))}</tr>"
+
+    body = "\n".join(line("td", row) for row in table.rows)
+    caption = f"<p><small>{html.escape(table.caption)}</small></p>\n" if table.caption else ""
+    return (
+        f"<table>\n<caption>{html.escape(table.title)}</caption>\n"
+        f"<thead>{line('th', table.header)}</thead>\n<tbody>\n{body}\n</tbody>\n</table>\n{caption}"
+    )
+
+
+_RENDERERS: Mapping[Format, Callable[[Table], str]] = {
+    "text": _text,
+    "markdown": _markdown,
+    "csv": _csv,
+    "latex": _latex,
+    "html": _html,
+}

@@ -1,1 +1,1 @@
-"""What each result looks like as a figure. `histlike.plot` loads every module here."""
+"""The plot of each result, by the package that computes it. `registry` lists them."""

@@ -1,1 +1,1 @@
-"""What each result looks like as tables: one module per group of results."""
+"""The tables of each result, by the package that computes it. `registry` lists them."""

@@ -1,20 +1,21 @@
-"""Tables of what is known about a document."""
+"""Tables of validations, inspections, differences and conversions of workspaces."""
+
+from __future__ import annotations
 
 import json
 import math
 from collections.abc import Iterable, Sequence
 
+import histlike as hl
 from histlike._util.values import counted
 from histlike.present.table import Number, Table
-from histlike.present.tabulate import layout
-from histlike.workspace.difference import Diff, Difference
+from histlike.workspace.difference import Difference
 from histlike.workspace.validate.summary import Inspection, Validation
 
 _MAX_ROWS = 30
 
 
-@layout.register
-def _validation(result: Validation) -> list[Table]:
+def validation_tables(result: Validation) -> list[Table]:
     sizes = {
         "channels": result.n_channels,
         "bins": result.n_bins,
@@ -27,8 +28,7 @@ def _validation(result: Validation) -> list[Table]:
     ]
 
 
-@layout.register
-def _inspection(result: Inspection) -> list[Table]:
+def inspection_tables(result: Inspection) -> list[Table]:
     channels = [(_channel_title(result, name, n), Number(n, "d")) for name, n in result.channels]
     parameters = [(name, kind, ", ".join(types)) for name, kind, types in result.parameters]
     measurements = [
@@ -58,8 +58,7 @@ def _channel_title(result: Inspection, name: str, n_bins: int) -> str:
     return f"{name} ({words})" if words else name
 
 
-@layout.register
-def _diff(result: Diff) -> list[Table]:
+def diff_tables(result: hl.Diff) -> list[Table]:
     differences = result.differences
     if result.same:
         return [Table("The workspaces mean the same", ("differences",), [[Number(0, "d")]])]
@@ -88,12 +87,12 @@ def _summary(group: Sequence[Difference]) -> tuple[str | Number, ...]:
         first.what,
         Number(len(group), "d"),
         f"{100 * largest:.3g}%" if largest else "",
-        _some(each.name or each.sample for _, each in sized),
-        _some(each.channel or each.measurement for _, each in sized),
+        _first_names(each.name or each.sample for _, each in sized),
+        _first_names(each.channel or each.measurement for _, each in sized),
     )
 
 
-def _some(names: Iterable[str | None]) -> str:
+def _first_names(names: Iterable[str | None]) -> str:
     distinct = [name for name in dict.fromkeys(names) if name]
     shown = 2 if len("".join(distinct[:2])) < 24 else 1
     more = f" and {len(distinct) - shown} more" if len(distinct) > shown else ""
@@ -114,3 +113,19 @@ def _values(difference: Difference) -> str:
     more = f" and {len(changed) - 1} more" if len(changed) > 1 else ""
     shown = " → ".join(json.dumps(value, ensure_ascii=False) for value in (a, b))
     return f"{key}: {shown}{more}" if key else shown + more
+
+
+def conversion_tables(result: hl.ConversionResult) -> list[Table]:
+    title = "The likelihood has changed" if result.changes else "The likelihood is unchanged"
+    if result.clipped and not result.changes:
+        title += " wherever no sample is negative"
+    numbers = [Number(result.points, "d"), Number(result.largest_change, ".1e")]
+    tables = [
+        Table(
+            title, ("format", "points", "largest change of −2 ln L"), [[result.format, *numbers]]
+        ),
+        Table("Written", ("file",), [(name,) for name in result.files]),
+    ]
+    if result.changes:
+        tables.append(Table("Changes", ("what",), [(change,) for change in result.changes]))
+    return tables

@@ -1,0 +1,120 @@
+"""Commands that convert between JSON, HS3 and XML."""
+
+from pathlib import Path, PurePath
+from typing import Annotated, Literal
+
+from typer import Argument, BadParameter, Option
+
+import histlike as hl
+from histlike.cli.command import Access
+from histlike.cli.options import MeasurementName, Patches, WorkspacePath
+from histlike.cli.output import Output, OutputFile, as_json, say, write
+
+_Force = Annotated[bool, Option("--force", help="Write it even if the likelihood would change.")]
+_Basedir = Annotated[
+    Path | None, Option(metavar="DIR", help="The base of the XML's paths, if not detected.")
+]
+_Mounts = Annotated[
+    list[str] | None,
+    Option("--mount", "-v", metavar="LOCAL:IN_XML", help="A folder that has moved. Repeatable."),
+]
+
+
+def convert(
+    source: Annotated[
+        str, Argument(metavar="IN", help="A workspace, HS3 or top-level XML file."), Access.READ
+    ],
+    target: Annotated[
+        Path, Argument(metavar="OUT", help="NAME.json, NAME.hs3.json or NAME.xml."), Access.WRITE
+    ],
+    output: Output,
+    to: Annotated[
+        Literal["json", "pyhf", "hs3", "xml"] | None,
+        Option(help="The format, if not OUT's suffix. pyhf is JSON without extensions."),
+    ] = None,
+    force: _Force = False,
+    measurement: MeasurementName = None,
+    patch: Patches = None,
+    basedir: _Basedir = None,
+    mount: _Mounts = None,
+) -> None:
+    """Convert between JSON, HS3 and XML, and check that the likelihood is unchanged."""
+    result = hl.convert_file(
+        source,
+        target,
+        to=to,
+        force=force,
+        measurement=measurement,
+        patches=patch or (),
+        basedir=basedir,
+        mounts=_parse_mounts(mount),
+    )
+    output.show(result)
+
+
+def xml2json(
+    entrypoint: Annotated[str, Argument(metavar="XML", help="The top-level file."), Access.READ],
+    basedir: _Basedir = None,
+    mount: _Mounts = None,
+    output_file: OutputFile = None,
+    track_progress: Annotated[bool, Option("--track-progress/--hide-progress")] = True,
+    validation_as_error: Annotated[
+        bool,
+        Option(
+            "--validation-as-error/--validation-as-warning",
+            help="Whether an invalid workspace stops the command.",
+        ),
+    ] = True,
+) -> None:
+    """Convert HistFactory XML and its ROOT files to a workspace, interpreted as ROOT does."""
+    from histlike._util.files import write_together
+    from histlike.formats.sources import NOT_FOR_PYHF, adopted, import_xml, output_files, protect
+    from histlike.workspace.validate.version import PLAIN
+
+    inputs: list[Path] = []
+    imported = import_xml(entrypoint, basedir, _parse_mounts(mount), inputs, track_progress)
+    try:
+        warnings = list(adopted(imported, entrypoint).warnings)
+    except hl.WorkspaceError as error:
+        if validation_as_error:
+            raise
+        warnings = [*imported.warnings, str(error)]
+    warnings += [NOT_FOR_PYHF] * (imported.document["version"] != PLAIN)
+    if output_file is None or str(output_file) == "-":
+        write(as_json(imported.document), None)
+        if imported.presentation.channels:
+            warnings.append("The bin edges are lost. With --output-file they go in a side file.")
+    else:
+        files = output_files(imported.document, imported.presentation, output_file, warnings)
+        protect(inputs, files)
+        write_together(files)
+    for warning in warnings:
+        say(f"Warning: {warning}")
+
+
+def json2xml(
+    workspace: WorkspacePath = "-",
+    output_dir: Annotated[Path, Option(metavar="DIR", help="Where to write.")] = Path(),
+    specroot: Annotated[str, Option(help="The subfolder for the channels' XML.")] = "config",
+    dataroot: Annotated[str, Option(help="The subfolder for data.root.")] = "data",
+    resultprefix: Annotated[str, Option(help="The name of the top-level file.")] = "FitConfig",
+    patch: Patches = None,
+    force: _Force = False,
+) -> None:
+    """Write a workspace as HistFactory XML and a ROOT file, for hist2workspace."""
+    from histlike.formats.conversion import commit, xml_draft
+    from histlike.formats.sources import read_source
+    from histlike.formats.xml.writer import Layout
+
+    base, read = PurePath(output_dir), read_source(workspace, patches=patch or ())
+    layout = Layout(base / f"{resultprefix}.xml", base / specroot, base / dataroot / "data.root")
+    draft = xml_draft(read.workspace, None, layout, Path())
+    for warning in commit(draft, read, "xml", force).warnings:
+        say(f"Warning: {warning}")
+
+
+def _parse_mounts(mounts: list[str] | None) -> list[tuple[str, str]]:
+    parts = [mount.rpartition(":") for mount in mounts or ()]
+    if not all(here and there for here, _, there in parts):
+        raise BadParameter("Give two paths with a colon between them.", param_hint="--mount")
+    return [(here, there) for here, _, there in parts]

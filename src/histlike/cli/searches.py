@@ -1,0 +1,254 @@
+"""Commands on the signal grids of published searches."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, BadParameter, Option
+
+import histlike as hl
+from histlike._util.errors import HistlikeError, listing
+from histlike.cli.command import Access
+from histlike.cli.options import (
+    ConfidenceLevel,
+    Fitting,
+    IgnoreDigest,
+    MeasurementName,
+    Poi,
+    Seed,
+    Workers,
+    comma_separated,
+)
+from histlike.cli.output import (
+    Output,
+    OutputWithPlot,
+    as_json,
+    check_image_file,
+    plot_option,
+    say,
+    write,
+)
+
+_points_option = partial(Option, rich_help_panel="Points")
+_figure_option = partial(plot_option, metavar="FILE")
+_axis_option = partial(plot_option, metavar="LABEL")
+_title_option = partial(plot_option, metavar="TEXT")
+
+
+@dataclass(frozen=True)
+class _Signals:
+    """The options that name a release and select its signal points."""
+
+    files: Annotated[
+        list[str],
+        Argument(
+            metavar="FILES...",
+            help="An archive or a folder, or a background and its patchset or patch files.",
+        ),
+        Access.READ,
+    ]
+    region: Annotated[
+        list[str] | None, _points_option(metavar="NAME", help="Use only this region. Repeatable.")
+    ] = None
+    where: Annotated[
+        list[str] | None,
+        _points_option(
+            metavar="CONDITION",
+            help="Keep the points with m3=60, m2-m3=130 or 'm1<900'. Repeatable.",
+        ),
+    ] = None
+    labels: Annotated[
+        str | None, _points_option(metavar="A,B", help="Names for the points' values.")
+    ] = None
+    ignore_digest: IgnoreDigest = False
+
+    def load(self) -> "hl.Release":
+        labels = comma_separated(self.labels)
+        release = hl.load_release(
+            *self.files, regions=self.region or (), labels=labels, ignore_digest=self.ignore_digest
+        )
+        return release.where(*self.where or ())
+
+
+@dataclass(frozen=True)
+class _Search(Fitting, _Signals):
+    """The options for testing every signal point of a release."""
+
+    poi: Poi = None
+    measurement: MeasurementName = None
+    workers: Workers = None
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The keyword arguments that `hl.grid` and `hl.look_elsewhere` share."""
+        names = ("poi", "measurement", "normsys", "histosys", "workers")
+        return {name: getattr(self, name) for name in names} | self.options
+
+
+@dataclass(frozen=True)
+class _Axes:
+    """The options for the axes of a search's plots."""
+
+    x: Annotated[
+        str | None, _axis_option("--x", "-x", help="The x axis, if not the first label.")
+    ] = None
+    y: Annotated[
+        str | None,
+        _axis_option("--y", "-y", help="The y axis: a label, or a difference such as m1-m2."),
+    ] = None
+    x_label: Annotated[
+        str | None, _title_option(help="The title of the x axis, with optional $mathtext$.")
+    ] = None
+    y_label: Annotated[str | None, _title_option(help="The title of the y axis.")] = None
+
+
+@dataclass(frozen=True)
+class _Figures(_Axes):
+    """The options for the plots and contours of a grid."""
+
+    plot: Annotated[
+        Path | None,
+        _figure_option(help="Plot the contours or, for points on a line, the limits against mass."),
+        Access.WRITE,
+    ] = None
+    limit_map: Annotated[
+        Path | None, _figure_option(help="Plot the upper limits over the plane."), Access.WRITE
+    ] = None
+    contours: Annotated[
+        Path | None, _figure_option(help="Save what --plot draws, as .json or .csv."), Access.WRITE
+    ] = None
+    cross_sections: Annotated[
+        str | None,
+        _figure_option(help="A table of mass and cross-section, to scale limits against mass."),
+        Access.READ,
+    ] = None
+    unit: Annotated[
+        str | None, _title_option(help="The cross-section unit, if not the table's or pb.")
+    ] = None
+
+    @property
+    def files(self) -> Iterator[Path]:
+        return filter(None, (self.plot, self.limit_map, self.contours))
+
+    def need_limits(self, release: "hl.Release") -> bool:
+        """Check that the figures can be drawn, and return whether they need upper limits."""
+        from histlike.searches.cross_sections import cross_sections_at
+        from histlike.searches.plane import place
+
+        if not any(self.files):
+            if self.cross_sections:
+                raise BadParameter("--cross-sections is for --plot or --contours. Add one.")
+            return False
+        check_image_file(self.plot, "--plot")
+        check_image_file(self.limit_map, "--limit-map")
+        if self.contours and self.contours.suffix.lower() not in (".json", ".csv"):
+            raise BadParameter("Name a .json or a .csv file.", param_hint="--contours")
+        axes, coordinates, _ = place(release.points, release.labels, self.x, self.y)
+        if self.limit_map and len(axes) == 1:
+            raise HistlikeError("The points lie on a line, so there is no map. Use --plot.")
+        if self.cross_sections and len(axes) == 2:
+            raise HistlikeError("Cross-sections are for points on a line. Choose one with --where.")
+        if self.cross_sections:
+            cross_sections_at(coordinates[:, 0], self.cross_sections, self.unit)
+        return len(axes) == 1 or self.limit_map is not None
+
+    def save(self, grid: "hl.GridResult") -> None:
+        from histlike.present.tabulate import warning_line
+        from histlike.searches.projection import project_grid
+
+        if not any(self.files):
+            return
+        shape = project_grid(grid, self.x, self.y, self.cross_sections, self.unit)
+        for warning in shape.warnings:
+            say(warning_line(warning))
+        if self.contours:
+            is_csv = self.contours.suffix.lower() == ".csv"
+            write(hl.table(shape, "csv") if is_csv else as_json(shape.to_json()), self.contours)
+        titles = {"x_label": self.x_label, "y_label": self.y_label}
+        if self.plot:
+            hl.plot(shape, self.plot, **titles)
+        if self.limit_map:
+            hl.plot(shape, self.limit_map, limit_map=True, **titles)
+
+
+def grid(
+    search: _Search,
+    output: Output,
+    figures: _Figures,
+    limits: Annotated[bool, Option("--limits", help="Add the upper limits on the POI.")] = False,
+    resume: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Save finished points in this file, and resume from it."),
+        Access.WRITE,
+    ] = None,
+    cl: ConfidenceLevel = 0.95,
+    test_stat: Annotated[Literal["qtilde", "q"], Option(help="The test statistic.")] = "qtilde",
+) -> None:
+    """Compute CLs for every signal of a search, and draw what is excluded."""
+    release = search.load()
+    _check_outputs([*filter(None, (output.output_file, resume)), *figures.files], release.files)
+    limits |= figures.need_limits(release)
+    result = hl.grid(
+        release, limits=limits, cl=cl, test_stat=test_stat, resume=resume, **search.arguments
+    )
+    output.show(result)
+    if any(point.cls for point in result):
+        figures.save(result)
+    _raise_if_failed(result)
+
+
+def _raise_if_failed(result: "hl.GridResult | hl.LookElsewhereResult") -> None:
+    if failed := result.failed:
+        raise HistlikeError(f"{len(failed)} of {len(result)} points failed: {listing(failed, 20)}.")
+
+
+def _check_outputs(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
+    """Refuse to overwrite a file of a release, which may lie inside a folder that was given."""
+    taken = set(map(os.path.realpath, inputs if outputs else ()))
+    for path in outputs:
+        if not path.parent.is_dir():
+            raise BadParameter(f"There is no folder {path.parent} for {path.name}.")
+        if os.path.realpath(path) in taken:
+            raise HistlikeError(f"{path} is an input of this command. Write to another file.")
+
+
+def fetch(
+    doi: Annotated[str, Argument(metavar="DOI", help="The DOI of a HEPData record or file.")],
+    cache: Annotated[
+        Path | None,
+        Option(metavar="FOLDER", help="Where to keep it, if not $HISTLIKE_CACHE or your cache."),
+    ] = None,
+    timeout: Annotated[
+        float, Option(metavar="SECONDS", help="How long to wait for the server.")
+    ] = 30,
+    server: Annotated[
+        str | None, Option(metavar="URL", help="A mirror to ask instead of HEPData and doi.org.")
+    ] = None,
+) -> None:
+    """Download a likelihood from HEPData, once, and print its path."""
+    print(hl.fetch(doi, cache=cache, timeout=timeout, server=server))
+
+
+def look_elsewhere(
+    search: _Search,
+    output: OutputWithPlot,
+    axes: _Axes,
+    toys: Annotated[
+        int | None,
+        Option(metavar="N", min=1, help="The number of background toys.", rich_help_panel="Toys"),
+    ] = None,
+    seed: Seed = None,
+) -> None:
+    """Find the largest excess among a search's signals, and its global significance."""
+    from histlike.searches.plane import place
+
+    release = search.load()
+    _check_outputs([*filter(None, (output.output_file, output.plot))], release.files)
+    if output.plot:
+        place(release.points, release.labels, axes.x, axes.y)  # to report bad axes before any fit
+    result = hl.look_elsewhere(release, toys=toys, seed=seed, **search.arguments)
+    output.show_and_plot(result, **vars(axes))
+    _raise_if_failed(result)

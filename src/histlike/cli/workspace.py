@@ -1,0 +1,342 @@
+"""Commands that read, edit and compare workspaces and patchsets.
+
+Those that pyhf also has take its options and print its output. Only `prune --below` imports numba.
+"""
+
+import os
+import re
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, BadParameter, Exit, Option, Typer
+
+import histlike as hl
+from histlike._util.errors import HistlikeError, WorkspaceError
+from histlike.cli.command import Access, command
+from histlike.cli.options import IgnoreDigest, SideFilePath, Source, WorkspacePath
+from histlike.cli.output import Output, OutputFile, as_json, say, write, write_workspace
+
+_channel = partial(Option, "--channel", "-c", metavar="NAME")
+_Names = list[str] | None
+_Pairs = list[tuple[str, str]] | None
+_EXAMPLE = Path("workspace.json")
+_FILE = "A workspace, or - for standard input."
+_Bins = Annotated[
+    str | None, Option(metavar="LIST", help="Only these bins, counted from 0, such as 3,15-18.")
+]
+_JSON = "a .json or .json.gz file, or - for standard input."
+_Background = Annotated[
+    str, Argument(metavar="BACKGROUND", help=f"The workspace: {_JSON}"), Access.READ
+]
+_Patchset = Annotated[str, Argument(metavar="PATCHSET", help=f"The patchset: {_JSON}"), Access.READ]
+_PatchName = Annotated[str | None, Option("--name", metavar="NAME", help="The name of the patch.")]
+_PatchValues = Annotated[
+    str | None, Option(metavar="A,B", help="The values of the patch, instead of its name.")
+]
+
+
+def validate(
+    source: Source,
+    output: Output,
+    strict: Annotated[
+        bool, Option("--strict", help="Refuse settings for parameters that do not exist.")
+    ] = False,
+) -> None:
+    """Check a workspace, and list every error with its location and remedy."""
+    output.show(hl.validate(source.workspace, strict=strict, **source.load_options))
+
+
+def inspect(source: Source, output: Output) -> None:
+    """List the channels, samples, parameters and measurements."""
+    output.show(hl.inspect(source.load(), source.measurement))
+
+
+def init(
+    file: Annotated[Path, Argument(metavar="FILE", help="Where to write it.")] = _EXAMPLE,
+) -> None:
+    """Write a small example workspace and its side file to edit. Overwrites nothing."""
+    from histlike.workspace.build.simple import starter
+    from histlike.workspace.saving import readable
+    from histlike.workspace.side_file import side_file_name
+
+    if str(file) == "-":
+        write(readable(starter().to_json()) + "\n", None)
+        return
+    file = file / _EXAMPLE if file.is_dir() else file
+    side = side_file_name(file)
+    if taken := next(filter(os.path.lexists, (file, side)), None):
+        raise HistlikeError(f"{taken} exists. Give another name, as in: histlike init new.json")
+    starter().save(file)
+    say(
+        f"Wrote the model to {file}, and its labels and binning to {side}.\n"
+        "Edit them, review the model with `histlike check`, then try `histlike limit`.\n"
+        "For completion in an editor, see `histlike schema --help`."
+    )
+
+
+def schema(
+    kind: Annotated[
+        Literal["workspace", "side-file"], Argument(help="The kind of file that it describes.")
+    ] = "workspace",
+    output_file: OutputFile = None,
+) -> None:
+    """Print a JSON Schema, with which an editor completes and checks a file as you type.
+
+    Save it with -o, and name it in the editor's settings: json.schemas in VS Code.
+    """
+    from histlike.workspace.validate.schema import schema_path
+
+    write(schema_path(kind).read_text(encoding="utf-8"), output_file)
+
+
+def prune(
+    workspace: WorkspacePath = "-",
+    channel: Annotated[_Names, _channel()] = None,
+    sample: Annotated[_Names, Option("--sample", "-s", metavar="NAME")] = None,
+    modifier: Annotated[_Names, Option("--modifier", "-m", metavar="NAME")] = None,
+    modifier_type: Annotated[_Names, Option("--modifier-type", "-t", metavar="TYPE")] = None,
+    measurement: Annotated[_Names, Option(metavar="NAME")] = None,
+    below: Annotated[
+        float | None,
+        Option(
+            metavar="FRACTION",
+            help="Drop each normsys and histosys that changes its sample by less than this in "
+            "every bin, and report the effect on the fit and the limit.",
+        ),
+    ] = None,
+    asimov: Annotated[
+        bool, Option("--asimov", help="Report that effect on Asimov data, to stay blind.")
+    ] = False,
+    output_file: OutputFile = None,
+) -> None:
+    """Remove channels, samples, modifiers or measurements. Each option for a name can repeat."""
+    named = hl.load(workspace).prune(
+        channels=channel or (),
+        samples=sample or (),
+        modifiers=modifier or (),
+        modifier_types=modifier_type or (),
+        measurements=measurement or (),
+    )
+    pruned = named if below is None else named.prune(below=below)
+    write_workspace(pruned, output_file)
+    if below is not None:
+        try:
+            say(repr(hl.compare(named.model(), pruned.model(), asimov=asimov)))
+        except hl.HistlikeError as error:
+            message = f"The pruned workspace is written, but the effect is unknown. {error}"
+            raise hl.HistlikeError(message) from None
+
+
+def rename(
+    workspace: WorkspacePath = "-",
+    channel: Annotated[_Pairs, Option("--channel", "-c", metavar="OLD NEW")] = None,
+    sample: Annotated[_Pairs, Option("--sample", "-s", metavar="OLD NEW")] = None,
+    modifier: Annotated[_Pairs, Option("--modifier", "-m", metavar="OLD NEW")] = None,
+    measurement: Annotated[_Pairs, Option(metavar="OLD NEW")] = None,
+    output_file: OutputFile = None,
+) -> None:
+    """Rename channels, samples, modifiers or measurements. Each option for a name can repeat."""
+    names = {
+        "channels": _new_names(channel, "--channel"),
+        "samples": _new_names(sample, "--sample"),
+        "modifiers": _new_names(modifier, "--modifier"),
+        "measurements": _new_names(measurement, "--measurement"),
+    }
+    write_workspace(hl.load(workspace).rename(**names), output_file)
+
+
+def combine(
+    left: Annotated[str, Argument(metavar="LEFT", help=_FILE), Access.READ] = "-",
+    right: Annotated[str, Argument(metavar="RIGHT", help=_FILE), Access.READ] = "-",
+    join: Annotated[
+        Literal["none", "outer", "left outer", "right outer"],
+        Option(
+            "--join",
+            "-j",
+            help="For a channel or measurement that both have: none refuses, outer needs the "
+            "two to agree, and left outer or right outer lets that side win.",
+        ),
+    ] = "none",
+    merge_channels: Annotated[
+        bool, Option(help="Merge the samples of channels with the same name.")
+    ] = False,
+    output_file: OutputFile = None,
+) -> None:
+    """Join two workspaces, and list the parameters that this correlates."""
+    from histlike.workspace.document import load_pair
+
+    first, second = load_pair(left, right)
+    write_workspace(first.combine(second, join=join, merge_channels=merge_channels), output_file)
+
+
+def sort(workspace: WorkspacePath = "-", output_file: OutputFile = None) -> None:
+    """Sort every list by name. Apply patches first, as they address entries by index."""
+    write_workspace(hl.load(workspace).sort(), output_file)
+
+
+def blind(
+    channel: Annotated[list[str], _channel(help="A name, pattern or role. Repeatable.")],
+    workspace: WorkspacePath = "-",
+    bins: _Bins = None,
+    side_file: SideFilePath = None,
+    output_file: OutputFile = None,
+) -> None:
+    """Mark counts as blinded. They stay in the workspace, and no other output depends on them."""
+    chosen, loaded = _bin_numbers(bins), hl.load(workspace, side_file=side_file)
+    write_workspace(loaded.blind(channel, bins=chosen), output_file)
+
+
+def unblind(
+    workspace: WorkspacePath = "-",
+    channel: Annotated[
+        _Names, _channel(help="A name, pattern or role, if not every blinded channel. Repeatable.")
+    ] = None,
+    bins: _Bins = None,
+    side_file: SideFilePath = None,
+    output_file: OutputFile = None,
+) -> None:
+    """Unblind counts, so that fits, tables and plots use them."""
+    chosen, loaded = _bin_numbers(bins), hl.load(workspace, side_file=side_file)
+    write_workspace(loaded.unblind(channel or None, bins=chosen), output_file)
+
+
+def _bin_numbers(text: str | None) -> list[int] | None:
+    if text is None:
+        return None
+    numbers: list[int] = []
+    for part in text.split(","):
+        match = re.fullmatch(r"\s*([0-9]{1,6})(?:-([0-9]{1,6}))?\s*", part)
+        span = range(int(match[1]), int(match[2] or match[1]) + 1) if match else None
+        if not span:
+            message = f"{part!r} is not a bin or a rising range. Give a list such as 3,15-18."
+            raise BadParameter(message, param_hint="--bins")
+        numbers += span
+    return numbers
+
+
+def digest(
+    workspace: WorkspacePath = "-",
+    algorithm: Annotated[
+        _Names,
+        Option("--algorithm", "-a", metavar="NAME", help="The hash, if not sha256. Repeatable."),
+    ] = None,
+    json: Annotated[
+        bool, Option("--json/--plaintext", "-j/-p", help="Print JSON, or one line per algorithm.")
+    ] = False,
+) -> None:
+    """Print a workspace's digest, which a patchset records for its background."""
+    loaded = hl.load(workspace)
+    digests = {name: loaded.digest(name) for name in algorithm or ["sha256"]}
+    lines = "".join(f"{name}:{value}\n" for name, value in digests.items())
+    write(as_json(digests) if json else lines, None)
+    if loaded.blinded:
+        say("Note: The blinded counts do not enter the digest, so unblinding will change it.")
+
+
+def diff(
+    a: Annotated[str, Argument(metavar="A", help=_FILE), Access.READ],
+    b: Annotated[str, Argument(metavar="B", help=_FILE), Access.READ],
+    output: Output,
+    tolerance: Annotated[
+        float, Option(metavar="FRACTION", help="Ignore relative changes up to this size.")
+    ] = 0.0,
+    exit_code: Annotated[
+        bool, Option("--exit-code", help="Exit with status 1 if the two differ.")
+    ] = False,
+) -> None:
+    """Show the differences between two workspaces, ignoring the order of entries."""
+    result = hl.diff(a, b, tolerance=tolerance)
+    output.show(result)
+    if exit_code and not result.same:
+        raise Exit(1)
+
+
+def _new_names(pairs: _Pairs, option: str) -> dict[str, str]:
+    names: dict[str, str] = {}
+    for old, new in pairs or ():
+        if names.setdefault(old, new) != new:
+            message = f"{old!r} has two new names, {names[old]!r} and {new!r}. Give one."
+            raise BadParameter(message, param_hint=option)
+    return names
+
+
+patchset = Typer(no_args_is_help=True, help="List, verify, extract or apply signal patches.")
+
+
+@patchset.command("extract")
+@command
+def patchset_extract(
+    patchset: _Patchset = "-",
+    name: _PatchName = None,
+    values: _PatchValues = None,
+    output_file: OutputFile = None,
+    with_metadata: Annotated[
+        bool, Option("--with-metadata/--without-metadata", help="Add the metadata.")
+    ] = False,
+) -> None:
+    """Print one patch."""
+    key = _patch_key(name, values)
+    patch = hl.Patchset(patchset).extract(key, with_metadata=with_metadata)
+    try:
+        text = as_json(patch)
+    except ValueError:
+        raise WorkspaceError(f"The patch {key!r} holds a NaN or an infinity. Correct it.") from None
+    write(text, output_file)
+
+
+@patchset.command("apply")
+@command
+def patchset_apply(
+    background: _Background = "-",
+    patchset: _Patchset = "-",
+    name: _PatchName = None,
+    values: _PatchValues = None,
+    output_file: OutputFile = None,
+    ignore_digest: IgnoreDigest = False,
+) -> None:
+    """Check the digests, and print the background with one patch applied."""
+    key = _patch_key(name, values)
+    workspace, patches = _load_with_patchset(background, patchset)
+    patch, warnings = patches[key].patch, patches.admit(workspace, ignore_digest)
+    write_workspace(workspace.patched(patch), output_file)
+    for warning in warnings:
+        say(f"Warning: {warning}")
+
+
+@patchset.command("verify")
+@command
+def patchset_verify(background: _Background = "-", patchset: _Patchset = "-") -> None:
+    """Check that a patchset was made for this background."""
+    workspace, patches = _load_with_patchset(background, patchset)
+    patches.verify(workspace)
+    print("All good.")
+
+
+@patchset.command("inspect")
+@command
+def patchset_inspect(patchset: _Patchset = "-") -> None:
+    """List the names of the patches."""
+    names = [entry.name for entry in hl.Patchset(patchset)]
+    print(f"\n    {len(names)} patches found in Patchset", "-" * 33 + "\n", *names, sep="\n")
+
+
+def _load_with_patchset(background: str, patchset: str) -> "tuple[hl.Workspace, hl.Patchset]":
+    if background == patchset == "-":
+        raise BadParameter("Name the background and the patchset. Only one can be piped in.")
+    return hl.load(background), hl.Patchset(patchset)
+
+
+def _patch_key(name: str | None, values: str | None) -> str | list[float | str]:
+    if name is not None and values is None:
+        return name
+    if values is not None and name is None:
+        return [_number_or_word(text.strip()) for text in values.split(",")]
+    raise BadParameter("Choose the patch with either --name or --values.")
+
+
+def _number_or_word(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text

@@ -1,1 +1,0 @@
-"""The HTML report: what goes on the page, and its template, style and script."""

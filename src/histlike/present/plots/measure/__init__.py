@@ -1,0 +1,1 @@
+"""Plots of the results of `infer.measure`."""

@@ -1,0 +1,279 @@
+"""Tables of the results of `infer.measure`: fits, impacts, intervals, scans and yields."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+import histlike as hl
+from histlike.infer.measure import breakdown, compatibility, impacts, pulls, summary
+from histlike.infer.measure.interval import piece_around
+from histlike.infer.measure.yields import DEFINITION, ChannelYields, Yield
+from histlike.infer.toys.run import method
+from histlike.present.table import Cell, Estimate, Number, Table, by_uncertainty, of_columns
+from histlike.present.tabulate import tables_of
+
+_STRONGEST_PAIRS = 50
+
+
+def fit_tables(result: hl.FitResult) -> list[Table]:
+    notes = dict.fromkeys(result.at_bound, "on a bound") | dict.fromkeys(result.fixed, "fixed")
+    notes |= dict.fromkeys(result.derived, "derived")
+    free_factor = ~result.parameters.constrained
+    rows = [
+        (label, Estimate(value, sigma) if sigma else Number(value), notes.get(label, ""))
+        for label, value, sigma in zip(
+            result.labels, result.values, result.uncertainties, strict=True
+        )
+    ]
+    order = sorted(range(len(rows)), key=lambda i: (rows[i][0] not in result.pois, ~free_factor[i]))
+    title = f"Best fit: −2 ln L = {result.twice_nll:.4f} ({result.status})"
+    tables = [Table(title, ("parameter", "value", "note"), [rows[i] for i in order])]
+    others = [
+        (
+            Number(each.delta_twice_nll, ".2f"),
+            ", ".join(f"{n} = {v:.4g}" for n, v in each.values.items()),
+        )
+        for each in result.solutions
+    ]
+    return [*tables, Table("Other solutions", ("Δ(−2 ln L)", "at"), others)] if others else tables
+
+
+def _two_places(value: float | None, sign: str = "") -> Cell:
+    return "" if value is None else Number(value, f"{sign}.2f")
+
+
+def pulls_tables(result: hl.PullsResult) -> list[Table]:
+    factors = [
+        (f.name, Estimate(f.value, f.uncertainty), ", ".join(f.flags)) for f in result.factors
+    ]
+    constrained = [
+        (p.name, _two_places(p.pull, "+"), _two_places(p.constraint), ", ".join(p.flags))
+        for p in result.pulls
+    ]
+    tables = [
+        Table("Free factors", ("parameter", "value", "note"), factors),
+        Table("Pulls", ("parameter", "pull", "constraint", "note"), constrained, pulls.DEFINITION),
+    ]
+    return [table for table in tables if table.rows]
+
+
+def impacts_tables(result: hl.ImpactsResult) -> list[Table]:
+    columns = {"postfit_up": "post-fit up", "postfit_down": "post-fit down"}
+    columns |= {"prefit_up": "pre-fit up", "prefit_down": "pre-fit down"}
+    if result.method == "shifted":
+        columns = {"postfit_up": "up", "postfit_down": "down"}
+
+    def row(impact: impacts.Impact) -> list[Cell]:
+        changes, scale = (getattr(impact, column) for column in columns), result.uncertainty / 10
+        return [
+            impact.name,
+            _two_places(impact.pull, "+"),
+            _two_places(impact.constraint),
+            Estimate(impact.value, impact.uncertainty) if impact.pull is None else "",
+            *("" if c is None else by_uncertainty(c, scale, "+") for c in changes),
+            ", ".join(impact.flags),
+        ]
+
+    title = f"Impacts on {result.poi} = {Estimate(result.value, result.uncertainty)}"
+    header = ("parameter", "pull", "constraint", "free factor", *columns.values(), "note")
+    caption = f"{result.definition} Here {pulls.DEFINITION}"
+    return [Table(title, header, list(map(row, result.impacts)), caption)]
+
+
+def breakdown_tables(result: hl.BreakdownResult) -> list[Table]:
+    sigma = result.total.shifted
+    rows = [
+        (
+            each.name,
+            by_uncertainty(each.up, sigma / 10, "+"),
+            by_uncertainty(-each.down, sigma / 10, "+"),
+            by_uncertainty(each.shifted, sigma / 10),
+        )
+        for each in (*result.groups, result.systematic, result.statistical, result.total)
+    ]
+    title = f"Uncertainty of {result.poi} = {Estimate(result.value, sigma)}"
+    header = ("source", "up, by fixing", "down, by fixing", "by shifted observables")
+    return [Table(title, header, rows, breakdown.DEFINITION)]
+
+
+def correlations_tables(result: hl.CorrelationsResult) -> list[Table]:
+    first, second = np.triu_indices(len(result.labels), 1)
+    values = result.matrix[first, second]
+    rows = [
+        (result.labels[first[k]], result.labels[second[k]], Number(values[k], "+.2f"))
+        for k in np.argsort(-np.abs(values), kind="stable")[:_STRONGEST_PAIRS]
+        if abs(values[k]) >= result.above
+    ]
+    caption = "From the inverse of the Hessian. The JSON holds the whole matrix."
+    return [
+        Table("The strongest correlations", ("parameter", "with", "correlation"), rows, caption)
+    ]
+
+
+def summary_tables(result: hl.SummaryResult) -> list[Table]:
+    names = [poi.name for poi in result.pois]
+    errors = ("up", "down", "stat. up", "stat. down", "syst. up", "syst. down")
+    header = ("parameter", "value", *errors)
+    rows = [_poi_row(poi) for poi in result.pois]
+    if not any(row[-1] for row in rows):
+        tables = [Table("Joint fit", header, [row[:-1] for row in rows], summary.DEFINITION)]
+    else:
+        tables = [Table("Joint fit", (*header, "also allowed"), rows, summary.DEFINITION)]
+    if len(names) > 1:
+        matrix: list[list[Cell]] = [
+            [name, *(Number(value, "+.2f") for value in row)]
+            for name, row in zip(names, result.correlation.tolist(), strict=True)
+        ]
+        tables.append(Table("Correlations of the POIs", ("", *names), matrix))
+    parts = (*result.breakdowns.values(), *result.impacts.values())
+    return tables + [table for each in parts for table in tables_of(each)]
+
+
+def rounding_scale(poi: summary.Measured) -> float:
+    """Return the uncertainty to which all of a POI's numbers are rounded."""
+    return max((x for x in (poi.total.up, poi.total.down) if x < math.inf), default=math.inf)
+
+
+def other_pieces(poi: summary.Measured) -> list[tuple[float, float]]:
+    """Return the pieces of a POI's interval that do not contain its best-fit value."""
+    return [piece for piece in poi.pieces if piece != piece_around(poi.pieces, poi.value)]
+
+
+def _poi_row(poi: summary.Measured) -> list[Cell]:
+    scale = rounding_scale(poi)
+    parts = (poi.total, poi.statistical, poi.systematic)
+    errors = [by_uncertainty(x, scale, "+") for each in parts for x in (each.up, -each.down)]
+    others = (" to ".join(str(by_uncertainty(x, scale)) for x in p) for p in other_pieces(poi))
+    return [poi.name, by_uncertainty(poi.value, scale), *errors, "; ".join(others)]
+
+
+def compatibility_tables(result: hl.CompatibilityResult) -> list[Table]:
+    rows = [(name, Number(best), Number(result.tested[name])) for name, best in result.best.items()]
+    numbers = [Number(result.statistic), Number(result.ndof, "d"), Number(result.p_value, ".3g")]
+    return [
+        Table("Values", ("parameter", "best fit", "common" if result.common else "tested"), rows),
+        Table(
+            "Compatibility",
+            ("statistic", "degrees of freedom", "p-value", "z"),
+            [[*numbers, Number(result.z, ".2f")]],
+            compatibility.DEFINITION,
+        ),
+    ]
+
+
+def interval_tables(result: hl.IntervalResult) -> list[Table]:
+    scale, rows = (result.upper - result.lower) / 20, []
+    for lower, upper in result.pieces:
+        ends: list[Cell] = [by_uncertainty(end, scale) for end in (lower, upper)]
+        if result.toys:
+            sigmas = result.toys.uncertainties
+            ends = [Estimate(lower, sigmas["lower"]), Estimate(upper, sigmas["upper"])]
+        errors = [by_uncertainty(end - result.value, scale, "+") for end in (lower, upper)]
+        best = [by_uncertainty(result.value, scale), *errors]
+        rows.append([*ends, *(best if lower <= result.value <= upper else [""] * 3)])
+    title = f"{100 * result.cl:.4g}% CL interval of {result.parameter}"
+    if result.toys and result.toys.belt:
+        caption = f"{method(result.toys)}, with the {result.toys.belt.ordering} ordering."
+    else:
+        caption = f"Where the profiled −2Δln L is below {result.threshold:.3g}."
+    return [Table(title, ("lower", "upper", "best fit", "minus", "plus"), rows, caption)]
+
+
+def scan_tables(result: hl.ScanResult) -> list[Table]:
+    columns = {result.parameter: result.values}
+    for name, curves in (("observed", result.observed), ("expected", result.expected)):
+        if curves is not None:
+            columns |= {name: curves.total, f"{name}, statistical": curves.statistical}
+    caption = (
+        "The profiled −2Δln L. Statistical holds the other constrained parameters at the best "
+        "fit. Expected is for the pre-fit Asimov data."
+    )
+    return [of_columns(f"Profile of {result.parameter}", columns, caption)]
+
+
+def contour_tables(result: hl.ContourResult) -> list[Table]:
+    rows = [
+        (Number(level.cl), Number(piece, "d"), Number(x, ".5g"), Number(y, ".5g"))
+        for level in result.levels
+        for piece, outline in enumerate(level.outlines, start=1)
+        for x, y in outline
+    ]
+    title = "Contours around the best fit, ({:.4g}, {:.4g})".format(*result.best)
+    thresholds = " and ".join(f"{level.threshold:.2f}" for level in result.levels)
+    caption = f"Where the profiled −2Δln L is {thresholds}."
+    return [Table(title, ("CL", "piece", result.x, result.y), rows, caption)]
+
+
+def yields_tables(result: hl.YieldsResult) -> list[Table]:
+    fit = "background-only fit" if result.background_only else "fit"
+    header = ("", "pre-fit", "post-fit")
+    tables = []
+    for channel in result.channels:
+        title = f"Yields in {channel.name}" + ("" if channel.fitted else f", not in the {fit}")
+        bins = range(len(channel.prefit.total.values))
+        per_bin = [f"post-fit, bin {b}" for b in bins] if len(bins) > 1 else []
+        rows = _yield_rows(channel, "Asimov data" if result.asimov else "data", len(per_bin))
+        last = channel is result.channels[-1]
+        caption = f"Before and after the {fit}. {DEFINITION}" if last else ""
+        tables.append(Table(title, (*header, *per_bin), rows, caption))
+    return tables
+
+
+def _yield_rows(channel: ChannelYields, data_name: str, n_bins: int) -> list[Sequence[Cell]]:
+    def row(name: str, before: Yield, after: Yield) -> list[Cell]:
+        sums = [Estimate(each.sum, each.sum_uncertainty) for each in (before, after)]
+        return [name, *sums, *map(Estimate, after.values[:n_bins], after.uncertainties)]
+
+    before, after, counts = channel.prefit, channel.postfit, channel.observed
+    largest_first = sorted(after.samples, key=lambda name: -after.samples[name].sum)
+    data: list[Cell] = ["blinded"] * (2 + n_bins)
+    if counts is not None:
+        sigmas = channel.observed_uncertainties
+        data = [_count(counts.sum(), sigmas.sum if sigmas else None)] * 2
+        data += [_count(counts[b], sigmas.bins[b] if sigmas else None) for b in range(n_bins)]
+    return [
+        *(row(name, before.samples[name], after.samples[name]) for name in largest_first),
+        row("total", before.total, after.total),
+        [data_name, *data],
+    ]
+
+
+def _count(n: float, sigma: float | None) -> Cell:
+    if math.isnan(n):
+        return "blinded"
+    return Number(n, ".10g" if n % 1 == 0 else ".2f") if sigma is None else Estimate(n, sigma)
+
+
+def templates_tables(result: hl.TemplatesResult) -> list[Table]:
+    rows: list[list[Cell]] = [
+        [each.channel, each.sample, Number(b, "d"), *map(Number, events)]
+        for each in result.templates
+        for b, events in enumerate(zip(each.nominal, each.up, each.down, strict=True))
+    ]
+    header = ("channel", "sample", "bin", "nominal", "+1σ", "−1σ")
+    return [Table(f"Variations of {result.parameter}", header, rows, "Pre-fit yields.")]
+
+
+def comparison_tables(result: hl.Comparison) -> list[Table]:
+    def row(title: str, before: float, after: float, sigma: float | None = None) -> list[Cell]:
+        scale, unit = (sigma, "σ") if sigma is not None else (before / 100, "%")
+        known = 0 < scale < math.inf and math.isfinite(after)
+        change = f"{Number((after - before) / scale, '+.3f')}{unit}" if known else ""
+        return [title, Number(before, ".5g"), Number(after, ".5g"), change]
+
+    old, new = result.fits
+    rows = []
+    for name in result.names:
+        rows.append(row(name, old[name], new[name], old.uncertainty(name)))
+        rows.append(row(f"uncertainty of {name}", old.uncertainty(name), new.uncertainty(name)))
+    if result.limits:
+        first, second = result.limits
+        if first.observed is not None and second.observed is not None:
+            rows.append(row("observed limit", first.observed, second.observed))
+        rows.append(row("expected limit", first.expected[2], second.expected[2]))
+    title = f"Effect on the results: {len(old.labels)} parameters before, {len(new.labels)} after"
+    caption = "σ is the uncertainty before." + " Limits are at 95% CL." * bool(result.limits)
+    return [Table(title, ("", "before", "after", "change"), rows, caption)]

@@ -1,0 +1,69 @@
+"""The headline numbers that open a report, and their table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import histlike as hl
+from histlike._util.values import counted
+from histlike.infer.measure.interval import piece_around
+from histlike.present.table import Estimate, Table, by_uncertainty, with_signs
+from histlike.workspace.presentation import Presentation
+
+_MAX_FACTORS = 4
+
+
+class Headline(NamedTuple):
+    name: str
+    value: str
+    detail: str
+
+
+def headlines(result: hl.ReportResult, presentation: Presentation) -> Iterator[Headline]:
+    if (interval := result.interval) is not None:
+        lower, upper = piece_around(interval.pieces, interval.value)
+        scale = (upper - lower) / 2
+        up, down = (by_uncertainty(abs(end - interval.value), scale) for end in (upper, lower))
+        value = f"{by_uncertainty(interval.value, scale)} +{up} −{down}"
+        detail = "Profile likelihood, 68% CL"
+        if len(interval.pieces) > 1:
+            detail += ", with other solutions"
+        if interval.lower_is_bound or interval.upper_is_bound:
+            detail += ", ending at a bound"
+        elif (parts := result.breakdown) is not None:
+            # A component much smaller than the total keeps one significant digit.
+            stat, syst = (
+                by_uncertainty(each.shifted, min(scale, 10 * each.shifted or scale))
+                for each in (parts.statistical, parts.systematic)
+            )
+            detail += f". By shifted observables, ±{stat} (stat.) ±{syst} (syst.)"
+        yield Headline(presentation.parameter(interval.parameter), with_signs(value), detail)
+    elif result.pulls is not None:
+        for factor in result.pulls.factors[:_MAX_FACTORS]:
+            value = with_signs(Estimate(factor.value, factor.uncertainty))
+            yield Headline(presentation.parameter(factor.name), value, "Free factor")
+    if (z := result.significance) is not None:
+        yield _with_expected("Significance", "{:.1f}σ", z.observed, z.expected, "q0")
+    if result.limit is not None:
+        limit = result.limit.limit
+        name = f"Upper limit at {100 * limit.cl:g}% CL"
+        yield _with_expected(name, "{:#.3g}", limit.observed, limit.expected[2], "CLs")
+    if (gof := result.gof) is not None and gof.p_value is not None:
+        degrees = counted(gof.ndof, "degree")
+        detail = f"Saturated model: {gof.statistic:.1f} for {degrees} of freedom"
+        detail += f". From {gof.toys.thrown:,} toys" if gof.toys else ". Asymptotic χ²"
+        yield Headline("Goodness of fit", gof.p_in_words, detail)
+
+
+def _with_expected(
+    name: str, form: str, observed: float | None, expected: float, method: str
+) -> Headline:
+    median, seen = (form.format(x or 0).rstrip(".") for x in (expected, observed))
+    if observed is None:
+        return Headline(f"{name}, expected", median, f"Asymptotic {method}")
+    return Headline(name, seen, f"Expected {median}. Asymptotic {method}")
+
+
+def report_tables(result: hl.ReportResult) -> list[Table]:
+    return [Table("Result", ("", "value", "definition"), list(headlines(result, Presentation())))]

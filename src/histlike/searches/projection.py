@@ -1,0 +1,35 @@
+"""The results of a search along one or two axes, as its plots show them."""
+
+import numpy as np
+
+from histlike._util.arrays import Floats
+from histlike.searches.cross_sections import CrossSections
+from histlike.searches.curve import LimitCurveResult, limit_curve
+from histlike.searches.exclusion import ExclusionResult, exclusion
+from histlike.searches.grid import GridResult
+from histlike.searches.look_elsewhere.result import LookElsewhereResult
+from histlike.searches.mesh import Mesh, triangulate
+from histlike.searches.plane import place
+
+
+def project_grid(
+    grid: GridResult,
+    x: str | None,
+    y: str | None,
+    cross_sections: CrossSections | None = None,
+    unit: str | None = None,
+) -> ExclusionResult | LimitCurveResult:
+    """Return the exclusion contours if the points span a plane, and else the limit curve."""
+    if len(place(grid.points, grid.labels, x, y).axes) == 2:
+        return exclusion(grid, x=x, y=y)
+    return limit_curve(grid, x=x or y, cross_sections=cross_sections, unit=unit)
+
+
+def project_significances(
+    result: LookElsewhereResult, x: str | None, y: str | None
+) -> tuple[tuple[str, ...], Floats, Floats, Mesh | None]:
+    """Return the axes, the points' coordinates and local Z, and in a plane their triangulation."""
+    tests = {point: point.significance for point in result if point.significance}
+    axes, coordinates, _ = place(list(tests), result.labels, x, y)
+    z = np.array([t.observed if result.best else t.expected for t in tests.values()], dtype=float)
+    return axes, coordinates, z, triangulate(coordinates) if len(axes) == 2 else None
