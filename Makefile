@@ -1,8 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+LOWEST ?= build/lowest
+TESTS ?= -n auto
 
-.PHONY: demo test lint benchmark clean
+.PHONY: demo test test-lowest lint benchmark clean
 
 demo: $(VENV)/.histlike
 	$(BIN)/histlike cls workspaces/shape_analysis.json --table text
@@ -13,7 +15,17 @@ demo: $(VENV)/.histlike
 
 test: $(VENV)/.test
 	$(BIN)/histlike fit workspaces/counting.json > /dev/null  # compile once, not once per core
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q $(TESTS)
+
+# The tests on the oldest Python and the lowest library versions that pyproject.toml allows.
+test-lowest: $(VENV)/.uv
+	$(BIN)/uv venv --quiet --clear --python 3.11 $(LOWEST)
+	$(BIN)/uv pip compile --quiet --python $(LOWEST) --resolution lowest-direct --extra all \
+		pyproject.toml --output-file $(LOWEST)/versions.txt
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --constraints $(LOWEST)/versions.txt \
+		--editable ".[test]"
+	$(LOWEST)/bin/histlike fit workspaces/counting.json > /dev/null
+	HISTLIKE_LOWEST=1 $(LOWEST)/bin/pytest -q $(TESTS)
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check
@@ -27,8 +39,14 @@ benchmark: $(VENV)/.benchmark
 clean:
 	rm -rf $(VENV) build dist
 
-$(VENV)/.histlike: pyproject.toml
+$(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.uv: | $(BIN)/pip
+	$(BIN)/pip install --quiet uv
+	touch $@
+
+$(VENV)/.histlike: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
