@@ -28,17 +28,9 @@ from histlike.present.layout import (
     widest,
 )
 from histlike.present.plots.measure import panels
-from histlike.present.plots.measure.panels import (
-    ABOVE,
-    LEFT,
-    MAIN_HEIGHT,
-    RATIO_HEIGHT,
-    RIGHT,
-    Layer,
-    Stack,
-)
+from histlike.present.plots.measure.panels import ABOVE, LEFT, MAIN_HEIGHT, Layer, Stack
 from histlike.present.plotting import GREY, PALETTE, Figure
-from histlike.workspace.presentation import Presentation, Role
+from histlike.workspace.presentation import Presentation
 
 MAX_PANELS = 12  # beyond which the summary is the default
 
@@ -73,13 +65,15 @@ def yields_plot(
     )
     note = f"{DEFINITION} Data have {' or '.join(sorted(set(errors)))}."
     if summary:
-        marked: dict[str, Role] = dict.fromkeys(result.validation_regions, "validation")
-        presentation = presentation.with_roles(marked)
-        return _region_summary(channels, stacks, order, entries, presentation, stage, note, log)
+        marked = result.validation_regions
+        roles = ["validation" if n in marked else presentation.channel(n).role for n in names]
+        return _region_summary(
+            channels, roles, stacks, order, entries, presentation, stage, note, log
+        )
     lone = len(stacks) == 1
     width = 4.9 if lone else 3.5
     n_columns, size = panels.grid_size(len(stacks), width, MAIN_HEIGHT)
-    columns, legend = _legend_shape(entries, (size[0] - LEFT - RIGHT) - 0.3 * lone)
+    columns, legend = _legend_shape(entries, (size[0] - LEFT - panels.RIGHT) - 0.3 * lone)
     # A lone panel holds the legend, and grows to do so. Several have it above them.
     sheet = Sheet(size[0], size[1] + legend, title=presentation.title, note=note)
     height, room = MAIN_HEIGHT + legend * lone, 0.08 + lone * legend / (MAIN_HEIGHT + legend)
@@ -158,6 +152,7 @@ def _legend_shape(entries: Sequence[Entry], width: float) -> tuple[int, float]:
 
 def _region_summary(
     channels: Sequence[ChannelYields],
+    roles: Sequence[str | None],
     stacks: Sequence[Stack],
     order: Sequence[Layer],
     entries: Sequence[Entry],
@@ -167,7 +162,7 @@ def _region_summary(
     log: bool | None,
 ) -> Figure:
     styles = [presentation.channel(each.name) for each in channels]
-    by_role = sorted(range(len(styles)), key=lambda i: _ROLES.index(styles[i].role))
+    by_role = sorted(range(len(styles)), key=lambda i: _ROLES.index(roles[i]))
     outside = [stage != "Pre-fit" and not each.fitted for each in channels]
     names = labels([styles[i].label or channels[i].name for i in by_role], 48)
     names = [name + " *" * outside[i] for name, i in zip(names, by_role, strict=True)]
@@ -176,8 +171,8 @@ def _region_summary(
     columns, legend = _legend_shape(entries, width - 0.3)
     height = MAIN_HEIGHT + legend
     sheet = Sheet(
-        LEFT + width + RIGHT,
-        ABOVE + height + RATIO_HEIGHT + (0.45 if upright else longest + 0.3),
+        LEFT + width + panels.RIGHT,
+        ABOVE + height + panels.RATIO_HEIGHT + (0.45 if upright else longest + 0.3),
         title=presentation.title,
         note=f"Each region is summed over its bins. {note}" + " * Not in the fit." * any(outside),
     )
@@ -190,7 +185,7 @@ def _region_summary(
     ratio.xaxis.minorticks_off()
     for x, name in enumerate(names):
         column_text(ratio, x + 0.5, -0.08, name, size=9.5, rotation=0 if upright else 90)
-    _mark_roles(main, ratio, [styles[i].role for i in by_role], 0.93 - legend / height)
+    _mark_roles(main, ratio, [roles[i] for i in by_role], 0.93 - legend / height)
     return sheet.figure
 
 
