@@ -91,7 +91,7 @@ def test_slips_in_python_are_named():
     model = hl.load(EXAMPLE).model()
     with pytest.raises(TypeError, match=r"cls\(model, mu\)"):
         hl.cls(1.0, model)  # pyhf's order
-    with pytest.raises(TypeError, match="Expected a result"):
+    with pytest.raises(TypeError, match="must be a Result"):
         hl.table(model)
     with pytest.raises(hl.HistlikeError, match="'latex'"):
         hl.table(hl.fit(model), "tex")

@@ -68,7 +68,7 @@ def _client(scheduler: str | None, workers: int | None) -> AbstractContextManage
         return nullcontext()
     if workers is not None:
         raise BadParameter("Give either it or --workers.", param_hint="--scheduler")
-    from histlike._util.remote.cluster import connect
+    from histlike._util.cluster import connect
 
     return connect(scheduler)
 
@@ -80,26 +80,16 @@ def _protect_inputs(parameters: list[inspect.Parameter], values: dict[str, Any])
                 value = values[parameter.name]
                 yield from map(str, value if isinstance(value, list) else [value] * bool(value))
 
-    inputs = [os.fstat(0) if path == "-" else _status(path) for path in paths(Access.READ)]
     written: set[str] = set()
     for path in paths(Access.WRITE):
-        from histlike.workspace.saving import refuse_side_file_name
-        from histlike.workspace.side_file import find_side_file
+        from histlike._util.files import refuse_overwriting
+        from histlike.workspace.files import input_files, refuse_side_file_name
 
-        inputs += [_status(str(side)) for side in map(find_side_file, paths(Access.READ)) if side]
-        output = _status(path)
-        if output and any(given and os.path.samestat(given, output) for given in inputs):
-            raise HistlikeError(f"{path} is an input of this command. Write to another file.")
+        for source in paths(Access.READ):
+            refuse_overwriting(input_files(source, path), [path])
         refuse_side_file_name(path)
         if (real := os.path.realpath(path)) in written:
             raise HistlikeError(
                 f"{path} is already an output of this command. Write to another file."
             )
         written.add(real)
-
-
-def _status(path: str) -> os.stat_result | None:
-    from histlike._util.files import expanded
-
-    file = expanded(path)  # as the readers do: a shell leaves the ~ in --patch=~/signal.json
-    return file.stat() if os.path.isfile(file) else None  # noqa: PTH113

@@ -67,26 +67,29 @@ def xml2json(
     ] = True,
 ) -> None:
     """Convert HistFactory XML and its ROOT files to a workspace, interpreted as ROOT does."""
-    from histlike._util.files import write_together
-    from histlike.formats.sources import NOT_FOR_PYHF, adopted, import_xml, output_files, protect
-    from histlike.workspace.validate.version import PLAIN
+    from histlike._util.files import refuse_overwriting, write_together
+    from histlike.formats.xml.reader import raw_from_xml
+    from histlike.workspace.files import output_files, with_side_files
+    from histlike.workspace.presentation import Presentation
+    from histlike.workspace.validate.schema import NOT_FOR_PYHF, PLAIN
 
-    inputs: list[Path] = []
-    imported = import_xml(entrypoint, basedir, _parse_mounts(mount), inputs, track_progress)
+    raw = raw_from_xml(entrypoint, basedir, _parse_mounts(mount), track_progress)
+    edges = Presentation.from_checked_json(raw.side.document if raw.side else {})
+    raw = with_side_files(raw, entrypoint, None)
     try:
-        warnings = list(adopted(imported, entrypoint).warnings)
+        warnings = list(hl.Workspace(raw).warnings)
     except hl.WorkspaceError as error:
         if validation_as_error:
             raise
-        warnings = [*imported.warnings, str(error)]
-    warnings += [NOT_FOR_PYHF] * (imported.document["version"] != PLAIN)
+        warnings = [*raw.warnings, str(error)]
+    warnings += [NOT_FOR_PYHF] * (raw.document["version"] != PLAIN)
     if output_file is None or str(output_file) == "-":
-        write(as_json(imported.document), None)
-        if imported.presentation.channels:
+        write(as_json(raw.document), None)
+        if edges.channels:
             warnings.append("The bin edges are lost. With --output-file they go in a side file.")
     else:
-        files = output_files(imported.document, imported.presentation, output_file, warnings)
-        protect(inputs, files)
+        files = output_files(raw.document, edges, output_file, warnings)
+        refuse_overwriting(raw.files, files)
         write_together(files)
     for warning in warnings:
         say(f"Warning: {warning}")
@@ -102,13 +105,12 @@ def json2xml(
     force: _Force = False,
 ) -> None:
     """Write a workspace as HistFactory XML and a ROOT file, for hist2workspace."""
-    from histlike.formats.conversion import commit, xml_draft
-    from histlike.formats.sources import read_source
+    from histlike.formats.conversion import as_xml, commit
     from histlike.formats.xml.writer import Layout
 
-    base, read = PurePath(output_dir), read_source(workspace, patches=patch or ())
+    base, read = PurePath(output_dir), hl.load(workspace, patches=patch or ())
     layout = Layout(base / f"{resultprefix}.xml", base / specroot, base / dataroot / "data.root")
-    draft = xml_draft(read.workspace, None, layout, Path())
+    draft = as_xml(read, None, layout, Path())
     for warning in commit(draft, read, "xml", force).warnings:
         say(f"Warning: {warning}")
 

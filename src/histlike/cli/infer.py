@@ -22,7 +22,7 @@ from histlike.cli.options import (
     Workers,
 )
 from histlike.cli.output import Log, Output, OutputWithPlot
-from histlike.infer.levels import ONE_SIGMA
+from histlike.infer.confidence import ONE_SIGMA
 
 _TestStatistic = Annotated[
     Literal["qtilde", "q", "lep", "tevatron"],

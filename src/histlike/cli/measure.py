@@ -18,7 +18,7 @@ from histlike.cli.options import (
     name_and_value,
 )
 from histlike.cli.output import Log, Output, OutputWithPlot, plot_option
-from histlike.infer.levels import LEVELS, ONE_SIGMA
+from histlike.infer.confidence import LEVELS, ONE_SIGMA
 
 _PlotTop = Annotated[int | None, plot_option(min=1, metavar="N", help="Draw only the first N.")]
 _PlotChannels = Annotated[

@@ -13,8 +13,7 @@ from histlike.cli.command import Access
 from histlike.cli.output import say
 
 if TYPE_CHECKING:
-    from histlike.infer.problem import Options
-    from histlike.infer.toys.options import ToyOptions
+    from histlike.infer.options import FitKeywords, ToyKeywords
 
 
 WorkspacePath = Annotated[
@@ -132,7 +131,7 @@ class Fitting:
     optconf: Annotated[list[str] | None, _pyhf_option(metavar="KEY=VALUE")] = None
 
     @property
-    def options(self) -> "Options":
+    def options(self) -> "FitKeywords":
         return {
             "asimov": self.asimov,
             "channels": self.channel or None,
@@ -197,7 +196,7 @@ class ToyFitting(ModelFitting):
             )
 
     @property
-    def toy_options(self) -> "ToyOptions":
+    def toy_options(self) -> "ToyKeywords":
         return {
             **self.options,
             "toys": self.toys or (_DEFAULT_TOYS if self.uses_toys and not self.merge else None),

@@ -131,8 +131,8 @@ def write(text: str, file: Path | None) -> None:
 def write_workspace(workspace: "hl.Workspace", file: Path | None) -> None:
     """Write a workspace to standard output, or to a file and its side file. Print its notes."""
     from histlike._util.files import encoded_for, is_stream, write_together
+    from histlike.workspace.files import new_side_file
     from histlike.workspace.presentation import Presentation
-    from histlike.workspace.saving import new_side_file
     from histlike.workspace.side_file import side_file_name
 
     document, notes = workspace.to_json(), list(workspace.notes)

@@ -1,6 +1,5 @@
 """Commands on the signal grids of published searches."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -207,12 +206,12 @@ def _raise_if_failed(result: "hl.GridResult | hl.LookElsewhereResult") -> None:
 
 def _check_outputs(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
     """Refuse to overwrite a file of a release, which may lie inside a folder that was given."""
-    taken = set(map(os.path.realpath, inputs if outputs else ()))
+    from histlike._util.files import refuse_overwriting
+
     for path in outputs:
         if not path.parent.is_dir():
             raise BadParameter(f"There is no folder {path.parent} for {path.name}.")
-        if os.path.realpath(path) in taken:
-            raise HistlikeError(f"{path} is an input of this command. Write to another file.")
+    refuse_overwriting(inputs, outputs)
 
 
 def fetch(

@@ -57,7 +57,7 @@ def init(
 ) -> None:
     """Write a small example workspace and its side file to edit. Overwrites nothing."""
     from histlike.workspace.build.simple import starter
-    from histlike.workspace.saving import readable
+    from histlike.workspace.files import readable
     from histlike.workspace.side_file import side_file_name
 
     if str(file) == "-":

@@ -12,6 +12,7 @@ import matplotlib.style
 import mplhep
 from matplotlib.backend_bases import RendererBase
 
+from histlike._util.arguments import checked
 from histlike._util.errors import HistlikeError, listing, suggestion
 from histlike._util.files import FilePath, expanded, write_atomically
 from histlike._util.result import Result
@@ -108,6 +109,7 @@ def image_format(file: FilePath) -> str:
     return form
 
 
+@checked
 def plot(result: Result, file: FilePath | None = None, **options: Any) -> Figure:
     """Return a result as a matplotlib figure, and save it if `file` is given.
 

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import os
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -14,12 +13,13 @@ import jinja2
 from markupsafe import Markup
 
 import histlike
+from histlike._util.arguments import checked
 from histlike._util.errors import HistlikeError
-from histlike._util.files import FilePath, expanded, write_atomically
+from histlike._util.files import FilePath, expanded, refuse_overwriting, write_atomically
 from histlike._util.parallel import Workers
 from histlike._util.values import counted
 from histlike.infer.measure.gather import ReportResult, finding, gather
-from histlike.infer.problem import Options
+from histlike.infer.options import FitKeywords
 from histlike.model.model import Model
 from histlike.present.plots.measure.panels import select_names
 from histlike.present.plots.measure.yields import MAX_PANELS
@@ -36,8 +36,9 @@ _FONTS = b"'TeX Gyre Heros'"
 _BROWSERS_FONTS = _FONTS + b", Helvetica, Arial, 'Liberation Sans', sans-serif"
 
 
+@checked
 def report(
-    source: Source,
+    source: "Source | Model",
     file: FilePath,
     *,
     measurement: str | None = None,
@@ -46,34 +47,37 @@ def report(
     title: str | None = None,
     poi: str | None = None,
     workers: Workers = None,
-    **options: Unpack[Options],
+    **options: Unpack[FitKeywords],
 ) -> ReportResult:
     """Write the report of a workspace to an .html file, and return the results that it shows.
 
-    `source` is anything that `load` takes. `measurement`, `normsys` and `histosys` are as in
+    `source` is a model, or what `load` takes. `measurement`, `normsys` and `histosys` are as in
     `Workspace.model`. `title` defaults to the side file's, and then to the measurement's name.
     `poi` and `workers` are as in `impacts`, and the other options as in `fit`.
     """
-    if isinstance(source, Model):
-        raise HistlikeError("A report needs the workspace, for its digest. Give that, not a model.")
-    _check_target(file := expanded(file), source)
-    workspace = as_workspace(source)
-    model = workspace.model(measurement, normsys=normsys, histosys=histosys)
+    _check_target(file := expanded(file))
+    if not isinstance(source, Model):
+        workspace = as_workspace(source)
+        refuse_overwriting(workspace.files, [file])
+        model = workspace.model(measurement, normsys=normsys, histosys=histosys)
+        digest = workspace.digest()
+    elif measurement or normsys or histosys:
+        raise HistlikeError("A model has its measurement and interpolation codes. Leave them out.")
+    else:
+        model, digest = source, ""
     result = gather(model, poi=poi, workers=workers, **options)
     codes = model.likelihood.choices
     settings = {"normsys": codes.normsys, "histosys": codes.histosys, "poi": poi, **options}
-    page = _page(result, model, title, workspace.digest(), _settings(settings))
+    page = _page(result, model, title, digest, _settings(settings))
     write_atomically(file, page.encode(errors="backslashreplace"))
     return result
 
 
-def _check_target(file: Path, source: Source) -> None:
+def _check_target(file: Path) -> None:
     if file.suffix.lower() not in (".html", ".htm"):
         raise HistlikeError(f"Cannot write a report to {file}. End its name in .html.")
     if not file.parent.is_dir():
         raise HistlikeError(f"Cannot write {file}: there is no folder {file.parent}.")
-    if isinstance(source, str | os.PathLike) and expanded(source).resolve() == file.resolve():
-        raise HistlikeError(f"{file} is the workspace itself. Write to another file.")
 
 
 def _settings(options: dict[str, object]) -> str:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
 
+from histlike._util.arguments import checked
 from histlike._util.errors import check_choice
 from histlike._util.result import Result
 from histlike.present.registry import table_function
@@ -27,6 +28,7 @@ def tables_of(result: Result) -> Sequence[Table]:
     return table_function(result)(result)
 
 
+@checked
 def table(result: Result, form: Format = "text") -> str:
     """Return a result's tables. `form` is "text", "markdown", "csv", "latex" or "html"."""
     return render(tables_of(result), form)

@@ -4,12 +4,10 @@ import numpy as np
 
 from histlike._util.arrays import Floats
 from histlike.searches.cross_sections import CrossSections
-from histlike.searches.curve import LimitCurveResult, limit_curve
-from histlike.searches.exclusion import ExclusionResult, exclusion
+from histlike.searches.exclusion import ExclusionResult, LimitCurveResult, exclusion, limit_curve
 from histlike.searches.grid import GridResult
-from histlike.searches.look_elsewhere.result import LookElsewhereResult
-from histlike.searches.mesh import Mesh, triangulate
-from histlike.searches.plane import place
+from histlike.searches.look_elsewhere.search import LookElsewhereResult
+from histlike.searches.plane import Mesh, place, triangulate
 
 
 def project_grid(

@@ -66,6 +66,7 @@ class YieldsResult(FittedResult, ByName[ChannelYields]):
 
     channels: tuple[ChannelYields, ...]
     signals: tuple[str, ...]  # the samples that a POI scales
+    validation_regions: tuple[str, ...]  # for the plot
     background_only: bool
     asimov: bool
 
@@ -108,6 +109,7 @@ def yields(
     return YieldsResult(
         channels=tuple(channels),
         signals=tuple(dict.fromkeys(signals)),
+        validation_regions=tuple(c.name for c in model.channels if c.validation),
         background_only=background_only,
         asimov=problem.asimov,
     )

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 import histlike as hl
 from histlike._util.arrays import Floats
 from histlike._util.errors import HistlikeError
-from histlike.infer.belt import ORDERING_NAMES, Belt
+from histlike.infer.confidence import ORDERING_NAMES, Belt
 from histlike.infer.toys.run import Distribution, method
 from histlike.present.layout import Entry, Sheet, label, leave_room, legend, single_panel
 from histlike.present.plotting import GREEN, GREY, PALETTE, YELLOW, Figure, literal

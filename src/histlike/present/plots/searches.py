@@ -21,7 +21,7 @@ from histlike._util.arrays import Floats
 from histlike._util.errors import HistlikeError
 from histlike.present.layout import row_text
 from histlike.present.plotting import GREEN, GREY, YELLOW, Figure, literal
-from histlike.searches.mesh import Mesh
+from histlike.searches.plane import Mesh
 from histlike.searches.projection import project_grid, project_significances
 
 _RED, _TINT, _BLUE = "#a3121a", "#f8eded", "#2f7fd0"

@@ -9,8 +9,8 @@ from dataclasses import asdict
 
 import histlike as hl
 from histlike._util.values import counted
-from histlike.infer.belt import ORDERING_NAMES
 from histlike.infer.check.findings import KINDS, SEVERITIES, Finding
+from histlike.infer.confidence import ORDERING_NAMES
 from histlike.infer.toys.run import ToySummary, method
 from histlike.present.table import Cell, Estimate, Number, Table, by_uncertainty, of_columns
 

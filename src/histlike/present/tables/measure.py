@@ -132,17 +132,17 @@ def summary_tables(result: hl.SummaryResult) -> list[Table]:
     return tables + [table for each in parts for table in tables_of(each)]
 
 
-def rounding_scale(poi: summary.Measured) -> float:
+def rounding_scale(poi: summary.PoiEstimate) -> float:
     """Return the uncertainty to which all of a POI's numbers are rounded."""
     return max((x for x in (poi.total.up, poi.total.down) if x < math.inf), default=math.inf)
 
 
-def other_pieces(poi: summary.Measured) -> list[tuple[float, float]]:
+def other_pieces(poi: summary.PoiEstimate) -> list[tuple[float, float]]:
     """Return the pieces of a POI's interval that do not contain its best-fit value."""
     return [piece for piece in poi.pieces if piece != piece_around(poi.pieces, poi.value)]
 
 
-def _poi_row(poi: summary.Measured) -> list[Cell]:
+def _poi_row(poi: summary.PoiEstimate) -> list[Cell]:
     scale = rounding_scale(poi)
     parts = (poi.total, poi.statistical, poi.systematic)
     errors = [by_uncertainty(x, scale, "+") for each in parts for x in (each.up, -each.down)]
@@ -179,6 +179,9 @@ def interval_tables(result: hl.IntervalResult) -> list[Table]:
         caption = f"{method(result.toys)}, with the {result.toys.belt.ordering} ordering."
     else:
         caption = f"Where the profiled −2Δln L is below {result.threshold:.3g}."
+        ends_found = {"lower": result.lower_from_minos, "upper": result.upper_from_minos}
+        if by_minos := [end for end, found in ends_found.items() if found]:
+            caption += f" MINOS found the {' and the '.join(by_minos)} end."
     return [Table(title, ("lower", "upper", "best fit", "minus", "plus"), rows, caption)]
 
 

@@ -9,10 +9,10 @@ import histlike as hl
 from histlike._util.values import counted
 from histlike.infer.toys.run import method
 from histlike.present.table import Cell, Estimate, Number, Table
-from histlike.searches.look_elsewhere.local import LocalPoint
-from histlike.searches.look_elsewhere.result import Global
+from histlike.searches.look_elsewhere.points import LocalPoint
+from histlike.searches.look_elsewhere.search import Global
 from histlike.searches.point import GridPoint
-from histlike.searches.quantities import Values
+from histlike.searches.signals import Values
 
 _BAND = ("obs", "exp −2σ", "exp −1σ", "exp", "exp +1σ", "exp +2σ")
 

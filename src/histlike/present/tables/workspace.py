@@ -10,7 +10,7 @@ import histlike as hl
 from histlike._util.values import counted
 from histlike.present.table import Number, Table
 from histlike.workspace.difference import Difference
-from histlike.workspace.validate.summary import Inspection, Validation
+from histlike.workspace.inspection import Inspection, Validation
 
 _MAX_ROWS = 30
 

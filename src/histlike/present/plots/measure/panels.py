@@ -226,7 +226,7 @@ def _scale(axes: Axes, highest: float, values: Floats, log: bool | None, room: f
 
 def _ratio(axes: Axes, stack: Stack, low: Floats, high: Floats) -> None:
     edges, total = stack.edges, np.where(stack.total > 0, stack.total, np.nan)
-    ratio, band = stack.observed / total, np.nan_to_num(stack.uncertainty / total)
+    ratio, band = stack.observed / total, np.nan_to_num(stack.uncertainty / total, posinf=1e30)
     needed = np.concatenate([high / total - 1, 1 - low / total, band])
     reach = float(np.clip(1.15 * np.nanmax(needed), 1e-4, 1.6)) if np.nanmax(needed) else 0.5
     bottom, top = max(1 - reach, 0), 1 + reach

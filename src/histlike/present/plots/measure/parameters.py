@@ -17,10 +17,11 @@ import histlike as hl
 from histlike._util.arrays import Floats
 from histlike._util.errors import HistlikeError
 from histlike._util.result import Result
+from histlike._util.warnings import coded
 from histlike.infer.measure import breakdown, pulls
 from histlike.infer.measure.pulls import Pull
-from histlike.infer.measure.summary import OF_INTERVALS, Measured
-from histlike.infer.phrases import RELEASED
+from histlike.infer.measure.summary import OF_INTERVALS, PoiEstimate
+from histlike.infer.problem import BOUND_RELEASED
 from histlike.present.layout import (
     Entry,
     Sheet,
@@ -89,7 +90,7 @@ def impacts_plot(
 
 def _release(result: Result) -> str:
     """A figure travels without its warnings, and a POI outside its bounds needs explaining."""
-    return "".join(f" {warning}" for warning in result.warnings if RELEASED in warning)
+    return "".join(f" {w}" for w in result.warnings if coded(w).code in BOUND_RELEASED.values())
 
 
 def _stages(result: hl.ImpactsResult) -> list[tuple[str, str, bool]]:
@@ -323,7 +324,7 @@ def summary_plot(result: hl.SummaryResult, *, presentation: Presentation) -> Fig
     return sheet.figure
 
 
-def _numbers(poi: Measured) -> list[str]:
+def _numbers(poi: PoiEstimate) -> list[str]:
     scale = rounding_scale(poi)
     errors = [
         f"+{by_uncertainty(each.up, scale)}\n-{by_uncertainty(each.down, scale)}"

@@ -15,7 +15,7 @@ from matplotlib.patches import Patch
 import histlike as hl
 from histlike._util.arrays import Floats
 from histlike._util.errors import HistlikeError
-from histlike.infer.measure.templates import Template
+from histlike.infer.measure.prefit import Template
 from histlike.infer.measure.yields import DEFINITION, ChannelYields
 from histlike.present.layout import (
     Entry,
