@@ -146,10 +146,13 @@ def test_arrays_keep_their_flags(processes, dask):
 
 
 def test_the_command_runs_on_a_scheduler(dask, histlike):
-    arrivals.take(dask.folder)
+    def tasks_done():
+        return sum(dask.client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
     for command in (("cls", COUNTING, "--toys", 5000, "--seed", 9), ("grid", SEARCH)):
+        before = tasks_done()
         assert histlike(*command, "--scheduler", dask.address).json == histlike(*command).json
-    assert arrivals.take(dask.folder)
+        assert tasks_done() > before
 
 
 def test_an_error_on_a_worker_comes_back_as_itself(processes, dask):

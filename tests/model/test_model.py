@@ -119,3 +119,15 @@ def test_a_model_too_large_to_fit_is_refused_before_any_matrix_is_made():
     many = (h.normsys(f"a{index}", 1.1, 0.9) for index in range(15_000))
     with pytest.raises(hl.HistlikeError, match="too large to fit: with 15,001 parameters"):
         counting(5, 1, 4, *many)
+
+
+def test_a_model_cannot_be_changed():
+    model = hl.load(h.EXAMPLES / "counting.json").model()
+    with pytest.raises(AttributeError):
+        model.measurement = None
+    for array in (model.dataset(None).counts, model.dataset(None).auxdata, model.nominal):
+        with pytest.raises(ValueError, match="read-only"):
+            array[:] = 20
+    before = hl.fit(model)["mu"]
+    model.data[:] += 20
+    assert hl.fit(model)["mu"] == before

@@ -2,6 +2,7 @@ import importlib
 import pkgutil
 import typing
 
+import helpers as h
 import pytest
 
 import histlike as hl
@@ -16,7 +17,8 @@ def result_classes():
     classes = Result.__subclasses__()
     for each in classes:
         classes += each.__subclasses__()
-    return [each for each in classes if each.__module__.startswith("histlike.")]
+    own = (each for each in classes if each.__module__.startswith("histlike."))
+    return [each for each in own if each is not hl.FittedResult]
 
 
 def test_every_result_has_functions_that_are_written_for_it():
@@ -35,5 +37,5 @@ def test_a_result_is_shown_whichever_module_defines_its_class():
 
 
 def test_a_result_without_a_plot_is_refused():
-    with pytest.raises(hl.HistlikeError, match="no plot of a dict"):
-        hl.plot({})
+    with pytest.raises(hl.HistlikeError, match="no plot of a Validation"):
+        hl.plot(hl.validate(h.EXAMPLES / "counting.json"))

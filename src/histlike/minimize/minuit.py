@@ -33,6 +33,7 @@ def migrad(
     theta, margin = start.copy(), np.minimum(sigmas, bounds.upper - bounds.lower)
     inside = Bounds(bounds.lower + _OFF_BOUND * margin, bounds.upper - _OFF_BOUND * margin)
     held, valid, exact_hessian = np.zeros(len(theta), dtype=bool), False, True
+    value = np.inf
     for _ in range(_MAX_ROUNDS):
         gradient, was_held = evaluator.gradient(data, theta), held
         outward_bound = np.where(gradient > 0, bounds.lower, bounds.upper)
@@ -40,7 +41,10 @@ def migrad(
         if not evaluator.value(data, np.where(held, outward_bound, theta)) < np.inf:
             held = ~bounds.free
         theta = np.where(held, outward_bound, theta)
-        if held.all() or (valid and np.array_equal(held, was_held)):
+        before, value = value, evaluator.value(data, theta) if valid else np.inf
+        # A slope of nearly 0 on a bound may have its parameter held and released in turn.
+        settled = np.array_equal(held, was_held) or abs(value - before) < tol.EDM_GOAL
+        if held.all() or (valid and settled):
             return theta, True
         theta = np.where(held, theta, inside.clip(theta))
         limits = _within_reach(bounds, theta, sigmas).fix_all(held, theta)

@@ -1,5 +1,6 @@
 """Where to look for a deeper minimum: a list of generators of starts, and their budget."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
@@ -44,13 +45,33 @@ class Question(NamedTuple):
 
 def mirrored_systematics(question: Question) -> Iterator[Floats]:
     """Yield the mirror image of each systematic that has two wells, the likeliest first."""
-    best = question.best
-    if (costs := best.mirror_costs) is None:
-        return
-    margin = _mirror_margin(best.summary, question.effort)
-    for j in np.argsort(costs)[: np.count_nonzero(costs < margin)].tolist():
-        alpha = best.values[j]
-        yield _with(best.values, j, -np.copysign(max(abs(alpha), _MIN_MIRRORED), alpha))
+    for j in _wells(question):
+        yield _mirrored(question.best.values, [j])
+
+
+def all_mirrored(question: Question) -> Iterator[Floats]:
+    """Yield the minimum with all such systematics mirrored, if there are several.
+
+    While they are held, the other parameters adapt and stop pushing them back.
+    """
+    _, _, local, data, bounds, best, _ = question
+    if len(wells := _wells(question)) > 1:
+        start = bounds.clip(_mirrored(best.values, wells))
+        held = bounds.fix_all(np.isin(np.arange(len(start)), wells), start)
+        yield local.minimize(data, held, start, -math.inf, best.values).values
+
+
+def _wells(question: Question) -> list[int]:
+    if (costs := question.best.mirror_costs) is None:
+        return []
+    margin = _mirror_margin(question.best.summary, question.effort)
+    wells: list[int] = np.argsort(costs)[: np.count_nonzero(costs < margin)].tolist()
+    return wells
+
+
+def _mirrored(theta: Floats, wells: list[int]) -> Floats:
+    alphas = theta[wells]
+    return _with(theta, wells, -np.copysign(np.maximum(np.abs(alphas), _MIN_MIRRORED), alphas))
 
 
 def without_negative_samples(question: Question) -> Iterator[Floats]:
@@ -98,6 +119,7 @@ def random_starts(question: Question) -> Iterator[Floats]:
 GENERATORS: tuple[Callable[[Question], Iterator[Floats]], ...] = (
     without_negative_samples,
     mirrored_systematics,
+    all_mirrored,
     across_barriers,
     formula_scans,
     random_starts,

@@ -13,7 +13,8 @@ from histlike._util.errors import FitError
 from histlike._util.result import Indexed
 from histlike.engine.covariance import Covariance, Curvature
 from histlike.engine.evaluator import saturated_nll
-from histlike.engine.tolerances import MIN_DAMPING, WORTH_REPORTING
+from histlike.engine.tolerances import KINK_WIDTH, MIN_DAMPING, WORTH_REPORTING
+from histlike.infer.dependence import jacobian_at
 from histlike.infer.derived import Derived, Solution, other_solutions, propagate, secants
 from histlike.infer.options import FitKeywords
 from histlike.infer.problem import Problem
@@ -201,12 +202,15 @@ def best_fit(problem: Problem, bounds: Bounds, start: Floats | None = None) -> B
     if problem.optimizer == "minuit":
         curvature = _by_hesse(problem, minimum, exact)
     on_bound, sigmas = bounds.on_bound(minimum.values), np.sqrt(curvature.variances)
+    is_flat = exact.flat & ~_at_edge_of_plateau(problem, minimum, exact)
     for index in np.flatnonzero(on_bound | exact.flat | exact.near_kink).tolist():
         profile = Profile(problem, data, bounds, index, minimum)
-        sigmas[index] = _profile_uncertainty(profile, exact.near_kink[index], exact.flat[index])
+        sigmas[index] = _profile_uncertainty(profile, exact.near_kink[index], is_flat[index])
         if profile.best is not minimum:  # The profile has led to a deeper minimum.
             return best_fit(problem, bounds, profile.best.values)
-    undetermined = exact.flat | np.isinf(sigmas)
+    covariance, undetermined = curvature.covariance, is_flat | np.isinf(sigmas)
+    if (one_sided := exact.flat & ~undetermined).any():
+        covariance = _with_prior(problem, bounds, minimum.values, one_sided, sigmas**2)
     _warn(problem, on_bound, undetermined, exact.near_kink)
     checked = problem.optimizer == "auto" and not minimum.on_kink
     confirmed = checked and fitter.is_confirmed(data, minimum.values, exact)
@@ -214,11 +218,22 @@ def best_fit(problem: Problem, bounds: Bounds, start: Floats | None = None) -> B
         bounds,
         minimum,
         "confirmed" if confirmed else "converged",
-        curvature.covariance,
+        covariance,
         sigmas,
-        on_bound | undetermined,
-        *_unmeasured(problem, bounds, minimum.values, exact, sigmas),
+        on_bound | undetermined | one_sided,
+        *_unmeasured(problem, bounds, minimum.values, exact._replace(flat=is_flat), sigmas),
     )
+
+
+def _at_edge_of_plateau(problem: Problem, minimum: Minimum, exact: Curvature) -> Mask:
+    """Return the parameters that can raise an empty bin's rate from 0, where the fit has left it.
+
+    The likelihood is level on one side of those, and yet measures them on the other.
+    """
+    at_zero = problem.model.likelihood.empty(problem.data) & (np.abs(minimum.rates) < KINK_WIDTH)
+    if not (exact.flat.any() and at_zero.any()):
+        return np.zeros_like(exact.flat)
+    return jacobian_at(problem.model, minimum.values).acts_on(at_zero)
 
 
 def _curvature(problem: Problem, bounds: Bounds, minimum: Minimum) -> Curvature:

@@ -55,7 +55,7 @@ class ImpactRefitter:
     widths: Floats  # σ₀
 
     def __call__(self, indices: Sequence[int]) -> list[Changes]:
-        plans = list(map(self._refits, indices, self.best.covariance.columns(list(indices)).T))
+        plans = [self._refits(index, self.best.covariance.column(index)) for index in indices]
         pois, ambiguous = self._pois([refit for plan in plans for refit in plan if refit])
         found, doubts = iter(pois.tolist()), iter(ambiguous.tolist())
         estimate, results = float(self.best.minimum.values[self.poi]), []
