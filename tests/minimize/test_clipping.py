@@ -38,7 +38,7 @@ def test_an_empty_bin_holds_no_systematic_back():
     observed, expected = pyhf.infer.hypotest(1.0, data, theirs, return_expected_set=True)
     result = hl.cls(hl.load(document))
     assert result.observed == pytest.approx(observed, rel=1e-3)
-    assert result.expected == pytest.approx(expected, rel=2e-3)
+    assert result.expected == pytest.approx(np.array(expected), rel=2e-3)
     assert hl.fit(hl.load(document))["shape"] > 1.3
     assert "clipped-rate" in {warning.code for warning in result.warnings}
 

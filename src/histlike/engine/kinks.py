@@ -20,7 +20,7 @@ from histlike.engine.jit import inline, kernel
 from histlike.engine.linalg import copy, fill
 from histlike.engine.poisson import is_clipped
 from histlike.engine.state import N_KINKS, BlockState, State
-from histlike.engine.tolerances import KINK_WIDTH, MULTIPLIER_GOAL, NEGLIGIBLE_COUNT
+from histlike.engine.tolerances import KINK_WIDTH, LEVEL_SLOPE, MULTIPLIER_GOAL, NEGLIGIBLE_COUNT
 
 MAX_KINK_ROWS = 24  # in a block
 _COST_OF_PASSING = 15.0  # per event, at least: ln(n / RATE_FLOOR) − 1
@@ -174,7 +174,7 @@ def is_on_plateau(state: State) -> bool:
         clipped |= state.rates[b] < -KINK_WIDTH
     for p in range(len(state.theta) if clipped else 0):
         is_free = state.lower[p] < state.upper[p] and state.model.constraints.variance[p] == 0
-        level |= is_free and state.gradient[p] == 0
+        level |= is_free and abs(state.gradient[p]) < LEVEL_SLOPE
     return level
 
 

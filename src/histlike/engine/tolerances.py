@@ -32,6 +32,7 @@ MAX_HALVINGS = 60
 NEGLIGIBLE_COUNT = 1e-5  # in events. A count up to this holds no rate up, as 0 does not.
 RATE_FLOOR = 1e-12  # in events. It stands for a negative rate beside a count below 1.
 KINK_WIDTH = 1e-8  # in events. A rate this close to 0 is on the kink.
+LEVEL_SLOPE = 1e-20  # A slope below this is what rounding leaves of a clipped rate's 0.
 MULTIPLIER_GOAL = 1e-4  # the change of a kink's Lagrange multiplier at which it has settled
 
 # Several minima

@@ -12,6 +12,7 @@ from histlike.engine import newton
 from histlike.engine.evaluator import Dataset
 from histlike.engine.propagation import rate_slopes
 from histlike.engine.solver import LocalFit, Solver
+from histlike.engine.tolerances import LEVEL_SLOPE
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.minimum import Minimizer, Minimum
 from histlike.minimize.minuit import MAX_RESCUED_PARAMETERS, migrad
@@ -103,7 +104,8 @@ class LocalMinimizer:
         The likelihood is level beyond. The edge is where any count above 0 would put the minimum.
         """
         theta, solver = fit.values, self._solver
-        level = bounds.free & ~self._likelihood.parameters.constrained & (fit.gradient == 0)
+        factors = bounds.free & ~self._likelihood.parameters.constrained
+        level = factors & (np.abs(fit.gradient) < LEVEL_SLOPE)
         for j in np.flatnonzero(level).tolist():
             slopes, rates = rate_slopes(solver, theta), solver.rates(theta)
             own = (slopes.parameter == j) & ((rates < 0) & self._likelihood.empty(data))[slopes.bin]
@@ -111,11 +113,8 @@ class LocalMinimizer:
                 moved = theta.copy()
                 moved[j] += min(-rates[slopes.bin[own]] / slopes.slope[own], key=abs)
                 moved = bounds.clip(moved)
-                theta = (
-                    moved
-                    if solver.value(data, moved) < fit.summary.delta_nll + _PROGRESS
-                    else theta
-                )
+                if solver.value(data, moved) < fit.summary.delta_nll + _PROGRESS:
+                    theta = moved
         return solver.describe(data, *bounds, theta)._replace(summary=fit.summary)
 
     def _off_saddle(self, data: Dataset, bounds: Bounds, saddle: LocalFit) -> Floats:
