@@ -4,14 +4,14 @@ A pre-fit uncertainty is half the distance between the yields at ±1σ. For most
 read from the templates in one pass. Only the others need the whole model to be evaluated.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from histlike._util.arguments import checked
-from histlike._util.arrays import Floats, Mask, read_only
+from histlike._util.arrays import Floats, Indices, Mask, read_only
 from histlike._util.errors import HistlikeError
 from histlike._util.result import Result
 from histlike._util.warnings import CodedWarning
@@ -85,10 +85,11 @@ class Spread(NamedTuple):
 
 
 class _Shifts(NamedTuple):
-    """The half distances of one sample, by the position of each parameter."""
+    """Half distances, as a row of bins for each parameter."""
 
-    shared: dict[int, Floats]
-    per_bin: dict[int, Floats]  # by the position of the component in the first bin
+    positions: Indices  # in θ. A per-bin parameter has that of its component in the first bin.
+    halves: Floats
+    is_per_bin: Mask
 
 
 def prefit_spreads(
@@ -102,19 +103,32 @@ def prefit_spreads(
     }
     usual_widths = np.where(unusual, 0, widths)
     nominal, multipliers = model.expected_yields(values), _multipliers(model, values)
+    position = {name: p.components.start for name, p in model.parameters.by_name.items()}
     for channel in model.channels:
-        samples, total = {}, _Shifts({}, {})
+        of_samples, events_of = {}, nominal[channel.name]
         for sample in channel.samples:
-            events = nominal[channel.name][sample.name]
-            shifts = _of_factors(model, channel, sample, events, values, usual_widths)
-            for name, half in _of_templates(channel, sample, events, next(multipliers)):
-                if usual_widths[j := model.parameters.by_name[name].components.start]:
-                    shifts.shared[j] = half
-            shifts.shared.update((j, of[channel.name][sample.name]) for j, of in evaluated.items())
-            samples[sample.name] = _spread(events, shifts)
-            for so_far, more in zip(total, shifts, strict=True):
-                so_far.update((j, so_far.get(j, 0) + half) for j, half in more.items())
-        yield _spread(np.sum(list(nominal[channel.name].values()), axis=0), total), samples
+            events = events_of[sample.name]
+            names, halves = _of_templates(channel, sample, events, next(multipliers))
+            at = np.array([position[name] for name in names], dtype=np.intp)
+            usual = usual_widths[at] > 0
+            rows = [(j, of[channel.name][sample.name], False) for j, of in evaluated.items()]
+            rows += _of_factors(model, channel, sample, events, values, usual_widths)
+            of_samples[sample.name] = _Shifts(
+                np.concatenate([at[usual], [row[0] for row in rows]]).astype(np.intp),
+                np.vstack([halves[usual], *(row[1] for row in rows)]),
+                np.array([False] * np.count_nonzero(usual) + [row[2] for row in rows], dtype=bool),
+            )
+        total = _spread(np.sum(list(events_of.values()), axis=0), _added(of_samples.values()))
+        yield total, {name: _spread(events_of[name], each) for name, each in of_samples.items()}
+
+
+def _added(of_samples: Iterable[_Shifts]) -> _Shifts:
+    """Return the half distances of the samples' sum."""
+    positions, halves, is_per_bin = map(np.concatenate, zip(*of_samples, strict=True))
+    distinct, first, row = np.unique(positions, return_index=True, return_inverse=True)
+    total = np.zeros((len(distinct), halves.shape[1]))
+    np.add.at(total, row, halves)
+    return _Shifts(distinct, total, is_per_bin[first])
 
 
 def _unusual(model: Model, values: Floats, widths: Floats) -> Mask:
@@ -150,8 +164,8 @@ def _multipliers(model: Model, values: Floats) -> Iterator[Floats]:
 
 def _of_templates(
     channel: Channel, sample: Sample, events: Floats, multiplier: Floats
-) -> Iterator[tuple[str, Floats]]:
-    """Yield the half distance of each α at ±1, where every interpolation meets the templates."""
+) -> tuple[list[str], Floats]:
+    """Return each α and its half distance at ±1, where every interpolation meets the templates."""
     normsys, histosys = sample.normsys, sample.histosys
     rows = {name: row for row, name in enumerate(dict.fromkeys(histosys.names + normsys.names))}
     sides = []
@@ -162,26 +176,23 @@ def _of_templates(
             varied[varied * multiplier < 0] = 0
         varied[[rows[name] for name in normsys.names]] *= factors[:, None]
         sides.append(varied)
-    return zip(rows, (sides[0] - sides[1]) / 2, strict=True)
+    return list(rows), (sides[0] - sides[1]) / 2
 
 
 def _of_factors(
     model: Model, channel: Channel, sample: Sample, events: Floats, values: Floats, widths: Floats
-) -> _Shifts:
-    """Return the half distances of the factors, in each of which the yields are linear."""
-    shifts = _Shifts({}, {})
+) -> Iterator[tuple[int, Floats, bool]]:
+    """Yield a row of `_Shifts` for each factor. The yields are linear in those."""
     for factor in sample.factors:
         parameter = model.parameters.by_name[factor.name]
         first = parameter.first_in_channel.get(channel.name, parameter.components.start)
         at = slice(first, first + (channel.n_bins if parameter.first_in_channel else 1))
         if widths[at].any():
-            kind = shifts.per_bin if parameter.first_in_channel else shifts.shared
-            kind[first] = events * widths[at] / np.where(widths[at] > 0, values[at], 1)
-    return shifts
+            half = events * widths[at] / np.where(widths[at] > 0, values[at], 1)
+            yield first, half, bool(parameter.first_in_channel)
 
 
 def _spread(events: Floats, shifts: _Shifts) -> Spread:
-    shared, per_bin = (np.reshape(list(each.values()), (-1, len(events))) for each in shifts)
-    own = np.sum(per_bin**2, axis=0)
-    of_sum = float(np.sum(shared.sum(axis=1) ** 2) + own.sum())
-    return Spread(events, YieldSpread(np.sum(shared**2, axis=0) + own, of_sum))
+    shared, squares = shifts.halves[~shifts.is_per_bin], shifts.halves**2
+    of_sum = float(np.sum(shared.sum(axis=1) ** 2) + squares[shifts.is_per_bin].sum())
+    return Spread(events, YieldSpread(squares.sum(axis=0), of_sum))
