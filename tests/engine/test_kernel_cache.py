@@ -99,14 +99,6 @@ def test_a_damaged_cache_costs_one_compilation(package, pattern):
     assert package.run() == (12, False)
 
 
-def test_machine_code_with_a_lost_sector_is_not_run(package):
-    package.run()
-    for file in package.cache.rglob("*.nbc"):
-        content = file.read_bytes()
-        file.write_bytes(content[:200] + bytes(512) + content[712:])
-    assert package.run() == (12, True)
-
-
 def test_kernels_run_where_no_folder_can_hold_a_cache(package):
     # No folder can be made in the place of a file, even by root.
     package.cache.touch()

@@ -149,3 +149,61 @@ def test_a_cross_section_measurement_can_be_tested():
     best, background = hl.fit(model), hl.fit(model, fixed={"ttbar_norm": 0})
     z = np.sqrt(background.twice_nll - best.twice_nll)
     assert hl.significance(model).observed == pytest.approx(z, rel=1e-3)
+
+
+def with_a_kink(seed, placeholders=0):
+    """Draw a few bins, of which the last is empty and has a variation that takes it below 0."""
+    random = np.random.default_rng(seed)
+    background = np.append(random.uniform(3, 25, 2), random.uniform(0.2, 1.5))
+    shift = background * np.append(random.uniform(-0.15, 0.15, 2), random.uniform(0.5, 1.8))
+    signal = random.uniform(0.2, 3, 3)
+    counts = random.poisson(background + 0.5 * signal) * [1, 1, 0]
+
+    def padded(values, fill=1e-9):
+        return np.append(values, [fill] * placeholders)
+
+    modifiers = [
+        h.histosys("shape", padded(background + shift), padded(background - shift)),
+        h.normsys("norm", 1.1, 0.9),
+        h.staterror("mc", padded(0.08 * background)),
+    ]
+    samples = (
+        h.sample("s", padded(signal, 0), h.normfactor()),
+        h.sample("b", padded(background), *modifiers),
+    )
+    return h.workspace(h.channel("SR", padded(counts, 0), *samples))
+
+
+def test_asimov_data_from_a_kink_can_be_fitted():
+    for seed in range(150):
+        model = hl.load(with_a_kink(seed)).model()
+        limit = hl.limit(model, optimizer="newton").observed
+        assert hl.cls(model, limit).observed == pytest.approx(0.05, rel=2e-3)
+
+
+def test_placeholder_bins_change_no_goodness_of_fit():
+    plain, padded = (hl.gof(hl.load(with_a_kink(1, n)), toys=4000, seed=1) for n in (0, 100))
+    assert 0.02 < plain.p_value < 0.9
+    assert padded.p_value == pytest.approx(plain.p_value, abs=0.04)
+
+
+def test_the_impacts_of_placeholder_bins_take_no_refit(monkeypatch):
+    rows, fit_many = [], Solver.fit_many
+    monkeypatch.setattr(Solver, "fit_many", lambda *a: rows.append(len(a[-1])) or fit_many(*a))
+    results = []
+    for n in (0, 100):
+        rows.clear()
+        found = hl.impacts(hl.load(with_a_kink(1, n)), workers=1)
+        results.append((sum(rows), found["shape"].postfit_up, found["mc[0]"].prefit_down))
+    assert results[0][0] > 0
+    assert results[1] == pytest.approx(results[0], rel=1e-4)
+
+
+def test_minuit_says_that_a_kink_stopped_it():
+    samples = (
+        h.sample("s", [3, 0.5], h.normfactor()),
+        h.sample("b", [10, 1], h.histosys("shape", [10.5, 2.6], [9.5, -0.6])),
+    )
+    workspace = hl.load(h.workspace(h.channel("SR", [13, 0], *samples)))
+    with pytest.raises(hl.FitError, match="ended on a kink"):
+        hl.fit(workspace, optimizer="minuit")

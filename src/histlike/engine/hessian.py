@@ -7,7 +7,7 @@ import math
 
 from histlike.engine.formulas import formula_hessians
 from histlike.engine.jacobian import fold_columns
-from histlike.engine.jit import inline, kernel, over_blocks, routine
+from histlike.engine.jit import flag, inline, kernel, over_blocks, routine
 from histlike.engine.linalg import add_column_products, add_scaled, fill
 from histlike.engine.norms import add_norm_derivatives, invertible
 from histlike.engine.shifts import add_shift_slopes
@@ -106,7 +106,7 @@ def _add_gauss_newton(block: BlockState) -> None:
         root_weight = math.sqrt(weight[row])
         for j in range(model.n_shared):
             block.weighted[row, j] = root_weight * block.jacobian[row, j]
-    add_column_products(block.hessian, len(weight) < 0, block.weighted)
+    add_column_products(block.hessian, flag(False), block.weighted)
     for i in range(len(block.within_bin)):
         b, first = model.per_bin.bin[i], int(model.per_bin.first[i])
         weighted = weight[b] * block.per_bin_jacobian[i]

@@ -106,6 +106,8 @@ def over_blocks(function: Callable[[Any, int, int], None]) -> Callable[[Any], No
 
 
 def _with_implementation(name: _Function, function: Any, forceinline: bool = False) -> _Function:
+    # The source is read on import, as it may be edited before the first call.
+    _digest(Path(inspect.unwrap(name).__code__.co_filename).parent)
     options = _OPTIONS | {"forceinline": forceinline}
     overload(name, jit_options=options, strict=False)(lambda *_: function)
     return name
@@ -125,6 +127,11 @@ def _compile(function: Any, decorator: Callable[..., Any]) -> Any:
     with _COMPILING:
         _link_routines(function, set())
         with suppress(*_CACHE_ERRORS):
+            return decorator(cache=True, **_OPTIONS)(copy)
+        with suppress(*_CACHE_ERRORS):  # A damaged file is replaced.
+            folder = Path(numba.njit(cache=True)(copy).stats.cache_path)
+            for file in folder.glob(f"*.{copy.__qualname__}-*"):
+                file.unlink(missing_ok=True)
             return decorator(cache=True, **_OPTIONS)(copy)
         _say_once("The compiled kernels cannot be kept. Set NUMBA_CACHE_DIR to a writable folder.")
         return decorator(**_OPTIONS)(copy)
@@ -153,6 +160,12 @@ def _digest(folder: Path) -> str:
     return digest.hexdigest()[:12]
 
 
+@inline
+def flag(value: bool) -> bool:
+    """Turn the literal True or False into a plain bool, for which a callee is compiled once."""
+    return bool(value)
+
+
 @cache
 def _say_once(sentence: str) -> None:
     logging.getLogger("histlike").warning(sentence)
@@ -163,7 +176,7 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
 
     def on_start(self, started: Any) -> None:
         if started.data["dispatcher"].py_func.__module__.startswith("histlike."):
-            _say_once("histlike is compiling its kernels, which takes a few seconds, once.")
+            _say_once("histlike is compiling its kernels, which takes about half a minute, once.")
 
     def on_end(self, ended: Any) -> None:
         pass

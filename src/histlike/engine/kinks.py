@@ -19,7 +19,7 @@ from histlike._util.arrays import Floats, Mask
 from histlike.engine.jit import inline, kernel
 from histlike.engine.linalg import copy, fill
 from histlike.engine.poisson import is_clipped
-from histlike.engine.state import N_KINKS, BlockState, State
+from histlike.engine.state import FACTORISED, N_KINKS, BlockState, State
 from histlike.engine.tolerances import KINK_WIDTH, LEVEL_SLOPE, MULTIPLIER_GOAL, NEGLIGIBLE_COUNT
 
 MAX_KINK_ROWS = 24  # in a block
@@ -49,7 +49,7 @@ def _count(counts: Floats, row: int) -> float:
 @kernel
 def forget_kinks(state: State) -> None:
     if state.switches[N_KINKS]:
-        state.switches[N_KINKS] = 0
+        state.switches[N_KINKS] = state.switches[FACTORISED] = 0  # The factor has their weights.
         for number in range(len(state.blocks)):
             block = state.blocks[number]
             fill(block.lagrange, math.nan)
@@ -83,7 +83,8 @@ def linearise_kinks(block: BlockState, counts: Floats) -> None:
         width = 0.0 if _is_barrier(block, counts, row) else KINK_WIDTH
         weight = (1 - slope if above else slope) / max(abs(d), width)
         rows.weight[row] = jump(block, row) * weight
-        block.excess[row] = jump(block, row) * (weight * d - (n / d if above and n > 0 else 0.0))
+        of_count = n / max(d, width) if above and n > 0 else 0.0
+        block.excess[row] = jump(block, row) * (weight * d - of_count)
         if row < n_bins:
             rows.residual[row] = slope
         else:
@@ -100,8 +101,10 @@ def update_multipliers(block: BlockState, counts: Floats, change: Floats) -> boo
             size = jump(block, row)
             move = (block.excess[row] + block.rows.weight[row] * change[row]) / size
             goal = MULTIPLIER_GOAL * max(1.0, abs(block.lagrange[row]))
-            settled &= abs(move) < goal and abs(block.excess[row]) < goal * size
-            least = -math.inf if _is_barrier(block, counts, row) else 0.0
+            is_barrier = _is_barrier(block, counts, row)
+            on_kink = not is_barrier and abs(block.rows.coordinate[row]) < KINK_WIDTH
+            settled &= abs(move) < goal and (on_kink or abs(block.excess[row]) < goal * size)
+            least = -math.inf if is_barrier else 0.0
             block.lagrange[row] = min(max(block.lagrange[row] + move, least), 1.0)
     return settled
 

@@ -13,7 +13,7 @@ from numba import types
 from numba.extending import get_cython_function_address
 
 from histlike._util.arrays import Floats
-from histlike.engine.jit import inline, kernel
+from histlike.engine.jit import flag, inline, kernel
 from histlike.engine.structs import Matrix
 
 # Up to this size a plain loop is done before LAPACK has taken the lock on its buffers.
@@ -89,7 +89,7 @@ def add_column_products(out: Matrix, subtract: bool, a: Matrix) -> None:
     """Add AᵀA to the lower triangle of the leading square of `out`, or subtract it."""
     k, n = a.shape
     if n > _TINY:
-        _syrk(out, subtract, a, n < 0, n, k)
+        _syrk(out, subtract, a, flag(False), n, k)
         return
     for row in range(k):
         for i in range(n):
@@ -102,7 +102,7 @@ def add_row_products(out: Matrix, a: Matrix) -> None:
     """Add AAᵀ to the lower triangle of `out`, for as many rows of A as `out` has."""
     n, k = len(out), a.shape[1]
     if n > _TINY:
-        _syrk(out, n < 0, a, n > 0, n, k)
+        _syrk(out, flag(False), a, flag(True), n, k)
         return
     for i in range(n):
         for j in range(i + 1):

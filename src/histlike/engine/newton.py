@@ -12,7 +12,7 @@ from typing import NamedTuple
 from histlike.engine import tolerances as tol
 from histlike.engine.hessian import fill_hessian
 from histlike.engine.jacobian import linearise
-from histlike.engine.jit import driver, inline, kernel, routine
+from histlike.engine.jit import driver, flag, inline, kernel, routine
 from histlike.engine.kinks import forget_kinks
 from histlike.engine.likelihood import AT_THETA, differentiate, evaluate
 from histlike.engine.quasi_newton import quasi_newton
@@ -50,7 +50,7 @@ def newton(state: State, ceiling: float, skip_hessian: bool) -> int:
     value = evaluate(state, AT_THETA)
     if not math.isfinite(value):
         return INFEASIBLE
-    exact, as_predicted = value == math.inf, value < math.inf  # not literals, which compile twice
+    exact, as_predicted = flag(False), flag(True)
     damping, last_edm, slow_steps, setbacks = tol.MIN_DAMPING, math.inf, 0, 0
 
     for _ in range(tol.MAX_STEPS):

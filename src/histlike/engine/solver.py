@@ -126,7 +126,7 @@ class Solver(Evaluator):
         precision = self.state.natural_precision[: len(step)]
         direction = np.random.default_rng(0).normal(size=len(precision)) / np.sqrt(precision)
         for _ in range(_INVERSE_ITERATIONS):  # on the damped factorisation that the fit left
-            step[:] = direction * precision
+            step[:] = np.where(self.state.diagonal == solvers.RIGID, 0, direction * precision)
             entry.compute(self.state, entry.SOLVE)
             direction = step / np.sqrt(step**2 @ precision)
         return np.where(direction**2 * precision < 1e-30, 0, direction)

@@ -11,7 +11,7 @@ import math
 
 from histlike._util.arrays import Floats
 from histlike.engine.jacobian import pull_back, push_forward
-from histlike.engine.jit import inline, kernel, over_blocks, routine
+from histlike.engine.jit import flag, inline, kernel, over_blocks, routine
 from histlike.engine.linalg import (
     add_column_products,
     add_row_products,
@@ -75,7 +75,7 @@ def _eliminate(block: BlockState, d: Floats) -> bool:
         inverse = 1 / within[i, i - first]
         for j in range(n_shared):
             row[j] *= inverse
-    add_column_products(factor, n_shared >= 0, factor[n_shared:])
+    add_column_products(factor, flag(True), factor[n_shared:])
     return True
 
 

@@ -1,5 +1,7 @@
 """The buffers that the kernels write to. Kernels keep nothing else between calls."""
 
+from typing import Any
+
 import numpy as np
 
 from histlike._util.arrays import Floats
@@ -87,6 +89,10 @@ class State(Struct):
     history: Matrix  # the last steps of the quasi-Newton method, and the changes of the gradient
     scratch: Floats
     mirror_cost: Floats  # see `mirror_costs`
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Copy by making new buffers, as some of them must share their memory."""
+        return new_state, (self.model,)
 
 
 _BY_VALUE = "values", "gradient", "second", "natural_precision", "information"

@@ -24,6 +24,7 @@ Optimizer = Literal["auto", "newton", "minuit"]
 _MAX_ATTEMPTS, _MAX_KINK_CROSSINGS = 50, 100
 _BESIDE_KINK = 1e-200  # tells the kernels on which side of α = 0 to take the slope
 _DOWNHILL, _PROGRESS = 1e-5, 1e-10  # the least slope and the least gain that count
+_NEAR_KINK = 1e-3  # in events
 _SADDLE_STEPS = np.outer([1, -1], 0.3 ** np.arange(8)).ravel()  # in natural ranges
 
 
@@ -93,10 +94,17 @@ class LocalMinimizer:
         if not math.isfinite(self._solver.value(data, theta)):
             theta = feasible_start(self._likelihood, data, bounds, theta)
         theta, valid = migrad(self._solver, self._likelihood.labels, data, bounds, theta)
-        if not valid:
-            opening = "MIGRAD found no valid minimum, though the default optimizer may"
-            raise self._failure(data, bounds, theta, opening)
-        return _minimum(self._solver.describe(data, *bounds, theta), "minuit")
+        if valid:
+            return _minimum(self._solver.describe(data, *bounds, theta), "minuit")
+        at_zero = np.abs(self._solver.rates(theta)) < _NEAR_KINK
+        at_zero &= self._solver.rates(self._likelihood.nominal) > _NEAR_KINK
+        if (at_zero & self._likelihood.empty(data)).any():
+            raise FitError(
+                "MIGRAD found no valid minimum. It needs a smooth likelihood, and ended on a kink, "
+                "where the rate of an empty bin is clipped at 0. Use the default optimizer."
+            )
+        opening = "MIGRAD found no valid minimum, though the default optimizer may"
+        raise self._failure(data, bounds, theta, opening)
 
     def _at_edge_of_plateau(self, data: Dataset, bounds: Bounds, fit: LocalFit) -> LocalFit:
         """Move each factor that acts on clipped rates alone to where the first of them is 0.

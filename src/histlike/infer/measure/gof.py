@@ -13,7 +13,7 @@ from histlike._util.errors import HistlikeError
 from histlike.engine.propagation import RateSlopes
 from histlike.infer.dependence import inverse_variances, jacobian_at, rank, weighted_by_data
 from histlike.infer.hypotest.hypothesis import TOYS_OPTION
-from histlike.infer.options import Options, ToyKeywords
+from histlike.infer.options import ToyKeywords
 from histlike.infer.problem import Problem
 from histlike.infer.result import FittedResult
 from histlike.infer.toys.run import Distribution, ToyRun, ToySummary, toy_fields
@@ -104,7 +104,10 @@ def gof(
         if not toys_given:
             options = replace(options, toys=_MIN_TOYS, seed=options.seed or _SEED)
         sizes = None if toys_given else _toy_counts(model, jacobian)
-        p_value, summary = _by_toys(problem, best.values, statistic, ndof, options, sizes)
+        # The toys would pull on the factors of placeholder bins, which the data cannot.
+        idle = ~jacobian.is_shared & jacobian.acts_on(~informative)
+        run = ToyRun(problem, problem.bounds.fix_all(idle, best.values), -1, options)
+        p_value, summary = _by_toys(problem, run, best.values, statistic, ndof, sizes)
     elif ndof < 1:
         problem.warn(
             "There are no more bins than free factors, so the fit cannot be tested.",
@@ -195,14 +198,13 @@ def _seconds_per_toy(model: Model, n_shared: int) -> float:
 
 def _by_toys(
     problem: Problem,
+    run: ToyRun,
     truth: Floats,
     statistic: float,
     ndof: int,
-    options: Options,
     sizes: list[int] | None,
 ) -> tuple[float, ToySummary]:
-    """Throw the toys that `options` ask for, or else each of `sizes` until p is precise."""
-    run = ToyRun(problem, problem.bounds, -1, options)
+    """Throw the toys of the run, or else each of `sizes` until p is precise."""
     for size in sizes or [run.toys]:
         run.throw({_ENSEMBLE: truth}, size)
         toys = run.statistics(_ENSEMBLE)[:, 0]

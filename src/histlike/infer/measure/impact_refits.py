@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from histlike._util.arrays import Floats, Mask
 from histlike.engine.evaluator import Dataset
 from histlike.engine.tolerances import WORTH_REPORTING
+from histlike.infer.dependence import jacobian_at
 from histlike.infer.measure.fit import BestFit
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.fitter import Fitter, Optimizer
@@ -17,6 +19,7 @@ from histlike.model.model import Model
 
 Method = Literal["refit", "covariance", "shifted"]
 
+_NO_CHANGE = 1e-7  # in events
 _CLOSE_CALL = 0.05  # Two minima whose −ln L differs by less make a refit ambiguous.
 # The factors by which an impact may exceed the terms of its prediction.
 _SMOOTH_MARGIN, _PER_BIN_MARGIN, _RUGGED_MARGIN, _CORRECTION_MARGIN = 1.05, 2.0, 3.0, 6.0
@@ -53,6 +56,16 @@ class ImpactRefitter:
     poi: int
     method: Method
     widths: Floats  # σ₀
+
+    @cached_property
+    def of_placeholders(self) -> Mask:
+        """The per-bin parameters of empty bins that change no rate by a noticeable amount."""
+        slopes = jacobian_at(self.model, self.best.minimum.values)
+        changes = np.abs(slopes.slope) * self.widths[slopes.parameter]
+        acts = (changes > _NO_CHANGE) | ~self.model.likelihood.empty(self.data)[slopes.bin]
+        idle: Mask = np.bincount(slopes.parameter[acts], minlength=len(self.widths)) == 0
+        idle &= slopes.acts_on(np.ones(slopes.n_bins, dtype=bool))
+        return idle & ~slopes.is_shared & (self.widths > 0)
 
     def __call__(self, indices: Sequence[int]) -> list[Changes]:
         plans = [self._refits(index, self.best.covariance.column(index)) for index in indices]

@@ -80,7 +80,9 @@ def impacts(
     problem, index = problem.with_poi(poi)
     best = fit_unbounded_poi(problem, index)
     if method == "covariance" and (best.minimum.on_kink or best.uncorrelated[index]):
-        problem.warn("The covariance does not describe this fit, so the impacts are refitted.")
+        problem.warn(
+            "The covariance does not describe this fit, so the impacts are refitted.", "refitted"
+        )
         method = "refit"
     pulls = pulls_of(problem, best)
     del pulls[index]
@@ -115,9 +117,12 @@ def _rank(
     def measured(indices: Sequence[int]) -> list[Impact]:
         if refitter.best.unmeasured[refitter.poi]:  # Its change would be the damping's choice.
             return [_impact(pulls[i], Changes(None, None, None, None), 0) for i in indices]
-        changes = refitter.linear(indices) if is_linear else refitted(indices)
+        hard = [] if is_linear else [i for i in indices if not refitter.of_placeholders[i]]
+        changes = dict(zip(hard, refitted(hard), strict=True))
+        easy = [i for i in indices if i not in changes]
+        changes.update(zip(easy, refitter.linear(easy), strict=True))
         noise = 1e-3 * float(refitter.best.uncertainties[refitter.poi])
-        return [_impact(pulls[i], each, noise) for i, each in zip(indices, changes, strict=True)]
+        return [_impact(pulls[i], changes[i], noise) for i in indices]
 
     def ranked(found: list[Impact]) -> list[Impact]:
         return sorted(found, key=lambda impact: (-impact.size, impact.name))[:top]
