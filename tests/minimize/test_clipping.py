@@ -129,6 +129,16 @@ def test_cls_is_continuous_where_a_deeper_minimum_has_a_negative_sample():
     assert np.abs(np.diff(steps)).max() < 0.05
 
 
+def test_cls_is_continuous_where_only_the_minimum_with_a_negative_sample_is_left():
+    model = published_model("3LRJR/200_1.json.gz")
+    results = [hl.cls(model, mu) for mu in np.arange(6, 12, 0.25)]
+    steps = np.diff([(each.log10_observed, each.log10_expected[2]) for each in results], axis=0)
+    assert np.abs(np.diff(steps, axis=0)).max() < 0.05
+    fit = hl.fit(model, fixed={"mu_SIG": 9})
+    assert fit.twice_nll == pytest.approx(model.twice_nll(fit.values), abs=1e-8)
+    assert model.expected_yields(fit.values)["SRlow_cuts"]["top"] > -1
+
+
 @pytest.mark.parametrize("n_systematics", [1, 100])
 def test_an_unrelated_channel_changes_no_cls(n_systematics):
     document = h.read(h.published("3LRJR/200_1.json.gz"))

@@ -16,7 +16,7 @@ from histlike.engine.jit import driver, flag, inline, kernel, routine
 from histlike.engine.kinks import forget_kinks
 from histlike.engine.likelihood import AT_THETA, differentiate, evaluate
 from histlike.engine.quasi_newton import quasi_newton
-from histlike.engine.state import N_KINKS, State
+from histlike.engine.state import FACTORISED, N_KINKS, State
 from histlike.engine.steps import bounded_step, line_search, slope_of_step, update_kinks
 
 # How a fit ends, and that it has not.
@@ -97,6 +97,8 @@ def _downhill_step(
         edm = bounded_step(state, dense, exact, damping)
         downhill = edm < tol.EDM_GOAL or (slope_of_step(state) < 0 and math.isfinite(edm))
         if downhill or damping > tol.MAX_DAMPING:
+            if damping > tol.MAX_REUSED_DAMPING:
+                state.switches[FACTORISED] = 0
             return Iteration(exact, damping, indefinite, edm, last_edm)
         indefinite, damping = True, max(4 * damping, least)
 

@@ -16,6 +16,7 @@ MIN_DAMPING = 1e-6  # Less curvature than this counts as flat.
 LIGHT_DAMPING = 1e-3  # It is the least that is tried on an indefinite matrix near a minimum.
 SETBACK_DAMPING = 1e-2  # It is the least after a step that had to be shortened.
 HEAVY_DAMPING = 0.1  # It is the least that is tried on an indefinite matrix elsewhere.
+MAX_REUSED_DAMPING = 1.0  # With more in its first matrix, L-BFGS would stop short of a minimum.
 MAX_DAMPING = 1e30
 MAX_BOLD_SETBACKS = 3  # After more shortened steps, leaps in the damping would only oscillate.
 # The margins of the two solvers over rounding errors, as shares of the Fisher information.

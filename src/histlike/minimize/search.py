@@ -22,6 +22,7 @@ _ROUNDING = 1e-12  # of ΔNLL
 # Two fits that differ by less than these have found one minimum. The distance is in the natural
 # ranges of systematics, and in the uncertainties of the parameters of formulas.
 _SAME_DEPTH, _SAME_PLACE = 0.05, 0.3
+_LEVEL_SHARE = 0.5
 _TOWARDS_THE_DEEPER = 0.23  # not a simple fraction, where a periodic formula may have a solution
 
 
@@ -44,6 +45,9 @@ class Search:
                 break
             met.append(best)
             best = better
+        if effort != "quick" and (shelf := self._shelf(data, bounds, best)):
+            met.append(best)
+            best = shelf
         if not met:
             return best
         return best._replace(others=self._distinct(data, best, met), restarted=True)
@@ -60,6 +64,31 @@ class Search:
                 if self.is_better(data, bounds, found, best):
                     return found
                 met.append(found)
+        return None
+
+    def _shelf(self, data: Dataset, bounds: Bounds, best: Minimum) -> Minimum | None:
+        """Return the minimum with clipped samples, if it is all that is left of a usual one.
+
+        As the POI moves, the barrier before a minimum that rests on negative samples can vanish.
+        A nearly level shelf remains where the usual minimum was, and fits slide off it.
+        """
+        if not best.change_if_clipped > tol.RESTS_ON_NEGATIVE_SAMPLES:
+            return None
+        systematics, local = self._likelihood.systematics, self._local
+        with suppress(FitError):
+            shelf = local.with_clipped_samples.minimize(data, bounds, self._likelihood.nominal)
+            theta = shelf.values
+            shelf = shelf._replace(delta_nll=self._solver.value(data, theta))
+            if not tol.WORTH_REPORTING < (lead := shelf.delta_nll - best.delta_nll) < np.inf:
+                return None
+            reach = np.where(systematics, _SAME_PLACE, np.inf)
+            nearby = Bounds(bounds.clip(theta - reach), bounds.clip(theta + reach))
+            gain = shelf.delta_nll - local.minimize(data, nearby, theta).delta_nll
+            distance = np.abs(best.values - theta)[systematics].max(initial=_SAME_PLACE)
+            # A convex well would give at least the share of its depth that is within reach.
+            is_level = gain < _LEVEL_SHARE * lead * _SAME_PLACE / distance
+            if is_level and self.is_better(data, bounds, shelf, best):
+                return shelf
         return None
 
     def is_better(self, data: Dataset, bounds: Bounds, new: Minimum, old: Minimum) -> bool:
