@@ -217,3 +217,10 @@ def test_minuit_says_that_a_kink_stopped_it():
     workspace = hl.load(h.workspace(h.channel("SR", [13, 0], *samples)))
     with pytest.raises(hl.FitError, match="ended on a kink"):
         hl.fit(workspace, optimizer="minuit")
+
+
+def test_minima_that_outrank_each_other_in_a_circle_end_the_search(monkeypatch):
+    fits, fit = [], Solver.fit
+    monkeypatch.setattr(Solver, "fit", lambda *a, **k: fits.append(1) or fit(*a, **k))
+    hl.cls(published_model("1Lbb/700_250.json.gz"), toys=40, seed=1, workers=1)
+    assert len(fits) < 500  # One toy's three minima would take turns for 1,400 fits.

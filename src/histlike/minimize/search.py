@@ -36,7 +36,7 @@ class Search:
         """Return the best minimum that can be found, given one, with the others that were met."""
         if not restarts.has_starts(self._likelihood, first.summary, effort):
             return first
-        best, met = first, list[Minimum]()
+        best, met, former = first, list[Minimum](), list[Minimum]()
         for _ in range(_MAX_IMPROVEMENTS):
             question = Question(
                 self._likelihood, self._solver, self._local, data, bounds, best, effort
@@ -44,6 +44,12 @@ class Search:
             if not (better := self._find_better(question, met)):
                 break
             met.append(best)
+            former.append(best)
+            same = [abs(each.delta_nll - better.delta_nll) < tol.DEEPER for each in former]
+            if any(same):  # The rule for negative samples can rank minima in a circle.
+                circle = former[same.index(True) :]
+                best = min(circle, key=lambda each: self._clipped_depth(data, bounds, each))
+                break
             best = better
         if effort != "quick" and (shelf := self._shelf(data, bounds, best)):
             met.append(best)
@@ -102,13 +108,14 @@ class Search:
         if lead < margin:
             return False
         if deeper.change_if_clipped > lead + max(other.change_if_clipped, 0):
-            depths = [
-                self._local.with_clipped_samples.minimize(data, bounds, m.values).delta_nll
-                for m in (deeper, other)
-            ]
+            depths = [self._clipped_depth(data, bounds, each) for each in (deeper, other)]
             if not depths[0] < depths[1] - margin:
                 return other is new
         return deeper is new
+
+    def _clipped_depth(self, data: Dataset, bounds: Bounds, near: Minimum) -> float:
+        """Return ΔNLL at the nearest minimum of the model with clipped samples."""
+        return self._local.with_clipped_samples.minimize(data, bounds, near.values).delta_nll
 
     def _distinct(
         self, data: Dataset, best: Minimum, met: Sequence[Minimum]
