@@ -2,7 +2,7 @@
 
 from histlike._util.arrays import Floats
 from histlike.engine.jit import inline
-from histlike.engine.norms import invertible
+from histlike.engine.norms import nonzero
 from histlike.engine.structs import Index, Struct
 
 
@@ -18,7 +18,7 @@ def bin_factor_of(factors: BinFactors, inputs: Floats, cell: int) -> float:
     """Return G, the product of a cell's γ."""
     product = 1.0
     for e in range(factors.start[cell], factors.start[cell + 1]):
-        product *= invertible(inputs[factors.input[e]])
+        product *= nonzero(inputs[factors.input[e]])
     return product
 
 
@@ -28,4 +28,4 @@ def add_bin_factor_slopes(
 ) -> None:
     """Add scale·(∂G/∂γ)/G to `out`."""
     for e in range(factors.start[cell], factors.start[cell + 1]):
-        out[factors.input[e]] += scale / invertible(inputs[factors.input[e]])
+        out[factors.input[e]] += scale / nonzero(inputs[factors.input[e]])

@@ -73,7 +73,7 @@ class CompiledModel(Struct):
     constraints: Constraints
     formulas: Formulas
     shared: Index  # by row of the matrix: its parameter
-    has_kink: Mask  # by parameter: whether code 0 or 1 gives it a kink at 0
+    is_piecewise: Mask  # by parameter: whether code 0 or 1 gives it a kink at 0
     has_yield: Mask  # for every bin of every sample in turn: whether it is a cell
     n_bins: int  # with one for each profiled formula, after those of the data
     n_data: int

@@ -27,6 +27,7 @@ VALUE, GRADIENT, JACOBIAN, HESSIAN, FORMULAS, NEW_WEIGHTS, FACTOR, SOLVE = range
 # The columns of the summary of a fit.
 OUTCOME, DELTA_NLL, LEAST_MIRROR_COST, CHANGE_IF_CLIPPED = range(4)
 ON_KINK, ON_PLATEAU, AT_BARRIER, N_SUMMARY = range(4, 8)
+_QUASI_NEWTON_PASS, _NEWTON_PASS = range(2)
 
 
 @kernel
@@ -81,7 +82,8 @@ def fit_rows(
     """
     for i in range(len(thetas)):
         summaries[i, OUTCOME] = RUNNING
-    for last_round in range(0 if skip_hessian and len(state.history) else 1, 2):
+    first_pass = _QUASI_NEWTON_PASS if skip_hessian and len(state.history) else _NEWTON_PASS
+    for this_pass in range(first_pass, _NEWTON_PASS + 1):
         for i in range(len(thetas)):
             if summaries[i, OUTCOME] != RUNNING:
                 continue
@@ -91,7 +93,7 @@ def fit_rows(
             copy(state.upper, upper[i % len(upper)])
             for p in range(len(state.theta)):
                 state.theta[p] = min(max(thetas[i, p], state.lower[p]), state.upper[p])
-            if last_round:
+            if this_pass == _NEWTON_PASS:
                 outcome = newton(state, ceiling, skip_hessian)
             else:
                 forget_kinks(state)

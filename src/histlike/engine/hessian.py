@@ -9,7 +9,7 @@ from histlike.engine.formulas import formula_hessians
 from histlike.engine.jacobian import fold_columns
 from histlike.engine.jit import flag, inline, kernel, over_blocks, routine
 from histlike.engine.linalg import add_column_products, add_scaled, fill
-from histlike.engine.norms import add_norm_derivatives, invertible
+from histlike.engine.norms import add_norm_derivatives, nonzero
 from histlike.engine.shifts import add_shift_slopes
 from histlike.engine.state import EXACT, BlockState, State
 
@@ -63,12 +63,12 @@ def _add_products_with_bin_factors(block: BlockState, s: int, c: int, r: float) 
     model, factors = block.model, block.model.bin_factors
     for e in range(factors.start[c], factors.start[c + 1]):
         j = factors.input[e]
-        row, r_per_gamma = block.hessian[j], r / invertible(block.inputs[j])
+        row, r_per_gamma = block.hessian[j], r / nonzero(block.inputs[j])
         add_norm_derivatives(model.norms, block.kappa[1], s, r_per_gamma * block.cell[c], row)
         add_shift_slopes(model.shifts, block.q, c, r_per_gamma * block.sensitivity[c], row)
         for earlier in range(factors.start[c], e):
             k = factors.input[earlier]
-            product = r_per_gamma * block.cell[c] / invertible(block.inputs[k])
+            product = r_per_gamma * block.cell[c] / nonzero(block.inputs[k])
             if k < model.n_columns:
                 row[k] += product
             else:

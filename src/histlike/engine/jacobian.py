@@ -7,7 +7,7 @@ from histlike.engine.gaussian import whiten
 from histlike.engine.jit import inline, kernel, over_blocks, routine
 from histlike.engine.likelihood import bins_of
 from histlike.engine.linalg import add_scaled, dot, fill
-from histlike.engine.norms import add_norm_derivatives, invertible
+from histlike.engine.norms import add_norm_derivatives, nonzero
 from histlike.engine.shifts import add_shift_slopes
 from histlike.engine.state import N_KINKS, BlockState, State
 from histlike.engine.structs import Matrix
@@ -51,9 +51,9 @@ def fill_jacobian(state: State, block: BlockState, first: int, stop: int) -> Non
             for e in range(factors.start[c], factors.start[c + 1]):
                 j = factors.input[e]
                 if j < model.n_columns:
-                    of_bin[j] += nu / invertible(block.inputs[j])
+                    of_bin[j] += nu / nonzero(block.inputs[j])
                 else:
-                    block.per_bin_jacobian[j - model.n_columns] += nu / invertible(block.inputs[j])
+                    block.per_bin_jacobian[j - model.n_columns] += nu / nonzero(block.inputs[j])
     for k in range(len(block.kink_cell)):
         if not math.isnan(block.lagrange[model.n_bins + k]):
             c = int(block.kink_cell[k])
@@ -77,9 +77,9 @@ def fold_columns(state: State, block: BlockState, matrix: Matrix) -> None:
 def _measure_inputs(state: State, block: BlockState) -> None:
     """Write each input's Fisher information, without and with the pre-fit uncertainties."""
     model, jacobian = block.model, block.jacobian
-    information, visible, variance = block.by_input[0], block.by_input[1], block.weighted[0]
+    information, with_prefit, variance = block.by_input[0], block.by_input[1], block.weighted[0]
     fill(information, 0.0)
-    fill(visible, 0.0)
+    fill(with_prefit, 0.0)
     for j in range(model.n_shared):
         variance[j] = state.model.constraints.variance[model.value[j]]
     for b in range(model.n_bins):
@@ -89,10 +89,10 @@ def _measure_inputs(state: State, block: BlockState) -> None:
         total = precision / (1 + precision * prefit)
         for j in range(model.n_columns):
             information[j] += jacobian[b, j] * jacobian[b, j] * precision
-            visible[j] += jacobian[b, j] * jacobian[b, j] * total
+            with_prefit[j] += jacobian[b, j] * jacobian[b, j] * total
     for i in range(len(block.per_bin_jacobian)):
         slope, j = block.per_bin_jacobian[i], model.n_columns + i
-        information[j] = visible[j] = slope * slope * block.rows.precision[model.per_bin.bin[i]]
+        information[j] = with_prefit[j] = slope * slope * block.rows.precision[model.per_bin.bin[i]]
 
 
 @kernel
@@ -115,8 +115,8 @@ def _gather_scales(state: State) -> None:
         if v < n and variance[v] > 0:
             precision[v] = 1 / variance[v]
         else:
-            visible = 1 / precision[v] if precision[v] > NO_INFORMATION else 1.0
-            precision[v] = 1 / (state.values[v] * state.values[v] + visible)
+            resolution = 1 / precision[v] if precision[v] > NO_INFORMATION else 1.0
+            precision[v] = 1 / (state.values[v] * state.values[v] + resolution)
 
     # Where a formula has no slope, as k² at 0, its curvature sets the range of its input.
     formulas = state.model.formulas

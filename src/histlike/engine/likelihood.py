@@ -17,8 +17,8 @@ from histlike.engine.linalg import copy, fill
 from histlike.engine.norms import add_norm_derivatives, interpolate_norms, norm_of
 from histlike.engine.poisson import poisson_derivatives, poisson_value
 from histlike.engine.shifts import (
+    add_odd_even_sums,
     add_shift_derivatives,
-    add_shift_parity,
     interpolate_shifts,
     shift_of,
 )
@@ -141,21 +141,21 @@ def pull_back_residuals(block: BlockState) -> None:
     model, cells = block.model, block.model.cells
     fill(block.gradient, 0.0)
     fill(block.second, 0.0)
-    for i in range(len(block.parity)):
-        block.parity[i, 0] = block.parity[i, 1] = 0.0
+    for i in range(len(block.odd_even_sums)):
+        block.odd_even_sums[i, 0] = block.odd_even_sums[i, 1] = 0.0
     for s in range(len(cells.start) - 1):
         r_nu = 0.0
         for c in range(cells.start[s], cells.start[s + 1]):
             r = block.rows.residual[cells.bin[c]]
             r_nu += r * block.cell[c]
-            add_shift_parity(model.shifts, c, r * block.sensitivity[c], block.parity)
+            add_odd_even_sums(model.shifts, c, r * block.sensitivity[c], block.odd_even_sums)
             add_bin_factor_slopes(
                 model.bin_factors, block.inputs, c, r * block.cell[c], block.gradient
             )
         add_norm_derivatives(model.norms, block.kappa[1], s, r_nu, block.gradient)
         add_norm_derivatives(model.norms, block.kappa[2], s, r_nu, block.second)
         block.r_nu[s] = r_nu
-    add_shift_derivatives(model.shifts, block.q, block.parity, block.gradient, block.second)
+    add_shift_derivatives(model.shifts, block.q, block.odd_even_sums, block.gradient, block.second)
 
 
 @kernel

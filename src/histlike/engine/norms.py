@@ -55,7 +55,8 @@ def code4_polynomial(log_hi: Floats, log_lo: Floats) -> Floats:
 
 
 @inline
-def invertible(factor: float) -> float:
+def nonzero(factor: float) -> float:
+    """Return the factor, or a tiny one for 0, so that derivatives can divide it out."""
     return factor if abs(factor) > INFINITESIMAL else INFINITESIMAL
 
 
@@ -69,7 +70,7 @@ def interpolate_norms(norms: Norms, inputs: Floats, kappa: Matrix) -> None:
     for e in range(len(norms.input)):
         x = kappa[0, e]
         c1, c2, c3, c4, c5, c6 = c[1, e], c[2, e], c[3, e], c[4, e], c[5, e], c[6, e]
-        value = invertible(c[0, e] + x * (c1 + x * (c2 + x * (c3 + x * (c4 + x * (c5 + x * c6))))))
+        value = nonzero(c[0, e] + x * (c1 + x * (c2 + x * (c3 + x * (c4 + x * (c5 + x * c6))))))
         first = c1 + x * (2 * c2 + x * (3 * c3 + x * (4 * c4 + x * (5 * c5 + x * 6 * c6))))
         second = 2 * c2 + x * (6 * c3 + x * (12 * c4 + x * (20 * c5 + x * 30 * c6)))
         kappa[0, e], kappa[1, e], kappa[2, e] = value, first / value, second / value

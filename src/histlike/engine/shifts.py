@@ -60,7 +60,7 @@ def add_shift_slopes(shifts: Shifts, q: Matrix, cell: int, scale: float, out: Fl
 
 
 @inline
-def add_shift_parity(shifts: Shifts, cell: int, scale: float, sums: Matrix) -> None:
+def add_odd_even_sums(shifts: Shifts, cell: int, scale: float, sums: Matrix) -> None:
     """Add scale times `odd` and `even` to the row of `sums` of each interpolant."""
     for e in range(shifts.start[cell], shifts.start[cell + 1]):
         i = shifts.interpolant[e]
@@ -72,7 +72,7 @@ def add_shift_parity(shifts: Shifts, cell: int, scale: float, sums: Matrix) -> N
 def add_shift_derivatives(
     shifts: Shifts, q: Matrix, sums: Matrix, first: Floats, second: Floats
 ) -> None:
-    """Add the first two derivatives by α of the shifts that `add_shift_parity` has summed."""
+    """Add the first two derivatives by α of the shifts that `add_odd_even_sums` has summed."""
     for i in range(len(shifts.input)):
         first[shifts.input[i]] += sums[i, 0] + sums[i, 1] * q[i, 2]
         second[shifts.input[i]] += sums[i, 1] * q[i, 3]

@@ -10,7 +10,8 @@ from histlike._util.arrays import Floats, Mask
 from histlike.engine import entry, solvers, wells
 from histlike.engine.covariance import Curvature, curvature
 from histlike.engine.evaluator import Dataset, Evaluator
-from histlike.engine.newton import CERTIFIED, newton
+from histlike.engine.newton import CERTIFIED, NOT_DEEPER, newton
+from histlike.engine.tolerances import SAME_POINT
 
 # One fit uses threads if its blocks' Jacobians have this many entries. Python then runs its steps.
 _THREADS_FROM = 3_000_000
@@ -92,9 +93,32 @@ class Solver(Evaluator):
         self, data: Dataset, lower: Floats, upper: Floats, starts: Floats
     ) -> tuple[Floats, Summary]:
         """Fit from each row of `starts`. Return the values, and how the fits ended."""
+        return self._fit_rows((*data, lower, upper), starts, math.inf, skip_hessian=True)
+
+    def lead_back(
+        self,
+        data: Dataset,
+        lower: Floats,
+        upper: Floats,
+        starts: Floats,
+        ceiling: float,
+        known: Floats,
+    ) -> Mask:
+        """Tell from which rows of `starts` a fit only returns to a known minimum."""
+        self.state.known[:] = known
+        ends, fits = self._fit_rows((*data, lower, upper), starts, ceiling, skip_hessian=False)
+        distances = np.sqrt((ends - known) ** 2 @ self.state.natural_precision[: len(known)])
+        back: Mask = (fits.outcome == NOT_DEEPER) & (distances < SAME_POINT)
+        return back
+
+    def _fit_rows(
+        self, arrays: tuple[Floats, ...], starts: Floats, ceiling: float, skip_hessian: bool
+    ) -> tuple[Floats, Summary]:
         thetas, summaries = np.array(starts, order="C"), np.zeros((len(starts), entry.N_SUMMARY))
-        rows = map(_rows, (*data, lower, upper))
-        entry.fit_rows(self.state, *rows, thetas, summaries, math.inf, True)  # type: ignore[call-arg, arg-type]
+        counts, auxdata, lower, upper = map(_rows, arrays)
+        entry.fit_rows(
+            self.state, counts, auxdata, lower, upper, thetas, summaries, ceiling, skip_hessian
+        )
         return thetas, Summary(*summaries.T)
 
     def curvature(

@@ -32,7 +32,7 @@ class BlockState(Struct):
     rows: Rows
     gradient: Floats  # by input
     second: Floats  # by input: Σ r ∂²ν/∂x² of each modifier alone
-    parity: Matrix  # see `add_shift_parity`
+    odd_even_sums: Matrix  # see `add_odd_even_sums`
     r_nu: Floats  # by sample: Σ r ν_c
     jacobian: Matrix  # [row, column]
     per_bin_jacobian: Floats  # by per-bin parameter, in its own bin
@@ -43,7 +43,7 @@ class BlockState(Struct):
     factor_within_bin: Matrix
     # See `kinks`
     lagrange: Floats  # by row
-    excess: Floats  # by row
+    excess: Floats  # by row: the slope of −ln L at the point, less that which λ stands for
     kink_cell: Index  # by kink row
     template_before: Floats  # by cell, if there are kink rows
     # Scratch
@@ -84,7 +84,7 @@ class State(Struct):
     correction: Floats
     trial: Floats
     shared_factor: Matrix  # the Cholesky factor of the shared parameters' Schur complement
-    capacitance: Matrix  # bins × bins, for the low-rank solver
+    capacitance: Matrix  # the bins × bins matrix of Woodbury's identity
     by_shared: Floats
     history: Matrix  # the last steps of the quasi-Newton method, and the changes of the gradient
     scratch: Floats
@@ -135,7 +135,7 @@ def _new_block(block: Block, number: int) -> BlockState:
         **dict.fromkeys(("within_bin", "factor_within_bin"), (n_per_bin, block.per_bin.most)),
         "kappa": (3, len(block.norms.input)),
         "q": (n_interpolants, 4),
-        "parity": (n_interpolants, 2),
+        "odd_even_sums": (n_interpolants, 2),
         "r_nu": (len(block.cells.start) - 1,),
         "jacobian": (n_rows, block.n_columns),
         "per_bin_jacobian": (n_per_bin,),

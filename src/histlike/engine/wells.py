@@ -51,15 +51,15 @@ def mirror_costs(state: State) -> float:
         for s in range(len(block.r_nu)):
             add_norm_parity(model.norms, block.kappa, s, block.r_nu[s], own_odd, own_even)
         for i in range(len(model.shifts.input)):
-            own_odd[model.shifts.input[i]] += block.parity[i, 0]
-            own_even[model.shifts.input[i]] += block.parity[i, 1]
+            own_odd[model.shifts.input[i]] += block.odd_even_sums[i, 0]
+            own_even[model.shifts.input[i]] += block.odd_even_sums[i, 1]
         for j in range(model.n_shared):
             odd[model.value[j]] += own_odd[j]
             even[model.value[j]] += own_even[j]
     least = math.inf
     for p in range(n):
         # With a kink at 0, any negative even part makes two wells.
-        has_two = even[p] < (0.0 if state.model.has_kink[p] else _DOUBLE_WELL)
+        has_two = even[p] < (0.0 if state.model.is_piecewise[p] else _DOUBLE_WELL)
         cost = 2 * (state.auxdata[p] - odd[p]) * state.theta[p]
         state.mirror_cost[p] = cost if has_two and state.lower[p] < state.upper[p] else math.inf
         least = min(least, state.mirror_cost[p])

@@ -35,9 +35,9 @@ class LocalMinimizer:
         self, likelihood: Likelihood, solver: Solver, optimizer: Optimizer, threads: bool
     ) -> None:
         self._likelihood, self._solver, self._optimizer = likelihood, solver, optimizer
-        self._threads, self._has_kinks = threads, bool(likelihood.compiled.has_kink.any())
+        self._threads, self._is_piecewise = threads, bool(likelihood.compiled.is_piecewise.any())
         # Whether the compiled loop is all that an untroubled fit needs.
-        self.is_plain = optimizer != "minuit" and not self._has_kinks
+        self.is_plain = optimizer != "minuit" and not self._is_piecewise
 
     @cached_property
     def with_clipped_samples(self) -> "LocalMinimizer":
@@ -57,7 +57,7 @@ class LocalMinimizer:
 
         A minimum above `ceiling` is located only roughly, and a `known` one not at all.
         """
-        if self._has_kinks:
+        if self._is_piecewise:
             return self._across_kinks(data, bounds, start)
         return self._smooth(data, bounds, start, ceiling, known)
 
@@ -137,7 +137,7 @@ class LocalMinimizer:
 
     def _across_kinks(self, data: Dataset, bounds: Bounds, start: Floats) -> Minimum:
         """Treat each kink of code 0 or 1 as a bound, and cross it if that leads downhill."""
-        kinked = self._likelihood.compiled.has_kink & (bounds.lower < 0) & (bounds.upper > 0)
+        kinked = self._likelihood.compiled.is_piecewise & (bounds.lower < 0) & (bounds.upper > 0)
         theta, before = np.where(kinked & (start == 0), _BESIDE_KINK, start), math.inf
         for _ in range(_MAX_KINK_CROSSINGS):
             side = Bounds(

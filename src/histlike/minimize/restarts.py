@@ -11,7 +11,7 @@ from histlike._util.arrays import Floats, read_only
 from histlike.engine.evaluator import Dataset
 from histlike.engine.kinks import meets_barrier
 from histlike.engine.solver import Solver, Summary
-from histlike.engine.tolerances import RESTS_ON_NEGATIVE_SAMPLES, WORTH_REPORTING
+from histlike.engine.tolerances import DEEPER, RESTS_ON_NEGATIVE_SAMPLES, WORTH_REPORTING
 from histlike.engine.wells import mirror_margin
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.local import LocalMinimizer
@@ -29,6 +29,7 @@ _LARGE_VARIATION = 0.25
 _STARTS = {"quick": (0, 0), "usual": (18, 0), "thorough": (72, 4)}
 # The numbers of shared parameters at which the first of those, and then all, are halved.
 _SMALL_MODEL, _LARGE_MODEL = 24, 1500
+_FEW_STARTS = 4
 
 
 class Question(NamedTuple):
@@ -41,6 +42,11 @@ class Question(NamedTuple):
     bounds: Bounds
     best: Minimum
     effort: Effort
+
+    @property
+    def ceiling(self) -> float:
+        """The ΔNLL below which another minimum may be the better one."""
+        return self.best.delta_nll + max(self.best.change_if_clipped, 0) - DEEPER
 
 
 def mirrored_systematics(question: Question) -> Iterator[Floats]:
@@ -111,9 +117,13 @@ def formula_scans(question: Question) -> Iterator[Floats]:
 
 def random_starts(question: Question) -> Iterator[Floats]:
     """Yield starts for the minima that products of modifiers make, which nothing foresees."""
-    likelihood, _, _, data, bounds, best, effort = question
+    likelihood, solver, local, data, bounds, best, effort = question
     if count := budget(likelihood, effort):
-        yield from scattered(likelihood, data, bounds, best.values, count)
+        starts = scattered(likelihood, data, bounds, best.values, count)
+        if count > _FEW_STARTS and local.is_plain and not likelihood.formula_inputs:
+            # Nearly all lead back, which one compiled loop finds out far faster than Python.
+            starts = starts[~solver.lead_back(data, *bounds, starts, question.ceiling, best.values)]
+        yield from starts
 
 
 GENERATORS: tuple[Callable[[Question], Iterator[Floats]], ...] = (

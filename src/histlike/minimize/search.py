@@ -60,11 +60,10 @@ class Search:
 
     def _find_better(self, question: Question, met: list[Minimum]) -> Minimum | None:
         _, _, local, data, bounds, best, _ = question
-        ceiling = best.delta_nll + max(best.change_if_clipped, 0) - tol.DEEPER
         for generator in restarts.GENERATORS:
             for start in _starts(generator, question):
                 try:
-                    found = local.minimize(data, bounds, start, ceiling, best.values)
+                    found = local.minimize(data, bounds, start, question.ceiling, best.values)
                 except FitError:  # A far start may lie where no fit gets anywhere, as at a pole.
                     continue
                 if self.is_better(data, bounds, found, best):

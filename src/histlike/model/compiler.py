@@ -79,7 +79,7 @@ def compile_model(
         constraints=constraints_of(parameters),
         formulas=formulas,
         shared=index(shared),
-        has_kink=_has_kink(tables, choices, len(bin_of)),
+        is_piecewise=_is_piecewise(tables, choices, len(bin_of)),
         has_yield=tables.has_yield,
         n_bins=n_bins,
         n_data=n_data,
@@ -333,7 +333,7 @@ def constraints_of(parameters: Parameters) -> Constraints:
     return Constraints(precision, parameters.tau.copy(), np.where(either > 0, 1 / either, 0))
 
 
-def _has_kink(tables: Tables, choices: Choices, n_parameters: int) -> Mask:
+def _is_piecewise(tables: Tables, choices: Choices, n_parameters: int) -> Mask:
     kinked = np.zeros(n_parameters + 1, dtype=bool)  # The last stands for all formulas.
     if not SMOOTH_WITHIN[choices.normsys]:
         asymmetric = tables.normsys.numbers.sum(axis=0) != 0
