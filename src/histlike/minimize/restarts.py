@@ -24,7 +24,7 @@ from histlike.model.likelihood import Likelihood
 Effort = Literal["quick", "usual", "thorough"]
 
 _MIN_MIRRORED = 0.7  # A mirrored systematic starts at least this far from 0.
-_LARGE_VARIATION = 0.25
+_SMALL_VARIATION, _LARGE_VARIATION = 0.18, 0.25  # for no random starts, and for all
 # The random starts for a small model with large variations, and those for a model of any size.
 _STARTS = {"quick": (0, 0), "usual": (18, 0), "thorough": (72, 4)}
 # The numbers of shared parameters at which the first of those, and then all, are halved.
@@ -158,7 +158,8 @@ def budget(likelihood: Likelihood, effort: Effort) -> int:
     (if_small, always), size = _STARTS[effort], len(likelihood.compiled.shared)
     count = (if_small / (1 + (size / _SMALL_MODEL) ** 8) + always) / (1 + size / _LARGE_MODEL)
     if count >= 1 and len(likelihood.formula_inputs) < 2:
-        count *= min(likelihood.largest_variation / _LARGE_VARIATION, 1) ** 4
+        above_small = likelihood.largest_variation - _SMALL_VARIATION
+        count *= min(above_small / (_LARGE_VARIATION - _SMALL_VARIATION), 1)
     return 2 * round(count / 2) if count >= 1 else 0
 
 
