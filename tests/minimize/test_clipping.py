@@ -1,5 +1,7 @@
 """Rates and samples that reach 0, against pyhf's clipped likelihood and plain NumPy."""
 
+import shutil
+
 import helpers as h
 import numpy as np
 import pyhf
@@ -224,3 +226,10 @@ def test_minima_that_outrank_each_other_in_a_circle_end_the_search(monkeypatch):
     monkeypatch.setattr(Solver, "fit", lambda *a, **k: fits.append(1) or fit(*a, **k))
     hl.cls(published_model("1Lbb/700_250.json.gz"), toys=40, seed=1, workers=1)
     assert len(fits) < 500  # One toy's three minima would take turns for 1,400 fits.
+
+
+def test_gof_toys_that_0_1_0_threw_with_placeholder_bins_open_with_a_warning(tmp_path):
+    stored = shutil.copy(h.CASES / "gof-with-placeholders.toys", tmp_path)
+    result = hl.gof(hl.load(case("gof-with-placeholders")), toys=8, seed=1, resume=stored)
+    assert result.p_value == 0.5  # as 0.1.0 gave it
+    assert "biased-toys" in {warning.code for warning in result.warnings}

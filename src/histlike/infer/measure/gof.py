@@ -1,6 +1,7 @@
 """Goodness of fit, against the saturated model."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, Unpack
@@ -13,7 +14,7 @@ from histlike._util.errors import HistlikeError
 from histlike.engine.propagation import RateSlopes
 from histlike.infer.dependence import inverse_variances, jacobian_at, rank, weighted_by_data
 from histlike.infer.hypotest.hypothesis import TOYS_OPTION
-from histlike.infer.options import ToyKeywords
+from histlike.infer.options import Options, ToyKeywords
 from histlike.infer.problem import Problem
 from histlike.infer.result import FittedResult
 from histlike.infer.toys.run import Distribution, ToyRun, ToySummary, toy_fields
@@ -104,9 +105,8 @@ def gof(
         if not toys_given:
             options = replace(options, toys=_MIN_TOYS, seed=options.seed or _SEED)
         sizes = None if toys_given else _toy_counts(model, jacobian)
-        # The toys would pull on the factors of placeholder bins, which the data cannot.
         idle = ~jacobian.is_shared & jacobian.acts_on(~informative)
-        run = ToyRun(problem, problem.bounds.fix_all(idle, best.values), -1, options)
+        run = _toy_run(problem, idle, best.values, options)
         p_value, summary = _by_toys(problem, run, best.values, statistic, ndof, sizes)
     elif ndof < 1:
         problem.warn(
@@ -194,6 +194,19 @@ def _seconds_per_toy(model: Model, n_shared: int) -> float:
     rows = len(model.likelihood.observed.counts) + len(model.labels)
     formulas = 1e-4 * len(model.likelihood.formula_inputs) ** 2  # the search for other solutions
     return 5e-6 + formulas + 3e-8 * entries + rows * (2e-7 + 1e-10 * n_shared**2)
+
+
+def _toy_run(problem: Problem, idle: Mask, values: Floats, options: Options) -> ToyRun:
+    """Hold the `idle` factors of placeholder bins, on which toys would pull and data cannot."""
+    with suppress(HistlikeError):
+        return ToyRun(problem, problem.bounds.fix_all(idle, values), -1, options)
+    run = ToyRun(problem, problem.bounds, -1, options)  # for the files of 0.1.0, which held none
+    problem.warn(
+        "These toys are from version 0.1.0, in which placeholder bins raise the p-value. "
+        "Throw new ones, into another file.",
+        "biased-toys",
+    )
+    return run
 
 
 def _by_toys(
