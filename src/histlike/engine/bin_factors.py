@@ -1,4 +1,4 @@
-"""The yield form that multiplies one bin by a factor γ: staterror, shapesys and shapefactor."""
+"""The yield form that multiplies one bin by a factor γ: a staterror, shapesys or shapefactor."""
 
 from histlike._util.arrays import Floats
 from histlike.engine.jit import inline
@@ -11,6 +11,7 @@ class BinFactors(Struct):
 
     start: Index  # by cell: its first entry
     input: Index  # rising within a cell
+    scale: Floats  # γ over its input: 1, or 1/count for a poisson_staterror
 
 
 @inline
@@ -18,7 +19,7 @@ def bin_factor_of(factors: BinFactors, inputs: Floats, cell: int) -> float:
     """Return G, the product of a cell's γ."""
     product = 1.0
     for e in range(factors.start[cell], factors.start[cell + 1]):
-        product *= nonzero(inputs[factors.input[e]])
+        product *= nonzero(inputs[factors.input[e]]) * factors.scale[e]
     return product
 
 

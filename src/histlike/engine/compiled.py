@@ -5,7 +5,8 @@ A *cell* is one bin of one sample. Its yield is put together from the yield form
 
     ν_c = N · G · max(nominal + ΣΔ, floor),
 
-and the cells of a bin add up to its rate ν, which a data term compares with the count.
+which `templates` may then reshape. The cells of a bin and its `additions` add up to its rate ν,
+which a data term compares with the count.
 
 A block reads a short list of *inputs*. First come its shared parameters, and then its formulas:
 together these are the columns of its dense Jacobian. The rest are *per-bin* parameters, each of
@@ -35,6 +36,26 @@ class Cells(Struct):
     floor: Floats  # 0 where the template is clipped, and otherwise −∞
 
 
+class Templates(Struct):
+    """The samples that `templates` reshapes. Every bin of each is a cell."""
+
+    sample: Index
+    floor: Floats
+    total: Floats  # 0 if the template is not scaled to a total
+    is_logarithmic: Mask
+
+
+class Additions(Struct):
+    """A sparse table with an entry for each sample of each of the `additions`."""
+
+    input: Index  # by addition
+    bin: Index  # by addition
+    start: Index  # by addition: its first entry
+    cell: Index
+    sample: Index
+    error: Floats
+
+
 class PerBin(Struct):
     """Where a block's per-bin parameters act. They are ordered by bin."""
 
@@ -57,6 +78,8 @@ class Block(Struct):
     norms: Norms
     shifts: Shifts
     bin_factors: BinFactors
+    templates: Templates
+    additions: Additions
     poisson: PoissonBins
     gaussian: GaussianBins
 

@@ -1,11 +1,12 @@
 """The kernels as Python sees them."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from histlike._util.arrays import Floats, Indices
+from histlike._util.arrays import Floats, Indices, Mask
 from histlike._util.blas import serial_blas
 from histlike.engine import entry
 from histlike.engine.compiled import CompiledModel
@@ -13,6 +14,7 @@ from histlike.engine.gaussian import gaussian_constant
 from histlike.engine.norms import NEGLIGIBLE_YIELD
 from histlike.engine.poisson import poisson_constant
 from histlike.engine.state import BlockState, new_state
+from histlike.engine.tolerances import KINK_WIDTH
 
 
 class Dataset(NamedTuple):
@@ -91,19 +93,26 @@ class Evaluator:
         return self._clipped(exact_zeros(rates))
 
     def _clipped(self, rates: Floats) -> Floats:
-        for block in self.compiled.blocks if rates.min(initial=0) < 0 else ():
+        for block in self.compiled.blocks if rates.min(initial=1) < KINK_WIDTH else ():
             bins = block.first_bin + block.poisson.bin
-            rates[..., bins] = np.maximum(rates[..., bins], 0)
+            rates[..., bins] = np.maximum(rates[..., bins], block.poisson.floor.clip(0))
         return rates
 
     def cells(self, theta: Floats) -> tuple[Floats, Floats]:
         """Return the yield of every bin of every sample in turn, and the product of its factors."""
         self.compute(entry.VALUE, None, theta)
-        has_yield, blocks = self.compiled.has_yield, self.state.blocks
-        yields, multipliers = np.zeros((2, len(has_yield)))
-        yields[has_yield] = np.concatenate([block.cell for block in blocks])
-        multipliers[has_yield] = np.concatenate([block.sensitivity for block in blocks])
-        return exact_zeros(yields), exact_zeros(multipliers)
+        return self._by_cell(_with_additions), self._by_cell(lambda block: block.sensitivity)
+
+    def negative_templates(self, theta: Floats) -> Mask:
+        """Return which bins of the samples, in turn, have a template that is below 0."""
+        self.compute(entry.VALUE, None, theta)
+        signs = self._by_cell(lambda block: block.cell) * self._by_cell(lambda b: b.multiplier)
+        return signs < 0
+
+    def _by_cell(self, of_block: Callable[[BlockState], Floats]) -> Floats:
+        numbers = np.zeros(len(self.compiled.has_yield))
+        numbers[self.compiled.has_yield] = np.concatenate([*map(of_block, self.state.blocks)])
+        return exact_zeros(numbers)
 
     def formula_gradients(self, theta: Floats) -> dict[int, tuple[Indices, Floats]]:
         """Return, by its position, the parameters beneath each formula and its slopes by them."""
@@ -115,6 +124,15 @@ class Evaluator:
             for position, run in zip(formulas.position.tolist(), runs, strict=True)
             if position < len(theta)
         }
+
+
+def _with_additions(block: BlockState) -> Floats:
+    """Return the yields of the cells, each with its share of what is added to its bin."""
+    additions = block.model.additions
+    if not len(additions.bin):
+        return block.cell
+    added = block.inputs[additions.input].repeat(np.diff(additions.start)) * block.share
+    return block.cell + np.bincount(additions.cell, added, len(block.cell))
 
 
 def _dense_hessian(block: BlockState) -> tuple[Indices, Floats]:

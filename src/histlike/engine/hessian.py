@@ -5,6 +5,7 @@ The constraints add only a diagonal, which the solver is given with the damping.
 
 import math
 
+from histlike.engine.additions import add_addition_products
 from histlike.engine.formulas import formula_hessians
 from histlike.engine.jacobian import fold_columns
 from histlike.engine.jit import flag, inline, kernel, over_blocks, routine
@@ -12,6 +13,7 @@ from histlike.engine.linalg import add_column_products, add_scaled, fill
 from histlike.engine.norms import add_norm_derivatives, nonzero
 from histlike.engine.shifts import add_shift_slopes
 from histlike.engine.state import EXACT, BlockState, State
+from histlike.engine.templates import add_template_products
 
 
 @routine
@@ -33,6 +35,8 @@ def _fill_blocks(state: State, first: int, stop: int) -> None:
             fill(block.within_bin[i], 0.0)
         if state.switches[EXACT]:
             _add_products_of_modifiers(block)
+            add_template_products(block)
+            add_addition_products(block)
             _complete_second_derivatives(state, block)
         _add_gauss_newton(block)
 

@@ -20,6 +20,7 @@ from histlike.engine.jit import inline, kernel
 from histlike.engine.linalg import copy, fill
 from histlike.engine.poisson import is_clipped
 from histlike.engine.state import FACTORISED, N_KINKS, BlockState, State
+from histlike.engine.templates import net_residual
 from histlike.engine.tolerances import KINK_WIDTH, LEVEL_SLOPE, MULTIPLIER_GOAL, NEGLIGIBLE_COUNT
 
 MAX_KINK_ROWS = 24  # in a block
@@ -33,7 +34,7 @@ def jump(block: BlockState, row: int) -> float:
     if row < block.model.n_bins:
         return 1.0
     c = block.kink_cell[row - block.model.n_bins]
-    return float(block.rows.residual[block.model.cells.bin[c]] * block.multiplier[c])
+    return float(net_residual(block, c) * block.multiplier[c])
 
 
 @inline
@@ -144,7 +145,7 @@ def _note_crossed_templates(block: BlockState, gain: float) -> int:
     cells, n_bins, found = block.model.cells, block.model.n_bins, 0
     for c in range(len(block.template_before)):
         was_above, after = block.template_before[c] >= 0, block.template[c]
-        loss = block.rows.residual[cells.bin[c]] * block.multiplier[c] * abs(after)
+        loss = net_residual(block, c) * block.multiplier[c] * abs(after)
         if cells.floor[c] == 0 and was_above != (after >= 0) and loss > _NOTICEABLE * gain:
             free, is_new = -1, True
             for k in range(len(block.kink_cell)):

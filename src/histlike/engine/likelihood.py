@@ -7,6 +7,7 @@ a good fit, and so keeps its digits however many events there are.
 import math
 
 from histlike._util.arrays import Floats
+from histlike.engine.additions import add_to_rates, pull_back_additions
 from histlike.engine.bin_factors import add_bin_factor_slopes, bin_factor_of
 from histlike.engine.constraints import constraint_derivatives, constraint_value
 from histlike.engine.formulas import differentiate_formulas, evaluate_formulas
@@ -23,6 +24,7 @@ from histlike.engine.shifts import (
     shift_of,
 )
 from histlike.engine.state import N_KINKS, BlockState, State
+from histlike.engine.templates import fill_mean_residuals, net_residual, reshape_templates
 from histlike.engine.tolerances import RATE_FLOOR
 
 AT_THETA, AT_TRIAL = range(2)
@@ -69,7 +71,7 @@ def _fill_yields(block: BlockState, rates: Floats) -> None:
     interpolate_shifts(model.shifts, block.inputs, block.q)
     fill(rates, 0.0)
     for s in range(len(cells.start) - 1):
-        norm = norm_of(model.norms, block.kappa, s)
+        norm = block.norm[s] = norm_of(model.norms, block.kappa, s)
         for c in range(cells.start[s], cells.start[s + 1]):
             multiplier = norm * bin_factor_of(model.bin_factors, block.inputs, c)
             template = cells.nominal[c] + shift_of(model.shifts, block.q, c)
@@ -77,6 +79,12 @@ def _fill_yields(block: BlockState, rates: Floats) -> None:
             block.template[c], block.multiplier[c] = template, multiplier
             block.sensitivity[c], block.cell[c] = sensitivity, sensitivity * template
             rates[cells.bin[c]] += sensitivity * template
+    if len(model.templates.sample):
+        reshape_templates(block)
+        fill(rates, 0.0)
+        for c in range(len(cells.bin)):
+            rates[cells.bin[c]] += block.cell[c]
+    add_to_rates(block, rates)
 
 
 @inline
@@ -104,7 +112,7 @@ def change_if_clipped(state: State) -> float:
         rates, any_negative = block.by_row[: len(counts)], False
         copy(rates, bins_of(block, state.rates))
         for c in range(len(cells.bin)):
-            if block.template[c] < 0 <= cells.nominal[c]:
+            if cells.floor[c] < block.template[c] < 0 <= cells.nominal[c]:
                 rates[cells.bin[c]] -= block.cell[c]
                 any_negative = True
         for b in range(len(rates)):  # A rate that was clipped and is now 0 changes nothing.
@@ -131,6 +139,7 @@ def _differentiate_blocks(state: State, first: int, stop: int) -> None:
         poisson_derivatives(block.model.poisson, counts, rates, block.rows)
         gaussian_derivatives(block.model.gaussian, counts, block.rows)
         if state.switches[N_KINKS]:
+            fill_mean_residuals(block)
             linearise_kinks(block, counts)
         pull_back_residuals(block)
 
@@ -143,12 +152,16 @@ def pull_back_residuals(block: BlockState) -> None:
     fill(block.second, 0.0)
     for i in range(len(block.odd_even_sums)):
         block.odd_even_sums[i, 0] = block.odd_even_sums[i, 1] = 0.0
+    fill(block.r_nu, 0.0)
+    pull_back_additions(block)
+    fill_mean_residuals(block)
     for s in range(len(cells.start) - 1):
-        r_nu = 0.0
+        r_nu = block.r_nu[s]
         for c in range(cells.start[s], cells.start[s + 1]):
             r = block.rows.residual[cells.bin[c]]
             r_nu += r * block.cell[c]
-            add_odd_even_sums(model.shifts, c, r * block.sensitivity[c], block.odd_even_sums)
+            force = net_residual(block, c) * block.sensitivity[c]
+            add_odd_even_sums(model.shifts, c, force, block.odd_even_sums)
             add_bin_factor_slopes(
                 model.bin_factors, block.inputs, c, r * block.cell[c], block.gradient
             )

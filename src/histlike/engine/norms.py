@@ -2,7 +2,8 @@
 
 κ is a polynomial where |x| < `smooth_within`, and hi^x or lo^−x beyond. Code 1 has no polynomial
 part, code 4 has one that matches two derivatives at ±1 (Cranmer, Lewis, Moneta, Shibata and
-Verkerke, CERN-OPEN-2012-016), and a plain factor is the polynomial x everywhere.
+Verkerke, CERN-OPEN-2012-016), and a plain factor is the polynomial x everywhere. A `logarithmic`
+entry instead interpolates ln κ as `shifts` does a template, which is the lnN of CMS Combine.
 """
 
 import math
@@ -11,6 +12,7 @@ import numpy as np
 
 from histlike._util.arrays import Floats
 from histlike.engine.jit import inline, kernel
+from histlike.engine.shifts import rounded_off
 from histlike.engine.structs import Index, Matrix, Struct
 
 # The derivative of a product by one factor is the product over that factor, unless the factor
@@ -43,6 +45,7 @@ class Norms(Struct):
     log_hi: Floats
     log_lo: Floats
     smooth_within: Floats
+    logarithmic: Index  # those entries. Their polynomial serves only `add_norm_parity`.
 
 
 @np.errstate(all="ignore")  # Inputs of an absurd size overflow.
@@ -79,6 +82,16 @@ def interpolate_norms(norms: Norms, inputs: Floats, kappa: Matrix) -> None:
         if abs(x) >= norms.smooth_within[e]:
             slope = norms.log_hi[e] if x >= 0 else -norms.log_lo[e]
             kappa[0, e], kappa[1, e], kappa[2, e] = math.exp(slope * x), slope, slope * slope
+    for k in range(len(norms.logarithmic)):
+        entry = norms.logarithmic[k]
+        x, width = inputs[norms.input[entry]], norms.smooth_within[entry]
+        if abs(x) < width:
+            odd = (norms.log_hi[entry] - norms.log_lo[entry]) / 2
+            even = (norms.log_hi[entry] + norms.log_lo[entry]) / 2
+            q, first, second = rounded_off(x, width)
+            slope = odd + even * first
+            kappa[0, entry], kappa[1, entry] = math.exp(odd * x + even * q), slope
+            kappa[2, entry] = slope * slope + even * second
 
 
 @inline

@@ -6,6 +6,9 @@ is clipped at 0 there, as in ROOT. A negligible count n stands for 0: its rate i
 Asimov data also have counts between that and 1. They stand for bins that are mostly empty, and must
 not hold a parameter back either. As in pyhf with `clip_bin_data`, a negative rate there counts as
 `RATE_FLOOR`, which costs about 20 n.
+
+A channel's own `rate_floor` holds beside any count. A fit that passed 0 beside a count of 1 or
+more would feel no force that brings it back, so the models that are fitted still forbid that.
 """
 
 import math
@@ -25,6 +28,8 @@ _STIRLING_FROM = 1e4
 class PoissonBins(Struct):
     bin: Index
     clipped_up_to: float  # the largest count whose rate is clipped; negative for pyhf's likelihood
+    floor: Floats  # beside `bin`: the channel's `rate_floor`, or else −∞
+    floors_negative_rates: bool  # whether it does so beside a count of 1 or more
 
 
 class Rows(Struct):
@@ -58,8 +63,12 @@ def is_clipped(bins: PoissonBins, n: float, nu: float) -> bool:
 
 
 @inline
-def is_floored(bins: PoissonBins, n: float, nu: float) -> bool:
-    return 0 <= bins.clipped_up_to < n < 1 and nu < -NEGLIGIBLE_YIELD
+def _floored(bins: PoissonBins, k: int, n: float, nu: float) -> float:
+    """Return the rate that the likelihood reads in place of ν."""
+    is_negative = nu < -NEGLIGIBLE_YIELD
+    if nu < bins.floor[k] and (n < 1 or bins.floors_negative_rates or not is_negative):
+        return float(bins.floor[k])
+    return RATE_FLOOR if is_negative and 0 <= bins.clipped_up_to < n < 1 else nu
 
 
 @kernel
@@ -68,10 +77,9 @@ def poisson_value(bins: PoissonBins, counts: Floats, rates: Floats, rows: Rows) 
     for k in range(len(bins.bin)):
         b = bins.bin[k]
         rows.coordinate[b] = rates[b]
-        if not (math.isnan(counts[b]) or is_clipped(bins, counts[b], rates[b])):
-            total += deviance(
-                counts[b], RATE_FLOOR if is_floored(bins, counts[b], rates[b]) else rates[b]
-            )
+        nu = _floored(bins, k, counts[b], rates[b])
+        if not (math.isnan(counts[b]) or is_clipped(bins, counts[b], nu)):
+            total += deviance(counts[b], nu)
     return total
 
 
@@ -83,7 +91,9 @@ def poisson_derivatives(bins: PoissonBins, counts: Floats, rates: Floats, rows: 
         rows.residual[b] = rows.weight[b] = rows.precision[b] = 0.0
         if not math.isnan(n):
             rows.precision[b] = 1 / (1 + max(abs(nu), n))
-            if not (is_clipped(bins, n, nu) or is_floored(bins, n, nu)):
+            # The kink of an empty bin stays at 0, which is within `KINK_WIDTH` of any floor.
+            is_floored = n > bins.clipped_up_to and _floored(bins, k, n, nu) > nu
+            if not (is_floored or is_clipped(bins, n, nu)):
                 rows.residual[b], rows.weight[b] = deviance_derivatives(n, nu)
 
 

@@ -14,7 +14,7 @@ from histlike.engine.structs import Index, Matrix, Struct
 class Shifts(Struct):
     """A sparse table with an entry for each modifier that changes a cell.
 
-    Entries that have the same input and interpolation code share an interpolant, q.
+    Entries that have the same input and `smooth_within` share an interpolant, q.
     """
 
     start: Index  # by cell: its first entry
@@ -23,6 +23,18 @@ class Shifts(Struct):
     even: Floats
     input: Index  # by interpolant
     smooth_within: Floats  # by interpolant
+
+
+@inline
+def rounded_off(alpha: float, width: float) -> tuple[float, float, float]:
+    """Return q, q′ and q″ for |α| below `width`."""
+    t = alpha / width
+    t2 = t * t
+    return (
+        width * t2 * (15 - t2 * (10 - 3 * t2)) / 8,
+        t * (30 - t2 * (40 - 18 * t2)) / 8,
+        (30 - t2 * (120 - 90 * t2)) / (8 * width),
+    )
 
 
 @kernel
@@ -34,11 +46,7 @@ def interpolate_shifts(shifts: Shifts, inputs: Floats, q: Matrix) -> None:
         if abs(alpha) >= width:
             q[i, 1], q[i, 2], q[i, 3] = abs(alpha), math.copysign(1.0, alpha), 0.0
         else:
-            t = alpha / width
-            t2 = t * t
-            q[i, 1] = width * t2 * (15 - t2 * (10 - 3 * t2)) / 8
-            q[i, 2] = t * (30 - t2 * (40 - 18 * t2)) / 8
-            q[i, 3] = (30 - t2 * (120 - 90 * t2)) / (8 * width)
+            q[i, 1], q[i, 2], q[i, 3] = rounded_off(alpha, width)
 
 
 @inline

@@ -28,6 +28,15 @@ class BlockState(Struct):
     multiplier: Floats  # by cell: N · G
     sensitivity: Floats  # by cell: ∂ν_c/∂ΣΔ, which is 0 where the template is clipped
     cell: Floats  # ν_c
+    norm: Floats  # by sample: N
+    # See `templates`. These are empty in a block that has none.
+    scaled: Floats  # by cell: the part of ν_c that is in proportion to Z
+    per_total: Floats  # by cell: ∂ ln Σt/∂ΣΔ over the sensitivity
+    mean_residual: Floats  # by cell
+    scale_slopes: Matrix  # [template, column]: ∇ ln Z
+    # See `additions`
+    width: Floats  # by addition: E
+    share: Floats  # by entry
     # The first derivatives
     rows: Rows
     gradient: Floats  # by input
@@ -49,6 +58,7 @@ class BlockState(Struct):
     # Scratch
     coordinate_before: Floats  # by row
     by_row: Floats
+    by_sample: Floats
     by_input: Matrix  # two vectors
     weighted: Matrix  # [row, shared parameter]
 
@@ -128,15 +138,20 @@ def new_state(model: CompiledModel) -> State:
 def _new_block(block: Block, number: int) -> BlockState:
     n_inputs, n_cells, n_per_bin = len(block.value), len(block.cells.bin), len(block.per_bin.bin)
     n_rows, n_interpolants = block.n_bins + block.n_kink_rows, len(block.shifts.input)
+    n_templates = len(block.templates.sample)
     shapes: dict[str, tuple[int, ...]] = {
         **dict.fromkeys(("inputs", "gradient", "second"), (n_inputs,)),
         **dict.fromkeys(("template", "multiplier", "sensitivity", "cell"), (n_cells,)),
         **dict.fromkeys(("lagrange", "excess", "coordinate_before", "by_row"), (n_rows,)),
         **dict.fromkeys(("within_bin", "factor_within_bin"), (n_per_bin, block.per_bin.most)),
+        **dict.fromkeys(("norm", "r_nu", "by_sample"), (len(block.cells.start) - 1,)),
+        **dict.fromkeys(("scaled", "per_total", "mean_residual"), (n_cells if n_templates else 0,)),
+        "scale_slopes": (n_templates, block.n_columns),
+        "width": (len(block.additions.bin),),
+        "share": (len(block.additions.error),),
         "kappa": (3, len(block.norms.input)),
         "q": (n_interpolants, 4),
         "odd_even_sums": (n_interpolants, 2),
-        "r_nu": (len(block.cells.start) - 1,),
         "jacobian": (n_rows, block.n_columns),
         "per_bin_jacobian": (n_per_bin,),
         "hessian": (n_inputs, block.n_columns),

@@ -9,17 +9,15 @@ from scipy.linalg import cholesky, solve_triangular
 
 from histlike._util.arrays import Floats, Indices, Mask
 from histlike._util.errors import HistlikeError
-from histlike.engine.bin_factors import BinFactors
 from histlike.engine.compiled import Block, Cells, CompiledModel, PerBin
 from histlike.engine.constraints import Constraints
 from histlike.engine.formulas import Formulas
 from histlike.engine.gaussian import GaussianBins
 from histlike.engine.kinks import MAX_KINK_ROWS
-from histlike.engine.norms import PLAIN_FACTOR, Norms, code4_polynomial
 from histlike.engine.poisson import PoissonBins
-from histlike.engine.shifts import Shifts
-from histlike.engine.structs import Index, index
+from histlike.engine.structs import index
 from histlike.engine.tolerances import NEGLIGIBLE_COUNT, PROFILE_PENALTY_WIDTH
+from histlike.model import forms
 from histlike.model.formulas import compile_formulas
 from histlike.model.tables import Entries, Tables, starts, tabulate
 from histlike.workspace.parameters import Parameters
@@ -32,7 +30,6 @@ from histlike.workspace.structure import (
     Variations,
 )
 
-SMOOTH_WITHIN = {"code0": 0.0, "code1": 0.0, "code4": 1.0, "code4p": 1.0}
 _MAX_NUMBERS = 1_000_000_000  # in the matrices of one fit, at 8 bytes each
 # What a block costs beside its bins, in bins: for filling, copying and adding up its Hessian.
 _BLOCK_OVERHEAD = 60
@@ -107,7 +104,8 @@ def _bin_of_per_bin_parameters(
     channels: Sequence[Channel], tables: Tables, formulas: Formulas, n_parameters: int
 ) -> Indices:
     """Return the bin of each parameter that a block can eliminate, and else `_NOT_PER_BIN`."""
-    parameter, bins = tables.bin_factors.value, tables.bin[tables.bin_factors.owner]
+    parameter = np.append(tables.bin_factors.value, tables.additions.value)
+    bins = tables.bin[np.append(tables.bin_factors.owner, tables.additions.owner)]
     bin_of = np.full(n_parameters, _NOT_PER_BIN)
     bin_of[parameter] = bins
     correlated = np.repeat(
@@ -140,6 +138,8 @@ def _without_zeros(tables: Tables) -> Tables:
         factors=only(tables.factors, np.diff(cell_start) > 0),
         histosys=tables.histosys._replace(owner=number[tables.histosys.owner]),
         bin_factors=bin_factors._replace(owner=number[bin_factors.owner]),
+        templates=tables.templates,
+        additions=tables.additions._replace(owner=number[tables.additions.owner]),
     )
 
 
@@ -192,11 +192,12 @@ class _Layout:
         n_bins = self._bin_start[stop] - self._bin_start[first]
         return int((n_bins + _BLOCK_OVERHEAD) * (n_columns + _BLOCK_OVERHEAD // 4) ** 2)
 
-    def _entries(self, first: int, stop: int) -> tuple[Entries, Entries, Entries, Entries]:
+    def _entries(self, first: int, stop: int) -> tuple[Entries, ...]:
         tables, samples = self._tables, (self._sample_start[first], self._sample_start[stop])
         cells = int(tables.cell_start[samples[0]]), int(tables.cell_start[samples[1]])
         by_sample = tables.normsys.of(*samples), tables.factors.of(*samples)
-        return *by_sample, tables.histosys.of(*cells), tables.bin_factors.of(*cells)
+        by_cell = tables.histosys, tables.bin_factors, tables.additions
+        return *by_sample, *(each.of(*cells) for each in by_cell)
 
     def _columns(self, first: int, stop: int) -> Indices:
         """Return the shared parameters and formulas that some channels read, in rising order."""
@@ -208,18 +209,20 @@ class _Layout:
 
     def block(self, first: int, stop: int, columns: Indices) -> Block:
         tables, first_bin, stop_bin = self._tables, self._bin_start[first], self._bin_start[stop]
-        cell_start = tables.cell_start[self._sample_start[first] : self._sample_start[stop] + 1]
+        samples, choices = (self._sample_start[first], self._sample_start[stop]), self._choices
+        cell_start = tables.cell_start[samples[0] : samples[1] + 1]
         cells, n_cells = slice(cell_start[0], cell_start[-1]), cell_start[-1] - cell_start[0]
         own = slice(*self._per_bin_bin.searchsorted((first_bin, stop_bin)).tolist())
         own_bins = self._per_bin_bin[own] - first_bin
         values = np.append(columns, self._per_bin[own])
         self._input[values] = np.arange(len(values))
-        normsys, factors, histosys, bin_factors = (
+        cell_start, bins = cell_start - cell_start[0], tables.bin[cells] - first_bin
+        normsys, factors, histosys, bin_factors, additions = (
             each._replace(value=self._input[each.value]) for each in self._entries(first, stop)
         )
         n_shared = int(columns.searchsorted(self._n_parameters))
         sources = [self._sources[e] for e in columns[n_shared:] - self._n_parameters]
-        poisson, gaussian = _data_terms(self._channels[first:stop], self._choices)
+        poisson, gaussian = _data_terms(self._channels[first:stop], choices)
         return Block(
             first_bin=first_bin,
             n_bins=stop_bin - first_bin,
@@ -235,62 +238,28 @@ class _Layout:
                 int(np.bincount(own_bins).max(initial=1)),
             ),
             cells=Cells(
-                start=index(cell_start - cell_start[0]),
-                bin=index(tables.bin[cells] - first_bin),
+                start=index(cell_start),
+                bin=index(bins),
                 nominal=tables.nominal[cells],
                 floor=tables.floor[cells],
             ),
-            norms=_norms(normsys, factors, len(cell_start) - 1, self._choices),
-            shifts=_shifts(histosys, n_cells, len(columns), self._choices),
-            bin_factors=BinFactors(
-                start=_start_of_each(bin_factors.owner, n_cells),
-                input=index(bin_factors.value[np.lexsort((bin_factors.value, bin_factors.owner))]),
-            ),
+            norms=forms.norms_of(normsys, factors, len(cell_start) - 1, choices.normsys),
+            shifts=forms.shifts_of(histosys, n_cells, len(columns), choices.histosys),
+            bin_factors=forms.bin_factors_of(bin_factors, n_cells),
+            templates=forms.templates_of(tables.templates.of(*samples)),
+            additions=forms.additions_of(additions, cell_start, bins),
             poisson=poisson,
             gaussian=gaussian,
         )
 
 
-def _start_of_each(owner: Indices, n_owners: int) -> Index:
-    return index(owner.searchsorted(np.arange(n_owners + 1)))
-
-
-def _norms(normsys: Entries, factors: Entries, n_samples: int, choices: Choices) -> Norms:
-    n, owner = len(normsys.owner), np.append(normsys.owner, factors.owner)
-    numbers = np.zeros((len(PLAIN_FACTOR) + 3, len(owner)))
-    numbers[:2, :n], numbers[2, :n] = normsys.numbers, SMOOTH_WITHIN[choices.normsys]
-    numbers[3:, :n] = code4_polynomial(*normsys.numbers)
-    numbers[2, n:], numbers[3:, n:] = np.inf, PLAIN_FACTOR[:, None]
-    order = np.argsort(owner, kind="stable")
-    numbers = numbers.take(order, axis=1)
-    return Norms(
-        start=_start_of_each(owner[order], n_samples),
-        input=index(np.append(normsys.value, factors.value)[order]),
-        polynomial=numbers[3:],
-        log_hi=numbers[0],
-        log_lo=numbers[1],
-        smooth_within=numbers[2],
-    )
-
-
-def _shifts(histosys: Entries, n_cells: int, n_columns: int, choices: Choices) -> Shifts:
-    is_read = np.zeros(n_columns, dtype=bool)
-    is_read[histosys.value] = True
-    return Shifts(
-        start=_start_of_each(histosys.owner, n_cells),
-        interpolant=index(is_read.cumsum() - is_read)[histosys.value],
-        odd=histosys.numbers[0],
-        even=histosys.numbers[1],
-        input=index(is_read.nonzero()[0]),
-        smooth_within=np.full(np.count_nonzero(is_read), SMOOTH_WITHIN[choices.histosys]),
-    )
-
-
 def _data_terms(channels: Sequence[Channel], choices: Choices) -> tuple[PoissonBins, GaussianBins]:
     sizes = [channel.n_bins for channel in channels]
     clipped_up_to = NEGLIGIBLE_COUNT if choices.clip_rates else -1
+    floors = np.array([channel.rate_floor or -np.inf for channel in channels]).repeat(sizes)
     if all(channel.uncertainties is None for channel in channels):
-        return PoissonBins(index(np.arange(sum(sizes))), clipped_up_to), _NO_GAUSSIAN_BINS
+        poisson = PoissonBins(index(np.arange(len(floors))), clipped_up_to, floors, False)
+        return poisson, _NO_GAUSSIAN_BINS
     is_poisson = np.repeat([channel.uncertainties is None for channel in channels], sizes)
     # A penalty counts as a bin that measures its formula as well as the data do.
     is_penalty = np.repeat(
@@ -298,7 +267,7 @@ def _data_terms(channels: Sequence[Channel], choices: Choices) -> tuple[PoissonB
     )
     (rows, columns, weights), bins = whitening(channels), np.flatnonzero(~is_poisson)
     return (
-        PoissonBins(index(is_poisson.nonzero()[0]), clipped_up_to),
+        PoissonBins(index(is_poisson.nonzero()[0]), clipped_up_to, floors[is_poisson], False),
         GaussianBins(
             bin=index(bins),
             start=index([*rows.searchsorted(bins), len(rows)]),
@@ -328,18 +297,24 @@ def whitening(channels: Sequence[Channel]) -> tuple[Indices, Indices, Floats]:
 
 @np.errstate(all="ignore")  # Inputs of an absurd size overflow.
 def constraints_of(parameters: Parameters) -> Constraints:
-    precision = np.where(parameters.sigma > 0, parameters.sigma**-2, 0)
-    either = precision + parameters.tau
-    return Constraints(precision, parameters.tau.copy(), np.where(either > 0, 1 / either, 0))
+    sigma, tau = parameters.sigma, parameters.tau
+    sigmas = sigma + parameters.asymmetry * np.array([[0.0], [-1], [1]])
+    precision, below, above = np.where(sigma > 0, sigmas**-2, 0)
+    # A Poisson's θ may be a count, and then has a variance to match.
+    variance = np.where(tau > 0, np.maximum(parameters.auxdata / tau, 1), 1) / (precision + tau)
+    return Constraints(precision, below, above, tau.copy(), np.where(precision + tau, variance, 0))
 
 
 def _is_piecewise(tables: Tables, choices: Choices, n_parameters: int) -> Mask:
     kinked = np.zeros(n_parameters + 1, dtype=bool)  # The last stands for all formulas.
-    if not SMOOTH_WITHIN[choices.normsys]:
-        asymmetric = tables.normsys.numbers.sum(axis=0) != 0
-        kinked.put(tables.normsys.value[asymmetric], True, mode="clip")
-    if not SMOOTH_WITHIN[choices.histosys]:
-        kinked.put(tables.histosys.value[tables.histosys.numbers[1] != 0], True, mode="clip")
+    normsys, histosys = tables.normsys, tables.histosys
+    for entries, code, even in (
+        (normsys, choices.normsys, normsys.numbers[0] + normsys.numbers[1]),
+        (histosys, choices.histosys, histosys.numbers[1]),
+    ):
+        if not forms.SMOOTH_WITHIN[code]:
+            is_sharp = forms.smoothing_widths(entries, code) == 0
+            kinked.put(entries.value[is_sharp & (even != 0)], True, mode="clip")
     return kinked[:-1]
 
 

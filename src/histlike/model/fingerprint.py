@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 
 from histlike._util.arrays import Indices
 from histlike.engine.formulas import OPERATIONS
-from histlike.model.compiler import SMOOTH_WITHIN, Choices, constraints_of, whitening
+from histlike.model.compiler import Choices, constraints_of, whitening
+from histlike.model.forms import SMOOTH_WITHIN
 from histlike.model.formulas import postfix_nodes, typical_curvatures
 from histlike.model.tables import Entries, Tables, starts, tabulate
 from histlike.workspace.formula import inputs_of
@@ -53,10 +54,16 @@ def _numbers(
         yield from _formulas(parameters, choices)
         yield from (np.searchsorted(rows, np.arange(tables.bin[-1] + 2)), columns, weights)
     yield np.flatnonzero(tables.floor == 0)
+    # Each of the rest is empty in a model that does not use it.
+    yield from (tables.templates.owner, tables.templates.numbers, *tables.additions)
+    yield tables.bin_factors.numbers[tables.bin_factors.numbers != 1]
+    yield [(i, each.rate_floor) for i, each in enumerate(channels) if each.rate_floor]
+    yield parameters.asymmetry if parameters.asymmetry.any() else []
 
 
 def _sparse(entries: Entries, n_owners: int) -> tuple[ArrayLike, ...]:
-    return np.searchsorted(entries.owner, np.arange(n_owners + 1)), entries.value, entries.numbers
+    numbers = np.where(np.isnan(entries.numbers), 0, entries.numbers)  # NaN has many forms.
+    return np.searchsorted(entries.owner, np.arange(n_owners + 1)), entries.value, numbers
 
 
 def _factors_by_cell(tables: Tables) -> Entries:

@@ -109,16 +109,32 @@ class Likelihood:
     def largest_variation(self) -> float:
         """The largest relative change that a 1σ shift of one parameter makes to a sample."""
         p = self.parameters
-        sizes = [p.widths(p.auxdata)[~self.systematics & ~p.fixed]]
+        counts = np.where(p.tau > 0, p.centres(p.auxdata).clip(1), 1)
+        widths, sizes = p.widths(p.auxdata) / counts * ~(self.systematics | p.fixed), []
         for block in self.compiled.blocks:
+            widths[block.value[block.additions.input]] = 0  # These multiply no sample.
             shifts = np.abs(block.shifts.odd) + np.abs(block.shifts.even)
-            nominal = np.abs(block.cells.nominal).repeat(np.diff(block.shifts.start))
+            nominal = np.abs(block.cells.nominal)
+            for s in block.templates.sample[block.templates.is_logarithmic].tolist():
+                nominal[block.cells.start[s] : block.cells.start[s + 1]] = 1
+            nominal = nominal.repeat(np.diff(block.shifts.start))
             sizes += [
                 block.norms.log_hi,
                 block.norms.log_lo,
                 shifts / np.maximum(nominal, shifts).clip(_PLACEHOLDER),
             ]
-        return float(np.abs(np.concatenate(sizes)).max(initial=0))
+        return float(np.abs(np.concatenate([widths, *sizes])).max(initial=0))
+
+    @cached_property
+    def compiled_everywhere(self) -> CompiledModel:
+        """The compiled form in which a `rate_floor` also lifts the rates that no fit may reach."""
+        if not any(channel.rate_floor for channel in self.channels):
+            return self.compiled
+        blocks = tuple(
+            replace(block, poisson=replace(block.poisson, floors_negative_rates=True))
+            for block in self.compiled.blocks
+        )
+        return replace(self.compiled, blocks=blocks)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -155,5 +171,6 @@ class Likelihood:
         for name in _SAME_FOR_ANY_YIELDS:  # These are worked out once, and not for every copy.
             getattr(self, name)
         vars(changed).update(vars(self) | vars(changed))
-        vars(changed).pop("fingerprint", None)
+        for name in "fingerprint", "compiled_everywhere":
+            vars(changed).pop(name, None)
         return changed

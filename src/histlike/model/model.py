@@ -91,19 +91,19 @@ class Model:
         `values` are the parameters, nominal by default, and `data` replace the observed. As in
         a fit, blinded bins and validation regions do not count.
         """
-        dataset, compiled = self._fitted(data), self.likelihood.compiled
+        dataset, compiled = self._fitted(data), self.likelihood.compiled_everywhere
         delta_nll = Evaluator(compiled).value(dataset, self.vector(values))
         return 2 * (delta_nll + saturated_nll(compiled, dataset))
 
     def gradient(self, values: Values | None = None, *, data: Data | None = None) -> Floats:
         """Return the exact gradient of `twice_nll`. It is 0 for what a formula gives."""
-        return 2 * Evaluator(self.likelihood.compiled).gradient(
+        return 2 * Evaluator(self.likelihood.compiled_everywhere).gradient(
             self._fitted(data), self.vector(values)
         )
 
     def hessian(self, values: Values | None = None, *, data: Data | None = None) -> Floats:
         """Return the exact Hessian of `twice_nll`."""
-        return 2 * Evaluator(self.likelihood.compiled).hessian(
+        return 2 * Evaluator(self.likelihood.compiled_everywhere).hessian(
             self._fitted(data), self.vector(values)
         )
 

@@ -7,7 +7,7 @@ import numpy as np
 from histlike._util.arrays import Floats, read_only
 from histlike._util.errors import HistlikeError, listing, suggestion
 from histlike.engine.compiled import Block, CompiledModel
-from histlike.workspace.structure import Channel, Factor, Sample, Variations
+from histlike.workspace.structure import Channel, Factor, Sample
 
 
 def with_yields(
@@ -15,26 +15,34 @@ def with_yields(
 ) -> tuple[tuple[Channel, ...], CompiledModel | None]:
     """Return the channels and the compiled model, with a sample's yields replaced in some channels.
 
-    The model must be compiled anew, and so is None, if a yield that was 0 no longer is.
+    The model must be compiled anew, and so is None, if a yield that was 0 no longer is, or if
+    the sample has more to it than yields and shifts.
     """
     has_yield = compiled.has_yield
     nominal, scales = np.full(len(has_yield), np.nan), np.ones(len(has_yield))
-    new_channels, first = [], 0
+    new_channels, first, is_plain = [], 0, True
     for channel in channels:
         if channel.name in yields:
             position = _position(channel, sample)
             old, new = channel.samples[position], yields[channel.name]
             cells = slice(first + position * len(new), first + (position + 1) * len(new))
-            if old.histosys.names or any(f.uncertainties is not None for f in old.factors):
+            is_plain &= not (old.is_reshaped or old.additive.names)
+            has_errors = any(f.uncertainties is not None for f in old.factors)
+            if old.histosys.names or old.additive.names or has_errors:
                 scales[cells] = _scale(channel, old, new)
                 old = _with_scaled_variations(old, scales[cells])
             nominal[cells] = new
-            changed = Sample(sample, read_only(new), old.normsys, old.histosys, old.factors)
+            if old.keep_total and not new.sum() > 0:
+                raise HistlikeError(
+                    f"Sample {sample!r} in channel {channel.name!r} keeps its total, so its "
+                    "yields must have a positive sum."
+                )
+            changed = replace(old, nominal=read_only(new))
             samples = (*channel.samples[:position], changed, *channel.samples[position + 1 :])
             channel = replace(channel, samples=samples)
         new_channels.append(channel)
         first += len(channel.samples) * channel.n_bins
-    if (np.abs(nominal[~has_yield]) > 0).any():
+    if not is_plain or (np.abs(nominal[~has_yield]) > 0).any():
         return tuple(new_channels), None
     blocks, nominal, scales = [], nominal[has_yield], scales[has_yield]
     for block in compiled.blocks:
@@ -86,5 +94,8 @@ def _with_scaled_variations(sample: Sample, scale: Floats) -> Sample:
         f if f.uncertainties is None else Factor(f.name, f.type, read_only(f.uncertainties * scale))
         for f in sample.factors
     )
-    histosys = Variations(shapes.names, read_only(shapes.hi * scale), read_only(shapes.lo * scale))
-    return replace(sample, histosys=histosys, factors=factors)
+    histosys = replace(shapes, hi=read_only(shapes.hi * scale), lo=read_only(shapes.lo * scale))
+    errors = sample.additive
+    if errors.names:
+        errors = replace(errors, sizes=read_only(errors.sizes * scale[errors.bins]))
+    return replace(sample, histosys=histosys, factors=factors, additive=errors)

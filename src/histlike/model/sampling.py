@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from histlike._util.arrays import Floats
 from histlike.engine.evaluator import Dataset, Evaluator
@@ -35,11 +36,26 @@ def draw(
             counts[:, bins] = rates[:, bins] + channel.scattered(size, random)
     for random, j in _split(source, "constraint", ((labels[j], j) for j in np.flatnonzero(sigma))):
         pulls = random.standard_normal(auxdata[:, j].shape)
-        auxdata[:, j] = (thetas[:, j] + sigma[j] * pulls) * (sigma[j] > 0)
+        errors = split_normal(pulls, sigma[j], -likelihood.parameters.asymmetry[j])
+        auxdata[:, j] = (thetas[:, j] + errors) * (sigma[j] > 0)
     means = np.where(tau > 0, thetas, 0).clip(0) * tau  # A mean of 0 takes no random number.
     for random, j in _split(source, "constraint", ((labels[j], j) for j in np.flatnonzero(tau))):
         auxdata[:, j] += random.poisson(means[:, j], auxdata[:, j].shape)
     return Dataset(counts, auxdata)
+
+
+def split_normal(pulls: Floats, sigma: Floats, asymmetry: Floats) -> Floats:
+    """Turn unit normal numbers into ones of width σ − asymmetry below 0, and σ + asymmetry above.
+
+    The quantiles are kept, so this takes no further random numbers.
+    """
+    if not np.any(asymmetry):
+        return sigma * pulls
+    skew = asymmetry / np.where(sigma > 0, sigma, 1)
+    side = np.where(ndtr(pulls) < (1 - skew) / 2, -1, 1)
+    weight = 1 + side * skew
+    errors: Floats = -side * weight * sigma * ndtri(ndtr(-side * pulls) / weight)
+    return errors
 
 
 def _split(

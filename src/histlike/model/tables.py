@@ -9,7 +9,9 @@ import numpy as np
 from histlike._util.arrays import Floats, Indices, Mask
 from histlike.engine.norms import INFINITESIMAL
 from histlike.workspace.parameters import Parameters
-from histlike.workspace.structure import Channel, Sample
+from histlike.workspace.structure import BinModifiers, Channel, Sample, Variations
+
+_LOG_OF_ZERO = -1e4  # Its exponential is 0.
 
 
 class Entries(NamedTuple):
@@ -21,6 +23,8 @@ class Entries(NamedTuple):
 
     def of(self, first: int, stop: int) -> "Entries":
         """Return the entries of a range of owners, with those numbered from 0."""
+        if not len(self.owner):
+            return self
         at = slice(*self.owner.searchsorted((first, stop)).tolist())
         return Entries(self.owner[at] - first, self.value[at], self.numbers[:, at])
 
@@ -30,19 +34,27 @@ class Tables(NamedTuple):
 
     cell_start: Indices  # by sample
     bin: Indices  # by cell
-    nominal: Floats
+    nominal: Floats  # less the floor, or as a logarithm, in the samples of `templates`
     floor: Floats
+    # If any normsys or histosys has a `smooth_within` of its own, that is a third number.
     normsys: Entries  # with ln hi and ln lo
     factors: Entries  # those that multiply a whole sample
     histosys: Entries  # with the odd and the even part of the shift
-    bin_factors: Entries
+    bin_factors: Entries  # with the scale
+    templates: Entries  # by sample, with the fields of `Templates`. They read no value.
+    additions: Entries  # with the error
 
     @property
     def has_yield(self) -> Mask:
         """Which cells can differ from 0."""
         mask: Mask = self.nominal != 0
-        mask[self.histosys.owner] = True
+        mask[self.histosys.owner] = mask[self.additions.owner] = True
+        for s in self.templates.owner.tolist():
+            mask[self.cell_start[s] : self.cell_start[s + 1]] = True
         return mask
+
+
+_NO_ENTRIES = Entries(np.empty(0, np.intp), np.empty(0, np.intp), np.empty((1, 0)))
 
 
 def starts(counts: Indices | Sequence[int]) -> Indices:
@@ -68,19 +80,59 @@ def tabulate(
     cell_start = starts(sizes)
     to_bin = first_bins.repeat([len(channel.samples) for channel in channels]) - cell_start[:-1]
     clipped = [
-        c.clip_samples and bool(s.histosys.names) for c, s in zip(homes, samples, strict=True)
+        not s.log_shifts and (s.floor is not None or (c.clip_samples and bool(s.histosys.names)))
+        for c, s in zip(homes, samples, strict=True)
     ]
     factors, bin_factors = _factors(homes, samples, cell_start, parameters, value)
     return Tables(
         cell_start=cell_start,
         bin=np.arange(cell_start[-1]) + to_bin.repeat(sizes),
-        nominal=np.concatenate([sample.nominal for sample in samples]),
+        nominal=np.concatenate([_nominal(sample) for sample in samples]),
         floor=np.where(clipped, 0, -np.inf).repeat(sizes),
         normsys=_normsys(samples, value),
         factors=factors,
         histosys=_histosys(samples, cell_start, value),
         bin_factors=bin_factors,
+        templates=_templates(samples),
+        additions=_in_one_bin([sample.additive for sample in samples], cell_start, value),
     )
+
+
+def _nominal(sample: Sample) -> Floats:
+    if sample.log_shifts:
+        return np.where(sample.nominal > 0, np.log(sample.nominal), _LOG_OF_ZERO)
+    return sample.nominal - sample.floor if sample.floor else sample.nominal
+
+
+def _templates(samples: Sequence[Sample]) -> Entries:
+    if not (owners := [s for s, sample in enumerate(samples) if sample.is_reshaped]):
+        return _NO_ENTRIES
+    numbers = [
+        (each.floor or 0, each.nominal.sum() if each.keep_total else 0, each.log_shifts)
+        for each in map(samples.__getitem__, owners)
+    ]
+    return Entries(np.array(owners), np.zeros(len(owners), np.intp), np.array(numbers, float).T)
+
+
+def _in_one_bin(
+    of_samples: Sequence[BinModifiers], cell_start: Indices, value: Mapping[str, int]
+) -> Entries:
+    if not any(names := [each.names for each in of_samples]):
+        return _NO_ENTRIES
+    cells = cell_start[:-1].repeat(list(map(len, names)))
+    cells += np.concatenate([each.bins for each in of_samples])
+    sizes, order = np.concatenate([each.sizes for each in of_samples]), cells.argsort(kind="stable")
+    return Entries(cells[order], _values(names, value)[order], sizes[None, order])
+
+
+def _own_widths(of_samples: Sequence[Variations]) -> list[Floats] | None:
+    """Return each sample's `smooth_within`, with NaN for none; or None if no sample has any."""
+    if all(each.smooth_within is None for each in of_samples):
+        return None
+    return [
+        np.full(len(each.names), np.nan) if each.smooth_within is None else each.smooth_within
+        for each in of_samples
+    ]
 
 
 def _values(names: Sequence[Sequence[str]], value: Mapping[str, int]) -> Indices:
@@ -93,26 +145,36 @@ def _normsys(samples: Sequence[Sample], value: Mapping[str, int]) -> Entries:
     lo = np.concatenate([sample.normsys.lo for sample in samples])
     acts = (hi != 1) | (lo != 1)
     owner = np.arange(len(samples)).repeat(list(map(len, names)))
-    logarithms = np.log(np.maximum([hi[acts], lo[acts]], INFINITESIMAL))
-    return Entries(owner[acts], _values(names, value)[acts], logarithms)
+    numbers = np.log(np.maximum([hi[acts], lo[acts]], INFINITESIMAL))
+    if widths := _own_widths([sample.normsys for sample in samples]):
+        numbers = np.vstack([numbers, np.concatenate(widths)[acts]])
+    return Entries(owner[acts], _values(names, value)[acts], numbers)
 
 
 def _histosys(samples: Sequence[Sample], cell_start: Indices, value: Mapping[str, int]) -> Entries:
     cells: list[Indices] = [np.empty(0, np.intp)]
     values = cells.copy()
-    ups, downs = [np.empty(0)], [np.empty(0)]
-    for sample, first in zip(samples, cell_start.tolist(), strict=False):
+    ups, downs, widths = [np.empty(0)], [np.empty(0)], [np.empty(0)]
+    own_widths = _own_widths([sample.histosys for sample in samples])
+    for s, (sample, first) in enumerate(zip(samples, cell_start.tolist(), strict=False)):
         if sample.histosys.names:
-            up = (sample.histosys.hi - sample.nominal).T
-            down = (sample.nominal - sample.histosys.lo).T
+            up, down = _shift(sample, sample.histosys.hi).T, -_shift(sample, sample.histosys.lo).T
             bins, modifiers = np.logical_or(up, down).nonzero()
             cells.append(first + bins)
             values.append(_values([sample.histosys.names], value)[modifiers])
             ups.append(up[bins, modifiers])
             downs.append(down[bins, modifiers])
+            if own_widths:
+                widths.append(own_widths[s][modifiers])
     up, down = np.concatenate(ups), np.concatenate(downs)
-    halves = np.array([(up + down) / 2, (up - down) / 2])
-    return Entries(np.concatenate(cells), np.concatenate(values), halves)
+    numbers = [(up + down) / 2, (up - down) / 2, *([np.concatenate(widths)] if own_widths else [])]
+    return Entries(np.concatenate(cells), np.concatenate(values), np.array(numbers))
+
+
+def _shift(sample: Sample, varied: Floats) -> Floats:
+    if not sample.log_shifts:
+        return varied - sample.nominal
+    return np.where((varied > 0) & (sample.nominal > 0), np.log(varied / sample.nominal), 0)
 
 
 def _factors(
@@ -135,8 +197,11 @@ def _factors(
     of_sample, first, length = np.array(runs, dtype=np.intp).reshape(-1, 3).T
     bins = np.arange(length.sum()) - starts(length)[:-1].repeat(length)
     cells, components = cell_start[of_sample].repeat(length) + bins, first.repeat(length) + bins
+    counted = _in_one_bin([sample.counted for sample in samples], cell_start, value)
+    scales = np.append(np.ones(len(cells)), 1 / counted.numbers[0])
+    cells, components = np.append(cells, counted.owner), np.append(components, counted.value)
     order = np.argsort(cells, kind="stable")
     return (
         Entries(owners, values, np.empty((0, len(owners)))),
-        Entries(cells[order], components[order], np.empty((0, len(cells)))),
+        Entries(cells[order], components[order], scales[None, order]),
     )

@@ -1,5 +1,6 @@
 """The modifier types: one row each for the data, parameters and constraint of a type."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, StrEnum, auto
@@ -23,7 +24,7 @@ CONSTRAINTS = {
     "none": Constraint.NONE,
 }
 _SETTINGS_OF = {
-    Constraint.NORMAL: ("auxdata", "sigmas"),
+    Constraint.NORMAL: ("auxdata", "sigmas", "sigmas_below"),
     Constraint.POISSON: ("auxdata", "factors"),
     Constraint.NONE: (),
 }
@@ -53,6 +54,7 @@ class ModifierType:
     strength: Callable[[Floats, Floats], Floats] | None = None
     alphabetical: bool = False  # order parameters by name, and not by first use
     constraints: tuple[str, ...] = tuple(CONSTRAINTS)  # those that settings may choose
+    in_one_bin: bool = False  # whether it is a scalar whose data name a "bin"
 
     @property
     def settings(self) -> tuple[str, ...]:
@@ -66,7 +68,7 @@ class ModifierType:
         settings = _SETTINGS_OF[constraint]
         required = tuple(key for key in self.required_settings if key != "auxdata" or settings)
         if self.constraint is Constraint.NONE:  # so the modifiers imply no width
-            required = settings
+            required = tuple(key for key in settings if key != "sigmas_below")
         return replace(
             self, constraint=constraint, extra_settings=settings, required_settings=required
         )
@@ -103,6 +105,25 @@ _TYPES = (
     ),
     ModifierType(name="normfactor", sharing=Sharing.SCALAR, constraint=Constraint.NONE),
     replace(_HISTOSYS, name="normsys", shares_name_with=("histosys",)),
+    ModifierType(
+        name="additive_staterror",
+        sharing=Sharing.SCALAR,
+        constraint=Constraint.NORMAL,
+        init=0.0,
+        bounds=(-7.0, 7.0),
+        extra_settings=("auxdata",),
+        constraints=("gaussian",),
+        in_one_bin=True,
+    ),
+    ModifierType(  # Its start and its auxiliary datum are its count.
+        name="poisson_staterror",
+        sharing=Sharing.SCALAR,
+        constraint=Constraint.POISSON,
+        bounds=(0.0, math.inf),
+        extra_settings=("auxdata", "factors"),
+        constraints=("poisson",),
+        in_one_bin=True,
+    ),
     ModifierType(name="shapefactor", sharing=Sharing.BY_BIN, constraint=Constraint.NONE),
     ModifierType(
         name="shapesys",
@@ -124,3 +145,4 @@ _TYPES = (
 )
 
 TYPES: Mapping[str, ModifierType] = MappingProxyType({kind.name: kind for kind in _TYPES})
+ONE_BIN_TYPES = tuple(kind.name for kind in _TYPES if kind.in_one_bin)

@@ -38,6 +38,7 @@ class Parameters:
     upper: Floats  # infinite for a POI whose bounds the workspace does not declare
     fixed: Mask
     sigma: Floats  # the width of a Gaussian constraint, else 0
+    asymmetry: Floats  # The width is sigma + this above `auxdata`, and sigma − this below.
     tau: Floats  # the rate per unit γ of a Poisson constraint, else 0
     auxdata: Floats  # what the constraint observed; 0 where there is none
     # By name, in dependency order. A formula's component is `fixed`, as no fit varies it.
@@ -110,7 +111,8 @@ class Parameters:
     def settings(self, positions: Sequence[int]) -> dict[str, list[Any]]:
         """Return some components' values under the keys that a measurement's entries have."""
         columns = {"inits": self.init, "fixed": self.fixed, "auxdata": self.auxdata}
-        columns |= {"sigmas": self.sigma, "factors": self.tau}
+        columns |= {"sigmas": self.sigma + self.asymmetry, "factors": self.tau}
+        columns |= {"sigmas_below": self.sigma - self.asymmetry}
         bounds = np.column_stack([self.lower[positions], self.upper[positions]]).tolist()
         return {key: each[positions].tolist() for key, each in columns.items()} | {"bounds": bounds}
 
@@ -130,7 +132,7 @@ class Parameters:
             runs = runs or {new.components.start: old.components.start}
             for first, stop in pairwise([*runs, new.components.stop]):
                 positions += range(runs[first], runs[first] + stop - first)
-        keys = ("init", "lower", "upper", "fixed", "sigma", "tau", "auxdata")
+        keys = ("init", "lower", "upper", "fixed", "sigma", "asymmetry", "tau", "auxdata")
         arrays: dict[str, Any] = {key: read_only(getattr(self, key)[positions]) for key in keys}
         pruned = Parameters(by_name=layout, labels=labels_of(layout), **arrays)
         return pruned, np.array(positions, dtype=np.intp)

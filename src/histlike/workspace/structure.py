@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from histlike._util.arrays import Floats
+from histlike._util.arrays import Floats, Indices, read_only
 
 FactorType = Literal["lumi", "normfactor", "shapefactor", "shapesys", "staterror"]
 NormsysCode = Literal["code1", "code4"]
@@ -22,6 +22,21 @@ class Variations:
     names: tuple[str, ...]
     hi: Floats
     lo: Floats
+    # By row: a normsys's "log_smooth_within" or a histosys's "smooth_within". It is NaN where the
+    # measurement's interpolation code applies, and None if that is everywhere.
+    smooth_within: Floats | None = None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class BinModifiers:
+    """All the additive_staterror, or all the poisson_staterror, of one sample, sorted by name."""
+
+    names: tuple[str, ...]
+    bins: Indices
+    sizes: Floats  # the errors, or the counts
+
+
+NO_BIN_MODIFIERS = BinModifiers((), read_only(np.empty(0, np.intp)), read_only(np.empty(0)))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -40,6 +55,23 @@ class Sample:
     normsys: Variations
     histosys: Variations
     factors: tuple[Factor, ...]
+    additive: BinModifiers = NO_BIN_MODIFIERS
+    counted: BinModifiers = NO_BIN_MODIFIERS
+    floor: float | None = None  # the least yield of the shifted template in any bin
+    keep_total: bool = False  # whether the shifted template is scaled to the nominal sum
+    log_shifts: bool = False  # whether the histosys shift the logarithms of the yields
+
+    @property
+    def is_reshaped(self) -> bool:
+        """Whether its template is anything but the nominal yields plus the shifts."""
+        return self.floor is not None or self.log_shifts
+
+    @property
+    def is_histfactory(self) -> bool:
+        """Whether pyhf's format can hold it."""
+        own_codes = self.normsys.smooth_within, self.histosys.smooth_within
+        in_one_bin = self.additive.names or self.counted.names
+        return not (self.is_reshaped or in_one_bin) and own_codes[0] is own_codes[1] is None
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -53,6 +85,7 @@ class Channel:
     blind: tuple[int, ...] = ()  # the bins whose counts must stay unseen, in rising order
     validation: bool = False  # whether the channel is left out of fits that do not ask for it
     clip_samples: bool = False  # whether each sample that has a histosys is clipped at 0
+    rate_floor: float | None = None  # the least rate of any bin
 
     @property
     def uncertainties(self) -> Floats | None:

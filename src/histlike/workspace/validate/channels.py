@@ -10,10 +10,18 @@ from histlike._util.arrays import Floats, read_only
 from histlike._util.errors import listing
 from histlike._util.values import Json, JsonPath, counted, is_finite, length, member, named
 from histlike.workspace.marks import blinded_bins, range_faults
-from histlike.workspace.modifiers import TYPES
-from histlike.workspace.structure import Channel, Factor, FactorType, Sample, Variations
+from histlike.workspace.modifiers import ONE_BIN_TYPES, TYPES
+from histlike.workspace.structure import (
+    NO_BIN_MODIFIERS,
+    BinModifiers,
+    Channel,
+    Factor,
+    FactorType,
+    Sample,
+    Variations,
+)
 from histlike.workspace.validate.faults import Fault, indices_by_name, within
-from histlike.workspace.validate.schema import schema_faults
+from histlike.workspace.validate.schema import OWN_INTERPOLATION, schema_faults
 
 Positions = dict[str, int]  # modifier name → index in the sample's list, sorted by name
 
@@ -31,6 +39,7 @@ class CheckedSample:
     faults: list[Fault]  # placed relative to the sample
     record: Sample | None  # None if there are faults
     vanishing: tuple[str, ...] = ()  # the normsys that have a factor of 0
+    is_plain: bool = False  # whether it is known to have only keys that pyhf knows
 
 
 # Checked samples by the `id` of their JSON, which each keeps alive in its `source`.
@@ -42,10 +51,18 @@ def check_sample(source: Json, n_bins: int) -> CheckedSample:
     faults = schema_faults(source, "sample")
     modifiers = _index_modifiers(source, faults)
     _check_lengths(source, modifiers, n_bins, faults)
+    faults += _bin_faults(source, modifiers, n_bins)
+    faults += _total_faults(source)
     if faults:
         return CheckedSample(source, n_bins, modifiers, faults, None)
     record = _record(source, modifiers, n_bins)
-    return CheckedSample(source, n_bins, modifiers, faults, record, _vanishing(record.normsys))
+    vanishing, is_plain = _vanishing(record.normsys), len(source) == 3 and record.is_histfactory
+    return CheckedSample(source, n_bins, modifiers, faults, record, vanishing, is_plain)
+
+
+def plain_samples(cache: SampleCache) -> set[int]:
+    """Return the `id` of each sample that need not be searched for keys that pyhf does not know."""
+    return {key for key, sample in cache.items() if sample.is_plain}
 
 
 def floats(values: Json) -> Floats:
@@ -99,15 +116,50 @@ def _check_lengths(
                 check(data, ("modifiers", index, "data"), "absolute uncertainty")
 
 
+def _bin_faults(source: Json, modifiers: dict[str, Positions], n_bins: int) -> Iterator[Fault]:
+    for kind in ONE_BIN_TYPES:
+        for index in modifiers.get(kind, {}).values():
+            number = member(source["modifiers"][index].get("data"), "bin")
+            if is_finite(number) and number >= n_bins > 0:
+                message = (
+                    f"acts on bin {number:g}, but the channel has {counted(n_bins, 'bin')}. "
+                    "Count the bins from 0."
+                )
+                yield Fault(("modifiers", index, "data", "bin"), message)
+
+
+def _total_faults(source: Json) -> Iterator[Fault]:
+    if member(source, "keep_total") is not True:
+        return
+    if "floor" not in source and source.get("log_shifts") is not True:
+        message = (
+            "keeps its total, but its shifted yields could add up to 0. "
+            'Give it a "floor", such as 1e-9, or "log_shifts".'
+        )
+        yield Fault(("keep_total",), message)
+    yields = source.get("data")
+    if length(yields) and all(map(is_finite, yields)) and not (total := sum(yields)) > 0:
+        message = (
+            f"keeps its total, but its yields add up to {total:g}. "
+            'Give yields with a positive sum, or remove "keep_total".'
+        )
+        yield Fault(("keep_total",), message)
+
+
 def _record(source: Json, modifiers: dict[str, Positions], n_bins: int) -> Sample:
     entries = source["modifiers"]
     normsys, histosys, factors = _NO_NORMSYS, None, []
+    additive = counts = NO_BIN_MODIFIERS
     for kind, indices in modifiers.items():
         data = [entries[index]["data"] for index in indices.values()]
         if kind == "normsys":
-            normsys = _variations(indices, data, "hi", "lo")
+            normsys = _variations(indices, data, "hi", "lo", OWN_INTERPOLATION[kind])
         elif kind == "histosys":
-            histosys = _variations(indices, data, "hi_data", "lo_data")
+            histosys = _variations(indices, data, "hi_data", "lo_data", OWN_INTERPOLATION[kind])
+        elif kind == "additive_staterror":
+            additive = _bin_modifiers(indices, data, "error")
+        elif kind == "poisson_staterror":
+            counts = _bin_modifiers(indices, data, "count")
         else:
             factors += [
                 Factor(name, cast(FactorType, kind), None if values is None else floats(values))
@@ -117,13 +169,33 @@ def _record(source: Json, modifiers: dict[str, Positions], n_bins: int) -> Sampl
         no_rows = read_only(np.empty((0, n_bins)))
         histosys = Variations((), no_rows, no_rows)
     factors.sort(key=lambda factor: factor.name)
-    return Sample(source["name"], floats(source["data"]), normsys, histosys, tuple(factors))
-
-
-def _variations(indices: Positions, data: list[Json], hi: str, lo: str) -> Variations:
-    return Variations(
-        tuple(indices), floats([row[hi] for row in data]), floats([row[lo] for row in data])
+    return Sample(
+        source["name"],
+        floats(source["data"]),
+        normsys,
+        histosys,
+        tuple(factors),
+        additive=additive,
+        counted=counts,
+        floor=float(source["floor"]) if "floor" in source else None,
+        keep_total=source.get("keep_total", False),
+        log_shifts=source.get("log_shifts", False),
     )
+
+
+def _variations(indices: Positions, data: list[Json], hi: str, lo: str, width: str) -> Variations:
+    any_width = sum(map(len, data)) > 2 * len(data)
+    return Variations(
+        tuple(indices),
+        floats([row[hi] for row in data]),
+        floats([row[lo] for row in data]),
+        floats([row.get(width, np.nan) for row in data]) if any_width else None,
+    )
+
+
+def _bin_modifiers(indices: Positions, data: list[Json], size: str) -> BinModifiers:
+    bins = read_only(np.array([row["bin"] for row in data], dtype=np.intp))
+    return BinModifiers(tuple(indices), bins, floats([row[size] for row in data]))
 
 
 def _vanishing(normsys: Variations) -> tuple[str, ...]:
@@ -142,6 +214,7 @@ class CheckedChannel:
     samples: dict[int, CheckedSample]  # by index in the document, sorted by name
     observation: Json
     clip_samples: bool
+    rate_floor: float | None
 
     def record(self) -> Channel:
         samples = tuple([sample.record for sample in self.samples.values() if sample.record])
@@ -158,6 +231,7 @@ class CheckedChannel:
             blind=blind,
             validation=given.get("validation", False),
             clip_samples=self.clip_samples,
+            rate_floor=self.rate_floor,
         )
 
 
@@ -215,7 +289,11 @@ def _check_channel(
             faults += within((*path, "samples", position), sample.faults)
         samples[position] = sample
     clip_samples = member(source, "clip_samples") is True
-    return CheckedChannel(_name(source), index, n_bins, samples, observed, clip_samples)
+    floor = member(source, "rate_floor")
+    if floor is not None and observed.keys() & ("sigmas", "covariance"):
+        message = "is Gaussian, and so its rates may be negative. Remove 'rate_floor'."
+        faults.append(Fault((*path, "rate_floor"), message))
+    return CheckedChannel(_name(source), index, n_bins, samples, observed, clip_samples, floor)
 
 
 def _name(entry: Json) -> str:

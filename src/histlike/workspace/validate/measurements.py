@@ -20,11 +20,11 @@ from histlike._util.values import (
 )
 from histlike._util.warnings import CodedWarning
 from histlike.workspace.formula import Formula, FormulaError, inputs_of, parse
-from histlike.workspace.modifiers import TYPES, Constraint, ModifierType
+from histlike.workspace.modifiers import CONSTRAINTS, TYPES, Constraint, ModifierType
 from histlike.workspace.parameters import Parameter, is_label, split_label
 from histlike.workspace.validate.faults import Fault, indices_by_name, within
 
-_LIST_SETTINGS = ("inits", "bounds", "auxdata", "sigmas", "factors")
+_LIST_SETTINGS = ("inits", "bounds", "auxdata", "sigmas", "sigmas_below", "factors")
 _MAX_SUGGESTIONS = 6  # each one compares a name with every parameter's
 _REPLACEABLE = ("normfactor", "normsys", "histosys")
 
@@ -123,8 +123,9 @@ def _entry_faults(entry: Json, parameter: Parameter, open_ended: bool) -> Iterat
     noun = kind.name if parameter.is_modifier else "new parameter"
     if word in kind.constraints:
         noun += f" with the constraint {word!r}"
-    elif word == "poisson":
-        message = f"cannot have a Poisson constraint. A {noun} takes {listing(kind.constraints)}."
+    elif word in tuple(CONSTRAINTS):
+        wanted = "go without a" if word == "none" else f"have a {word.title()}"
+        message = f"cannot {wanted} constraint. A {noun} takes {listing(kind.constraints)}."
         yield Fault(("constraint",), message)
     for key in kind.required_settings:
         if key not in entry:
@@ -158,12 +159,19 @@ def _entry_faults(entry: Json, parameter: Parameter, open_ended: bool) -> Iterat
         yield from _default_bounds_faults(usable["inits"], kind, open_ended)
 
 
+def closed(bounds: Json) -> tuple[float, float]:
+    """Return a pair of bounds with infinity for each open end, which is null."""
+    lower, upper = bounds
+    return -inf if lower is None else lower, inf if upper is None else upper
+
+
 def _bounds_faults(entry: Json, bounds: Json, inits: Json, kind: ModifierType) -> Iterator[Fault]:
-    held_at_default = entry.get("fixed") is True and "inits" not in entry
+    starts_at_count = kind.name == "poisson_staterror"
+    held_at_default = entry.get("fixed") is True and "inits" not in entry and not starts_at_count
     for index, pair in enumerate(bounds):
-        if length(pair) != 2 or not (is_finite(pair[0]) and is_finite(pair[1])):
+        if length(pair) != 2 or not all(end is None or is_finite(end) for end in pair):
             continue
-        lower, upper = pair
+        lower, upper = closed(pair)
         if lower > upper:
             yield Fault(("bounds", index), f"has the bounds {pair}. Give the lower one first.")
         elif inits and is_finite(inits[index]) and not lower <= inits[index] <= upper:

@@ -9,14 +9,21 @@ import numpy as np
 
 from histlike._util.arrays import Floats, Mask, read_only
 from histlike._util.errors import listing
-from histlike._util.values import Json, JsonPath, counted, pointer
+from histlike._util.values import Json, JsonPath, counted, member, pointer
 from histlike._util.warnings import CodedWarning
-from histlike.workspace.modifiers import CONSTRAINTS, TYPES, Constraint, ModifierType, Sharing
+from histlike.workspace.modifiers import (
+    CONSTRAINTS,
+    ONE_BIN_TYPES,
+    TYPES,
+    Constraint,
+    ModifierType,
+    Sharing,
+)
 from histlike.workspace.parameters import Parameter, Parameters, labels_of, position_of
 from histlike.workspace.structure import Channel
 from histlike.workspace.validate.channels import CheckedChannel, Positions
 from histlike.workspace.validate.faults import Fault
-from histlike.workspace.validate.measurements import CheckedMeasurement
+from histlike.workspace.validate.measurements import CheckedMeasurement, closed
 
 # The rows of a table that has one column per component.
 _INIT, _LOWER, _UPPER, _SIGMA, _TAU, _AUXDATA = range(6)
@@ -34,6 +41,11 @@ class _ModifierUses(NamedTuple):
         sample = ("channels", self.channel.index, "samples", self.sample)
         return (*sample, "modifiers", self.modifiers[name])
 
+    def bin(self, name: str) -> tuple[int, Json]:
+        """Return the channel's index and the bin of a modifier that acts on one bin."""
+        modifier = self.channel.samples[self.sample].source["modifiers"][self.modifiers[name]]
+        return self.channel.index, member(modifier.get("data"), "bin")
+
     def words(self, name: str) -> str:
         return f"channel {self.channel.name!r} ({pointer(self.path(name))})"
 
@@ -49,6 +61,8 @@ def lay_out_parameters(
                 uses_by_type[kind].append(_ModifierUses(channel, index, modifiers))
     uses = {kind: _uses(TYPES[kind], found) for kind, found in uses_by_type.items() if found}
     types = _types_by_name(uses, uses_by_type, faults)
+    for kind in ONE_BIN_TYPES:
+        faults += _one_bin_faults(TYPES[kind], uses_by_type[kind])
 
     parameters: dict[str, Parameter] = {}
     start = 0
@@ -81,6 +95,23 @@ def _uses(
         for name in use.modifiers:
             uses.setdefault(name, []).append(use)
     return {name: uses[name] for name in (sorted(uses) if kind.alphabetical else uses)}
+
+
+def _one_bin_faults(kind: ModifierType, uses: list[_ModifierUses]) -> Iterator[Fault]:
+    """Yield a fault for each name that is used in a second bin, or for a second sample's count."""
+    first: dict[str, _ModifierUses] = {}
+    for use in uses:
+        for name in use.modifiers:
+            if (earlier := first.setdefault(name, use)) is use:
+                continue
+            if kind.constraint is Constraint.POISSON:
+                problem = "Each counts the events of one sample"
+            elif use.bin(name) != earlier.bin(name):
+                problem = "That is another bin, and each belongs to one bin of one channel"
+            else:
+                continue
+            message = f"reuses a name from {earlier.words(name)}. {problem}: rename one."
+            yield Fault(use.path(name), message)
 
 
 def _types_by_name(
@@ -193,6 +224,9 @@ def find_defaults(channels: Sequence[Channel], parameters: Mapping[str, Paramete
             spans[kind.name] = slice(spans.get(kind.name, components).start, components.stop)
 
     table = _TYPE_COLUMNS.take(types, axis=1)
+    for counts in (s.counted for c in channels for s in c.samples if s.counted.names):
+        at = [parameters[name].components.start for name in counts.names]
+        table[_INIT, at], table[_AUXDATA, at], table[_TAU, at] = counts.sizes, counts.sizes, 1
     degenerate = np.zeros(len(labels), dtype=np.bool_)
     warnings: list[str] = []
     if spans:
@@ -260,6 +294,7 @@ def resolve(
 ) -> Parameters:
     """Return the parameters with the settings of a valid measurement applied."""
     table, fixed = defaults.table.copy(), defaults.degenerate.copy()
+    asymmetry = np.zeros(len(fixed))
     for poi in measurement.pois:
         if (position := position_of(poi, defaults.parameters)) is not None:
             table[_UPPER, position] = np.inf
@@ -271,6 +306,9 @@ def resolve(
         if "constraint" in entry:
             _change_constraint(TYPES[parameter.types[0]], entry["constraint"], table[:, span])
         _apply(entry, table[:, span], fixed[span])
+        if "sigmas_below" in entry:
+            asymmetry[span] = (table[_SIGMA, span] - entry["sigmas_below"]) / 2
+            table[_SIGMA, span] -= asymmetry[span]
     for name in measurement.formulas:
         position = defaults.parameters[name].components.start
         table[_LOWER, position], table[_UPPER, position], fixed[position] = -np.inf, np.inf, True
@@ -284,6 +322,7 @@ def resolve(
         upper=upper,
         fixed=read_only(fixed),
         sigma=sigma,
+        asymmetry=read_only(asymmetry),
         tau=tau,
         auxdata=auxdata,
         formulas=measurement.formulas,
@@ -313,7 +352,7 @@ def _apply(entry: Json, table: Floats, fixed: Mask) -> None:
     if entry.get("fixed") or ("fixed" in entry and ("sigmas" in entry or "factors" in entry)):
         fixed[:] = entry["fixed"]
     if "bounds" in entry:
-        table[_LOWER], table[_UPPER] = zip(*entry["bounds"], strict=True)
+        table[_LOWER], table[_UPPER] = zip(*map(closed, entry["bounds"]), strict=True)
 
     for index, (init, lower, upper) in enumerate(table[: _UPPER + 1].T.tolist()):
         if not lower <= init <= upper:

@@ -5,7 +5,7 @@ The message for a schema violation takes its remedy from the "description" in th
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Literal
@@ -14,6 +14,7 @@ import jsonschema_rs
 
 from histlike._util.errors import listing, suggestion
 from histlike._util.values import Json, JsonPath, describe, is_finite, length, member, named
+from histlike.workspace.modifiers import ONE_BIN_TYPES
 from histlike.workspace.parameters import split_label
 from histlike.workspace.validate.faults import ENTRY_NOUNS, Fault
 
@@ -31,6 +32,10 @@ _TYPE_WORDS = {
     "string": "a string",
 }
 PLAIN, EXTENDED = "1.0.0", "histlike-1"
+# The key in the data of each type that overrides the measurement's interpolation code.
+OWN_INTERPOLATION = {"normsys": "log_smooth_within", "histosys": "smooth_within"}
+TEMPLATE_KEYS = ("floor", "keep_total", "log_shifts")  # of a sample
+CHANNEL_KEYS = ("clip_samples", "rate_floor")
 NOT_FOR_PYHF = (
     'The model needs the version "histlike-1", which pyhf refuses. '
     "`histlike convert IN OUT --to pyhf` writes the nearest model for pyhf, and says what changes."
@@ -153,11 +158,16 @@ def _remedy(description: str) -> str:
     return f"Give {description[0].lower()}{description[1:]}"
 
 
-def extensions(document: Json) -> Iterator[JsonPath]:
-    """Yield the path of each key that pyhf does not know."""
+def extensions(document: Json, plain: Container[int] = ()) -> Iterator[JsonPath]:
+    """Yield the path of each key, modifier or open bound that pyhf does not know.
+
+    Samples whose `id` is in `plain` are known to have none.
+    """
     for index, _, channel in named(document, "channels"):
-        if "clip_samples" in channel:
-            yield "channels", index, "clip_samples"
+        yield from (("channels", index, key) for key in CHANNEL_KEYS if key in channel)
+        for position, _, sample in named(channel, "samples"):
+            for path in () if id(sample) in plain else _sample_extensions(sample):
+                yield "channels", index, "samples", position, *path
     for index, _, observation in named(document, "observations"):
         for key in sorted(observation.keys() & ("blind", "validation", "sigmas", "covariance")):
             yield "observations", index, key
@@ -167,26 +177,44 @@ def extensions(document: Json) -> Iterator[JsonPath]:
             if member(config, key) is not None:
                 yield *path, key
         for position, _, entry in named(config, "parameters"):
-            if "constraint" in entry:
-                yield *path, "parameters", position, "constraint"
+            for key in "constraint", "sigmas_below":
+                if key in entry:
+                    yield *path, "parameters", position, key
+            pairs = entry["bounds"] if length(entry.get("bounds")) else ()
+            if any(length(pair) and None in pair for pair in pairs):
+                yield *path, "parameters", position, "bounds"
 
 
-def version_faults(document: Json) -> Iterator[Fault]:
+def _sample_extensions(sample: Json) -> Iterator[JsonPath]:
+    yield from ((key,) for key in TEMPLATE_KEYS if key in sample)
+    for index, _, modifier in named(sample, "modifiers"):
+        data = modifier.get("data")
+        if modifier.get("type") in ONE_BIN_TYPES:
+            yield "modifiers", index
+        elif type(data) is dict and len(data) > 2:
+            keys = (key for key in OWN_INTERPOLATION.values() if key in data)
+            yield from (("modifiers", index, "data", key) for key in keys)
+
+
+def version_faults(document: Json, plain: Container[int]) -> Iterator[Fault]:
     if member(document, "version") == PLAIN:
-        for path in extensions(document):
+        for path in extensions(document, plain):
+            found = "an open bound" if path[-1] == "bounds" else repr(path[-1])
             message = (
-                f"has {path[-1]!r}, which version {PLAIN} of the format does not. "
+                f"has {'a type' if type(path[-1]) is int else found}, which version {PLAIN} of the "
+                "format does not. "
                 f'Set the workspace\'s "version" to "{EXTENDED}".'
             )
             yield Fault(path, message)
 
 
-def with_version(document: Json) -> Json:
+def with_version(document: Json, plain: Container[int] = ()) -> Json:
     """Return the document with the version "histlike-1" if it needs that, and else pyhf's."""
     version = member(document, "version")
     if version not in (PLAIN, EXTENDED):
         return document
-    extended = any(extensions(document)) or (version == EXTENDED and _has_per_bin_poi(document))
+    extended = any(extensions(document, plain))
+    extended = extended or (version == EXTENDED and _has_per_bin_poi(document))
     needed = EXTENDED if extended else PLAIN
     return document if needed == version else document | {"version": needed}
 

@@ -8,7 +8,12 @@ from histlike._util.values import Json, length, member
 from histlike.workspace.marks import without_blinded_counts
 from histlike.workspace.parameters import Parameter
 from histlike.workspace.structure import Channel
-from histlike.workspace.validate.channels import CheckedChannel, SampleCache, check_channels
+from histlike.workspace.validate.channels import (
+    CheckedChannel,
+    SampleCache,
+    check_channels,
+    plain_samples,
+)
 from histlike.workspace.validate.faults import indices_by_name, validation_error
 from histlike.workspace.validate.measurements import (
     CheckedMeasurement,
@@ -47,10 +52,12 @@ def check_workspace(
 def _read(
     document: Json, origin: str, cache: SampleCache, thorough: bool, strict: bool
 ) -> CheckedWorkspace:
-    faults = [*schema_faults(document, "outline"), *version_faults(document)]
+    faults = schema_faults(document, "outline")
     extended = member(document, "version") == EXTENDED
     warnings: list[str] = []
     channels = check_channels(document, cache, faults, warnings)
+    samples = {id(each.source): each for channel in channels for each in channel.samples.values()}
+    faults += version_faults(document, plain_samples(samples))
     parameters = lay_out_parameters(channels, faults, warnings)
     indices_by_name(document, "measurements", (), "Rename one.", faults)
     measurements = [
@@ -71,7 +78,7 @@ def _read(
         defaults,
         {measurement.name: measurement for measurement in measurements},
         (*warnings, *_vanishing_warnings(channels), *defaults.warnings),
-        {id(each.source): each for channel in channels for each in channel.samples.values()},
+        samples,
         lay_out_parameters(fitted, [], []) if len(fitted) < len(channels) else None,
     )
 
