@@ -103,25 +103,30 @@ class EFT:
         safe = np.maximum(rates, 1e-300)
         return 2 * np.sum(safe - xlogy(counts, safe) + gammaln(counts + 1), axis=-1)
 
-    def profile(self, points, counts=None, auxdata=(0, 0, 0), steps=25):
+    def profile(self, points, counts=None, auxdata=(0, 0, 0), steps=60):
         """Return −2 ln L at points [..., coefficient], minimised over the systematics."""
         counts, signal = self.counts if counts is None else counts, self.signal(points)
         if self.systematics is None:
             return self._twice_nll(signal + self.background, counts)
-        alphas = np.zeros((*signal.shape[:-1], 3))
-        lowest = np.full(signal.shape[:-1], np.inf)
-        for _ in range(steps):  # Fisher scoring, in steps of at most 1σ
+        best = alphas = np.zeros((*signal.shape[:-1], 3))
+        lowest, step = np.full((*signal.shape[:-1], 1), np.inf), 0.0
+        for _ in range(steps):  # Gauss-Newton steps of at most 1σ, halved where they lead uphill
             rates, slopes = self._rates(signal, alphas)
             penalty = np.sum((alphas - auxdata) ** 2, axis=-1) + 3 * np.log(2 * np.pi)
-            lowest = np.minimum(lowest, self._twice_nll(rates, counts) + penalty)
+            value = (self._twice_nll(rates, counts) + penalty)[..., None]
             rates = np.maximum(rates, 1e-3)[..., None, :]
             gradient = np.sum(slopes * (1 - counts / rates), axis=-1) + alphas - auxdata
-            fisher = (slopes * np.maximum(counts / rates, 1) / rates) @ slopes.swapaxes(-1, -2)
-            step = np.linalg.solve(fisher + np.eye(3), gradient[..., None])[..., 0]
-            if (longest := np.abs(step).max(axis=-1, keepdims=True)).max() < 1e-6:
+            matrix = (slopes * np.maximum(counts / rates, 1) / rates) @ slopes.swapaxes(-1, -2)
+            free = ~((np.abs(alphas) == 5) & (gradient * alphas < 0))  # not pressed on a bound
+            matrix = matrix * free[..., None] * free[..., None, :] + np.eye(3)
+            new = np.linalg.solve(matrix, (gradient * free)[..., None])[..., 0]
+            new /= np.maximum(np.abs(new).max(axis=-1, keepdims=True), 1)
+            step = np.where(value <= lowest, new, step / 2)
+            best, lowest = np.where(value <= lowest, alphas, best), np.minimum(value, lowest)
+            if np.abs(step).max() < 1e-6:
                 break
-            alphas = np.clip(alphas - step / np.maximum(longest, 1), -5, 5)
-        return lowest
+            alphas = np.clip(best - step, -5, 5)
+        return lowest[..., 0]
 
     def deepest(self, fixed=None, counts=None):
         """Return the least −2 ln L and its point: a dense grid, with its deepest dips polished.
@@ -179,6 +184,7 @@ def random_eft(seed, n_coefficients=None, systematics=None):
     widths = [rng.uniform(1.5, 6, (n, 2)), np.full((n, 2), 30), np.full((n, 2), 1e4), None][kind]
     bounds = None if widths is None else widths * scales[:, None] * [-1, 1]
     inits = np.ones(n) if bounds is None else np.zeros(n)
+    truth = np.abs(truth) if bounds is None else np.clip(truth, *bounds.T)
     variations = *rng.uniform(0.02, 0.2, 2), background * rng.normal(0, 0.05, n_bins)
     if not (with_systematics if systematics is None else systematics):
         variations = None

@@ -38,6 +38,8 @@ class Formulas(Struct):
     source_start: Index  # by formula
     source: Index  # a parameter
     hessian_start: Index  # by active formula
+    ambiguous: Index  # the parameters that can have a second solution
+    coefficients: Index  # those of them that act on yields, and have no constraint
 
 
 class Tape(Struct):

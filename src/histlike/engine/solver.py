@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from histlike._util.arrays import Floats, Mask
-from histlike.engine import entry, solvers, wells
+from histlike.engine import entry, solvers
 from histlike.engine.covariance import Curvature, curvature
 from histlike.engine.evaluator import Dataset, Evaluator
-from histlike.engine.newton import CERTIFIED, NOT_DEEPER, newton
-from histlike.engine.tolerances import SAME_POINT
+from histlike.engine.newton import CERTIFIED, newton
+from histlike.engine.scans import FIRST_DIP, scan
+from histlike.engine.structs import Index
 
 # One fit uses threads if its blocks' Jacobians have this many entries. Python then runs its steps.
 _THREADS_FROM = 3_000_000
@@ -39,6 +40,14 @@ class LocalFit(NamedTuple):
     rates: Floats
     mirror_costs: Floats | None  # None if no systematic has two wells
     summary: Summary
+
+
+class Scans(NamedTuple):
+    """What `scans.scan` found along some parameters. Distances are [down or up, parameter]."""
+
+    dips: list[tuple[int, float]]  # a parameter and its value
+    near: Floats
+    far: Floats
 
 
 class Solver(Evaluator):
@@ -95,21 +104,18 @@ class Solver(Evaluator):
         """Fit from each row of `starts`. Return the values, and how the fits ended."""
         return self._fit_rows((*data, lower, upper), starts, math.inf, skip_hessian=True)
 
-    def lead_back(
+    def fit_roughly(
         self,
         data: Dataset,
         lower: Floats,
         upper: Floats,
         starts: Floats,
         ceiling: float,
-        known: Floats,
-    ) -> Mask:
-        """Tell from which rows of `starts` a fit only returns to a known minimum."""
+        known: Floats | float,
+    ) -> tuple[Floats, Summary]:
+        """Do as `fit_many`, but stop each fit that ends above `ceiling` early, as `fit` does."""
         self.state.known[:] = known
-        ends, fits = self._fit_rows((*data, lower, upper), starts, ceiling, skip_hessian=False)
-        distances = np.sqrt((ends - known) ** 2 @ self.state.natural_precision[: len(known)])
-        back: Mask = (fits.outcome == NOT_DEEPER) & (distances < SAME_POINT)
-        return back
+        return self._fit_rows((*data, lower, upper), starts, ceiling, skip_hessian=False)
 
     def _fit_rows(
         self, arrays: tuple[Floats, ...], starts: Floats, ceiling: float, skip_hessian: bool
@@ -155,16 +161,18 @@ class Solver(Evaluator):
             direction = step / np.sqrt(step**2 @ precision)
         return np.where(direction**2 * precision < 1e-30, 0, direction)
 
-    def dips(
-        self, data: Dataset, theta: Floats, index: int, limits: tuple[float, float], sigma: float
-    ) -> list[float]:
-        """Return the other local minima of the likelihood along one parameter, within limits."""
-        self.compute(entry.VALUE, data, theta)
-        self.state.lower[index], self.state.upper[index] = limits
-        found, out = [], np.empty(_MAX_DIPS)
-        for end in limits:
-            found += out[: wells.find_dips(self.state, index, end, sigma, out)].tolist()
-        return found
+    def scans(self, data: Dataset, lower: Floats, upper: Floats, theta: Floats, at: Index) -> Scans:
+        """Scan the likelihood from θ along each of some parameters, over its whole range."""
+        sigmas, state = self.scales(data, theta).conditional_sigma, self.state
+        rates, out = state.rates[: self.compiled.n_data].copy(), np.empty(_MAX_DIPS + FIRST_DIP)
+        state.lower[:], state.upper[:] = lower, upper
+        dips, ends = [], np.empty((FIRST_DIP, 2, len(at)))
+        for i, j in enumerate(at.tolist()):
+            for side, end in enumerate((lower[j], upper[j])):
+                filled = scan(state, j, end, sigmas[j], rates, out)
+                ends[:, side, i] = out[:FIRST_DIP]
+                dips += [(j, dip) for dip in out[FIRST_DIP:filled].tolist()]
+        return Scans(dips, *np.abs(ends - theta[at]))
 
 
 def _rows(numbers: Floats) -> Floats:

@@ -8,24 +8,16 @@ additively,
 A deeper minimum therefore needs a parameter whose own φ has a deeper well. For a systematic,
 φ(α) = odd·α + even·q(α) + (α − a)²/2 has two wells, nearly mirror images, if even < −4/15.
 Modifiers also multiply, so both conditions are applied with a margin.
-
-A formula can bring the yields back anywhere in the range of its parameters. Only a scan of the
-likelihood itself shows that.
 """
 
 import math
 
-from histlike._util.arrays import Floats
 from histlike.engine.jit import inline, kernel
-from histlike.engine.likelihood import AT_TRIAL, evaluate
-from histlike.engine.linalg import copy, fill
+from histlike.engine.linalg import fill
 from histlike.engine.norms import add_norm_parity
 from histlike.engine.state import State
 
 _DOUBLE_WELL = -0.2
-# A scan's steps grow with the distance, from a share of the uncertainty to a share of the range.
-_FIRST_STEP, _GROWTH, _LONGEST_STEP, _MAX_POINTS = 0.25, 0.3, 1 / 48, 80
-_GOLDEN, _SECTIONS = (3 - math.sqrt(5)) / 2, 8
 
 
 @inline
@@ -64,44 +56,3 @@ def mirror_costs(state: State) -> float:
         state.mirror_cost[p] = cost if has_two and state.lower[p] < state.upper[p] else math.inf
         least = min(least, state.mirror_cost[p])
     return least
-
-
-@inline
-def _along(state: State, p: int, x: float) -> float:
-    state.trial[p] = x
-    return evaluate(state, AT_TRIAL)
-
-
-@kernel
-def find_dips(state: State, p: int, end: float, width: float, out: Floats) -> int:
-    """Scan from θ along one parameter to `end`. Write the local minima, and return their number."""
-    copy(state.trial, state.theta)
-    origin, longest = state.theta[p], _LONGEST_STEP * (state.upper[p] - state.lower[p])
-    before, x, value, falling, found = origin, origin, _along(state, p, origin), False, 0
-    for _ in range(_MAX_POINTS):
-        step = min(max(_GROWTH * abs(x - origin), _FIRST_STEP * width), longest)
-        beyond = min(x + step, end) if end > origin else max(x - step, end)
-        next_value = math.inf if x == end else _along(state, p, beyond)
-        if falling and next_value > value:
-            out[found] = _bottom(state, p, before, x, beyond, value)
-            found += 1
-        if x == end or found == len(out):
-            break
-        falling = next_value < value * (1 - 1e-9)
-        before, x, value = x, beyond, next_value
-    return found
-
-
-@inline
-def _bottom(state: State, p: int, near: float, x: float, far: float, lowest: float) -> float:
-    """Close in on the dip that x is in, by golden sections."""
-    for _ in range(_SECTIONS):
-        if abs(far - x) < abs(near - x):
-            near, far = far, near
-        trial = x + _GOLDEN * (far - x)
-        value = _along(state, p, trial)
-        if value < lowest:
-            near, x, lowest = x, trial, value
-        else:
-            far = trial
-    return x

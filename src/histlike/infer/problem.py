@@ -135,9 +135,9 @@ class Problem:
         return self.fit(self.expected(self.start), bounds, self.start).values
 
     def minimize(
-        self, data: Dataset, bounds: Bounds, start: Floats, effort: Effort = "usual"
+        self, data: Dataset, bounds: Bounds, start: Floats, effort: Effort | None = "usual"
     ) -> Minimum:
-        """Return the deepest minimum that is found, and log only which minimiser found it."""
+        """Do as `Fitter.fit`, and log only which minimiser found the minimum."""
         minimum = self.profiled.fit(data, bounds, start, effort)
         self._log.minimizers.add(minimum.minimizer)
         return minimum

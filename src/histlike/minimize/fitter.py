@@ -12,13 +12,15 @@ from histlike.engine.covariance import Covariance, Curvature, invert_damped
 from histlike.engine.evaluator import Dataset, Scales
 from histlike.engine.jacobian import NO_INFORMATION
 from histlike.engine.solver import Solver, Summary
+from histlike.engine.tolerances import DEEPER
 from histlike.minimize import minuit
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.local import LocalMinimizer
 from histlike.minimize.local import Optimizer as Optimizer
 from histlike.minimize.minimum import LocalMinimum, Minimum
-from histlike.minimize.restarts import Effort, has_starts, scattered
+from histlike.minimize.restarts import Effort, has_solutions, has_starts, scattered
 from histlike.minimize.search import Search
+from histlike.minimize.solutions import solution_starts
 from histlike.model.model import Model
 
 _MAX_RETRIES = 2
@@ -61,6 +63,8 @@ class Fitter:
         """Make a fit from each row of `starts`. `data` and `bounds` may have rows too."""
         if self._local.is_plain:
             thetas, summaries = self._solver.fit_many(data, *bounds, starts)
+            if has_solutions(self._likelihood):
+                self._try_other_solutions(data, bounds, thetas, summaries)
             finished = self._need_no_search(summaries, effort)
             values = summaries.delta_nll.copy()
         else:
@@ -68,12 +72,36 @@ class Fitter:
             finished = np.zeros(len(starts), dtype=bool)
         retried, others = 0, {}
         for i in np.flatnonzero(~finished).tolist():
-            n, a, low, high = (x if x.ndim == 1 else x[i % len(x)] for x in (*data, *bounds))
             thetas[i], values[i], others[i], retries = self._fit_with_retries(
-                Dataset(n, a), Bounds(low, high), thetas[i], effort
+                *_row(data, bounds, i), thetas[i], effort
             )
             retried += retries > 0
         return Fits(thetas, values, retried, {i: met for i, met in others.items() if met})
+
+    def _try_other_solutions(
+        self, data: Dataset, bounds: Bounds, thetas: Floats, fits: Summary
+    ) -> None:
+        """Replace each of many fits by any deeper one from the starts of a typical fit among them.
+
+        The fits are alike, and so are their solutions. This keeps them all in compiled loops.
+        """
+        likelihood, solver, inputs = self._likelihood, self._solver, self._likelihood.formula_inputs
+        typical = int(np.argsort(fits.delta_nll)[(np.isfinite(fits.delta_nll).sum() - 1) // 2])
+        its_data, _ = _row(data, bounds, typical)
+        lower, upper = np.atleast_2d(*bounds)
+        widest, theta = Bounds(lower.min(axis=0), upper.max(axis=0)), thetas[typical].copy()
+        likely, far = solution_starts(likelihood, solver, its_data, widest, theta)
+        for start in (theta, *likely, *far):
+            starts = thetas.copy()
+            starts[:, inputs] = start[inputs]
+            ends, found = solver.fit_many(data, *bounds, starts)
+            deeper = found.delta_nll < fits.delta_nll - DEEPER
+            # Whether a minimum with negative samples is to be used is for the search to decide.
+            in_doubt = deeper & (found.change_if_clipped > fits.delta_nll - found.delta_nll)
+            fits.outcome[in_doubt], deeper = newton.RUNNING, deeper & ~in_doubt
+            thetas[deeper] = ends[deeper]
+            for old, new in zip(fits, found, strict=True):
+                old[deeper] = new[deeper]
 
     def _need_no_search(self, fits: Summary, effort: Effort) -> Mask:
         """Tell which fits the compiled loop has brought to their end."""
@@ -93,9 +121,7 @@ class Fitter:
             except ZeroLikelihoodError:
                 return start, math.inf, (), retries
             except FitError:
-                start = scattered(self._likelihood, data, bounds, self._likelihood.nominal, 6)[
-                    retries
-                ]
+                start = scattered(self._likelihood, data, self._likelihood.nominal, 6)[retries]
         return start, math.nan, (), _MAX_RETRIES
 
     def prepare_refits(self, data: Dataset, bounds: Bounds, values: Floats) -> None:
@@ -154,3 +180,9 @@ class Fitter:
     def expected(self, values: Floats) -> Dataset:
         """Return the Asimov dataset of these values."""
         return self._solver.expected(values)
+
+
+def _row(data: Dataset, bounds: Bounds, i: int) -> tuple[Dataset, Bounds]:
+    """Return the data and the bounds of one fit among many."""
+    counts, auxdata, lower, upper = (x if x.ndim == 1 else x[i % len(x)] for x in (*data, *bounds))
+    return Dataset(counts, auxdata), Bounds(lower, upper)

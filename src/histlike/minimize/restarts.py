@@ -10,12 +10,19 @@ import numpy as np
 from histlike._util.arrays import Floats, read_only
 from histlike.engine.evaluator import Dataset
 from histlike.engine.kinks import meets_barrier
+from histlike.engine.newton import NOT_DEEPER
 from histlike.engine.solver import Solver, Summary
-from histlike.engine.tolerances import DEEPER, RESTS_ON_NEGATIVE_SAMPLES, WORTH_REPORTING
+from histlike.engine.tolerances import (
+    DEEPER,
+    RESTS_ON_NEGATIVE_SAMPLES,
+    SAME_POINT,
+    WORTH_REPORTING,
+)
 from histlike.engine.wells import mirror_margin
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.local import LocalMinimizer
 from histlike.minimize.minimum import Minimum
+from histlike.minimize.solutions import SMALL_MODEL, solution_starts
 from histlike.minimize.start import feasible_start
 from histlike.model.likelihood import Likelihood
 
@@ -27,8 +34,8 @@ _MIN_MIRRORED = 0.7  # A mirrored systematic starts at least this far from 0.
 _SMALL_VARIATION, _LARGE_VARIATION = 0.18, 0.25  # for no random starts, and for all
 # The random starts for a small model with large variations, and those for a model of any size.
 _STARTS = {"quick": (0, 0), "usual": (18, 0), "thorough": (72, 4)}
-# The numbers of shared parameters at which the first of those, and then all, are halved.
-_SMALL_MODEL, _LARGE_MODEL = 24, 1500
+# The first of those are halved at `SMALL_MODEL`, and all at this number of shared parameters.
+_LARGE_MODEL = 1500
 _FEW_STARTS = 4
 
 
@@ -100,30 +107,50 @@ def across_barriers(question: Question) -> Iterator[Floats]:
         yield feasible_start(likelihood, data, bounds, best.values)
 
 
-def formula_scans(question: Question) -> Iterator[Floats]:
-    """Yield each dip of the likelihood along a parameter of a formula, over its whole range."""
-    likelihood, solver, _, data, (lower, upper), best, _ = question
-    if not (inputs := [j for j in likelihood.formula_inputs if lower[j] < upper[j]]):
-        return
-    sigmas = solver.scales(data, best.values).conditional_sigma
-    for j in inputs:
-        for dip in solver.dips(data, best.values, j, (lower[j], upper[j]), sigmas[j]):
-            yield _with(best.values, j, dip)
-    # Interference leaves the sign of all couplings together open, and that of no single one.
-    signed = [j for j in inputs if lower[j] < -best.values[j] < upper[j]]
-    if len(signed) > 1:
-        yield _with(best.values, signed, -best.values[signed])
+def other_solutions(question: Question) -> Iterator[Floats]:
+    """Yield starts for the other values that the parameters of formulas may take."""
+    likelihood, solver, _, data, bounds, best, effort = question
+    if has_solutions(likelihood):
+        thorough = effort == "thorough"
+        likely, scattered = solution_starts(likelihood, solver, data, bounds, best.values, thorough)
+        yield from likely
+        yield from _distinct_ends(question, scattered, math.inf)
 
 
 def random_starts(question: Question) -> Iterator[Floats]:
     """Yield starts for the minima that products of modifiers make, which nothing foresees."""
-    likelihood, solver, local, data, bounds, best, effort = question
+    likelihood, _, _, data, bounds, best, effort = question
     if count := budget(likelihood, effort):
-        starts = scattered(likelihood, data, bounds, best.values, count)
-        if count > _FEW_STARTS and local.is_plain and not likelihood.formula_inputs:
-            # Nearly all lead back, which one compiled loop finds out far faster than Python.
-            starts = starts[~solver.lead_back(data, *bounds, starts, question.ceiling, best.values)]
+        starts = scattered(likelihood, data, best.values, count)
+        yield from starts if count <= _FEW_STARTS else _distinct_ends(question, starts, best.values)
+
+
+def _distinct_ends(question: Question, starts: Floats, known: Floats | float) -> Iterator[Floats]:
+    """Yield the new places to which fits from many starts lead, the deepest first.
+
+    Nearly all lead back, which one compiled loop finds out far faster than Python. A fit that
+    comes near `known` stops there.
+    """
+    likelihood, solver, local, data, bounds, best, _ = question
+    if not (local.is_plain and len(starts)):
         yield from starts
+        return
+    scales = solver.scales(data, best.values)
+    ends, fits = solver.fit_roughly(data, *bounds, starts, question.ceiling, known)
+    per_unit = np.sqrt(scales.natural_precision) * ~likelihood.parameters.derived
+    if np.ndim(known) == 0:
+        inputs = likelihood.formula_inputs
+        per_unit[inputs] = SAME_POINT / scales.conditional_sigma[inputs]
+    order = np.argsort(fits.delta_nll)
+    rough = fits.outcome[order] == NOT_DEEPER
+    ends, end = ends[order], best.values
+    while True:
+        is_new = np.linalg.norm((ends - end) * per_unit, axis=1) >= SAME_POINT
+        ends, rough = ends[is_new | ~rough], rough[is_new | ~rough]
+        if not len(ends):
+            return
+        end, ends, rough = ends[0], ends[1:], rough[1:]
+        yield end
 
 
 GENERATORS: tuple[Callable[[Question], Iterator[Floats]], ...] = (
@@ -131,15 +158,20 @@ GENERATORS: tuple[Callable[[Question], Iterator[Floats]], ...] = (
     mirrored_systematics,
     all_mirrored,
     across_barriers,
-    formula_scans,
+    other_solutions,
     random_starts,
 )
 
 
+def has_solutions(likelihood: Likelihood) -> bool:
+    """Tell whether `other_solutions` may have a start."""
+    return len(likelihood.compiled.formulas.ambiguous) > 0
+
+
 def has_starts(likelihood: Likelihood, fit: Summary, effort: Effort) -> Any:
-    """Tell whether any generator may have a start for a fit, or for each of many."""
+    """Tell whether any other generator may have a start for a fit, or for each of many."""
     cause = fit.least_mirror_cost < _mirror_margin(fit, effort)
-    cause |= bool(likelihood.formula_inputs or budget(likelihood, effort))
+    cause |= budget(likelihood, effort) > 0
     if effort != "quick":  # A toy starts at its truth, and has whole counts.
         cause |= (fit.change_if_clipped > RESTS_ON_NEGATIVE_SAMPLES) | (fit.at_barrier > 0)
     return cause
@@ -153,30 +185,22 @@ def budget(likelihood: Likelihood, effort: Effort) -> int:
     """Return the number of random starts.
 
     It rises smoothly with the largest variation, and falls smoothly as the starts cost more.
-    Several parameters in formulas count as a large variation.
     """
     (if_small, always), size = _STARTS[effort], len(likelihood.compiled.shared)
-    count = (if_small / (1 + (size / _SMALL_MODEL) ** 8) + always) / (1 + size / _LARGE_MODEL)
-    if count >= 1 and len(likelihood.formula_inputs) < 2:
+    count = (if_small / (1 + (size / SMALL_MODEL) ** 8) + always) / (1 + size / _LARGE_MODEL)
+    if count >= 1:
         above_small = likelihood.largest_variation - _SMALL_VARIATION
         count *= min(above_small / (_LARGE_VARIATION - _SMALL_VARIATION), 1)
     return 2 * round(count / 2) if count >= 1 else 0
 
 
-def scattered(
-    likelihood: Likelihood, data: Dataset, bounds: Bounds, theta: Floats, count: int
-) -> Floats:
-    """Return random starts as rows. The POIs keep their values in θ, unless formulas read them."""
+def scattered(likelihood: Likelihood, data: Dataset, theta: Floats, count: int) -> Floats:
+    """Return random starts as rows. The POIs and the parameters of formulas keep their values."""
     offsets, factors = _offsets(count, len(theta)), likelihood.background_factors
     starts = np.where(likelihood.systematics, data.auxdata + offsets, likelihood.nominal)
     starts[:, factors] *= np.exp(offsets[:, factors])
-    starts[:, likelihood.poi_positions] = theta[likelihood.poi_positions]
-    if inputs := [j for j in likelihood.formula_inputs if not likelihood.parameters.constrained[j]]:
-        reach = 2 * np.maximum(np.abs(theta[inputs]), 1)
-        centre = np.clip(0, bounds.lower[inputs], bounds.upper[inputs])
-        lower = np.maximum(bounds.lower[inputs], centre - reach)
-        upper = np.minimum(bounds.upper[inputs], centre + reach)
-        starts[:, inputs] = lower + (upper - lower) * (1 + np.tanh(offsets[:, inputs] / 1.5)) / 2
+    kept = [*likelihood.poi_positions, *likelihood.compiled.formulas.ambiguous.tolist()]
+    starts[:, kept] = theta[kept]
     return starts
 
 

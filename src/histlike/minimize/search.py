@@ -34,7 +34,8 @@ class Search:
 
     def deepest(self, data: Dataset, bounds: Bounds, first: Minimum, effort: Effort) -> Minimum:
         """Return the best minimum that can be found, given one, with the others that were met."""
-        if not restarts.has_starts(self._likelihood, first.summary, effort):
+        has_starts = restarts.has_starts(self._likelihood, first.summary, effort)
+        if not (has_starts or restarts.has_solutions(self._likelihood)):
             return first
         best, met, former = first, list[Minimum](), list[Minimum]()
         for _ in range(_MAX_IMPROVEMENTS):

@@ -1,8 +1,9 @@
 """From a measurement's formulas to the tables that the engine runs."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from histlike.model.tables import starts
 from histlike.workspace.formula import Formula, inputs_of
 from histlike.workspace.parameters import Parameters
 from histlike.workspace.validate.measurements import active_formulas
+
+# A formula is tested for turning points on a grid, with its other parameters off their start.
+_GRID_POINTS, _FAR, _GENERIC = 101, 1e6, 0.37
 
 
 def compile_formulas(
@@ -51,6 +55,13 @@ def _compiled(parameters: Parameters, profiled: Collection[str]) -> tuple[Formul
     n_active = len(active & formulas.keys())
     operation, operand, first, varies = index(nodes).reshape(-1, 4).T.copy()
     curvatures = [typical_curvatures(formulas[name], parameters) for name in names]
+    beneath_each = dict(zip(names, sources, strict=True))
+    acting = [name for name in names if parameters.by_name[name].is_modifier]
+    coupled = _coupled(parameters, (beneath_each[name] for name in acting))
+    alone = sorted({j for name in acting for j in beneath_each[name]} - coupled)
+    ambiguous = coupled | _turning(parameters, alone, [*map(parameters.index, acting)])
+    coefficients = sorted(j for j in ambiguous if not parameters.constrained[j])
+    ambiguous.update(*(beneath_each[name] for name in profiled))
     compiled = Formulas(
         n_active=n_active,
         position=index([n if name in profiled else parameters.index(name) for name in names]),
@@ -66,8 +77,42 @@ def _compiled(parameters: Parameters, profiled: Collection[str]) -> tuple[Formul
         source_start=index(starts(list(map(len, sources)))),
         source=index([*chain.from_iterable(sources)]),
         hessian_start=index(starts([len(each) ** 2 for each in sources[:n_active]])),
+        ambiguous=index(sorted(ambiguous - {parameters.index(name) for name in profiled})),
+        coefficients=index(coefficients),
     )
     return compiled, own
+
+
+def _coupled(parameters: Parameters, acting: Iterable[Collection[int]]) -> set[int]:
+    """Return the unconstrained parameters that do more than stand for one factor each.
+
+    `acting` has the sources of each formula that a yield reads.
+    """
+    free = ~(parameters.constrained | parameters.fixed)
+    groups = [[j for j in sources if free[j]] for sources in acting]
+    uses = Counter(chain.from_iterable(groups))
+    modifiers = parameters.mask(n for n, each in parameters.by_name.items() if each.is_modifier)
+    return {j for group in groups for j in group if len(group) > 1 or uses[j] + modifiers[j] > 1}
+
+
+def _turning(parameters: Parameters, inputs: list[int], acting: list[int]) -> set[int]:
+    """Return the `inputs` in which a formula at one of the positions `acting` is not monotonic."""
+    if not inputs:
+        return set()
+    lower, upper = (np.clip(each, -_FAR, _FAR) for each in (parameters.lower, parameters.upper))
+    generic = parameters.init + _GENERIC * _room(parameters, slice(None))
+    points = np.tile(generic, (len(inputs), _GRID_POINTS, 1))
+    for along, j in zip(points, inputs, strict=True):
+        along[:, j] = np.sinh(np.linspace(*np.arcsinh([lower[j], upper[j]]), _GRID_POINTS))
+    changes = np.diff(parameters.with_derived(points)[..., acting], axis=1)
+    turns = (changes > 0).any(axis=1) & (changes < 0).any(axis=1)
+    return set(compress(inputs, turns.any(axis=1)))
+
+
+def _room(parameters: Parameters, at: list[int] | slice) -> Floats:
+    """Return a step from each starting value towards the farther bound, of at most 1."""
+    init, lower, upper = parameters.init[at], parameters.lower[at], parameters.upper[at]
+    return np.clip(np.where(upper - init >= init - lower, upper - init, lower - init), -1, 1)
 
 
 def postfix_nodes(
@@ -89,9 +134,7 @@ def postfix_nodes(
 def typical_curvatures(formula: Formula, parameters: Parameters) -> Floats:
     """Return |∂²φ/∂θ²| for each input, as a difference across a stretch beside the start."""
     at = [parameters.index(name) for name in formula.names]
-    init, lower, upper = parameters.init[at], parameters.lower[at], parameters.upper[at]
-    room = np.where(upper - init >= init - lower, upper - init, lower - init)
-    step = np.clip(room, -1, 1) / 4
+    init, step = parameters.init[at], _room(parameters, at) / 4
     points = (init + 2 * step)[:, None, None] + np.diag(step)[:, :, None] * [-1, 0, 1]
     values = formula.evaluate(dict(zip(formula.names, points, strict=True)))
     with np.errstate(all="ignore"):
