@@ -80,10 +80,11 @@ def simplify(
     """
     full = as_workspace(source)
     model = full.model(measurement)
-    if model.parameters.formulas or model.likelihood.gaussian.any():
+    has_terms = any(sample.terms.names for each in model.channels for sample in each.samples)
+    if has_terms or model.parameters.formulas or model.likelihood.gaussian.any():
         raise HistlikeError(
             "A simplified likelihood has Poisson bins and plain factors, so it cannot stand for a "
-            "model with formulas or Gaussian channels. Simplify the workspace without them."
+            "model with formulas, terms or Gaussian channels. Simplify the workspace without them."
         )
     problem = Problem(model, {"channels": control})
     channels = _kept_channels(problem, control is not None)
