@@ -8,8 +8,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from histlike import __version__
 from histlike._util.arguments import checked
+from histlike._util.arrays import Floats
+from histlike._util.blas import serial_blas
 from histlike._util.errors import HistlikeError, WorkspaceError, listing
 from histlike._util.files import FilePath, expanded, parse_json
 from histlike._util.parallel import Workers
@@ -17,8 +21,10 @@ from histlike._util.result import Result
 from histlike._util.values import Json, member
 from histlike.infer.dependence import is_signal_strength
 from histlike.infer.hypotest.significance import significance
+from histlike.infer.measure.crossings import smooth_intervals
 from histlike.infer.measure.fit import fit
 from histlike.infer.measure.interval import interval
+from histlike.infer.problem import Problem
 from histlike.model.model import Model
 from histlike.publishing import package
 from histlike.publishing.package import FileCheck, Files
@@ -156,14 +162,31 @@ def _fit(model: Model, warnings: list[str]) -> dict[str, Answer]:
     best = fit(model)
     warnings += best.warnings
     answers = {"twice_nll": Answer(best.twice_nll, 1)}
-    for poi in (poi for poi in model.pois if poi not in best.fixed):
-        ends = interval(model, poi)
-        warnings += ends.warnings
+    pois = [poi for poi in model.pois if poi not in best.fixed]
+    for poi, (lower, upper) in _intervals(model, pois, best.values, warnings):
         on_its_scale = partial(Answer, scale=best.uncertainty(poi))
         answers[f"fit:{poi}"] = on_its_scale(best[poi])
-        answers[f"lower:{poi}"] = on_its_scale(ends.lower)
-        answers[f"upper:{poi}"] = on_its_scale(ends.upper)
+        answers[f"lower:{poi}"] = on_its_scale(lower)
+        answers[f"upper:{poi}"] = on_its_scale(upper)
     return answers
+
+
+def _intervals(
+    model: Model, pois: Sequence[str], start: Floats, warnings: list[str]
+) -> Iterator[tuple[str, tuple[float, float]]]:
+    """Yield the outer ends of each POI's `interval`. Those of several are first tried together."""
+    problem, indices, known = Problem(model, {}), list(map(model.parameters.index, pois)), {}
+    if len(pois) > 1:
+        with serial_blas:
+            best = problem.minimize(problem.data, problem.bounds, np.nan_to_num(start), "thorough")
+            known = smooth_intervals(problem, problem.bounds, best, indices, 1.0)
+    for poi, index in zip(pois, indices, strict=True):
+        if index in known and known[index][0] > problem.bounds.lower[index]:
+            yield poi, known[index]
+        else:
+            found = interval(model, poi)
+            warnings += found.warnings
+            yield poi, (found.lower, found.upper)
 
 
 class Stored(NamedTuple):

@@ -72,6 +72,8 @@ def impacts(
 ) -> ImpactsResult:
     """Rank the nuisance parameters by their impact on the POI.
 
+    Where the measurement has several POIs, the others are profiled but not ranked.
+
     - `method`: "refit", "covariance" or "shifted"; the result's `definition` explains each.
     - `top`: return only this many, and refit only those that can be among them.
     - `poi`: the parameter whose changes are measured, if it is not the measurement's POI.
@@ -84,8 +86,9 @@ def impacts(
             "The covariance does not describe this fit, so the impacts are refitted.", "refitted"
         )
         method = "refit"
-    pulls = pulls_of(problem, best)
-    del pulls[index]
+    pois = problem.model.likelihood.poi_positions
+    left_out = {index, *pois} if len(pois) > 1 else {index}
+    pulls = {i: pull for i, pull in pulls_of(problem, best).items() if i not in left_out}
     if method == "shifted":
         pulls = {i: pull for i, pull in pulls.items() if pull.pull is not None}
     widths = problem.model.parameters.widths(problem.data.auxdata)

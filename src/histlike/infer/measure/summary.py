@@ -1,6 +1,6 @@
 """Several parameters of interest, measured together."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Unpack
 
@@ -11,7 +11,8 @@ from histlike._util.parallel import Workers
 from histlike._util.progress import track
 from histlike._util.result import ByName
 from histlike.infer.measure.breakdown import BreakdownResult, breakdown, less_in_quadrature
-from histlike.infer.measure.fit import FitResult, fit
+from histlike.infer.measure.crossings import smooth_intervals
+from histlike.infer.measure.fit import fit
 from histlike.infer.measure.impacts import ImpactsResult, impacts
 from histlike.infer.measure.interval import (
     Piece,
@@ -94,9 +95,7 @@ def summary(
     """
     model, names = problem.model, problem.model.chosen_pois(pois)
     best = problem.include(fit(model, **options))
-    estimates = tuple(
-        _estimate(problem, name, best) for name in track(names, len(names), "Profiling")
-    )
+    measured = estimates(problem, names, best.values)
     parts, ranked = {}, {}
     for name in names:
         if breakdowns:
@@ -106,7 +105,7 @@ def summary(
             ranked[name] = problem.include(found)
     at = [model.parameters.index(name) for name in names]
     return SummaryResult(
-        pois=estimates,
+        pois=measured,
         covariance=read_only(best.covariance[np.ix_(at, at)]),
         correlation=read_only(best.correlation[np.ix_(at, at)]),
         breakdowns=parts,
@@ -114,32 +113,52 @@ def summary(
     )
 
 
-def _estimate(problem: Problem, name: str, joint: FitResult) -> PoiEstimate:
-    problem, index = problem.with_poi(name)
-    model, parameters = problem.model, problem.model.parameters
-    bounds = search_bounds(problem, index, *model.likelihood.poi_positions)
-    best = problem.fit(problem.data, bounds, np.nan_to_num(joint.values), "thorough")
-    profile = Profile(problem, problem.data, bounds, index, best)
-    pieces, _ = reported_pieces(problem, profile, region(profile, 1.0))
-    value = problem.profiled.value(profile.best, index)
+def estimates(problem: Problem, names: Sequence[str], start: Floats) -> tuple[PoiEstimate, ...]:
+    """Profile parameters, which share one best fit, and formulas, which each need their own."""
+    parameters = problem.model.parameters
+    groups = [[name] for name in names if name in parameters.formulas]
+    groups += filter(None, [[name for name in names if name not in parameters.formulas]])
+    found = {each.name: each for group in groups for each in _estimates(problem, group, start)}
+    return tuple(found[name] for name in names)
 
+
+def _estimates(problem: Problem, names: Sequence[str], start: Floats) -> Iterator[PoiEstimate]:
+    indices = []
+    for name in names:
+        problem, index = problem.with_poi(name)
+        indices.append(index)
+    model, data, parameters = problem.model, problem.data, problem.model.parameters
+    bounds = search_bounds(problem, *indices, *model.likelihood.poi_positions)
+    best = problem.fit(data, bounds, np.nan_to_num(start), "thorough")
+    systematics = parameters.constrained & ~parameters.mask(model.pois)
+    totals = smooth_intervals(problem, bounds, best, indices, 1.0)
     quiet = problem.without_warnings()  # Those of the statistical profile would only confuse.
-    held = Profile(quiet, problem.data, bounds, index, profile.best)
-    held = held.fix(parameters.constrained & ~parameters.mask(model.pois))
-    total = _errors(pieces, value)
-    statistical = _errors(reported_pieces(quiet, held, region(held, 1.0))[0], value)
-    return PoiEstimate(
-        name=name,
-        value=value,
-        prefit=float(model.nominal[index]),
-        total=total,
-        statistical=statistical,
-        systematic=AsymmetricError(
-            up=less_in_quadrature(total.up, statistical.up),
-            down=less_in_quadrature(total.down, statistical.down),
-        ),
-        pieces=tuple(pieces),
-    )
+    held = bounds.fix_all(systematics, best.values)
+    statistical = smooth_intervals(quiet, held, best._replace(others=()), indices, 1.0)
+
+    for name, index in track(zip(names, indices, strict=True), len(names), "Profiling"):
+        profile = Profile(problem, data, bounds, index, best)
+        pieces = _pieces(problem, profile, totals.get(index))
+        alone = Profile(quiet, data, bounds, index, profile.best).fix(systematics)
+        known = statistical.get(index) if profile.best is best else None
+        value = problem.profiled.value(profile.best, index)
+        total, rest = _errors(pieces, value), _errors(_pieces(quiet, alone, known), value)
+        yield PoiEstimate(
+            name=name,
+            value=value,
+            prefit=float(model.nominal[index]),
+            total=total,
+            statistical=rest,
+            systematic=AsymmetricError(
+                up=less_in_quadrature(total.up, rest.up),
+                down=less_in_quadrature(total.down, rest.down),
+            ),
+            pieces=tuple(pieces),
+        )
+
+
+def _pieces(problem: Problem, profile: Profile, known: Piece | None) -> list[Piece]:
+    return reported_pieces(problem, profile, [known] if known else region(profile, 1.0))[0]
 
 
 def _errors(pieces: list[Piece], value: float) -> AsymmetricError:
