@@ -35,6 +35,16 @@ class Cells(Struct):
     floor: Floats  # 0 where the template is clipped, and otherwise −∞
 
 
+class Terms(Struct):
+    """A sparse table of the templates that formulas multiply; see `terms`."""
+
+    cell: Index  # those that have terms, rising
+    sample: Index  # of each of those
+    start: Index  # by each of those: its first entry
+    input: Index
+    template: Floats
+
+
 class PerBin(Struct):
     """Where a block's per-bin parameters act. They are ordered by bin."""
 
@@ -59,6 +69,7 @@ class Block(Struct):
     bin_factors: BinFactors
     poisson: PoissonBins
     gaussian: GaussianBins
+    terms: Terms
 
     @property
     def parameters(self) -> Index:

@@ -12,6 +12,7 @@ from histlike.engine.linalg import add_column_products, add_scaled, fill
 from histlike.engine.norms import add_norm_derivatives, nonzero
 from histlike.engine.shifts import add_shift_slopes
 from histlike.engine.state import EXACT, BlockState, State
+from histlike.engine.terms import add_term_products
 
 
 @routine
@@ -33,6 +34,7 @@ def _fill_blocks(state: State, first: int, stop: int) -> None:
             fill(block.within_bin[i], 0.0)
         if state.switches[EXACT]:
             _add_products_of_modifiers(block)
+            add_term_products(block)
             _complete_second_derivatives(state, block)
         _add_gauss_newton(block)
 

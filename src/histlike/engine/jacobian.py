@@ -11,6 +11,7 @@ from histlike.engine.norms import add_norm_derivatives, nonzero
 from histlike.engine.shifts import add_shift_slopes
 from histlike.engine.state import N_KINKS, BlockState, State
 from histlike.engine.structs import Matrix
+from histlike.engine.terms import add_term_jacobian
 
 NO_INFORMATION = 1e-100  # A parameter with less than this has no effect on any bin.
 
@@ -58,6 +59,7 @@ def fill_jacobian(state: State, block: BlockState, first: int, stop: int) -> Non
         if not math.isnan(block.lagrange[model.n_bins + k]):
             c = int(block.kink_cell[k])
             add_shift_slopes(model.shifts, block.q, c, 1.0, jacobian[model.n_bins + k])
+    add_term_jacobian(block, first, stop)
     fold_columns(state, block, jacobian)
 
 

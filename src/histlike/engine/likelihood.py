@@ -23,6 +23,7 @@ from histlike.engine.shifts import (
     shift_of,
 )
 from histlike.engine.state import N_KINKS, BlockState, State
+from histlike.engine.terms import add_term_gradient, apply_terms
 from histlike.engine.tolerances import RATE_FLOOR
 
 AT_THETA, AT_TRIAL = range(2)
@@ -59,6 +60,7 @@ def _evaluate_blocks(state: State, first: int, stop: int) -> None:
             block.inputs[i] = state.values[block.model.value[i]]
         rates = bins_of(block, state.rates)
         _fill_yields(block, rates)
+        apply_terms(block, rates)
         state.of_block[number] = _data_terms(block, bins_of(block, state.counts), rates)
 
 
@@ -156,6 +158,7 @@ def pull_back_residuals(block: BlockState) -> None:
         add_norm_derivatives(model.norms, block.kappa[2], s, r_nu, block.second)
         block.r_nu[s] = r_nu
     add_shift_derivatives(model.shifts, block.q, block.odd_even_sums, block.gradient, block.second)
+    add_term_gradient(block)
 
 
 @kernel

@@ -28,6 +28,7 @@ class BlockState(Struct):
     multiplier: Floats  # by cell: N · G
     sensitivity: Floats  # by cell: ∂ν_c/∂ΣΔ, which is 0 where the template is clipped
     cell: Floats  # ν_c
+    term_slopes: Matrix  # by cell that has terms; see `terms`
     # The first derivatives
     rows: Rows
     gradient: Floats  # by input
@@ -139,6 +140,7 @@ def _new_block(block: Block, number: int) -> BlockState:
         "r_nu": (len(block.cells.start) - 1,),
         "jacobian": (n_rows, block.n_columns),
         "per_bin_jacobian": (n_per_bin,),
+        "term_slopes": (len(block.terms.cell), 2),
         "hessian": (n_inputs, block.n_columns),
         "factor": (block.n_shared + n_per_bin, block.n_shared),
         "template_before": (n_cells if block.n_kink_rows else 0,),

@@ -19,6 +19,7 @@ from histlike.formats.hs3.dialect import UNBOUNDED, can_be_negative
 from histlike.formats.hs3.node import Node
 from histlike.formats.hs3.reader import Imported, read_hs3
 from histlike.formats.hs3.writer import Exported, write_hs3
+from histlike.formats.terms import as_samples
 from histlike.formats.xml.reader import Mounts, load_xml, read_xml
 from histlike.formats.xml.writer import Layout, write_xml
 from histlike.model.model import new_model
@@ -279,13 +280,15 @@ def for_export(workspace: Workspace, program: Program) -> tuple[Workspace, list[
             f"Nothing is written, because {program} would show and fit the data of the blinded "
             f"channels {listing(blind)}. Keep the workspace as JSON, or unblind it first."
         )
+    workspace, notes = as_samples(workspace, by_sign=program == "ROOT")
     if not (regions := workspace.validation_regions):
-        return workspace, []
+        return workspace, notes
     pruned = without_validation_regions(workspace)
     left_out = (
         f"The validation regions {listing(regions)} are left out, or {program} would fit them."
     )
-    return pruned, [left_out, *(note for note in pruned.notes if note not in workspace.notes)]
+    new = (note for note in pruned.notes if note not in workspace.notes)
+    return pruned, [*notes, left_out, *new]
 
 
 def find_clipping(workspace: Workspace, measurements: Sequence[str], program: Program) -> Clipping:

@@ -223,8 +223,10 @@ def _check_agreement(model: Model, pdf: Any) -> None:
 
 def _beyond_pyhf(model: Model) -> Iterator[str]:
     p = model.parameters
-    if p.formulas:
-        yield f"the formulas for {listing(p.formulas)}"
+    if p.expressions:
+        yield f"the formulas for {listing(p.expressions)}"
+    if samples := {s.name: None for c in model.channels for s in c.samples if s.terms.names}:
+        yield f"the terms of {listing(samples)}"
     if gaussian := [each.name for each in model.channels if each.uncertainties is not None]:
         yield f"the Gaussian channels {listing(gaussian)}"
     clipped = [

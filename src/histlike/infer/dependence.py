@@ -92,7 +92,9 @@ def is_signal_strength(model: Model, poi: str | None = None) -> bool:
         return False
     # One component of a shapefactor scales its bin as a normfactor would.
     values.setdefault(split_label(model.labels[index])[0], _ROOTS**2)
-    samples = (sample for channel in model.channels for sample in channel.samples)
+    samples = [sample for channel in model.channels for sample in channel.samples]
+    if any(name in values for each in samples for name in each.terms.names):
+        return False
     products = {tuple(f.name for f in each.factors if f.name in values) for each in samples} - {()}
     if not products:
         return False

@@ -22,6 +22,7 @@ from histlike.engine.structs import Index, index
 from histlike.engine.tolerances import NEGLIGIBLE_COUNT, PROFILE_PENALTY_WIDTH
 from histlike.model.formulas import compile_formulas
 from histlike.model.tables import Entries, Tables, starts, tabulate
+from histlike.model.terms import compile_terms
 from histlike.workspace.parameters import Parameters
 from histlike.workspace.structure import (
     Channel,
@@ -140,6 +141,7 @@ def _without_zeros(tables: Tables) -> Tables:
         factors=only(tables.factors, np.diff(cell_start) > 0),
         histosys=tables.histosys._replace(owner=number[tables.histosys.owner]),
         bin_factors=bin_factors._replace(owner=number[bin_factors.owner]),
+        terms=tables.terms._replace(owner=number[tables.terms.owner]),
     )
 
 
@@ -192,11 +194,12 @@ class _Layout:
         n_bins = self._bin_start[stop] - self._bin_start[first]
         return int((n_bins + _BLOCK_OVERHEAD) * (n_columns + _BLOCK_OVERHEAD // 4) ** 2)
 
-    def _entries(self, first: int, stop: int) -> tuple[Entries, Entries, Entries, Entries]:
+    def _entries(self, first: int, stop: int) -> tuple[Entries, ...]:
         tables, samples = self._tables, (self._sample_start[first], self._sample_start[stop])
         cells = int(tables.cell_start[samples[0]]), int(tables.cell_start[samples[1]])
         by_sample = tables.normsys.of(*samples), tables.factors.of(*samples)
-        return *by_sample, tables.histosys.of(*cells), tables.bin_factors.of(*cells)
+        by_cell = tables.histosys, tables.bin_factors, tables.terms
+        return *by_sample, *(each.of(*cells) for each in by_cell)
 
     def _columns(self, first: int, stop: int) -> Indices:
         """Return the shared parameters and formulas that some channels read, in rising order."""
@@ -214,7 +217,7 @@ class _Layout:
         own_bins = self._per_bin_bin[own] - first_bin
         values = np.append(columns, self._per_bin[own])
         self._input[values] = np.arange(len(values))
-        normsys, factors, histosys, bin_factors = (
+        normsys, factors, histosys, bin_factors, terms = (
             each._replace(value=self._input[each.value]) for each in self._entries(first, stop)
         )
         n_shared = int(columns.searchsorted(self._n_parameters))
@@ -248,6 +251,7 @@ class _Layout:
             ),
             poisson=poisson,
             gaussian=gaussian,
+            terms=compile_terms(terms, cell_start - cell_start[0]),
         )
 
 
@@ -351,7 +355,7 @@ def _gradients_per_hessian(blocks: Sequence[Block], n_shared: int) -> float:
     for block in blocks:
         rows = block.n_bins + len(block.per_bin.bin)
         look_ups += 100 + 2 * len(block.shifts.odd) + 10 * len(block.cells.bin)
-        look_ups += 10 * (len(block.norms.input) + rows)
+        look_ups += 10 * (len(block.norms.input) + rows) + 2 * len(block.terms.input)
         products += 8 * len(block.per_bin.bin) * block.n_shared
         hessian += rows * block.n_shared * (block.n_shared + 5 * _BLAS_SPEEDUP)
     return float(hessian / (_BLAS_SPEEDUP * look_ups + products))

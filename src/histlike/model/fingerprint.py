@@ -53,6 +53,7 @@ def _numbers(
         yield from _formulas(parameters, choices)
         yield from (np.searchsorted(rows, np.arange(tables.bin[-1] + 2)), columns, weights)
     yield np.flatnonzero(tables.floor == 0)
+    yield from tables.terms
 
 
 def _sparse(entries: Entries, n_owners: int) -> tuple[ArrayLike, ...]:

@@ -25,6 +25,11 @@ def with_yields(
             position = _position(channel, sample)
             old, new = channel.samples[position], yields[channel.name]
             cells = slice(first + position * len(new), first + (position + 1) * len(new))
+            if old.terms.names:
+                raise HistlikeError(
+                    f"Sample {sample!r} in channel {channel.name!r} has terms, which new yields "
+                    "would not describe. Apply a patch that replaces both."
+                )
             if old.histosys.names or any(f.uncertainties is not None for f in old.factors):
                 scales[cells] = _scale(channel, old, new)
                 old = _with_scaled_variations(old, scales[cells])

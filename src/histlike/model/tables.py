@@ -36,12 +36,13 @@ class Tables(NamedTuple):
     factors: Entries  # those that multiply a whole sample
     histosys: Entries  # with the odd and the even part of the shift
     bin_factors: Entries
+    terms: Entries  # with the template
 
     @property
     def has_yield(self) -> Mask:
         """Which cells can differ from 0."""
         mask: Mask = self.nominal != 0
-        mask[self.histosys.owner] = True
+        mask[self.histosys.owner] = mask[self.terms.owner] = True
         return mask
 
 
@@ -80,6 +81,7 @@ def tabulate(
         factors=factors,
         histosys=_histosys(samples, cell_start, value),
         bin_factors=bin_factors,
+        terms=_terms(samples, cell_start, value),
     )
 
 
@@ -113,6 +115,17 @@ def _histosys(samples: Sequence[Sample], cell_start: Indices, value: Mapping[str
     up, down = np.concatenate(ups), np.concatenate(downs)
     halves = np.array([(up + down) / 2, (up - down) / 2])
     return Entries(np.concatenate(cells), np.concatenate(values), halves)
+
+
+def _terms(samples: Sequence[Sample], cell_start: Indices, value: Mapping[str, int]) -> Entries:
+    parts: list[tuple[Indices, Indices, Floats]] = [(np.arange(0), np.arange(0), np.empty(0))]
+    for sample, first in zip(samples, cell_start.tolist(), strict=False):
+        if sample.terms.names:
+            bins, rows = sample.terms.templates.T.nonzero()
+            values = _values([sample.terms.names], value)[rows]
+            parts.append((first + bins, values, sample.terms.templates[rows, bins]))
+    cells, values, templates = map(np.concatenate, zip(*parts, strict=True))
+    return Entries(cells, values, templates[None])
 
 
 def _factors(

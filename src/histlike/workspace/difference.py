@@ -13,15 +13,16 @@ from histlike.workspace.document import Source, Workspace, load_pair
 from histlike.workspace.edit.common import by_name, component_bins, names_in_formulas, settings_of
 from histlike.workspace.modifiers import TYPES
 from histlike.workspace.parameters import Measurement
+from histlike.workspace.terms import term_inputs, terms_of
 
 
 class Difference(NamedTuple):
     """One thing that B adds to A, lacks or changes. Fields that do not apply are None."""
 
     change: Literal["added", "removed", "changed"]
-    # "channel", "bins", "observed", "sample", "yields", a modifier type, "measurement", "poi",
-    # "sigmas", "covariance", "blind", "validation", "clip_samples", "formula", "interpolation",
-    # or the key of a setting
+    # "channel", "bins", "observed", "sample", "yields", "term", a modifier type, "measurement",
+    # "poi", "sigmas", "covariance", "blind", "validation", "clip_samples", "formula",
+    # "interpolation", or the key of a setting
     what: str
     name: str | None = None  # of the modifier or parameter
     channel: str | None = None
@@ -110,7 +111,7 @@ class _Side:
         }
         self.bins = component_bins(document)
         # The parameters that have some effect.
-        self.effective = set(names_in_formulas(*document["measurements"]))
+        self.effective = set(names_in_formulas(*document["measurements"]) | term_inputs(document))
         self.modifiers = {
             (channel, name): self._effective_modifiers(channel, sample)
             for channel, samples in self.channels.items()
@@ -146,6 +147,15 @@ def _nulls(sample: Json) -> dict[str, Json]:
     """Return the data of a normsys and of a histosys that have no effect on a sample."""
     nominal = sample["data"]
     return {"normsys": {"hi": 1, "lo": 1}, "histosys": {"hi_data": nominal, "lo_data": nominal}}
+
+
+def _terms(sample: Json) -> dict[object, tuple[str, Json]]:
+    """Return the key and the template of each term that is not 0, by the meaning of its formula."""
+    terms: dict[object, tuple[str, Json]] = {}
+    for key, formula in terms_of(sample):
+        _, earlier = terms.get(formula.meaning, (key, [0] * len(sample["data"])))
+        terms[formula.meaning] = key, [*map(sum, zip(earlier, sample["terms"][key], strict=True))]
+    return {meaning: term for meaning, term in terms.items() if any(term[1])}
 
 
 def _one_sided(a: Json, b: Json, what: str, **place: Any) -> Iterator[Difference]:
@@ -207,6 +217,10 @@ class _Comparison:
     def _sample(self, channel: str, old: Json, new: Json) -> Iterator[Difference]:
         place = {"channel": channel, "sample": old["name"]}
         yield from self._changed("yields", old["data"], new["data"], **place)
+        before, after = _terms(old), _terms(new)
+        for meaning, (name, _) in sorted((after | before).items(), key=lambda item: item[1][0]):
+            templates = (each.get(meaning, (name, None))[1] for each in (before, after))
+            yield from self._optional("term", *templates, name=name, **place)
         a, b = self.a.modifiers[channel, old["name"]], self.b.modifiers[channel, old["name"]]
         for key in sorted(a.keys() | b) if a != b else ():
             kind, name = key
@@ -241,8 +255,9 @@ class _Comparison:
         for kind in "normsys", "histosys":
             codes = getattr(old, kind), getattr(new, kind)
             yield from self._changed("interpolation", *codes, name=kind, measurement=old.name)
-        for name in sorted(old.parameters.formulas.keys() | new.parameters.formulas):
-            a, b = (each.parameters.formulas.get(name) for each in (old, new))
+        given = old.parameters.expressions, new.parameters.expressions
+        for name in sorted(given[0].keys() | given[1]):
+            a, b = (each.get(name) for each in given)
             if not (a and b and a.meaning == b.meaning):
                 texts = a and a.text, b and b.text
                 yield from self._optional("formula", *texts, name=name, measurement=old.name)

@@ -12,6 +12,7 @@ from histlike.workspace.digest import workspace_digest
 from histlike.workspace.edit.blind import blind, unblind
 from histlike.workspace.edit.combine import Join, combine, combine_presentations
 from histlike.workspace.edit.common import Edit, by_name, sort
+from histlike.workspace.edit.expand import expand_terms
 from histlike.workspace.edit.prune import prune
 from histlike.workspace.edit.rename import Names, rename, rename_in_presentation
 from histlike.workspace.files import RawWorkspace, read_raw, refuse_repeated_input, save
@@ -353,6 +354,12 @@ def without_validation_regions(workspace: Workspace) -> Workspace:
     own = workspace._checked.defaults.parameters.keys() - (workspace._checked.fitted_layout or ())
     asked = {"channel": regions, "modifier": sorted(own)}
     edit = prune(workspace._document, workspace.origin, asked, None)
+    return workspace._edited(edit, workspace.origin, workspace.presentation)
+
+
+def without_terms(workspace: Workspace, by_sign: bool) -> Workspace:
+    """Return the workspace with each term as a sample of its own; see `expand_terms`."""
+    edit = expand_terms(workspace._document, workspace._checked.defaults.parameters, by_sign)
     return workspace._edited(edit, workspace.origin, workspace.presentation)
 
 

@@ -141,7 +141,7 @@ def inspect(
                 each.types * each.is_modifier,
             )
             for name, each in sorted(parameters.by_name.items())
-            if each.is_modifier or name not in parameters.formulas
+            if (each.is_modifier and not each.is_formula) or name not in parameters.formulas
         ),
         measurements=tuple(
             MeasurementSummary(
@@ -152,7 +152,7 @@ def inspect(
             for each in shared_document(workspace)["measurements"]
         ),
         measurement=chosen.name,
-        formulas={name: formula.text for name, formula in sorted(parameters.formulas.items())},
+        formulas={name: formula.text for name, formula in sorted(parameters.expressions.items())},
         gaussian=tuple(channel.name for channel in channels if channel.uncertainties is not None),
         blinded=workspace.blinded,
         validation=workspace.validation_regions,

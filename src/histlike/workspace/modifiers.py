@@ -103,6 +103,10 @@ _TYPES = (
     ),
     ModifierType(name="normfactor", sharing=Sharing.SCALAR, constraint=Constraint.NONE),
     replace(_HISTOSYS, name="normsys", shares_name_with=("histosys",)),
+    # No modifier has this type. It is that of a parameter which only a sample's terms name.
+    ModifierType(
+        name="term", sharing=Sharing.SCALAR, constraint=Constraint.NONE, init=0, bounds=(-100, 100)
+    ),
     ModifierType(name="shapefactor", sharing=Sharing.BY_BIN, constraint=Constraint.NONE),
     ModifierType(
         name="shapesys",

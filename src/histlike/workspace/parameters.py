@@ -25,6 +25,7 @@ class Parameter:
     # For the per-bin types, the position that goes with the first bin of each channel.
     first_in_channel: Mapping[str, int]
     is_modifier: bool = True  # False if only formulas have the name
+    is_formula: bool = False  # True if the name is the formula of a term
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -49,6 +50,11 @@ class Parameters:
     def derived(self) -> Mask:
         """A mask of the components whose value a formula gives."""
         return self.mask(self.formulas)
+
+    @property
+    def expressions(self) -> dict[str, Formula]:
+        """The formulas that the measurement gives, without those that are the names of terms."""
+        return {name: each for name, each in self.formulas.items() if each.text != name}
 
     def with_derived(self, values: Floats, undefined: float = np.nan) -> Floats:
         """Return a copy of a vector, or of rows of them, with the formulas' values filled in."""

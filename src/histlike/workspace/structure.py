@@ -34,12 +34,24 @@ class Factor:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
+class Terms:
+    """The templates that are added to a sample, each times the parameter or formula of its name."""
+
+    names: tuple[str, ...]
+    templates: Floats  # a row for each name
+
+
+NO_TERMS = Terms((), np.empty((0, 0)))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class Sample:
     name: str
     nominal: Floats
     normsys: Variations
     histosys: Variations
     factors: tuple[Factor, ...]
+    terms: Terms = NO_TERMS
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -42,6 +42,8 @@ def write_hs3(workspace: "Workspace", measurement: str | None = None) -> Exporte
             f"HistFactory's bins are Poisson, but those of {listing(gaussian)} are Gaussian. "
             "Keep this workspace as JSON."
         )
+    if any(sample.terms.names for each in workspace.channels for sample in each.samples):
+        raise HistlikeError("HS3 has no terms. `histlike convert` writes each as a sample.")
     chosen = workspace.measurement(measurement)
     p = chosen.parameters
     if derived := [name for name in p.formulas if p.by_name[name].types != ("normfactor",)]:

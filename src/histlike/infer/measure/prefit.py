@@ -137,6 +137,8 @@ def _unusual(model: Model, values: Floats, widths: Floats) -> Mask:
         model.likelihood.systematics, (values != 0) | (widths != 1), values == 0
     )
     unusual[model.likelihood.formula_inputs] = True
+    terms = (name for c in model.channels for s in c.samples for name in s.terms.names)
+    unusual |= model.parameters.mask(terms)
     shifted = values[model.likelihood.systematics].any()
     for sample in (s for c in model.channels if c.clip_samples for s in c.samples):
         if shifted or sample.nominal.min() < 0:  # The sample may be clipped to begin with.

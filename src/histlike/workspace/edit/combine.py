@@ -11,8 +11,8 @@ from histlike.workspace.edit.common import (
     component_bins,
     formulas_of,
     list_all,
-    modifiers_of,
     names_in_formulas,
+    parameters_in,
     realign,
     rename_entry,
     samples_of,
@@ -185,8 +185,8 @@ def _added_channels(sides: _Sides, merge_channels: bool, notes: list[str]) -> Js
         notes.append(sides.dropped(f"the different channels {list_all(clashing)}"))
 
     added = {"channels": channels}
-    kept = by_name(modifiers_of(sides.first)) | by_name(modifiers_of(added))
-    if gone := by_name(modifiers_of(sides.second)).keys() - kept.keys():
+    kept = parameters_in(sides.first) | parameters_in(added)
+    if gone := parameters_in(sides.second).keys() - kept.keys():
         notes.append(
             f"These parameters were only in what is dropped, and go too: {list_all(gone)}."
         )
@@ -219,11 +219,11 @@ def _mc_stat_renames(sides: _Sides, added: Json) -> dict[str, str]:
 def _names_used(document: Json) -> set[str]:
     configured = (name for each in document["measurements"] for name in settings_of(each))
     in_formulas = names_in_formulas(*document["measurements"])
-    return {*by_name(modifiers_of(document)), *configured, *in_formulas}
+    return {*parameters_in(document), *configured, *in_formulas}
 
 
 def _correlation_note(first: Json, added: Json) -> str:
-    shared = by_name(modifiers_of(first)).keys() & by_name(modifiers_of(added))
+    shared = parameters_in(first).keys() & parameters_in(added)
     if not shared:
         return "The combination correlates no parameters."
     return f"The combination correlates {counted(len(shared), 'parameter')}: {list_all(shared)}."
@@ -247,7 +247,7 @@ def _measurements(
     elif clashing := _differing(first, second):
         notes.append(sides.dropped(f"the different measurements {list_all(clashing)}"))
 
-    parameters = by_name(modifiers_of(result))
+    parameters = parameters_in(result)
     for each in measurements:
         for title, own in (sides.first_title, first), (sides.second_title, second):
             source = by_name(own).get(each["name"], own[0])
@@ -255,7 +255,7 @@ def _measurements(
             notes += _extension_notes(each, source, title)
     # Settings for an absent parameter take effect if the other side has that parameter.
     for document, own in (sides.first, first), (sides.second, second):
-        foreign = parameters.keys() - by_name(modifiers_of(document)) - set(apart.values())
+        foreign = parameters.keys() - parameters_in(document) - set(apart.values())
         for each in own:
             if each in measurements or join == "outer":
                 notes += _adoption_notes(each, foreign)

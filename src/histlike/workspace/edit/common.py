@@ -9,6 +9,7 @@ from histlike._util.values import Json
 from histlike.workspace.formula import Formula, FormulaError, parse
 from histlike.workspace.modifiers import TYPES, Sharing
 from histlike.workspace.parameters import split_label
+from histlike.workspace.terms import term_inputs
 
 # The channel and bin of each component of a parameter, for those that have them per channel.
 Bins = Mapping[str, Sequence[tuple[str, int]]]
@@ -35,12 +36,17 @@ def modifiers_of(document: Json) -> Iterator[Json]:
         yield from sample["modifiers"]
 
 
+def parameters_in(document: Json) -> dict[str, None]:
+    """Return the names of the modifiers, and those that terms use."""
+    return dict.fromkeys(by_name(modifiers_of(document))) | term_inputs(document)
+
+
 def names_in(document: Json) -> dict[str, Collection[str]]:
     """Return a document's names under "channel", "sample", "modifier" and "measurement"."""
     return {
         "channel": by_name(document["channels"]),
         "sample": by_name(sample for _, sample in samples_of(document)),
-        "modifier": by_name(modifiers_of(document)),
+        "modifier": parameters_in(document),
         "measurement": by_name(document["measurements"]),
     }
 

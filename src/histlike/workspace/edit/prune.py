@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from histlike._util.errors import WorkspaceError, listing
 from histlike._util.values import Json, counted, one_or_many
 from histlike.workspace.edit.common import (
+    Bins,
     Edit,
-    by_name,
     component_bins,
     default_notes,
     formulas_of,
@@ -15,6 +15,7 @@ from histlike.workspace.edit.common import (
     moved_label,
     names_in,
     names_in_formulas,
+    parameters_in,
     realign,
     require,
     samples_of,
@@ -23,6 +24,8 @@ from histlike.workspace.edit.common import (
     with_modifiers,
     with_settings,
 )
+from histlike.workspace.edit.terms import with_renamed_terms, without_terms_of
+from histlike.workspace.terms import term_inputs
 from histlike.workspace.validate.measurements import split_pois
 
 _Asked = Mapping[str, Collection[str]]  # names, by what they name
@@ -38,7 +41,7 @@ def prune(
     for noun, names in gone.items():
         require(noun, names, known[noun], origin)
 
-    result = _without(document, gone)
+    result = without_terms_of(_without(document, gone), gone["modifier"])
     _refuse_empty(result, origin)
     notes = list(default_notes(document, result))
     remaining = names_in(result)
@@ -53,7 +56,8 @@ def prune(
         result, vanished = _without_negligible(result, below, notes)
         unwanted |= vanished
 
-    old, new, left = component_bins(document), component_bins(result), by_name(modifiers_of(result))
+    old, new, left = component_bins(document), component_bins(result), parameters_in(result)
+    result = with_renamed_terms(result, lambda label: _kept_label(label, old, new))
 
     def is_lost(name: str) -> bool:
         return (name in known["modifier"] and name not in left) or not moved_label(name, old, new)
@@ -65,6 +69,14 @@ def prune(
         kept = (entry for name, entry in settings_of(each).items() if name not in unwanted)
         measurements.append(realign(with_settings(each, kept), old, new, notes))
     return Edit(result | {"measurements": measurements}, notes)
+
+
+def _kept_label(label: str, old: Bins, new: Bins) -> str:
+    if not (moved := moved_label(label, old, new)):
+        raise WorkspaceError(
+            f"A term uses {label!r}, whose bin this would prune. Change that term first."
+        )
+    return moved
 
 
 def _without(document: Json, gone: _Asked) -> Json:
@@ -141,7 +153,7 @@ def _without_negligible(document: Json, below: float, notes: list[str]) -> tuple
         for each in document["measurements"]
         for poi in split_pois(each["config"]["poi"], before)
     }
-    pois |= names_in_formulas(*document["measurements"]).keys()
+    pois |= names_in_formulas(*document["measurements"]).keys() | term_inputs(document)
     result = with_modifiers(
         document,
         lambda sample: [

@@ -12,6 +12,7 @@ from histlike.workspace.edit.common import (
     by_name,
     component_bins,
     modifiers_of,
+    moved_label,
     names_in,
     names_in_formulas,
     realign,
@@ -22,6 +23,7 @@ from histlike.workspace.edit.common import (
     with_names,
     with_settings,
 )
+from histlike.workspace.edit.terms import with_renamed_terms
 from histlike.workspace.parameters import matching
 from histlike.workspace.presentation import Presentation
 from histlike.workspace.validate.measurements import split_pois
@@ -59,6 +61,12 @@ def rename(document: Json, origin: str, asked: Mapping[str, Names]) -> Edit:
         for name, bins in component_bins(document).items()
     }
     new = component_bins(result)
+
+    def new_label(label: str) -> str:
+        renamed = new_parameter_name(label, known["modifier"], modifiers)
+        return moved_label(renamed, old, new) or renamed
+
+    result = with_renamed_terms(result, new_label)
     measurements = (
         _measurement(each, known["modifier"], modifiers, notes)
         for each in _all(document["measurements"], asked["measurement"])

@@ -14,6 +14,7 @@ from histlike.workspace.modifiers import TYPES
 from histlike.workspace.structure import Channel, Factor, FactorType, Sample, Variations
 from histlike.workspace.validate.faults import Fault, indices_by_name, within
 from histlike.workspace.validate.schema import schema_faults
+from histlike.workspace.validate.terms import term_faults, terms_record
 
 Positions = dict[str, int]  # modifier name → index in the sample's list, sorted by name
 
@@ -42,6 +43,7 @@ def check_sample(source: Json, n_bins: int) -> CheckedSample:
     faults = schema_faults(source, "sample")
     modifiers = _index_modifiers(source, faults)
     _check_lengths(source, modifiers, n_bins, faults)
+    faults += term_faults(source, n_bins)
     if faults:
         return CheckedSample(source, n_bins, modifiers, faults, None)
     record = _record(source, modifiers, n_bins)
@@ -117,7 +119,8 @@ def _record(source: Json, modifiers: dict[str, Positions], n_bins: int) -> Sampl
         no_rows = read_only(np.empty((0, n_bins)))
         histosys = Variations((), no_rows, no_rows)
     factors.sort(key=lambda factor: factor.name)
-    return Sample(source["name"], floats(source["data"]), normsys, histosys, tuple(factors))
+    nominal, terms = floats(source["data"]), terms_record(source)
+    return Sample(source["name"], nominal, normsys, histosys, tuple(factors), terms=terms)
 
 
 def _variations(indices: Positions, data: list[Json], hi: str, lo: str) -> Variations:

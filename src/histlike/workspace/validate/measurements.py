@@ -26,7 +26,7 @@ from histlike.workspace.validate.faults import Fault, indices_by_name, within
 
 _LIST_SETTINGS = ("inits", "bounds", "auxdata", "sigmas", "factors")
 _MAX_SUGGESTIONS = 6  # each one compares a name with every parameter's
-_REPLACEABLE = ("normfactor", "normsys", "histosys")
+_REPLACEABLE = ("normfactor", "normsys", "histosys", "term")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -255,8 +255,10 @@ def check_formulas(
 
     The paths of the faults start at `config`.
     """
-    texts = member(config, "expressions")
-    if type(texts) is not dict or not texts:
+    given = member(config, "expressions")
+    texts = {name: name for name, each in modifiers.items() if each.is_formula}
+    texts |= given if type(given) is dict else {}
+    if not texts:
         return {}, modifiers
     declared = dict.fromkeys(name for _, name, _ in named(config, "parameters"))
     formulas: dict[str, Formula] = {}

@@ -9,7 +9,7 @@ import numpy as np
 
 from histlike._util.arrays import Floats, Mask, read_only
 from histlike._util.errors import listing
-from histlike._util.values import Json, JsonPath, counted, pointer
+from histlike._util.values import Json, JsonPath, counted, member, pointer
 from histlike._util.warnings import CodedWarning
 from histlike.workspace.modifiers import CONSTRAINTS, TYPES, Constraint, ModifierType, Sharing
 from histlike.workspace.parameters import Parameter, Parameters, labels_of, position_of
@@ -17,6 +17,7 @@ from histlike.workspace.structure import Channel
 from histlike.workspace.validate.channels import CheckedChannel, Positions
 from histlike.workspace.validate.faults import Fault
 from histlike.workspace.validate.measurements import CheckedMeasurement
+from histlike.workspace.validate.terms import term_parameters
 
 # The rows of a table that has one column per component.
 _INIT, _LOWER, _UPPER, _SIGMA, _TAU, _AUXDATA = range(6)
@@ -49,6 +50,10 @@ def lay_out_parameters(
                 uses_by_type[kind].append(_ModifierUses(channel, index, modifiers))
     uses = {kind: _uses(TYPES[kind], found) for kind, found in uses_by_type.items() if found}
     types = _types_by_name(uses, uses_by_type, faults)
+    if of_terms := _of_terms(channels, types, faults):
+        types |= dict.fromkeys(of_terms, ("term",))
+        uses["term"] = dict.fromkeys(of_terms, ())
+        uses = {kind: uses[kind] for kind in TYPES if kind in uses}
 
     parameters: dict[str, Parameter] = {}
     start = 0
@@ -65,9 +70,25 @@ def lay_out_parameters(
                 types=types[name],
                 components=range(start, start + size),
                 first_in_channel=first_in_channel,
+                is_formula=of_terms.get(name, False),
             )
             start += size
     return parameters
+
+
+def _of_terms(
+    channels: Sequence[CheckedChannel], types: Mapping[str, tuple[str, ...]], faults: list[Fault]
+) -> dict[str, bool]:
+    samples: dict[JsonPath, Json] = {
+        ("channels", channel.index, "samples", index): sample.source
+        for channel in channels
+        for index, sample in channel.samples.items()
+        if member(sample.source, "terms")
+    }
+    if not samples:
+        return {}
+    scalars = {name for name, (kind, *_) in types.items() if TYPES[kind].sharing is Sharing.SCALAR}
+    return term_parameters(samples, scalars, types.keys() - scalars, faults)
 
 
 def _uses(

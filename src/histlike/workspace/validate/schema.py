@@ -158,6 +158,9 @@ def extensions(document: Json) -> Iterator[JsonPath]:
     for index, _, channel in named(document, "channels"):
         if "clip_samples" in channel:
             yield "channels", index, "clip_samples"
+        for position, _, sample in named(channel, "samples"):
+            if "terms" in sample:
+                yield "channels", index, "samples", position, "terms"
     for index, _, observation in named(document, "observations"):
         for key in sorted(observation.keys() & ("blind", "validation", "sigmas", "covariance")):
             yield "observations", index, key
