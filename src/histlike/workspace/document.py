@@ -72,7 +72,11 @@ class Workspace:
     @property
     def channels(self) -> tuple[Channel, ...]:
         """The channels, sorted by name."""
-        return self._checked.channels
+        return self.channels_of(self.measurement_names[0])
+
+    def channels_of(self, measurement: str) -> tuple[Channel, ...]:
+        """Return the channels with the nominal yields that a measurement's starts give shapes."""
+        return self._checked.channels_of.get(measurement, self._checked.channels)
 
     @property
     def presentation(self) -> Presentation:
@@ -115,8 +119,8 @@ class Workspace:
         defaults = self._checked.defaults
         if checked.faults:
             raise validation_error(self._document, self.origin, checked.faults)
-        if checked.formulas:
-            defaults = find_defaults(self.channels, checked.parameters)
+        if checked.formulas or self._checked.channels_of:
+            defaults = find_defaults(self.channels_of(checked.name), checked.parameters)
         return Measurement(
             name=checked.name,
             pois=checked.pois,
@@ -140,7 +144,9 @@ class Workspace:
         from histlike.model.model import new_model  # which imports numba
 
         chosen = self.measurement(measurement)
-        return new_model(self.channels, chosen, self.presentation, normsys, histosys)
+        return new_model(
+            self.channels_of(chosen.name), chosen, self.presentation, normsys, histosys
+        )
 
     def _roles(self) -> dict[str, Role | None]:
         """Return each channel's role: "validation" if it has that mark, or else the side file's."""

@@ -1,20 +1,29 @@
-"""The marks on an observation: `blind`, for all or some of its bins, and `validation`.
+"""The marks on an observation: `blind`, for all or some of its bins or range, and `validation`.
 
 These functions accept invalid documents too, because error messages must also hide blinded counts.
 None changes its input.
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from histlike._util.values import Json, counted, is_finite, length, member, named
+from histlike.workspace.events import (
+    EVERYWHERE,
+    PER_EVENT,
+    blinded_ranges,
+    is_unbinned,
+    without_blinded_events,
+)
+from histlike.workspace.shapes import Ranges, merged, without
 from histlike.workspace.validate.faults import Fault
 from histlike.workspace.validate.schema import with_version
 
 MARKS = ("blind", "validation")
 
-# The blinded bins of each channel, where True stands for all of them.
-Blinding: TypeAlias = Mapping[str, Literal[True] | Collection[int]]
+# What an observation blinds: all of it, some bins or, if it is unbinned, some ranges.
+Blinded: TypeAlias = Literal[True] | Collection[Any]
+Blinding: TypeAlias = Mapping[str, Blinded]
 
 
 class Marks(NamedTuple):
@@ -27,11 +36,15 @@ class Marks(NamedTuple):
 def blinded_bins(observation: Json) -> tuple[int, ...]:
     """Return the bins that an observation blinds, in rising order. A malformed mark blinds all.
 
+    An unbinned observation counts as one bin, which is blinded if any range is.
+
     >>> blinded_bins({"data": [5, 6, 7], "blind": [2, 1]}), blinded_bins({"data": [5, 6, 7]})
     ((1, 2), ())
     """
     if type(observation) is not dict or (mark := observation.get("blind", False)) is False:
         return ()
+    if is_unbinned(observation):
+        return (0,) if blinded_ranges(observation) else ()
     bins = range(length(observation.get("data")))
     if type(mark) is list and all(is_finite(each) and each in bins for each in mark):
         return tuple(sorted({*map(int, mark)}))
@@ -42,13 +55,33 @@ def marks_of(document: Json) -> Marks:
     """Return the marks that a document has."""
     observations = [(name, each) for _, name, each in named(document, "observations")]
     return Marks(
-        {
-            name: each["blind"] is True or bins
-            for name, each in observations
-            if (bins := blinded_bins(each))
-        },
+        {name: observation_blinding(each) for name, each in observations if blinded_bins(each)},
         [name for name, each in observations if each.get("validation") is True],
     )
+
+
+def observation_blinding(observation: Json) -> Blinded:
+    """Return what an observation with the mark `blind` blinds."""
+    if is_unbinned(observation):
+        return (ranges := blinded_ranges(observation)) == EVERYWHERE or ranges
+    return observation["blind"] is True or blinded_bins(observation)
+
+
+def is_blinded(observation: Json, wanted: Blinded) -> bool:
+    """Tell whether an observation blinds at least what is `wanted`, as far as it has those bins."""
+    if is_unbinned(observation):
+        return not without(_as_ranges(wanted), blinded_ranges(observation))
+    every = range(length(member(observation, "data")))
+    needed = every if wanted is True or _are_ranges(wanted) else set(every).intersection(wanted)
+    return set(blinded_bins(observation)).issuperset(needed)
+
+
+def _are_ranges(blinded: Collection[Any]) -> bool:
+    return any(type(each) is tuple for each in blinded)
+
+
+def _as_ranges(blinded: Blinded) -> Ranges:
+    return merged(blinded) if blinded is not True and _are_ranges(blinded) else EVERYWHERE
 
 
 def with_marks(document: Json, marks: Marks) -> Json:
@@ -77,9 +110,14 @@ def blinded_like(document: Json, other: Json) -> Json:
     return with_marks(document, Marks(blind))
 
 
-def _add_blinding(observation: Json, bins: Literal[True] | Collection[int]) -> Json:
+def _add_blinding(observation: Json, bins: Blinded) -> Json:
+    if is_unbinned(observation):
+        if is_blinded(observation, bins):
+            return observation
+        union = merged([*blinded_ranges(observation), *_as_ranges(bins)])
+        return observation | {"blind": union == EVERYWHERE or [list(each) for each in union]}
     present, every = set(blinded_bins(observation)), set(range(length(observation.get("data"))))
-    if bins is True:
+    if bins is True or _are_ranges(bins):
         return observation if present == every else observation | {"blind": True}
     if present.issuperset(bins):
         return observation
@@ -95,15 +133,26 @@ def without_marks(document: Json, keys: Iterable[str] = MARKS) -> Json:
 
 
 def mask_counts(document: Json, placeholder: float | None = None) -> Json:
-    """Return the document with a placeholder in place of each blinded count."""
+    """Return the document with a placeholder for each blinded count, and no blinded event."""
 
     def hide(observation: Json) -> Json:
         if not (bins := set(blinded_bins(observation))):
             return observation
+        if is_unbinned(observation):
+            return without_blinded_events(observation)
         counts = [placeholder if i in bins else n for i, n in enumerate(observation["data"])]
         return observation | {"data": counts}
 
     return with_observations(document, hide)
+
+
+def without_events(document: Json) -> Json:
+    """Return the document with its lists of events and weights emptied."""
+
+    def emptied(observation: Json) -> Json:
+        return observation | {key: [] for key in PER_EVENT if length(observation.get(key))}
+
+    return with_observations(document, emptied)
 
 
 def with_observations(document: Json, change: Callable[[Json], Json]) -> Json:
@@ -133,6 +182,10 @@ def without_blinded_counts(document: Json, faults: Iterable[Fault]) -> list[Faul
 
     def reworded(fault: Fault) -> Fault:
         match fault.path:
+            case ("observations", int(index), "events" | "weights" as key):
+                observation = document["observations"][index]
+                if blinded_bins(observation) and type(observation[key]) is not list:
+                    return Fault(fault.path, f"has no list as {key}. Give one number per event.")
             case ("observations", int(index), "data", *inside):
                 observation = document["observations"][index]
                 if inside and inside[0] in blinded_bins(observation):

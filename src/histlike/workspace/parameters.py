@@ -24,8 +24,9 @@ class Parameter:
     components: range  # positions in the parameter vector
     # For the per-bin types, the position that goes with the first bin of each channel.
     first_in_channel: Mapping[str, int]
-    is_modifier: bool = True  # False if only formulas have the name
     is_formula: bool = False  # True if the name is the formula of a term
+    is_modifier: bool = True  # False if only formulas or shapes have the name
+    in_shape: bool = False  # whether a shape reads it, or one of its components
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -126,7 +127,8 @@ class Parameters:
         The second value is the position that each component has here. A model with formulas has
         no counterpart in pyhf, and keeps all its parameters.
         """
-        if (layout := self.fitted_layout) is None or self.formulas:
+        layout = self.fitted_layout
+        if layout is None or self.formulas or any(p.in_shape for p in self.by_name.values()):
             return self, np.arange(len(self.labels))
         positions: list[int] = []
         for name, new in layout.items():

@@ -14,7 +14,8 @@ import jsonpatch
 from histlike._util.errors import WorkspaceError, listing, suggestion
 from histlike._util.files import FilePath, origin_of, read_json
 from histlike._util.values import Json, counted, describe, length, member, named, plain, pointer
-from histlike.workspace.marks import blinded_bins, marks_of
+from histlike.workspace.events import PER_EVENT
+from histlike.workspace.marks import blinded_bins, is_blinded, marks_of, observation_blinding
 
 MAX_COPIED_VALUES = 2_000_000  # in one patch: forty copies into themselves would fill any memory
 
@@ -155,16 +156,17 @@ class _CopyOnWrite:
     def _edit(self, op: str, steps: Steps, value: Json) -> None:
         """Add, remove or replace a value, unless that would uncover a blinded count."""
         hidden = blinded_bins(observation_at(self.document, steps)) if len(steps) > 2 else ()
-        if hidden and len(steps) > 4:
+        if hidden and len(steps) > (3 if steps[2] in PER_EVENT else 4):
             self._read(steps)  # The error for a pointer into a count would quote the count.
         if hidden and op != "replace" and shifts_blinded_counts(self.document, steps):
             raise _OperationError(
                 f"would shift counts out of the blinded bins. Replace all the data. {UNBLIND}"
             )
+        before = observation_blinding(observation_at(self.document, steps)) if hidden else ()
         self._write(op, steps, value)
         if hidden and steps[2] == "blind":
-            left = blinded_bins(observation_at(self.document, steps))
-            if not set(left).issuperset(hidden):
+            after = observation_at(self.document, steps)
+            if not is_blinded(after, before):
                 raise _OperationError(f"would unblind counts. Remove it from the patch. {UNBLIND}")
 
     def _write(self, op: str, steps: Steps, value: Json) -> None:
@@ -256,6 +258,8 @@ def reaches_blinded_counts(document: Json, steps: Steps) -> bool:
         observations = member(document, "observations")
         return bool(length(observations)) and any(map(blinded_bins, observations))
     bins = blinded_bins(observation_at(document, steps))
+    if bins and steps[2:3] and steps[2] in PER_EVENT:
+        return True
     if not bins or steps[2:3] not in ((), ("data",)):
         return False
     return len(steps) < 4 or steps[3] in map(str, bins)
@@ -285,9 +289,7 @@ def refuse_lifted_marks(before: Json, after: Json, origin: str) -> None:
                 f"The blinded channel {name!r} is replaced with {listing(added)} in {origin}, "
                 f"which may hold the same counts. Blind that in the patch too. {UNBLIND}"
             )
-        every = range(length(member(new.get(name), "data")))
-        needed = every if bins is True else [index for index in bins if index in every]
-        if not set(blinded_bins(new.get(name))).issuperset(needed):
+        if not is_blinded(new.get(name), bins):
             raise WorkspaceError(
                 f"Channel {name!r} has lost its blinding in {origin}. "
                 f"Keep its 'blind' in the patch. {UNBLIND}"

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from histlike._util.arrays import Floats
+from histlike.workspace.shapes import Events, Observable, Shape
 
 FactorType = Literal["lumi", "normfactor", "shapefactor", "shapesys", "staterror"]
 NormsysCode = Literal["code1", "code4"]
@@ -47,11 +48,13 @@ NO_TERMS = Terms((), np.empty((0, 0)))
 @dataclass(frozen=True, slots=True, eq=False)
 class Sample:
     name: str
-    nominal: Floats
+    nominal: Floats  # With a shape, it is `total` spread over the bins as at the starts.
     normsys: Variations
     histosys: Variations
     factors: tuple[Factor, ...]
     terms: Terms = NO_TERMS
+    shape: Shape | None = None
+    total: float = np.nan  # the yield of a sample with a shape, in the observable's whole range
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -65,6 +68,9 @@ class Channel:
     blind: tuple[int, ...] = ()  # the bins whose counts must stay unseen, in rising order
     validation: bool = False  # whether the channel is left out of fits that do not ask for it
     clip_samples: bool = False  # whether each sample that has a histosys is clipped at 0
+    observable: Observable | None = None
+    # An unbinned channel has these. It counts as one bin, which is blinded if any range is.
+    events: Events | None = None
 
     @property
     def uncertainties(self) -> Floats | None:

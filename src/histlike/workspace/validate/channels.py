@@ -1,7 +1,7 @@
 """Validating channels, their samples and their observations."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
@@ -9,11 +9,19 @@ import numpy as np
 from histlike._util.arrays import Floats, read_only
 from histlike._util.errors import listing
 from histlike._util.values import Json, JsonPath, counted, is_finite, length, member, named
+from histlike.workspace.events import check_events, is_unbinned
 from histlike.workspace.marks import blinded_bins, range_faults
 from histlike.workspace.modifiers import TYPES
+from histlike.workspace.shapes import Events, Observable, shape_of
 from histlike.workspace.structure import Channel, Factor, FactorType, Sample, Variations
 from histlike.workspace.validate.faults import Fault, indices_by_name, within
 from histlike.workspace.validate.schema import schema_faults
+from histlike.workspace.validate.shapes import (
+    check_observable,
+    observation_faults,
+    sample_faults,
+    shape_faults,
+)
 from histlike.workspace.validate.terms import term_faults, terms_record
 
 Positions = dict[str, int]  # modifier name → index in the sample's list, sorted by name
@@ -44,10 +52,16 @@ def check_sample(source: Json, n_bins: int) -> CheckedSample:
     modifiers = _index_modifiers(source, faults)
     _check_lengths(source, modifiers, n_bins, faults)
     faults += term_faults(source, n_bins)
+    if _has_shape(source):
+        faults += shape_faults(source)
     if faults:
         return CheckedSample(source, n_bins, modifiers, faults, None)
     record = _record(source, modifiers, n_bins)
     return CheckedSample(source, n_bins, modifiers, faults, record, _vanishing(record.normsys))
+
+
+def _has_shape(source: Json) -> bool:
+    return type(source) is dict and "shape" in source
 
 
 def floats(values: Json) -> Floats:
@@ -87,7 +101,8 @@ def _check_lengths(
 
     if not n_bins:
         return
-    check(member(source, "data"), ("data",), "yield")
+    if not _has_shape(source):
+        check(member(source, "data"), ("data",), "yield")
     for index in modifiers.get("histosys", {}).values():
         data = source["modifiers"][index].get("data")
         for key in ("hi_data", "lo_data"):
@@ -145,11 +160,16 @@ class CheckedChannel:
     samples: dict[int, CheckedSample]  # by index in the document, sorted by name
     observation: Json
     clip_samples: bool
+    observable: Observable | None
+    events: Events | None
 
     def record(self) -> Channel:
         samples = tuple([sample.record for sample in self.samples.values() if sample.record])
         given = self.observation
-        counts, blind = floats(given["data"]), blinded_bins(given)
+        if self.observable:
+            samples = tuple(_with_shape(each, self.observable) for each in self.samples.values())
+        counts = floats([self.events.total] if self.events else given["data"])
+        blind = blinded_bins(given)
         if blind:
             counts = read_only(np.where(np.isin(range(self.n_bins), blind), np.nan, counts))
         return Channel(
@@ -161,7 +181,19 @@ class CheckedChannel:
             blind=blind,
             validation=given.get("validation", False),
             clip_samples=self.clip_samples,
+            observable=self.observable,
+            events=self.events,
         )
+
+
+def _with_shape(sample: CheckedSample, observable: Observable) -> Sample:
+    """Add any shape to a sample's record. Its yield is spread evenly until the starts are known."""
+    record = cast(Sample, sample.record)
+    if "shape" not in sample.source:
+        return record
+    total, shape = float(record.nominal[0]), shape_of(sample.source["shape"], observable.name)
+    even = read_only(np.full(sample.n_bins, total / sample.n_bins))
+    return replace(record, nominal=even, shape=shape, total=total)
 
 
 def check_channels(
@@ -196,15 +228,23 @@ def _check_channel(
     observed = {} if observation is None else document["observations"][observation]
     counts = observed.get("data")
     # The majority sets the number of bins, so that the odd list out is the one blamed.
-    lengths = [*(length(member(each, "data")) for each in sources), length(counts)]
+    lengths = [*(length(member(s, "data")) for s in sources if not _has_shape(s)), length(counts)]
     n_bins = lengths[0] if len(set(lengths)) == 1 else max(filter(None, lengths), key=lengths.count)
-    if observation is not None and length(counts) not in (0, n_bins):
+    observable, events = _check_observable(document, index, observation, faults)
+    if observable:
+        n_bins = len(observable.edges) - 1 if observable.binned or events else 0
+    if observation is not None and not events and n_bins and length(counts) not in (0, n_bins):
+        owner = (
+            "the observable of that channel has"
+            if observable
+            else "the samples of that channel have"
+        )
         message = (
-            f"has {counted(length(counts), 'count')}, but the samples of that channel have "
+            f"has {counted(length(counts), 'count')}, but {owner} "
             f"{counted(n_bins, 'bin')}. Give one count per bin."
         )
         faults.append(Fault(("observations", observation, "data"), message))
-    if observation is not None and len(observed) > 2:
+    if observation is not None and len(observed) > 2 and not is_unbinned(observed):
         own = [*range_faults(observed, n_bins), *uncertainty_faults(observed, n_bins)]
         faults += within(("observations", observation), own)
 
@@ -218,7 +258,25 @@ def _check_channel(
             faults += within((*path, "samples", position), sample.faults)
         samples[position] = sample
     clip_samples = member(source, "clip_samples") is True
-    return CheckedChannel(_name(source), index, n_bins, samples, observed, clip_samples)
+    return CheckedChannel(
+        _name(source), index, n_bins, samples, observed, clip_samples, observable, events
+    )
+
+
+def _check_observable(
+    document: Json, index: int, observation: int | None, faults: list[Fault]
+) -> tuple[Observable | None, Events | None]:
+    """Check what concerns the observable of a channel, or the lack of one."""
+    source, own, events = document["channels"][index], list[Fault](), None
+    observable = check_observable(source, own)
+    faults += within(("channels", index), [*own, *sample_faults(source, observable)])
+    if observation is not None:
+        observed = document["observations"][observation]
+        own = list(observation_faults(observed, source))
+        if observable and not observable.binned and is_unbinned(observed):
+            events = check_events(observed, observable, own)
+        faults += within(("observations", observation), own)
+    return observable, events
 
 
 def _name(entry: Json) -> str:

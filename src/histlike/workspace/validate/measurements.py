@@ -23,6 +23,7 @@ from histlike.workspace.formula import Formula, FormulaError, inputs_of, parse
 from histlike.workspace.modifiers import TYPES, Constraint, ModifierType
 from histlike.workspace.parameters import Parameter, is_label, split_label
 from histlike.workspace.validate.faults import Fault, indices_by_name, within
+from histlike.workspace.validate.shapes import ShapeFormulas, key_of
 
 _LIST_SETTINGS = ("inits", "bounds", "auxdata", "sigmas", "factors")
 _MAX_SUGGESTIONS = 6  # each one compares a name with every parameter's
@@ -42,7 +43,11 @@ class CheckedMeasurement:
 
 
 def check_measurement(
-    source: Json, index: int, modifiers: Mapping[str, Parameter], extended: bool
+    source: Json,
+    index: int,
+    modifiers: Mapping[str, Parameter],
+    extended: bool,
+    shapes: ShapeFormulas,
 ) -> CheckedMeasurement:
     """Check the measurement at `index` in a document that has these `modifiers`."""
     faults: list[Fault] = []
@@ -50,6 +55,8 @@ def check_measurement(
     config = member(source, "config")
     formulas, parameters = check_formulas(config, modifiers, faults)
     faults = within(path, faults)
+    if shapes.observables:
+        parameters = _with_shape_parameters(config, parameters, shapes, faults)
     pois = split_pois(member(config, "poi"), parameters)
     if extended:
         pois = tuple(dict.fromkeys(each for poi in pois for each in _components(poi, parameters)))
@@ -277,6 +284,34 @@ def check_formulas(
     return _in_order(formulas, faults), _with_scalars(modifiers, added)
 
 
+def _with_shape_parameters(
+    config: Json, known: Mapping[str, Parameter], shapes: ShapeFormulas, faults: list[Fault]
+) -> dict[str, Parameter]:
+    """Return the parameters with those that only shapes read. Unknown names are faults."""
+    declared = dict.fromkeys(name for _, name, _ in named(config, "parameters"))
+    for path, name in shapes.observables.items():
+        if name in known or name in declared:
+            message = f"has the observable {name!r}, which is also a parameter. Rename one."
+            faults.append(Fault((*path, "observable", "name"), message))
+    used: set[str] = set()
+    for path, formula in shapes.formulas.items():
+        observable = shapes.observables[path[:2]]
+        try:
+            if observable in formula.names and key_of(path) != "density":
+                raise FormulaError(
+                    f"uses the observable {observable!r}. Only the density of a shape of the "
+                    "type 'formula' can: write the whole shape as one."
+                )
+            _check_names(formula, known, {*declared, observable}, len(faults) < _MAX_SUGGESTIONS)
+        except FormulaError as error:
+            faults.append(Fault(path, f"has a formula for {key_of(path)} that {error}"))
+        used.update(set(formula.names) - {observable})
+    added = [name for name in declared if name in used and not is_label(name, known)]
+    parameters = _with_scalars(known, added)
+    stems = {name if name in parameters else split_label(name)[0] for name in used}
+    return {n: replace(p, in_shape=True) if n in stems else p for n, p in parameters.items()}
+
+
 def _check_target(name: str, modifiers: Mapping[str, Parameter]) -> None:
     stem = name if name in modifiers else split_label(name)[0]
     if stem in modifiers and (stem != name or modifiers[stem].types[0] not in _REPLACEABLE):
@@ -345,14 +380,15 @@ def active_formulas(
     formulas: Mapping[str, Formula], parameters: Mapping[str, Parameter]
 ) -> set[str]:
     """Return the names that some yield depends on through a formula, the formulas' own included."""
-    return inputs_of(formulas, {name for name in formulas if parameters[name].is_modifier})
+    roots = {n for n in formulas if parameters[n].is_modifier or parameters[n].in_shape}
+    return inputs_of(formulas, roots)
 
 
 def formula_warnings(
     title: str, formulas: Mapping[str, Formula], parameters: Mapping[str, Parameter]
 ) -> Iterator[str]:
     """Warn of formulas that change no yield and look like a misspelt normfactor."""
-    acts = active_formulas(formulas, parameters)
+    acts = active_formulas(formulas, parameters) | {n for n, p in parameters.items() if p.in_shape}
     idle = [name for name, each in parameters.items() if not (each.is_modifier or name in acts)]
     factors = [n for n, each in parameters.items() if each.is_modifier and n not in formulas]
     if loose := [name for name in idle if name not in formulas]:

@@ -156,6 +156,8 @@ def _remedy(description: str) -> str:
 def extensions(document: Json) -> Iterator[JsonPath]:
     """Yield the path of each key that pyhf does not know."""
     for index, _, channel in named(document, "channels"):
+        if "observable" in channel:
+            yield "channels", index, "observable"
         if "clip_samples" in channel:
             yield "channels", index, "clip_samples"
         for position, _, sample in named(channel, "samples"):

@@ -5,18 +5,25 @@ from dataclasses import dataclass
 
 from histlike._util.errors import WorkspaceError, listing
 from histlike._util.values import Json, length, member
-from histlike.workspace.marks import without_blinded_counts
+from histlike.workspace.marks import without_blinded_counts, without_events
 from histlike.workspace.parameters import Parameter
 from histlike.workspace.structure import Channel
 from histlike.workspace.validate.channels import CheckedChannel, SampleCache, check_channels
-from histlike.workspace.validate.faults import indices_by_name, validation_error
+from histlike.workspace.validate.faults import indices_by_name, validation_error, within
 from histlike.workspace.validate.measurements import (
     CheckedMeasurement,
     absent_faults,
     check_measurement,
 )
-from histlike.workspace.validate.parameters import Defaults, find_defaults, lay_out_parameters
+from histlike.workspace.validate.parameters import (
+    Defaults,
+    find_defaults,
+    lay_out_parameters,
+    resolve,
+)
 from histlike.workspace.validate.schema import EXTENDED, sanitized, schema_faults, version_faults
+from histlike.workspace.validate.shape_values import value_faults, with_nominal_yields
+from histlike.workspace.validate.shapes import shape_formulas
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -27,6 +34,8 @@ class CheckedWorkspace:
     warnings: tuple[str, ...]
     samples: SampleCache
     fitted_layout: Mapping[str, Parameter] | None  # as in `Parameters`
+    # If there are shapes, the channels of each valid measurement, whose starts set their yields.
+    channels_of: Mapping[str, tuple[Channel, ...]]
 
 
 def check_workspace(
@@ -47,23 +56,26 @@ def check_workspace(
 def _read(
     document: Json, origin: str, cache: SampleCache, thorough: bool, strict: bool
 ) -> CheckedWorkspace:
-    faults = [*schema_faults(document, "outline"), *version_faults(document)]
+    faults = [*schema_faults(without_events(document), "outline"), *version_faults(document)]
     extended = member(document, "version") == EXTENDED
     warnings: list[str] = []
     channels = check_channels(document, cache, faults, warnings)
     parameters = lay_out_parameters(channels, faults, warnings)
     indices_by_name(document, "measurements", (), "Rename one.", faults)
+    shapes = shape_formulas(document)
     measurements = [
-        check_measurement(document["measurements"][index], index, parameters, extended)
+        check_measurement(document["measurements"][index], index, parameters, extended, shapes)
         for index in range(length(member(document, "measurements")))
     ]
     if strict:
         faults += [fault for each in measurements for fault in absent_faults(each, parameters)]
+    records = () if faults else tuple([channel.record() for channel in channels])
+    channels_of = _check_shapes(channels, records, measurements) if shapes.observables else {}
     if faults or (any if thorough else all)(each.faults for each in measurements):
         faults += [fault for each in measurements for fault in each.faults]
         raise validation_error(document, origin, without_blinded_counts(document, faults))
 
-    records = tuple([channel.record() for channel in channels])
+    records = next(iter(channels_of.values()), records)
     defaults = find_defaults(records, parameters)
     fitted = [each for each in channels if not each.observation.get("validation")]
     return CheckedWorkspace(
@@ -73,7 +85,28 @@ def _read(
         (*warnings, *_vanishing_warnings(channels), *defaults.warnings),
         {id(each.source): each for channel in channels for each in channel.samples.values()},
         lay_out_parameters(fitted, [], []) if len(fitted) < len(channels) else None,
+        channels_of,
     )
+
+
+def _check_shapes(
+    channels: Sequence[CheckedChannel],
+    records: Sequence[Channel],
+    measurements: Sequence[CheckedMeasurement],
+) -> dict[str, tuple[Channel, ...]]:
+    """Add the faults of the shapes' values to each measurement. Return the sound ones' channels."""
+    found = {}
+    for measurement in (each for each in measurements if records and not each.faults):
+        parameters = resolve(find_defaults(records, measurement.parameters), measurement, None)
+        for channel, record in zip(channels, records, strict=True):
+            for position, sample in zip(channel.samples, record.samples, strict=True):
+                if sample.shape and record.observable:
+                    own = value_faults(sample.shape, record.observable, parameters)
+                    path = ("channels", channel.index, "samples", position, "shape")
+                    measurement.faults.extend(within(path, own))
+        if not measurement.faults:
+            found[measurement.name] = tuple(with_nominal_yields(c, parameters) for c in records)
+    return found
 
 
 def _refuse_other_formats(document: Json, origin: str) -> None:
