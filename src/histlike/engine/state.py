@@ -37,6 +37,7 @@ class BlockState(Struct):
     # See `additions`
     width: Floats  # by addition: E
     share: Floats  # by entry
+    term_slopes: Matrix  # by cell that has terms; see `terms`
     # The first derivatives
     rows: Rows
     gradient: Floats  # by input
@@ -154,6 +155,7 @@ def _new_block(block: Block, number: int) -> BlockState:
         "odd_even_sums": (n_interpolants, 2),
         "jacobian": (n_rows, block.n_columns),
         "per_bin_jacobian": (n_per_bin,),
+        "term_slopes": (len(block.terms.cell), 2),
         "hessian": (n_inputs, block.n_columns),
         "factor": (block.n_shared + n_per_bin, block.n_shared),
         "template_before": (n_cells if block.n_kink_rows else 0,),

@@ -59,6 +59,7 @@ def _numbers(
     yield tables.bin_factors.numbers[tables.bin_factors.numbers != 1]
     yield [(i, each.rate_floor) for i, each in enumerate(channels) if each.rate_floor]
     yield parameters.asymmetry if parameters.asymmetry.any() else []
+    yield from tables.terms
 
 
 def _sparse(entries: Entries, n_owners: int) -> tuple[ArrayLike, ...]:

@@ -124,6 +124,10 @@ _TYPES = (
         constraints=("poisson",),
         in_one_bin=True,
     ),
+    # No modifier has this type. It is that of a parameter which only a sample's terms name.
+    ModifierType(
+        name="term", sharing=Sharing.SCALAR, constraint=Constraint.NONE, init=0, bounds=(-100, 100)
+    ),
     ModifierType(name="shapefactor", sharing=Sharing.BY_BIN, constraint=Constraint.NONE),
     ModifierType(
         name="shapesys",

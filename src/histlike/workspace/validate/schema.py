@@ -35,7 +35,7 @@ PLAIN, EXTENDED = "1.0.0", "histlike-1"
 # The key in the data of each type that overrides the measurement's interpolation code.
 OWN_INTERPOLATION = {"normsys": "log_smooth_within", "histosys": "smooth_within"}
 TEMPLATE_KEYS = ("floor", "keep_total", "log_shifts")  # of a sample
-CHANNEL_KEYS = ("clip_samples", "rate_floor")
+_CHANNEL_KEYS = ("observable", "clip_samples", "rate_floor")
 NOT_FOR_PYHF = (
     'The model needs the version "histlike-1", which pyhf refuses. '
     "`histlike convert IN OUT --to pyhf` writes the nearest model for pyhf, and says what changes."
@@ -164,7 +164,7 @@ def extensions(document: Json, plain: Container[int] = ()) -> Iterator[JsonPath]
     Samples whose `id` is in `plain` are known to have none.
     """
     for index, _, channel in named(document, "channels"):
-        yield from (("channels", index, key) for key in CHANNEL_KEYS if key in channel)
+        yield from (("channels", index, key) for key in _CHANNEL_KEYS if key in channel)
         for position, _, sample in named(channel, "samples"):
             for path in () if id(sample) in plain else _sample_extensions(sample):
                 yield "channels", index, "samples", position, *path
@@ -186,7 +186,7 @@ def extensions(document: Json, plain: Container[int] = ()) -> Iterator[JsonPath]
 
 
 def _sample_extensions(sample: Json) -> Iterator[JsonPath]:
-    yield from ((key,) for key in TEMPLATE_KEYS if key in sample)
+    yield from ((key,) for key in ("terms", *TEMPLATE_KEYS) if key in sample)
     for index, _, modifier in named(sample, "modifiers"):
         data = modifier.get("data")
         if modifier.get("type") in ONE_BIN_TYPES:
