@@ -53,3 +53,18 @@ def test_derivatives_are_exact(seed, r):
     evaluator = Evaluator(model.likelihood.compiled)
     jacobian = rate_slopes(evaluator, theta).rows(np.arange(8))
     np.testing.assert_allclose(jacobian.T, slopes(evaluator.rates, theta), atol=1e-7)
+
+
+def test_fingerprint_tells_every_new_number_apart():
+    def fingerprint(width=0.5, smooth=1.0, error=0.5, count=3, below=0.2, floor=1e-9, **keys):
+        normsys = cards.modifier("a", "normsys", {"hi": 1.1, "lo": 0.8, "log_smooth_within": width})
+        own = cards.additive("e", 0, error), cards.counted("g", 1, count)
+        modifiers = normsys, cards.shape("a", [5, 7], [3, 5], smooth), *own
+        settings = {"name": "a", "constraint": "gaussian", "sigmas_below": [below]}
+        samples = [cards.sample("b", [4, 6], *modifiers, **keys)]
+        document = cards.document({"c": ([4, 6], samples)}, settings, poi="", rate_floor=floor)
+        return hl.load(document).model().likelihood.fingerprint
+
+    changes = [{}, {"width": 1}, {"smooth": 0.5}, {"error": 1}, {"count": 4}, {"below": 0.3}]
+    changes += [{"floor": 1e-10}, {"log_shifts": True}, {"log_shifts": True, "keep_total": True}]
+    assert len({fingerprint(**each) for each in changes}) == len(changes)

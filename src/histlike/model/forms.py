@@ -22,7 +22,8 @@ def smoothing_widths(variations: Entries, code: str) -> Floats:
     """Return the `smooth_within` of each normsys or histosys: its own, or that of the code."""
     if len(variations.numbers) == 2:
         return np.full(len(variations.owner), SMOOTH_WITHIN[code])
-    return np.nan_to_num(variations.numbers[2], nan=SMOOTH_WITHIN[code])
+    own = variations.numbers[2]
+    return np.where(np.isnan(own), SMOOTH_WITHIN[code], own)
 
 
 def _start_of_each(owner: Indices, n_owners: int) -> Index:

@@ -10,7 +10,7 @@ import numpy as np
 
 from histlike._util.arrays import Floats, Mask, read_only
 from histlike.engine.compiled import CompiledModel
-from histlike.engine.evaluator import Dataset
+from histlike.engine.evaluator import Dataset, Evaluator
 from histlike.engine.tolerances import NEGLIGIBLE_COUNT
 from histlike.model.compiler import Choices, compile_model
 from histlike.model.fingerprint import fingerprint
@@ -155,6 +155,23 @@ class Likelihood:
             )
             split[c.name] = {sample.name: row for sample, row in zip(c.samples, rows, strict=True)}
         return split
+
+    def additive_slopes(self, theta: Floats) -> dict[tuple[str, str], dict[int, float]]:
+        """Return by channel and sample the yield that each additive_staterror adds per unit."""
+        slopes: dict[tuple[str, str], dict[int, float]] = {
+            (channel.name, sample.name): {}
+            for channel in self.channels
+            for sample in channel.samples
+        }
+        evaluator, of_samples = Evaluator(self.compiled), list(slopes.values())
+        evaluator.rates(theta)
+        for block in evaluator.state.blocks:
+            additions = block.model.additions
+            positions = block.model.value[additions.input].repeat(np.diff(additions.start))
+            for s, j, share in zip(additions.sample, positions, block.share, strict=True):
+                of_samples[s][int(j)] = float(share)
+            del of_samples[: len(block.norm)]
+        return slopes
 
     def recompiled(self, **changes: Any) -> "Likelihood":
         """Return the likelihood with other `Choices`."""

@@ -44,7 +44,7 @@ def draw(
     return Dataset(counts, auxdata)
 
 
-def split_normal(pulls: Floats, sigma: Floats, asymmetry: Floats) -> Floats:
+def split_normal(pulls: Floats, sigma: Floats | float, asymmetry: Floats) -> Floats:
     """Turn unit normal numbers into ones of width σ − asymmetry below 0, and σ + asymmetry above.
 
     The quantiles are kept, so this takes no further random numbers.

@@ -14,6 +14,7 @@ from histlike.workspace.edit.common import by_name, component_bins, names_in_for
 from histlike.workspace.modifiers import TYPES
 from histlike.workspace.parameters import Measurement
 from histlike.workspace.terms import term_inputs, terms_of
+from histlike.workspace.validate.schema import OWN_INTERPOLATION, TEMPLATE_KEYS
 
 
 class Difference(NamedTuple):
@@ -21,8 +22,8 @@ class Difference(NamedTuple):
 
     change: Literal["added", "removed", "changed"]
     # "channel", "bins", "observed", "sample", "yields", "term", a modifier type, "measurement",
-    # "poi", "sigmas", "covariance", "blind", "validation", "clip_samples", "formula",
-    # "interpolation", or the key of a setting
+    # "poi", "sigmas", "covariance", "blind", "validation", "clip_samples", "rate_floor",
+    # "floor", "keep_total", "log_shifts", "formula", "interpolation", or the key of a setting
     what: str
     name: str | None = None  # of the modifier or parameter
     channel: str | None = None
@@ -76,8 +77,8 @@ def diff(a: Source, b: Source, *, tolerance: float = 0.0) -> Diff:
 
 def _changes(a: Json, b: Json, key: str = "") -> Iterator[tuple[str, Json, Json]]:
     if type(a) is dict:
-        for each in sorted(a):
-            yield from _changes(a[each], b[each], key + each)
+        for each in sorted(a.keys() | b):
+            yield from _changes(a.get(each), b.get(each), key + each)
     elif type(a) is list:
         for index, pair in enumerate(zip(a, b, strict=True)):
             yield from _changes(*pair, key + f"[{index}]" * (len(a) > 1))
@@ -124,7 +125,7 @@ class _Side:
         effective = {
             (each["type"], each["name"]): each["data"]
             for each in sample["modifiers"]
-            if each["data"] != nulls.get(each["type"], ())
+            if _variation(each["data"]) != nulls.get(each["type"], ())
             and not self._is_null_mc_stat(channel, each)
         }
         self.effective.update(name for _, name in effective)
@@ -141,6 +142,13 @@ class _Side:
             if not (parameters.fixed[span] & (parameters.init[span] == 1)).all():
                 return False
         return True
+
+
+def _variation(data: Json) -> Json:
+    """Return a modifier's data without any interpolation of its own."""
+    if type(data) is not dict or len(data) == 2:
+        return data
+    return {key: value for key, value in data.items() if key not in OWN_INTERPOLATION.values()}
 
 
 def _nulls(sample: Json) -> dict[str, Json]:
@@ -211,12 +219,15 @@ class _Comparison:
         if old.blind != new.blind:
             was, now = ([i in each.blind for i in range(each.n_bins)] for each in (old, new))
             yield Difference("changed", "blind", channel=channel, a=was, b=now)
-        for key in "validation", "clip_samples":
+        for key in "validation", "clip_samples", "rate_floor":
             yield from self._changed(key, getattr(old, key), getattr(new, key), channel=channel)
 
     def _sample(self, channel: str, old: Json, new: Json) -> Iterator[Difference]:
         place = {"channel": channel, "sample": old["name"]}
         yield from self._changed("yields", old["data"], new["data"], **place)
+        for word in TEMPLATE_KEYS:
+            unset = None if word == "floor" else False
+            yield from self._changed(word, old.get(word, unset), new.get(word, unset), **place)
         before, after = _terms(old), _terms(new)
         for meaning, (name, _) in sorted((after | before).items(), key=lambda item: item[1][0]):
             templates = (each.get(meaning, (name, None))[1] for each in (before, after))
@@ -228,7 +239,7 @@ class _Comparison:
                 yield from self._changed(kind, a[key], b[key], name=name, **place)
                 continue
             data, null = (a[key], _nulls(old)) if key in a else (b[key], _nulls(new))
-            if kind not in null or not self._close(data, null[kind]):
+            if kind not in null or not self._close(_variation(data), null[kind]):
                 change: Any = "removed" if key in a else "added"
                 yield Difference(change, kind, name, a=a.get(key), b=b.get(key), **place)
 
@@ -281,8 +292,8 @@ class _Comparison:
             bins = [side.bins.get(name, [("", 0)]) for side in (self.a, self.b)]
             common = sorted(set(bins[0]) & set(bins[1]))
             a, b = (
-                _resolved_settings(old, name, bins[0], common),
-                _resolved_settings(new, name, bins[1], common),
+                _resolved_settings(old, name, bins[0], common, entries[0]),
+                _resolved_settings(new, name, bins[1], common, entries[1]),
             )
             for key in sorted((entries[0].keys() | entries[1]) - {"name"}):
                 yield from self._changed(key, a[key], b[key], name=name, measurement=old.name)
@@ -300,13 +311,14 @@ class _Comparison:
 
 
 def _resolved_settings(
-    measurement: Measurement, name: str, bins: Sequence[Any], wanted: Sequence[Any]
+    measurement: Measurement, name: str, bins: Sequence[Any], wanted: Sequence[Any], entry: Json
 ) -> dict[str, Json]:
     """Return the value of each setting in the `wanted` bins, with defaults filled in."""
     parameters = measurement.parameters
     parameter = parameters.by_name[name]
     position = dict(zip(bins, parameter.components, strict=True))
     settings = parameters.settings([position[each] for each in wanted])
-    default = TYPES[parameter.types[0]].bounds[1]
-    bounds = [[low, default if high == math.inf else high] for low, high in settings["bounds"]]
+    default = math.inf if "bounds" in entry else TYPES[parameter.types[0]].bounds[1]
+    pairs = ((low, default if high == math.inf else high) for low, high in settings["bounds"])
+    bounds = [[end if math.isfinite(end) else None for end in pair] for pair in pairs]
     return settings | {"bounds": bounds, "constraint": parameters.constraint_of(name)}

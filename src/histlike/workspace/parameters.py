@@ -12,6 +12,7 @@ import numpy as np
 from histlike._util.arrays import Floats, Indices, Mask, read_only
 from histlike._util.errors import HistlikeError, suggestion
 from histlike.workspace.formula import Formula, inputs_of
+from histlike.workspace.modifiers import ONE_BIN_TYPES
 from histlike.workspace.structure import HistosysCode, NormsysCode
 
 
@@ -72,6 +73,15 @@ class Parameters:
     def constrained(self) -> Mask:
         return (self.sigma > 0) | (self.tau > 0)
 
+    @property
+    def per_bin(self) -> Mask:
+        """A mask of the components of per-bin types, and of the scalars that act on one bin."""
+        return self.mask(
+            name
+            for name, each in self.by_name.items()
+            if each.first_in_channel or each.types[0] in ONE_BIN_TYPES
+        )
+
     def constraint_of(self, name: str) -> str:
         """Return "gaussian", "poisson" or "none"."""
         first = self.components(name).start
@@ -81,10 +91,13 @@ class Parameters:
         """Return θ₀, where each constraint peaks."""
         return auxdata / np.where(self.tau > 0, self.tau, 1)
 
-    def widths(self, auxdata: Floats) -> Floats:
-        """Return σ₀, the width of each constraint, and 0 where there is none."""
+    def widths(self, auxdata: Floats, side: Floats | float = 0) -> Floats:
+        """Return σ₀, the width of each constraint, and 0 where there is none.
+
+        If the two widths of a Gaussian differ, the sign of `side` chooses one, and 0 their mean.
+        """
         poisson = self.centres(np.sqrt(np.where(auxdata > 0, auxdata, 1)))
-        return np.where(self.tau > 0, poisson, self.sigma)
+        return np.where(self.tau > 0, poisson, self.sigma + np.sign(side) * self.asymmetry)
 
     def matching(self, patterns: Iterable[str]) -> Mask:
         """Return the components whose name or label is, or matches, a pattern such as `JES*`."""

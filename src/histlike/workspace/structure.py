@@ -82,11 +82,10 @@ class Sample:
         return self.floor is not None or self.log_shifts
 
     @property
-    def is_histfactory(self) -> bool:
-        """Whether pyhf's format can hold it."""
-        own_codes = self.normsys.smooth_within, self.histosys.smooth_within
-        in_one_bin = self.additive.names or self.counted.names
-        return not (self.is_reshaped or in_one_bin) and own_codes[0] is own_codes[1] is None
+    def has_datacard_forms(self) -> bool:
+        """Whether it has any of the interpolations, floors or MC statistics of CMS Combine."""
+        widths = self.normsys.smooth_within is not None or self.histosys.smooth_within is not None
+        return widths or self.is_reshaped or bool(self.additive.names or self.counted.names)
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -26,12 +26,13 @@ from histlike.workspace.edit.common import (
 )
 from histlike.workspace.edit.rename import new_parameter_name
 from histlike.workspace.marks import blinded_like, marks_of, mask_counts, without_marks
+from histlike.workspace.modifiers import ONE_BIN_TYPES
 from histlike.workspace.presentation import Presentation
 from histlike.workspace.validate.schema import EXTENDED
 
 Join = Literal["none", "outer", "left outer", "right outer"]
 
-_MC_STATISTICS = ("staterror", "shapesys")
+_MC_STATISTICS = ("staterror", "shapesys", *ONE_BIN_TYPES)
 _CHOOSE = "or let one side win with the join 'left outer' or 'right outer'"
 
 
@@ -110,10 +111,10 @@ def _differing_counts(left: Json, right: Json) -> list[str]:
 def _differing_switches(
     left: Json, right: Json, merge_channels: bool
 ) -> Iterator[tuple[str, list[str]]]:
-    """Yield "validation" and "clip_samples", each with the channels where the sides disagree."""
+    """Yield keys such as "validation", each with the channels where the sides disagree on it."""
     # Channels that are not merged are compared as a whole.
     switches = {"validation": "observations"} | (
-        {"clip_samples": "channels"} if merge_channels else {}
+        {"clip_samples": "channels", "rate_floor": "channels"} if merge_channels else {}
     )
     for key, entries in switches.items():
         a, b = ({e["name"]: e.get(key, False) for e in each[entries]} for each in (left, right))
@@ -194,7 +195,7 @@ def _added_channels(sides: _Sides, merge_channels: bool, notes: list[str]) -> Js
 
 
 def _mc_stat_renames(sides: _Sides, added: Json) -> dict[str, str]:
-    """Return new names for the added staterrors and shapesys whose names the first side uses."""
+    """Return new names for the added MC statistics whose names the first side uses."""
 
     def uses(channel: str, sample: Json) -> set[tuple[str, str]]:
         return {(m["name"], channel) for m in sample["modifiers"] if m["type"] in _MC_STATISTICS}

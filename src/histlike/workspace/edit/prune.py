@@ -115,7 +115,7 @@ def _staterror_notes(before: Json, after: Json) -> Iterator[str]:
             (modifier["name"], channel, sample["name"])
             for channel, sample in samples_of(document)
             for modifier in sample["modifiers"]
-            if modifier["type"] == "staterror"
+            if modifier["type"] in ("staterror", "additive_staterror")
         }
 
     kept = uses(after)

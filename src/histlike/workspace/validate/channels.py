@@ -11,17 +11,17 @@ from histlike._util.errors import listing
 from histlike._util.values import Json, JsonPath, counted, is_finite, length, member, named
 from histlike.workspace.events import check_events, is_unbinned
 from histlike.workspace.marks import blinded_bins, range_faults
-from histlike.workspace.modifiers import ONE_BIN_TYPES, TYPES
+from histlike.workspace.modifiers import TYPES
 from histlike.workspace.shapes import Events, Observable, shape_of
 from histlike.workspace.structure import (
     NO_BIN_MODIFIERS,
-    BinModifiers,
     Channel,
     Factor,
     FactorType,
     Sample,
     Variations,
 )
+from histlike.workspace.validate.datacard_forms import bin_faults, bin_modifiers, template_faults
 from histlike.workspace.validate.faults import Fault, indices_by_name, within
 from histlike.workspace.validate.schema import OWN_INTERPOLATION, schema_faults
 from histlike.workspace.validate.shapes import (
@@ -60,15 +60,18 @@ def check_sample(source: Json, n_bins: int) -> CheckedSample:
     faults = schema_faults(source, "sample")
     modifiers = _index_modifiers(source, faults)
     _check_lengths(source, modifiers, n_bins, faults)
-    faults += _bin_faults(source, modifiers, n_bins)
-    faults += _total_faults(source)
+    faults += bin_faults(source, modifiers, n_bins)
+    faults += template_faults(source)
     faults += term_faults(source, n_bins)
     if _has_shape(source):
         faults += shape_faults(source)
     if faults:
         return CheckedSample(source, n_bins, modifiers, faults, None)
     record = _record(source, modifiers, n_bins)
-    vanishing, is_plain = _vanishing(record.normsys), len(source) == 3 and record.is_histfactory
+    vanishing, is_plain = (
+        _vanishing(record.normsys),
+        len(source) == 3 and not record.has_datacard_forms,
+    )
     return CheckedSample(source, n_bins, modifiers, faults, record, vanishing, is_plain)
 
 
@@ -133,36 +136,6 @@ def _check_lengths(
                 check(data, ("modifiers", index, "data"), "absolute uncertainty")
 
 
-def _bin_faults(source: Json, modifiers: dict[str, Positions], n_bins: int) -> Iterator[Fault]:
-    for kind in ONE_BIN_TYPES:
-        for index in modifiers.get(kind, {}).values():
-            number = member(source["modifiers"][index].get("data"), "bin")
-            if is_finite(number) and number >= n_bins > 0:
-                message = (
-                    f"acts on bin {number:g}, but the channel has {counted(n_bins, 'bin')}. "
-                    "Count the bins from 0."
-                )
-                yield Fault(("modifiers", index, "data", "bin"), message)
-
-
-def _total_faults(source: Json) -> Iterator[Fault]:
-    if member(source, "keep_total") is not True:
-        return
-    if "floor" not in source and source.get("log_shifts") is not True:
-        message = (
-            "keeps its total, but its shifted yields could add up to 0. "
-            'Give it a "floor", such as 1e-9, or "log_shifts".'
-        )
-        yield Fault(("keep_total",), message)
-    yields = source.get("data")
-    if length(yields) and all(map(is_finite, yields)) and not (total := sum(yields)) > 0:
-        message = (
-            f"keeps its total, but its yields add up to {total:g}. "
-            'Give yields with a positive sum, or remove "keep_total".'
-        )
-        yield Fault(("keep_total",), message)
-
-
 def _record(source: Json, modifiers: dict[str, Positions], n_bins: int) -> Sample:
     entries = source["modifiers"]
     normsys, histosys, factors = _NO_NORMSYS, None, []
@@ -174,9 +147,9 @@ def _record(source: Json, modifiers: dict[str, Positions], n_bins: int) -> Sampl
         elif kind == "histosys":
             histosys = _variations(indices, data, "hi_data", "lo_data", OWN_INTERPOLATION[kind])
         elif kind == "additive_staterror":
-            additive = _bin_modifiers(indices, data, "error")
+            additive = bin_modifiers(indices, data, "error")
         elif kind == "poisson_staterror":
-            counts = _bin_modifiers(indices, data, "count")
+            counts = bin_modifiers(indices, data, "count")
         else:
             factors += [
                 Factor(name, cast(FactorType, kind), None if values is None else floats(values))
@@ -209,11 +182,6 @@ def _variations(indices: Positions, data: list[Json], hi: str, lo: str, width: s
         floats([row[lo] for row in data]),
         floats([row.get(width, np.nan) for row in data]) if any_width else None,
     )
-
-
-def _bin_modifiers(indices: Positions, data: list[Json], size: str) -> BinModifiers:
-    bins = read_only(np.array([row["bin"] for row in data], dtype=np.intp))
-    return BinModifiers(tuple(indices), bins, floats([row[size] for row in data]))
 
 
 def _vanishing(normsys: Variations) -> tuple[str, ...]:
