@@ -184,5 +184,6 @@ class Fitter:
 
 def _row(data: Dataset, bounds: Bounds, i: int) -> tuple[Dataset, Bounds]:
     """Return the data and the bounds of one fit among many."""
-    counts, auxdata, lower, upper = (x if x.ndim == 1 else x[i % len(x)] for x in (*data, *bounds))
-    return Dataset(counts, auxdata), Bounds(lower, upper)
+    arrays = data.counts, data.auxdata, *bounds
+    counts, auxdata, lower, upper = (x if x.ndim == 1 else x[i % len(x)] for x in arrays)
+    return data._replace(counts=counts, auxdata=auxdata), Bounds(lower, upper)

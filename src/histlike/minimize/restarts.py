@@ -119,7 +119,7 @@ def other_solutions(question: Question) -> Iterator[Floats]:
 
 def random_starts(question: Question) -> Iterator[Floats]:
     """Yield starts for the minima that products of modifiers make, which nothing foresees."""
-    likelihood, _, _, data, bounds, best, effort = question
+    likelihood, _, _, data, _, best, effort = question
     if count := budget(likelihood, effort):
         starts = scattered(likelihood, data, best.values, count)
         yield from starts if count <= _FEW_STARTS else _distinct_ends(question, starts, best.values)
