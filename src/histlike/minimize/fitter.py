@@ -90,8 +90,7 @@ class Fitter:
         its_data, _ = _row(data, bounds, typical)
         lower, upper = np.atleast_2d(*bounds)
         widest, theta = Bounds(lower.min(axis=0), upper.max(axis=0)), thetas[typical].copy()
-        likely, far = solution_starts(likelihood, solver, its_data, widest, theta)
-        for start in (theta, *likely, *far):
+        for start in (theta, *solution_starts(likelihood, solver, its_data, widest, theta)):
             starts = thetas.copy()
             starts[:, inputs] = start[inputs]
             ends, found = solver.fit_many(data, *bounds, starts)

@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from histlike._util.arrays import Floats, read_only
+from histlike._util.errors import FitError
 from histlike.engine.evaluator import Dataset
 from histlike.engine.kinks import meets_barrier
 from histlike.engine.newton import NOT_DEEPER
 from histlike.engine.solver import Solver, Summary
 from histlike.engine.tolerances import (
     DEEPER,
+    OUT_OF_REACH,
     RESTS_ON_NEGATIVE_SAMPLES,
     SAME_POINT,
     WORTH_REPORTING,
@@ -108,13 +111,18 @@ def across_barriers(question: Question) -> Iterator[Floats]:
 
 
 def other_solutions(question: Question) -> Iterator[Floats]:
-    """Yield starts for the other values that the parameters of formulas may take."""
-    likelihood, solver, _, data, bounds, best, effort = question
-    if has_solutions(likelihood):
-        thorough = effort == "thorough"
-        likely, scattered = solution_starts(likelihood, solver, data, bounds, best.values, thorough)
-        yield from likely
-        yield from _distinct_ends(question, scattered, math.inf)
+    """Yield the other values that the parameters of formulas may take.
+
+    Users hear of them, so each that is within reach is located exactly, and not only roughly.
+    """
+    likelihood, solver, local, data, bounds, best, effort = question
+    if not has_solutions(likelihood):
+        return
+    starts = solution_starts(likelihood, solver, data, bounds, best.values, effort == "thorough")
+    ceiling = best.delta_nll + OUT_OF_REACH
+    for end in _distinct_ends(question, starts, math.inf):
+        with suppress(FitError):
+            yield local.minimize(data, bounds, end, ceiling, best.values).values
 
 
 def random_starts(question: Question) -> Iterator[Floats]:

@@ -7,7 +7,6 @@ minimum, whose sizes the scans give. Nothing here depends on the units of a para
 """
 
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
@@ -28,13 +27,6 @@ _MAX_FAR = 1e3  # times `near`, for a parameter that never changes any rate by m
 _LINEAR = 1e-9  # the relative departure of the rates from a straight line that counts as none
 
 
-class Starts(NamedTuple):
-    """Each start is a row."""
-
-    likely: Floats  # the dips of the scans, and the mirror image
-    scattered: Floats
-
-
 def solution_starts(
     likelihood: Likelihood,
     solver: Solver,
@@ -42,13 +34,12 @@ def solution_starts(
     bounds: Bounds,
     theta: Floats,
     thorough: bool = False,
-) -> Starts:
-    """Return the starts for a minimum θ."""
+) -> Floats:
+    """Return the starts for a minimum θ, as rows."""
     formulas, free = likelihood.compiled.formulas, bounds.free
     scanned, inputs = (each[free[each]] for each in (formulas.ambiguous, formulas.coefficients))
-    none = np.empty((0, len(theta)))
     if not len(scanned):
-        return Starts(none, none)
+        return np.empty((0, len(theta)))
     scans = solver.scans(data, *bounds, theta, scanned)
     likely = np.tile(theta, (len(scans.dips) + 1, 1))
     for start, (j, dip) in zip(likely, scans.dips, strict=False):
@@ -58,14 +49,16 @@ def solution_starts(
     likely[-1, signed] *= -1
     likely = likely if len(signed) > 1 else likely[:-1]
     if not len(inputs):
-        return Starts(likely, none)
+        return likely
     count = _budget(likelihood, len(inputs), thorough)
     columns = np.searchsorted(scanned, inputs)
     near, far = (each[:, columns].max(axis=0) for each in (scans.near, scans.far))
     limits = Bounds(bounds.lower[inputs], bounds.upper[inputs])
     scattered = np.tile(np.where(free, likelihood.nominal, theta), (count, 1))
     scattered[:, inputs] = _in_boxes(theta[inputs], near, far, limits, count)
-    return Starts(likely, none if _is_linear(solver, theta, inputs, scattered) else scattered)
+    return (
+        likely if _is_linear(solver, theta, inputs, scattered) else np.vstack([likely, scattered])
+    )
 
 
 def _budget(likelihood: Likelihood, n_parameters: int, thorough: bool) -> int:
