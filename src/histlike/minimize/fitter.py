@@ -90,8 +90,7 @@ class Fitter:
         its_data, _ = _row(data, bounds, typical)
         lower, upper = np.atleast_2d(*bounds)
         widest, theta = Bounds(lower.min(axis=0), upper.max(axis=0)), thetas[typical].copy()
-        likely, far = solution_starts(likelihood, solver, its_data, widest, theta)
-        for start in (theta, *likely, *far):
+        for start in (theta, *solution_starts(likelihood, solver, its_data, widest, theta)):
             starts = thetas.copy()
             starts[:, inputs] = start[inputs]
             ends, found = solver.fit_many(data, *bounds, starts)
@@ -184,5 +183,6 @@ class Fitter:
 
 def _row(data: Dataset, bounds: Bounds, i: int) -> tuple[Dataset, Bounds]:
     """Return the data and the bounds of one fit among many."""
-    counts, auxdata, lower, upper = (x if x.ndim == 1 else x[i % len(x)] for x in (*data, *bounds))
-    return Dataset(counts, auxdata), Bounds(lower, upper)
+    arrays = data.counts, data.auxdata, *bounds
+    counts, auxdata, lower, upper = (x if x.ndim == 1 else x[i % len(x)] for x in arrays)
+    return data._replace(counts=counts, auxdata=auxdata), Bounds(lower, upper)
