@@ -14,6 +14,7 @@ from histlike._util.values import Json
 from histlike.formats.equivalence import NEARLY_ZERO, random_points, rates
 from histlike.formats.hs3.dialect import sample_can_be_negative
 from histlike.model.model import Model, new_model
+from histlike.workspace.datacard_forms import datacard_forms
 from histlike.workspace.document import Workspace, load
 from histlike.workspace.edit.common import modifiers_of
 from histlike.workspace.modifiers import CONSTRAINTS, TYPES
@@ -236,6 +237,7 @@ def _beyond_pyhf(model: Model) -> Iterator[str]:
     ]
     if clipped:
         yield f"the clipping of samples in {listing(clipped)}"
+    yield from datacard_forms(model.channels, p)
     changed = [
         name
         for name, each in p.by_name.items()
@@ -248,6 +250,7 @@ def _beyond_pyhf(model: Model) -> Iterator[str]:
 def _settings(parameter: Parameter, p: Parameters) -> Json:
     settings = p.settings(parameter.components)
     for bounds, init in zip(settings["bounds"], settings["inits"], strict=True):
+        bounds[0] = min(-10, init) if bounds[0] == -np.inf else bounds[0]
         bounds[1] = max(10, init) if bounds[1] == np.inf else bounds[1]
     keys = set(TYPES[parameter.types[0]].settings) - {"fixed"}  # which `to_pyhf` sets bin by bin
     return {"name": parameter.name} | {key: settings[key] for key in keys}

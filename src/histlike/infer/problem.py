@@ -278,11 +278,11 @@ class Problem:
 
 def _negative_samples(model: Model, values: Floats) -> Iterator[str]:
     """Yield "channel/sample" for each sample that `values` turn negative."""
-    yields, multipliers = Evaluator(model.likelihood.compiled).cells(values)
-    signs = model.likelihood.by_sample(yields * multipliers)
+    negative = Evaluator(model.likelihood.compiled).negative_templates(values)
+    by_sample = model.likelihood.by_sample(negative.astype(float))
     for channel in model.channels:
         for sample in channel.samples:
-            if np.any((signs[channel.name][sample.name] < 0) & (sample.nominal >= 0)):
+            if np.any((by_sample[channel.name][sample.name] > 0) & (sample.nominal >= 0)):
                 yield f"{channel.name}/{sample.name}"
 
 

@@ -41,7 +41,7 @@ from histlike.workspace.side_file import (
     side_file_name,
     side_marks,
 )
-from histlike.workspace.validate.channels import SampleCache
+from histlike.workspace.validate.channels import SampleCache, plain_samples
 from histlike.workspace.validate.schema import schema_faults, with_version
 
 _OPENED = {"channels", "samples", "modifiers", "distributions"}
@@ -106,10 +106,10 @@ def _files_among(*sources: object) -> tuple[Path, ...]:
 
 
 def _apply_patches(raw: RawWorkspace, sources: list[PatchSource]) -> RawWorkspace:
-    document, origin = raw.document, raw.origin
+    document, origin, known = raw.document, raw.origin, plain_samples(raw.cache)
     for number, patch_source in enumerate(sources, start=1):
         patch = read_patch(patch_source, number)
-        document = with_version(apply_patch(document, patch, raw.measurement))
+        document = with_version(apply_patch(document, patch, raw.measurement), known)
         origin += f"{' with' if number == 1 else ','} {patch.origin}"
     refuse_lifted_marks(raw.document, document, origin)
     # A side file may also mark an observation that only a patch brings.

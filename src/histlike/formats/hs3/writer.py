@@ -12,6 +12,7 @@ from histlike._util.values import Json, unused_name
 from histlike.formats.hs3.dialect import CODES, OPEN_END, UNBOUNDED, Identifiers
 from histlike.formats.hs3.tformula import to_tformula
 from histlike.formats.hs3.variables import close
+from histlike.workspace.datacard_forms import datacard_forms
 from histlike.workspace.formula import BINARY_FUNCTIONS, FUNCTIONS
 from histlike.workspace.parameters import Measurement, Parameter
 from histlike.workspace.structure import Channel, Factor, Sample
@@ -50,6 +51,11 @@ def write_hs3(workspace: "Workspace", measurement: str | None = None) -> Exporte
         raise HistlikeError(
             f"In measurement {chosen.name!r} a formula gives the α of {listing(derived)}, which "
             "ROOT cannot import. Keep this workspace as JSON."
+        )
+    if forms := list(datacard_forms(workspace.channels, p)):
+        raise HistlikeError(
+            f"ROOT's HistFactory cannot express {'; '.join(forms)}. Keep this workspace as JSON, "
+            "or first write the nearest HistFactory model with `histlike convert IN OUT --to pyhf`."
         )
     writer = _Writer(workspace, chosen)
     return Exported(writer.document(), dict(zip(writer.p.labels, writer.variables, strict=True)))

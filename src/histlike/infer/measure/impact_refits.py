@@ -104,15 +104,15 @@ class ImpactRefitter:
         is_rugged = minimum.mirror_costs is not None or minimum.others or minimum.rates.min() < 0
         jump += _UNKNOWN_JUMP * best.uncertainties[self.poi] if is_rugged else 0
         margin = _RUGGED_MARGIN if is_rugged else _SMOOTH_MARGIN
+        per_bin = self.model.parameters.per_bin
 
         def is_small(index: int) -> bool:
             if best.uncorrelated[index] or minimum.on_kink:
                 return False
             # A per-bin factor has no one-sided effect, so the covariance is a fair guide.
             sigma = min(best.uncertainties[index], self.widths[index] or math.inf)
-            per_bin = self.model.labels[index] not in self.model.parameters.by_name
             if (
-                per_bin
+                per_bin[index]
                 and jump + max(margin, _PER_BIN_MARGIN) * abs(with_poi[index]) / sigma < size
             ):
                 return True
@@ -165,9 +165,10 @@ class ImpactRefitter:
 
     def _shifts(self, index: int) -> list[float | None]:
         """Return +σ, −σ, +σ₀ and −σ₀, where the parameter has such a width."""
+        asymmetry = self.model.parameters.asymmetry[index]
         return [
-            side * float(size) if 0 < size < math.inf else None
-            for size in (self.best.uncertainties[index], self.widths[index])
+            side * float(size + side * skew) if 0 < size < math.inf else None
+            for size, skew in ((self.best.uncertainties[index], 0), (self.widths[index], asymmetry))
             for side in (+1, -1)
         ]
 

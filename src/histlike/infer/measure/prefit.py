@@ -51,11 +51,11 @@ def templates(model: Model | Workspace, parameter: str) -> TemplatesResult:
     """Return the variations of a constrained parameter, its normsys and histosys together."""
     model = as_model(model)
     parameters = model.parameters
-    shift, components = np.zeros(len(model.labels)), parameters.components(parameter)
-    shift[components] = parameters.widths(parameters.auxdata)[components]
-    if not shift.any():
+    chosen = parameters.mask([parameter])
+    shifts = [side * chosen * parameters.widths(parameters.auxdata, side) for side in (0, 1, -1)]
+    if not shifts[1].any():
         raise HistlikeError(f"{parameter!r} is a free factor, so it has no ±1σ variations.")
-    nominal, up, down = (model.expected_yields(model.nominal + side * shift) for side in (0, 1, -1))
+    nominal, up, down = (model.expected_yields(model.nominal + shift) for shift in shifts)
     found = tuple(
         Template(
             channel=channel,
@@ -103,6 +103,7 @@ def prefit_spreads(
     }
     usual_widths = np.where(unusual, 0, widths)
     nominal, multipliers = model.expected_yields(values), _multipliers(model, values)
+    additive = model.likelihood.additive_slopes(values)
     position = {name: p.components.start for name, p in model.parameters.by_name.items()}
     for channel in model.channels:
         of_samples, events_of = {}, nominal[channel.name]
@@ -113,6 +114,8 @@ def prefit_spreads(
             usual = usual_widths[at] > 0
             rows = [(j, of[channel.name][sample.name], False) for j, of in evaluated.items()]
             rows += _of_factors(model, channel, sample, events, values, usual_widths)
+            slopes = additive[channel.name, sample.name]
+            rows += _of_single_bins(model, sample, events, slopes, values, usual_widths)
             of_samples[sample.name] = _Shifts(
                 np.concatenate([at[usual], [row[0] for row in rows]]).astype(np.intp),
                 np.vstack([halves[usual], *(row[1] for row in rows)]),
@@ -143,6 +146,11 @@ def _unusual(model: Model, values: Floats, widths: Floats) -> Mask:
     for sample in (s for c in model.channels if c.clip_samples for s in c.samples):
         if shifted or sample.nominal.min() < 0:  # The sample may be clipped to begin with.
             unusual |= model.parameters.mask(sample.histosys.names)
+    samples = [sample for channel in model.channels for sample in channel.samples]
+    unusual |= model.parameters.mask(
+        {n for s in samples if s.is_reshaped for n in s.histosys.names}
+    )
+    unusual &= ~model.parameters.mask({name for s in samples for name in s.additive.names})
     return unusual & (widths > 0)
 
 
@@ -192,6 +200,22 @@ def _of_factors(
         if widths[at].any():
             half = events * widths[at] / np.where(widths[at] > 0, values[at], 1)
             yield first, half, bool(parameter.first_in_channel)
+
+
+def _of_single_bins(
+    model: Model,
+    sample: Sample,
+    events: Floats,
+    additive: dict[int, float],
+    values: Floats,
+    widths: Floats,
+) -> Iterator[tuple[int, Floats, bool]]:
+    """Yield a row for each scalar that acts on one bin. The yields are linear in those too."""
+    for modifiers in sample.additive, sample.counted:
+        for name, b in zip(modifiers.names, modifiers.bins, strict=True):
+            if widths[j := model.parameters.index(name)]:
+                slope = additive[j] if j in additive else events[b] / values[j]
+                yield j, slope * widths[j] * (np.arange(len(events)) == b), True
 
 
 def _spread(events: Floats, shifts: _Shifts) -> Spread:

@@ -77,7 +77,8 @@ def pulls_of(problem: Problem, best: BestFit) -> dict[int, Pull]:
     """Return the free parameters by position, and warn of those that are flagged."""
     parameters, values = problem.model.parameters, best.minimum.values
     auxdata = problem.data.auxdata
-    centres, widths = parameters.centres(auxdata), parameters.widths(auxdata)
+    centres, per_bin = parameters.centres(auxdata), parameters.per_bin
+    widths = parameters.widths(auxdata, side=values - centres)
     on_bound = best.bounds.on_bound(values)
     entries = {}
     for i in np.flatnonzero(best.bounds.free).tolist():
@@ -90,7 +91,7 @@ def pulls_of(problem: Problem, best: BestFit) -> dict[int, Pull]:
             uncertainty=sigma,
             pull=pull if width else None,
             constraint=constraint if width else None,
-            per_bin=parameters.labels[i] not in parameters.by_name,
+            per_bin=bool(per_bin[i]),
             flags=tuple(flag for flag, holds in (flags | {ON_BOUND: on_bound[i]}).items() if holds),
         )
     for flag, code, template in (

@@ -17,6 +17,7 @@ from histlike._util.arrays import Floats, Indices, Mask
 from histlike.engine.evaluator import Dataset, Evaluator
 from histlike.minimize.bounds import Bounds
 from histlike.model.model import Model
+from histlike.model.sampling import split_normal
 
 LOG_ZERO = -1e30  # It stands for the logarithm of a rate of 0, and keeps log weights finite.
 _MAX_TILT = 1e3  # in standard deviations of the background
@@ -120,7 +121,8 @@ class MixtureSampler:
         model, thetas = self._model, self._hypotheses
         sigma, tau = model.parameters.sigma, model.parameters.tau
         auxdata = np.zeros((len(self._source), len(sigma)))
-        auxdata[:, sigma > 0] = self._normal(thetas[:, None, sigma > 0], sigma[sigma > 0])
+        normal, skew = sigma > 0, -model.parameters.asymmetry
+        auxdata[:, normal] = self._normal(thetas[:, None, normal], sigma[normal], skew[normal])
         auxdata[:, tau > 0] = self._poisson((thetas * tau)[:, None, tau > 0])
         rates = np.array([self._expected_counts(theta[None]) for theta in thetas])
         return self._sample(self._counts(rates), auxdata)
@@ -135,7 +137,8 @@ class MixtureSampler:
         parameters, fits = self._model.parameters, self._hypotheses[:, None]
         normal, gamma = floating & (parameters.sigma > 0), floating & (parameters.tau > 0)
         thetas = np.repeat(fits, len(self._source), axis=1)
-        thetas[..., normal] += self._normal((auxdata - fits)[..., normal], parameters.sigma[normal])
+        widths = parameters.sigma[normal], parameters.asymmetry[normal]
+        thetas[..., normal] += self._normal((auxdata - fits)[..., normal], *widths)
         tau = parameters.tau[gamma]
         rate = np.maximum(fits[..., gamma], 0) * tau + 1
         thetas[..., gamma] = self._gamma(auxdata[gamma] + 1, rate) * rate / tau
@@ -176,10 +179,15 @@ class MixtureSampler:
         self._log_density += np.einsum(_DOT, log_ratios, drawn) - (means - largest).sum(axis=-1)
         return drawn
 
-    def _normal(self, means: Floats, sigma: Floats) -> Floats:
+    def _normal(self, means: Floats, sigma: Floats, asymmetry: Floats | float = 0) -> Floats:
         shifts = self._of_components((means - means[0]) / sigma, positive=False)
         centres = self._of_toys(shifts)
-        pulls = centres + self._random.standard_normal(centres.shape)
+        skew = asymmetry / sigma
+        pulls = centres + split_normal(self._random.standard_normal(centres.shape), 1.0, skew)
+        if (split := skew != 0).any():  # This turns the Gaussian below into one of two widths.
+            errors = pulls[..., split] - shifts[..., split]
+            excess = (1 + np.sign(errors) * skew[split]) ** -2 - 1
+            self._log_density -= (excess * errors**2).sum(axis=-1) / 2
         self._log_density += np.einsum(_DOT, shifts, pulls) - (shifts**2).sum(axis=-1) / 2
         drawn: Floats = means[0] + sigma * pulls
         return drawn

@@ -15,7 +15,7 @@ from histlike.infer.toys.mixture import Mixture, MixtureSampler, fit_starts
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.fitter import Fits, Fitter, Optimizer
 from histlike.model.model import Model
-from histlike.model.sampling import draw
+from histlike.model.sampling import draw, split_normal
 
 # "q" is one-sided for upper limits, and "q0" for discovery. "signed" is ±√t, with the sign of
 # μ̂ − μ, and has μ̂ as a second column. The others are ratios to μ = 0 or to the saturated model.
@@ -103,7 +103,9 @@ class ToyGenerator:
         floating = self._floating
         gaussian, poisson = floating & (parameters.sigma > 0), floating & (parameters.tau > 0)
         a, sigma, tau = self.auxdata, parameters.sigma[gaussian], parameters.tau[poisson]
-        thetas[:, gaussian] = random.normal(a[gaussian], sigma, (size, len(sigma)))
+        pulls = random.standard_normal((size, len(sigma)))
+        errors = split_normal(pulls, sigma, parameters.asymmetry[gaussian])
+        thetas[:, gaussian] = a[gaussian] + errors
         thetas[:, poisson] = random.gamma(a[poisson] + 1, 1 / tau, (size, len(tau)))
         return np.where(gaussian | poisson, self.bounds.clip(thetas), truth)
 
