@@ -28,6 +28,15 @@ CODES: dict[str, dict[str, tuple[object, ...]]] = {
         "code0": (0, "code0", "lin", ("add", "poly1", None), ("add", "poly1", "poly1")),
     },
 }
+# ROOT's key for each argument of a Crystal Ball with two tails.
+DOUBLE_SIDED = {
+    "alpha_left": "alpha_L",
+    "n_left": "n_L",
+    "alpha_right": "alpha_R",
+    "n_right": "n_R",
+}
+PRIVATE_ENDING = "_shape"  # We call a sample's distribution SAMPLE_CHANNEL_shape.
+VOIGT_CALL = r"TMath::Voigt\((\w+)-([\w.]+),([\w.]+),([\w.]+)(?:,[2-5])?\)"
 # The shift is linear beyond |α| = 1, so only this range needs more points than its ends.
 _WITHIN_ONE = np.linspace(-1, 1, 201)
 _ROUNDING = 1e-12

@@ -6,6 +6,7 @@ ROOT correlates modifiers by their variables, and a workspace by their names.
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import takewhile
 
 import numpy as np
@@ -13,12 +14,12 @@ import numpy as np
 from histlike._util.errors import listing
 from histlike._util.values import Json, unused_name
 from histlike.formats.hs3.dialect import CODES, FLAT
+from histlike.formats.hs3.functions import Operand, formula_of, is_number, translated
 from histlike.formats.hs3.node import Node
-from histlike.formats.hs3.tformula import from_tformula
 from histlike.formats.hs3.variables import Term, VariableGroup, Variables
-from histlike.workspace.formula import FormulaError, quote_name
+from histlike.workspace.formula import quote_name
+from histlike.workspace.shapes import text_of
 
-_OPERANDS = {"product": ("factors", " * "), "sum": ("summands", " + ")}
 _LOGNORMAL_REACH = 10  # how many σ the logarithm of a log-normal parameter may move
 
 
@@ -37,6 +38,7 @@ class Modifiers:
         self._codes: dict[str, str] = {}
         self._aliases: dict[tuple[str, str], str] = {}  # by parameter and modifier type
         self.warnings: list[str] = []
+        self.constraints: list[Node] = []  # the names of those that multiply parametric channels
 
     def samples(self, pdf: Node, channel: str, n_bins: int) -> list[Json]:
         samples, with_staterror = [], []
@@ -58,6 +60,12 @@ class Modifiers:
             self._staterror(pdf, channel, *zip(*with_staterror, strict=True))
         return samples
 
+    def scalars(self, given: list[Node]) -> list[Json]:
+        """Return the normfactors and normsys of a sample that is no histogram."""
+        modifiers = [self._modifier(each, each, [1.0]) for each in given]
+        self._rename_repeats(modifiers)
+        return modifiers
+
     def _rename_repeats(self, modifiers: list[Json]) -> None:
         """ROOT applies a repeated modifier each time, so a normfactor given twice is squared."""
         seen = set()
@@ -71,8 +79,11 @@ class Modifiers:
         """Add the formulas and the constraints that stand apart, and return all the parameters."""
         while pending := [(f, n) for f, n in self._functions.items() if n not in self.formulas]:
             for function, name in pending:
-                self.formulas[name] = self._formula(self.variables.functions[function])
-        for reference in likelihood.each("aux_distributions"):
+                node = self.variables.functions[function]
+                self.formulas[name] = self.formula(node, partial(self.operand, user=node))
+        # RooFit drops a factor that constrains none of the model's parameters.
+        acting = [c for c in self.constraints if self.variables.reach(c.text) & self._owners.keys()]
+        for reference in (*acting, *likelihood.each("aux_distributions")):
             self._constrain(reference)
         for group in list(self._groups.values()):
             if group.terms[0].word == "lognormal" and not group.modifiers:
@@ -285,52 +296,32 @@ class Modifiers:
             self._functions[function] = unused_name(self.original(function), self._is_taken)
         return self._functions[function]
 
-    def _formula(self, function: Node) -> str:
-        # XML lists a function's variables, so that its formula may give them by position.
-        positions = {f"@{i}": each.text for i, each in enumerate(function.each("dependents"))}
-
-        def label(name: str) -> str:
-            name = positions.get(name, name)
-            if name.startswith("@"):
-                raise function.error(
-                    f"The function {function.name!r} uses {name} or x[{name[1:]}], but lists no "
-                    "variable at that position. Put the variable's name in its place."
+    def operand(self, node: Node, user: Node) -> str:
+        """Return a number, a variable or a function, which `user` names, as part of a formula."""
+        if type(node.value) is not str:
+            return text_of(node.number)
+        if (name := node.text) in self.variables.functions:
+            return quote_name(self._function(name))
+        if name not in self._owners:
+            if name not in self.variables and is_number(name):  # as ROOT names its constants
+                return text_of(float(name))
+            if name not in self.variables or name.startswith("obs_"):
+                raise user.error(
+                    f"The function {user.name!r} uses {name!r}, which is not a parameter. "
+                    "Declare it. A factor cannot depend on the observable."
                 )
-            if name in self.variables.functions:
-                return self._function(name)
-            if name not in self._owners:
-                if name not in self.variables or name.startswith("obs_"):
-                    raise function.error(
-                        f"The function {function.name!r} uses {name!r}, which is not a parameter. "
-                        "Declare it. A factor cannot depend on the observable."
-                    )
-                new = VariableGroup(self.original(name), "normfactor", function, [name], [Term()])
-                self.declared.add(self._group(new).name)
-            group = self._owners[name]
-            return group.labels[group.variables.index(name)]
+            new = VariableGroup(self.original(name), "normfactor", user, [name], [Term()])
+            self.declared.add(self._group(new).name)
+        group = self._owners[name]
+        return quote_name(group.labels[group.variables.index(name)])
 
-        if function.kind in ("generic_function", "generic"):
-            return self._translated(function, label)
-        if function.kind not in _OPERANDS:
-            raise function.error(
-                f"The function {function.name!r} has the type {function.kind!r}, which is not "
-                "supported. histlike has generic_function, product and sum."
-            )
-        key, operator = _OPERANDS[function.kind]
-        return operator.join(
-            quote_name(label(each.text)) if type(each.value) is str else repr(each.number)
-            for each in function.each(key)
-        )
-
-    def _translated(self, function: Node, label: Callable[[str], str]) -> str:
-        text, names = (
-            function.get("expression").text,
-            self.variables.functions.keys() | self._owners,
-        )
-        try:
-            found = from_tformula(text, lambda name: name in names or name in self.variables, label)
-        except FormulaError as error:
-            raise function.error(f"The function {function.name!r} {error}") from None
+    def formula(self, function: Node, operand: Operand) -> str:
+        """Return a function, or a generic distribution, as a formula."""
+        if function.kind not in ("generic_function", "generic", "generic_dist"):
+            return formula_of(function, operand)
+        known = self.variables
+        names = known.functions.keys() | self._owners
+        found = translated(function, lambda name: name in names or name in known, operand)
         if found.truncates:
             self.warnings.append(
                 f"The function {function.name!r} divides integers, so the remainder is dropped, "
@@ -355,7 +346,7 @@ class Modifiers:
         self.formulas[self._groups.pop(group.name).name] = f"exp({quote_name(name)})"
 
     def _constrain(self, reference: Node) -> None:
-        """Apply one of a likelihood's `aux_distributions`."""
+        """Apply a constraint that stands apart from the modifiers."""
         if (pdf := self.variables.distributions.get(reference.text)) is None:
             raise reference.error(f"There is no distribution {reference.text!r}. Add it.")
         mean = self.variables.functions.get(str(pdf.get("mean", "").value))

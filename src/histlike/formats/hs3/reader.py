@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,15 +10,14 @@ from histlike._util.errors import listing
 from histlike._util.values import Json
 from histlike.formats.hs3.dialect import UNBOUNDED, can_be_negative
 from histlike.formats.hs3.modifiers import Modifiers
-from histlike.formats.hs3.node import Node
+from histlike.formats.hs3.node import MAX_BINS, Node
+from histlike.formats.hs3.shapes_in import ParametricChannel
 from histlike.formats.hs3.variables import Variables, entry_of
 from histlike.workspace.files import RawWorkspace
 from histlike.workspace.modifiers import TYPES
 from histlike.workspace.presentation import ChannelStyle, Presentation
 from histlike.workspace.side_file import read_side_file
 from histlike.workspace.validate.schema import PLAIN, with_version
-
-_MAX_BINS = 10**6
 
 
 class Imported(NamedTuple):
@@ -55,9 +53,11 @@ def read_hs3(root: Node, *, from_xml: bool = False) -> Imported:
             "To read another, put it first among the analyses."
         )
     analyses = [each for each in analyses if each.get("likelihood").text == chosen]
-    return merge_measurements(
-        [_analysis(root, a, likelihoods[chosen], from_xml) for a in analyses], warnings
-    )
+    try:
+        measurements = [_analysis(root, a, likelihoods[chosen], from_xml) for a in analyses]
+    except RecursionError:
+        raise root.error("A distribution or a function in it contains itself.") from None
+    return merge_measurements(measurements, warnings)
 
 
 def merge_measurements(measurements: list[Imported], warnings: list[str]) -> Imported:
@@ -87,8 +87,13 @@ def _analysis(root: Node, analysis: Node, likelihood: Node, from_xml: bool) -> I
     modifiers = Modifiers(
         known, lambda name: originals.get(name, name).text, _alphas_are_free(root)
     )
-    channels, observations, styles = [], [], {}
+    channels, observations, styles, parametric = [], [], {}, []
     for pdf, data in _pairs(root, likelihood, known):
+        if pdf.kind != "histfactory_dist":
+            parametric.append(ParametricChannel(pdf, data, _label(root, pdf, data), modifiers))
+            channels.append(parametric[-1].channel)
+            observations.append(parametric[-1].observation)
+            continue
         name = modifiers.original(pdf.name.removeprefix("model_"))
         counts = data.get("contents").numbers() if data.kind == "binned" else _binned(data, pdf)
         if not counts:
@@ -97,6 +102,8 @@ def _analysis(root: Node, analysis: Node, likelihood: Node, from_xml: bool) -> I
         observations.append({"name": name, "data": counts})
         if edges := _edges(pdf, len(counts)):
             styles[name] = ChannelStyle(edges=edges)
+    for each in parametric:
+        each.add_shapes()
     groups = modifiers.finish(likelihood)
     warnings = [*modifiers.warnings, *_truncation_warnings(known)]
     labels = {v: label for g in groups for v, label in zip(g.variables, g.labels, strict=True)}
@@ -156,30 +163,40 @@ def _pairs(root: Node, likelihood: Node, known: Variables) -> Iterator[tuple[Nod
         raise likelihood.error("A likelihood needs distributions, and a dataset for each.")
     all_data = root.by_name("data")
     for pdf_name, data_name in zip(pdfs, datasets, strict=True):
-        pdf = _looked_up(pdf_name, known.distributions, "distribution", "histfactory_dist")
-        yield pdf, _looked_up(data_name, all_data, "dataset", "binned", "unbinned")
+        pdf = _looked_up(pdf_name, known.distributions, "distribution")
+        if (data := _looked_up(data_name, all_data, "dataset")).kind not in ("binned", "unbinned"):
+            raise data.error(
+                f"The dataset {data.name!r} has the type {data.kind!r}, which is not supported. "
+                "histlike has 'binned' and 'unbinned'."
+            )
+        yield pdf, data
 
 
-def _looked_up(name: Node, among: Mapping[str, Node], noun: str, *kinds: str) -> Node:
+def _label(root: Node, pdf: Node, data: Node) -> str:
+    """Return the name of a channel: its state of ROOT's category, or else its distribution's."""
+    internal = root.get("misc", {}).get("ROOT_internal", {})
+    for stem, combined in internal.get("combined_datasets", {}).members():
+        for label in combined.each("labels"):
+            if data.name == f"{stem}_{label.text}":
+                return label.text
+    return pdf.name.removeprefix("model_")
+
+
+def _looked_up(name: Node, among: Mapping[str, Node], noun: str) -> Node:
     if name.text not in among:
         raise name.error(f"There is no {noun} {name.text!r}, only {listing(among)}.")
-    if (found := among[name.text]).kind not in kinds:
-        raise found.error(
-            f"The {noun} {name.text!r} has the type {found.kind!r}, which is not supported. "
-            f"histlike fits binned HistFactory models, in which that type is {kinds[0]!r}."
-        )
-    return found
+    return among[name.text]
 
 
 def _binned(data: Node, pdf: Node) -> list[float]:
     """Count weighted events in the model's bins. ROOT exports the data on several axes so."""
     axes = list(pdf.each("axes"))
-    edges = [_axis_edges(axis, axis.get("nbins", 0).number) for axis in axes]
+    edges = [axis.edges(axis.get("nbins", 0).number) for axis in axes]
     names = [each.name for each in data.each("axes")]
     if not axes or sorted(names) != sorted(each.name for each in axes):
         raise data.error(f"These events are in {listing(names)}, and {pdf.name!r} is not.")
-    if math.prod(map(len, edges)) > _MAX_BINS:
-        raise pdf.error(f"These axes have more than {_MAX_BINS:,} bins.")
+    if math.prod(map(len, edges)) > MAX_BINS:
+        raise pdf.error(f"These axes have more than {MAX_BINS:,} bins.")
     entries = [each.numbers(len(names)) for each in data.each("entries")]
     weights = data.get("weights", [1.0] * len(entries)).numbers(len(entries))
     events = np.reshape(entries, (-1, len(names)))[:, [names.index(each.name) for each in axes]]
@@ -187,22 +204,12 @@ def _binned(data: Node, pdf: Node) -> list[float]:
     return counts
 
 
-def _axis_edges(axis: Node, n_bins: float) -> list[float]:
-    edges = axis.get("edges", []).numbers()
-    if not edges and 1 <= n_bins <= _MAX_BINS:
-        ends = axis.get("min").number, axis.get("max").number
-        edges = np.linspace(*ends, int(n_bins) + 1).tolist()
-    if len(edges) < 2 or any(low >= high for low, high in pairwise(edges)):
-        raise axis.error("An axis needs 'edges' that rise, or 'min', 'max' and 'nbins'.")
-    return edges
-
-
 def _edges(pdf: Node, n_bins: int) -> tuple[float, ...]:
     """Return the edges of a single axis, unless they only count the bins."""
     axes = list(pdf.each("axes"))
     if len(axes) != 1 or not (axes[0].has("edges") or axes[0].has("max")):
         return ()
-    edges = _axis_edges(axes[0], n_bins)
+    edges = axes[0].edges(n_bins)
     if len(edges) != n_bins + 1 or axes[0].get("nbins", n_bins).number != n_bins:
         raise axes[0].error(f"This axis does not have the {n_bins} bins of the channel's data.")
     return () if edges == list(range(n_bins + 1)) else tuple(edges)

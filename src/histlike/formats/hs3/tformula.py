@@ -19,7 +19,6 @@ from histlike.workspace.formula import (
     OPERATORS,
     Formula,
     FormulaError,
-    quote_name,
 )
 
 _CONSTANTS = {
@@ -76,11 +75,11 @@ class _Value(NamedTuple):
 def from_tformula(
     text: str, is_variable: Callable[[str], bool], label: Callable[[str], str]
 ) -> Translation:
-    """Return one of ROOT's formulas in our notation, with the `label` of each variable in it.
+    """Return one of ROOT's formulas in our notation. `label` writes each variable.
 
     A variable that is given by its position, as @1 or x[1], is passed to `label` as @1.
 
-    >>> from_tformula("TMath::Sqrt(lambda)*2k^2 + PI*(7/2)", "2k".__eq__, str)
+    >>> from_tformula("TMath::Sqrt(lambda)*2k^2 + PI*(7/2)", "2k".__eq__, repr)
     Translation(text="sqrt('lambda')*'2k'**2+pi*((3))", truncates=True)
     """
     parser = _Parser(text, is_variable, label)
@@ -163,7 +162,7 @@ class _Parser:
             return _Value(_CONSTANTS[word])
         if re.fullmatch(_POSITION, word):
             word = f"@{int(word.strip('@x[]'))}"
-        return _Value(quote_name(self.label(word)))
+        return _Value(self.label(word))
 
     def call(self, word: str) -> _Value:
         arguments = [] if self.tokens[-1] == ")" else [self.sum()]

@@ -1,7 +1,8 @@
 """The variables of an HS3 analysis, and the parameter settings that follow from them."""
 
 import math
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -34,6 +35,7 @@ class Variables:
         self.distributions = root.by_name("distributions")
         self.functions = root.by_name("functions")
         self._known: dict[str, dict[str, Node]] = {}
+        self._reached: dict[str, set[str]] = {}
         points, domains = root.by_name("parameter_points"), root.by_name("domains")
         first = "default_values" if "default_values" in points else next(iter(points), "")
         for name in first, analysis.get("init", "").text:
@@ -56,6 +58,14 @@ class Variables:
         for entry in group.each(key) if group else ():
             found = {k: entry.get(k) for k in ("value", "const", "min", "max") if entry.has(k)}
             self._known.setdefault(entry.name, {}).update(found)
+
+    def reach(self, name: str) -> set[str]:
+        """Return a name, and all the names that it depends on."""
+        if name not in self._reached:
+            self._reached[name] = found = {name}
+            if node := self.distributions.get(name) or self.functions.get(name):
+                found.update(*map(self.reach, names_in(node.value)))
+        return self._reached[name]
 
     def hold(self, names: Iterable[str]) -> None:
         """Make variables constant, unless the file lists them as free."""
@@ -178,6 +188,22 @@ class Variables:
             "has a gaussian_dist or lognormal_dist of it, and a poisson_dist whose mean is a "
             "multiple of it."
         )
+
+
+def names_in(value: Json) -> Iterator[str]:
+    """Yield every word in a distribution's or a function's JSON that may be a name."""
+    if type(value) is str:
+        yield value
+    elif type(value) is list:
+        yield from (name for each in value for name in names_in(each))
+    elif type(value) is dict:
+        for key, item in value.items():
+            if key == "expression":
+                yield from re.findall(r"\w+", str(item))
+            elif key == "axes" and type(item) is list:
+                yield from (str(each.get("name")) for each in item if type(each) is dict)
+            elif key not in ("name", "type"):
+                yield from names_in(item)
 
 
 def close(first: Sequence[float], second: Sequence[float]) -> bool:

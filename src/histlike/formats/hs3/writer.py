@@ -10,9 +10,15 @@ import numpy as np
 from histlike._util.errors import HistlikeError, listing
 from histlike._util.values import Json, unused_name
 from histlike.formats.hs3.dialect import CODES, OPEN_END, UNBOUNDED, Identifiers
+from histlike.formats.hs3.shapes_out import (
+    ParametricWriter,
+    has_shapes,
+    names_read,
+    refuse_unwritable,
+)
 from histlike.formats.hs3.tformula import to_tformula
 from histlike.formats.hs3.variables import close
-from histlike.workspace.formula import BINARY_FUNCTIONS, FUNCTIONS
+from histlike.workspace.formula import BINARY_FUNCTIONS, FUNCTIONS, inputs_of
 from histlike.workspace.parameters import Measurement, Parameter
 from histlike.workspace.structure import Channel, Factor, Sample
 
@@ -49,6 +55,8 @@ def write_hs3(workspace: "Workspace", measurement: str | None = None) -> Exporte
             f"In measurement {chosen.name!r} a formula gives the α of {listing(derived)}, which "
             "ROOT cannot import. Keep this workspace as JSON."
         )
+    for channel in filter(has_shapes, workspace.channels):
+        refuse_unwritable(channel)
     writer = _Writer(workspace, chosen)
     return Exported(writer.document(), dict(zip(writer.p.labels, writer.variables, strict=True)))
 
@@ -66,6 +74,14 @@ class _Writer:
         for name in chain.from_iterable(map(self._variables, self.p.by_name.values())):
             taken[unused_name(name, taken.__contains__)] = None
         self.variables = list(taken)
+        self.parametric: dict[str, ParametricWriter] = {}
+        for channel in workspace.channels:
+            if (observable := channel.observable) and has_shapes(channel):
+                # Each channel has a variable of its own, because their ranges may differ.
+                x = self.safe.avoiding(observable.name, lambda n: n in taken or n in _RESERVED)
+                taken[x] = None
+                writer = ParametricWriter(observable, x, self.safe, self._variable)
+                self.parametric[channel.name] = writer
 
     def _channel_names(self) -> dict[str, str]:
         """Return channel names that stay unique when ROOT joins them to other names with "_"."""
@@ -98,7 +114,11 @@ class _Writer:
         models, data = [f"model_{each}" for each in labels], [f"obsData_{each}" for each in labels]
         pois = [self._variable(poi) for poi in self.measurement.pois if poi in self.p.labels]
         scalars = [each for each in self.p.by_name.values() if self._has_own_constraint(each)]
+        in_products = self._write_parametric(scalars)
         apart = [self._constraint(each)["name"] for each in scalars if not each.is_modifier]
+        apart = [each for each in apart if each not in in_products]
+        binned = [each for each in channels if each.name not in self.parametric]
+        parametric = self.parametric.values()
         likelihood = {"name": name, "distributions": models, "data": data}
         domains = self._domains(name, pois)
         analysis: Json = {"name": name, "likelihood": name, "parameters_of_interest": pois}
@@ -109,17 +129,13 @@ class _Writer:
             "metadata": {"hs3_version": "0.2"},
             "analyses": [analysis],
             "likelihoods": [likelihood | ({"aux_distributions": apart} if apart else {})],
-            "distributions": [*map(self._channel, channels), *map(self._constraint, scalars)],
-            "functions": self._functions(scalars),
-            "data": [
-                {
-                    "name": n,
-                    "type": "binned",
-                    "axes": self._axes(c),
-                    "contents": c.observed.tolist(),
-                }
-                for n, c in zip(data, channels, strict=True)
+            "distributions": [
+                *map(self._channel, binned),
+                *(pdf for each in parametric for pdf in each.distributions),
+                *map(self._constraint, scalars),
             ],
+            "functions": [*self._functions(scalars), *(f for e in parametric for f in e.functions)],
+            "data": [{"name": n} | self._data(c) for n, c in zip(data, channels, strict=True)],
             "domains": domains,
             "parameter_points": [{"name": "default_values", "parameters": self._values()}],
         }
@@ -127,13 +143,32 @@ class _Writer:
             "misc": {
                 "ROOT_internal": {
                     "ModelConfigs": {name: {"mcName": "ModelConfig", "pdfName": "simPdf"}},
-                    "attributes": {f"{each}_model": {"tags": _BINNED} for each in labels},
+                    "attributes": {
+                        f"{self.channels[c.name]}_model": {"tags": _BINNED} for c in binned
+                    },
                     "combined_datasets": {"obsData": category},
                     "combined_distributions": {"simPdf": category | {"distributions": models}},
                 },
                 "histlike": {"version": 2, "names": self.safe.changed},
             }
         }
+
+    def _write_parametric(self, constrained: list[Parameter]) -> set[str]:
+        """Write the channels with shapes, and return the constraints that multiply them."""
+        written: set[str] = set()
+        for channel in self.workspace.channels:
+            if writer := self.parametric.get(channel.name):
+                read = inputs_of(self.p.formulas, set(names_read(channel)))
+                own = [self._constraint(each)["name"] for each in constrained if each.name in read]
+                writer.model(channel, self.channels[channel.name], self.measurement.normsys, own)
+                written.update(own)
+        return written
+
+    def _data(self, channel: Channel) -> Json:
+        if channel.name in self.parametric:
+            return self.parametric[channel.name].data(channel)
+        contents = channel.observed.tolist()
+        return {"type": "binned", "axes": self._axes(channel), "contents": contents}
 
     def _native_staterror(self, channel: Channel) -> str | None:
         """Return the one staterror that ROOT can rebuild from the errors of a channel's samples."""
@@ -177,6 +212,7 @@ class _Writer:
 
     def _axes(self, channel: Channel) -> list[Json]:
         edges = self.workspace.presentation.channel(channel.name).edges
+        edges = tuple(channel.observable.edges.tolist()) if channel.observable else edges
         counted = {"min": 0.0, "max": float(channel.n_bins), "nbins": channel.n_bins}
         name = {"name": f"obs_x_{self.channels[channel.name]}"}
         return [name | ({"edges": list(edges)} if edges else counted)]
@@ -277,6 +313,7 @@ class _Writer:
         rows = zip(self.variables, p.init.tolist(), p.fixed.tolist(), p.derived, strict=True)
         values = [(name, init, fixed) for name, init, fixed, derived in rows if not derived]
         values += [(name, float(p.auxdata[i]), True) for name, i in self._observables().items()]
+        values += [(each.x, each.ends["min"], False) for each in self.parametric.values()]
         return [{"name": name, "value": value, "const": fixed} for name, value, fixed in values]
 
     def _domains(self, analysis: str, pois: list[str]) -> list[Json]:
@@ -291,6 +328,7 @@ class _Writer:
             ranges[name] = (
                 {"min": 0.0, "max": UNBOUNDED} if p.tau[i] else {"min": -reach, "max": reach}
             )
+        ranges |= {each.x: each.ends for each in self.parametric.values()}
         members = {
             "default_domain": list(ranges),
             f"{analysis}_nuisance_parameters": [name for name in free if name not in pois],
