@@ -36,7 +36,7 @@ class Marks(NamedTuple):
 def blinded_bins(observation: Json) -> tuple[int, ...]:
     """Return the bins that an observation blinds, in rising order. A malformed mark blinds all.
 
-    An unbinned observation counts as one bin, which is blinded if any range is.
+    For an unbinned observation it only tells whether any range is blinded.
 
     >>> blinded_bins({"data": [5, 6, 7], "blind": [2, 1]}), blinded_bins({"data": [5, 6, 7]})
     ((1, 2), ())

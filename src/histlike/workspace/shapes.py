@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import NamedTuple, TypeAlias
 
-from histlike._util.arrays import Floats
+import numpy as np
+
+from histlike._util.arrays import Floats, read_only
 from histlike._util.values import Json, JsonPath, member, named
 from histlike.workspace.formula import Formula, parse
 
@@ -46,7 +48,7 @@ class Observable:
     """The variable that a channel's shapes are densities in."""
 
     name: str
-    edges: Floats  # for an unbinned channel, the two ends of the range
+    edges: Floats  # if unbinned, the ends of the whole range and of the blinded ones
     binned: bool
 
     @property
@@ -68,9 +70,19 @@ class Events:
     visible: Ranges  # the rest of the observable's range
 
     @property
-    def total(self) -> float:
-        """The number of the visible events, or the sum of their weights."""
-        return float(len(self.values) if self.weights is None else self.weights.sum())
+    def edges(self) -> Floats:
+        """The ends of all the ranges. An unbinned channel counts each stretch between as a bin."""
+        return read_only(np.unique([*self.blind, *self.visible]))
+
+    @property
+    def blinded_stretches(self) -> tuple[int, ...]:
+        return tuple(np.searchsorted(self.edges, [low for low, _ in self.blind]).tolist())
+
+    @property
+    def totals(self) -> Floats:
+        """The number of events in each stretch, or the sum of their weights."""
+        stretch = np.searchsorted(self.edges[1:-1], self.values)
+        return np.bincount(stretch, self.weights, len(self.edges) - 1).astype(np.float64)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -95,6 +107,11 @@ class Shape:
             for name, part in self.parts.items()
             for share, term in part.terms()
         ]
+
+
+def choice_name(channel: str, sample: str) -> str:
+    """Return the name of the parameter that counts an envelope's choices, from 0."""
+    return f"{channel}_{sample}_choice"
 
 
 def argument_of(source: float | str) -> Argument:

@@ -36,7 +36,7 @@ def starts_of(shape: Shape, parameters: Parameters) -> dict[str, float]:
 
 def with_nominal_yields(channel: Channel, parameters: Parameters) -> Channel:
     """Return a channel in which each shape is spread over the bins as it is at the starts."""
-    if not (observable := channel.observable) or not observable.binned:
+    if not (observable := channel.observable) or channel.n_bins == 1:
         return channel
 
     def spread(sample: Sample) -> Sample:

@@ -1,6 +1,7 @@
 """Validating the form of observables and shapes. `shape_values.py` checks their numbers."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -11,9 +12,19 @@ from histlike._util.errors import listing, suggestion
 from histlike._util.values import Json, JsonPath, counted, is_finite, length, member, named
 from histlike.workspace.events import is_unbinned
 from histlike.workspace.formula import Formula, FormulaError, parse
-from histlike.workspace.shapes import SHAPE_TYPES, TAILS, Observable, formulas_in, parts_in
+from histlike.workspace.modifiers import TYPES
+from histlike.workspace.shapes import (
+    SHAPE_TYPES,
+    TAILS,
+    Observable,
+    choice_name,
+    formulas_in,
+    parts_in,
+)
 from histlike.workspace.validate.faults import Fault, within
 
+_ON_THE_TOTAL = ("lumi", "normfactor", "normsys")
+_FOR_TEMPLATES = ("floor", "keep_total", "log_shifts")
 _ALL_KEYS = {key for kind in SHAPE_TYPES.values() for key in kind.required + kind.optional}
 
 
@@ -22,6 +33,7 @@ class ShapeFormulas(NamedTuple):
 
     formulas: Mapping[JsonPath, Formula]
     observables: Mapping[JsonPath, str]  # the name of that of each channel with shapes, by its path
+    envelopes: Mapping[JsonPath, tuple[str, int]]  # each one's parameter and number of choices
 
 
 def key_of(path: JsonPath) -> str:
@@ -92,6 +104,18 @@ def sample_faults(channel: Json, observable: Observable | None) -> Iterator[Faul
             )
         elif observable:
             yield from within(("samples", index, "shape"), _use_faults(sample["shape"], observable))
+        if observable and not observable.binned:
+            yield from within(("samples", index), _unbinned_faults(sample))
+
+
+def _unbinned_faults(sample: Json) -> Iterator[Fault]:
+    for position, _, modifier in named(sample, "modifiers"):
+        if str(kind := modifier.get("type")) in TYPES and kind not in _ON_THE_TOTAL:
+            yield Fault(
+                ("modifiers", position),
+                "acts on bins, but the channel is unbinned. Scale the yield with a normsys or a "
+                "normfactor, and vary the shape with a formula in its arguments.",
+            )
 
 
 def _use_faults(shape: Json, observable: Observable) -> Iterator[Fault]:
@@ -113,6 +137,12 @@ def shape_faults(sample: Json) -> Iterator[Fault]:
             f"has a shape and {counted(len(sample['data']), 'value')} in data. Give one: the "
             "yield in the observable's whole range.",
         )
+    for key in (key for key in _FOR_TEMPLATES if sample.get(key, False) is not False):
+        yield Fault((key,), f"has both a shape and {key!r}, which is for templates. Remove it.")
+    for position, _, modifier in named(sample, "modifiers"):
+        if modifier.get("type") in ("additive_staterror", "poisson_staterror"):
+            message = "is for a template, but that sample has a shape. Use a staterror."
+            yield Fault(("modifiers", position), message)
     yield from within(("shape",), _key_faults(sample["shape"], nested=False))
     for path, text in formulas_in(sample["shape"]):
         try:
@@ -178,15 +208,32 @@ def shape_formulas(document: Json) -> ShapeFormulas:
     """Return those formulas of a document's shapes that can be parsed, in the channels' order."""
     formulas: dict[JsonPath, Formula] = {}
     observables: dict[JsonPath, str] = {}
+    envelopes: dict[JsonPath, tuple[str, int]] = {}
     for index, _, channel in sorted(named(document, "channels"), key=lambda entry: entry[1]):
         if type(name := member(channel.get("observable"), "name")) is not str:
             continue
         for position, _, sample in sorted(named(channel, "samples"), key=lambda entry: entry[1]):
             if "shape" in sample:
                 observables["channels", index] = name
-            for path, text in formulas_in(sample.get("shape")):
-                try:
-                    formulas["channels", index, "samples", position, "shape", *path] = parse(text)
-                except FormulaError:
-                    continue  # `shape_faults` reports it.
-    return ShapeFormulas(formulas, observables)
+            shape, place = sample.get("shape"), ("channels", index, "samples", position, "shape")
+            if member(shape, "type") == "envelope":
+                choice = choice_name(channel["name"], sample["name"])
+                envelopes[place] = choice, len(parts_in(shape))
+            for path, text in formulas_in(shape):
+                with suppress(FormulaError):  # which `shape_faults` reports
+                    formulas[*place, *path] = parse(text)
+    return ShapeFormulas(formulas, observables, envelopes)
+
+
+def choice_faults(entry: Json, n_choices: int) -> Iterator[Fault]:
+    """Yield the faults of the settings of an envelope's parameter."""
+    for key in sorted(entry.keys() - {"name", "inits", "bounds", "fixed"}, key=str):
+        yield Fault((key,), f"sets {key!r}, which an envelope's choice cannot have. Remove it.")
+    pairs = entry["bounds"] if length(entry.get("bounds")) else []
+    for key, values in ("inits", entry.get("inits")), *(("bounds", pair) for pair in pairs):
+        if length(values) and not all(is_finite(v) and v in range(n_choices) for v in values):
+            yield Fault(
+                (key,),
+                f"has {values!r:.40} in {key}, but the envelope has {n_choices} choices. Give "
+                f"whole numbers from 0 to {n_choices - 1}, which count them in alphabetical order.",
+            )
