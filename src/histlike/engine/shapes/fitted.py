@@ -1,0 +1,97 @@
+"""What Python asks of the event terms of an evaluator."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from histlike._util.arrays import Floats, Indices, Mask
+from histlike.engine import entry
+from histlike.engine.covariance import Covariance
+from histlike.engine.evaluator import Dataset, Evaluator
+from histlike.engine.shapes.asimov import panel_edges
+from histlike.engine.shapes.positivity import DEEPEST, N_DIPS
+from histlike.engine.shapes.unbinned import MAY_EXPAND, EventTermState
+
+
+def _terms(evaluator: Evaluator) -> list[tuple[EventTermState, Indices]]:
+    """Return each event term, with the shared parameters of its block."""
+    return [
+        (link.state, block.model.value[: block.model.n_shared].astype(np.intp))
+        for block in evaluator.state.blocks
+        for link in block.links
+        if isinstance(link.state, EventTermState)
+    ]
+
+
+def compressed(data: Dataset) -> Dataset:
+    """Return one dataset with nodes in place of many events, or itself if it has no such."""
+    sets = tuple(each.compressed for row in data.events for each in row)
+    return data._replace(events=(sets,)) if sets and sets != data.events[0] else data
+
+
+def is_weighted(data: Dataset) -> bool:
+    return any(each.is_weighted for row in data.events for each in row)
+
+
+def allow_expansions(evaluator: Evaluator) -> None:
+    """Let one sum over many events serve all the points that are within rounding errors of it."""
+    for term, _ in _terms(evaluator):
+        term.status[MAY_EXPAND] = True
+
+
+def smooth_panels(evaluator: Evaluator, theta: Floats) -> list[Floats]:
+    """Return for each unbinned channel the edges of panels on which its densities are smooth."""
+    evaluator.compute(entry.VALUE, None, theta)
+    return [panel_edges(term.mixture) for term, _ in _terms(evaluator)]
+
+
+def dips(evaluator: Evaluator) -> dict[int, tuple[float, float]]:
+    """Return where a density is held at 0 at the last point, and how far it has given way.
+
+    The key is the channel's first bin.
+    """
+    found = {}
+    for term, _ in _terms(evaluator):
+        if n := int(term.dips.status[N_DIPS]):
+            place = term.dips.place[term.dips.depth[:n].argmax()]
+            found[term.model.first_bin] = float(place), float(term.dips.status[DEEPEST])
+    return found
+
+
+def moving_dips(evaluator: Evaluator) -> Mask:
+    """Return the parameters that move a density where it is held at 0, given the last Jacobian."""
+    moving = np.zeros(len(evaluator.state.theta), dtype=bool)
+    for term, shared in _terms(evaluator):
+        if term.dips.status[N_DIPS]:
+            forces = term.dips.penalty.information @ term.jacobian * term.jacobian
+            moving[shared] |= forces.sum(axis=0) > 0
+    return moving
+
+
+def sandwich(evaluator: Evaluator, data: Dataset, theta: Floats, inverse: Covariance) -> Covariance:
+    """Return H⁻¹CH⁻¹, given H⁻¹ (Langenbruch, Eur. Phys. J. C 82 (2022) 393).
+
+    C is the variance of the gradient: Σ w² ∇ln ν ∇ln νᵀ for the events, and for every other term
+    its own Hessian. So C − H has entries only among the shared parameters.
+    """
+    terms, counts = _terms(evaluator), np.full(len(data.counts), np.nan)
+    for term, _ in terms:
+        bins = slice(term.model.first_bin, term.model.first_bin + len(term.model.edges) - 1)
+        counts[bins] = data.counts[bins]
+    events, excess = data._replace(counts=counts), np.zeros(inverse.of_shared.shape)
+    evaluator.compute(entry.HESSIAN, events, theta)
+    for block in evaluator.state.blocks:
+        at = inverse.shared.searchsorted(block.model.value[: block.model.n_shared])
+        lower = np.tril(block.hessian[: len(at), : len(at)])
+        excess[np.ix_(at, at)] -= lower + np.tril(lower, -1).T
+    squared = tuple(each.weighted_by_variances for each in data.events[0])
+    evaluator.compute(entry.JACOBIAN, events._replace(events=(squared,)), theta)
+    for term, shared in terms:
+        if term.is_fitted:
+            at = inverse.shared.searchsorted(shared)
+            information = term.total.information
+            if term.dips.status[N_DIPS]:
+                information = information + term.dips.penalty.information
+            excess[np.ix_(at, at)] += term.jacobian.T @ information @ term.jacobian
+    matrix = inverse.of_shared
+    return replace(inverse, of_shared=matrix + matrix @ excess @ matrix)

@@ -1,0 +1,63 @@
+"""Starts for the other places that a peak may take: each excess in the data is a local minimum."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from histlike._util.arrays import Floats
+from histlike.engine.evaluator import Dataset, Evaluator
+from histlike.minimize.bounds import Bounds
+from histlike.minimize.minimum import Minimum
+from histlike.model.likelihood import Likelihood
+from histlike.model.shapes.parameters import Peak, scan_points
+
+_MAX_STARTS = 3
+# With its yield held, a peak of z standard deviations is worse by z·(z − z′) on an excess of z′.
+_WORTH_A_FIT = 12.0
+_UNSEEN = 3.0  # A peak that no place makes worse by this has too small a yield to scan with.
+
+
+def has_peaks(likelihood: Likelihood, bounds: Bounds) -> bool:
+    return any(bounds.free[..., peak.position].any() for peak in likelihood.peaks)
+
+
+def peak_starts(
+    likelihood: Likelihood, evaluator: Evaluator, data: Dataset, bounds: Bounds, best: Minimum
+) -> Iterator[Floats]:
+    """Yield a start at each of the deepest dips of the likelihood along a peak's place."""
+    for peak in likelihood.peaks:
+        j = peak.position
+        if not bounds.free[j]:
+            continue
+        points = _points(likelihood, peak, bounds, best.values[j])
+        theta, ceiling = best.values, best.delta_nll + _WORTH_A_FIT
+        heights = _heights(evaluator, data, theta, j, points)
+        is_own = np.abs(points - theta[j]) < points[1] - points[0]
+        if heights.max() < best.delta_nll + _UNSEEN:
+            theta, ceiling = _with_nominal_peak(likelihood, bounds, theta), np.inf
+            heights = _heights(evaluator, data, theta, j, points)
+        padded = np.pad(heights, 1, constant_values=np.inf)
+        dips = (heights < padded[:-2]) & (heights <= padded[2:]) & (heights < ceiling) & ~is_own
+        for i in sorted(np.flatnonzero(dips), key=heights.__getitem__)[:_MAX_STARTS]:
+            yield np.where(np.arange(len(theta)) == j, points[i], theta)
+
+
+def _points(likelihood: Likelihood, peak: Peak, bounds: Bounds, value: float) -> Floats:
+    """Return the points of a scan. It keeps to the declared bounds where a verb has lifted them."""
+    j, declared = peak.position, likelihood.parameters
+    lower, upper = max(bounds.lower[j], declared.lower[j]), min(bounds.upper[j], declared.upper[j])
+    return scan_points(peak, max(lower, value - peak.reach), min(upper, value + peak.reach))
+
+
+def _heights(evaluator: Evaluator, data: Dataset, theta: Floats, j: int, points: Floats) -> Floats:
+    thetas = np.tile(theta, (len(points), 1))
+    thetas[:, j] = points
+    return np.array([evaluator.value(data, each) for each in thetas])
+
+
+def _with_nominal_peak(likelihood: Likelihood, bounds: Bounds, theta: Floats) -> Floats:
+    """Return θ with each POI, and each parameter on a bound, at its nominal value or else at 1."""
+    reset = bounds.on_bound(theta)
+    reset[likelihood.poi_positions] = True
+    nominal = np.where(bounds.on_bound(likelihood.nominal), 1, likelihood.nominal)
+    return bounds.clip(np.where(reset, nominal, theta))
