@@ -42,6 +42,9 @@ class FitResult(FittedResult, Indexed):
     Hessian is flat, has its uncertainty from the profile and no correlations. What a
     formula gives is `derived`, and has its uncertainty and correlations by propagation. What
     the data do not measure has an infinite uncertainty. Iteration gives the labels.
+
+    With weighted events the covariance is the sandwich H⁻¹CH⁻¹. The parameters of the shapes that
+    an envelope has not chosen count as fixed, and have the values of their own best fits.
     """
 
     parameters: Parameters
@@ -54,6 +57,7 @@ class FitResult(FittedResult, Indexed):
     at_bound: tuple[str, ...]
     derived: tuple[str, ...]
     solutions: tuple[Solution, ...]  # other values of the formulas' parameters that fit well
+    choices: Mapping[str, str]  # by the parameter of each envelope: the shape that fits best
     _inverse_hessian: Covariance
     _uncorrelated: Mask
     _formulas: Derived | None
@@ -118,6 +122,7 @@ class FitResult(FittedResult, Indexed):
             "at_bound": self.at_bound,
             "derived": self.derived,
             "solutions": self.solutions,
+            **({"choices": self.choices} if self.choices else {}),
         }
 
 
@@ -150,7 +155,8 @@ class BestFit(NamedTuple):
 def fit(problem: Problem, **_: Unpack[FitKeywords]) -> FitResult:
     """Return the deepest maximum of the likelihood that can be found, or raise `FitError`."""
     model, best = problem.model, best_fit(problem, problem.bounds)
-    parameters, bounds, minimum = model.parameters, best.bounds, best.minimum
+    parameters, minimum = model.parameters, best.minimum
+    bounds, envelopes = problem.fitter.held(best.bounds, minimum.values), model.likelihood.envelopes
     formulas = _with_formulas(model, best) if parameters.formulas else None
     values, sigmas = formulas[:2] if formulas else (minimum.values, best.uncertainties)
     problem.warn_of(
@@ -169,6 +175,7 @@ def fit(problem: Problem, **_: Unpack[FitKeywords]) -> FitResult:
         derived=parameters.labelled(parameters.derived),
         solutions=tuple(other_solutions(model, bounds, minimum, WORTH_REPORTING)),
         at_bound=parameters.labelled(bounds.on_bound(values)),
+        choices={model.labels[e.position]: e.names[e.choice(values)] for e in envelopes},
         _inverse_hessian=best.covariance,
         _uncorrelated=best.uncorrelated | np.isinf(sigmas),
         _formulas=formulas,
@@ -201,16 +208,20 @@ def best_fit(problem: Problem, bounds: Bounds, start: Floats | None = None) -> B
     curvature = exact = _curvature(problem, bounds, minimum)
     if problem.optimizer == "minuit":
         curvature = _by_hesse(problem, minimum, exact)
-    on_bound, sigmas = bounds.on_bound(minimum.values), np.sqrt(curvature.variances)
+    on_bound = fitter.held(bounds, minimum.values).on_bound(minimum.values)
+    covariance = fitter.sandwich(data, minimum.values, curvature.covariance)
+    is_plain = covariance is curvature.covariance
+    sigmas = np.sqrt(curvature.variances if is_plain else covariance.variances())
     is_flat = exact.flat & ~_at_edge_of_plateau(problem, minimum, exact)
     for index in np.flatnonzero(on_bound | exact.flat | exact.near_kink).tolist():
         profile = Profile(problem, data, bounds, index, minimum)
         sigmas[index] = _profile_uncertainty(profile, exact.near_kink[index], is_flat[index])
         if profile.best is not minimum:  # The profile has led to a deeper minimum.
             return best_fit(problem, bounds, profile.best.values)
-    covariance, undetermined = curvature.covariance, is_flat | np.isinf(sigmas)
+    undetermined = is_flat | np.isinf(sigmas)
     if (one_sided := exact.flat & ~undetermined).any():
         covariance = _with_prior(problem, bounds, minimum.values, one_sided, sigmas**2)
+        covariance = fitter.sandwich(data, minimum.values, covariance)
     _warn(problem, on_bound, undetermined, exact.near_kink)
     checked = problem.optimizer == "auto" and not minimum.on_kink
     confirmed = checked and fitter.is_confirmed(data, minimum.values, exact)
