@@ -150,9 +150,7 @@ def two_wells(excess):
     return oracles.counting(1e4 + excess, 1, 1e4, h.histosys("a", [12000], [12000]))
 
 
-def test_minima_that_the_chains_cannot_weigh_give_no_number():
-    with pytest.raises(hl.ConvergenceError, match="minima at 'a'"):
-        hl.posterior(two_wells(3000), "a", fixed=["mu"], **QUICK)
+def test_bounds_choose_one_of_two_minima():
     one = hl.posterior(two_wells(3000), "a", fixed=["mu"], bounds={"a": (0, 5)}, **QUICK)
     assert one.median == pytest.approx(1.5, abs=0.02)
 

@@ -73,7 +73,8 @@ def scan(
     output: OutputWithPlot,
     parameter: Parameter = None,
     between: Annotated[
-        tuple[float, float] | None, Option(metavar="LOW HIGH", help="The range, if not ±2.5σ.")
+        tuple[float, float] | None,
+        Option(metavar="LOW HIGH", help="The range, if not all within 2.5σ."),
     ] = None,
     points: Annotated[int, Option(metavar="N", help="The number of scan points.")] = 41,
 ) -> None:

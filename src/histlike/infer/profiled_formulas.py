@@ -13,7 +13,7 @@ from histlike._util.arrays import Floats
 from histlike._util.errors import FitError, HistlikeError
 from histlike.engine.evaluator import Dataset
 from histlike.engine.tolerances import PROFILE_PENALTY_WIDTH
-from histlike.infer.derived import secants
+from histlike.infer.derived import conditional_widths, secants
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.fitter import Fitter, Optimizer
 from histlike.minimize.minimum import Minimum
@@ -35,11 +35,11 @@ class ProfiledFormulas:
 
     def add(self, index: int, data: Dataset, bounds: Bounds, best: Floats) -> Bounds:
         """Profile a formula, given the best fit. Return bounds that leave its parameter free."""
-        model, scales = self.fitter.model, self.fitter.scales(data, best)
-        widths = scales.conditional_sigma
+        model = self.fitter.model
         parameters = model.parameters
         names = inputs_of(parameters.formulas, [model.labels[index]]) - parameters.formulas.keys()
         inputs = np.flatnonzero(parameters.mask(names) & bounds.free)
+        widths = conditional_widths(self.fitter, data, bounds, best, inputs.tolist())
         steps = [secants(parameters, bounds, best, inputs, size * widths) for size in (0.5, 1)]
         # A step may end on a pole, or on a bound or a mirror image, hence the median.
         by_input = np.concatenate(steps)[:, :, index].T
@@ -69,7 +69,7 @@ class ProfiledFormulas:
             self._levels[level] = Fitter(tied, self.fitter.optimizer)
         return self._levels[level]
 
-    def fit(self, data: Dataset, bounds: Bounds, start: Floats, effort: Effort) -> Minimum:
+    def fit(self, data: Dataset, bounds: Bounds, start: Floats, effort: Effort | None) -> Minimum:
         """Fit, and then again with narrower penalties if they give way where that ends."""
         try:
             fit = self.fitter.fit(data, bounds, start, effort)

@@ -41,11 +41,12 @@ def libraries() -> tuple[Any, Any]:
 class Sampling:
     draws: int
     target_accept: float
+    in_z: bool = False  # whether to record the sampler's coordinates, and not the parameters
 
     def run(self, target: LogPosterior, origin: Floats, seed: np.random.SeedSequence) -> Chain:
         """Run one chain, from a random point near the parameter values `origin`."""
         nutpie, random = libraries()[0], np.random.default_rng(seed)
-        centre, recorder = target.near_to(origin), _Recorder(target)
+        centre, recorder = target.near_to(origin), _Recorder(target, self.in_z)
         start = _feasible(target, centre, random)
         model = nutpie.compiled_pyfunc.from_pyfunc(
             len(start),
@@ -89,8 +90,8 @@ def _wait(sampler: Any) -> Any:
 class _Recorder:
     """Marks the trajectories that reach a zero of the likelihood, which are not divergences."""
 
-    def __init__(self, target: LogPosterior) -> None:
-        self._target, self._met_zero = target, False
+    def __init__(self, target: LogPosterior, in_z: bool) -> None:
+        self._target, self._in_z, self._met_zero = target, in_z, False
 
     def log_density(self, z: Floats) -> tuple[float, Floats]:
         value, gradient = self._target.log_density(z)
@@ -101,7 +102,7 @@ class _Recorder:
     def draw(self, z: Floats) -> dict[str, Floats]:
         met_zero, self._met_zero = self._met_zero, False
         return {
-            "values": self._target.values(z),
+            "values": np.array(z) if self._in_z else self._target.values(z),
             "met_zero": np.array([float(met_zero)]),
         }
 

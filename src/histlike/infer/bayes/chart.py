@@ -15,6 +15,7 @@ from histlike.engine.covariance import Covariance
 from histlike.engine.jit import inline, kernel
 from histlike.engine.linalg import add_scaled, dot
 from histlike.engine.structs import Index, Matrix, Struct, index
+from histlike.infer.derived import at_turning_point, conditional_widths
 from histlike.infer.problem import Problem
 from histlike.minimize.bounds import Bounds
 
@@ -97,11 +98,17 @@ def from_params(chart: Reparametrization, values: Floats) -> Floats:
     return np.concatenate([shared, rest])
 
 
+def log_volume(chart: Reparametrization) -> float:
+    """Return the constant that `to_params` leaves out of the logarithm of the Jacobian."""
+    scales = np.r_[chart.columns.diagonal(), chart.diagonal[len(chart.columns) :]]
+    return float(np.log(-scales * np.expm1((chart.lower - chart.upper) / chart.softness)).sum())
+
+
 def reparametrize(
     problem: Problem, bounds: Bounds, best: Floats, power: Floats
 ) -> Reparametrization:
     """Return the coordinates that suit the posterior around the best fit."""
-    covariance = _rough_covariance(problem, bounds, best)
+    covariance = _rough_covariance(problem, bounds, best := _inside(problem, bounds, best))
     is_free = bounds.free[covariance.shared]
     shared = covariance.shared[is_free]
     free = np.append(shared, np.setdiff1d(np.flatnonzero(bounds.free), shared))
@@ -131,6 +138,17 @@ def reparametrize(
     )
 
 
+def _inside(problem: Problem, bounds: Bounds, best: Floats) -> Floats:
+    """Move the parameters of formulas off their bounds, where a root is infinitely steep."""
+    inputs = np.intersect1d(problem.model.likelihood.formula_inputs, np.flatnonzero(bounds.free))
+    if not len(inputs):
+        return best
+    widths = conditional_widths(problem.fitter, problem.data, bounds, best, inputs.tolist())
+    margin = np.zeros(len(best))
+    margin[inputs] = np.minimum(widths, bounds.upper - bounds.lower)[inputs] / 2
+    return Bounds(bounds.lower + margin, bounds.upper - margin).clip(best)
+
+
 def _rough_covariance(problem: Problem, bounds: Bounds, best: Floats) -> Covariance:
     """Invert the Hessian, with more curvature where a slope or the bounds confine a parameter."""
     fitter, data = problem.fitter, problem.data
@@ -139,4 +157,7 @@ def _rough_covariance(problem: Problem, bounds: Bounds, best: Floats) -> Covaria
     # A systematic's own curvature can cancel its constraint's at the fit, but not far from it.
     shares = np.where(problem.model.parameters.constrained, 0.1, 1e-4)
     extra += shares * fitter.scales(data, best).natural_precision
+    turning = np.flatnonzero(at_turning_point(fitter, data, bounds, best, extra**-0.5)).tolist()
+    if turning:
+        extra[turning] += conditional_widths(fitter, data, bounds, best, turning)[turning] ** -2
     return fitter.stiffened_covariance(data, bounds, best, extra)

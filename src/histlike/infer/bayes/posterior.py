@@ -1,11 +1,9 @@
 """Credible intervals and limits, with their Monte Carlo uncertainties."""
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
-from functools import partial
-from itertools import cycle
 from types import MappingProxyType
 from typing import Any, Literal, Unpack
 
@@ -14,20 +12,17 @@ import numpy as np
 from histlike._util.arguments import checked
 from histlike._util.arrays import Floats, read_only
 from histlike._util.errors import HistlikeError, suggestion
-from histlike._util.parallel import Workers, run_tasks
+from histlike._util.parallel import Workers
 from histlike.infer.bayes.chains import (
     STRICT,
-    Chain,
     ConvergenceError,
     Diagnostics,
     Sampling,
     check_mixing,
-    check_visited,
-    diagnose,
     libraries,
     mixing,
 )
-from histlike.infer.bayes.chart import reparametrize
+from histlike.infer.bayes.modes import Modes
 from histlike.infer.bayes.priors import (
     Prior,
     Shape,
@@ -36,12 +31,11 @@ from histlike.infer.bayes.priors import (
     stated_priors,
     with_bounds,
 )
-from histlike.infer.bayes.target import LogPosterior
+from histlike.infer.bayes.sampler import SEVERAL_MODES, Draws, Sampler
 from histlike.infer.options import FitKeywords
 from histlike.infer.problem import Problem
 from histlike.infer.result import FittedResult
 from histlike.infer.verb import verb
-from histlike.minimize.minimum import Minimum
 from histlike.model.model import Model
 
 # Equal probability on either side, or the shortest single interval.
@@ -52,7 +46,6 @@ _BATCHES_PER_CHAIN = 5
 
 _FIRST_DRAWS, _SECOND_DRAWS = 2000, 8000
 _MAX_CHAINS, _MAX_DRAWS, _MAX_NUMBERS = 1000, 10**7, 5 * 10**8  # the last two in all chains
-_WEIGHTY = 4.0  # how far above the best, in −ln L, a minimum that the chains must visit may lie
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -176,7 +169,7 @@ def posterior(
     - `draws`: how many each chain keeps; by default 2000, or 8000 if those are too few.
     - `chains`, `target_accept`, `seed`, `workers`: the settings of the No-U-Turn sampler.
 
-    Chains that have not converged raise `ConvergenceError`.
+    Separate modes are each sampled, and weighed. Chains that have not converged raise `ConvergenceError`.
     """
     model = problem.model
     _check_size(draws or _FIRST_DRAWS, chains, len(model.labels))
@@ -188,15 +181,12 @@ def posterior(
     stated = stated_priors(problem, ranges, priors or {})
     libraries()
     best = problem.minimize(problem.data, ranges, problem.start, "thorough")
-    chart = reparametrize(problem, ranges, best.values, powers(model.labels, stated))
-    check_proper(problem, ranges, best, chart)
-    target = LogPosterior(chart, model, problem.data, best.values).flattened()
+    modes = Modes(problem, ranges, best, powers(model.labels, stated))
+    check_proper(problem, ranges, best, modes.found[0].chart)
+    sampler = Sampler(problem, modes, chains, seed, workers)
 
-    def attempt(length: int) -> PosteriorResult:
-        sampling = Sampling(draws=length, target_accept=target_accept)
-        seeds = np.random.SeedSequence(seed).spawn(chains)
-        labels = [model.labels[i] for i in chart.free]
-        samples, diagnostics = _sample(model, labels, target, best, sampling, seeds, workers)
+    def attempt(sample: Callable[[Sampling], Draws], length: int) -> PosteriorResult:
+        samples, diagnostics = sample(Sampling(draws=length, target_accept=target_accept))
         samples |= _derived(model, samples, best.values)
         if name not in samples:
             raise HistlikeError(
@@ -216,38 +206,14 @@ def posterior(
             seed=seed,
         )
 
-    if draws is None:
+    lengths = [draws] if draws else [_FIRST_DRAWS, _SECOND_DRAWS]
+    methods = [sampler.together, sampler.by_mode][: len(modes.found)]
+    *first, last = ((sample, length) for length in lengths for sample in methods)
+    for sample, length in first:
         with suppress(ConvergenceError):
-            return attempt(_FIRST_DRAWS)
-    return attempt(draws or _SECOND_DRAWS)
-
-
-def _chain(
-    sampling: Sampling, target: LogPosterior, task: tuple[Floats, np.random.SeedSequence]
-) -> Chain:
-    return sampling.run(target.copy(), *task)
-
-
-def _sample(
-    model: Model,
-    labels: list[str],
-    target: LogPosterior,
-    best: Minimum,
-    sampling: Sampling,
-    seeds: list[np.random.SeedSequence],
-    workers: Workers,
-) -> tuple[dict[str, Floats], Diagnostics]:
-    """Run a chain per seed, from each of the deep minima in turn, and check them."""
-    others = [other for other in best.others if other.delta_nll < _WEIGHTY]
-    tasks = list(zip(cycle([best.values, *(other.values for other in others)]), seeds))
-    runs = list(run_tasks(partial(_chain, sampling, target), tasks, workers, "Sampling"))
-    values = read_only(np.stack([chain.values.T for chain in runs], axis=1))
-    by_label = dict(zip(labels, values, strict=True))
-    samples = {label: by_label[label] for label in model.labels if label in by_label}
-    for index, _, other in others:
-        if (label := model.labels[index]) in samples:
-            check_visited(label, samples[label], best.values[index], other[index])
-    return samples, diagnose(labels, values, sum(chain.divergences for chain in runs))
+            return attempt(sample, length)
+        problem.drop_warning(SEVERAL_MODES)
+    return attempt(*last)
 
 
 def _derived(model: Model, samples: Mapping[str, Floats], held: Floats) -> dict[str, Floats]:

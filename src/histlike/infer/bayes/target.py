@@ -125,6 +125,11 @@ class LogPosterior:
         """Return the free parameters."""
         return self._at(z).engine.theta[self._state.chart.free]
 
+    def density_and_values(self, z: Floats) -> tuple[float, Floats]:
+        """Return the log density, and the free parameters."""
+        density = _log_density(self._state, z, np.empty(0))
+        return density, self._state.full.engine.theta[self._state.chart.free]
+
     def near_to(self, values: Floats) -> Floats:
         """Return a z whose θ is close to `values`, a whole parameter vector."""
         z = from_params(self._state.chart, values)

@@ -16,7 +16,7 @@ from histlike._util.result import Result
 from histlike._util.warnings import CodedWarning
 from histlike.infer.confidence import ONE_SIGMA, Belt, Ordering
 from histlike.infer.exact.orderings import Distribution, Family, LikelihoodRatio, Tails
-from histlike.infer.measure.interval import Piece
+from histlike.infer.roots import Piece
 
 _BELT_POINTS = 301
 

@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from histlike._util.arrays import Floats
+from histlike.engine.tolerances import EQUALLY_DEEP
 from histlike.infer.problem import Problem
 from histlike.infer.profile import Profile, asimov_profile
-from histlike.minimize.minimum import Minimum
+from histlike.minimize.minimum import LocalMinimum, Minimum
 
 FEW_EVENTS = "few-events"  # the code of a warning
 TOYS_OPTION = "--calctype toybased"
@@ -50,10 +51,24 @@ class HypothesisTest:
     @cached_property
     def observed(self) -> Profile:
         problem, conditional = self.problem, self._generator
-        profile = Profile(problem, problem.data, self.bounds, self.index, self._best(conditional))
+        best = self._best(conditional)
+        profile = Profile(problem, problem.data, self.bounds, self.index, best, searched=False)
         profile.add(conditional)
+        if profile.is_nonlinear:
+            profile = self._at_lowest_solution(profile)
         self.check_range(profile.estimate, "best fit")
         return profile
+
+    def _at_lowest_solution(self, profile: Profile) -> Profile:
+        """Of equally good solutions take the lowest, as a one-sided test needs one best fit."""
+        problem, index, others = self.problem, self.index, profile.other_minima()
+        equal = [each.values for each in others if each.delta_nll < EQUALLY_DEEP]
+        if not (lower := [values for values in equal if 0 <= values[index] < profile.estimate]):
+            return profile
+        start = min(lower, key=lambda values: values[index])
+        best = problem.minimize(problem.data, self.bounds, start, None)
+        others = (LocalMinimum(index, 0.0, profile.best.values), *others)
+        return Profile(problem, problem.data, self.bounds, index, best._replace(others=others))
 
     def _best(self, conditional: Minimum) -> Minimum:
         """Return the global fit, starting from the conditional one if that is the better start."""

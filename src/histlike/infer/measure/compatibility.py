@@ -1,5 +1,6 @@
 """Whether several POIs agree with given values, or with each other."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Unpack
@@ -11,6 +12,7 @@ from scipy.special import chdtrc, ndtri
 from histlike._util.arrays import Floats
 from histlike._util.errors import HistlikeError, ZeroLikelihoodError, listing
 from histlike.engine.tolerances import DEEPER
+from histlike.infer.confidence import LEVELS
 from histlike.infer.dependence import (
     column_norms,
     column_rank,
@@ -23,6 +25,7 @@ from histlike.infer.options import FitKeywords
 from histlike.infer.problem import Problem
 from histlike.infer.result import FittedResult
 from histlike.infer.verb import verb
+from histlike.infer.wilks import check_wilks
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.minimum import Minimum
 from histlike.model.model import Model
@@ -33,6 +36,7 @@ DEFINITION = (
 )
 _NUDGE = 1e-2  # how far from the best fit ranks are taken, relative to each parameter's size
 _ROUNDING = 1e-9
+_FINER, _MAX_DIPS = 3, 4  # for the search of a common value that acts through formulas
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -72,7 +76,7 @@ def compatibility(
 
     The degrees of freedom are the rank of what is tested: shares that add up to 1 have one fewer.
     """
-    model, indices = problem.model, []
+    original, model, indices = problem, problem.model, []
     given = dict(values) if isinstance(values, Mapping) else {}
     names = model.chosen_pois(values)
     if common and (len(names) < 2 or any(value is not None for value in given.values())):
@@ -102,6 +106,7 @@ def compatibility(
             "A POI is at or beyond a bound, where the χ² distribution is conservative.",
             "chi2-conservative",
         )
+    check_wilks(original, names, [held.values], LEVELS[-1])
     statistic = max(0.0, 2 * (held.delta_nll - best.delta_nll))
     return CompatibilityResult(
         best=dict(zip(names, best.values[indices].tolist(), strict=True)),
@@ -175,10 +180,21 @@ def _held_equal(problem: Problem, bounds: Bounds, best: Minimum, indices: list[i
     estimates = best.values[indices]
     reach = np.ptp(estimates) * np.array([-30, -10, -3, -1, 0, 0.5, 1, 2, 4, 11, 31])
     grid = np.unique(np.clip([*estimates, *(estimates.min() + reach)], lower, upper))
-    k = int(np.argmin(list(map(delta_nll, grid))))
-    left, right = grid[max(k - 1, 0)], grid[min(k + 1, len(grid) - 1)]
-    if left < right:
-        minimize_scalar(delta_nll, bounds=(left, right), options={"xatol": 1e-6 * (right - left)})
+    if problem.model.likelihood.formula_inputs:  # The common value may have several solutions.
+        solutions = [x for other in best.others for x in other.values[indices]]
+        if math.isfinite(upper - lower):
+            solutions += np.linspace(lower, upper, len(grid)).tolist()
+        grid = np.union1d(grid, np.clip(solutions, lower, upper))
+        grid = np.interp(np.arange(_FINER * len(grid)) / _FINER, range(len(grid)), grid)
+        grid = np.unique(grid)
+    depths = np.array(list(map(delta_nll, grid)))
+    around = np.r_[np.inf, depths, np.inf]
+    dips = np.flatnonzero((depths <= around[:-2]) & (depths < around[2:]))
+    for k in dips[np.argsort(depths[dips])[:_MAX_DIPS]].tolist():
+        left, right = grid[max(k - 1, 0)], grid[min(k + 1, len(grid) - 1)]
+        if left < right:
+            precision = {"xatol": 1e-6 * (right - left)}
+            minimize_scalar(delta_nll, bounds=(left, right), options=precision)
     if not fits:
         raise ZeroLikelihoodError("The likelihood is zero wherever these parameters are equal.")
     return min(fits, key=lambda fit: fit.delta_nll)

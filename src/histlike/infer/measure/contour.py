@@ -3,29 +3,41 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Unpack
 
 import numpy as np
 
 from histlike._util.arrays import Floats, read_only
 from histlike._util.errors import HistlikeError
-from histlike._util.progress import track
 from histlike.infer.confidence import LEVELS
-from histlike.infer.measure.interval import Piece, best_profile, region, search_bounds
+from histlike.infer.measure.interval import best_profile, search_bounds
+from histlike.infer.measure.outlines import Ends, outlines_of, signed_area, slice_up
 from histlike.infer.options import FitKeywords
 from histlike.infer.problem import Problem
 from histlike.infer.profile import Profile
+from histlike.infer.region import minima_below, region
 from histlike.infer.result import FittedResult
+from histlike.infer.roots import Piece
 from histlike.infer.verb import verb
+from histlike.infer.wilks import check_wilks
 
-_SLICES = 31
+_LEAST_SPARE = 1e-4  # in t. A slice with less is at the tip of a region.
+_COVERED = 0.97  # Slices that span less of the interval of y have missed a part of the region.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Level:
+    """The region at one confidence level. A point is in it if an odd number of outlines hold it."""
+
     cl: float
     threshold: float  # on t = −2Δln L, from χ² with two degrees of freedom
-    outlines: tuple[Floats, ...]  # closed curves as rows of (x, y), one for each piece
+    outlines: tuple[Floats, ...]  # closed curves as rows of (x, y), the largest first
+
+    @property
+    def area(self) -> float:
+        """The area of the region. The outline of a hole runs clockwise, and counts negative."""
+        return sum(map(signed_area, self.outlines))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -50,69 +62,107 @@ def contour(
     """Return the profile-likelihood contours of the parameters `x` and `y`.
 
     - `cl`: one confidence level or several, by default 68% and 95%.
+
+    A region may have islands and holes. Each has an outline, to be filled by the even-odd rule.
     """
+    original = problem
     problem, i = problem.with_poi(x)
     problem, j = problem.with_poi(y)
     if i == j:
         raise HistlikeError(f"Both axes of the contour are {x!r}. Name two parameters.")
     along_x = best_profile(problem, search_bounds(problem, i, j), i)
     along_y = Profile(problem, problem.data, along_x.bounds, j, along_x.best)
-    levels = tuple(
-        _level(problem, along_x, along_y, each) for each in sorted(np.atleast_1d(cl).tolist())
-    )
-    best = along_x.best.values
+    cls, best = sorted(np.atleast_1d(cl).tolist()), None
+    while best is not along_x.best.values:  # A slice may lead to a deeper minimum.
+        best = along_x.best.values
+        along_y.add(along_x.best)
+        levels = tuple(_level(problem, along_x, along_y, each) for each in cls)
+    check_wilks(original, (x, y), [best], cls[-1])
     return ContourResult(x=x, y=y, best=(float(best[i]), float(best[j])), levels=levels)
 
 
 def _level(problem: Problem, along_x: Profile, along_y: Profile, cl: float) -> Level:
-    """Return the contours of one level, from slices along x, or along y if those miss a part."""
+    """Return the contours of one level, from slices at fixed x."""
     threshold = -2 * math.log1p(-cl)
     x_pieces, y_pieces = (_extent(problem, each, threshold) for each in (along_x, along_y))
-    outlines = [_outline(problem, along_x, along_y.index, threshold, piece) for piece in x_pieces]
-    if not _covers(outlines, y_pieces):
-        swapped = [_outline(problem, along_y, along_x.index, threshold, p) for p in y_pieces]
-        if not _covers(swapped, x_pieces):
-            problem.warn(
-                f"The {cl:.0%} region curls back on itself, and its outline may miss a part. "
-                "Compare it with the intervals of the two parameters.",
-                "non-convex-contour",
-            )
-        outlines = [outline[:, ::-1].copy() for outline in swapped]
+    along_x.add(along_y.best)
+    minima = minima_below(along_x, math.sqrt(threshold))
+    slicer = _Slicer(problem, along_x, along_y.index, threshold)
+    traced, y_range = [], y_pieces[-1][1] - y_pieces[0][0]
+    if not along_x.has_formulas and len(y_pieces) == 1:
+        traced = [slice_up(slicer.around_best, piece) for piece in x_pieces]
+    reached = [y for slices, _ in traced for ends in slices.values() for y in ends]
+    if not traced or np.ptp(reached) < _COVERED * y_range:
+        minima += [along_y.at(y).values for piece in y_pieces for y in piece]
+        cut, wanted = partial(slicer.every_piece, minima), [x[along_x.index] for x in minima]
+        traced = [slice_up(cut, piece, wanted) for piece in x_pieces]
+    if not all(settled for _, settled in traced):
+        problem.warn(
+            f"The {cl:.0%} region is too thin or too intricate for its outline to be exact. "
+            "Choose axes that the data measure separately, or narrow their bounds.",
+            "rough-contour",
+        )
+    outlines = [outline for slices, _ in traced for outline in outlines_of(slices)]
+    outlines.sort(key=lambda outline: -abs(signed_area(outline)))
     return Level(cl=cl, threshold=threshold, outlines=tuple(map(read_only, outlines)))
 
 
 def _extent(problem: Problem, profile: Profile, threshold: float) -> list[Piece]:
     pieces, name = region(profile, math.sqrt(threshold)), problem.model.labels[profile.index]
-    if math.isinf(pieces[-1][1]):
-        raise HistlikeError(f"The contour does not close: the data set no upper end to {name!r}.")
-    if pieces[0][0] == profile.bound(-1) or pieces[-1][1] == profile.bound(+1):
-        problem.warn(f"A contour is cut off by a bound of {name!r}.", "contour-at-bound", [name])
+    for side, end, bound in zip(
+        ("lower", "upper"), (pieces[0][0], pieces[-1][1]), profile.span, strict=True
+    ):
+        if end == bound and (math.isinf(end) or profile.is_formula):
+            raise HistlikeError(
+                f"The contour does not close: the data set no {side} end to {name!r}."
+            )
+        if end == bound:
+            problem.warn(
+                f"A contour is cut off by a bound of {name!r}.", "contour-at-bound", [name]
+            )
     return pieces
 
 
-def _outline(
-    problem: Problem, outer: Profile, inner: int, threshold: float, piece: Piece
-) -> Floats:
-    # These cluster at the ends, as even steps around an ellipse would.
-    """Return the closed contour over one piece of `outer`, from the crossings of `inner`."""
-    positions = np.interp(np.cos(np.linspace(0, np.pi, _SLICES)), (-1, 1), piece).tolist()
-    edges: dict[int, list[tuple[float, float]]] = {+1: [], -1: []}
-    guess = math.nan
-    for position in track(positions, _SLICES, "Tracing a contour"):
-        spare = threshold - outer.t(position)[0]
-        bounds = outer.bounds.fix(outer.index, position)
-        across = Profile(problem, problem.data, bounds, inner, outer.at(position))
-        for side, edge in edges.items():
-            end = across.estimate
-            if spare > 1e-4:
-                guess = guess if guess < math.inf else across.width()
-                guess = across.crossing(math.sqrt(spare), side, guess)
-                end = end + side * guess if guess < math.inf else across.bound(side)
-            edge.append((position, end))
-    return np.array([*edges[+1], *edges[-1][::-1], edges[+1][0]])
+class _Slicer:
+    """Finds the ends of a region along the parameter `inner`, with that of `outer` held."""
 
+    def __init__(self, problem: Problem, outer: Profile, inner: int, threshold: float) -> None:
+        self._problem, self._outer, self._inner, self._threshold = problem, outer, inner, threshold
+        self._sigmas = dict.fromkeys((-1, +1), math.inf)  # on each side, in the last slice
 
-def _covers(outlines: list[Floats], pieces: list[Piece]) -> bool:
-    """Tell whether outlines span the interval of their second parameter."""
-    reached = np.concatenate(outlines)[:, 1]
-    return bool(np.ptp(reached) > 0.97 * (pieces[-1][1] - pieces[0][0]))
+    def _across(self, x: float) -> Profile:
+        outer = self._outer
+        bounds = outer.bounds.fix(outer.index, x)
+        return Profile(self._problem, outer.data, bounds, self._inner, outer.at(x), searched=False)
+
+    def _spare(self, x: float) -> float:
+        """Return by how much t may rise above the best fit of a slice."""
+        return max(self._threshold - self._outer.t(x)[0], _LEAST_SPARE)
+
+    def around_best(self, x: float) -> Ends:
+        """Return the ends of the piece that holds the slice's best fit."""
+        across, root_t = self._across(x), math.sqrt(self._spare(x))
+        if self._spare(x) == _LEAST_SPARE:
+            return across.estimate, across.estimate
+        ends = []
+        for side, sigma in self._sigmas.items():
+            guess = root_t * (sigma if sigma < math.inf else across.width())
+            reach = across.crossing(root_t, side, guess)
+            ends.append(across.estimate + side * reach if reach < math.inf else across.bound(side))
+            self._sigmas[side] = reach / root_t
+        return tuple(ends)
+
+    def every_piece(self, starts: list[Floats], x: float) -> Ends:
+        """Return the ends of all the pieces. Without formulas, they are sought from `starts`."""
+        across = self._across(x)
+        if across.has_formulas:
+            starts = []
+        starts = [
+            self._problem.minimize(across.data, across.bounds, s, None).values for s in starts
+        ]
+        across.other_minima()
+        while True:
+            self._outer.add(best := across.best)
+            pieces = region(across, math.sqrt(self._spare(x)), starts)
+            if across.best is best:
+                return tuple(end for piece in pieces for end in piece)

@@ -1,27 +1,27 @@
 """Profile-likelihood intervals."""
 
 import math
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import compress, pairwise
+from itertools import compress
 from typing import Any, Unpack
 
 import numpy as np
 from scipy.special import ndtri
 
-from histlike._util.errors import FitError, HistlikeError
+from histlike._util.errors import HistlikeError
 from histlike.infer.confidence import ONE_SIGMA, Ordering
 from histlike.infer.options import ToyKeywords
 from histlike.infer.problem import Problem
 from histlike.infer.profile import Profile
+from histlike.infer.region import region as region
 from histlike.infer.result import FittedResult
+from histlike.infer.roots import Piece as Piece
 from histlike.infer.toys.neyman import Construction, Nuisances
 from histlike.infer.toys.run import ToySummary, toy_fields
 from histlike.infer.verb import verb
+from histlike.infer.wilks import check_wilks
 from histlike.minimize.bounds import Bounds
-
-Piece = tuple[float, float]  # a connected part of a confidence region
 
 _MINOS_AGREEMENT = 0.02  # of the distance from the best fit
 
@@ -74,24 +74,23 @@ def interval(
     - `nuisances`: with toys, "plug-in" or "berger-boos".
     - `precision`: with toys, throw more until the ends have this relative uncertainty.
 
+    The region may be in several `pieces`. Where Wilks' theorem fails, as near 0 for a coefficient
+    that enters squared, a warning says so, and `toys` give an interval that covers.
     With `optimizer="minuit"`, the ends are those of MINOS wherever it finds a valid crossing.
     """
     by_toys = problem.options.wants_toys(precision)
     if not by_toys and (ordering, nuisances) != ("feldman-cousins", "plug-in"):
         raise HistlikeError("Only toys use 'ordering' and 'nuisances'. Say how many to throw.")
     root_t, summary = -float(ndtri((1 - cl) / 2)), None
+    original = problem
     problem, index = problem.with_poi(parameter)
     profile = best_profile(problem, search_bounds(problem, index), index)
     pieces = region(profile, root_t)
     if by_toys:
-        if len(pieces) > 1:
-            problem.warn(
-                "The likelihood has several minima, and the toys find only the outermost ends.",
-                "toys-skip-gaps",
-            )
         construction = Construction(problem, profile, cl, ordering, nuisances, problem.options)
-        piece, summary = construction.interval((pieces[0][0], pieces[-1][1]), precision)
-        pieces = [piece]
+        pieces, summary = construction.interval(pieces, precision)
+    else:
+        check_coverage(original, profile, pieces, cl)
     pieces, (lower_is_bound, upper_is_bound) = reported_pieces(problem, profile, pieces, ordering)
     from_minos = [False, False]
     if len(pieces) > 1:
@@ -113,6 +112,19 @@ def interval(
         upper_from_minos=from_minos[1],
         toys=summary,
     )
+
+
+def check_coverage(problem: Problem, profile: Profile, pieces: list[Piece], cl: float) -> None:
+    """Warn if Wilks' theorem fails at the best fit, or at the ends or the middle of a piece.
+
+    `problem` is the one from before `with_poi`.
+    """
+    if profile.is_nonlinear:
+        local = profile.local()
+        places = {x for low, high in pieces for x in (low, (low + high) / 2, high)}
+        places = {x for x in places if math.isfinite(x) and local.t(x)[0] < math.inf}
+        fits = [profile.best.values, *(local.at(x).values for x in sorted(places))]
+        check_wilks(problem, [problem.model.labels[profile.index]], fits, cl)
 
 
 def _by_minos(
@@ -190,74 +202,3 @@ def search_bounds(problem: Problem, *indices: int) -> Bounds:
 def best_profile(problem: Problem, bounds: Bounds, index: int) -> Profile:
     best = problem.fit(problem.data, bounds, problem.start, "thorough")
     return Profile(problem, problem.data, bounds, index, best)
-
-
-def region(profile: Profile, root_t: float) -> list[Piece]:
-    """Return the connected pieces of the region in which √t < `root_t`, in rising order."""
-    while True:
-        best = profile.best
-        pieces = _pieces(profile, root_t, _bracket_points(profile, root_t))
-        if profile.best is best:  # or else a deeper minimum turned up, and t has changed
-            return pieces
-
-
-def _bracket_points(profile: Profile, root_t: float) -> list[float]:
-    """Return values, rising, such that t crosses the threshold at most once between neighbours."""
-    values, minima = {profile.estimate}, {profile.estimate}
-    for other in profile.best.others:
-        if 2 * other.delta_nll < root_t**2 + 1:
-            profile.add_near(other.values)
-            value = float(other.values[profile.index])
-            values |= {value, (value + profile.estimate) / 2}
-            minima.add(value)
-    values |= {(left + right) / 2 for left, right in pairwise(sorted(minima))}
-    values |= {*_walk(profile, root_t, min(values), -1), *_walk(profile, root_t, max(values), +1)}
-    if profile.is_formula and any(profile.t(end(values))[0] < root_t**2 for end in (min, max)):
-        # A ratio that is allowed at one infinity comes back from the other.
-        for far in (profile.bound(side) / 3**k for side in (-1, +1) for k in range(9, -1, -1)):
-            with suppress(FitError):
-                profile.t(far)
-                values.add(far)
-    for left, right in pairwise(sorted(values)):
-        values.update(_turning_points(profile, root_t**2, left, right))
-    return sorted(values)
-
-
-def _walk(profile: Profile, root_t: float, start: float, side: int) -> Iterator[float]:
-    """Yield ever farther values, until the profile is well past the threshold or at its bound."""
-    bound, width = profile.bound(side), profile.width()
-    reach = profile.crossing(root_t, side, root_t * width)
-    distance = (reach if reach < math.inf else min(width, abs(bound - start) / 2)) / 2
-    for _ in range(40):
-        if distance >= abs(bound - start):
-            break
-        yield start + side * distance
-        if profile.t(start + side * distance)[0] > (root_t + 3) ** 2:
-            return
-        distance *= 1.5
-    if math.isfinite(bound):
-        yield bound
-
-
-def _turning_points(profile: Profile, limit: float, left: float, right: float) -> Iterator[float]:
-    """Yield values that bisect towards a dip outside the region, or a hump inside it."""
-    for _ in range(8):
-        (t_left, slope_left), (t_right, slope_right) = profile.t(left), profile.t(right)
-        is_dip = min(t_left, t_right) > limit and slope_left < 0 < slope_right < math.inf
-        is_hump = max(t_left, t_right) < limit and slope_left > 0 > slope_right
-        if not (is_dip or is_hump):
-            return
-        yield (middle := (left + right) / 2)
-        left, right = (middle, right) if profile.t(middle)[1] * slope_left > 0 else (left, middle)
-
-
-def _pieces(profile: Profile, root_t: float, values: list[float]) -> list[Piece]:
-    inside = [profile.t(value)[0] < root_t**2 for value in values]
-    ends = [profile.bound(-1)] if inside[0] else []
-    for (left, left_inside), (right, right_inside) in pairwise(zip(values, inside, strict=True)):
-        if left_inside != right_inside:
-            inner, outer = (left, right) if left_inside else (right, left)
-            distance = profile.distance_to(root_t, inner, outer, (right - left) * 2 / 3)
-            ends.append(inner + math.copysign(min(distance, right - left), outer - inner))
-    ends += [profile.bound(+1)] if inside[-1] else []
-    return list(zip(ends[::2], ends[1::2], strict=True))

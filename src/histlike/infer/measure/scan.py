@@ -12,10 +12,13 @@ from histlike.infer.measure.interval import best_profile, search_bounds
 from histlike.infer.options import FitKeywords
 from histlike.infer.problem import Problem
 from histlike.infer.profile import Profile, asimov_profile
+from histlike.infer.region import region
 from histlike.infer.result import FittedResult
+from histlike.infer.roots import Piece
 from histlike.infer.verb import verb
 
 _REACH = 2.5  # how far a scan goes by default, in σ
+_OPEN = 10.0  # how far it goes where the profile never rises that much, in conditional σ
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -49,15 +52,16 @@ def scan(
     """Return t = −2Δln L along one parameter, minimised over the others.
 
     - `parameter` (or `poi`): any parameter or formula; by default the POI.
-    - `between`: the range to scan; by default ±2.5σ.
-    - `points`: the number of evenly spaced values.
+    - `between`: the range to scan; by default ±2.5σ around every solution.
+    - `points`: the number of evenly spaced values. By default each of several solutions
+      gets as many again, across its own range.
     """
     problem, index = problem.with_poi(parameter)
     bounds = search_bounds(problem, index)
     expected = asimov_profile(problem, bounds, index, bounds.clip(problem.model.nominal))
     observed = None if problem.asimov else best_profile(problem, bounds, index)
     profiles = [expected] if observed is None else [observed, expected]
-    values = np.linspace(*(_range(profiles) if between is None else between), points)
+    values = _values(profiles, points) if between is None else np.linspace(*between, points)
     curves = [_curves(problem, profile, values) for profile in profiles]
     return ScanResult(
         parameter=problem.model.labels[index],
@@ -67,15 +71,34 @@ def scan(
     )
 
 
-def _range(profiles: list[Profile]) -> tuple[float, float]:
-    def end(profile: Profile, side: int) -> float:
-        width = profile.width()
-        reach = profile.crossing(_REACH, side, _REACH * width)
-        if reach < math.inf or math.isinf(profile.bound(side)) or profile.is_formula:
-            return profile.estimate + side * (reach if reach < math.inf else 10 * width)
-        return profile.bound(side)
+def _values(profiles: list[Profile], points: int) -> Floats:
+    """Return even steps across all solutions, and finer ones across each of several."""
+    by_profile = [_pieces(profile) for profile in profiles]
+    values = np.linspace(
+        min(x[0][0] for x in by_profile), max(x[-1][1] for x in by_profile), points
+    )
+    if any(len(pieces) > 1 for pieces in by_profile):
+        for low, high in (piece for pieces in by_profile for piece in pieces):
+            if np.count_nonzero((low <= values) & (values <= high)) < points / 2:
+                kept = values[(values < low) | (values > high)]
+                values = np.union1d(kept, np.linspace(low, high, points))
+    return values
 
-    return min(end(each, -1) for each in profiles), max(end(each, +1) for each in profiles)
+
+def _pieces(profile: Profile) -> list[Piece]:
+    """Return the ranges in which √t is below `_REACH`. One that is open is cut short."""
+    width = profile.width()
+    if profile.has_formulas or profile.other_minima():
+        pieces = region(profile, _REACH)
+    else:
+        down, up = (profile.crossing(_REACH, side, _REACH * width) for side in (-1, +1))
+        lower, upper = np.clip([profile.estimate - down, profile.estimate + up], *profile.span)
+        pieces = [(lower, upper)]
+    ends = np.ravel(pieces)
+    is_open = np.isinf(ends) | (np.isin(ends, profile.span) & profile.is_formula)
+    closed = [*ends[~is_open], profile.estimate]
+    ends[is_open] = np.clip(ends, min(closed) - _OPEN * width, max(closed) + _OPEN * width)[is_open]
+    return list(zip(ends[::2].tolist(), ends[1::2].tolist(), strict=True))
 
 
 def _curves(problem: Problem, profile: Profile, values: Floats) -> Curves:

@@ -14,6 +14,9 @@ import numpy as np
 
 from histlike._util.arrays import Floats, read_only
 from histlike._util.errors import HistlikeError
+from histlike.infer.hypotest.crossings import MEDIAN as MEDIAN
+from histlike.infer.hypotest.crossings import OBSERVED as OBSERVED
+from histlike.infer.hypotest.crossings import AsymptoticLimits
 from histlike.infer.toys.crossing import IMPRECISE
 from histlike.infer.toys.hypotest import BAND_TAILS, MIXTURE, ToyExclusion
 from histlike.infer.toys.mixture import BACKGROUND_ONLY, Component, Mixture
@@ -21,7 +24,6 @@ from histlike.infer.toys.run import MAX_TOYS, no_merged_toys
 from histlike.infer.toys.tails import IMPOSSIBLE, Tails, WeightedToys, normalized
 from histlike.infer.toys.throw import Ensemble
 
-MEDIAN, OBSERVED = 2, 5  # positions among the curves, which begin with the five expected ones
 _MIN_LOG_CLS = -100.0
 _MAX_ROOT_STEPS = 12
 _STEPS_FROM_ZERO = 8
@@ -46,6 +48,7 @@ _STEEP_FALL, _NOTICEABLE_FALL = 0.1, 0.01  # between two nodes: as a fraction, a
 class Limit(NamedTuple):
     value: float  # 0 if it is below all the nodes, and infinite if it is above them
     uncertainty: float
+    earlier: tuple[float, ...] = ()  # the crossings below it, which bound the excluded ranges
 
 
 class CLsCurves:
@@ -72,10 +75,40 @@ class CLsCurves:
         log_cls = np.vstack([fractions * self._log_cls[0], self._log_cls])[:, columns]
         return read_only(np.column_stack([mu, np.exp(log_cls)]))
 
-    def limits(self, alpha: float) -> list[Limit]:
-        """Return where each curve falls below α for the last time."""
-        found = [self._limit(curve, math.log(alpha)) for curve in range(self._log_cls.shape[1])]
-        return [*sorted(found[:OBSERVED]), *found[OBSERVED:]]
+    def limits(self, alpha: float, with_earlier: bool = False) -> list[Limit]:
+        """Return where each curve falls below α for the last time.
+
+        `with_earlier` adds the other crossings of the median and the observed curve.
+        """
+        level = math.log(alpha)
+        found = [self._limit(curve, level) for curve in range(self._log_cls.shape[1])]
+        found = [*sorted(found[:OBSERVED]), *found[OBSERVED:]]
+        for curve in (MEDIAN, *range(OBSERVED, len(found))) if with_earlier else ():
+            found[curve] = found[curve]._replace(earlier=self._earlier(curve, level))
+        return found
+
+    def _earlier(self, curve: int, level: float) -> tuple[float, ...]:
+        """Return the crossings before the last. One that is below all the nodes is given as 0."""
+        changes = np.flatnonzero(np.diff(np.r_[True, self._log_cls[:, curve] >= level, False]))
+        return tuple(self._root(curve, level, i - 1)[0] if i else 0.0 for i in changes[:-1])
+
+    def _root(self, curve: int, level: float, i: int) -> tuple[float, Tails]:
+        """Return the crossing between point i of the grid and the next, and the tails there."""
+        # A root to a small fraction of the toys' statistical error is enough.
+        tolerance = 0.2 / math.sqrt(len(self._toys.strata))
+        low, high = self._grid[i : i + 2]
+        (at_low, at_high), gap = self._log_cls[i : i + 2, curve] - level, high - low
+        for step in range(_MAX_ROOT_STEPS):  # regula falsi, with bisection to close in on a step
+            mu = low + (high - low) * (at_low / (at_low - at_high) if step % 3 < 2 else 0.5)
+            tails = self._tails(mu)
+            height = float(self._log_cls_at(mu, tails)[curve]) - level
+            if abs(height) < tolerance or high - low < tolerance * gap:
+                break
+            if (height >= 0) == (at_low >= 0):
+                low, at_low = mu, height
+            else:
+                high, at_high = mu, height
+        return float(mu), tails
 
     def _limit(self, curve: int, level: float) -> Limit:
         grid, heights = self._grid, self._log_cls[:, curve] - level
@@ -84,18 +117,7 @@ class CLsCurves:
         if not np.any(heights >= 0):
             return Limit(0.0, math.inf)
         i = int(np.flatnonzero(heights >= 0)[-1])
-        # A root to a small fraction of the toys' statistical error is enough.
-        tolerance = 0.2 / math.sqrt(len(self._toys.strata))
-        (low, high), (above, below) = grid[i : i + 2], heights[i : i + 2]
-        for step in range(_MAX_ROOT_STEPS):  # regula falsi, with bisection to close in on a step
-            mu = low + (high - low) * (above / (above - below) if step % 3 < 2 else 0.5)
-            tails = self._tails(mu)
-            height = float(self._log_cls_at(mu, tails)[curve]) - level
-            if abs(height) < tolerance or high - low < tolerance * (grid[i + 1] - grid[i]):
-                break
-            low, above, high, below = (
-                (mu, height, high, below) if height > 0 else (low, above, mu, height)
-            )
+        mu, tails = self._root(curve, level, i)
         if curve == OBSERVED:
             cls = tails.cls(self._observed_at(mu))
         else:
@@ -104,7 +126,7 @@ class CLsCurves:
         near = slice(max(i - 1, 0), i + 3)
         slopes = -np.diff(heights[near]) / np.diff(grid[near])
         slope = float(np.median(slopes[slopes > 0]))
-        return Limit(float(mu), cls.uncertainty / cls.value / slope)
+        return Limit(mu, cls.uncertainty / cls.value / slope)
 
     def _log_cls_at(self, mu: float, tails: Tails | None = None) -> Floats:
         tails = tails or self._tails(mu)
@@ -151,7 +173,8 @@ def _subdivided(nodes: Floats, parts: int) -> Floats:
 class LimitSearch:
     """Finds the five expected limits, and then the observed one unless the test is blind."""
 
-    def __init__(self, exclusion: ToyExclusion, alpha: float, guesses: Sequence[float]) -> None:
+    def __init__(self, exclusion: ToyExclusion, alpha: float, asymptotic: AsymptoticLimits) -> None:
+        guesses = [each[-1] for each in asymptotic.crossings]
         self._exclusion, self._run, self._alpha = exclusion, exclusion.run, alpha
         self._blind = exclusion.test.problem.blind
         self._main = MEDIAN if self._blind else OBSERVED
@@ -159,6 +182,13 @@ class LimitSearch:
         self._name = f"{MIXTURE} for CLs = {alpha:.6g}"
         # An edge of the band that is open asymptotically gets no nodes of its own.
         self._guesses = {curve: mu for curve, mu in enumerate(guesses) if mu < math.inf}
+        self._local_widths = asymptotic.local_widths
+        self._earlier = [
+            (curve, mu)
+            for curve, crossings in enumerate(asymptotic.crossings)
+            for mu in crossings[:-1]
+            if curve in (MEDIAN, OBSERVED)
+        ]
         if MEDIAN not in self._guesses:
             raise no_crossing(exclusion.test.name, alpha)
 
@@ -177,7 +207,7 @@ class LimitSearch:
         for _ in range(_MAX_ROUNDS):
             toys = self._throw(nodes, size)
             curves = self._curves(nodes, toys, subdivisions=3)
-            limits = curves.limits(self._alpha)
+            limits = curves.limits(self._alpha, with_earlier=bool(self._local_widths))
             if (wider := self._widened(nodes, limits)) != nodes and self._has_toys(wider):
                 nodes = wider
                 continue
@@ -195,7 +225,7 @@ class LimitSearch:
 
     def _shortfall(self, limits: Sequence[Limit], precision: float | None) -> float:
         """Return the ratio of the main limit's uncertainty to the one asked for."""
-        value, uncertainty = limits[self._main]
+        value, uncertainty, _ = limits[self._main]
         return uncertainty / (precision * value) if precision and uncertainty < math.inf else 0.0
 
     def _growth_near_step(self, toys: WeightedToys, limits: Sequence[Limit], size: int) -> int:
@@ -205,7 +235,7 @@ class LimitSearch:
         few values, so further toys need few fits.
         """
         asked = TOYS_PER_LIMIT * self._run.toys
-        relative = max((sigma / mu for mu, sigma in limits if sigma < math.inf), default=0)
+        relative = max((sigma / mu for mu, sigma, _ in limits if sigma < math.inf), default=0)
         if size >= _MAX_GROWTH * asked or relative < _NEAR_STEP / math.sqrt(asked):
             return 1
         statistics = toys.statistics[-1]
@@ -257,6 +287,10 @@ class LimitSearch:
         return points
 
     def _step(self, curve: int, mu: float) -> float:
+        if (
+            widths := self._local_widths
+        ):  # The limit, twice the width if all is linear, is no guide.
+            return _STEP * min(mu, 2 * widths[min(widths, key=lambda at: abs(at - mu))])
         fitted = max(self._exclusion.profile.estimate, 0) if curve == OBSERVED else 0
         return _STEP * min(mu, max(abs(mu - fitted), self._width))
 
@@ -264,7 +298,7 @@ class LimitSearch:
         """Return nodes such that each point has one close to it, and one to either side."""
         nodes: list[float] = []
         for offset, nearest, farthest in ((0, -0.4, 0.4), (1, 0.5, 2.0), (-1, -2.0, -0.5)):
-            for curve, mu in points:
+            for curve, mu in (*points, *self._earlier):
                 step = self._step(curve, mu)
                 if not any(nearest <= (node - mu) / step <= farthest for node in nodes):
                     nodes.append(_rounded(mu + offset * step, step))
@@ -279,8 +313,10 @@ class LimitSearch:
     def _widened(self, nodes: Nodes, limits: Sequence[Limit]) -> Nodes:
         """Add a node for each limit that is not covered. Its place does not depend on the seed."""
         edges, added = [nodes[0] / 2, *nodes, 1.5 * nodes[-1]], set()
-        for curve in self._guesses:
-            i = int(np.searchsorted(nodes, mu := limits[curve].value))
+        for curve, mu in (
+            (c, mu) for c in self._guesses for mu in (*limits[c].earlier, limits[c].value)
+        ):
+            i = int(np.searchsorted(nodes, mu))
             gap = _MAX_GAP if self._is_smooth(nodes[max(i - 1, 0) : i + 1]) else _FINE_GAP
             if not self._is_covered(nodes, curve, mu, gap):
                 added.add(_rounded((edges[i] + edges[i + 1]) / 2, edges[i + 1] - edges[i]))

@@ -5,10 +5,10 @@ Feldman and Cousins, arXiv:physics/9711021. Berger and Boos, JASA 89 (1994) 1012
 
 import math
 from functools import partial
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.special import chdtri
+from scipy.special import chdtri, ndtri
 
 from histlike._util.arrays import Floats, read_only
 from histlike._util.errors import HistlikeError, ZeroLikelihoodError
@@ -16,13 +16,9 @@ from histlike.infer.confidence import Belt, Ordering
 from histlike.infer.options import Options
 from histlike.infer.problem import Problem
 from histlike.infer.profile import Profile
-from histlike.infer.toys.crossing import (
-    IMPRECISE,
-    Crossing,
-    estimate_crossing,
-    pilot_size,
-    refine_crossing,
-)
+from histlike.infer.region import first_steps, minima_below
+from histlike.infer.roots import Piece
+from histlike.infer.toys.crossing import IMPRECISE, estimate_crossing, pilot_size, refine_crossing
 from histlike.infer.toys.run import ToyRun, ToySummary
 from histlike.infer.toys.tails import Probability, quantile, tail
 from histlike.infer.toys.throw import Ensemble
@@ -31,6 +27,20 @@ Nuisances = Literal["plug-in", "berger-boos"]
 
 _MAX_DIRECTIONS = 3  # nuisance parameters that the Berger-Boos method varies
 _BELT_POINTS = 9
+_DOUBT = 1.0  # Toys may accept a minimum whose √t is this far above the asymptotic threshold.
+_HUMP_POINTS = 17  # between two minima
+_LEAST_HUMP = 0.1  # in √t. A lower one does not part two valleys.
+
+
+class _Valley(NamedTuple):
+    """A minimum of the profile, and the humps or bounds on either side of it."""
+
+    lower: float
+    bottom: float
+    upper: float
+
+    def edge(self, side: int) -> float:
+        return self.upper if side > 0 else self.lower
 
 
 def p_value(toys: Floats, observed: float, ordering: Ordering) -> Probability:
@@ -67,51 +77,94 @@ class Construction:
         self._hypotheses = ["conditional fit", *shifted]
 
     def interval(
-        self, asymptotic: tuple[float, float], precision: float | None
-    ) -> tuple[tuple[float, float], ToySummary]:
-        profile, ends, sigmas = self._profile, [], []
-        guesses = [abs(end - profile.estimate) for end in asymptotic]
-        guesses = [guess if 0 < guess < math.inf else profile.width() for guess in guesses]
-        if self.run.toys:
-            self._fill_belt(max(guesses))
-        for side, guess in zip((-1, +1), guesses, strict=True):
-            distance, sigma, *_ = self._end(side, guess, precision)
-            reached = distance < math.inf
-            ends.append(profile.estimate + side * distance if reached else profile.bound(side))
-            sigmas.append(sigma if reached else 0.0)
-        uncertainties = dict(zip(("lower", "upper"), sigmas, strict=True))
-        return (ends[0], ends[1]), self.run.summary(uncertainties, belt=self._belt())
+        self, asymptotic: list[Piece], precision: float | None
+    ) -> tuple[list[Piece], ToySummary]:
+        """Return the accepted pieces, given those of the asymptotic interval."""
+        valleys = self._valleys()
+        guesses = [
+            [self._guess(valley, side, asymptotic) for side in (-1, +1)] for valley in valleys
+        ]
+        for valley, both in zip(valleys, guesses, strict=True):
+            self._fill_belt(valley, max(both))
+        ends: list[tuple[float, float]] = []  # each with its uncertainty
+        for valley, (down, up) in zip(valleys, guesses, strict=True):
+            if self._is_accepted(valley.bottom):
+                lower = self._end(valley, -1, down, precision)
+                # A piece that reaches the top of a hump from both sides is one piece.
+                ends = ends[:-1] if ends and ends[-1][0] >= lower[0] else [*ends, lower]
+                ends.append(self._end(valley, +1, up, precision))
+        pieces, sigmas = (
+            list(zip(each[::2], each[1::2], strict=True)) for each in zip(*ends, strict=True)
+        )
+        uncertainties = {"lower": sigmas[0][0], "upper": sigmas[-1][1], "pieces": tuple(sigmas)}
+        return pieces, self.run.summary(uncertainties, belt=self._belt())
 
-    def _end(self, side: int, guess: float, precision: float | None) -> Crossing:
-        """Return the distance from the best fit to one end; infinite if a bound comes first."""
-        profile, alpha = self._profile, 1 - self._cl
-        room = abs(profile.bound(side) - profile.estimate)
-        if room == 0 or self._ordering == ("upper" if side < 0 else "lower"):
-            return Crossing(math.inf, 0.0, math.inf, converged=True)
+    def _valleys(self) -> list[_Valley]:
+        """Return a valley for each minimum of the profile that the toys may accept."""
+        profile = self._profile
+        reach = -float(ndtri((1 - self._cl) / 2)) + _DOUBT
+        places = sorted(first_steps(profile, minima_below(profile, reach)))
+        valleys = [_Valley(profile.bound(-1), places[0], profile.bound(+1))]
+        for place in places[1:]:
+            last = valleys.pop()
+            between = np.linspace(last.bottom, place, _HUMP_POINTS).tolist()
+            top = max(between, key=lambda value: profile.t(value)[0])
+            both = sorted([last.bottom, place], key=self._depth)
+            if math.sqrt(profile.t(top)[0]) > math.sqrt(profile.t(both[1])[0]) + _LEAST_HUMP:
+                valleys += [last._replace(upper=top), _Valley(top, place, last.upper)]
+            else:
+                valleys.append(last._replace(bottom=both[0]))
+        return valleys
+
+    def _depth(self, value: float) -> tuple[bool, float]:
+        return value != self._profile.estimate, self._profile.t(value)[0]
+
+    def _guess(self, valley: _Valley, side: int, asymptotic: list[Piece]) -> float:
+        """Return the distance from a valley's bottom to the end of the asymptotic piece."""
+        for low, high in asymptotic:
+            distance = abs((high if side > 0 else low) - valley.bottom)
+            if low <= valley.bottom <= high and 0 < distance < math.inf:
+                return distance
+        return self._profile.width(self._profile.at(valley.bottom).values)
+
+    def _is_accepted(self, value: float) -> bool:
+        if value == self._profile.estimate:
+            return True
+        if self.run.toys:
+            self._throw(value, self.run.toys)
+        return self._p_value(value).value > 1 - self._cl
+
+    def _end(
+        self, valley: _Valley, side: int, guess: float, precision: float | None
+    ) -> tuple[float, float]:
+        """Return one end of the piece in a valley, and its uncertainty. It may be the valley's."""
+        profile, alpha, edge = self._profile, 1 - self._cl, valley.edge(side)
+        room = abs(edge - valley.bottom)
+        # A one-sided ordering accepts all values on one side of the best fit.
+        open_side = {"upper": -1, "lower": +1}.get(self._ordering, 0)
+        if open_side and open_side * (valley.bottom - profile.estimate or side) > 0:
+            return (profile.bound(side) if side == open_side else edge), 0.0
+        if room == 0:
+            return edge, 0.0
 
         def throw(distance: float, size: int) -> None:
-            at_bound = distance == room
-            self._throw(
-                profile.bound(side) if at_bound else profile.estimate + side * distance, size
-            )
+            self._throw(edge if distance == room else valley.bottom + side * distance, size)
 
-        if self.run.toys:
-            points, toys = partial(self._points, side), self.run.toys
-            if not refine_crossing(
-                throw, points, alpha, guess=guess, end=room, toys=toys, precision=precision
-            ):
-                self._problem.warn(IMPRECISE)
-        crossing = estimate_crossing(self._points(side), alpha)
-        if crossing.x == math.inf and max(self._points(side), default=0) < room * (1 - 1e-9):
+        points, toys = partial(self._points, valley, side), self.run.toys
+        if toys and not refine_crossing(
+            throw, points, alpha, guess=guess, end=room, toys=toys, precision=precision
+        ):
+            self._problem.warn(IMPRECISE)
+        distance, sigma, *_ = estimate_crossing(points(), alpha)
+        if distance == math.inf and max(points(), default=0) < room * (1 - 1e-9):
             raise HistlikeError("The toys are too few to find an end of the interval. Throw more.")
-        return crossing
+        return (valley.bottom + side * distance, sigma) if distance < room else (edge, 0.0)
 
-    def _fill_belt(self, reach: float) -> None:
+    def _fill_belt(self, valley: _Valley, reach: float) -> None:
         """Throw a few toys across the interval and beyond, for the plot of the belt."""
-        profile = self._profile
-        lowest = max(profile.estimate - 1.5 * reach, profile.bound(-1))
-        highest = min(profile.estimate + 1.5 * reach, profile.bound(+1))
-        for value in np.linspace(lowest, highest, _BELT_POINTS).tolist():
+        lowest = max(valley.bottom - 1.5 * reach, valley.lower)
+        highest = min(valley.bottom + 1.5 * reach, valley.upper)
+        for value in np.linspace(lowest, highest, _BELT_POINTS if self.run.toys else 0).tolist():
             self._throw(value, pilot_size(self.run.toys))
 
     def _belt(self) -> Belt:
@@ -140,10 +193,11 @@ class Construction:
     def _tested_values(self) -> list[float]:
         return self.run.tested_values("signed", *self._hypotheses)
 
-    def _points(self, side: int) -> dict[float, Probability]:
-        estimate = self._profile.estimate
-        on_side = [value for value in self._tested_values() if side * (value - estimate) > 0]
-        return {abs(value - estimate): self._p_value(value) for value in on_side}
+    def _points(self, valley: _Valley, side: int) -> dict[float, Probability]:
+        """Return the p-values on one side of a valley, by the distance from its bottom."""
+        room = abs(valley.edge(side) - valley.bottom)
+        distances = {side * (value - valley.bottom): value for value in self._tested_values()}
+        return {x: self._p_value(value) for x, value in distances.items() if 0 < x <= room}
 
     def _p_value(self, value: float) -> Probability:
         r = math.copysign(math.sqrt(self._profile.t(value)[0]), self._profile.estimate - value)

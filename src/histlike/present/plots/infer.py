@@ -22,6 +22,7 @@ from histlike.workspace.presentation import Presentation
 _NAMES = {"qtilde": r"$\tilde{q}_\mu$", "q": r"$q_\mu$", "q0": "$q_0$"}
 _NAMES |= {"lep": r"$q_\mathrm{LEP}$", "tevatron": r"$q_\mathrm{TeV}$"}
 _RED = PALETTE[2]
+_MAX_PIECES_SHOWN = 2  # in a legend
 _MIN_SHARE = 1e-100  # the axis does not extend to probabilities below this
 
 
@@ -180,6 +181,13 @@ def exact_plot(result: hl.ExactIntervalResult) -> Figure:
     return _belt(result.belt, [(lower, upper)], note=raised)
 
 
+def _in_brackets(pieces: Sequence[tuple[float, float]]) -> str:
+    if len(pieces) > _MAX_PIECES_SHOWN:
+        return f"{len(pieces)} pieces"
+    digits = 4 if len(pieces) == 1 else 3
+    return ", ".join(f"[{low:.{digits}g}, {high:.{digits}g}]" for low, high in pieces)
+
+
 def _belt(
     belt: Belt, pieces: Sequence[tuple[float, float]], *, note: str = "", title: str | None = None
 ) -> Figure:
@@ -209,10 +217,9 @@ def _belt(
             (bar,) = axes.plot([observed] * 2, shown, color=_RED, lw=4)
             bar.set_solid_capstyle("butt")
         if pieces:
-            span = pieces[0][0], pieces[-1][1]
-            within = [end for end in span if bottom < end < top]
+            within = [end for piece in pieces for end in piece if bottom < end < top]
             axes.hlines(within, low - margin, observed, color=_RED, lw=0.9, ls=":")
-            entries.append((bar, with_signs("[{:.4g}, {:.4g}]".format(*span))))
+            entries.append((bar, with_signs(_in_brackets(pieces))))
     axes.set(xlim=(low - margin, high + margin), ylim=(bottom, top))
     axes.set(xlabel=label(belt.observable, 50), ylabel=label(belt.parameter, 42))
     if counts:

@@ -62,7 +62,11 @@ def limit_tables(result: hl.LimitResult) -> list[Table]:
     rows = _with_band("limit", values, [Number(value or 0) for value in values], result.toys)
     title = f"Upper limit on {result.poi} at {100 * result.cl:g}% CL"
     caption = f"{method(result.toys)}: CLs, with the statistic {result.test_stat}."
-    return [Table(title, ("", result.poi), rows, caption)]
+    tables = [Table(title, ("", result.poi), rows, caption)]
+    by_curve = {"observed": result.excluded, _BAND[2]: result.expected_excluded}
+    if ranges := [(name, *map(Number, each)) for name, found in by_curve.items() for each in found]:
+        tables.append(Table("Also excluded, below the limit", ("", "from", "to"), ranges))
+    return tables
 
 
 def significance_tables(result: hl.SignificanceResult) -> list[Table]:

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 from matplotlib.colors import to_rgba
-from matplotlib.patches import Rectangle
+from matplotlib.patches import PathPatch, Rectangle
+from matplotlib.path import Path
 
 import histlike as hl
 from histlike._util.arrays import Floats
@@ -67,8 +68,9 @@ def contour_plot(result: hl.ContourResult, *, presentation: Presentation) -> Fig
     for number, level in enumerate(result.levels):
         style: dict[str, Any] = {"fc": to_rgba(PALETTE[0], 0.3), "ec": "#17518f", "lw": 1.5}
         style["ls"] = ("-", "--", ":", "-.")[number % 4]
-        pieces = [axes.fill(*outline.T, **style)[0] for outline in level.outlines]
-        entries.append((pieces[0], f"{100 * level.cl:.3g}% CL"))
+        # Holes run the other way round than the rest, and so one path leaves them empty.
+        path = Path.make_compound_path(*(Path(each, closed=True) for each in level.outlines))
+        entries.append((axes.add_patch(PathPatch(path, **style)), f"{100 * level.cl:.3g}% CL"))
     points = np.concatenate(result.levels[-1].outlines)
     margin = 0.08 * np.ptp(points, axis=0)
     low, high = points.min(axis=0) - margin, points.max(axis=0) + margin
