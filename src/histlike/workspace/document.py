@@ -12,6 +12,7 @@ from histlike.workspace.digest import workspace_digest
 from histlike.workspace.edit.blind import blind, unblind
 from histlike.workspace.edit.combine import Join, combine, combine_presentations
 from histlike.workspace.edit.common import Edit, by_name, sort
+from histlike.workspace.edit.expand import expand_terms
 from histlike.workspace.edit.prune import prune
 from histlike.workspace.edit.rename import Names, rename, rename_in_presentation
 from histlike.workspace.files import RawWorkspace, read_raw, refuse_repeated_input, save
@@ -71,7 +72,11 @@ class Workspace:
     @property
     def channels(self) -> tuple[Channel, ...]:
         """The channels, sorted by name."""
-        return self._checked.channels
+        return self.channels_of(self.measurement_names[0])
+
+    def channels_of(self, measurement: str) -> tuple[Channel, ...]:
+        """Return the channels with the nominal yields that a measurement's starts give shapes."""
+        return self._checked.channels_of.get(measurement, self._checked.channels)
 
     @property
     def presentation(self) -> Presentation:
@@ -114,8 +119,8 @@ class Workspace:
         defaults = self._checked.defaults
         if checked.faults:
             raise validation_error(self._document, self.origin, checked.faults)
-        if checked.formulas:
-            defaults = find_defaults(self.channels, checked.parameters)
+        if checked.formulas or self._checked.channels_of:
+            defaults = find_defaults(self.channels_of(checked.name), checked.parameters)
         return Measurement(
             name=checked.name,
             pois=checked.pois,
@@ -139,7 +144,9 @@ class Workspace:
         from histlike.model.model import new_model  # which imports numba
 
         chosen = self.measurement(measurement)
-        return new_model(self.channels, chosen, self.presentation, normsys, histosys)
+        return new_model(
+            self.channels_of(chosen.name), chosen, self.presentation, normsys, histosys
+        )
 
     def _roles(self) -> dict[str, Role | None]:
         """Return each channel's role: "validation" if it has that mark, or else the side file's."""
@@ -353,6 +360,12 @@ def without_validation_regions(workspace: Workspace) -> Workspace:
     own = workspace._checked.defaults.parameters.keys() - (workspace._checked.fitted_layout or ())
     asked = {"channel": regions, "modifier": sorted(own)}
     edit = prune(workspace._document, workspace.origin, asked, None)
+    return workspace._edited(edit, workspace.origin, workspace.presentation)
+
+
+def without_terms(workspace: Workspace, by_sign: bool) -> Workspace:
+    """Return the workspace with each term as a sample of its own; see `expand_terms`."""
+    edit = expand_terms(workspace._document, workspace._checked.defaults.parameters, by_sign)
     return workspace._edited(edit, workspace.origin, workspace.presentation)
 
 
