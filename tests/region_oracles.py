@@ -85,10 +85,12 @@ def limit_error(eft):
     """
     result = hl.limit(hl.load(eft.workspace()).model(), poi="k0")
     x = np.sinh(np.linspace(0, np.arcsinh(12), 200_001)[1:]) * eft.scales[0]
+    x = np.union1d(x, [upper := eft.ranges[0, 1]])
     counts = eft.sm + eft.background
     observed = eft.profile(np.r_[0, x][:, None])
-    lowest = np.flatnonzero(observed < observed.min() + 1e-4)[0]  # of equally good solutions
-    q = np.where(np.arange(len(x)) >= lowest, observed[1:] - observed.min(), 0)
+    least = observed[np.r_[0, x] <= upper].min()
+    lowest = np.flatnonzero(observed < least + 1e-4)[0]  # of equally good solutions
+    q = np.where(np.arange(len(x)) >= lowest, (observed[1:] - least).clip(0), 0)
     q_asimov = eft.profile(x[:, None], counts) - eft.profile(np.zeros(1), counts)
     root = np.sqrt(q_asimov.clip(1e-6))
     z_observed = np.where(q > root**2, (q - root**2) / (2 * root), np.sqrt(q) - root)
@@ -99,7 +101,7 @@ def limit_error(eft):
     for z, excluded, limit in curves:
         height = stats.norm.logsf(z + root) - stats.norm.logsf(z) - np.log(0.05)
         allowed = ~is_within(x, [*(excluded or ()), (limit, np.inf)])
-        judged = x < max(eft.ranges[0, 1], limit)  # Other solutions beyond the bound do not count.
+        judged = x < max(upper, limit)  # Other solutions beyond the bound do not count.
         judged &= (excluded is not None) | (x > limit * (1 - 1e-4))
         worst = max(worst, np.where(allowed, -height, height)[judged].max(initial=0))
     return worst, len(result.excluded) + len(result.expected_excluded)

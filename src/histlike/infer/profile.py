@@ -56,13 +56,14 @@ class Profile:
         return self.is_formula or self.index in self._problem.model.likelihood.formula_inputs
 
     @property
-    def has_formulas(self) -> bool:
-        """Whether any free parameter acts through a formula, and so may have several solutions."""
-        return bool(self.bounds.free[self._problem.model.likelihood.formula_inputs].any())
+    def has_solutions(self) -> bool:
+        """Whether formulas allow some free parameter a second solution."""
+        ambiguous = self._problem.model.likelihood.compiled.formulas.ambiguous
+        return bool(self.bounds.free[ambiguous].any())
 
     def other_minima(self) -> tuple[LocalMinimum, ...]:
         """Return the other minima. Those of formulas are searched for, unless that has been done."""
-        if self.has_formulas and not self._searched:
+        if self.has_solutions and not self._searched:
             found = self._problem.minimize(self.data, self.bounds, self.best.values, "thorough")
             if not self._take_if_better(found):
                 self.best = self.best._replace(others=found.others)

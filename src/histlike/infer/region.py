@@ -25,7 +25,7 @@ def region(profile: Profile, root_t: float, starts: Iterable[Floats] = ()) -> li
     `starts` are parameter values to follow the profile from, besides the minima.
     """
     starts = list(starts)
-    for _ in range(_MAX_ROUNDS if profile.has_formulas else 0):
+    for _ in range(_MAX_ROUNDS if profile.has_solutions else 0):
         minima = minima_below(profile, root_t)
         best, local = profile.best, profile.local()
         pieces = _pieces(local, root_t, [*minima, *starts])

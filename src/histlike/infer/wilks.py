@@ -36,7 +36,8 @@ def check_wilks(problem: Problem, names: Iterable[str], fits: Sequence[Floats], 
     """
     model = problem.model
     read = model.parameters.mask(inputs_of(model.parameters.formulas, list(names)))
-    inputs = [j for j in model.likelihood.formula_inputs if read[j] and problem.bounds.free[j]]
+    read &= problem.bounds.free & ~model.parameters.constrained
+    inputs = [j for j in model.likelihood.formula_inputs if read[j]]
     found = [
         (_coverage(problem, values, j, -float(ndtri((1 - cl) / 2))), j, float(values[j]))
         for j in inputs

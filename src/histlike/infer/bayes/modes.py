@@ -22,6 +22,7 @@ from histlike.infer.bayes.target import LogPosterior
 from histlike.infer.problem import Problem
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.minimum import Minimum
+from histlike.minimize.restarts import has_solutions
 
 _WEIGHTY = 4.0  # how far above the best, in −ln L, a minimum that the chains must visit may lie
 # The modes of formulas differ much in width, so their weights are estimated as Laplace did.
@@ -46,7 +47,7 @@ class Modes:
     def __init__(self, problem: Problem, bounds: Bounds, best: Minimum, power: Floats) -> None:
         self._problem, self._bounds, self._power = problem, bounds, power
         self._depth = best.delta_nll
-        self._has_formulas = bool(problem.model.likelihood.formula_inputs)
+        self._has_solutions = has_solutions(problem.model.likelihood)
         self.found = [self._mode(best.values, 0.0)]
         for other in best.others:
             self._add(other.values, other.delta_nll)
@@ -61,7 +62,7 @@ class Modes:
     def _add(self, values: Floats, above: float) -> None:
         if above < _WEIGHTY:
             self.found.append(self._mode(values, above))
-        elif self._has_formulas:
+        elif self._has_solutions:
             mode = self._mode(values, above)
             if mode.log_weight > self.found[0].log_weight + _LEAST_LOG_WEIGHT:
                 self.found.append(mode)

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from histlike._util.errors import HistlikeError
-from histlike.infer.dependence import is_signal_strength
 from histlike.infer.hypotest.asymptotics import (
     BAND,
     TestStatistic,
@@ -44,6 +43,7 @@ class AsymptoticLimits:
     def __init__(self, test: HypothesisTest, alpha: float, test_stat: TestStatistic) -> None:
         self._test, self._alpha, self._test_stat = test, alpha, test_stat
         self._levels = [sqrt_q_asimov_at_cls(z, alpha) for z in BAND]
+        self._span = 0.0, float(test.bounds.upper[test.index])
         self.local_widths: dict[float, float] = {}
         self.crossings = self._expected()
         if self.crossings[0][-1] == math.inf:
@@ -89,27 +89,13 @@ class AsymptoticLimits:
         return self._all_crossings(self._margin, sample_around(self._margin, minima, self._span))
 
     @cached_property
-    def _span(self) -> Piece:
-        """The range in which other solutions count.
-
-        A formula may mean nothing beyond the bounds of its parameter, or only repeat itself.
-        """
-        test = self._test
-        upper = float(test.problem.bounds.upper[test.index])
-        is_input = test.index in test.problem.model.likelihood.formula_inputs
-        keeps_bound = (
-            is_input and upper > 0 and not is_signal_strength(test.problem.model, test.name)
-        )
-        return 0.0, upper if keeps_bound else math.inf
-
-    @cached_property
     def _asimov_minima(self) -> dict[float, float]:
         return self._minima(self._test.asimov, self._levels[-1])
 
     def _minima(self, profile: Profile, root_t: float) -> dict[float, float]:
         """Return a first step by the POI's value at each minimum that counts."""
-        (lower, upper), minima = self._span, minima_below(profile, root_t)
-        return first_steps(profile, (x for x in minima if lower <= x[profile.index] <= upper))
+        minima = minima_below(profile, root_t)
+        return first_steps(profile, (values for values in minima if values[profile.index] >= 0))
 
     def _all_crossings(self, curve: Curve, points: set[float]) -> list[float]:
         """Return the crossings of a curve that is negative where the POI is not excluded."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from histlike._util.arrays import Floats
 from histlike.engine.tolerances import EQUALLY_DEEP
+from histlike.infer.dependence import is_signal_strength
 from histlike.infer.problem import Problem
 from histlike.infer.profile import Profile, asimov_profile
 from histlike.minimize.minimum import LocalMinimum, Minimum
@@ -20,9 +21,10 @@ _GOOD_FIT = 3.0  # a ΔNLL that no other start can beat by much
 class HypothesisTest:
     """Profiles of the POI on the observed data, and on the Asimov data of one hypothesis.
 
-    The POI's declared upper bound is only a search range, so fits may go past it. The Asimov data
-    are those of the POI at `generated_at`. With `signed`, the POI may be negative if its bounds
-    allow that. A warning of few events tells the user to run `toys_option`.
+    The POI's declared upper bound is only a search range, so fits may go past it, unless it
+    chooses among a formula's solutions. The Asimov data are those of the POI at `generated_at`.
+    With `signed`, the POI may be negative if its bounds allow that. A warning of few events tells
+    the user to run `toys_option`.
     """
 
     def __init__(
@@ -37,7 +39,7 @@ class HypothesisTest:
         problem, index = problem.with_poi(poi)
         self.problem, self.index, self.name = problem, index, problem.model.labels[index]
         lower = min(float(problem.bounds.lower[index]), 0.0) if signed else 0.0
-        self.bounds = problem.bounds.with_limits(index, lower, math.inf)
+        self.bounds = problem.bounds.with_limits(index, lower, _upper_bound(problem, index))
         self._generated_at, self._toys_option = generated_at, toys_option
 
     @cached_property
@@ -57,6 +59,11 @@ class HypothesisTest:
         if profile.is_nonlinear:
             profile = self._at_lowest_solution(profile)
         self.check_range(profile.estimate, "best fit")
+        problem.warn_of(
+            [self.name] if profile.estimate == profile.bound(+1) else [],
+            "best-fit-at-bound",
+            "The best fit lies on the upper bound of {}, so the result depends on that bound.",
+        )
         return profile
 
     def _at_lowest_solution(self, profile: Profile) -> Profile:
@@ -120,6 +127,14 @@ class HypothesisTest:
             )
             return events
         return None
+
+
+def _upper_bound(problem: Problem, index: int) -> float:
+    """Return infinity, or the declared bound of a POI whose formulas may turn back beyond it."""
+    model, upper = problem.model, float(problem.bounds.upper[index])
+    if upper > 0 and index in model.likelihood.compiled.formulas.ambiguous:
+        return math.inf if is_signal_strength(model, model.labels[index]) else upper
+    return math.inf
 
 
 def _effective_events(background: Floats, total: Floats, symmetric: float) -> float:

@@ -28,6 +28,7 @@ from histlike.infer.verb import verb
 from histlike.infer.wilks import check_wilks
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.minimum import Minimum
+from histlike.minimize.restarts import has_solutions
 from histlike.model.model import Model
 
 DEFINITION = (
@@ -180,7 +181,7 @@ def _held_equal(problem: Problem, bounds: Bounds, best: Minimum, indices: list[i
     estimates = best.values[indices]
     reach = np.ptp(estimates) * np.array([-30, -10, -3, -1, 0, 0.5, 1, 2, 4, 11, 31])
     grid = np.unique(np.clip([*estimates, *(estimates.min() + reach)], lower, upper))
-    if problem.model.likelihood.formula_inputs:  # The common value may have several solutions.
+    if has_solutions(problem.model.likelihood):  # The common value may have several solutions.
         solutions = [x for other in best.others for x in other.values[indices]]
         if math.isfinite(upper - lower):
             solutions += np.linspace(lower, upper, len(grid)).tolist()

@@ -89,7 +89,7 @@ def _level(problem: Problem, along_x: Profile, along_y: Profile, cl: float) -> L
     minima = minima_below(along_x, math.sqrt(threshold))
     slicer = _Slicer(problem, along_x, along_y.index, threshold)
     traced, y_range = [], y_pieces[-1][1] - y_pieces[0][0]
-    if not along_x.has_formulas and len(y_pieces) == 1:
+    if not along_x.has_solutions and len(y_pieces) == 1:
         traced = [slice_up(slicer.around_best, piece) for piece in x_pieces]
     reached = [y for slices, _ in traced for ends in slices.values() for y in ends]
     if not traced or np.ptp(reached) < _COVERED * y_range:
@@ -155,7 +155,7 @@ class _Slicer:
     def every_piece(self, starts: list[Floats], x: float) -> Ends:
         """Return the ends of all the pieces. Without formulas, they are sought from `starts`."""
         across = self._across(x)
-        if across.has_formulas:
+        if across.has_solutions:
             starts = []
         starts = [
             self._problem.minimize(across.data, across.bounds, s, None).values for s in starts

@@ -88,7 +88,7 @@ def _values(profiles: list[Profile], points: int) -> Floats:
 def _pieces(profile: Profile) -> list[Piece]:
     """Return the ranges in which √t is below `_REACH`. One that is open is cut short."""
     width = profile.width()
-    if profile.has_formulas or profile.other_minima():
+    if profile.has_solutions or profile.other_minima():
         pieces = region(profile, _REACH)
     else:
         down, up = (profile.crossing(_REACH, side, _REACH * width) for side in (-1, +1))
