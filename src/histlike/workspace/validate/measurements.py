@@ -23,7 +23,7 @@ from histlike.workspace.formula import Formula, FormulaError, inputs_of, parse
 from histlike.workspace.modifiers import CONSTRAINTS, TYPES, Constraint, ModifierType
 from histlike.workspace.parameters import Parameter, is_label, split_label
 from histlike.workspace.validate.faults import Fault, indices_by_name, within
-from histlike.workspace.validate.shapes import ShapeFormulas, key_of
+from histlike.workspace.validate.shapes import ShapeFormulas, choice_faults, key_of
 
 _LIST_SETTINGS = ("inits", "bounds", "auxdata", "sigmas", "sigmas_below", "factors")
 _MAX_SUGGESTIONS = 6  # each one compares a name with every parameter's
@@ -61,6 +61,9 @@ def check_measurement(
     if extended:
         pois = tuple(dict.fromkeys(each for poi in pois for each in _components(poi, parameters)))
     for poi in pois:
+        if poi in parameters and parameters[poi].choices:
+            message = f"names {poi!r} as its POI, which is a discrete choice. Choose another."
+            faults.append(Fault((*path, "poi"), message))
         if poi in parameters and (size := len(parameters[poi].components)) > 1:
             message = (
                 f"names {poi!r} as its POI, a {parameters[poi].types[0]} with {size} components. "
@@ -82,7 +85,8 @@ def check_measurement(
         elif name in parameters:
             settings[name], each = entry, parameters[name]
             open_ended = name in pois or f"{name}[0]" in pois or not each.is_modifier
-            faults += within(entry_path, _entry_faults(entry, each, open_ended))
+            own = list(choice_faults(entry, each.choices)) if each.choices else []
+            faults += within(entry_path, own or _entry_faults(entry, each, open_ended))
         else:
             absent[name] = entry_path
     if _has_lumi(parameters) and "lumi" not in settings:
@@ -315,7 +319,15 @@ def _with_shape_parameters(
             faults.append(Fault(path, f"has a formula for {key_of(path)} that {error}"))
         used.update(set(formula.names) - {observable})
     added = [name for name in declared if name in used and not is_label(name, known)]
-    parameters = _with_scalars(known, added)
+    choices: dict[str, int] = {}
+    for path, (name, size) in shapes.envelopes.items():
+        if name in known or name in used or name in choices:
+            message = f"has an envelope, whose choice is called {name!r}, a name that is in use."
+            faults.append(Fault(path, f"{message} Rename the sample, or that parameter."))
+        else:
+            choices[name] = size
+    parameters = _with_scalars(known, [*added, *choices])
+    parameters |= {name: replace(parameters[name], choices=n) for name, n in choices.items()}
     stems = {name if name in parameters else split_label(name)[0] for name in used}
     return {n: replace(p, in_shape=True) if n in stems else p for n, p in parameters.items()}
 
@@ -396,7 +408,9 @@ def formula_warnings(
     title: str, formulas: Mapping[str, Formula], parameters: Mapping[str, Parameter]
 ) -> Iterator[str]:
     """Warn of formulas that change no yield and look like a misspelt normfactor."""
-    acts = active_formulas(formulas, parameters) | {n for n, p in parameters.items() if p.in_shape}
+    acts = active_formulas(formulas, parameters) | {
+        name for name, each in parameters.items() if each.in_shape or each.choices
+    }
     idle = [name for name, each in parameters.items() if not (each.is_modifier or name in acts)]
     factors = [n for n, each in parameters.items() if each.is_modifier and n not in formulas]
     if loose := [name for name in idle if name not in formulas]:
