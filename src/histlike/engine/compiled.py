@@ -22,6 +22,7 @@ from histlike.engine.constraints import Constraints
 from histlike.engine.formulas import Formulas
 from histlike.engine.gaussian import GaussianBins
 from histlike.engine.norms import Norms
+from histlike.engine.parts import Part
 from histlike.engine.poisson import PoissonBins
 from histlike.engine.shifts import Shifts
 from histlike.engine.structs import Index, Struct
@@ -93,6 +94,7 @@ class Block(Struct):
     poisson: PoissonBins
     gaussian: GaussianBins
     terms: Terms
+    parts: tuple[Part, ...]
 
     @property
     def parameters(self) -> Index:
@@ -109,7 +111,7 @@ class CompiledModel(Struct):
     shared: Index  # by row of the matrix: its parameter
     is_piecewise: Mask  # by parameter: whether code 0 or 1 gives it a kink at 0
     has_yield: Mask  # for every bin of every sample in turn: whether it is a cell
-    n_bins: int  # with one for each profiled formula, after those of the data
+    n_bins: int  # with hidden ones, as for each profiled formula, after those of the data
     n_data: int
     low_rank: bool  # whether a Gauss-Newton step is best solved among the bins
     gradients_per_hessian: float  # what filling and factorising the Hessian costs

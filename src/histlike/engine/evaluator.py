@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -16,10 +16,17 @@ from histlike.engine.poisson import poisson_constant
 from histlike.engine.state import BlockState, new_state
 from histlike.engine.tolerances import KINK_WIDTH
 
+if TYPE_CHECKING:
+    from histlike.engine.shapes.events import EventSet
+
 
 class Dataset(NamedTuple):
+    """What was observed. A batch of datasets has a row for each, or one for all, in every field."""
+
     counts: Floats  # by bin; NaN leaves a bin out of the likelihood
     auxdata: Floats  # by parameter; 0 where there is no constraint
+    # For each bin of the unbinned channels, if there are any. Even one dataset has them as a row.
+    events: tuple[tuple["EventSet", ...], ...] = ()
 
 
 class Scales(NamedTuple):
@@ -42,6 +49,11 @@ class Evaluator:
 
     def __init__(self, compiled: CompiledModel) -> None:
         self.compiled, self.state = compiled, new_state(compiled)
+        self.parts = [link.state for block in self.state.blocks for link in block.links]
+
+    def load_parts(self, data: Dataset | None) -> None:
+        for part in self.parts:
+            part.load(data)
 
     def compute(self, task: int, data: Dataset | None, theta: Floats) -> float:
         """Run a task of `entry.compute`, for the engine's own use. Without data no bin counts."""
@@ -49,6 +61,7 @@ class Evaluator:
         state.counts[: self.compiled.n_data] = math.nan if data is None else data.counts
         state.auxdata[:] = 0 if data is None else data.auxdata
         state.theta[:] = theta
+        self.load_parts(data)
         return entry.compute(state, task)
 
     def value(self, data: Dataset, theta: Floats) -> float:
@@ -82,7 +95,9 @@ class Evaluator:
         """Return the mean of every observation, bins and constraints: the Asimov dataset."""
         constraints = self.compiled.constraints
         auxdata = theta * (constraints.tau + (constraints.precision > 0))
-        return Dataset(self._clipped(self.rates(theta)), auxdata)
+        counts = self._clipped(self.rates(theta))
+        events = tuple(each for part in self.parts for each in part.expected_events())
+        return Dataset(counts, auxdata, (events,) if events else ())
 
     def expected_counts(self, thetas: Floats) -> Floats:
         """Return the mean of each bin's count, as a row for each row of parameters."""
@@ -152,13 +167,16 @@ def saturated_nll(compiled: CompiledModel, data: Dataset) -> float:
     constraints = compiled.constraints
     counts = [data.auxdata[constraints.tau > 0]]
     precisions = [constraints.precision[constraints.precision > 0]]
+    offsets = 0.0
     for block in compiled.blocks:
+        offsets += sum(part.offset(data) for part in block.parts)
         of_block, gaussian = data.counts[block.first_bin :], block.gaussian
         counts.append(of_block[block.poisson.bin])
         if len(gaussian.bin):
             fitted = np.isin(gaussian.bin, np.flatnonzero(~np.isnan(of_block[: block.n_bins])))
             precisions.append(gaussian.weight[gaussian.start[1:] - 1][fitted] ** 2)
-    return poisson_constant(np.concatenate(counts)) + gaussian_constant(np.concatenate(precisions))
+    offsets += poisson_constant(np.concatenate(counts))
+    return offsets + gaussian_constant(np.concatenate(precisions))
 
 
 def exact_zeros(yields: Floats) -> Floats:

@@ -11,6 +11,7 @@ from histlike.engine.jacobian import fold_columns
 from histlike.engine.jit import flag, inline, kernel, over_blocks, routine
 from histlike.engine.linalg import add_column_products, add_scaled, fill
 from histlike.engine.norms import add_norm_derivatives, nonzero
+from histlike.engine.parts import ADD_HALF_HESSIAN, run_parts
 from histlike.engine.shifts import add_shift_slopes
 from histlike.engine.state import EXACT, BlockState, State
 from histlike.engine.templates import add_template_products
@@ -39,6 +40,7 @@ def _fill_blocks(state: State, first: int, stop: int) -> None:
             add_template_products(block)
             add_addition_products(block)
             add_term_products(block)
+            run_parts(block, ADD_HALF_HESSIAN)
             _complete_second_derivatives(state, block)
         _add_gauss_newton(block)
 

@@ -9,6 +9,7 @@ from histlike.engine.jit import inline, kernel, over_blocks, routine
 from histlike.engine.likelihood import bins_of
 from histlike.engine.linalg import add_scaled, dot, fill
 from histlike.engine.norms import add_norm_derivatives, nonzero
+from histlike.engine.parts import ADD_JACOBIAN, WHITEN, run_parts
 from histlike.engine.shifts import add_shift_slopes
 from histlike.engine.state import N_KINKS, BlockState, State
 from histlike.engine.structs import Matrix
@@ -35,6 +36,7 @@ def _linearise_blocks(state: State, first: int, stop: int) -> None:
             whiten(block.model.gaussian, bins_of(block, state.counts), block.jacobian, block.by_row)
             for i in range(len(block.per_bin_jacobian)):
                 block.per_bin_jacobian[i] *= block.by_row[block.model.per_bin.bin[i]]
+        run_parts(block, WHITEN)
         _measure_inputs(state, block)
 
 
@@ -64,6 +66,7 @@ def fill_jacobian(state: State, block: BlockState, first: int, stop: int) -> Non
             c = int(block.kink_cell[k])
             add_shift_slopes(model.shifts, block.q, c, 1.0, jacobian[model.n_bins + k])
     add_term_jacobian(block, first, stop)
+    run_parts(block, ADD_JACOBIAN, first, stop)
     fold_columns(state, block, jacobian)
 
 

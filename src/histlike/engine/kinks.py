@@ -174,7 +174,7 @@ def is_on_kink(state: State) -> bool:
 def is_on_plateau(state: State) -> bool:
     """Tell whether some rate is negative, and the likelihood does not slope in some free factor."""
     clipped = level = False
-    for b in range(len(state.rates)):
+    for b in range(state.model.n_data):
         clipped |= state.rates[b] < -KINK_WIDTH
     for p in range(len(state.theta) if clipped else 0):
         is_free = state.lower[p] < state.upper[p] and state.model.constraints.variance[p] == 0

@@ -16,6 +16,7 @@ from histlike.engine.jit import inline, kernel, over_blocks, routine
 from histlike.engine.kinks import linearise_kinks
 from histlike.engine.linalg import copy, fill
 from histlike.engine.norms import add_norm_derivatives, interpolate_norms, norm_of
+from histlike.engine.parts import ADD_GRADIENT, DATA_VALUE, FILL_NOMINAL, FILL_RESIDUALS, run_parts
 from histlike.engine.poisson import poisson_derivatives, poisson_value
 from histlike.engine.shifts import (
     add_odd_even_sums,
@@ -61,9 +62,11 @@ def _evaluate_blocks(state: State, first: int, stop: int) -> None:
         for i in range(len(block.inputs)):
             block.inputs[i] = state.values[block.model.value[i]]
         rates = bins_of(block, state.rates)
+        run_parts(block, FILL_NOMINAL)
         _fill_yields(block, rates)
         apply_terms(block, rates)
         state.of_block[number] = _data_terms(block, bins_of(block, state.counts), rates)
+        state.of_block[number] += run_parts(block, DATA_VALUE)
 
 
 @inline
@@ -76,7 +79,7 @@ def _fill_yields(block: BlockState, rates: Floats) -> None:
         norm = block.norm[s] = norm_of(model.norms, block.kappa, s)
         for c in range(cells.start[s], cells.start[s + 1]):
             multiplier = norm * bin_factor_of(model.bin_factors, block.inputs, c)
-            template = cells.nominal[c] + shift_of(model.shifts, block.q, c)
+            template = block.nominal[c] + shift_of(model.shifts, block.q, c)
             sensitivity = 0.0 if template < cells.floor[c] else multiplier
             block.template[c], block.multiplier[c] = template, multiplier
             block.sensitivity[c], block.cell[c] = sensitivity, sensitivity * template
@@ -140,6 +143,7 @@ def _differentiate_blocks(state: State, first: int, stop: int) -> None:
         counts, rates = bins_of(block, state.counts), bins_of(block, state.rates)
         poisson_derivatives(block.model.poisson, counts, rates, block.rows)
         gaussian_derivatives(block.model.gaussian, counts, block.rows)
+        run_parts(block, FILL_RESIDUALS)
         if state.switches[N_KINKS]:
             fill_mean_residuals(block)
             linearise_kinks(block, counts)
@@ -172,6 +176,7 @@ def pull_back_residuals(block: BlockState) -> None:
         block.r_nu[s] = r_nu
     add_shift_derivatives(model.shifts, block.q, block.odd_even_sums, block.gradient, block.second)
     add_term_gradient(block)
+    run_parts(block, ADD_GRADIENT)
 
 
 @kernel
@@ -188,6 +193,7 @@ def differentiate_rates(state: State, weights: Floats) -> None:
     """Fill the gradient with that of Σ weights·ν, for the point that was last evaluated."""
     for number in range(len(state.blocks)):
         block = state.blocks[number]
+        fill(block.rows.residual, 0.0)  # The weights may leave out the hidden bins.
         copy(block.rows.residual, bins_of(block, weights))
         pull_back_residuals(block)
     fill(state.gradient, 0.0)

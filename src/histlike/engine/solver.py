@@ -72,6 +72,7 @@ class Solver(Evaluator):
             entry.summarise(self.state, newton(self.state, ceiling, False), theta, summary)
         else:
             rows = _rows(data.counts), _rows(data.auxdata), _rows(lower), _rows(upper)
+            self.load_parts(data)
             entry.fit_rows(self.state, *rows, theta[None], summary[None], ceiling, False)
         return self._result(theta, summary)
 
@@ -89,7 +90,8 @@ class Solver(Evaluator):
 
     def _load(self, data: Dataset, lower: Floats, upper: Floats, theta: Floats) -> None:
         state = self.state
-        state.counts[: len(data.counts)], state.auxdata[:] = data
+        state.counts[: len(data.counts)], state.auxdata[:] = data.counts, data.auxdata
+        self.load_parts(data)
         state.lower[:], state.upper[:], state.theta[:] = lower, upper, np.clip(theta, lower, upper)
 
     def _result(self, theta: Floats, summary: Floats) -> LocalFit:
@@ -102,7 +104,7 @@ class Solver(Evaluator):
         self, data: Dataset, lower: Floats, upper: Floats, starts: Floats
     ) -> tuple[Floats, Summary]:
         """Fit from each row of `starts`. Return the values, and how the fits ended."""
-        return self._fit_rows((*data, lower, upper), starts, math.inf, skip_hessian=True)
+        return self._fit_rows(data, (lower, upper), starts, math.inf, skip_hessian=True)
 
     def fit_roughly(
         self,
@@ -115,13 +117,19 @@ class Solver(Evaluator):
     ) -> tuple[Floats, Summary]:
         """Do as `fit_many`, but stop each fit that ends above `ceiling` early, as `fit` does."""
         self.state.known[:] = known
-        return self._fit_rows((*data, lower, upper), starts, ceiling, skip_hessian=False)
+        return self._fit_rows(data, (lower, upper), starts, ceiling, skip_hessian=False)
 
     def _fit_rows(
-        self, arrays: tuple[Floats, ...], starts: Floats, ceiling: float, skip_hessian: bool
+        self,
+        data: Dataset,
+        bounds: tuple[Floats, Floats],
+        starts: Floats,
+        ceiling: float,
+        skip_hessian: bool,
     ) -> tuple[Floats, Summary]:
         thetas, summaries = np.array(starts, order="C"), np.zeros((len(starts), entry.N_SUMMARY))
-        counts, auxdata, lower, upper = map(_rows, arrays)
+        counts, auxdata, lower, upper = map(_rows, (data.counts, data.auxdata, *bounds))
+        self.load_parts(data)
         entry.fit_rows(
             self.state, counts, auxdata, lower, upper, thetas, summaries, ceiling, skip_hessian
         )

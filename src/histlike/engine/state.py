@@ -7,6 +7,7 @@ import numpy as np
 from histlike._util.arrays import Floats
 from histlike.engine.compiled import Block, CompiledModel
 from histlike.engine.formulas import Formulas, Tape
+from histlike.engine.parts import Link
 from histlike.engine.poisson import Rows
 from histlike.engine.structs import Index, Matrix, Struct
 
@@ -20,8 +21,10 @@ EXACT, FACTORISED, N_KINKS = range(3)
 class BlockState(Struct):
     model: Block
     number: int
+    links: tuple[Link, ...]  # to its `parts`
     inputs: Floats
     # The yields
+    nominal: Floats  # by cell: that of `Cells`, unless a part writes it
     kappa: Matrix  # see `interpolate_norms`
     q: Matrix  # see `interpolate_shifts`
     template: Floats  # by cell: nominal + ΣΔ
@@ -164,8 +167,16 @@ def _new_block(block: Block, number: int) -> BlockState:
     }
     rows = Rows.with_buffers(dict.fromkeys(Rows.__annotations__, (n_rows,)))
     kink_cell = np.zeros(block.n_kink_rows, np.uint32)
+    links = tuple(part.link(block.n_shared) for part in block.parts)
+    nominal = block.cells.nominal.copy() if links else block.cells.nominal
     state = BlockState.with_buffers(
-        shapes, model=block, number=number, rows=rows, kink_cell=kink_cell
+        shapes,
+        model=block,
+        number=number,
+        links=links,
+        nominal=nominal,
+        rows=rows,
+        kink_cell=kink_cell,
     )
     state.lagrange.fill(np.nan)
     return state

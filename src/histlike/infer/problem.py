@@ -14,6 +14,7 @@ from histlike._util.errors import HistlikeError, listing
 from histlike._util.values import one_or_many
 from histlike._util.warnings import CodedWarning, coded
 from histlike.engine.evaluator import Dataset, Evaluator
+from histlike.engine.shapes.fitted import is_weighted
 from histlike.engine.tolerances import EQUALLY_DEEP, WORTH_REPORTING
 from histlike.infer.derived import other_solutions
 from histlike.infer.options import Options
@@ -23,6 +24,7 @@ from histlike.minimize.bounds import Bounds, declared_bounds
 from histlike.minimize.fitter import Fitter
 from histlike.minimize.minimum import Minimizer, Minimum
 from histlike.minimize.restarts import Effort
+from histlike.model.events import unbinned, with_variances_of
 from histlike.model.model import Model
 from histlike.workspace.formula import inputs_of
 from histlike.workspace.parameters import matching
@@ -47,6 +49,7 @@ class _Log:
     other_minima: dict[int, float] = field(default_factory=dict)  # ΔNLL, by what differs most
     clipped_bins: set[int] = field(default_factory=set)
     negative_samples: set[str] = field(default_factory=set)
+    zeros: dict[str, float] = field(default_factory=dict)  # where a density touches 0, by channel
 
 
 class Problem:
@@ -79,7 +82,11 @@ class Problem:
     def shown(self) -> Dataset:
         """The data of every channel, whether or not it is fitted."""
         if self.asimov:
-            return self.fitter.expected(self.start)
+            return self._asimov(self.start)
+        return self._given
+
+    @cached_property
+    def _given(self) -> Dataset:
         return self.model.dataset(self.options.data)
 
     @cached_property
@@ -89,10 +96,27 @@ class Problem:
 
     def expected(self, values: Floats) -> Dataset:
         """Return the Asimov dataset of `values`, for the channels that are fitted."""
-        return self._chosen(self.fitter.expected(values))
+        return self._chosen(self._asimov(values))
+
+    def _asimov(self, values: Floats) -> Dataset:
+        data = self.fitter.expected(values)
+        if is_weighted(self._given):
+            return with_variances_of(data, self._given, self.model.channels)
+        return data
+
+    def require_unweighted(self, what: str, remedy: str) -> None:
+        """Refuse a method that needs a true likelihood if the fitted events have weights."""
+        likelihood, counts = self.model.likelihood, self.data.counts
+        for channel, _, at in unbinned(likelihood.channels):
+            fitted = not np.isnan(counts[likelihood.bins[channel.name]]).all()
+            if fitted and any(each.is_weighted for each in self.data.events[0][at]):
+                raise HistlikeError(
+                    f"The events of {channel.name!r} have weights, so their −2 ln L is not that of "
+                    f"any distribution of the data, which {what}. {remedy}"
+                )
 
     def _chosen(self, data: Dataset) -> Dataset:
-        return Dataset(np.where(self.unchosen, np.nan, data.counts), data.auxdata)
+        return data._replace(counts=np.where(self.unchosen, np.nan, data.counts))
 
     def replace(self, **attributes: Any) -> Self:
         """Return a problem with other values of some attributes."""
@@ -158,6 +182,8 @@ class Problem:
             below = _NOTICEABLE_RATE if minimum.on_kink else -_NOTICEABLE_RATE
             clipped = (minimum.rates < below) & (minimum.rates != 0) & (data.counts < 1)
             log.clipped_bins.update(np.flatnonzero(clipped & ~likelihood.gaussian).tolist())
+        for b, place in minimum.zeros:
+            log.zeros.setdefault(likelihood.channel_of(b).name, place)
         if abs(minimum.change_if_clipped) > _NOTICEABLE_CLIPPING:
             log.negative_samples.update(_negative_samples(self.model, minimum.values))
         return minimum
@@ -256,6 +282,14 @@ class Problem:
                 "ROOT does the same; pyhf lets it go negative, unless it is given clip_bin_data.",
                 "clipped-rate",
                 bins,
+            )
+        for name, place in log.zeros.items():
+            yield CodedWarning(
+                f"The density of {name!r} would turn negative near {place:.4g}, where there are no "
+                "events. The fit stops where it touches 0. That is a bound, near which the "
+                "asymptotic formulae may not hold.",
+                "density-at-zero",
+                [name],
             )
         if samples := sorted(log.negative_samples):
             yield CodedWarning(

@@ -1,6 +1,8 @@
 """The one interface through which inference fits a model."""
 
 import math
+from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,19 +13,25 @@ from histlike.engine import entry, newton
 from histlike.engine.covariance import Covariance, Curvature, invert_damped
 from histlike.engine.evaluator import Dataset, Scales
 from histlike.engine.jacobian import NO_INFORMATION
+from histlike.engine.shapes import fitted
 from histlike.engine.solver import Solver, Summary
-from histlike.engine.tolerances import DEEPER
+from histlike.engine.tolerances import DEEPER, MIN_DAMPING
 from histlike.minimize import minuit
 from histlike.minimize.bounds import Bounds
+from histlike.minimize.choices import deepest_choice, with_choices_held
 from histlike.minimize.local import LocalMinimizer
 from histlike.minimize.local import Optimizer as Optimizer
 from histlike.minimize.minimum import LocalMinimum, Minimum
+from histlike.minimize.peaks import has_peaks
 from histlike.minimize.restarts import Effort, has_solutions, has_starts, scattered
 from histlike.minimize.search import Search
 from histlike.minimize.solutions import solution_starts
+from histlike.minimize.start import negative_density
 from histlike.model.model import Model
 
 _MAX_RETRIES = 2
+_FAITHFUL = 0.1  # the largest error of ΔNLL on compressed events at which a search on them counts
+_NEGATIVE_DENSITY = 0.01  # a depth of `positivity` that only held parameters can force
 
 
 class Fits(NamedTuple):
@@ -47,11 +55,41 @@ class Fitter:
         self._solver = Solver(likelihood.compiled)
         self._local = LocalMinimizer(likelihood, self._solver, optimizer, threads)
         self._search = Search(likelihood, self._solver, self._local)
+        if likelihood.has_shapes and optimizer != "minuit":
+            fitted.allow_expansions(self._solver)
 
     def fit(
         self, data: Dataset, bounds: Bounds, start: Floats, effort: Effort | None = "usual"
     ) -> Minimum:
         """Return the deepest minimum found, or with no `effort` the nearest. Raise `FitError`."""
+        fit = partial(self._fit_events if data.events else self._fit_smooth, data, effort)
+        if self._likelihood.envelopes:
+            return deepest_choice(self._likelihood, fit, bounds, start)
+        return fit(bounds, start)
+
+    def _fit_events(
+        self, data: Dataset, effort: Effort | None, bounds: Bounds, start: Floats
+    ) -> Minimum:
+        """Search on the compressed events, and take the last step on the events themselves."""
+        found = None
+        if (nodes := fitted.compressed(data)) is not data:
+            with suppress(FitError):
+                rough = self._fit_smooth(nodes, effort, bounds, start)
+                found = self._local.minimize(data, bounds, rough.values)
+                found = found._replace(others=rough.others, restarted=rough.restarted)
+                if abs(found.delta_nll - rough.delta_nll) > _FAITHFUL:
+                    found = None  # Some density is too narrow for the nodes.
+        found = found or self._fit_smooth(data, effort, bounds, start)
+        self._solver.value(data, found.values)
+        if not (dips := fitted.dips(self._solver)):
+            return found
+        if max(depth for _, depth in dips.values()) > _NEGATIVE_DENSITY:
+            raise negative_density(self._likelihood, bounds, dips)
+        return found._replace(zeros=tuple((b, x) for b, (x, _) in dips.items()))
+
+    def _fit_smooth(
+        self, data: Dataset, effort: Effort | None, bounds: Bounds, start: Floats
+    ) -> Minimum:
         first = self._local.minimize(data, bounds, start)
         return self._search.deepest(data, bounds, first, effort) if effort else first
 
@@ -61,11 +99,13 @@ class Fitter:
 
     def fit_many(self, data: Dataset, bounds: Bounds, starts: Floats, effort: Effort) -> Fits:
         """Make a fit from each row of `starts`. `data` and `bounds` may have rows too."""
-        if self._local.is_plain:
+        likelihood = self._likelihood
+        if self._local.is_plain and not (data.events or likelihood.envelopes):
             thetas, summaries = self._solver.fit_many(data, *bounds, starts)
             if has_solutions(self._likelihood):
                 self._try_other_solutions(data, bounds, thetas, summaries)
             finished = self._need_no_search(summaries, effort)
+            finished &= not has_peaks(likelihood, bounds)
             values = summaries.delta_nll.copy()
         else:
             thetas, values = bounds.clip(starts), np.zeros(len(starts))
@@ -125,21 +165,51 @@ class Fitter:
 
     def prepare_refits(self, data: Dataset, bounds: Bounds, values: Floats) -> None:
         """Factorise the Hessian at a minimum, so that steps of nearby fits cost one gradient."""
+        bounds, data = self.held(bounds, values), fitted.compressed(data)
         self._solver.factorise_at(data, values, bounds.free & ~bounds.on_bound(values))
 
     def curvature(
         self, data: Dataset, bounds: Bounds, values: Floats, on_kink: bool = False
     ) -> Curvature:
         """Invert the exact Hessian, with the parameters that are on a bound held there."""
+        bounds = self.held(bounds, values)
         varied = bounds.free & ~bounds.on_bound(values)
-        return self._solver.curvature(data, *bounds, values, varied, on_kink)
+        found = self._solver.curvature(data, *bounds, values, varied, on_kink)
+        if data.events:
+            found.near_kink[fitted.moving_dips(self._solver) & varied] = True
+        return found
+
+    def held(self, bounds: Bounds, values: Floats) -> Bounds:
+        """Return the bounds near `values`, where the discrete choices have been made."""
+        return with_choices_held(self._likelihood, bounds, values)
+
+    def sandwich(self, data: Dataset, values: Floats, inverse: Covariance) -> Covariance:
+        """Return the covariance of a fit, which is the inverse Hessian unless events have weights."""
+        if not fitted.is_weighted(data):
+            return inverse
+        return fitted.sandwich(self._solver, data, values, inverse)
+
+    def profile_scale(self, data: Dataset, bounds: Bounds, values: Floats, index: int) -> float:
+        """Return the factor that makes −2Δln L along one parameter χ² if events have weights.
+
+        It is the ratio of the Hessian's variance to the sandwich's (Kent, Biometrika 69 (1982) 19).
+        """
+        if not fitted.is_weighted(data):
+            return 1.0
+        inner = bounds.fix_all(bounds.on_bound(values), values).with_limits(
+            index, -math.inf, math.inf
+        )
+        damping = MIN_DAMPING * self.scales(data, values).natural_precision
+        plain = self.stiffened_covariance(data, inner, values, damping)
+        ratio = plain.variances()[index] / self.sandwich(data, values, plain).variances()[index]
+        return float(ratio) if 0 < ratio < math.inf else 1.0
 
     def stiffened_covariance(
         self, data: Dataset, bounds: Bounds, values: Floats, extra: Floats
     ) -> Covariance:
         """Invert the Hessian plus a diagonal, which is raised until that is positive definite."""
         self._solver.compute(entry.HESSIAN, data, values)
-        return invert_damped(self._solver, bounds.free, extra)[0]
+        return invert_damped(self._solver, self.held(bounds, values).free, extra)[0]
 
     def hesse(self, data: Dataset, values: Floats, like: Covariance) -> Covariance | None:
         """Return the covariance that Minuit's HESSE finds for the same parameters, if any."""
@@ -151,6 +221,7 @@ class Fitter:
         self, data: Dataset, bounds: Bounds, values: Floats, index: int, cl: float
     ) -> tuple[float | None, float | None]:
         """Return the ends of the interval that Minuit's MINOS finds, where it finds them."""
+        bounds = self.held(bounds, values)
         return minuit.minos(self._solver, self._likelihood.labels, data, bounds, values, index, cl)
 
     def is_confirmed(self, data: Dataset, values: Floats, curvature: Curvature) -> bool:
@@ -162,13 +233,14 @@ class Fitter:
         weights[self._likelihood.poi_positions] = 1
         force = np.divide(weights, sigmas, out=np.zeros(len(values)), where=varied & (sigmas > 0))
         shift = curvature.covariance.times(force[:, None])[:, 0]
-        return minuit.confirms(
-            self._solver, data, values, shift / math.sqrt(abs(shift @ force) or 1)
-        )
+        step, nodes = shift / math.sqrt(abs(shift @ force) or 1), fitted.compressed(data)
+        if nodes is not data and minuit.confirms(self._solver, nodes, values, step):
+            return True
+        return minuit.confirms(self._solver, data, values, step)
 
     def value(self, data: Dataset, values: Floats) -> float:
         """Return ΔNLL."""
-        return self._solver.value(data, values)
+        return self._solver.value(data, values) + self._likelihood.penalty(values)
 
     def gradient(self, data: Dataset, values: Floats) -> Floats:
         return self._solver.gradient(data, values)
@@ -185,4 +257,5 @@ def _row(data: Dataset, bounds: Bounds, i: int) -> tuple[Dataset, Bounds]:
     """Return the data and the bounds of one fit among many."""
     arrays = data.counts, data.auxdata, *bounds
     counts, auxdata, lower, upper = (x if x.ndim == 1 else x[i % len(x)] for x in arrays)
-    return data._replace(counts=counts, auxdata=auxdata), Bounds(lower, upper)
+    events = data.events and (data.events[i % len(data.events)],)
+    return Dataset(counts, auxdata, events), Bounds(lower, upper)

@@ -31,6 +31,8 @@ class Minimum(NamedTuple):
     mirror_costs: Floats | None = None  # see `engine.wells`; None if no systematic has two wells
     others: tuple[LocalMinimum, ...] = ()  # the deepest first
     restarted: bool = False  # whether there was cause to look for another
+    # The first bin of each unbinned channel whose density the fit holds at 0, and where that is.
+    zeros: tuple[tuple[int, float], ...] = ()
 
     @property
     def on_kink(self) -> bool:

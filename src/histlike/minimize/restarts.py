@@ -25,6 +25,7 @@ from histlike.engine.wells import mirror_margin
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.local import LocalMinimizer
 from histlike.minimize.minimum import Minimum
+from histlike.minimize.peaks import peak_starts
 from histlike.minimize.solutions import SMALL_MODEL, solution_starts
 from histlike.minimize.start import feasible_start
 from histlike.model.likelihood import Likelihood
@@ -40,6 +41,7 @@ _STARTS = {"quick": (0, 0), "usual": (18, 0), "thorough": (72, 4)}
 # The first of those are halved at `SMALL_MODEL`, and all at this number of shared parameters.
 _LARGE_MODEL = 1500
 _FEW_STARTS = 4
+_COST_OF_SHAPES = 6  # how much longer a start takes with them
 
 
 class Question(NamedTuple):
@@ -125,6 +127,12 @@ def other_solutions(question: Question) -> Iterator[Floats]:
             yield local.minimize(data, bounds, end, ceiling, best.values).values
 
 
+def other_peaks(question: Question) -> Iterator[Floats]:
+    """Yield starts with a peak on each of the other excesses in the data."""
+    likelihood, solver, _, data, bounds, best, _ = question
+    return peak_starts(likelihood, solver, data, bounds, best)
+
+
 def random_starts(question: Question) -> Iterator[Floats]:
     """Yield starts for the minima that products of modifiers make, which nothing foresees."""
     likelihood, _, _, data, _, best, effort = question
@@ -167,6 +175,7 @@ GENERATORS: tuple[Callable[[Question], Iterator[Floats]], ...] = (
     all_mirrored,
     across_barriers,
     other_solutions,
+    other_peaks,
     random_starts,
 )
 
@@ -196,6 +205,7 @@ def budget(likelihood: Likelihood, effort: Effort) -> int:
     """
     (if_small, always), size = _STARTS[effort], len(likelihood.compiled.shared)
     count = (if_small / (1 + (size / SMALL_MODEL) ** 8) + always) / (1 + size / _LARGE_MODEL)
+    count /= _COST_OF_SHAPES if likelihood.has_shapes else 1
     if count >= 1:
         above_small = likelihood.largest_variation - _SMALL_VARIATION
         count *= min(above_small / (_LARGE_VARIATION - _SMALL_VARIATION), 1)

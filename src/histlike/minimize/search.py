@@ -14,6 +14,7 @@ from histlike.minimize import restarts
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.local import LocalMinimizer
 from histlike.minimize.minimum import LocalMinimum, Minimum
+from histlike.minimize.peaks import has_peaks
 from histlike.minimize.restarts import Effort, Question
 from histlike.model.likelihood import Likelihood
 
@@ -35,6 +36,7 @@ class Search:
     def deepest(self, data: Dataset, bounds: Bounds, first: Minimum, effort: Effort) -> Minimum:
         """Return the best minimum that can be found, given one, with the others that were met."""
         has_starts = restarts.has_starts(self._likelihood, first.summary, effort)
+        has_starts = has_starts or has_peaks(self._likelihood, bounds)
         if not (has_starts or restarts.has_solutions(self._likelihood)):
             return first
         best, met, former = first, list[Minimum](), list[Minimum]()
@@ -126,6 +128,8 @@ class Search:
         per_unit[likelihood.formula_inputs] = (
             1 / scales.conditional_sigma[likelihood.formula_inputs]
         )
+        for peak in likelihood.peaks:
+            per_unit[peak.position] = 1 / min(peak.step, peak.reach)
         kept, distinct = [best], []
         for other in sorted(met, key=lambda each: each.delta_nll):
             above = other.delta_nll - best.delta_nll

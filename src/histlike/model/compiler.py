@@ -19,6 +19,7 @@ from histlike.engine.structs import index
 from histlike.engine.tolerances import NEGLIGIBLE_COUNT, PROFILE_PENALTY_WIDTH
 from histlike.model import forms
 from histlike.model.formulas import compile_formulas
+from histlike.model.shapes.compiler import Shapes
 from histlike.model.tables import Entries, Tables, starts, tabulate
 from histlike.model.terms import compile_terms
 from histlike.workspace.parameters import Parameters
@@ -55,12 +56,13 @@ def compile_model(
     channels: Sequence[Channel], parameters: Parameters, choices: Choices
 ) -> CompiledModel:
     n_data = sum(channel.n_bins for channel in channels)
-    formulas, own = compile_formulas(parameters, choices.penalty_widths)
+    shapes = Shapes(channels, parameters)
+    formulas, own = compile_formulas(parameters, choices.penalty_widths, shapes.formulas)
     value = {name: each.components.start for name, each in parameters.by_name.items()}
     value |= {name: place for name, place in own.items() if name not in choices.penalty_widths}
     penalties = [_penalty(name, width) for name, width in choices.penalty_widths.items()]
     value |= {_formula_of(name): own[name] for name in choices.penalty_widths}
-    channels = [*channels, *penalties]
+    channels = [*channels, *shapes.hidden, *penalties]
     tables = tabulate(channels, parameters, value)
     if choices.clip_all_samples:
         tables.floor[tables.nominal >= 0] = 0
@@ -68,9 +70,11 @@ def compile_model(
     bin_of = _bin_of_per_bin_parameters(channels, tables, formulas, len(parameters.labels))
     is_shared = bin_of == _NOT_PER_BIN
     is_shared[formulas.position[formulas.position < len(bin_of)]] = False
-    layout = _Layout(channels, _without_zeros(tables), formulas, bin_of, is_shared, choices)
+    layout = _Layout(
+        channels, _without_zeros(tables), formulas, bin_of, is_shared, choices, shapes, value
+    )
     blocks = tuple(layout.block(*group) for group in layout.groups())
-    shared, n_bins = is_shared.nonzero()[0], n_data + len(penalties)
+    shared, n_bins = is_shared.nonzero()[0], blocks[-1].first_bin + blocks[-1].n_bins
     _check_size(blocks, len(shared))
     return CompiledModel(
         blocks=blocks,
@@ -156,7 +160,10 @@ class _Layout:
         bin_of: Indices,
         is_shared: Mask,
         choices: Choices,
+        shapes: Shapes,
+        value: Mapping[str, int],
     ) -> None:
+        self._shapes, self._value = shapes, value
         self._channels, self._tables, self._choices = channels, tables, choices
         self._sample_start = starts([len(channel.samples) for channel in channels]).tolist()
         self._bin_start = starts([channel.n_bins for channel in channels]).tolist()
@@ -203,7 +210,12 @@ class _Layout:
 
     def _columns(self, first: int, stop: int) -> Indices:
         """Return the shared parameters and formulas that some channels read, in rising order."""
-        read = np.unique(np.concatenate([each.value for each in self._entries(first, stop)]))
+        of_shapes = np.array(
+            [self._value[name] for name in self._shapes.reads(first, stop)], np.intp
+        )
+        read = np.unique(
+            np.concatenate([of_shapes, *(e.value for e in self._entries(first, stop))])
+        )
         sources = [self._sources[e] for e in read[read >= self._n_parameters] - self._n_parameters]
         read = np.unique(np.concatenate([read, *sources])) if sources else read
         columns: Indices = read[self._is_column[read]]
@@ -253,6 +265,15 @@ class _Layout:
             poisson=poisson,
             gaussian=gaussian,
             terms=compile_terms(terms, cell_start),
+            parts=tuple(
+                self._shapes.parts(
+                    range(first, stop),
+                    self._sample_start,
+                    self._bin_start,
+                    self._value,
+                    self._input,
+                )
+            ),
         )
 
 
@@ -260,15 +281,17 @@ def _data_terms(channels: Sequence[Channel], choices: Choices) -> tuple[PoissonB
     sizes = [channel.n_bins for channel in channels]
     clipped_up_to = NEGLIGIBLE_COUNT if choices.clip_rates else -1
     floors = np.array([channel.rate_floor or -np.inf for channel in channels]).repeat(sizes)
-    if all(channel.uncertainties is None for channel in channels):
+    is_counted = [each.uncertainties is None and each.events is None for each in channels]
+    if all(is_counted):
         poisson = PoissonBins(index(np.arange(len(floors))), clipped_up_to, floors, False)
         return poisson, _NO_GAUSSIAN_BINS
-    is_poisson = np.repeat([channel.uncertainties is None for channel in channels], sizes)
+    is_poisson = np.repeat(is_counted, sizes)
+    is_gaussian = np.repeat([channel.uncertainties is not None for channel in channels], sizes)
     # A penalty counts as a bin that measures its formula as well as the data do.
     is_penalty = np.repeat(
         [channel.name.startswith(_formula_of("")) for channel in channels], sizes
     )
-    (rows, columns, weights), bins = whitening(channels), np.flatnonzero(~is_poisson)
+    (rows, columns, weights), bins = whitening(channels), np.flatnonzero(is_gaussian)
     return (
         PoissonBins(index(is_poisson.nonzero()[0]), clipped_up_to, floors[is_poisson], False),
         GaussianBins(

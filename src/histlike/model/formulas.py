@@ -20,13 +20,16 @@ _GRID_POINTS, _FAR, _GENERIC = 101, 1e6, 0.37
 
 
 def compile_formulas(
-    parameters: Parameters, profiled: Collection[str]
+    parameters: Parameters, profiled: Collection[str], unnamed: Mapping[str, Formula]
 ) -> tuple[Formulas, dict[str, int]]:
     """Return the formulas, and the place of each among the values, after the parameters.
 
-    Whatever names a `profiled` formula reads the parameter of that name instead.
+    Whatever names a `profiled` formula reads the parameter of that name instead. The `unnamed`
+    ones are arguments of shapes, and have no place among the parameters.
     """
-    return _compiled(parameters, profiled) if parameters.formulas else (_no_formulas(), {})
+    if not (parameters.formulas or unnamed):
+        return _no_formulas(), {}
+    return _compiled(parameters, profiled, unnamed)
 
 
 @cache
@@ -35,9 +38,12 @@ def _no_formulas() -> Formulas:
     return Formulas(**empty | {"n_active": 0})  # type: ignore[arg-type]
 
 
-def _compiled(parameters: Parameters, profiled: Collection[str]) -> tuple[Formulas, dict[str, int]]:
+def _compiled(
+    parameters: Parameters, profiled: Collection[str], unnamed: Mapping[str, Formula]
+) -> tuple[Formulas, dict[str, int]]:
     n, formulas = len(parameters.labels), parameters.formulas
     active = active_formulas(formulas, parameters.by_name) | inputs_of(formulas, profiled)
+    formulas, active = {**formulas, **unnamed}, active | unnamed.keys()
     names = sorted(formulas, key=lambda name: name not in active)
     own = {name: n + e for e, name in enumerate(names)}
     nodes: list[tuple[int, int, int, bool]] = []
@@ -56,7 +62,9 @@ def _compiled(parameters: Parameters, profiled: Collection[str]) -> tuple[Formul
     operation, operand, first, varies = index(nodes).reshape(-1, 4).T.copy()
     curvatures = [typical_curvatures(formulas[name], parameters) for name in names]
     beneath_each = dict(zip(names, sources, strict=True))
-    acting = [name for name in names if parameters.by_name[name].is_modifier]
+    acting = [
+        name for name in names if name not in unnamed and parameters.by_name[name].is_modifier
+    ]
     coupled = _coupled(parameters, (beneath_each[name] for name in acting))
     alone = sorted({j for name in acting for j in beneath_each[name]} - coupled)
     ambiguous = coupled | _turning(parameters, alone, [*map(parameters.index, acting)])
@@ -64,7 +72,9 @@ def _compiled(parameters: Parameters, profiled: Collection[str]) -> tuple[Formul
     ambiguous.update(*(beneath_each[name] for name in profiled))
     compiled = Formulas(
         n_active=n_active,
-        position=index([n if name in profiled else parameters.index(name) for name in names]),
+        position=index(
+            [n if name in profiled or name in unnamed else parameters.index(name) for name in names]
+        ),
         node_start=index(starts([len(formulas[name].nodes) for name in names])),
         operation=operation,
         operand=operand,

@@ -13,8 +13,10 @@ from histlike.engine.compiled import CompiledModel
 from histlike.engine.evaluator import Dataset, Evaluator
 from histlike.engine.tolerances import NEGLIGIBLE_COUNT
 from histlike.model.compiler import Choices, compile_model
+from histlike.model.events import observed_events
 from histlike.model.fingerprint import fingerprint
 from histlike.model.rescaling import with_yields
+from histlike.model.shapes import parameters as of_shapes
 from histlike.workspace.parameters import Parameters
 from histlike.workspace.structure import Channel
 
@@ -40,7 +42,7 @@ class Likelihood:
     def observed(self) -> Dataset:
         """The counts, with NaN where they are blinded, and the auxiliary data."""
         counts = np.concatenate([channel.observed for channel in self.channels])
-        return Dataset(read_only(counts), self.parameters.auxdata)
+        return Dataset(read_only(counts), self.parameters.auxdata, observed_events(self.channels))
 
     @cached_property
     def validation(self) -> Mask:
@@ -81,8 +83,50 @@ class Likelihood:
     def background_factors(self) -> list[int]:
         """The positions of the parameters that are neither constrained nor a POI."""
         p = self.parameters
-        unconstrained = np.flatnonzero(~(p.constrained | p.derived | self.systematics)).tolist()
-        return [j for j in unconstrained if j not in self.poi_positions]
+        others = p.constrained | p.derived | self.systematics | self.in_shapes
+        return [j for j in np.flatnonzero(~others).tolist() if j not in self.poi_positions]
+
+    @cached_property
+    def has_shapes(self) -> bool:
+        return any(block.parts for block in self.compiled.blocks)
+
+    @cached_property
+    def in_shapes(self) -> Mask:
+        """Which parameters some shape depends on, its discrete choices included."""
+        names = {
+            n
+            for _, each, shape in of_shapes.shaped(self.channels)
+            for n in (*shape.names, each.choice)
+            if n
+        }
+        return read_only(of_shapes.sources(self.parameters, names))
+
+    @cached_property
+    def peaks(self) -> list[of_shapes.Peak]:
+        return of_shapes.peaks_of(self.channels, self.parameters)
+
+    @cached_property
+    def envelopes(self) -> tuple[of_shapes.Envelope, ...]:
+        return tuple(of_shapes.envelopes_of(self.channels, self.parameters))
+
+    @cached_property
+    def in_choices_only(self) -> Mask:
+        """Which free parameters act only through the shapes that envelopes choose among."""
+        mask = np.zeros(len(self.labels), dtype=bool)
+        mask[[j for each in self.envelopes for own in each.parameters for j in own]] = True
+        return read_only(mask & ~of_shapes.outside_envelopes(self.channels, self.parameters))
+
+    def idle(self, values: Floats) -> Mask:
+        """Return the discrete choices, and the parameters on which nothing depends given those."""
+        mask = self.in_choices_only.copy()
+        for envelope in self.envelopes:
+            mask[envelope.parameters[envelope.choice(values)]] = False
+            mask[envelope.position] = True
+        return mask
+
+    def penalty(self, values: Floats) -> float:
+        """Return what the discrete choices among `values` add to −ln L."""
+        return sum(float(each.penalties[each.choice(values)]) for each in self.envelopes) / 2
 
     @cached_property
     def formula_inputs(self) -> list[int]:
@@ -95,6 +139,12 @@ class Likelihood:
     def gaussian(self) -> Mask:
         """Which bins are Gaussian, and not Poisson."""
         return read_only(~np.isnan(self.sigmas))
+
+    @cached_property
+    def poisson(self) -> Mask:
+        """Which bins are counts, and neither Gaussian nor the totals of unbinned channels."""
+        binned = np.array([channel.events is None for channel in self.channels])
+        return read_only(binned.repeat([c.n_bins for c in self.channels]) & ~self.gaussian)
 
     @cached_property
     def sigmas(self) -> Floats:
@@ -111,6 +161,7 @@ class Likelihood:
         p = self.parameters
         counts = np.where(p.tau > 0, p.centres(p.auxdata).clip(1), 1)
         widths, sizes = p.widths(p.auxdata) / counts * ~(self.systematics | p.fixed), []
+        widths *= not self.has_shapes  # There these are the α of formulas, and no factors near 1.
         for block in self.compiled.blocks:
             widths[block.value[block.additions.input]] = 0  # These multiply no sample.
             shifts = np.abs(block.shifts.odd) + np.abs(block.shifts.even)
@@ -140,6 +191,9 @@ class Likelihood:
     def fingerprint(self) -> str:
         """A digest of the likelihood, the same on every machine."""
         return fingerprint(self.channels, self.parameters, self.choices)
+
+    def channel_of(self, b: int) -> Channel:
+        return next(c for c in self.channels if b < self.bins[c.name].stop)
 
     def empty(self, data: Dataset) -> Mask:
         """Return the Poisson bins that have no events, or a negligible count."""

@@ -12,6 +12,7 @@ from histlike._util.arrays import Floats
 from histlike._util.errors import HistlikeError, check_choice, listing, suggestion
 from histlike.engine.evaluator import Dataset, Evaluator, saturated_nll
 from histlike.model.compiler import Choices, compile_model
+from histlike.model.events import as_given, given_events, unbinned
 from histlike.model.likelihood import Likelihood
 from histlike.model.sampling import draw
 from histlike.workspace.parameters import Measurement, Parameters, is_label
@@ -25,7 +26,8 @@ if TYPE_CHECKING:
 # A whole vector, or values by name or label; those left out take their nominal values.
 Values = ArrayLike | Mapping[str, ArrayLike]
 # A vector in pyhf's order, with or without the auxiliary data, or counts by channel.
-Data = ArrayLike | Mapping[str, ArrayLike]
+# An unbinned channel has its events instead, or a mapping with "events" and "weights".
+Data = ArrayLike | Mapping[str, ArrayLike | Mapping[str, ArrayLike]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -92,7 +94,8 @@ class Model:
         a fit, blinded bins and validation regions do not count.
         """
         dataset, compiled = self._fitted(data), self.likelihood.compiled_everywhere
-        delta_nll = Evaluator(compiled).value(dataset, self.vector(values))
+        theta = self.vector(values)
+        delta_nll = Evaluator(compiled).value(dataset, theta) + self.likelihood.penalty(theta)
         return 2 * (delta_nll + saturated_nll(compiled, dataset))
 
     def gradient(self, values: Values | None = None, *, data: Data | None = None) -> Floats:
@@ -129,16 +132,38 @@ class Model:
     ) -> Floats:
         """Return random data at `values`, one row per toy. Auxiliary data are drawn too."""
         theta = self.vector(values)
-        counts, auxdata = draw(self.likelihood, theta[None, :], toys, np.random.default_rng(seed))
-        return np.hstack([counts, auxdata[:, self.parameters.constrained]])
+        if names := [channel.name for channel, _, _ in unbinned(self.channels)]:
+            raise HistlikeError(
+                f"The events of {listing(names)} do not fit in a row of numbers. Use Model.toy."
+            )
+        drawn = draw(self.likelihood, theta[None, :], toys, np.random.default_rng(seed))
+        return np.hstack([drawn.counts, drawn.auxdata[:, self.parameters.constrained]])
+
+    def toy(
+        self, values: Values | None = None, *, seed: int | np.random.Generator | None = None
+    ) -> dict[str, Any]:
+        """Return random data at `values` by channel: its counts, or its events if it is unbinned.
+
+        They can be the `data` of any model with these channels, and have no auxiliary data.
+        """
+        drawn = draw(self.likelihood, self.vector(values)[None], 1, np.random.default_rng(seed))
+        return self._by_channel(drawn._replace(counts=drawn.counts[0]))
+
+    def expected_data(self, values: Values | None = None) -> dict[str, Any]:
+        """Return the Asimov data of `values` in the form of `toy`.
+
+        An unbinned channel has its density as weighted quadrature nodes.
+        """
+        return self._by_channel(Evaluator(self.likelihood.compiled).expected(self.vector(values)))
 
     def minuit(self, *, data: Data | None = None) -> "Minuit":
         """Return an `iminuit.Minuit` for `twice_nll` and its free parameters, ready to run."""
         from histlike.model.minuit import new_minuit
 
         p, dataset = self.parameters, self._fitted(data)
-        lower, upper = (np.where(p.fixed, p.init, bound) for bound in (p.lower, p.upper))
-        offset = 2 * saturated_nll(self.likelihood.compiled, dataset)
+        held = p.fixed | self.likelihood.idle(p.init)
+        lower, upper = (np.where(held, p.init, bound) for bound in (p.lower, p.upper))
+        offset = saturated_nll(self.likelihood.compiled, dataset) + self.likelihood.penalty(p.init)
         return new_minuit(
             Evaluator(self.likelihood.compiled),
             dataset,
@@ -146,7 +171,7 @@ class Model:
             p.init.copy(),
             lower,
             upper,
-            offset=offset,
+            offset=2 * offset,
         )
 
     def poi(self, name: str | None = None) -> int:
@@ -200,13 +225,18 @@ class Model:
         """Return `data` as the kernels read it. What it leaves out is as observed."""
         if data is None:
             return self.likelihood.observed
-        counts, auxdata = (
-            self.likelihood.observed.counts.copy(),
-            self.likelihood.observed.auxdata.copy(),
-        )
+        observed = self.likelihood.observed
+        counts, auxdata = observed.counts.copy(), observed.auxdata.copy()
+        sets = [each for row in observed.events for each in row]
+        with_events = {c.name: (c, edges, at) for c, edges, at in unbinned(self.channels)}
         if isinstance(data, Mapping):
-            for name, of_channel in data.items():
-                counts[self.channel_bins(name)] = self._of_channel(name, of_channel)
+            for name, given in data.items():
+                if name in with_events:
+                    channel, edges, at = with_events[name]
+                    sets[at] = given_events(channel, edges, given)
+                    counts[self.bins[name]] = [each.total for each in sets[at]]
+                else:
+                    counts[self.channel_bins(name)] = self._of_channel(name, given)
         else:
             constrained, n_bins = self.parameters.constrained, len(counts)
             vector = checked_numbers(
@@ -215,14 +245,30 @@ class Model:
             counts = vector[:n_bins]
             if len(vector) > n_bins:
                 auxdata[constrained] = vector[n_bins:]
+            self._require_same_totals(with_events, counts)
         negative = [
             self.likelihood.bin_labels[b]
-            for b in np.flatnonzero((counts < 0) & ~self.likelihood.gaussian)
+            for b in np.flatnonzero((counts < 0) & self.likelihood.poisson)
         ]
         negative += [self.labels[p] for p in np.flatnonzero(auxdata * self.parameters.tau < 0)]
         if negative:
             raise HistlikeError(f"Poisson counts cannot be negative, as in {listing(negative)}.")
-        return Dataset(counts, auxdata)
+        return Dataset(counts, auxdata, (tuple(sets),) if sets else ())
+
+    def _require_same_totals(self, names: Iterable[str], counts: Floats) -> None:
+        observed = self.likelihood.observed.counts
+        for name, bins in ((name, self.bins[name]) for name in names):
+            if not np.array_equal(counts[bins], observed[bins], equal_nan=True):
+                raise HistlikeError(
+                    f"The channel {name!r} is unbinned, so a count cannot be its data. Give the "
+                    "data by channel, with its events, as Model.toy and Model.expected_data do."
+                )
+
+    def _by_channel(self, dataset: Dataset) -> dict[str, Any]:
+        by_channel: dict[str, Any] = {n: dataset.counts[bins] for n, bins in self.bins.items()}
+        for channel, _, at in unbinned(self.channels):
+            by_channel[channel.name] = as_given(dataset.events[0][at])
+        return by_channel
 
     def channel_bins(self, name: str) -> slice:
         if name not in self.bins:
@@ -233,13 +279,13 @@ class Model:
     def _flattened(self, dataset: Dataset) -> Floats:
         return np.concatenate([dataset.counts, dataset.auxdata[self.parameters.constrained]])
 
-    def _of_channel(self, name: str, numbers: ArrayLike) -> Floats:
+    def _of_channel(self, name: str, numbers: Any) -> Floats:
         bins = self.channel_bins(name)
         return checked_numbers(numbers, f"Channel {name!r}", [bins.stop - bins.start])
 
     def _fitted(self, data: Data | None) -> Dataset:
-        counts, auxdata = self.dataset(data)
-        return Dataset(np.where(self.likelihood.validation, np.nan, counts), auxdata)
+        whole = self.dataset(data)
+        return whole._replace(counts=np.where(self.likelihood.validation, np.nan, whole.counts))
 
 
 def new_model(

@@ -9,6 +9,7 @@ from scipy.special import ndtr, ndtri
 
 from histlike._util.arrays import Floats
 from histlike.engine.evaluator import Dataset, Evaluator
+from histlike.model.binning import FineBins
 from histlike.model.likelihood import Likelihood
 
 # This is one generator for everything, or a key. With a key, each channel and each constraint has
@@ -41,7 +42,11 @@ def draw(
     means = np.where(tau > 0, thetas, 0).clip(0) * tau  # A mean of 0 takes no random number.
     for random, j in _split(source, "constraint", ((labels[j], j) for j in np.flatnonzero(tau))):
         auxdata[:, j] += random.poisson(means[:, j], auxdata[:, j].shape)
-    return Dataset(counts, auxdata)
+    if not likelihood.observed.events:
+        return Dataset(counts, auxdata)
+    fine = FineBins(likelihood, thetas)
+    randoms = {name: _split(source, "events", [(name, None)])[0][0] for name in fine.edges}
+    return Dataset(counts, auxdata, fine.events(thetas, counts, randoms))
 
 
 def split_normal(pulls: Floats, sigma: Floats | float, asymmetry: Floats) -> Floats:

@@ -101,6 +101,8 @@ def tabulate(
 
 
 def _nominal(sample: Sample) -> Floats:
+    if sample.shape is not None:  # Its part of the block gives each bin its share.
+        return np.full(len(sample.nominal), sample.total)
     if sample.log_shifts:
         return np.where(sample.nominal > 0, np.log(sample.nominal), _LOG_OF_ZERO)
     return sample.nominal - sample.floor if sample.floor else sample.nominal
