@@ -15,7 +15,14 @@ from histlike.engine.covariance import Covariance, Curvature
 from histlike.engine.evaluator import saturated_nll
 from histlike.engine.tolerances import KINK_WIDTH, MIN_DAMPING, WORTH_REPORTING
 from histlike.infer.dependence import jacobian_at
-from histlike.infer.derived import Derived, Solution, other_solutions, propagate, secants
+from histlike.infer.derived import (
+    Derived,
+    Solution,
+    at_turning_point,
+    other_solutions,
+    propagate,
+    secants,
+)
 from histlike.infer.options import FitKeywords
 from histlike.infer.problem import Problem
 from histlike.infer.profile import Profile
@@ -31,6 +38,7 @@ Status = Literal["converged", "confirmed"]
 _HESSE_AGREEMENT = 0.05  # of an uncertainty
 _MORE_DAMPING = 100.0  # the factor by which `BestFit.dampings` differ
 _NO_EFFECT = 0.01  # a change of the yields, in σ, over a parameter's whole range
+_OVERSTATED = 1.2  # times the longer side of the profile interval
 _TURNING_POINT = 0.1  # There, a linear step of 1σ moves the yields by less than this many σ.
 
 
@@ -218,6 +226,7 @@ def best_fit(problem: Problem, bounds: Bounds, start: Floats | None = None) -> B
         sigmas[index] = _profile_uncertainty(profile, exact.near_kink[index], is_flat[index])
         if profile.best is not minimum:  # The profile has led to a deeper minimum.
             return best_fit(problem, bounds, profile.best.values)
+    _mend_turning_points(problem, bounds, minimum, sigmas, on_bound | exact.flat | exact.near_kink)
     undetermined = is_flat | np.isinf(sigmas)
     if (one_sided := exact.flat & ~undetermined).any():
         covariance = _with_prior(problem, bounds, minimum.values, one_sided, sigmas**2)
@@ -233,6 +242,25 @@ def best_fit(problem: Problem, bounds: Bounds, start: Floats | None = None) -> B
         sigmas,
         on_bound | undetermined | one_sided,
         *_unmeasured(problem, bounds, minimum.values, exact._replace(flat=is_flat), sigmas),
+    )
+
+
+def _mend_turning_points(
+    problem: Problem, bounds: Bounds, minimum: Minimum, sigmas: Floats, profiled: Mask
+) -> None:
+    """Take from the profile each uncertainty that the Hessian overstates, as that of k² near 0."""
+    turning = at_turning_point(problem.fitter, problem.data, bounds, minimum.values, sigmas)
+    mended = []
+    for index in np.flatnonzero(turning & ~profiled).tolist():
+        profile = Profile(problem, problem.data, bounds, index, minimum).local()
+        if _OVERSTATED * (sigma := _profile_uncertainty(profile, False, False)) < sigmas[index]:
+            sigmas[index] = sigma
+            mended.append(problem.model.labels[index])
+    problem.warn_of(
+        mended,
+        "turning-point",
+        "The fit ends near a turning point of the yields in {}. The Hessian misleads there, so the "
+        "uncertainty is the longer side of the profile interval.",
     )
 
 

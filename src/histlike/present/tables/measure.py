@@ -165,12 +165,12 @@ def compatibility_tables(result: hl.CompatibilityResult) -> list[Table]:
 
 
 def interval_tables(result: hl.IntervalResult) -> list[Table]:
-    scale, rows = (result.upper - result.lower) / 20, []
-    for lower, upper in result.pieces:
+    rows = []
+    for number, (lower, upper) in enumerate(result.pieces):
+        scale = (upper - lower) / 20
         ends: list[Cell] = [by_uncertainty(end, scale) for end in (lower, upper)]
         if result.toys:
-            sigmas = result.toys.uncertainties
-            ends = [Estimate(lower, sigmas["lower"]), Estimate(upper, sigmas["upper"])]
+            ends = [*map(Estimate, (lower, upper), result.toys.uncertainties["pieces"][number])]
         errors = [by_uncertainty(end - result.value, scale, "+") for end in (lower, upper)]
         best = [by_uncertainty(result.value, scale), *errors]
         rows.append([*ends, *(best if lower <= result.value <= upper else [""] * 3)])
@@ -207,7 +207,7 @@ def contour_tables(result: hl.ContourResult) -> list[Table]:
     title = "Contours around the best fit, ({:.4g}, {:.4g})".format(*result.best)
     thresholds = " and ".join(f"{level.threshold:.2f}" for level in result.levels)
     caption = f"Where the profiled −2Δln L is {thresholds}."
-    return [Table(title, ("CL", "piece", result.x, result.y), rows, caption)]
+    return [Table(title, ("CL", "outline", result.x, result.y), rows, caption)]
 
 
 def yields_tables(result: hl.YieldsResult) -> list[Table]:
