@@ -14,7 +14,10 @@ from histlike.engine.state import State
 from histlike.engine.tolerances import OUT_OF_REACH
 
 # A scan's steps grow with the distance, from a share of the uncertainty to a share of the range.
-_FIRST_STEP, _GROWTH, _LONGEST_STEP, _MAX_POINTS = 0.25, 0.3, 1 / 48, 80
+_FIRST_STEP, _GROWTH, _LONGEST_STEP, _MAX_POINTS = 0.25, 0.3, 1 / 48, 160
+# They grow faster until ΔNLL changes, as the uncertainty is nearly 0 where a root is steepest.
+_FAST_GROWTH, _NO_CHANGE = 4.0, 1e-3
+_BEYOND_FAR = 1e4  # A scan ends at this multiple of the distance to `FAR`.
 _GOLDEN, _SECTIONS = (3 - math.sqrt(5)) / 2, 8
 # What a scan writes: the last point that is within `OUT_OF_REACH`, the last at which no rate has
 # changed by more than `_LARGE_CHANGE` times its size, and then each local minimum.
@@ -43,9 +46,11 @@ def scan(state: State, p: int, end: float, width: float, rates: Floats, out: Flo
     origin, longest = state.theta[p], _LONGEST_STEP * (state.upper[p] - state.lower[p])
     before, x, falling, filled = origin, origin, False, int(FIRST_DIP)
     value = at_origin = _along(state, p, origin)
-    near = far = True
+    near = far = unchanged = True
     for _ in range(_MAX_POINTS):
-        step = min(max(_GROWTH * abs(x - origin), _FIRST_STEP * width), longest)
+        unchanged &= abs(value - at_origin) < _NO_CHANGE
+        growth = _FAST_GROWTH if unchanged else _GROWTH
+        step = min(max(growth * abs(x - origin), _FIRST_STEP * width), longest)
         beyond = min(x + step, end) if end > origin else max(x - step, end)
         out[NEAR], out[FAR] = beyond if near else out[NEAR], beyond if far else out[FAR]
         next_value = math.inf if x == end else _along(state, p, beyond)
@@ -53,7 +58,7 @@ def scan(state: State, p: int, end: float, width: float, rates: Floats, out: Flo
         if falling and next_value > value and filled < len(out):
             out[filled] = _bottom(state, p, before, x, beyond, value)
             filled += 1
-        if x == end:
+        if x == end or abs(x - origin) > _BEYOND_FAR * abs(out[FAR] - origin):
             break
         falling = next_value < value * (1 - 1e-9)
         before, x, value = x, beyond, next_value

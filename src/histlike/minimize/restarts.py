@@ -122,7 +122,7 @@ def other_solutions(question: Question) -> Iterator[Floats]:
         return
     starts = solution_starts(likelihood, solver, data, bounds, best.values, effort == "thorough")
     ceiling = best.delta_nll + OUT_OF_REACH
-    for end in _distinct_ends(question, starts, math.inf):
+    for end in _distinct_ends(question, starts, of_formulas=True):
         with suppress(FitError):
             yield local.minimize(data, bounds, end, ceiling, best.values).values
 
@@ -138,34 +138,35 @@ def random_starts(question: Question) -> Iterator[Floats]:
     likelihood, _, _, data, _, best, effort = question
     if count := budget(likelihood, effort):
         starts = scattered(likelihood, data, best.values, count)
-        yield from starts if count <= _FEW_STARTS else _distinct_ends(question, starts, best.values)
+        many = count > _FEW_STARTS
+        yield from _distinct_ends(question, starts, of_formulas=False) if many else starts
 
 
-def _distinct_ends(question: Question, starts: Floats, known: Floats | float) -> Iterator[Floats]:
+def _distinct_ends(question: Question, starts: Floats, of_formulas: bool) -> Iterator[Floats]:
     """Yield the new places to which fits from many starts lead, the deepest first.
 
-    Nearly all lead back, which one compiled loop finds out far faster than Python. A fit that
-    comes near `known` stops there.
+    Nearly all lead back, which one compiled loop finds out far faster than Python. The solutions
+    of formulas can lie close together, so their fits are told apart by the uncertainties. Many of
+    their starts have a negative rate, and are dropped.
     """
     likelihood, solver, local, data, bounds, best, _ = question
     if not (local.is_plain and len(starts)):
         yield from starts
         return
-    scales = solver.scales(data, best.values)
+    scales, known = solver.scales(data, best.values), math.inf if of_formulas else best.values
     ends, fits = solver.fit_roughly(data, *bounds, starts, question.ceiling, known)
     per_unit = np.sqrt(scales.natural_precision) * ~likelihood.parameters.derived
-    if np.ndim(known) == 0:
-        inputs = likelihood.formula_inputs
-        per_unit[inputs] = SAME_POINT / scales.conditional_sigma[inputs]
     order = np.argsort(fits.delta_nll)
-    rough = fits.outcome[order] == NOT_DEEPER
-    ends, end = ends[order], best.values
+    if of_formulas:
+        inputs, order = likelihood.formula_inputs, order[np.isfinite(fits.delta_nll[order])]
+        per_unit[inputs] = SAME_POINT / scales.conditional_sigma[inputs]
+    # A fit that stopped above the ceiling is settled. Any other may have more to tell.
+    ends, settled, end = ends[order], fits.outcome[order] == NOT_DEEPER, best.values
     while True:
-        is_new = np.linalg.norm((ends - end) * per_unit, axis=1) >= SAME_POINT
-        ends, rough = ends[is_new | ~rough], rough[is_new | ~rough]
-        if not len(ends):
+        kept = ~settled | (np.linalg.norm((ends - end) * per_unit, axis=1) >= SAME_POINT)
+        if not kept.any():
             return
-        end, ends, rough = ends[0], ends[1:], rough[1:]
+        end, ends, settled = ends[kept][0], ends[kept][1:], settled[kept][1:]
         yield end
 
 

@@ -16,7 +16,7 @@ from histlike.workspace.parameters import Parameters
 from histlike.workspace.validate.measurements import active_formulas
 
 # A formula is tested for turning points on a grid, with its other parameters off their start.
-_GRID_POINTS, _FAR, _GENERIC = 101, 1e6, 0.37
+_STEPS, _GENERIC = np.logspace(-9, 9, 37), 0.37
 
 
 def compile_formulas(
@@ -109,14 +109,20 @@ def _turning(parameters: Parameters, inputs: list[int], acting: list[int]) -> se
     """Return the `inputs` in which a formula at one of the positions `acting` is not monotonic."""
     if not inputs:
         return set()
-    lower, upper = (np.clip(each, -_FAR, _FAR) for each in (parameters.lower, parameters.upper))
     generic = parameters.init + _GENERIC * _room(parameters, slice(None))
-    points = np.tile(generic, (len(inputs), _GRID_POINTS, 1))
-    for along, j in zip(points, inputs, strict=True):
-        along[:, j] = np.sinh(np.linspace(*np.arcsinh([lower[j], upper[j]]), _GRID_POINTS))
+    grids = [_grid(parameters, j) for j in inputs]
+    points = np.tile(generic, (len(inputs), len(grids[0]), 1))
+    points[range(len(inputs)), :, inputs] = grids
     changes = np.diff(parameters.with_derived(points)[..., acting], axis=1)
     turns = (changes > 0).any(axis=1) & (changes < 0).any(axis=1)
     return set(compress(inputs, turns.any(axis=1)))
+
+
+def _grid(parameters: Parameters, j: int) -> Floats:
+    """Return rising values of a parameter, at all scales round 0, its start and its bounds."""
+    lower, upper = np.clip([parameters.lower[j], parameters.upper[j]], -_STEPS[-1], _STEPS[-1])
+    around = np.add.outer([0, parameters.init[j], lower, upper], np.append(-_STEPS, _STEPS))
+    return np.sort(np.append(around.clip(lower, upper), np.linspace(lower, upper, len(_STEPS))))
 
 
 def _room(parameters: Parameters, at: list[int] | slice) -> Floats:
