@@ -65,7 +65,7 @@ def _random_sample(random, name, n_bins):
         {"floor": FLOOR, "keep_total": True},
         {"floor": 0.5, "keep_total": True},
         {"log_shifts": True, "keep_total": True},
-        {"log_shifts": True, "keep_total": True, "floor": 2.5},
+        {"log_shifts": True, "keep_total": True, "floor": FLOOR},
         {"log_shifts": True},
     ][random.integers(6)]
     modifiers = []
@@ -162,3 +162,29 @@ def nll(workspace, values):
             pull = values[entry["name"]] - entry["auxdata"][0]
             total += (pull / entry["sigmas_below" if pull < 0 else "sigmas"][0]) ** 2 / 2
     return total + sum(constraints.values())
+
+
+def sparse_document(seed, n_bins=12, n_samples=6, n_systematics=8):
+    """Return a workspace from few simulated events, whose templates are empty in many bins."""
+    random, channels = np.random.default_rng(seed), {}
+    for name, keys in ("plain", {"keep_total": True}), ("stats", {}):
+        samples = []
+        for s in range(n_samples):
+            weight, mean = random.uniform(0.1, 1), np.geomspace(30, 0.3, n_bins)
+            events = random.poisson(mean[::-1] / 10 if s == 0 else mean) + np.eye(n_bins)[s]
+            modifiers = [modifier("r", "normfactor") if s == 0 else lnn(f"norm{s}", 1.2)]
+            for k in range(n_systematics):
+                hi, lo = weight * (
+                    random.binomial(events.astype(int), 0.9, (2, n_bins))
+                    + random.poisson(0.1 * events + 0.1, (2, n_bins))
+                )
+                modifiers.append(shape(f"shape{k}", hi.tolist(), lo.tolist()))
+            for b in np.flatnonzero(events).tolist() if name == "stats" else ():
+                modifiers.append(additive(f"bin{b}", b, weight * events[b].item() ** 0.5))
+            data = (weight * events).tolist()
+            samples.append(sample(f"s{s}", data, *modifiers, floor=FLOOR, **keys))
+        channels[name] = (
+            random.poisson(np.sum([s["data"] for s in samples[1:]], 0)).tolist(),
+            samples,
+        )
+    return document(channels, rate_floor=FLOOR)

@@ -19,12 +19,14 @@ from histlike._util.arrays import Floats, Mask
 from histlike.engine.jit import inline, kernel
 from histlike.engine.linalg import copy, fill
 from histlike.engine.poisson import is_clipped
-from histlike.engine.state import FACTORISED, N_KINKS, BlockState, State
+from histlike.engine.state import DROPPED_STEPS, FACTORISED, N_KINKS, BlockState, State
 from histlike.engine.templates import net_residual
 from histlike.engine.tolerances import KINK_WIDTH, LEVEL_SLOPE, MULTIPLIER_GOAL, NEGLIGIBLE_COUNT
 
 MAX_KINK_ROWS = 24  # in a block
 _COST_OF_PASSING = 15.0  # per event, at least: ln(n / RATE_FLOOR) − 1
+_HELD_WITHIN = 10 * KINK_WIDTH
+_MAX_DROPPED_STEPS = 3  # in a row. More can go round in circles.
 _NOTICEABLE = 0.01  # A kink matters if it takes this share of a step's predicted gain.
 
 
@@ -50,6 +52,7 @@ def _count(counts: Floats, row: int) -> float:
 @kernel
 def forget_kinks(state: State) -> None:
     if state.switches[N_KINKS]:
+        state.switches[DROPPED_STEPS] = 0
         state.switches[N_KINKS] = state.switches[FACTORISED] = 0  # The factor has their weights.
         for number in range(len(state.blocks)):
             block = state.blocks[number]
@@ -103,8 +106,10 @@ def update_multipliers(block: BlockState, counts: Floats, change: Floats) -> boo
             move = (block.excess[row] + block.rows.weight[row] * change[row]) / size
             goal = MULTIPLIER_GOAL * max(1.0, abs(block.lagrange[row]))
             is_barrier = _is_barrier(block, counts, row)
-            on_kink = not is_barrier and abs(block.rows.coordinate[row]) < KINK_WIDTH
-            settled &= abs(move) < goal and (on_kink or abs(block.excess[row]) < goal * size)
+            # Where several kinks meet, their λ are not unique, and any within range will do.
+            on_kink = not is_barrier and abs(block.rows.coordinate[row]) < _HELD_WITHIN
+            holds = on_kink and -goal < block.lagrange[row] + move < 1 + goal
+            settled &= holds or (abs(move) < goal and abs(block.excess[row]) < goal * size)
             least = -math.inf if is_barrier else 0.0
             block.lagrange[row] = min(max(block.lagrange[row] + move, least), 1.0)
     return settled
@@ -157,6 +162,15 @@ def _note_crossed_templates(block: BlockState, gain: float) -> int:
                 block.kink_cell[free], block.lagrange[n_bins + free] = c, 0.0 if was_above else 1.0
                 found += 1
     return found
+
+
+@inline
+def drops_step(state: State, new_kinks: int) -> bool:
+    """Count new kinks, and tell whether to drop the step that met them, or else to shorten it."""
+    state.switches[N_KINKS] += new_kinks
+    dropped = new_kinks > 0 and state.switches[DROPPED_STEPS] < _MAX_DROPPED_STEPS
+    state.switches[DROPPED_STEPS] += dropped
+    return bool(dropped)
 
 
 @kernel

@@ -14,7 +14,7 @@ QUASI_NEWTON_MEMORY = 8
 # Quasi-Newton steps are worth trying if a Hessian costs more gradients than this.
 MIN_GRADIENTS_PER_HESSIAN = 6.0
 # The places in `State.switches`.
-EXACT, FACTORISED, N_KINKS = range(3)
+EXACT, FACTORISED, N_KINKS, DROPPED_STEPS = range(4)
 
 
 class BlockState(Struct):
@@ -130,7 +130,7 @@ def new_state(model: CompiledModel) -> State:
     }
     # The Schur complement of a model's only block is factorised where it is.
     factor = np.empty((n_shared, n_shared)) if len(blocks) > 1 else blocks[0].factor[:n_shared]
-    tape, switches = _new_tape(model.formulas, n), np.zeros(3, np.uint32)
+    tape, switches = _new_tape(model.formulas, n), np.zeros(4, np.uint32)
     return State.with_buffers(
         shapes, model=model, blocks=blocks, tape=tape, switches=switches, shared_factor=factor
     )

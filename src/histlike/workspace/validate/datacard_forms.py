@@ -12,6 +12,9 @@ from histlike.workspace.validate.faults import Fault
 from histlike.workspace.validate.schema import TEMPLATE_KEYS
 
 
+_MAX_LOG_FLOOR = 1e-8  # Newton's method does not know of the kink that a higher one would leave.
+
+
 def bin_faults(
     sample: Json, modifiers: Mapping[str, Mapping[str, int]], n_bins: int
 ) -> Iterator[Fault]:
@@ -36,6 +39,13 @@ def template_faults(sample: Json) -> Iterator[Fault]:
             yield Fault(
                 (key,), f"has both a 'shape' and {key!r}, which is for templates. Remove it."
             )
+    floor = sample.get("floor")
+    if sample.get("log_shifts") is True and is_finite(floor) and floor > _MAX_LOG_FLOOR:
+        message = (
+            f"has the floor {floor:g}, but with 'log_shifts' no yield turns negative, and a floor "
+            f"only lifts the empty bins. Give one of at most {_MAX_LOG_FLOOR:g}, or none."
+        )
+        yield Fault(("floor",), message)
     if sample.get("keep_total") is not True:
         return
     if "floor" not in sample and sample.get("log_shifts") is not True:
