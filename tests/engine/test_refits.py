@@ -73,7 +73,7 @@ def test_toys_that_are_fitted_in_turn_each_reach_their_minimum():
         declared_bounds(model.parameters),
         model.sample(toys=5, seed=1),
     )
-    data = Dataset(*map(np.array, zip(*map(model.dataset, toys), strict=True)))
+    data = Dataset(*map(np.array, zip(*(model.dataset(toy)[:2] for toy in toys), strict=True)))
     fits = fitter.fit_many(data, bounds, np.tile(model.nominal, (5, 1)), "quick")
     for toy, theta in zip(toys, fits.values, strict=True):
         assert height_above_minimum(model, theta, bounds, toy) < 1e-7

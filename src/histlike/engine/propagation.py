@@ -1,6 +1,7 @@
 """How the yields respond to the parameters, and the uncertainties that follow."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -79,19 +80,48 @@ def yield_spreads(
     `shapes` has the number of samples and of bins of each channel.
     """
     evaluator.compute(entry.GRADIENT, None, theta)
+    for block, rows, samples in _places(evaluator, shapes):
+        spreads, own = [], covariance.blocks[block.number] if covariance.blocks else None
+        shared = covariance.among(own.shared if own else block.model.parameters)
+        for first, stop in samples:
+            fill_jacobian(evaluator.state, block, first, stop)
+            spreads.append(_spread(shared, *_slopes(block, rows, own)))
+        yield spreads
+
+
+def channel_spreads(
+    evaluator: Evaluator,
+    theta: Floats,
+    covariance: Covariance,
+    shapes: Sequence[tuple[int, int]],
+    number: int,
+) -> list[YieldSpread]:
+    """Return what `yield_spreads` does for one channel, which has no per-bin parameter.
+
+    The covariance may be that of any model with the same parameters.
+    """
+    evaluator.compute(entry.GRADIENT, None, theta)
+    block, rows, samples = next(islice(_places(evaluator, shapes), number, None))
+    parameters, slopes = block.model.value[: block.model.n_shared], []
+    for first, stop in samples:
+        fill_jacobian(evaluator.state, block, first, stop)
+        slopes.append(block.jacobian[rows, : len(parameters)].copy())
+    acts = np.any(slopes, axis=(0, 1))
+    among = covariance.columns(parameters[acts].astype(np.intp))[parameters[acts]]
+    return [_spread(among, each[:, acts], np.zeros(len(each))) for each in slopes]
+
+
+def _places(
+    evaluator: Evaluator, shapes: Sequence[tuple[int, int]]
+) -> Iterator[tuple[BlockState, slice, list[tuple[int, int]]]]:
+    """Yield each channel's block, its rows, and the range of each sample and then of them all."""
     blocks, sample, row = iter(evaluator.state.blocks), 0, 0
     block = next(blocks)
     for n_samples, n_bins in shapes:
         if row == block.model.n_bins:
             block, sample, row = next(blocks), 0, 0
-        spreads, rows = [], slice(row, row + n_bins)
         singles = [(s, s + 1) for s in range(sample, sample + n_samples)]
-        own = covariance.blocks[block.number] if covariance.blocks else None
-        shared = covariance.among(own.shared if own else block.model.parameters)
-        for first, stop in (*singles, (sample, sample + n_samples)):
-            fill_jacobian(evaluator.state, block, first, stop)
-            spreads.append(_spread(shared, *_slopes(block, rows, own)))
-        yield spreads
+        yield block, slice(row, row + n_bins), [*singles, (sample, sample + n_samples)]
         sample, row = sample + n_samples, row + n_bins
 
 

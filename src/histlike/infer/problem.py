@@ -134,6 +134,11 @@ class Problem:
         That is this problem, unless the parameter is a formula, which has to be made a free one.
         """
         problem, index = self, self.model.poi(name)
+        if any(index == envelope.position for envelope in self.model.likelihood.envelopes):
+            raise HistlikeError(
+                f"{self.model.labels[index]!r} is a discrete choice, so it cannot be tested or "
+                "profiled. A scan of any other parameter shows each choice."
+            )
         if self.model.parameters.derived[index] and index not in self.profiled.widths:
             best = self.minimize(self.data, self.bounds, self.start).values
             profiled = ProfiledFormulas(self.model, self.optimizer)

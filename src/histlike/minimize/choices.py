@@ -12,6 +12,7 @@ from histlike.engine.tolerances import DEEPER
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.minimum import Minimum
 from histlike.model.likelihood import Likelihood
+from histlike.model.shapes.parameters import Envelope
 
 _MAX_COMBINATIONS = 64  # With more, one envelope is varied at a time.
 
@@ -30,7 +31,7 @@ def deepest_choice(
     fits of those choices start.
     """
     positions = [envelope.position for envelope in likelihood.envelopes]
-    allowed = [_allowed(likelihood, bounds, number) for number in range(len(positions))]
+    allowed = allowed_choices(likelihood, bounds)
     theta, fits = bounds.clip(start), dict[tuple[int, ...], Minimum | None]()
     errors: list[ZeroLikelihoodError] = []
 
@@ -73,8 +74,12 @@ def _deepest(
     return best if depth(best) < to_beat else first
 
 
-def _allowed(likelihood: Likelihood, bounds: Bounds, number: int) -> list[int]:
-    envelope = likelihood.envelopes[number]
+def allowed_choices(likelihood: Likelihood, bounds: Bounds) -> list[list[int]]:
+    """Return for each envelope the choices that are within the bounds of its parameter."""
+    return [_allowed(likelihood, bounds, envelope) for envelope in likelihood.envelopes]
+
+
+def _allowed(likelihood: Likelihood, bounds: Bounds, envelope: Envelope) -> list[int]:
     lower, upper = (each[envelope.position] for each in bounds)
     if allowed := [c for c in range(len(envelope.names)) if lower <= c <= upper]:
         return allowed

@@ -1,7 +1,6 @@
 """The one interface through which inference fits a model."""
 
 import math
-from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -26,12 +25,10 @@ from histlike.minimize.peaks import has_peaks
 from histlike.minimize.restarts import Effort, has_solutions, has_starts, scattered
 from histlike.minimize.search import Search
 from histlike.minimize.solutions import solution_starts
-from histlike.minimize.start import negative_density
+from histlike.minimize.unbinned import fit_events
 from histlike.model.model import Model
 
 _MAX_RETRIES = 2
-_FAITHFUL = 0.1  # the largest error of ΔNLL on compressed events at which a search on them counts
-_NEGATIVE_DENSITY = 0.01  # a depth of `positivity` that only held parameters can force
 
 
 class Fits(NamedTuple):
@@ -62,33 +59,17 @@ class Fitter:
         self, data: Dataset, bounds: Bounds, start: Floats, effort: Effort | None = "usual"
     ) -> Minimum:
         """Return the deepest minimum found, or with no `effort` the nearest. Raise `FitError`."""
-        fit = partial(self._fit_events if data.events else self._fit_smooth, data, effort)
+        fit = partial(self._search_from, effort, data)
+        if data.events:
+            fit = partial(
+                fit_events, self._likelihood, self._solver, self._search_from, effort, data
+            )
         if self._likelihood.envelopes:
             return deepest_choice(self._likelihood, fit, bounds, start)
         return fit(bounds, start)
 
-    def _fit_events(
-        self, data: Dataset, effort: Effort | None, bounds: Bounds, start: Floats
-    ) -> Minimum:
-        """Search on the compressed events, and take the last step on the events themselves."""
-        found = None
-        if (nodes := fitted.compressed(data)) is not data:
-            with suppress(FitError):
-                rough = self._fit_smooth(nodes, effort, bounds, start)
-                found = self._local.minimize(data, bounds, rough.values)
-                found = found._replace(others=rough.others, restarted=rough.restarted)
-                if abs(found.delta_nll - rough.delta_nll) > _FAITHFUL:
-                    found = None  # Some density is too narrow for the nodes.
-        found = found or self._fit_smooth(data, effort, bounds, start)
-        self._solver.value(data, found.values)
-        if not (dips := fitted.dips(self._solver)):
-            return found
-        if max(depth for _, depth in dips.values()) > _NEGATIVE_DENSITY:
-            raise negative_density(self._likelihood, bounds, dips)
-        return found._replace(zeros=tuple((b, x) for b, (x, _) in dips.items()))
-
-    def _fit_smooth(
-        self, data: Dataset, effort: Effort | None, bounds: Bounds, start: Floats
+    def _search_from(
+        self, effort: Effort | None, data: Dataset, bounds: Bounds, start: Floats
     ) -> Minimum:
         first = self._local.minimize(data, bounds, start)
         return self._search.deepest(data, bounds, first, effort) if effort else first
@@ -184,10 +165,15 @@ class Fitter:
         return with_choices_held(self._likelihood, bounds, values)
 
     def sandwich(self, data: Dataset, values: Floats, inverse: Covariance) -> Covariance:
-        """Return the covariance of a fit, which is the inverse Hessian unless events have weights."""
+        """Return the covariance of a fit: the inverse Hessian, unless events have weights."""
         if not fitted.is_weighted(data):
             return inverse
         return fitted.sandwich(self._solver, data, values, inverse)
+
+    def event_variance(self, data: Dataset, values: Floats, direction: Floats) -> float:
+        """Return the variance of the slope along a direction that the unbinned events give."""
+        parts = fitted.score_covariances(self._solver, data, values) if data.events else ()
+        return float(sum(direction[at] @ matrix @ direction[at] for at, matrix in parts))
 
     def profile_scale(self, data: Dataset, bounds: Bounds, values: Floats, index: int) -> float:
         """Return the factor that makes −2Δln L along one parameter χ² if events have weights.

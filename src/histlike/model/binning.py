@@ -16,6 +16,8 @@ from histlike.workspace.structure import Channel, Sample, Variations
 
 # A panel has 3·N^¼ fine bins. Events that are even within those bias no fit by over 3% of a σ.
 _BINS_PER_PANEL, _MIN_BINS_PER_PANEL = 3.0, 6
+_MIN_BINS, _EVENTS_PER_BIN, _WEIGHTED_EVENTS_PER_BIN = 10, 10, 100  # for a test of the fit
+_CURVE_POINTS, _FINER, _BENT, _END = 400, 16, 0.02, 1e-6
 _NO_VARIATIONS = Variations((), np.empty(0), np.empty(0))
 
 
@@ -28,12 +30,16 @@ def histogram(
 
 
 def rebinned(
-    likelihood: Likelihood, edges: Mapping[str, Floats], data: Dataset | None = None
+    likelihood: Likelihood,
+    edges: Mapping[str, Floats],
+    data: Dataset | None = None,
+    sigmas: Mapping[str, Floats] | None = None,
 ) -> Likelihood:
     """Return the likelihood with other bins in some channels, and with the same parameters.
 
     An unbinned channel observes the histogram of its events in `data`. A binned one keeps only what
     is defined between its bins' edges: the samples that have a shape, without per-bin modifiers.
+    The channels that have `sigmas` are Gaussian.
     """
     channels = []
     for channel in likelihood.channels:
@@ -47,6 +53,7 @@ def rebinned(
                 channel.name,
                 tuple(_in_bins(each, len(counts), likelihood.parameters) for each in shaped),
                 read_only(counts),
+                sigmas=(sigmas or {}).get(channel.name),
                 blind=tuple(np.flatnonzero(np.isnan(counts)).tolist()),
                 validation=channel.validation,
                 observable=replace(channel.observable, edges=own, binned=True),
@@ -61,6 +68,50 @@ def _in_bins(sample: Sample, n_bins: int, parameters: Parameters) -> Sample:
         sample.name, np.full(n_bins, sample.total / n_bins), sample.normsys, _NO_VARIATIONS, factors
     )
     return replace(own, shape=sample.shape, total=sample.total, choice=sample.choice)
+
+
+def in_even_counts(
+    likelihood: Likelihood, data: Dataset, theta: Floats
+) -> tuple[Likelihood, Dataset]:
+    """Return the likelihood and the data in bins that θ expects to hold equal numbers of events.
+
+    N events get 2·N^0.4 bins (Mann and Wald, Ann. Math. Stat. 13 (1942) 306), unless those would be
+    nearly empty. Bins of weighted events are Gaussian, with the variance Σw².
+    """
+    fine, edges, sigmas = FineBins(likelihood, theta[None]), {}, {}
+    (rates,) = np.nan_to_num(fine.rates(theta[None], data))
+    for channel, own, at in unbinned(likelihood.channels):
+        name, sets = channel.name, data.events[0][at]
+        cumulative = np.append(0, rates[fine.likelihood.bins[name]].cumsum())
+        n, least = cumulative[-1], _EVENTS_PER_BIN
+        if is_weighted := any(each.is_weighted for each in sets):
+            n, least = n**2 / sum(each.columns[2].sum() for each in sets), _WEIGHTED_EVENTS_PER_BIN
+        count = max(int(min(2 * n**0.4, n / least)), _MIN_BINS)
+        quantiles = np.arange(1, count if n else 1) / count * cumulative[-1]
+        edges[name] = np.union1d(own, np.interp(quantiles, cumulative, fine.edges[name]))
+        if is_weighted:
+            variances = np.nan_to_num(histogram(likelihood, data, name, edges[name])[1])
+            sigmas[name] = np.sqrt(np.where(variances > 0, variances, variances.mean() or 1))
+    binned = rebinned(likelihood, edges, data, sigmas)
+    counts = (
+        channel.observed if channel.name in edges else data.counts[likelihood.bins[channel.name]]
+        for channel in binned.channels
+    )
+    return binned, Dataset(np.concatenate(list(counts)), data.auxdata)
+
+
+def resolving(likelihood: Likelihood, channel: Channel, thetas: Floats) -> Floats:
+    """Return edges of narrow bins, in which a channel's shapes are nearly straight at each θ."""
+    low, high = channel.observable.edges[[0, -1]] if channel.observable else (0, 1)
+    edges = np.linspace(low, high, _CURVE_POINTS + 1)
+    even, is_bent = rebinned(likelihood, {channel.name: edges}), np.zeros(_CURVE_POINTS, bool)
+    evaluator = Evaluator(even.compiled)
+    for theta in thetas:
+        for curve in even.by_sample(evaluator.cells(theta)[0])[channel.name].values():
+            is_bent[1:-1] |= np.abs(np.diff(curve, 2)) > _BENT * np.abs(curve).max()
+    finer = subdivided(edges, _FINER)[:-1].reshape(-1, _FINER)[is_bent]
+    ends = low + (high - low) * np.array([_END, 1 - _END])  # These take the curves to the edges.
+    return np.unique(np.concatenate([edges, finer.ravel(), ends]))
 
 
 def subdivided(edges: Floats, count: int) -> Floats:
@@ -97,13 +148,16 @@ class FineBins:
             sizes[bins] = np.diff(self.edges[channel.name].searchsorted(edges))
         self.bin, self.likelihood = self.bin.repeat(sizes), rebinned(likelihood, self.edges)
 
-    def binned(self, data: Dataset, *, variances: bool = False) -> Dataset:
-        """Return one dataset with the sums of its events' weights, or of their `variances`."""
+    def rates(self, thetas: Floats, data: Dataset) -> Floats:
+        """Return a row of rates for each row of parameters, with NaN in the bins that data lack."""
+        rates = Evaluator(self.likelihood.compiled).expected_counts(thetas)
+        return np.where(np.isnan(data.counts[self.bin]), np.nan, rates)
+
+    def binned(self, data: Dataset) -> Dataset:
+        """Return one dataset with the histograms of its events."""
         counts = data.counts[self.bin]
         for name, edges in self.edges.items():
-            counts[self.likelihood.bins[name]] = histogram(self._whole, data, name, edges)[
-                variances
-            ]
+            counts[self.likelihood.bins[name]] = histogram(self._whole, data, name, edges)[0]
         return Dataset(counts, data.auxdata)
 
     def scattered(self, data: Dataset, random: np.random.Generator) -> Dataset:

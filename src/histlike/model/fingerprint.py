@@ -15,9 +15,11 @@ from histlike.engine.formulas import OPERATIONS
 from histlike.model.compiler import Choices, constraints_of, whitening
 from histlike.model.forms import SMOOTH_WITHIN
 from histlike.model.formulas import postfix_nodes, typical_curvatures
+from histlike.model.shapes.parameters import shaped
 from histlike.model.tables import Entries, Tables, starts, tabulate
-from histlike.workspace.formula import inputs_of
+from histlike.workspace.formula import Formula, inputs_of
 from histlike.workspace.parameters import Parameters
+from histlike.workspace.shapes import Shape
 from histlike.workspace.structure import Channel
 from histlike.workspace.validate.measurements import active_formulas
 
@@ -31,7 +33,18 @@ def fingerprint(channels: Sequence[Channel], parameters: Parameters, choices: Ch
     for numbers in _numbers(channels, parameters, choices):
         # Logarithms differ in their last digits between machines, hence single precision.
         digest.update(np.array(numbers, dtype="<f4").tobytes())
+    for channel, sample, shape in shaped(channels):
+        observable = channel.observable
+        where = observable and (observable.binned, observable.edges.tolist())
+        digest.update(repr((channel.name, sample.name, where, _described(shape))).encode())
     return digest.hexdigest()
+
+
+def _described(shape: Shape) -> list[object]:
+    given = *shape.arguments.values(), *shape.coefficients, *shape.fractions.values(), shape.density
+    arguments = [each.meaning if isinstance(each, Formula) else each for each in given]
+    parts = list(map(_described, shape.parts.values()))
+    return [shape.type, list(shape.arguments), arguments, shape.penalty, parts]
 
 
 def _numbers(

@@ -116,6 +116,12 @@ class Likelihood:
         mask[[j for each in self.envelopes for own in each.parameters for j in own]] = True
         return read_only(mask & ~of_shapes.outside_envelopes(self.channels, self.parameters))
 
+    @cached_property
+    def of_envelopes(self) -> Mask:
+        """Which parameters are discrete choices, or act only through those."""
+        positions = [envelope.position for envelope in self.envelopes]
+        return read_only(self.in_choices_only | np.isin(np.arange(len(self.labels)), positions))
+
     def idle(self, values: Floats) -> Mask:
         """Return the discrete choices, and the parameters on which nothing depends given those."""
         mask = self.in_choices_only.copy()

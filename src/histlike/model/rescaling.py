@@ -72,6 +72,11 @@ def _position(channel: Channel, sample: str) -> int:
     if sample not in names:
         hint = suggestion(sample, names) or f" Its samples are {listing(names)}."
         raise HistlikeError(f"Channel {channel.name!r} has no sample {sample!r}.{hint}")
+    if channel.samples[names.index(sample)].shape is not None:
+        raise HistlikeError(
+            f"Sample {sample!r} in channel {channel.name!r} has a shape, which gives its yields. "
+            "Hold the shape's parameters at other values, or apply a patch."
+        )
     return names.index(sample)
 
 

@@ -9,7 +9,7 @@ from histlike.engine import entry
 from histlike.engine.covariance import Covariance
 from histlike.engine.evaluator import Dataset, Evaluator
 from histlike.engine.shapes.asimov import panel_edges
-from histlike.engine.shapes.positivity import DEEPEST, N_DIPS
+from histlike.engine.shapes.positivity import DEEPEST, N_DIPS, STIFFNESS
 from histlike.engine.shapes.unbinned import MAY_EXPAND, EventTermState
 
 
@@ -37,6 +37,12 @@ def allow_expansions(evaluator: Evaluator) -> None:
     """Let one sum over many events serve all the points that are within rounding errors of it."""
     for term, _ in _terms(evaluator):
         term.status[MAY_EXPAND] = True
+
+
+def set_stiffness(evaluator: Evaluator, stiffness: float) -> None:
+    """Set the stiffness of the penalty on a negative density."""
+    for term, _ in _terms(evaluator):
+        term.dips.status[STIFFNESS] = stiffness
 
 
 def smooth_panels(evaluator: Evaluator, theta: Floats) -> list[Floats]:
@@ -84,14 +90,24 @@ def sandwich(evaluator: Evaluator, data: Dataset, theta: Floats, inverse: Covari
         at = inverse.shared.searchsorted(block.model.value[: block.model.n_shared])
         lower = np.tril(block.hessian[: len(at), : len(at)])
         excess[np.ix_(at, at)] -= lower + np.tril(lower, -1).T
-    squared = tuple(each.weighted_by_variances for each in data.events[0])
-    evaluator.compute(entry.JACOBIAN, events._replace(events=(squared,)), theta)
-    for term, shared in terms:
-        if term.is_fitted:
-            at = inverse.shared.searchsorted(shared)
-            information = term.total.information
-            if term.dips.status[N_DIPS]:
-                information = information + term.dips.penalty.information
-            excess[np.ix_(at, at)] += term.jacobian.T @ information @ term.jacobian
+    for shared, matrix in score_covariances(evaluator, events, theta):
+        at = inverse.shared.searchsorted(shared)
+        excess[np.ix_(at, at)] += matrix
     matrix = inverse.of_shared
     return replace(inverse, of_shared=matrix + matrix @ excess @ matrix)
+
+
+def score_covariances(
+    evaluator: Evaluator, data: Dataset, theta: Floats
+) -> list[tuple[Indices, Floats]]:
+    """Return for each fitted channel some parameters, and Σ w² ∇ln ν ∇ln νᵀ by those."""
+    squared = tuple(each.weighted_by_variances for each in data.events[0])
+    evaluator.compute(entry.JACOBIAN, data._replace(events=(squared,)), theta)
+    found = []
+    for term, shared in _terms(evaluator):
+        if term.is_fitted:
+            penalty = term.dips.penalty.information * bool(term.dips.status[N_DIPS])
+            found.append(
+                (shared, term.jacobian.T @ (term.total.information + penalty) @ term.jacobian)
+            )
+    return found

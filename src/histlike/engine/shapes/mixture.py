@@ -24,7 +24,8 @@ from histlike.engine.shapes.program import CHUNK
 from histlike.engine.structs import Matrix, Struct
 
 # The rows of `Mixture.chunk`. For a sum Σφ(ν), FORCE is φ′ and WEIGHT·SCALE² is φ″.
-X, NU, FORCE, WEIGHT, SCALE, _WEIGHTED, _FIRST_SCORE = range(7)
+# A row for each variable follows, with SCALE·∂ν/∂u.
+X, NU, FORCE, WEIGHT, SCALE, _WEIGHTED, FIRST_SCORE = range(7)
 
 
 class Sum(Struct):
@@ -50,7 +51,7 @@ def new_sum(n: int) -> Sum:
 
 def new_mixture(densities: tuple[Density, ...], edges: Floats, n_variables: int) -> Mixture:
     states = tuple(new_density_state(each, edges) for each in densities)
-    return Mixture(states, np.zeros(n_variables), aligned(_FIRST_SCORE + n_variables, CHUNK))
+    return Mixture(states, np.zeros(n_variables), aligned(FIRST_SCORE + n_variables, CHUNK))
 
 
 @inline
@@ -99,7 +100,7 @@ def add_chunk(mixture: Mixture, total: Sum, size: int) -> None:
     """Add the derivatives at the points for which `fill_density` last wrote them."""
     chunk, n = mixture.chunk, len(mixture.variables)
     for v in range(n):
-        _clear(chunk[_FIRST_SCORE + v], size)
+        _clear(chunk[FIRST_SCORE + v], size)
     for d in range(len(mixture.densities)):
         density = mixture.densities[d]
         if density.status[IS_ON]:
@@ -108,13 +109,13 @@ def add_chunk(mixture: Mixture, total: Sum, size: int) -> None:
             _add_slopes(mixture, d, size)
     scale, weight, weighted = chunk[SCALE], chunk[WEIGHT], chunk[_WEIGHTED]
     for v in range(n):
-        score = chunk[_FIRST_SCORE + v]
+        score = chunk[FIRST_SCORE + v]
         for i in range(0, size, LANES):
             scaled = load(score, i) * load(scale, i)
             store(score, i, scaled)
             store(weighted, i, scaled * load(weight, i))
         for u in range(v + 1):
-            total.information[v, u] += long_dot(weighted, chunk[_FIRST_SCORE + u], size)
+            total.information[v, u] += long_dot(weighted, chunk[FIRST_SCORE + u], size)
 
 
 @inline
@@ -122,9 +123,9 @@ def _add_slopes(mixture: Mixture, d: int, size: int) -> None:
     """Add one density's part of ∂ν/∂u to the row of each variable."""
     density, chunk = mixture.densities[d], mixture.chunk
     g, inverse = row_of(density, 0), 1 / density.norm[0]
-    _add_multiple(chunk[_FIRST_SCORE + d], inverse, g, size)
+    _add_multiple(chunk[FIRST_SCORE + d], inverse, g, size)
     for j in range(len(density.slopes)):
-        out, slope = chunk[_FIRST_SCORE + density.model.variable[j]], row_of(density, 1 + j)
+        out, slope = chunk[FIRST_SCORE + density.model.variable[j]], row_of(density, 1 + j)
         factor, of_norm = mixture.variables[d] * inverse, -density.norm[1 + j] * inverse
         for i in range(0, size, LANES):
             store(out, i, fma(factor, fma(of_norm, load(g, i), load(slope, i)), load(out, i)))

@@ -15,6 +15,7 @@ from histlike.engine.linalg import copy, fill
 from histlike.engine.shapes.density import IS_ON, LEFT, N_PANELS, insert_sorted, row_of
 from histlike.engine.shapes.lanes import STRIDE
 from histlike.engine.shapes.mixture import (
+    FIRST_SCORE,
     FORCE,
     NU,
     SCALE,
@@ -30,16 +31,19 @@ from histlike.engine.shapes.mixture import (
     padded,
 )
 from histlike.engine.shapes.program import CHUNK
-from histlike.engine.structs import Struct
+from histlike.engine.structs import Matrix, Struct
 
-STIFFNESS = 1e5
+# A steep, curved wall is slow to follow. So a fit passes through these stiffnesses in turn.
+STIFFNESSES = (10.0, 1e3, 1e5)
 # The penalty begins this far above 0, for a negative part as large as the mean density. That is
 # more than it gives way, so that the fitted density is positive.
 _MARGIN = 1e-3
 _EVEN_PANELS, _MAX_PANELS, _POINTS_PER_PANEL = 16, 256, 8
+_MAX_DIPS = STRIDE // 3
+_CURVATURE_STEP = 0.01  # of the distance between the neighbours of a minimum on the grid
 _ZOOMS = 5  # Each narrows the place of a minimum by a factor of 15.
 # The places in `Dips.status`.
-N_DIPS, DEEPEST, N_EVENTS = range(3)
+N_DIPS, DEEPEST, N_EVENTS, STIFFNESS = range(4)
 
 
 class Dips(Struct):
@@ -49,6 +53,7 @@ class Dips(Struct):
     status: Floats
     place: Floats
     depth: Floats
+    step: Floats  # in x, for the curvature of ν
     edges: Floats
     x: Floats
     height: Floats
@@ -56,12 +61,14 @@ class Dips(Struct):
 
 def new_dips(n_variables: int) -> Dips:
     shapes: dict[str, tuple[int, ...]] = {
-        **dict.fromkeys(("place", "depth"), (STRIDE,)),
+        **dict.fromkeys(("place", "depth", "step"), (_MAX_DIPS,)),
         **dict.fromkeys(("x", "height"), (_MAX_PANELS * _POINTS_PER_PANEL,)),
-        "status": (3,),
+        "status": (4,),
         "edges": (_MAX_PANELS,),
     }
-    return Dips.with_buffers(shapes, penalty=new_sum(n_variables))
+    dips = Dips.with_buffers(shapes, penalty=new_sum(n_variables))
+    dips.status[STIFFNESS] = STIFFNESSES[-1]
+    return dips
 
 
 @inline
@@ -94,7 +101,9 @@ def find_dips(mixture: Mixture, dips: Dips) -> float:
             place, lowest = _bottom(mixture, dips, x[before], x[after])
             if lowest < 0 and found < len(dips.place):
                 dips.place[found], dips.depth[found] = place, -lowest
-                dips.status[N_DIPS], penalty = found + 1, penalty + STIFFNESS * lowest * lowest / 2
+                dips.step[found] = _CURVATURE_STEP * (x[after] - x[before])
+                penalty += dips.status[STIFFNESS] * lowest * lowest / 2
+                dips.status[N_DIPS] = found + 1
                 dips.status[DEEPEST] = max(dips.status[DEEPEST], -lowest)
     return penalty
 
@@ -155,12 +164,29 @@ def _bottom(mixture: Mixture, dips: Dips, left: float, right: float) -> tuple[fl
 def differentiate_dips(mixture: Mixture, dips: Dips) -> None:
     """Fill the penalty's derivatives. To first order a minimum's height is that at its place."""
     chunk, unit, n = mixture.chunk, _unit(mixture, dips), int(dips.status[N_DIPS])
+    stiffness, (low, high) = dips.status[STIFFNESS], _range(mixture)
     begin_sum(mixture, dips.penalty)
-    for i in range(STRIDE):
-        chunk[X, i] = dips.place[min(i, n - 1)]
-        chunk[FORCE, i] = -STIFFNESS * unit * dips.depth[i] if i < n else 0.0
-        chunk[WEIGHT, i] = STIFFNESS if i < n else 0.0
+    for i in range(STRIDE):  # Each minimum is between two neighbours that have no weight.
+        k, side = min(i // 3, n - 1), i % 3 - 1
+        chunk[X, i] = min(max(dips.place[k] + side * dips.step[k], low), high)
+        chunk[WEIGHT, i] = stiffness if i < 3 * n and side == 0 else 0.0
+        chunk[FORCE, i] = -chunk[WEIGHT, i] * unit * dips.depth[k]
     fill(chunk[SCALE], unit)
     fill_density(mixture, STRIDE, 1)
     add_chunk(mixture, dips.penalty, STRIDE)
+    for k in range(n):
+        if low < chunk[X, 3 * k] and chunk[X, 3 * k + 2] < high:
+            _add_sliding(chunk, 3 * k, stiffness * dips.depth[k] / unit, dips.penalty.information)
     end_sum(mixture, dips.penalty)
+
+
+@inline
+def _add_sliding(chunk: Matrix, i: int, force: float, out: Matrix) -> None:
+    """Add the curvature that comes from a minimum's motion along x, given three points from i."""
+    bend = chunk[NU, i] - 2 * chunk[NU, i + 1] + chunk[NU, i + 2]
+    for v in range(len(out) if bend > 0 else 0):
+        for u in range(v + 1):
+            first, second = chunk[FIRST_SCORE + v], chunk[FIRST_SCORE + u]
+            out[v, u] += (
+                force * (first[i + 2] - first[i]) * (second[i + 2] - second[i]) / (4 * bend)
+            )

@@ -101,7 +101,7 @@ class EventTerm(Part):
         return linked(_run, state)
 
     def fitted(self, data: "Dataset") -> list[tuple[int, EventSet]]:
-        """Return each of the channel's bins that one dataset does not leave out, with its events."""
+        """Return each of the channel's bins that a dataset does not leave out, with its events."""
         counts = data.counts[self.first_bin : self.first_bin + len(self.edges) - 1].tolist()
         (sets,) = data.events
         return [(b, sets[self.first_set + b]) for b, n in enumerate(counts) if not math.isnan(n)]
@@ -111,7 +111,7 @@ class EventTerm(Part):
 
 
 class EventTermState(PartState):
-    """With `MAY_EXPAND`, the sum over many events is not redone for a step that changes no digit."""
+    """With `MAY_EXPAND`, a sum over many events is not redone for a step that is negligible."""
 
     model: EventTerm
     mixture: Mixture
@@ -180,8 +180,7 @@ def _value(state: EventTermState, block: BlockState) -> float:
     for d in range(len(mixture.densities)):
         set_variables(mixture.densities[d], u)
     if not state.status[_IS_FITTED]:
-        dips = state.dips.status
-        dips[N_DIPS] = 0.0
+        state.dips.status[N_DIPS] = 0.0
         return 0.0
     _fill_coordinates(state, block)
     if _is_within_reach(state):
@@ -325,7 +324,7 @@ def _fill_rows(state: EventTermState, block: BlockState) -> None:
 
 @inline
 def _factorise(matrix: Matrix) -> None:
-    """Replace a matrix by its Cholesky factor, with a column of 0 for a pivot that is not positive."""
+    """Replace a matrix by its Cholesky factor. A pivot that is not positive gives a column of 0."""
     for j in range(len(matrix)):
         pivot = matrix[j, j] - dot(matrix[j][:j], matrix[j])
         inverse = 1 / math.sqrt(pivot) if pivot > _DEPENDENT * abs(matrix[j, j]) else 0.0

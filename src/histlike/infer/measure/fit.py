@@ -146,6 +146,8 @@ class BestFit(NamedTuple):
     unmeasured: Mask  # These change no fitted yield, or others can make up for their change.
     # If any are: the damped covariance, and one with far more damping of those parameters.
     dampings: tuple[Covariance, Covariance] | None
+    # The inverse Hessian, by which the fit responds to a force. With weights it is no covariance.
+    response: Covariance
 
     def propagated(self, uncertainties: Callable[[Covariance], Floats]) -> Floats:
         """Return uncertainties that follow from the covariance, or infinity for unmeasured ones.
@@ -217,9 +219,9 @@ def best_fit(problem: Problem, bounds: Bounds, start: Floats | None = None) -> B
     if problem.optimizer == "minuit":
         curvature = _by_hesse(problem, minimum, exact)
     on_bound = fitter.held(bounds, minimum.values).on_bound(minimum.values)
-    covariance = fitter.sandwich(data, minimum.values, curvature.covariance)
-    is_plain = covariance is curvature.covariance
-    sigmas = np.sqrt(curvature.variances if is_plain else covariance.variances())
+    response = curvature.covariance
+    covariance = fitter.sandwich(data, minimum.values, response)
+    sigmas = np.sqrt(curvature.variances if covariance is response else covariance.variances())
     is_flat = exact.flat & ~_at_edge_of_plateau(problem, minimum, exact)
     for index in np.flatnonzero(on_bound | exact.flat | exact.near_kink).tolist():
         profile = Profile(problem, data, bounds, index, minimum)
@@ -229,8 +231,8 @@ def best_fit(problem: Problem, bounds: Bounds, start: Floats | None = None) -> B
     _mend_turning_points(problem, bounds, minimum, sigmas, on_bound | exact.flat | exact.near_kink)
     undetermined = is_flat | np.isinf(sigmas)
     if (one_sided := exact.flat & ~undetermined).any():
-        covariance = _with_prior(problem, bounds, minimum.values, one_sided, sigmas**2)
-        covariance = fitter.sandwich(data, minimum.values, covariance)
+        response = _with_prior(problem, bounds, minimum.values, one_sided, sigmas**2)
+        covariance = fitter.sandwich(data, minimum.values, response)
     _warn(problem, on_bound, undetermined, exact.near_kink)
     checked = problem.optimizer == "auto" and not minimum.on_kink
     confirmed = checked and fitter.is_confirmed(data, minimum.values, exact)
@@ -242,6 +244,7 @@ def best_fit(problem: Problem, bounds: Bounds, start: Floats | None = None) -> B
         sigmas,
         on_bound | undetermined | one_sided,
         *_unmeasured(problem, bounds, minimum.values, exact._replace(flat=is_flat), sigmas),
+        response,
     )
 
 
@@ -370,8 +373,8 @@ def _warn(problem: Problem, on_bound: Mask, undetermined: Mask, near_kink: Mask)
     problem.warn_of(
         labelled(near_kink),
         "on-kink",
-        "The fit ends where a rate or a sample is just clipped at 0. The Hessian misleads there, "
-        "so the uncertainties of {} are half of their profile intervals.",
+        "The fit ends where a rate, a sample or a density just reaches 0. The Hessian misleads "
+        "there, so the uncertainties of {} are half of their profile intervals.",
     )
     problem.warn_of(
         labelled(on_bound),

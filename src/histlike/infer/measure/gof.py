@@ -16,12 +16,14 @@ from histlike.infer.dependence import inverse_variances, jacobian_at, rank, weig
 from histlike.infer.hypotest.hypothesis import TOYS_OPTION
 from histlike.infer.options import Options, ToyKeywords
 from histlike.infer.problem import Problem
+from histlike.infer.profiled_formulas import ProfiledFormulas
 from histlike.infer.result import FittedResult
 from histlike.infer.toys.run import Distribution, ToyRun, ToySummary, toy_fields
 from histlike.infer.toys.tails import tail
 from histlike.infer.toys.throw import Ensemble, without_fixed_pulls
 from histlike.infer.verb import verb
 from histlike.minimize.minimum import Minimum
+from histlike.model.binning import in_even_counts
 from histlike.model.model import Model
 
 Calctype = Literal["asymptotics", "toybased"]
@@ -80,10 +82,14 @@ def gof(
     The p-value comes from χ² where that holds, and from toys where a parameter is on its bound or
     events are few. Those toys have a fixed seed, and a number that depends on the model's size.
 
+    An unbinned channel is fitted and tested in bins of equal expected counts, and an envelope with
+    the shape that fits best.
+
     - `calctype`: "asymptotics" for χ², or "toybased" for toys, whether or not χ² holds.
 
     Baker and Cousins, Nucl. Instrum. Meth. 221 (1984) 437.
     """
+    problem = _testable(problem)
     model, options = problem.model, problem.options
     # The toys that are thrown by default take a seed too.
     toys_given = (
@@ -93,7 +99,8 @@ def gof(
         raise HistlikeError("Toys need calctype='toybased'. Leave out the calctype, or the toys.")
     data = without_fixed_pulls(model, problem.bounds, problem.data)
     best = problem.fit(data, problem.bounds, problem.start, "thorough")
-    statistic, jacobian = max(0.0, 2 * best.delta_nll), jacobian_at(model, best.values)
+    statistic = max(0.0, 2 * (best.delta_nll - model.likelihood.penalty(best.values)))
+    jacobian = jacobian_at(model, best.values)
     informative = _informative_bins(problem, best)
     weights = inverse_variances(model, best.rates) * informative
     factors = problem.bounds.free & ~model.parameters.constrained
@@ -122,6 +129,24 @@ def gof(
                 "chi2-does-not-hold",
             )
     return GofResult(statistic=statistic, ndof=ndof, p_value=p_value, toys=summary)
+
+
+def _testable(problem: Problem) -> Problem:
+    """Return the problem with its discrete choices made, and its unbinned channels in bins."""
+    likelihood = problem.model.likelihood
+    if not (likelihood.envelopes or problem.data.events):
+        return problem
+    values = problem.fit(problem.data, problem.bounds, problem.start, "thorough").values
+    problem = problem.replace(bounds=problem.fitter.held(problem.bounds, values), start=values)
+    if not problem.data.events:
+        return problem
+    binned, data = in_even_counts(likelihood, problem.data, values)
+    model = replace(problem.model, likelihood=binned)
+    if problem.asimov:  # A histogram of quadrature nodes is uneven.
+        expected = model.asimov(values)[: len(data.counts)]
+        data = data._replace(counts=np.where(np.isnan(data.counts), np.nan, expected))
+    profiled, left_out = ProfiledFormulas(model, problem.optimizer), np.isnan(data.counts)
+    return problem.replace(profiled=profiled, unchosen=left_out, data=data, shown=data, _given=data)
 
 
 def _informative_bins(problem: Problem, best: Minimum) -> Mask:
@@ -193,7 +218,8 @@ def _seconds_per_toy(model: Model, n_shared: int) -> float:
     )
     rows = len(model.likelihood.observed.counts) + len(model.labels)
     formulas = 1e-4 * len(model.likelihood.formula_inputs) ** 2  # the search for other solutions
-    return 5e-6 + formulas + 3e-8 * entries + rows * (2e-7 + 1e-10 * n_shared**2)
+    shapes = model.likelihood.has_shapes * (1e-4 + 2e-6 * rows) * (1 + len(model.likelihood.peaks))
+    return 5e-6 + shapes + formulas + 3e-8 * entries + rows * (2e-7 + 1e-10 * n_shared**2)
 
 
 def _toy_run(problem: Problem, idle: Mask, values: Floats, options: Options) -> ToyRun:

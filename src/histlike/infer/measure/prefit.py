@@ -140,6 +140,7 @@ def _unusual(model: Model, values: Floats, widths: Floats) -> Mask:
         model.likelihood.systematics, (values != 0) | (widths != 1), values == 0
     )
     unusual[model.likelihood.formula_inputs] = True
+    unusual |= model.likelihood.in_shapes
     terms = (name for c in model.channels for s in c.samples for name in s.terms.names)
     unusual |= model.parameters.mask(terms)
     shifted = values[model.likelihood.systematics].any()
@@ -160,8 +161,8 @@ def _evaluated(
     """Return one parameter's half distances by channel and sample, from the model itself."""
     step = width * (np.arange(len(values)) == index)
     points = np.array([values + step, values - step])
-    if index in model.likelihood.formula_inputs:  # A formula may be undefined beyond the bounds.
-        points = bounds.clip(points)
+    if index in model.likelihood.formula_inputs or model.likelihood.in_shapes[index]:
+        points = bounds.clip(points)  # A formula or a shape may be undefined beyond the bounds.
     up, down = map(model.expected_yields, points)
     return {c: {s: (up[c][s] - down[c][s]) / 2 for s in up[c]} for c in up}
 

@@ -1,7 +1,7 @@
 """Expected yields and their uncertainties, before and after a fit."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Unpack
 
 import numpy as np
@@ -10,13 +10,14 @@ from histlike._util.arrays import Floats, read_only
 from histlike._util.result import ByName
 from histlike.engine.covariance import Covariance
 from histlike.engine.evaluator import Evaluator, exact_zeros
-from histlike.engine.propagation import YieldSpread, yield_spreads
+from histlike.engine.propagation import YieldSpread, channel_spreads, yield_spreads
 from histlike.infer.measure.fit import BestFit, best_fit
 from histlike.infer.measure.prefit import prefit_spreads
 from histlike.infer.options import FitKeywords
 from histlike.infer.problem import Problem
 from histlike.infer.result import FittedResult
 from histlike.infer.verb import verb
+from histlike.model.binning import histogram, rebinned, resolving
 from histlike.model.model import Model
 from histlike.workspace.structure import Channel
 
@@ -50,6 +51,23 @@ class DataUncertainties:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Spectrum:
+    """A channel that has shapes, along its observable."""
+
+    observable: str
+    edges: Floats  # those of the channel's bins, or even ones if it is unbinned
+    # The sum of the weights in each bin, and its variance: NaN if blinded, and None if all are.
+    observed: Floats | None
+    observed_variances: Floats | None
+    prefit: Prediction
+    postfit: Prediction
+    # The density in events per unit of x, of the samples with a shape, without per-bin modifiers.
+    x: Floats
+    prefit_curves: Prediction
+    postfit_curves: Prediction
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class ChannelYields:
     name: str
     # NaN in a blinded bin, and None if all are blinded. The Asimov data, if those were fitted.
@@ -58,6 +76,7 @@ class ChannelYields:
     fitted: bool  # False if no bin is fitted, so that the post-fit yields are an extrapolation
     prefit: Prediction
     postfit: Prediction
+    spectrum: Spectrum | None = None  # None unless a sample has a shape
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -78,31 +97,40 @@ class YieldsResult(FittedResult, ByName[ChannelYields]):
 
 @verb
 def yields(
-    problem: Problem, *, background_only: bool = False, **_: Unpack[FitKeywords]
+    problem: Problem,
+    *,
+    background_only: bool = False,
+    n_bins: int | None = None,
+    **_: Unpack[FitKeywords],
 ) -> YieldsResult:
     """Return pre-fit and post-fit yields for every channel, whether or not it is fitted.
 
     - `background_only`: if True, the fit holds every POI at 0. Pre-fit yields keep their signal.
+    - `n_bins`: the number of bins in the `spectrum` of an unbinned channel; by default 10 to 100.
     """
-    model, prefit = problem.model, _prefit(problem)
+    model, before = problem.model, problem
+    prefit = _prefit(model, before)
     if background_only:
         problem = _without_signal(problem)
     best = best_fit(problem, problem.bounds)
     problem.profiled.require_reachable(best.minimum)
     postfit = _postfit(problem.model, best)
     channels = []
-    for channel, (name, bins) in zip(model.channels, model.bins.items(), strict=True):
-        counts = problem.shown.counts[bins]
+    for channel, (name, own) in zip(model.channels, model.bins.items(), strict=True):
+        counts = problem.shown.counts[own]
         channels.append(
             ChannelYields(
                 name=name,
                 observed=None if np.isnan(counts).all() else read_only(counts.copy()),
                 observed_uncertainties=_uncertainties(channel),
-                fitted=not np.isnan(problem.data.counts[bins]).all(),
+                fitted=not np.isnan(problem.data.counts[own]).all(),
                 prefit=prefit[name],
                 postfit=postfit[name],
             )
         )
+        if any(sample.shape for sample in channel.samples):
+            spectrum = _spectrum(before, best, channel, channels[-1], n_bins)
+            channels[-1] = replace(channels[-1], spectrum=spectrum)
     samples = (sample for channel in model.channels for sample in channel.samples)
     scaled = model.measurement.signal_factors
     signals = (s.name for s in samples if any(factor.name in scaled for factor in s.factors))
@@ -113,6 +141,57 @@ def yields(
         background_only=background_only,
         asimov=problem.asimov,
     )
+
+
+def _spectrum(
+    problem: Problem, best: BestFit, channel: Channel, own: ChannelYields, n_bins: int | None
+) -> Spectrum | None:
+    if (observable := channel.observable) is None:
+        return None
+    likelihood, edges, name = problem.model.likelihood, observable.edges, channel.name
+    prefit, postfit = own.prefit, own.postfit
+    observed = variances = problem.shown.counts[likelihood.bins[name]].copy()
+    if channel.uncertainties is not None:
+        variances = np.where(np.isnan(observed), np.nan, channel.uncertainties**2)
+    if channel.events is not None:
+        usual = 5 * round(np.clip(0.6 * np.cbrt(postfit.total.sum), 2, 20))
+        edges = np.linspace(observable.low, observable.high, 1 + (n_bins or usual))
+        prefit, postfit = _in_bins(problem, best, name, edges)
+        observed, variances = histogram(likelihood, problem.shown, name, edges)
+        if problem.asimov:  # A histogram of quadrature nodes is uneven.
+            ratio = variances.sum() / (observed.sum() or 1)
+            observed, variances = prefit.total.values, ratio * prefit.total.values
+    fine = resolving(likelihood, channel, np.array([problem.start, best.minimum.values]))
+    curves = [_per_unit(each, np.diff(fine)) for each in _in_bins(problem, best, name, fine)]
+    is_hidden = np.isnan(observed).all()
+    return Spectrum(
+        observable=observable.name,
+        edges=read_only(edges),
+        observed=None if is_hidden else read_only(observed),
+        observed_variances=None if is_hidden else read_only(variances),
+        prefit=prefit,
+        postfit=postfit,
+        x=read_only((fine[1:] + fine[:-1]) / 2),
+        prefit_curves=curves[0],
+        postfit_curves=curves[1],
+    )
+
+
+def _in_bins(
+    problem: Problem, best: BestFit, name: str, edges: Floats
+) -> tuple[Prediction, Prediction]:
+    """Return the pre-fit and the post-fit prediction of a channel's shapes between other edges."""
+    model = replace(problem.model, likelihood=rebinned(problem.model.likelihood, {name: edges}))
+    return _prefit(model, problem)[name], _postfit(model, best, name)[name]
+
+
+def _per_unit(prediction: Prediction, widths: Floats) -> Prediction:
+    def divided(each: Yield) -> Yield:
+        values, sigmas = read_only(each.values / widths), read_only(each.uncertainties / widths)
+        return replace(each, values=values, uncertainties=sigmas)
+
+    samples = {name: divided(each) for name, each in prediction.samples.items()}
+    return Prediction(total=divided(prediction.total), samples=samples)
 
 
 def _without_signal(problem: Problem) -> Problem:
@@ -133,26 +212,33 @@ def _uncertainties(channel: Channel) -> DataUncertainties | None:
     return DataUncertainties(bins=sigmas, sum=float(variance) ** 0.5)
 
 
-def _postfit(model: Model, best: BestFit) -> dict[str, Prediction]:
+def _postfit(model: Model, best: BestFit, only: str | None = None) -> dict[str, Prediction]:
+    """Return the predictions. `only` names a channel whose bins are not those of the fit."""
     values, evaluator = best.minimum.values, Evaluator(model.likelihood.compiled)
     shapes = [(len(channel.samples), channel.n_bins) for channel in model.channels]
 
     def uncertainties(covariance: Covariance) -> Floats:
-        spreads = yield_spreads(evaluator, values, covariance, shapes)
+        if only is None:
+            spreads = list(yield_spreads(evaluator, values, covariance, shapes))
+        else:
+            number = list(model.bins).index(only)
+            spreads = [channel_spreads(evaluator, values, covariance, shapes, number)]
         return np.concatenate([_sigmas(spread) for of_channel in spreads for spread in of_channel])
 
     # Each sample, and then the total, has an uncertainty for each bin and one for their sum.
-    ends = np.cumsum([n_bins + 1 for n_samples, n_bins in shapes for _ in range(n_samples + 1)])
+    wanted = {n: each for n, each in model.expected_yields(values).items() if only in (None, n)}
+    sizes = ([len(x) + 1 for x in of_channel.values()] for of_channel in wanted.values())
+    ends = np.cumsum([size for of_samples in sizes for size in (*of_samples, of_samples[0])])
     rows, predictions = iter(np.split(best.propagated(uncertainties), ends)), {}
-    for name, events in model.expected_yields(values).items():
+    for name, events in wanted.items():
         samples = {sample: _yield(each, next(rows)) for sample, each in events.items()}
         total = _yield(np.sum(list(events.values()), axis=0), next(rows))
         predictions[name] = Prediction(total=total, samples=samples)
     return predictions
 
 
-def _prefit(problem: Problem) -> dict[str, Prediction]:
-    model, bounds, predictions = problem.model, problem.bounds, {}
+def _prefit(model: Model, problem: Problem) -> dict[str, Prediction]:
+    bounds, predictions = problem.bounds, {}
     widths = model.parameters.widths(problem.data.auxdata) * bounds.free
     for name, (total, spreads) in zip(
         model.bins, prefit_spreads(model, bounds, widths), strict=True

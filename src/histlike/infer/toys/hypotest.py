@@ -11,7 +11,6 @@ from scipy.special import ndtri
 
 from histlike._util.arrays import Floats
 from histlike._util.errors import HistlikeError, ZeroLikelihoodError
-from histlike.engine.evaluator import Dataset
 from histlike.infer.hypotest.asymptotics import BAND, TestStatistic, log_tail, shifted_test_stat
 from histlike.infer.hypotest.hypothesis import HypothesisTest
 from histlike.infer.options import Options
@@ -82,7 +81,7 @@ class ToyExclusion:
         test, data = self.test, self.test.problem.data
         if self.statistic == "q":
             return test.q(test.observed, mu)[0]
-        row = Dataset(data.counts[None, :], data.auxdata[None, :])
+        row = data._replace(counts=data.counts[None, :], auxdata=data.auxdata[None, :])
         ensemble = Ensemble(self.statistic, mu, "data")
         outcome = self.run.generator.statistics(row, ensemble, test.asimov.best.values)
         return float(outcome.statistics[0, 0])
@@ -197,13 +196,15 @@ def _likeliest_excess(test: HypothesisTest, profile: Profile, background: Floats
     with suppress(HistlikeError):  # Any point gives right answers, only less precise ones.
         for _ in range(_EXCESS_STEPS if 1 < q0 < math.inf else 0):
             data = problem.expected(values)
+            penalty = problem.model.likelihood.penalty(values)
             fit = problem.fitter.fit(data, ranges, background, "quick")
             held = problem.fitter.fit(data, only_background, background, "quick")
-            miss = abs(2 * fit.delta_nll - q0) + 2 * (held.delta_nll - fit.delta_nll)
+            miss = abs(2 * (fit.delta_nll - penalty) - q0) + 2 * (held.delta_nll - fit.delta_nll)
             if miss < closest:
                 found, closest = values, miss
-            values = values + background - fit.values
-            values[index] *= math.sqrt(q0 / max(2 * fit.delta_nll, 1e-3 * q0))
+            shift = np.where(problem.model.likelihood.of_envelopes, 0, background - fit.values)
+            values = values + shift
+            values[index] *= math.sqrt(q0 / max(2 * (fit.delta_nll - penalty), 1e-3 * q0))
             values = test.bounds.clip(values)
     return found
 

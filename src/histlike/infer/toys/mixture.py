@@ -9,6 +9,7 @@ function of the fitted POI, and the weights stay even however many nuisance para
 """
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ import numpy as np
 from histlike._util.arrays import Floats, Indices, Mask
 from histlike.engine.evaluator import Dataset, Evaluator
 from histlike.minimize.bounds import Bounds
+from histlike.model.binning import FineBins
 from histlike.model.model import Model
 from histlike.model.sampling import split_normal
 
@@ -63,6 +65,8 @@ class Tilts:
     """Finds the tilts that centre a component on a tail of the test of one hypothesis."""
 
     def __init__(self, model: Model, data: Dataset, background: Floats, signal: Floats) -> None:
+        fine = FineBins(model.likelihood, np.array([background, signal]))
+        model, data = replace(model, likelihood=fine.likelihood), fine.binned(data)
         constrained = model.parameters.constrained
         observed = np.concatenate([data.counts, data.auxdata[constrained]])
         sigmas = np.concatenate(

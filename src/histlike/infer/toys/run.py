@@ -2,12 +2,14 @@
 
 import base64
 import hashlib
+import math
 import os
 import secrets
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple, SupportsFloat
 
 import numpy as np
@@ -27,6 +29,7 @@ from histlike.infer.toys.throw import Batch, Ensemble, Outcome, Statistic, ToyGe
 from histlike.minimize.bounds import Bounds
 
 MAX_TOYS = 100_000_000
+_EVENTS_PER_BATCH = 2_000_000
 
 # A file of version 1 holds toys thrown at one hypothesis each. Version 2 holds weighted toys.
 _UNWEIGHTED, _WEIGHTED = 1, 2
@@ -93,6 +96,9 @@ class ToyRun:
         weighted: bool = False,
         with_blinded: bool = False,
     ) -> None:
+        problem.require_unweighted(
+            "toys need", "Leave the toys out: the asymptotic formulae allow for weights."
+        )
         self.problem, self.weighted = problem, weighted
         self.toys = options.toys or 0
         sampling = options.sampling
@@ -103,9 +109,7 @@ class ToyRun:
         )
         self._shared = SharedFunction(self.generator)
         self._workers = options.workers
-        # A batch lasts well under a second, and its size must not depend on the workers.
-        n_parameters = len(model.labels) + len(data.counts) // 4
-        self._batch_size = 2000 if n_parameters <= 12 else 125 if n_parameters <= 120 else 25
+        self._batch_size = _batch_size(problem)
         self._done: dict[Ensemble, dict[tuple[int, int], Outcome]] = defaultdict(dict)
         self._resumable: dict[tuple[Ensemble, int, int], Outcome] = {}
         self._file: Checkpoint | None = None
@@ -214,12 +218,31 @@ class ToyRun:
     def _digest(self) -> str:
         """Return a digest of all that two runs must share for their toys to be pooled."""
         generator, problem = self.generator, self.problem
-        inputs = (*problem.data, *generator.bounds, generator.left_out)
+        inputs = (problem.data.counts, problem.data.auxdata, *generator.bounds, generator.left_out)
         digest = hashlib.sha256(generator.model.likelihood.fingerprint.encode())
+        for events, count in zip(chain(*problem.data.events), _event_counts(problem), strict=True):
+            digest.update(b"" if math.isnan(count) else events.values.astype("<f4").tobytes())
         for numbers in (*inputs, [generator.poi, problem.blind], generator.model.nominal):
             # Asimov data differ in their last digits between machines, hence single precision.
             digest.update(np.nan_to_num(np.array(numbers, dtype="<f4"), nan=-1).tobytes())
         return digest.hexdigest()
+
+
+def _event_counts(problem: Problem) -> list[float]:
+    """Return the count of each bin of the unbinned channels, or NaN if it is not fitted."""
+    likelihood = problem.model.likelihood
+    counts: list[float] = problem.data.counts[~likelihood.poisson & ~likelihood.gaussian].tolist()
+    return counts
+
+
+def _batch_size(problem: Problem) -> int:
+    """Return a size that lasts well under a second. It must not depend on the workers."""
+    n_parameters = len(problem.model.labels) + len(problem.data.counts) // 4
+    size = 2000 if n_parameters <= 12 else 125 if n_parameters <= 120 else 25
+    if not problem.model.likelihood.has_shapes:
+        return size
+    n_events = float(np.nansum(np.abs(_event_counts(problem))))
+    return min(size, 125, 1 + int(_EVENTS_PER_BATCH / (1 + n_events)))
 
 
 def _seed_of(file: Checkpoint) -> int:

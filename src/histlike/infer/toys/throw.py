@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from histlike.infer.options import Sampling
 from histlike.infer.toys.mixture import Mixture, MixtureSampler, fit_starts
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.fitter import Fits, Fitter, Optimizer
+from histlike.model.binning import FineBins
 from histlike.model.model import Model
 from histlike.model.sampling import draw, split_normal
 
@@ -71,12 +72,14 @@ class ToyGenerator:
 
     def _weighted(self, batch: Batch, mixture: Mixture, random: np.random.Generator) -> Outcome:
         strata = (batch.first + np.arange(batch.size)) % len(mixture.components)
-        sampler = MixtureSampler(self.model, mixture, strata, self.left_out, random)
+        fine = FineBins(self.model.likelihood, mixture.hypotheses)
+        model = replace(self.model, likelihood=fine.likelihood)
+        sampler = MixtureSampler(model, mixture, strata, self.left_out[fine.bin], random)
         if self.sampling == "frequentist":
             data, log_weights = sampler.frequentist()
         else:
             data, log_weights = sampler.hybrid(self.bounds, self._floating, self.auxdata)
-        distinct, first, copies = _distinct(data)
+        distinct, first, copies = _distinct(fine.scattered(data, random))
         starts = fit_starts(mixture, strata[first])
         statistics, retried = self.statistics(distinct, batch.ensemble, starts)
         return Outcome(np.column_stack([statistics[copies], log_weights, strata]), retried)
@@ -127,7 +130,8 @@ class ToyGenerator:
         mus, bounds = ensemble.nodes or (ensemble.mu,), self.bounds
         with np.errstate(invalid="ignore"):
             if statistic == "saturated":
-                columns = [2 * fit(bounds, starts).delta_nll]
+                penalty = self.model.likelihood.penalty(starts[0])  # The choices are held.
+                columns = [2 * (fit(bounds, starts).delta_nll - penalty)]
             elif statistic in ("lep", "tevatron"):
                 if statistic == "lep":
                     bounds = bounds.fix_all(bounds.free, bounds.clip(self.model.nominal))
@@ -158,7 +162,8 @@ class ToyGenerator:
 def _rows(data: Dataset, rows: Mask | Indices | slice) -> Dataset:
     """Return some of the toys. They may all share one row of auxiliary data."""
     shared = len(data.auxdata) != len(data.counts)
-    return Dataset(data.counts[rows], data.auxdata if shared else data.auxdata[rows])
+    events = data.events and tuple(data.events[i] for i in np.arange(len(data.counts))[rows])
+    return Dataset(data.counts[rows], data.auxdata if shared else data.auxdata[rows], events)
 
 
 def _distinct(data: Dataset) -> tuple[Dataset, Indices, Indices]:
@@ -166,6 +171,8 @@ def _distinct(data: Dataset) -> tuple[Dataset, Indices, Indices]:
 
     With few events most toys repeat, and one fit serves all the copies.
     """
+    if data.events:
+        return data, np.arange(len(data.counts)), np.arange(len(data.counts))
     auxdata = np.broadcast_to(data.auxdata, (len(data.counts), data.auxdata.shape[1]))
     values = np.hstack([np.where(np.isnan(data.counts), 0, data.counts), auxdata])
     keys = np.einsum("tv,v->t", values, np.sin(np.arange(values.shape[1]) + 1.0))

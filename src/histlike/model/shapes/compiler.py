@@ -189,7 +189,7 @@ class Shapes:
 
 
 def _hidden_channel(channel: Channel, spectrum: _Spectrum) -> Channel:
-    """Return the channel whose rates are the coefficient of each density, and then the arguments."""
+    """Return the channel whose rates are each density's coefficient, and then the arguments."""
     arguments = spectrum.arguments
     unit = np.eye(len(spectrum.leaves) + len(arguments))
 

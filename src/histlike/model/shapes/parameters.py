@@ -1,4 +1,4 @@
-"""What the fitter needs to know of the parameters of shapes: discrete choices, and peaks' places."""
+"""What the fitter must know of the parameters of shapes: discrete choices, and peaks' places."""
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
@@ -122,7 +122,7 @@ def _locations(density: Formula, observable: str) -> tuple[str, ...]:
             stack.append({name} if operation == "name" else set())
         elif operation in OPERATORS:
             a, b = stack[-2:]
-            if operation == "-" and {observable} in (a, b) and not observable in a & b:
+            if operation == "-" and {observable} in (a, b) and observable not in a & b:
                 found |= a | b
             stack[-2:] = [a | b]
     return tuple(found - {observable})
