@@ -6,6 +6,7 @@ from histlike.engine import tolerances as tol
 from histlike.engine.jacobian import pull_back, push_forward
 from histlike.engine.jit import driver, inline, kernel
 from histlike.engine.kinks import (
+    drops_step,
     note_crossed_kinks,
     read_kink_rows,
     remember_sides,
@@ -14,7 +15,7 @@ from histlike.engine.kinks import (
 from histlike.engine.likelihood import AT_THETA, AT_TRIAL, bins_of, evaluate
 from histlike.engine.linalg import copy, dot, fill
 from histlike.engine.solvers import CORRECTION, RIGID, STEP, factorise, solve
-from histlike.engine.state import N_KINKS, State
+from histlike.engine.state import DROPPED_STEPS, N_KINKS, State
 
 _MIN_CONSTRAINT_SHARE = 0.1  # of its constraint's curvature, which Gauss-Newton leaves a parameter
 _MAX_BARRIER_RELIEF = 0.9  # of a Poisson constraint's curvature
@@ -116,10 +117,14 @@ def line_search(
     rounding = _begin_line_search(state, value)
     t = first_t = longest_safe_share(state)
     found = value
+    # A last step along a curved kink loses to second order what the next one wins back.
+    tolerated = tol.EDM_GOAL * (10 if state.switches[N_KINKS] and edm < tol.EDM_GOAL else 1e-3)
     for attempt in range(tol.MAX_HALVINGS):
         place_trial(state, t)
         found = evaluate(state, AT_TRIAL)
-        if value - found >= -tol.SUFFICIENT_DECREASE * t * slope - rounding or edm < tol.EDM_GOAL:
+        # Beside one kink, even a last step may fail on another.
+        is_last = edm < tol.EDM_GOAL and (found < value + tolerated or not state.switches[N_KINKS])
+        if value - found >= -tol.SUFFICIENT_DECREASE * t * slope - rounding or is_last:
             break
         if attempt == 0 and _note_new_kinks(state, -t * slope / 2):
             return evaluate(state, AT_THETA), 1.0, False
@@ -128,8 +133,6 @@ def line_search(
         else:
             t /= 2
     as_predicted = edm < tol.EDM_GOAL or value - found >= -tol.GOOD_DECREASE * t * slope
-    # A last step along a curved kink loses to second order what the next one wins back.
-    tolerated = tol.EDM_GOAL * (10 if state.switches[N_KINKS] and edm < tol.EDM_GOAL else 1e-3)
     if found < value + rounding + tolerated:
         accept_trial(state)
         return found, t / first_t, as_predicted
@@ -171,6 +174,7 @@ def place_trial(state: State, t: float) -> None:
 @kernel
 def accept_trial(state: State) -> None:
     copy(state.theta, state.trial)
+    state.switches[DROPPED_STEPS] = 0
 
 
 @kernel
@@ -179,8 +183,7 @@ def _note_new_kinks(state: State, gain: float) -> bool:
     for number in range(len(state.blocks)):
         block = state.blocks[number]
         found += note_crossed_kinks(block, bins_of(block, state.counts), gain)
-    state.switches[N_KINKS] += found
-    return found > 0
+    return drops_step(state, found)
 
 
 @kernel
