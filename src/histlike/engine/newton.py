@@ -23,8 +23,8 @@ from histlike.engine.steps import bounded_step, line_search, slope_of_step, upda
 CERTIFIED, NOT_DEEPER, SADDLE, STALLED, INFEASIBLE, RUNNING = range(6)
 
 # Gauss-Newton gives way to the Hessian after so many steps that do not contract. A low-rank step
-# costs far less than one with the Hessian, and one near the minimum counts several times.
-_SLOW_DENSE_STEPS, _SLOW_LOW_RANK_STEPS, _SLOW_NEARBY = 3, 20, 4
+# costs far less than one with the Hessian.
+_SLOW_DENSE_STEPS, _SLOW_LOW_RANK_STEPS = 3, 20
 
 
 class Iteration(NamedTuple):
@@ -51,7 +51,7 @@ def newton(state: State, ceiling: float, skip_hessian: bool) -> int:
     if not math.isfinite(value):
         return INFEASIBLE
     exact, as_predicted = flag(False), flag(True)
-    damping, last_edm, slow_steps, setbacks = tol.MIN_DAMPING, math.inf, 0, 0
+    damping, last_edm, slow_steps = tol.MIN_DAMPING, math.inf, 0
 
     for _ in range(tol.MAX_STEPS):
         if as_predicted and damping == tol.MIN_DAMPING and last_edm > tol.EDM_GOAL:
@@ -72,8 +72,7 @@ def newton(state: State, ceiling: float, skip_hessian: bool) -> int:
             if outcome != RUNNING:
                 return outcome
         exact, slow_steps = _next_matrix(step, slow_steps, dense, skip_hessian)
-        setbacks += share < 1
-        damping, last_edm = _next_damping(step, exact, share, as_predicted, setbacks), step.edm
+        damping, last_edm = _next_damping(step, share, as_predicted), step.edm
     return STALLED
 
 
@@ -135,8 +134,7 @@ def _next_matrix(
     """Return whether the next step is to use the exact Hessian, and the count of slow steps."""
     if step.exact:  # Far from a minimum an indefinite Hessian is a poorer guide than Gauss-Newton.
         return not (step.indefinite and step.edm > tol.EDM_NEARBY), 0
-    if step.edm > tol.CONTRACTION * step.last_edm:
-        slow_steps += 1 if step.edm > tol.EDM_NEARBY else _SLOW_NEARBY
+    slow_steps += step.edm > tol.CONTRACTION * step.last_edm
     by_contraction = skip_hessian and not dense
     goal = tol.EDM_GOAL_WITHOUT_HESSIAN if by_contraction else tol.CONTRACTION * tol.EDM_GOAL
     too_slow = slow_steps > (_SLOW_DENSE_STEPS if dense else _SLOW_LOW_RANK_STEPS)
@@ -144,21 +142,15 @@ def _next_matrix(
 
 
 @inline
-def _next_damping(
-    step: Iteration, exact: bool, share: float, as_predicted: bool, setbacks: int
-) -> float:
+def _next_damping(step: Iteration, share: float, as_predicted: bool) -> float:
     """Shrink the trust region after a step that was shortened, and widen it after a good one."""
-    bold = setbacks <= tol.MAX_BOLD_SETBACKS
-    damping = tol.MIN_DAMPING if step.exact and not exact else step.damping
-    if bold and step.edm < tol.EDM_GOAL:
+    if step.edm < tol.EDM_GOAL:
         return tol.MIN_DAMPING
     if share < 1:
-        return max(damping * min(2 / share, 30.0), tol.SETBACK_DAMPING if bold else 0.0)
+        return max(step.damping * min(2 / share, 30.0), tol.SETBACK_DAMPING)
     if not as_predicted:
-        return damping
-    if bold and damping <= tol.LIGHT_DAMPING:
-        return tol.MIN_DAMPING
-    return max(damping / 10, tol.MIN_DAMPING)
+        return step.damping
+    return tol.MIN_DAMPING if step.damping <= tol.LIGHT_DAMPING else step.damping / 10
 
 
 @kernel

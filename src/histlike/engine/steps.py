@@ -18,7 +18,6 @@ from histlike.engine.solvers import CORRECTION, RIGID, STEP, factorise, solve
 from histlike.engine.state import DROPPED_STEPS, N_KINKS, State
 
 _MIN_CONSTRAINT_SHARE = 0.1  # of its constraint's curvature, which Gauss-Newton leaves a parameter
-_MAX_BARRIER_RELIEF = 0.9  # of a Poisson constraint's curvature
 
 
 @driver
@@ -57,11 +56,6 @@ def _fill_diagonal(state: State, exact: bool, damping: float) -> None:
         else:
             d[p] += tol.GAUSS_NEWTON_ROUNDING * state.information[p]
             d[p] += max(state.second[p], _MIN_CONSTRAINT_SHARE * constraints.precision[p])
-        if constraints.tau[p] > 0 and state.second[p] > 0:
-            # A Poisson constraint is a log barrier, which plain Newton steps crash into and
-            # then crawl away from. This term, 0 at the minimum, makes them land right.
-            relief = _MAX_BARRIER_RELIEF * state.second[p]
-            d[p] += max(state.gradient[p] / state.theta[p], -relief)
         if presses_on_bound(state, p):
             d[p], state.target[p] = RIGID, state.theta[p]
 
@@ -114,7 +108,8 @@ def line_search(
     Return the new ΔNLL, the share of the first try that was taken, and whether it gained about
     what was predicted. A step that fails on new kinks is dropped, for the next to allow for them.
     """
-    rounding = _begin_line_search(state, value)
+    _begin_line_search(state)
+    rounding = tol.VALUE_ROUNDING * (abs(value) + 1)
     t = first_t = longest_safe_share(state)
     found = value
     # A last step along a curved kink loses to second order what the next one wins back.
@@ -140,15 +135,10 @@ def line_search(
 
 
 @kernel
-def _begin_line_search(state: State, value: float) -> float:
-    """Note where the step begins, and return the rounding error of ΔNLL there."""
+def _begin_line_search(state: State) -> None:
     fill(state.correction, 0.0)
-    r_nu = 0.0
     for number in range(len(state.blocks)):
-        block = state.blocks[number]
-        remember_sides(block)
-        r_nu += dot(bins_of(block, state.rates), block.rows.residual)
-    return 1e-14 * (abs(value) + 1) + 1e-15 * abs(r_nu)
+        remember_sides(state.blocks[number])
 
 
 @kernel

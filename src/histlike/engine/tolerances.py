@@ -18,7 +18,6 @@ SETBACK_DAMPING = 1e-2  # It is the least after a step that had to be shortened.
 HEAVY_DAMPING = 0.1  # It is the least that is tried on an indefinite matrix elsewhere.
 MAX_REUSED_DAMPING = 1.0  # With more in its first matrix, L-BFGS would stop short of a minimum.
 MAX_DAMPING = 1e30
-MAX_BOLD_SETBACKS = 3  # After more shortened steps, leaps in the damping would only oscillate.
 # The margins of the two solvers over rounding errors, as shares of the Fisher information.
 HESSIAN_ROUNDING = 1e-13
 GAUSS_NEWTON_ROUNDING = 1e-8
@@ -28,6 +27,7 @@ MAX_STEP_SIGMAS = 2.0  # Interpolations are not to be trusted over more standard
 SUFFICIENT_DECREASE = 0.05  # of the decrease that the slope predicts (Armijo's condition)
 GOOD_DECREASE = 0.25  # of the same. A step that achieves this lowers the damping.
 MAX_HALVINGS = 60
+VALUE_ROUNDING = 1e-14  # the relative rounding error of ΔNLL
 
 # Rates that are clipped at 0
 NEGLIGIBLE_COUNT = 1e-5  # in events. A count up to this holds no rate up, as 0 does not.
