@@ -274,6 +274,7 @@ def _union(old: Presentation, new: Presentation, warnings: list[str]) -> Present
         samples={**old.samples, **new.samples, **old.samples},
         parameters={**old.parameters, **new.parameters, **old.parameters},
         groups={**old.groups, **new.groups, **old.groups},
+        spectrum=old.spectrum or new.spectrum,
     )
 
 

@@ -10,6 +10,9 @@ from histlike._util.values import Json, member, named
 from histlike.workspace.formula import Formula, FormulaError, parse
 from histlike.workspace.parameters import split_label
 
+# The Gaussian channel whose terms are the penalty of a regularised unfolding.
+REGULARISATION = "regularisation"
+
 
 def term_name(formula: Formula) -> str:
     """Return the name of the parameter or formula that a term reads.

@@ -2,6 +2,7 @@
 
 from histlike.workspace.build.assembly import workspace
 from histlike.workspace.build.declarations import channel, measurement, parameter, sample
+from histlike.workspace.build.eft import eft, eft_from_benchmarks
 from histlike.workspace.build.modifiers import (
     histosys,
     lumi,
@@ -11,14 +12,22 @@ from histlike.workspace.build.modifiers import (
     shapesys,
     staterror,
 )
+from histlike.workspace.build.morphing import morphing, morphing_weights
 from histlike.workspace.build.simple import counting, on_off
+from histlike.workspace.build.terms import term
+from histlike.workspace.build.unfolding import Unfolding, unfolding
 
 __all__ = [
+    "Unfolding",
     "channel",
     "counting",
+    "eft",
+    "eft_from_benchmarks",
     "histosys",
     "lumi",
     "measurement",
+    "morphing",
+    "morphing_weights",
     "normfactor",
     "normsys",
     "on_off",
@@ -27,5 +36,7 @@ __all__ = [
     "shapefactor",
     "shapesys",
     "staterror",
+    "term",
+    "unfolding",
     "workspace",
 ]

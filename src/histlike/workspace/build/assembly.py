@@ -22,6 +22,8 @@ from histlike.workspace.build.declarations import (
 )
 from histlike.workspace.build.inputs import Binning, Origin, origin_of_call
 from histlike.workspace.build.modifiers import ModifierSpec
+from histlike.workspace.build.terms import PoiSpec
+from histlike.workspace.build.unfolding import RegularisationSpec, SpectrumSpec
 from histlike.workspace.document import Workspace
 from histlike.workspace.edit.common import settings_of
 from histlike.workspace.files import RawWorkspace
@@ -31,8 +33,19 @@ from histlike.workspace.side_file import read_side_file
 from histlike.workspace.validate.faults import subject
 from histlike.workspace.validate.schema import EXTENDED, with_version
 
-Part: TypeAlias = ChannelSpec | SampleSpec | ModifierSpec | MeasurementSpec | ParameterSpec
-_Named = TypeVar("_Named", ChannelSpec, SampleSpec, MeasurementSpec, ParameterSpec)
+Part: TypeAlias = (
+    ChannelSpec
+    | SampleSpec
+    | ModifierSpec
+    | MeasurementSpec
+    | ParameterSpec
+    | PoiSpec
+    | SpectrumSpec
+    | RegularisationSpec
+)
+_Named = TypeVar(
+    "_Named", ChannelSpec, SampleSpec, MeasurementSpec, ParameterSpec, RegularisationSpec
+)
 
 
 def workspace(
@@ -40,13 +53,15 @@ def workspace(
 ) -> Workspace:
     """Return the workspace that some declarations, or lists of them, add up to, in any order.
 
-    `poi` declares a first measurement, "main". A mistake names the line that declared it.
+    `poi` declares a first measurement, "main". Without it or a `measurement`, the POIs are those
+    of `eft`, `morphing` and `unfolding`. A mistake names the line that declared it.
     """
     origin = origin_of_call("workspace", "workspace")
     with fewer_collections():
         listed = list(_flatten(parts, origin))
         if poi is not None or not any(isinstance(part, MeasurementSpec) for part in listed):
-            listed.insert(0, measurement("main", poi))
+            implied = {n: None for part in listed if isinstance(part, PoiSpec) for n in part.names}
+            listed.insert(0, measurement("main", implied if poi is None else poi))
         return _assemble(listed, read_label(title, origin), origin)
 
 
@@ -61,6 +76,8 @@ def _assemble(listed: Sequence[Part], title: str | None, origin: Origin) -> Work
     builder.add_mc_stat(samples)
     setters = setters_of(applied)
     document = _document(builder, channels, list(measurements.values()), setters, new)
+    for penalty in _by_name(listed, RegularisationSpec).values():
+        document = penalty.added_to(document)
     configured = {name for each in document["measurements"] for name in settings_of(each)}
     for name, each in new.items():
         if name in builder.sizes:
@@ -78,6 +95,7 @@ def _assemble(listed: Sequence[Part], title: str | None, origin: Origin) -> Work
         parameters={name: each.label for each, names in applied if each.label for name in names}
         | {name: each.label for name, each in new.items() if each.label},
         groups=_groups(applied),
+        spectrum=next((part.style for part in listed if isinstance(part, SpectrumSpec)), None),
     )
     side = read_side_file(presentation, document)
     try:
@@ -127,7 +145,7 @@ class _OriginFinder(NamedTuple):
 
 def _flatten(parts: Iterable[object], origin: Origin) -> Iterator[Part]:
     for part in parts:
-        single = isinstance(part, str | ModifierSpec)  # which can be iterated too
+        single = isinstance(part, str | Part)  # which can be iterated too
         for each in part if isinstance(part, Iterable) and not single else [part]:
             if not isinstance(each, Part):
                 raise origin.error(
@@ -166,7 +184,8 @@ def _document(
 
     def sample(pair: ChannelSample) -> Json:
         nominal = builder.targets[pair].nominal.tolist()
-        return {"name": pair.sample, "data": nominal, "modifiers": builder.modifiers[pair]}
+        terms = {"terms": builder.terms[pair]} if pair in builder.terms else {}
+        return {"name": pair.sample, "data": nominal, "modifiers": builder.modifiers[pair], **terms}
 
     def counts(name: str) -> Json:
         if (observed := channels[name].observed) is None:

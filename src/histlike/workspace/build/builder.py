@@ -16,10 +16,12 @@ from histlike.workspace.build.declarations import (
     SampleIndex,
     SampleSpec,
     Values,
+    require_same_pairs,
 )
 from histlike.workspace.build.inputs import Binning, Histogram, Origin, mc_uncertainties
-from histlike.workspace.build.modifiers import ModifierSpec, NominalSample
+from histlike.workspace.build.modifiers import TERMS, ModifierSpec, NominalSample
 from histlike.workspace.edit.common import names_in_formulas
+from histlike.workspace.formula import parse
 from histlike.workspace.modifiers import TYPES, ModifierType, Sharing
 from histlike.workspace.parameters import matching, split_label
 from histlike.workspace.validate.parameters import start_inside
@@ -50,6 +52,8 @@ class Builder:
                 )
         self.modifiers: dict[ChannelSample, list[Json]] = {pair: [] for pair in self.targets}
         self.origins: dict[ChannelSample, list[Origin]] = {pair: [] for pair in self.targets}
+        self.terms: dict[ChannelSample, dict[str, Json]] = {}
+        self.term_inputs: dict[str, None] = {}
         self.sizes: dict[str, int] = {}  # the number of components of each parameter
         self.types: dict[str, str] = {}
         self._index = SampleIndex(self.targets, roles)
@@ -69,8 +73,11 @@ class Builder:
             if origin.noun == "staterror" or (origin.noun == "shapesys" and not values):
                 self._with_mc_stat.add(pair)
             for kind, data in modifier.effects(self.targets[pair], origin.about(pair), *values):
-                self._add(pair, name, kind, data, origin)
-                names[name] = None
+                if kind == TERMS:
+                    names |= self._add_terms(pair, data, origin)
+                else:
+                    self._add(pair, name, kind, data, origin)
+                    names[name] = None
         return list(names)
 
     def add_mc_stat(self, samples: Mapping[str, SampleSpec]) -> None:
@@ -96,6 +103,16 @@ class Builder:
             rows.append(yields)
         total: Floats = np.maximum(np.sum(rows, axis=0), 0)
         return total
+
+    def _add_terms(self, pair: ChannelSample, terms: Json, origin: Origin) -> dict[str, None]:
+        """Add templates by formula to a sample, and return the names that the formulas use."""
+        present = self.terms.setdefault(pair, {})
+        if repeated := present.keys() & terms:
+            raise origin.error(f"repeats the term {min(repeated)!r}{pair}. Give their sum once.")
+        present |= terms
+        names = dict.fromkeys(split_label(name)[0] for key in terms for name in parse(key).names)
+        self.term_inputs |= names
+        return names
 
     def _add(self, pair: ChannelSample, name: str, kind: str, data: Json, origin: Origin) -> None:
         self.modifiers[pair].append({"name": name, "type": kind, "data": data})
@@ -124,11 +141,10 @@ def _inputs(
     origin, scope = part.origin, part.scope
     columns = [values.by_pair(pairs, scope) for values in inputs]
     chosen = list(columns[0]) if columns else pairs.select(scope, origin, None)
-    if odd := sorted(columns[0].keys() ^ columns[-1].keys()) if len(columns) > 1 else []:
-        raise origin.error(f"has only one of up and down{odd[0]}. Give both, or neither.")
+    require_same_pairs(columns, origin)
     if not chosen:
         raise origin.error("is in no sample of any channel. Widen its selection, or remove it.")
-    if len(chosen) > 1 and any(isinstance(values.constant, Histogram) for values in inputs):
+    if len(chosen) > 1 and any(values.is_one_histogram for values in inputs):
         raise origin.error(
             f"has one histogram for {listing('/'.join(pair) for pair in chosen)}. Choose one of "
             "them, or give a mapping or a function of (channel, sample)."
@@ -172,6 +188,7 @@ def measurement_json(
 ) -> Json:
     config = {"poi": " ".join(own.pois), "parameters": [], **own.extensions}
     in_formulas = names_in_formulas({"config": config}) if _are_texts(config) else {}
+    in_formulas |= builder.term_inputs
     new = {name: each for name, each in new.items() if name in in_formulas}
     sizes = dict.fromkeys(in_formulas, 1) | builder.sizes
     for name in (*own.pois, *own.settings):
@@ -185,11 +202,12 @@ def measurement_json(
             message = f"has a constraint for {pattern!r}, which matches no parameter."
             raise own.origin.error(message + suggestion(pattern, sizes))
         constraints |= dict.fromkeys(matches, word)
-    declarations: dict[str, ModifierSpec | ParameterSpec] = {**setters, **new}
 
     def entry(name: str) -> Json:
-        shared = declarations[name].settings if name in declarations else None
-        settings = {**(shared or {}), **own.settings.get(name, {})}
+        settings: Json = {}
+        for declared in (each[name] for each in (setters, new) if name in each):
+            settings |= declared.settings or {}
+        settings |= own.settings.get(name, {})
         if name in builder.types:
             settings |= _for_pyhf(settings, TYPES[builder.types[name]], name in own.pois)
         if name in constraints:
@@ -201,7 +219,7 @@ def measurement_json(
             for key, value in settings.items()
         }
 
-    entries = [entry(name) for name in {**declarations, **own.settings, **constraints}]
+    entries = [entry(name) for name in {**setters, **new, **own.settings, **constraints}]
     return {"name": own.origin.name, "config": config | {"parameters": entries}}
 
 

@@ -1,6 +1,6 @@
 """Declarations of channels, samples and measurements, and the selection of where they apply."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar, get_args
@@ -22,6 +22,7 @@ from histlike.workspace.build.inputs import (
     read_histogram,
     read_numbers,
     read_with_variances,
+    weighted_sum,
 )
 from histlike.workspace.parameters import matching
 from histlike.workspace.presentation import ChannelStyle, MathLabel, Role, SampleStyle
@@ -141,8 +142,16 @@ class Values(NamedTuple, Generic[T]):
     constant: T | None = None
     by_key: Mapping[Any, T] | None = None
     function: Callable[[str, str], Any] | None = None
+    parts: Sequence[tuple[float, Any]] = ()  # weights and `Values` of histograms, to be summed
+
+    @property
+    def is_one_histogram(self) -> bool:
+        parts = (values.is_one_histogram for _, values in self.parts)
+        return isinstance(self.constant, Histogram) or any(parts)
 
     def by_pair(self, pairs: SampleIndex, scope: Scope) -> dict[ChannelSample, T]:
+        if self.parts:
+            return self._summed(pairs, scope)
         if self.by_key is not None:
             keyed = self._keyed(self.by_key, pairs)
             return {pair: keyed[pair] for pair in pairs.select(scope, self.origin, keyed)}
@@ -150,6 +159,14 @@ class Values(NamedTuple, Generic[T]):
         if self.function is not None:
             return dict(self._called(self.function, chosen))
         return {} if self.constant is None else dict.fromkeys(chosen, self.constant)
+
+    def _summed(self, pairs: SampleIndex, scope: Scope) -> dict[ChannelSample, Any]:
+        parts = [(weight, values.by_pair(pairs, scope)) for weight, values in self.parts if weight]
+        require_same_pairs([column for _, column in parts], self.origin)
+        return {
+            pair: weighted_sum([(w, column[pair]) for w, column in parts], self.origin.about(pair))
+            for pair in parts[0][1]
+        }
 
     def _keyed(self, by_key: Mapping[Any, T], pairs: SampleIndex) -> dict[ChannelSample, T]:
         keyed: dict[ChannelSample, T] = {}
@@ -173,8 +190,19 @@ class Values(NamedTuple, Generic[T]):
                 yield pair, self.read(value, self.origin.about(pair))
 
 
+def require_same_pairs(columns: Sequence[Mapping[ChannelSample, Any]], origin: Origin) -> None:
+    """Raise an error if one input of a declaration is given for a sample, and another is not."""
+    for column in columns[1:]:
+        if odd := sorted(column.keys() ^ columns[0].keys()):
+            if origin.noun.endswith("sys"):
+                raise origin.error(f"has only one of up and down{odd[0]}. Give both, or neither.")
+            raise origin.error(f"has only some of its templates{odd[0]}. Give all, or none.")
+
+
 def each(given: Any, read: Callable[[Any, Origin], T], origin: Origin) -> Values[T]:
     """Return an `Each` as `Values`. All but a function is read now, so errors name this line."""
+    if isinstance(given, Values):
+        return given
     if isinstance(given, Mapping):
         by_key = {key: read(value, origin.about(f" for {key!r}")) for key, value in given.items()}
         return Values(origin, read, by_key=MappingProxyType(by_key))
@@ -339,7 +367,11 @@ def parameter(
     fixed: bool = False,
     label: Label | None = None,
 ) -> ParameterSpec:
-    """Declare a parameter for formulas to use. By default it starts at 1, and is not negative."""
+    """Declare a parameter for formulas or terms to use.
+
+    By default one of formulas starts at 1, and is not negative. One of terms keeps what `term`,
+    `eft` or `morphing` gave it, apart from the settings that are given here.
+    """
     origin = origin_of_call("parameter", name)
     settings = read_settings(origin, init=init, bounds=bounds, fixed=fixed)
     return ParameterSpec(origin, settings, read_label(label, origin))

@@ -3,6 +3,9 @@
 import math
 import re
 import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from numbers import Real
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
@@ -146,12 +149,15 @@ def _compare(axis: Axis, wanted: Axis, origin: Origin) -> None:
 
 def read_with_variances(source: Any, origin: Origin) -> Histogram:
     histogram = read_histogram(source, origin)
-    if histogram.axis is None or source.variances() is None:
+    if histogram is source or histogram.axis is None or source.variances() is None:
         return histogram
-    return histogram._replace(variances=_contents(source.variances, source.axes[0], origin))
+    variances = _contents(_with_flow(source.variances), source.axes[0], origin)
+    return histogram._replace(variances=variances)
 
 
 def read_histogram(source: Any, origin: Origin) -> Histogram:
+    if isinstance(source, Histogram):
+        return source
     if not hasattr(source, "variances"):
         return Histogram(BinContents(read_numbers(source, origin)))
     if source.kind != "COUNT":
@@ -162,7 +168,50 @@ def read_histogram(source: Any, origin: Origin) -> Histogram:
             "h.values().ravel() and give a staterror its uncertainties."
         )
     axis = source.axes[0]
-    return Histogram(_contents(source.values, axis, origin), axis=_axis(axis))
+    return Histogram(_contents(_with_flow(source.values), axis, origin), axis=_axis(axis))
+
+
+def read_columns(source: Any, origin: Origin) -> list[Histogram]:
+    """Return the columns of a matrix, or a histogram for each bin of a histogram's second axis."""
+    if not hasattr(source, "variances"):
+        with suppress(TypeError, ValueError):
+            if np.ndim(source) == 2:
+                return [read_histogram(column, origin) for column in np.asanyarray(source).T]
+        raise origin.error(f"has {source!r:.40}. Give a matrix, or a histogram with two axes.")
+    if source.kind != "COUNT" or len(source.axes) != 2:
+        raise origin.error("needs a histogram of counts with two axes, the truth as its second.")
+    rows, columns = source.axes
+    values = _with_flow(source.values)
+    variances = None if source.variances() is None else _with_flow(source.variances)
+    first = _first_inside(values.shape[1], columns)
+    inside = range(first, first + len(columns))
+    if np.delete(values, inside, axis=1).any():
+        raise origin.error(
+            "has entries beyond its truth axis. Fold them into a truth bin, or make them a "
+            "background sample."
+        )
+    split, axis = partial(_contents, axis=rows, origin=origin), _axis(rows)
+    return [
+        Histogram(split(values[:, j]), None if variances is None else split(variances[:, j]), axis)
+        for j in inside
+    ]
+
+
+def weighted_sum(parts: Sequence[tuple[float, Histogram]], origin: Origin) -> Histogram:
+    """Return Σ weight × histogram, with the variances of independent histograms."""
+    first = parts[0][1]
+    binning = Binning(len(first.values.inside), first.axis, "drop")
+    for _, histogram in parts:
+        binning.yields(histogram, origin)
+
+    def total(contents: Sequence[Any], power: int) -> Any:
+        if any(each is None for each in contents):
+            return None
+        weights = np.array([weight for weight, _ in parts]) ** power
+        return BinContents(*(weights @ np.array(each) for each in zip(*contents, strict=True)))
+
+    values, variances, _ = zip(*(histogram for _, histogram in parts), strict=True)
+    return Histogram(total(values, 1), total(variances, 2), first.axis)
 
 
 def read_numbers(source: Any, origin: Origin) -> Floats:
@@ -182,18 +231,24 @@ def read_numbers(source: Any, origin: Origin) -> Floats:
     return given if given.dtype is _DOUBLE else given.astype(_DOUBLE)
 
 
-def _contents(method: Any, axis: Any, origin: Origin) -> BinContents:
+def _with_flow(method: Any) -> Any:
     try:
-        whole = method(flow=True)
+        return method(flow=True)
     except TypeError:  # UHI itself has no flow bins
-        whole = method()
-    size = len(axis)
-    extra = len(whole) - size
-    first = int(extra == 2 or (extra == 1 and getattr(axis.traits, "underflow", False)))
+        return method()
+
+
+def _first_inside(n_with_flow: int, axis: Any) -> int:
+    extra = n_with_flow - len(axis)
+    return int(extra == 2 or (extra == 1 and getattr(axis.traits, "underflow", False)))
+
+
+def _contents(whole: Any, axis: Any, origin: Origin) -> BinContents:
+    size, first = len(axis), _first_inside(len(whole), axis)
     return BinContents(
         read_numbers(whole[first : first + size], origin),
         underflow=float(whole[0]) if first else 0,
-        overflow=float(whole[-1]) if extra > first else 0,
+        overflow=float(whole[-1]) if len(whole) > first + size else 0,
     )
 
 

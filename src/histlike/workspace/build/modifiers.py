@@ -35,6 +35,7 @@ from histlike.workspace.build.inputs import (
 )
 
 Effect = tuple[str, Json]  # the type and the data of a modifier
+TERMS = "terms"  # In place of a type, it marks data that are templates by formula.
 Symmetry = Literal["average", "largest"]
 
 
@@ -159,7 +160,7 @@ def normfactor(
     """Declare a free factor on the yield, such as a signal strength."""
     origin = origin_of_call("normfactor", name)
     settings = read_settings(origin, init=init, bounds=bounds, fixed=fixed)
-    return _modifier(origin, options, settings=settings)
+    return new_modifier(origin, options, settings=settings)
 
 
 def shapefactor(
@@ -173,7 +174,7 @@ def shapefactor(
     """Declare a free factor for each bin, which channels with the same binning share."""
     origin = origin_of_call("shapefactor", name)
     settings = read_settings(origin, init=init, bounds=bounds, fixed=fixed)
-    return _modifier(origin, options, settings=settings)
+    return new_modifier(origin, options, settings=settings)
 
 
 def lumi(relative: float, **options: Unpack[ModifierOptions]) -> ModifierSpec:
@@ -184,7 +185,7 @@ def lumi(relative: float, **options: Unpack[ModifierOptions]) -> ModifierSpec:
         raise origin.error("has no uncertainty. Give one above 0, or leave the modifier out.")
     bounds = (max(round(1 - 5 * sigma, 12), 0), round(1 + 5 * sigma, 12))
     settings = {"auxdata": [1.0], "sigmas": [sigma]} | read_settings(origin, init=1, bounds=bounds)
-    return _modifier(origin, options, settings=settings)
+    return new_modifier(origin, options, settings=settings)
 
 
 def normsys(
@@ -205,11 +206,11 @@ def normsys(
 
     if relative is not None:
         fractions = each(relative, partial(_fraction, least=-1), origin)
-        return _modifier(
+        return new_modifier(
             origin, options, [fractions], lambda s, at, f: normsys_effects(s, at, 1 + f, 1 - f)
         )
     inputs = [each(given, _factor, origin) for given in (up, down) if given is not None]
-    return _modifier(origin, options, inputs, normsys_effects)
+    return new_modifier(origin, options, inputs, normsys_effects)
 
 
 def histosys(
@@ -231,7 +232,9 @@ def histosys(
     choose(origin, "symmetrize", symmetrize, get_args(Symmetry))
     effects = partial(histosys_effects, symmetrize, split, shape_only)
     given = [up] if down is None else [up, down]
-    return _modifier(origin, options, [each(one, read_histogram, origin) for one in given], effects)
+    return new_modifier(
+        origin, options, [each(one, read_histogram, origin) for one in given], effects
+    )
 
 
 def staterror(uncertainties: Each[Binned], **options: Unpack[ModifierOptions]) -> ModifierSpec:
@@ -240,7 +243,7 @@ def staterror(uncertainties: Each[Binned], **options: Unpack[ModifierOptions]) -
     The samples of a channel share one parameter for each bin, `staterror_CHANNEL`.
     """
     origin = origin_of_call("staterror", "staterror")
-    return _modifier(
+    return new_modifier(
         origin, options, [each(uncertainties, _uncertainties, origin)], staterror_effects
     )
 
@@ -265,10 +268,10 @@ def shapesys(
         inputs.append(each(relative, _fraction, origin))
     if len(inputs) > 1:
         raise origin.error("has both absolute and relative uncertainties. Give one of the two.")
-    return _modifier(origin, options, inputs, shapesys_effects)
+    return new_modifier(origin, options, inputs, shapesys_effects)
 
 
-def _modifier(
+def new_modifier(
     origin: Origin,
     options: ModifierOptions,
     inputs: Iterable[Values[Any]] = (),
