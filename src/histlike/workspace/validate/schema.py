@@ -156,8 +156,13 @@ def _remedy(description: str) -> str:
 def extensions(document: Json) -> Iterator[JsonPath]:
     """Yield the path of each key that pyhf does not know."""
     for index, _, channel in named(document, "channels"):
+        if "observable" in channel:
+            yield "channels", index, "observable"
         if "clip_samples" in channel:
             yield "channels", index, "clip_samples"
+        for position, _, sample in named(channel, "samples"):
+            if "terms" in sample:
+                yield "channels", index, "samples", position, "terms"
     for index, _, observation in named(document, "observations"):
         for key in sorted(observation.keys() & ("blind", "validation", "sigmas", "covariance")):
             yield "observations", index, key
