@@ -1,13 +1,20 @@
 """A HEPData submission: the recorded results as tables, and the archive as a resource."""
 
 import html
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import yaml
 
 from histlike._util.values import Json
 from histlike.publishing.package import ARCHIVE
+
+
+class DataTable(NamedTuple):
+    name: str
+    description: str
+    axes: list[Json]  # HEPData's independent variables
+    columns: list[Json]  # its dependent variables
 
 
 class _Table(NamedTuple):
@@ -46,17 +53,26 @@ def submission(record: Json, comment: str, inspire: str | None, archive: bytes) 
         "description": "The full likelihood in pyhf's JSON format, with a record of its results.",
         "type": "HistFactory",
     }
-    head: Json = {"comment": _text(comment), "additional_resources": [resource]}
+    head: Json = {"comment": escaped(comment), "additional_resources": [resource]}
     if inspire is not None:
         head["record_ids"] = [{"type": "inspire", "id": int(inspire.removeprefix("ins"))}]
-    documents, files = [head], {ARCHIVE: archive}
-    for table in _TABLES:
-        if columns := list(_columns(record, table)):
-            file = f"{table.name.lower().replace(' ', '_')}.yaml"
-            entry = {"name": table.name, "description": table.description, "keywords": []}
-            documents.append(entry | {"data_file": file})
-            data = {"independent_variables": _axes(record), "dependent_variables": columns}
-            files[file] = _yaml([data])
+    tables = (
+        DataTable(table.name, table.description, _axes(record), columns)
+        for table in _TABLES
+        if (columns := list(_columns(record, table)))
+    )
+    return {ARCHIVE: archive} | submission_files(head, tables)
+
+
+def submission_files(head: Json, tables: Iterable[DataTable]) -> dict[str, bytes]:
+    """Return submission.yaml, whose first document is `head`, and a file for each table."""
+    documents, files = [head], {}
+    for table in tables:
+        file = f"{table.name.lower().replace(' ', '_')}.yaml"
+        entry = {"name": table.name, "description": table.description, "keywords": []}
+        documents.append(entry | {"data_file": file})
+        data = {"independent_variables": table.axes, "dependent_variables": table.columns}
+        files[file] = _yaml([data])
     return files | {"submission.yaml": _yaml(documents)}
 
 
@@ -76,7 +92,7 @@ def _columns(record: Json, table: _Table) -> Iterator[Json]:
         if not quantity.startswith(table.prefixes):
             continue
         kind, mark, rest = quantity.partition(":" if ":" in quantity else "_")
-        heading = f"{_HEADINGS[kind]}, {_text(rest) if mark == ':' else _HEADINGS[rest]}"
+        heading = f"{_HEADINGS[kind]}, {escaped(rest) if mark == ':' else _HEADINGS[rest]}"
         values = (each.get(quantity, {}).get("value") for each in results)
         level = [{"name": "CL", "value": f"{100 * record['cl']:g}%"}] * (kind == "limit")
         yield {
@@ -91,7 +107,7 @@ def _order(quantity: str) -> tuple[int, str]:
     return next((i for i, end in enumerate(curves) if quantity.endswith(end)), 0), quantity
 
 
-def _text(words: str) -> str:
+def escaped(words: str) -> str:
     """HEPData shows these fields as HTML."""
     return html.escape(words, quote=False)
 

@@ -72,7 +72,7 @@ def breakdown(
     - `poi`: the parameter whose uncertainty is split, if it is not the measurement's POI.
     """
     problem, index = problem.with_poi(poi)
-    members = _members(problem, index, groups)
+    members = group_members(problem, [index], groups)
     best = fit_unbounded_poi(problem, index)
     profile = Profile(problem, problem.data, best.bounds, index, best.minimum)
     sigma, shares = float(best.uncertainties[index]), _shifted_variances(problem, best, index)
@@ -110,11 +110,12 @@ def breakdown(
     )
 
 
-def _members(
-    problem: Problem, poi: int, groups: Mapping[str, Iterable[str]] | None
+def group_members(
+    problem: Problem, pois: list[int], groups: Mapping[str, Iterable[str]] | None
 ) -> dict[str, Mask]:
+    """Return the free parameters of each group, without those whose uncertainty is split."""
     parameters, left = problem.model.parameters, problem.bounds.free
-    left[poi] = False
+    left[pois] = False
     members: dict[str, Mask] = {}
 
     def join(name: str, wanted: Mask) -> None:

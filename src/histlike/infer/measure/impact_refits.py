@@ -82,15 +82,8 @@ class ImpactRefitter:
 
     def linear(self, indices: Sequence[int]) -> list[Changes]:
         """Return the changes that the covariance predicts. They need only its POI column."""
-        with_poi, results = self.best.covariance.column(self.poi), []
-        for index in indices:
-            sigma = self.best.uncertainties[index]
-            slope = 0.0 if self.best.uncorrelated[index] else float(with_poi[index] / sigma**2)
-            up, down, prefit_up, prefit_down = (
-                slope * shift if shift else None for shift in self._shifts(index)
-            )
-            results.append(Changes(up, down, prefit_up, prefit_down))
-        return results
+        with_poi = self.best.covariance.column(self.poi)
+        return [linear_changes(self.best, self.widths, with_poi, index) for index in indices]
 
     def may_exceed(self, indices: Sequence[int], size: float) -> list[int]:
         """Return the parameters whose post-fit impacts may be as large as this, without a refit."""
@@ -159,17 +152,8 @@ class ImpactRefitter:
         width = float(self.widths[index])
         if self.method == "shifted":
             return [*(self._moved(index, side * width, column) for side in (+1, -1)), None, None]
-        return [
-            self._held(index, shift, column) if shift else None for shift in self._shifts(index)
-        ]
-
-    def _shifts(self, index: int) -> list[float | None]:
-        """Return +σ, −σ, +σ₀ and −σ₀, where the parameter has such a width."""
-        return [
-            side * float(size) if 0 < size < math.inf else None
-            for size in (self.best.uncertainties[index], self.widths[index])
-            for side in (+1, -1)
-        ]
+        shifts = _shifts(self.best, self.widths, index)
+        return [self._held(index, shift, column) if shift else None for shift in shifts]
 
     def _held(self, index: int, shift: float, column: Floats) -> _Refit:
         bounds, values = self.best.bounds, self.best.minimum.values
@@ -188,6 +172,25 @@ class ImpactRefitter:
         auxdata[index] *= not clipped
         start = self.best.minimum.values + column / shift
         return _Refit(self.data._replace(auxdata=auxdata), self.best.bounds, start, clipped)
+
+
+def linear_changes(best: BestFit, widths: Floats, covariances: Floats, index: int) -> Changes:
+    """Return what one parameter does to a quantity that has these covariances with each."""
+    sigma = best.uncertainties[index]
+    slope = 0.0 if best.uncorrelated[index] else float(covariances[index] / sigma**2)
+    up, down, prefit_up, prefit_down = (
+        slope * shift if shift else None for shift in _shifts(best, widths, index)
+    )
+    return Changes(up, down, prefit_up, prefit_down)
+
+
+def _shifts(best: BestFit, widths: Floats, index: int) -> list[float | None]:
+    """Return +σ, −σ, +σ₀ and −σ₀, where the parameter has such a width."""
+    return [
+        side * float(size) if 0 < size < math.inf else None
+        for size in (best.uncertainties[index], widths[index])
+        for side in (+1, -1)
+    ]
 
 
 def _is_nan(change: float | None) -> bool:

@@ -1,14 +1,17 @@
 """How much each nuisance parameter moves the POI."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Unpack
 
+import numpy as np
+
+from histlike._util.arrays import Floats
 from histlike._util.backend import SharedFunction
 from histlike._util.parallel import Workers, run_tasks
 from histlike._util.result import ByName
 from histlike.infer.measure.fit import BestFit, fit_unbounded_poi
-from histlike.infer.measure.impact_refits import Changes, ImpactRefitter, Method
+from histlike.infer.measure.impact_refits import Changes, ImpactRefitter, Method, linear_changes
 from histlike.infer.measure.pulls import Pull, pulls_of
 from histlike.infer.options import FitKeywords
 from histlike.infer.problem import Problem
@@ -86,9 +89,7 @@ def impacts(
             "The covariance does not describe this fit, so the impacts are refitted.", "refitted"
         )
         method = "refit"
-    pois = problem.model.likelihood.poi_positions
-    left_out = {index, *pois} if len(pois) > 1 else {index}
-    pulls = {i: pull for i, pull in pulls_of(problem, best).items() if i not in left_out}
+    pulls = nuisance_pulls(problem, best, [index])
     if method == "shifted":
         pulls = {i: pull for i, pull in pulls.items() if pull.pull is not None}
     widths = problem.model.parameters.widths(problem.data.auxdata)
@@ -103,6 +104,28 @@ def impacts(
         uncertainty=float(best.uncertainties[index]),
         method=method,
         impacts=tuple(ranked),
+    )
+
+
+def nuisance_pulls(problem: Problem, best: BestFit, measured: Sequence[int]) -> dict[int, Pull]:
+    """Return the pulls of what is not measured, and not one of several POIs either."""
+    pois = problem.model.likelihood.poi_positions
+    left_out = {*measured, *pois} if len(pois) > 1 else {*measured}
+    return {i: pull for i, pull in pulls_of(problem, best).items() if i not in left_out}
+
+
+def linear_impacts(
+    problem: Problem, best: BestFit, pulls: Mapping[int, Pull], covariances: Floats, top: int | None
+) -> tuple[Impact, ...]:
+    """Rank the impacts on a quantity that has these covariances with the parameters."""
+    at, widths = (
+        np.array(list(pulls), np.intp),
+        problem.model.parameters.widths(problem.data.auxdata),
+    )
+    sigmas = np.where(best.uncorrelated, np.inf, best.uncertainties)
+    leading = at[np.argsort(-np.abs(covariances[at]) / sigmas[at], kind="stable")[:top]].tolist()
+    return tuple(
+        _impact(pulls[i], linear_changes(best, widths, covariances, i), 0) for i in leading
     )
 
 

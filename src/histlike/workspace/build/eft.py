@@ -184,7 +184,7 @@ def _column(formula: Formula, columns: Mapping[str, Floats], origin: Origin) -> 
 
 
 def _solve(design: Floats, is_sm: Floats, texts: Sequence[str], origin: Origin) -> Floats:
-    """Return the weights of the benchmarks in the Standard Model, and then in each term, as rows."""
+    """Return as rows the weights of the benchmarks in the Standard Model and in each term."""
     whole = np.column_stack([np.ones(len(design)), design])
     scales = np.where(whole.any(axis=0), np.abs(whole).max(axis=0), 1)
     _, singular, vectors = np.linalg.svd(whole / scales)

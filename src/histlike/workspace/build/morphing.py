@@ -129,7 +129,7 @@ def _basis(
 
 
 def _derivatives(values: Floats, method: Method) -> tuple[Floats, Floats]:
-    """Return the Taylor coefficients just below and above each value, as [power, value, template]."""
+    """Return the Taylor coefficients below and above each value, as [power, value, template]."""
     from scipy.interpolate import CubicSpline
 
     n, widths = len(values), np.diff(values)[:, None]

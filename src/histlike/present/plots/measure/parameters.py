@@ -40,7 +40,7 @@ from histlike.present.tables.measure import other_pieces, rounding_scale
 from histlike.workspace.presentation import Presentation
 
 _UP, _DOWN, _FLAGGED = "#3f7fd0", "#7fd6db", "#bd1f01"
-_NAME_SIZE = 9.5
+NAME_SIZE = 9.5
 _PULL_AXIS = "Pull, (θ − θ₀)/σ₀"
 _WIDTH, _ROW, _TOP = 4.0, 0.42, 0.42  # of the plot of POIs, in inches
 
@@ -50,7 +50,7 @@ def impacts_plot(
 ) -> Figure:
     impacts, poi = first(result.impacts, top), label(presentation.parameter(result.poi), 30)
     names, remarks = _names(impacts, presentation), list(map(_remark, impacts))
-    left = max(widest(names, _NAME_SIZE) + 0.25, 0.4)
+    left = max(widest(names, NAME_SIZE) + 0.25, 0.4)
     width, height = 4.4, 0.27 * max(len(impacts), 2)
     note = f"{result.definition} Error bars are σ/σ₀. Free factors have a value and no pull."
     sheet = Sheet(
@@ -66,7 +66,7 @@ def impacts_plot(
         entries += _bar_pairs(changes, rows, words, filled=filled)
         reach = max([reach, *(abs(x) for row in rows for x in row)])
     changes.set_xlim(np.array([-1.08, 1.08]) * (reach or 1))
-    _name_rows(changes, names, shaded=True)
+    name_rows(changes, names, shaded=True)
     changes.xaxis.tick_top()
     changes.xaxis.set_major_locator(MaxNLocator(6, symmetric=True, steps=[1, 2, 5, 10]))
     changes.xaxis.set_label_position("top")
@@ -126,11 +126,11 @@ def _remark(entry: Pull) -> str:
     return ", ".join([*value, *entry.flags])
 
 
-def _name_rows(axes: Axes, names: Sequence[str], *, shaded: bool = False) -> None:
+def name_rows(axes: Axes, names: Sequence[str], *, shaded: bool = False) -> None:
     """Label the rows from the top down, with text, which draws much faster than ticks."""
     axes.set(ylim=(max(len(names), 1) - 0.4, -0.6), yticks=[])
     for row, name in enumerate(names):
-        row_text(axes, -0.015, row, name, ha="right", size=_NAME_SIZE)
+        row_text(axes, -0.015, row, name, ha="right", size=NAME_SIZE)
     if shaded:
         odd = range(1, len(names), 2)
         bands = [[(0, y - 0.5), (1, y - 0.5), (1, y + 0.5), (0, y + 0.5)] for y in odd]
@@ -176,8 +176,8 @@ def pulls_plot(
     n_columns = 1 if len(shown) <= 45 else 2 if len(shown) <= 600 else 3
     length, row = math.ceil(len(shown) / n_columns), 0.185
     columns = [slice(start, start + length) for start in range(0, len(shown), length or 1)]
-    margins = [widest(names[column], _NAME_SIZE) + 0.35 for column in columns] or [0]
-    margins[0] = max(margins[0], widest(factor_names, _NAME_SIZE) + 0.25)
+    margins = [widest(names[column], NAME_SIZE) + 0.35 for column in columns] or [0]
+    margins[0] = max(margins[0], widest(factor_names, NAME_SIZE) + 0.25)
     width = 3.2
     above = 0.1 + (row * 1.2 * (len(factors) + 0.5) + 0.75 if factors else 0)
     values = list(map(_remark, factors))
@@ -191,12 +191,12 @@ def pulls_plot(
     )
     if factors:
         axes = sheet.axes(margins[0], 0.1, width, above - 0.85, xlabel="Free factors: fitted value")
-        _name_rows(axes, factor_names, shaded=True)
+        name_rows(axes, factor_names, shaded=True)
         _factor_points(axes, factors, values)
     for number, column in enumerate(columns):
         left, entries = sum(margins[: number + 1]) + number * width, shown[column]
         axes = sheet.axes(left, above, width, row * (len(entries) + 0.5))
-        _name_rows(axes, names[column])
+        name_rows(axes, names[column])
         for text, entry in zip(axes.texts, entries, strict=True):
             text.set_color(_FLAGGED if entry.flags else "black")
         axes.axvspan(-2, 2, color=YELLOW, lw=0)
@@ -227,7 +227,7 @@ def _factor_points(axes: Axes, factors: Sequence[Pull], remarks: Sequence[str]) 
 def breakdown_plot(result: hl.BreakdownResult, *, presentation: Presentation) -> Figure:
     parts = (result.total, result.statistical, result.systematic, *result.groups)
     names = labels([part.name[:1].upper() + part.name[1:] for part in parts])
-    left, height = widest(names, _NAME_SIZE) + 0.25, 0.3 * len(parts)
+    left, height = widest(names, NAME_SIZE) + 0.25, 0.3 * len(parts)
     note = breakdown.DEFINITION + _release(result)
     sheet = Sheet(left + 4.7, height + 1, title=presentation.title, note=note)
     axes = sheet.axes(left, 0.4, 4.4, height)
@@ -241,7 +241,7 @@ def breakdown_plot(result: hl.BreakdownResult, *, presentation: Presentation) ->
     poi = label(presentation.parameter(result.poi), 30)
     axes.set(xlim=(-reach, reach), xlabel=f"Uncertainty of {poi}")
     axes.xaxis.set_major_locator(MaxNLocator(6, symmetric=True, steps=[1, 2, 5, 10]))
-    _name_rows(axes, names, shaded=True)
+    name_rows(axes, names, shaded=True)
     sheet.legend(left, 0.12, [(bars, "By fixing"), (marks, "By shifted observables")], columns=2)
     return sheet.figure
 
@@ -257,7 +257,7 @@ def correlations_plot(
     matrix, n = result.matrix[np.ix_(kept, kept)], len(kept)
     names = labels([presentation.parameter(result.labels[i]) for i in kept])
     numbered = n <= 30
-    margin, side = widest(names, _NAME_SIZE) + 0.25, max(n * (0.3 if numbered else 0.16), 2.4)
+    margin, side = widest(names, NAME_SIZE) + 0.25, max(n * (0.3 if numbered else 0.16), 2.4)
     sheet = Sheet(
         max(margin + side + 1.1, 4.5),
         0.1 + side + margin,
@@ -269,10 +269,10 @@ def correlations_plot(
     axes = sheet.axes(margin, 0.1, side, side, xticks=[])
     style: dict[str, Any] = {"cmap": "RdBu_r", "interpolation": "none", "aspect": "auto"}
     cells = axes.imshow(100 * matrix, vmin=-100, vmax=100, **style)
-    _name_rows(axes, names)
+    name_rows(axes, names)
     axes.set_ylim(n - 0.5, -0.5)
     for column, name in enumerate(names):
-        column_text(axes, column, -0.06 / side, name, rotation=90, size=_NAME_SIZE)
+        column_text(axes, column, -0.06 / side, name, rotation=90, size=NAME_SIZE)
     for row, column in np.argwhere((np.abs(matrix) >= 0.05) & numbered):
         value = matrix[row, column]
         colour = "white" if abs(value) > 0.6 else "black"
@@ -288,7 +288,7 @@ def summary_plot(result: hl.SummaryResult, *, presentation: Presentation) -> Fig
     pois, rows = result.pois, np.arange(len(result.pois))
     names = labels([presentation.parameter(poi.name) for poi in pois])
     texts = list(map(_numbers, pois))
-    left, height = widest(names, _NAME_SIZE) + 0.25, _ROW * (len(pois) + 0.2)
+    left, height = widest(names, NAME_SIZE) + 0.25, _ROW * (len(pois) + 0.2)
     numbers = (line for row in texts for text in row for line in text.split())
     column = max(widest(numbers, 9.5), 0.4) + 0.2
     width = left + _WIDTH + 4 * column + 0.2
@@ -299,7 +299,7 @@ def summary_plot(result: hl.SummaryResult, *, presentation: Presentation) -> Fig
     margin = 0.08 * (high - low) or 1
     axes.set_xlim(limits := (low - margin, high + margin))
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    _name_rows(axes, names, shaded=True)
+    name_rows(axes, names, shaded=True)
 
     spans = [(p.value - p.statistical.down, p.value + p.statistical.up) for p in pois]
     lower, upper = np.clip(spans, *limits).T
