@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from histlike._util.arrays import Floats, Indices
+from histlike._util.arrays import Floats, Indices, Mask
 from histlike.engine.covariance import Curvature
 from histlike.engine.tolerances import DEEPER
 from histlike.infer.problem import Problem
@@ -86,7 +86,7 @@ def _ends(
 
 def _conditional(
     problem: Problem, bounds: Bounds, best: Minimum, index: Indices, held: Floats, starts: Floats
-) -> tuple[Floats, Floats, Floats, Floats]:
+) -> tuple[Floats, Floats, Floats, Mask]:
     """Fit with one parameter held in each row.
 
     Return the values, √t, its slope, and whether the fit met other minima. √t is NaN where the fit

@@ -1,4 +1,4 @@
-"""The Fisher information of some coefficients, and the directions that it measures or leaves flat."""
+"""The Fisher information of some coefficients, with its measured and its flat directions."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence

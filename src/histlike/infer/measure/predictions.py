@@ -25,7 +25,7 @@ class Theory(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
-class Prediction:
+class TheoryComparison:
     """A predicted spectrum, and its χ² with the sum of its covariance and the measurement's."""
 
     values: Floats
@@ -86,7 +86,9 @@ def normalisation(values: Floats) -> Floats:
     return jacobian
 
 
-def tested(theory: Theory, measured: Floats, covariance: Floats, normalised: bool) -> Prediction:
+def tested(
+    theory: Theory, measured: Floats, covariance: Floats, normalised: bool
+) -> TheoryComparison:
     """Compare a prediction with a measurement, which is `normalised` or absolute."""
     values, own = theory
     if normalised:
@@ -97,7 +99,7 @@ def tested(theory: Theory, measured: Floats, covariance: Floats, normalised: boo
     free = variances > _SINGULAR
     distances = ((measured - values)[kept] / units) @ vectors[:, free]
     chi2, ndof = float(np.sum(distances**2 / variances[free])), int(free.sum())
-    return Prediction(
+    return TheoryComparison(
         values=read_only(values),
         uncertainties=read_only(np.sqrt(own.diagonal().clip(0))),
         chi2=chi2,

@@ -16,8 +16,8 @@ from histlike.infer.measure.breakdown import group_members
 from histlike.infer.measure.fit import BestFit, fit_unbounded_poi
 from histlike.infer.measure.impacts import ImpactsResult, linear_impacts, nuisance_pulls
 from histlike.infer.measure.predictions import (
-    Prediction,
     Predictions,
+    TheoryComparison,
     normalisation,
     read_predictions,
     tested,
@@ -47,7 +47,7 @@ class Spectrum:
     covariance: Floats
     breakdown: Mapping[str, Floats]  # the part of the covariance from each source
     impacts: Mapping[str, ImpactsResult]  # by bin, from the covariance
-    predictions: Mapping[str, Prediction]
+    predictions: Mapping[str, TheoryComparison]
 
     @property
     def uncertainties(self) -> Floats:

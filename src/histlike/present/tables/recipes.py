@@ -62,8 +62,12 @@ def unfold_tables(result: hl.UnfoldResult) -> list[Table]:
         title = f"{kind.capitalize()} spectrum, with the uncertainty from each source"
         sources = list(map(spectrum.uncertainties_from, spectrum.breakdown))
         rows: list[list[Cell]] = [
-            [name, *spans[b : b + 1], Estimate(value, sigma)]
-            + [by_uncertainty(source[b], sigma) for source in sources]
+            [
+                name,
+                *spans[b : b + 1],
+                Estimate(value, sigma),
+                *(by_uncertainty(source[b], sigma) for source in sources),
+            ]
             for b, (name, value, sigma) in enumerate(
                 zip(result.bins, spectrum.values, spectrum.uncertainties, strict=True)
             )

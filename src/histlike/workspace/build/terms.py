@@ -84,7 +84,7 @@ def term_effects(
 
 def sample_with_terms(
     origin: Origin,
-    nominal: Values[Histogram],
+    nominal: Any,
     inputs: Iterable[Values[Histogram]],
     effects: Callable[..., Iterable[Effect]],
     settings: Settings,

@@ -46,7 +46,7 @@ def unfold_plot(
     if not spectra:
         raise HistlikeError("There is no normalised spectrum to plot. It needs two bins or more.")
     style = presentation.spectrum or ChannelStyle()
-    edges = np.arange(len(result.bins) + 1) - 0.5 if result.edges is None else result.edges
+    edges: Floats = np.arange(-0.5, len(result.bins)) if result.edges is None else result.edges
     columns, size = panels.grid_size(len(spectra), _WIDTH, panels.MAIN_HEIGHT)
     sheet = Sheet(*size, title=presentation.title, note=_NOTE)
     for (kind, each), corner in zip(spectra, panels.panel_corners(columns, _WIDTH), strict=False):
@@ -67,9 +67,9 @@ def unfold_plot(
     return sheet.figure
 
 
-def _relative(numbers: Floats, spectrum: hl.Spectrum) -> Floats:
-    """Return numbers over the measured values, or NaN where those are not positive."""
-    return numbers / np.where(spectrum.values > 0, spectrum.values, np.nan)
+def _divisor(spectrum: hl.Spectrum) -> Floats:
+    """Return the measured values for a ratio, or NaN where they are not positive."""
+    return np.where(spectrum.values > 0, spectrum.values, np.nan)
 
 
 def _draw_data(main: Axes, ratio: Axes, edges: Floats, spectrum: hl.Spectrum) -> Iterator[Entry]:
@@ -85,7 +85,7 @@ def _draw_data(main: Axes, ratio: Axes, edges: Floats, spectrum: hl.Spectrum) ->
     ):
         low, high = values - sigmas, values + sigmas
         main.stairs(high / widths, edges, baseline=low / widths, fill=True, color=colour, lw=0)
-        above, below = (_relative(each, spectrum) for each in (high, low))
+        above, below = high / _divisor(spectrum), low / _divisor(spectrum)
         ratio.stairs(above, edges, baseline=below, fill=True, color=colour, lw=0)
         yield Patch(color=colour), words
 
@@ -94,12 +94,12 @@ def _draw_predictions(
     main: Axes, ratio: Axes, edges: Floats, spectrum: hl.Spectrum
 ) -> Iterator[Entry]:
     for (name, each), (colour, dashes) in zip(spectrum.predictions.items(), cycle(_STYLES)):
-        for axes, divisor in (main, np.diff(edges)), (ratio, 1 / _relative(np.ones(1), spectrum)):
+        for axes, divisor in (main, np.diff(edges)), (ratio, _divisor(spectrum)):
             values, sigmas = each.values / divisor, each.uncertainties / divisor
             axes.stairs(values, edges, baseline=None, color=colour, ls=dashes, lw=1.5, zorder=3)
             if each.uncertainties.any():
-                band = {"baseline": values - sigmas, "fill": True, "color": colour, "alpha": 0.2}
-                axes.stairs(values + sigmas, edges, lw=0, **band)
+                low, high = values - sigmas, values + sigmas
+                axes.stairs(high, edges, baseline=low, fill=True, color=colour, alpha=0.2, lw=0)
         text = f"{label(name, 24)}: χ²/ndof = {each.chi2:.1f}/{each.ndof}, p = {each.p_value:.2g}"
         yield Line2D([], [], color=colour, ls=dashes, lw=1.5), text
 
@@ -120,5 +120,5 @@ def _set_ranges(
         leave_room(main, positive.min() / 2, positive.max(), room)
     else:
         leave_room(main, min(1.1 * heights.min(), 0), heights.max(), room)
-    spread = np.nan_to_num(np.abs(_relative(drawn, spectrum) - 1)).max()
+    spread = np.nan_to_num(np.abs(drawn / _divisor(spectrum) - 1)).max()
     panels.centre_ratio(ratio, 1, min(1.2 * spread, _MAX_RATIO_REACH) or 1, "Ratio to data")
