@@ -5,9 +5,9 @@ import json
 
 import numpy as np
 import pytest
+from helpers import modifier
 
 import histlike as hl
-from tests.helpers import modifier
 
 FORMULAS = {
     "a": lambda p: p["a"],

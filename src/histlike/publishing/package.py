@@ -52,6 +52,8 @@ second checks the files alone.
     histlike verify .
     sha256sum --check SHA256SUMS
 
+"""
+_OF_A_SEARCH = """\
 ## Test a signal
 
     {tool} patchset apply BkgOnly.json patchset.json --name {name} | \
@@ -60,6 +62,15 @@ second checks the files alone.
 
 The recorded results are asymptotic, with the test statistic q̃ and the interpolation codes 4
 (normsys) and 4p (histosys){unless}. Limits are at {cl:g}% CL. histlike {version} computed them.
+"""
+_OF_A_MEASUREMENT = """\
+## Repeat the measurement
+
+    histlike patchset apply BkgOnly.json patchset.json --name {name} | \
+histlike summary --measurement {chosen}
+
+The recorded intervals are where the profiled −2Δln L is below 1, with the interpolation codes 4
+(normsys) and 4p (histosys){unless}. histlike {version} computed them.
 """
 
 
@@ -206,19 +217,24 @@ def readme(
         f"\n**This release is blind.** The blinded counts in {_text(', '.join(blinded))} are not "
         "data but the background expected before any fit. Only expected results have meaning.\n"
     )
-    return _TEXT.format(
-        format="histlike's extension of " * extended + "pyhf's JSON format",
-        tool="histlike" if extended else "pyhf",
-        unless=", or those that the measurement sets" * extended,
-        title=_text(title),
-        paper=paper,
-        size=size,
-        blinding=blinding * bool(blinded),
-        name=record["points"][0]["name"],
-        chosen=shlex.quote(" ".join(record["measurement"].splitlines())),
-        cl=100 * record["cl"],
-        version=_text(record["histlike"]),
-    ).encode(errors="replace")
+    use = _OF_A_SEARCH if "exclusion" in record["questions"] else _OF_A_MEASUREMENT
+    return (
+        (_TEXT + use)
+        .format(
+            format="histlike's extension of " * extended + "pyhf's JSON format",
+            tool="histlike" if extended else "pyhf",
+            unless=", or those that the measurement sets" * extended,
+            title=_text(title),
+            paper=paper,
+            size=size,
+            blinding=blinding * bool(blinded),
+            name=record["points"][0]["name"],
+            chosen=shlex.quote(" ".join(record["measurement"].splitlines())),
+            cl=100 * record["cl"],
+            version=_text(record["histlike"]),
+        )
+        .encode(errors="replace")
+    )
 
 
 def _text(words: str) -> str:

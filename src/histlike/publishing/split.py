@@ -8,6 +8,7 @@ from typing import NamedTuple
 from histlike._util.errors import WorkspaceError, listing, suggestion
 from histlike._util.progress import track
 from histlike._util.values import Json, counted
+from histlike.publishing.background import background_of
 from histlike.workspace.difference import Difference, diff
 from histlike.workspace.document import (
     Source,
@@ -18,19 +19,18 @@ from histlike.workspace.document import (
 )
 from histlike.workspace.edit.common import (
     by_name,
-    component_bins,
-    modifiers_of,
-    realign,
+    parameters_in,
     samples_of,
     settings_of,
 )
 from histlike.workspace.files import RawWorkspace, read_raw
 from histlike.workspace.marks import MARKS, blinded_like, mask_counts, without_marks
-from histlike.workspace.parameters import matching
+from histlike.workspace.parameters import is_label, matching
 from histlike.workspace.patches import Patch, apply_patch
 from histlike.workspace.presentation import ChannelStyle, Presentation
 from histlike.workspace.side_file import SideSource
-from histlike.workspace.validate.schema import with_version
+from histlike.workspace.terms import term_inputs
+from histlike.workspace.validate.schema import PLAIN, with_version
 
 _MAX_DIFFERENCES = 8
 
@@ -61,8 +61,8 @@ class _Input:
     @property
     def own_parameters(self) -> set[str]:
         """The parameters whose settings may depend on the signal: its own, and its staterrors."""
-        shared = by_name(modifiers_of(self.background))
-        return {
+        shared = parameters_in(self.background)
+        return term_inputs(self.document).keys() - shared | {
             modifier["name"]
             for channel, sample in samples_of(self.document)
             if (channel, sample["name"]) in self.signals
@@ -103,7 +103,7 @@ def split(
         samples = by_name(sample for _, sample in samples_of(first.document))
         hint = suggestion(min(unmatched), samples)
         raise WorkspaceError(f"No sample matches the signal {listing(sorted(unmatched))}.{hint}")
-    warnings += _reach_warnings(patches)
+    warnings += _reach_warnings(patches) if first.document["version"] == PLAIN else ()
     return Split(stored, patches, presentation, measurement, tuple(dict.fromkeys(warnings)))
 
 
@@ -124,19 +124,12 @@ def _split_workspace(
     ]
     document = with_version(document)
     signals = _signals(workspace, document, patterns, measurement)
-    kept = (
-        each | {"samples": [s for s in each["samples"] if (name, s["name"]) not in signals]}
-        for name, each in channels.items()
-    )
-    background = document | {"channels": [each for each in kept if each["samples"]]}
-    if not background["channels"]:
+    if patterns and len(signals) == sum(len(each["samples"]) for each in channels.values()):
         raise WorkspaceError(
             f"Every sample of {workspace.origin} counts as signal, which leaves no background. "
-            "Add a background sample, even an empty one, and keep it free of the POI."
+            "Name fewer samples with --signal."
         )
-    if len(background["channels"]) < len(channels):
-        old, new = component_bins(document), component_bins(background)
-        background["measurements"] = [realign(m, old, new, []) for m in document["measurements"]]
+    background = background_of(workspace, document, signals, measurement)
     return _Input(workspace.origin, document, signals, background, validation)
 
 
@@ -166,7 +159,8 @@ def _signals(
         if any(factor.name in factors for factor in sample.factors)
     }
     found = scaled | {(c, s["name"]) for c, s in samples_of(document) if s["name"] in named}
-    if not found:
+    # A POI may also act through terms or a systematic, on a sample that is no signal.
+    if not found and not any(is_label(poi, chosen.parameters.by_name) for poi in pois):
         raise WorkspaceError(
             f"There is no signal in {workspace.origin}: no sample is scaled by a POI "
             f"({listing(pois) or 'none is named'}). Give full workspaces only, without the "
@@ -237,9 +231,13 @@ def _operations(background: Json, given: _Input) -> Iterator[Json]:
         if (position := positions.get(channel["name"])) is None:
             yield operation("add", "/channels/-", channel)
             continue
+        present = by_name(background["channels"][position]["samples"])
         for index, sample in enumerate(channel["samples"]):
+            path = f"/channels/{position}/samples/{index}"
             if (channel["name"], sample["name"]) in given.signals:
-                yield operation("add", f"/channels/{position}/samples/{index}", sample)
+                yield operation("replace" if sample["name"] in present else "add", path, sample)
+            elif "terms" in sample and "terms" not in present[sample["name"]]:
+                yield operation("add", f"{path}/terms", sample["terms"])
     measurements = by_name(given.document["measurements"])
     for index, common in enumerate(background["measurements"]):
         own = measurements[common["name"]]
@@ -279,7 +277,8 @@ def _union(old: Presentation, new: Presentation, warnings: list[str]) -> Present
 
 
 def _reach_warnings(patches: Mapping[str, list[Json]]) -> Iterator[str]:
-    if names := [n for n, patch in patches.items() if patch[-1]["op"] == "replace"]:
+    last_paths = {name: patch[-1]["path"] for name, patch in patches.items() if patch}
+    if names := [name for name, path in last_paths.items() if path.startswith("/measurements")]:
         yield (
             f"The patches {listing(names)} also change a measurement, which `pyhf cls --patch` "
             "cannot do. In pyhf they need `pyhf patchset apply`."

@@ -98,12 +98,12 @@ def _conditional(
     fitter.prepare_refits(data, bounds, best.values)
     fits = fitter.fit_many(data, Bounds(lower, upper), starts, "usual")
     rise = fits.delta_nll - best.delta_nll
-    sound = np.isfinite(rise) & (rise > DEEPER)
+    sound = np.isfinite(rise) & (rise > -DEEPER)
     if (may_clip := problem.model.likelihood.empty(data) & (best.rates != 0)).any():
         sound &= [bool((fitter.expected(each).counts[may_clip] > 0).all()) for each in fits.values]
-    root = np.sqrt(np.where(sound, 2 * rise, np.nan))
+    root = np.sqrt(np.where(sound, 2 * rise.clip(0), np.nan))
     slope = [fitter.gradient(data, each)[j] for each, j in zip(fits.values, index, strict=True)]
-    return fits.values, root, slope / root, np.isin(rows, list(fits.others))
+    return fits.values, root, slope / np.where(root > 0, root, np.nan), np.isin(rows, list(fits.others))
 
 
 def _newton_step(

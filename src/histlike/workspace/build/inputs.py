@@ -4,7 +4,6 @@ import math
 import re
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 from numbers import Real
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
@@ -174,10 +173,13 @@ def read_histogram(source: Any, origin: Origin) -> Histogram:
 def read_columns(source: Any, origin: Origin) -> list[Histogram]:
     """Return the columns of a matrix, or a histogram for each bin of a histogram's second axis."""
     if not hasattr(source, "variances"):
-        with suppress(TypeError, ValueError):
-            if np.ndim(source) == 2:
-                return [read_histogram(column, origin) for column in np.asanyarray(source).T]
-        raise origin.error(f"has {source!r:.40}. Give a matrix, or a histogram with two axes.")
+        try:
+            is_matrix = np.ndim(source) == 2
+        except ValueError:  # Its rows differ in length.
+            is_matrix = False
+        if not is_matrix:
+            raise origin.error(f"has {source!r:.40}. Give a matrix, or a histogram with two axes.")
+        return [read_histogram(column, origin) for column in np.asanyarray(source).T]
     if source.kind != "COUNT" or len(source.axes) != 2:
         raise origin.error("needs a histogram of counts with two axes, the truth as its second.")
     rows, columns = source.axes
