@@ -103,7 +103,12 @@ def _conditional(
         sound &= [bool((fitter.expected(each).counts[may_clip] > 0).all()) for each in fits.values]
     root = np.sqrt(np.where(sound, 2 * rise.clip(0), np.nan))
     slope = [fitter.gradient(data, each)[j] for each, j in zip(fits.values, index, strict=True)]
-    return fits.values, root, slope / np.where(root > 0, root, np.nan), np.isin(rows, list(fits.others))
+    return (
+        fits.values,
+        root,
+        slope / np.where(root > 0, root, np.nan),
+        np.isin(rows, list(fits.others)),
+    )
 
 
 def _newton_step(

@@ -2,27 +2,32 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, Unpack
 
 from scipy.special import ndtri
 
 from histlike._util.arguments import checked
+from histlike._util.arrays import Floats
 from histlike._util.blas import serial_blas
 from histlike._util.errors import ArgumentError
 from histlike._util.progress import track
 from histlike._util.result import Indexed, look_up
 from histlike._util.warnings import CodedWarning, coded
+from histlike.engine.tolerances import DEEPER
 from histlike.infer.confidence import LEVELS
 from histlike.infer.measure.crossings import smooth_intervals
 from histlike.infer.measure.fisher import FLAT_DIRECTIONS, FisherResult, fisher
-from histlike.infer.measure.interval import Piece, region
+from histlike.infer.measure.interval import check_coverage
 from histlike.infer.measure.reparametrize import in_eigenbasis, linearize
 from histlike.infer.options import FitKeywords
 from histlike.infer.problem import Problem
 from histlike.infer.profile import Profile
+from histlike.infer.region import region
 from histlike.infer.result import FittedResult, minimizer_of
+from histlike.infer.roots import Piece
 from histlike.infer.verb import as_model
-from histlike.minimize.bounds import Bounds
+from histlike.infer.wilks import WILKS_FAILS
 from histlike.model.model import Model
 from histlike.workspace.document import Workspace
 from histlike.workspace.structure import HistosysCode, NormsysCode
@@ -48,6 +53,7 @@ class Coefficient:
     pieces_68: tuple[Piece, ...]
     pieces_95: tuple[Piece, ...]
     bounds: tuple[float, float]  # An end that is one of these is no crossing.
+    wilks_fails: bool  # whether the thresholds are expected to give the wrong coverage
 
     @property
     def reaches_bound(self) -> bool:
@@ -171,8 +177,17 @@ def _intervals(
         ]
     else:
         groups = [(bounds, indices)]
-    every = (each for group in groups for each in _profiled(problem, *group))
-    found = tuple(track(every, len(names), "Profiling"))
+    found = tuple(
+        each
+        for limits, chosen in groups
+        for each in _profiled(problem.replace(bounds=limits), chosen, problem.start)
+    )
+    problem.warn_of(
+        (each.name for each in found if each.wilks_fails),
+        WILKS_FAILS,
+        "Wilks' theorem fails for {}, in which the yields are not linear within the uncertainty "
+        "(arXiv:2207.01350). For an interval that covers, give interval --toys 2000, or toys=2000.",
+    )
     problem.warn_of(
         (each.name for each in found if each.reaches_bound),
         "interval-at-bound",
@@ -181,24 +196,39 @@ def _intervals(
     return found
 
 
-def _profiled(problem: Problem, bounds: Bounds, indices: list[int]) -> Iterator[Coefficient]:
-    """Yield the intervals of parameters that share a best fit."""
-    best = problem.fit(problem.data, bounds, bounds.clip(problem.start), "thorough")
+def _profiled(problem: Problem, indices: list[int], start: Floats) -> list[Coefficient]:
+    """Return the intervals of parameters that share a best fit."""
+    data, bounds, found = problem.data, problem.bounds, []
+    best = problem.fit(data, bounds, bounds.clip(start), "thorough")
     known = [smooth_intervals(problem, bounds, best, indices, root) for root in _ROOTS]
-    for index in indices:
-        profile = Profile(problem, problem.data, bounds, index, best)
+    for index in track(indices, len(indices), "Profiling"):
+        profile = Profile(problem, data, bounds, index, best)
+        # The wider region goes first, as it may lead to a deeper minimum.
         wide, narrow = (
             [smooth[index]] if index in smooth else region(profile, root)
             for smooth, root in zip(known[::-1], _ROOTS[::-1], strict=True)
         )
-        yield Coefficient(
-            name=problem.model.labels[index],
-            value=profile.estimate,
-            prefit=float(problem.model.nominal[index]),
-            pieces_68=tuple(narrow),
-            pieces_95=tuple(wide),
-            bounds=(profile.bound(-1), profile.bound(+1)),
+        if profile.best.delta_nll < best.delta_nll - DEEPER:
+            return _profiled(problem, indices, profile.best.values)
+        found.append(
+            Coefficient(
+                name=problem.model.labels[index],
+                value=profile.estimate,
+                prefit=float(problem.model.nominal[index]),
+                pieces_68=tuple(narrow),
+                pieces_95=tuple(wide),
+                bounds=(profile.bound(-1), profile.bound(+1)),
+                wilks_fails=any(
+                    map(partial(_wilks_fails, problem, profile), (narrow, wide), LEVELS)
+                ),
+            )
         )
+    return found
+
+
+def _wilks_fails(problem: Problem, profile: Profile, pieces: list[Piece], cl: float) -> bool:
+    check_coverage(quiet := problem.without_warnings(), profile, pieces, cl)
+    return any(coded(warning).code == WILKS_FAILS for warning in quiet.warnings)
 
 
 def _warnings(fits: Sequence[EftFit], results: Sequence[FittedResult]) -> Iterator[str]:

@@ -10,12 +10,14 @@ from histlike._util.arrays import Floats, read_only
 from histlike._util.parallel import Workers
 from histlike._util.progress import track
 from histlike._util.result import ByName
+from histlike.infer.confidence import ONE_SIGMA
 from histlike.infer.measure.breakdown import BreakdownResult, breakdown, less_in_quadrature
 from histlike.infer.measure.crossings import smooth_intervals
 from histlike.infer.measure.fit import fit
 from histlike.infer.measure.impacts import ImpactsResult, impacts
 from histlike.infer.measure.interval import (
     Piece,
+    check_coverage,
     piece_around,
     region,
     reported_pieces,
@@ -123,7 +125,7 @@ def estimates(problem: Problem, names: Sequence[str], start: Floats) -> tuple[Po
 
 
 def _estimates(problem: Problem, names: Sequence[str], start: Floats) -> Iterator[PoiEstimate]:
-    indices = []
+    original, indices = problem, []
     for name in names:
         problem, index = problem.with_poi(name)
         indices.append(index)
@@ -139,8 +141,9 @@ def _estimates(problem: Problem, names: Sequence[str], start: Floats) -> Iterato
     for name, index in track(zip(names, indices, strict=True), len(names), "Profiling"):
         profile = Profile(problem, data, bounds, index, best)
         pieces = _pieces(problem, profile, totals.get(index))
+        check_coverage(original, profile, pieces, ONE_SIGMA)
         alone = Profile(quiet, data, bounds, index, profile.best).fix(systematics)
-        known = statistical.get(index) if profile.best is best else None
+        known = statistical.get(index) if profile.best.values is best.values else None
         value = problem.profiled.value(profile.best, index)
         total, rest = _errors(pieces, value), _errors(_pieces(quiet, alone, known), value)
         yield PoiEstimate(

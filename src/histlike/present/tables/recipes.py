@@ -27,7 +27,8 @@ def eft_tables(result: hl.EftResult) -> list[Table]:
 
 def _coefficient_row(each: hl.Coefficient) -> list[Cell]:
     regions = (pieces_in_words(each, pieces) for pieces in (each.pieces_68, each.pieces_95))
-    note = "reaches a bound" * each.reaches_bound
+    flags = {"reaches a bound": each.reaches_bound, "Wilks' theorem fails": each.wilks_fails}
+    note = ", ".join(flag for flag, holds in flags.items() if holds)
     return [each.name, by_uncertainty(each.value, _scale(each)), *regions, note]
 
 

@@ -41,7 +41,7 @@ def eft_plot(result: hl.EftResult, *, presentation: Presentation) -> Figure:
     n_fits, left = len(result.fits), widest(names, NAME_SIZE) + 0.25
     top, height = 0.2 + 0.2 * (1 + math.ceil(n_fits / 2)), _LINE * (n_fits + 1) * (len(rows) + 0.2)
     width = left + _WIDTH + max(widest(np.ravel(texts).tolist(), _TEXT_SIZE), 0.6) + 0.3
-    note = DEFINITION + " An arrow marks an interval that reaches a bound or leaves the plot."
+    note = DEFINITION + " Arrows mark ends that are bounds."
     sheet = Sheet(width, top + height + 0.6, title=presentation.title, note=note)
     limit = 1.1 * (reaches / 10**powers).max()
     axes = sheet.axes(left, top, _WIDTH, height, xlim=(-limit, limit), xlabel="Value")
@@ -49,7 +49,7 @@ def eft_plot(result: hl.EftResult, *, presentation: Presentation) -> Figure:
     name_rows(axes, names, shaded=True)
     colours = [_COLOURS[fit.order, fit.others] for fit in result.fits]
     for number, (row, unit) in enumerate(zip(rows, 10**powers, strict=True)):
-        axes.vlines(row[0].prefit / unit, number - 0.6, number + 0.6, color=GREY, lw=0.8, ls="--")
+        axes.vlines(row[0].prefit / unit, number - 0.5, number + 0.5, color=GREY, lw=0.8, ls="--")
         for k, (each, colour) in enumerate(zip(row, colours, strict=True)):
             y = number + (k - (n_fits - 1) / 2) / (n_fits + 1)
             _draw_intervals(axes, each, unit, y, colour)

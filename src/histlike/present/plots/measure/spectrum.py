@@ -47,6 +47,9 @@ def unfold_plot(
         raise HistlikeError("There is no normalised spectrum to plot. It needs two bins or more.")
     style = presentation.spectrum or ChannelStyle()
     edges: Floats = np.arange(-0.5, len(result.bins)) if result.edges is None else result.edges
+    if log is None:
+        heights = result.absolute.values / result.widths
+        log = bool(heights.min() > 0 and heights.max() > _LOG_FROM * heights.min())
     columns, size = panels.grid_size(len(spectra), _WIDTH, panels.MAIN_HEIGHT)
     sheet = Sheet(*size, title=presentation.title, note=_NOTE)
     for (kind, each), corner in zip(spectra, panels.panel_corners(columns, _WIDTH), strict=False):
@@ -105,15 +108,13 @@ def _draw_predictions(
 
 
 def _set_ranges(
-    main: Axes, ratio: Axes, spectrum: hl.Spectrum, widths: Floats, log: bool | None, n_entries: int
+    main: Axes, ratio: Axes, spectrum: hl.Spectrum, widths: Floats, log: bool, n_entries: int
 ) -> None:
     values, sigmas = spectrum.values, spectrum.uncertainties
     drawn = np.array(
         [values - sigmas, values + sigmas, *(p.values for p in spectrum.predictions.values())]
     )
     heights, positive = drawn / widths, (drawn / widths)[drawn > 0]
-    if log is None:
-        log = heights.min() > 0 and heights.max() > _LOG_FROM * heights.min()
     room = min(0.07 * n_entries + 0.06, 0.6)
     if log and len(positive):
         main.set_yscale("log")
