@@ -244,3 +244,26 @@ def test_the_plot_draws_every_piece():
     assert len(found.pieces_95) == 2
     drawn = [tuple(line.get_xdata()) for line in hl.plot(result).axes[0].lines]
     assert {*found.pieces_68, *found.pieces_95} <= set(drawn)
+
+
+def test_a_squared_coefficient_is_flagged_and_a_linear_one_is_not():
+    parts = b.eft("s", [100, 100], linear={"a": [10, 0]}, quadratic={"b": [0, 10]})
+    result = hl.eft(b.workspace(b.channel("x", [104, 98]), parts), others="profiled")
+    assert [each.wilks_fails for each in result.fits[0].coefficients] == [False, True]
+    assert [each.names for each in result.warnings if each.code == "wilks-fails"] == [("b",)]
+
+
+def test_the_formulas_of_terms_stay_out_of_tables():
+    model = hl.load(EXAMPLES / "eft.json").model()
+    assert "ctG**2" not in hl.table(hl.fit(model))
+    assert "ctG**2" not in hl.correlations(model).labels
+
+
+def test_names_are_drawn_as_text(tmp_path):
+    name = "$x^$<b>"
+    parts = b.eft("s", [100, 100], linear={name: [10, 0], "y": [3, 9]})
+    workspace = b.workspace(b.channel("x", [104, 98]), parts)
+    spectrum = hl.unfold(workspace, predictions={name: [1, 1]})
+    for result in hl.eft(workspace, order="linear"), hl.fisher(workspace), spectrum:
+        hl.plot(result, tmp_path / "plot.svg")
+        assert "<b>" not in hl.table(result, "html")

@@ -39,7 +39,9 @@ def test_summary_matches_profiles_in_scipy(seed, events):
     workspace, twice_nll = migrating(seed, events)
 
     def lowest(held):
-        bounds = [(held[j],) * 2 if j in held else ((0, 20) if j < 4 else (-5, 5)) for j in range(5)]
+        bounds = [
+            (held[j],) * 2 if j in held else ((0, 20) if j < 4 else (-5, 5)) for j in range(5)
+        ]
         options = {"ftol": 1e-15, "gtol": 1e-9}
         return minimize(twice_nll, [1, 1, 1, 1, 0], jac=True, bounds=bounds, options=options)
 

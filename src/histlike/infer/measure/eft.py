@@ -98,7 +98,7 @@ class EftResult(FittedResult, Indexed):
 
 @checked
 def eft(
-    source: Model | Workspace,
+    model: Model | Workspace,
     pois: Iterable[str] | None = None,
     *,
     order: Order | Literal["both"] = "quadratic",
@@ -118,7 +118,7 @@ def eft(
     - `normsys`, `histosys`: as in `Workspace.model`.
     - `data`, `asimov`, `channels`, `fixed`, `optimizer`: as in `fit`.
 
-    The options from `order` to `histosys`, apart from `others`, need a workspace and not a model.
+    A linear fit, the eigenbasis and the interpolation codes need a `Workspace` as the `model`.
     """
 
     def compiled(each: Model | Workspace) -> Model:
@@ -126,7 +126,7 @@ def eft(
             return _workspace(each).model(normsys=normsys, histosys=histosys)
         return as_model(each)
 
-    model = compiled(source)
+    source, model = model, compiled(model)
     information = fisher(model, pois, **options)
     names = information.coefficients
     if eigenbasis:

@@ -17,11 +17,13 @@ from histlike.infer.measure.fit import BestFit, fit_unbounded_poi
 from histlike.infer.measure.impacts import ImpactsResult, linear_impacts, nuisance_pulls
 from histlike.infer.measure.predictions import (
     Predictions,
+    Theory,
     TheoryComparison,
     normalisation,
     read_predictions,
     tested,
 )
+from histlike.infer.measure.pulls import Pull
 from histlike.infer.options import FitKeywords
 from histlike.infer.problem import Problem
 from histlike.infer.result import FittedResult
@@ -105,11 +107,48 @@ class UnfoldResult(FittedResult):
         }
 
 
-class _Linear(NamedTuple):
-    """Functions of the parameters at the best fit, with their gradients as rows."""
+class _Propagation(NamedTuple):
+    """A best fit, and all that is wanted of a spectrum that is a function of its parameters."""
 
-    values: Floats
-    gradients: Floats
+    problem: Problem
+    best: BestFit
+    names: Sequence[str]
+    pulls: Mapping[int, Pull]
+    members: Mapping[str, Mask]
+    predictions: Mapping[str, Theory]
+    top_impacts: int | None
+
+    def spectrum(self, values: Floats, gradients: Floats, *, normalised: bool) -> Spectrum:
+        """Return the spectrum of bins that have these values, and these gradients as rows."""
+        responses = self.best.covariance.times(gradients.T)  # cov(θ, bin)
+        covariance = gradients @ responses
+        covariance = (covariance + covariance.T) / 2
+        parts = _systematic_parts(self.problem, self.best, self.members, responses)
+        parts.pop(STATISTICAL, None)  # A group of this name counts as statistical.
+        parts = {STATISTICAL: covariance - sum(parts.values()), **parts}
+        rankings = map(
+            self._ranking, self.names, values, _root_of_diagonal(covariance), responses.T
+        )
+        return Spectrum(
+            values=read_only(values),
+            covariance=read_only(covariance),
+            breakdown={source: read_only(part) for source, part in parts.items()},
+            impacts={each.poi: each for each in rankings},
+            predictions={
+                name: tested(each, values, covariance, normalised)
+                for name, each in self.predictions.items()
+            },
+        )
+
+    def _ranking(self, name: str, value: float, sigma: float, response: Floats) -> ImpactsResult:
+        return ImpactsResult(
+            poi=name,
+            value=float(value),
+            uncertainty=float(sigma),
+            method="covariance",
+            impacts=linear_impacts(self.problem, self.best, self.pulls, response, self.top_impacts),
+            presentation=self.problem.model.presentation,
+        )
 
 
 @verb
@@ -141,46 +180,21 @@ def unfold(
     if scale.min() <= 0:
         raise HistlikeError(f"truth has {scale.min():g}. Give a positive number for each bin.")
     limits = _edges(problem, edges, names)
-    given = {PREFIT: scale * model.nominal[indices]} if predictions is None else predictions
-    expected = read_predictions(given, len(names))
+    if predictions is None:
+        prefit = scale * model.nominal[indices]
+        predictions = {PREFIT: prefit} if prefit.sum() else {}
+    expected = read_predictions(predictions, len(names))
     best, gradients = _fit(problem, names, indices)
     values = scale * model.parameters.with_derived(best.minimum.values)[indices]
     pulls, members = nuisance_pulls(problem, best, indices), group_members(problem, indices, groups)
-
-    def spectrum(bins: _Linear, normalised: bool) -> Spectrum:
-        responses = best.covariance.times(bins.gradients.T)  # cov(θ, bin)
-        covariance = bins.gradients @ responses
-        covariance = (covariance + covariance.T) / 2
-        sigmas = _root_of_diagonal(covariance)
-        impacts = {
-            name: ImpactsResult(
-                poi=name,
-                value=float(bins.values[b]),
-                uncertainty=float(sigmas[b]),
-                method="covariance",
-                impacts=linear_impacts(problem, best, pulls, responses[:, b], top_impacts),
-                presentation=model.presentation,
-            )
-            for b, name in enumerate(names)
-        }
-        parts = _systematic_parts(problem, best, members, responses)
-        parts = {STATISTICAL: covariance - sum(parts.values()), **parts}
-        return Spectrum(
-            values=read_only(bins.values),
-            covariance=read_only(covariance),
-            breakdown={source: read_only(part) for source, part in parts.items()},
-            impacts=impacts,
-            predictions={
-                name: tested(each, bins.values, covariance, normalised)
-                for name, each in expected.items()
-            },
-        )
-
+    fitted = _Propagation(problem, best, names, pulls, members, expected, top_impacts)
     gradients = scale[:, None] * gradients
-    absolute, normalised = spectrum(_Linear(values, gradients), normalised=False), None
+    absolute, normalised = fitted.spectrum(values, gradients, normalised=False), None
     total, sigma = float(values.sum()), math.sqrt(max(absolute.covariance.sum(), 0))
     if len(names) > 1 and total:
-        normalised = spectrum(_Linear(values / total, normalisation(values) @ gradients), True)
+        normalised = fitted.spectrum(
+            values / total, normalisation(values) @ gradients, normalised=True
+        )
     if len(names) > 1 and abs(total) < _MIN_SIGNIFICANCE * sigma:
         problem.warn(
             f"The sum of the bins is only {abs(total) / sigma:.1f}σ from 0, so linear propagation "

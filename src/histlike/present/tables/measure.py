@@ -28,8 +28,7 @@ def fit_tables(result: hl.FitResult) -> list[Table]:
             result.labels, result.values, result.uncertainties, strict=True
         )
     ]
-    of_terms = result.parameters.formulas.keys() - result.parameters.expressions.keys()
-    shown = (i for i, label in enumerate(result.labels) if label not in of_terms)
+    shown = np.flatnonzero(~result.parameters.of_terms).tolist()
     order = sorted(shown, key=lambda i: (rows[i][0] not in result.pois, ~free_factor[i]))
     title = f"Best fit: −2 ln L = {result.twice_nll:.4f} ({result.status})"
     tables = [Table(title, ("parameter", "value", "note"), [rows[i] for i in order])]

@@ -22,6 +22,7 @@ from histlike.workspace.build.modifiers import ModifierSpec
 from histlike.workspace.build.terms import (
     PoiSpec,
     SampleOptions,
+    TermInputs,
     read_formula,
     sample_with_terms,
     term_effects,
@@ -63,19 +64,15 @@ def eft(
     if not products:
         raise origin.error("has no templates. Give some as linear=, quadratic= or cross=.")
     coefficients = _names((c for factors, _ in products for c in factors), origin)
-    parts: list[SampleSpec | ModifierSpec | PoiSpec] = []
-    settings, seen = read_settings(origin, init=0, bounds=bounds), set()
+    terms: dict[str, TermInputs] = {}
     for factors, template in products:
-        formula = _product(sorted(factors, key=coefficients.index))
-        if formula in seen:
+        if (formula := _product(sorted(factors, key=coefficients.index))) in terms:
             raise origin.error(f"has two templates for {formula}. Give their sum once.")
-        seen.add(formula)
         given = each(template, read_histogram, origin.about(f" for {formula}"))
-        nominal = parts[0].yields if parts else each(sm, read_with_variances, origin)  # type: ignore[union-attr]
-        declared, modifier = sample_with_terms(
-            origin, nominal, [given], term_effects([formula]), settings, options
-        )
-        parts += [modifier] if parts else [declared, modifier]
+        terms[formula] = [given], term_effects([formula])
+    nominal = each(sm, read_with_variances, origin)
+    settings = read_settings(origin, init=0, bounds=bounds)
+    parts = sample_with_terms(origin, nominal, terms.values(), settings, options)
     return [*parts, PoiSpec(coefficients)]
 
 
@@ -112,7 +109,8 @@ def eft_from_benchmarks(
     effects = term_effects([each.text for each in formulas], lambda rows: weights[1:] @ rows)
     settings = read_settings(origin, init=0, bounds=bounds)
     used = tuple(c for c in coefficients if any(c in formula.names for formula in formulas))
-    return [*sample_with_terms(origin, nominal, yields, effects, settings, options), PoiSpec(used)]
+    parts = sample_with_terms(origin, nominal, [(yields, effects)], settings, options)
+    return [*parts, PoiSpec(used)]
 
 
 def _items(given: Mapping[Any, Any] | None, option: str, origin: Origin) -> Iterable[Any]:

@@ -68,7 +68,7 @@ def morphing(
     effects = term_effects(list(basis), lambda rows: weights @ (rows - rows[centre]))
     limits = (values[0], values[-1]) if bounds is None else bounds
     settings = read_settings(origin, init=values[centre], bounds=limits)
-    parts = sample_with_terms(origin, given[centre], given, effects, settings, options)
+    parts = sample_with_terms(origin, given[centre], [(given, effects)], settings, options)
     return [*parts, PoiSpec((parameter,))]
 
 

@@ -1,7 +1,7 @@
 """Declarations of terms: templates that are added to a sample, each times a formula."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypedDict, Unpack
+from typing import Any, NamedTuple, TypeAlias, TypedDict, Unpack
 
 import numpy as np
 
@@ -33,6 +33,9 @@ from histlike.workspace.build.modifiers import (
     new_modifier,
 )
 from histlike.workspace.formula import Formula, FormulaError, parse
+
+# Some templates, and the function that makes terms of them.
+TermInputs: TypeAlias = tuple[Sequence[Values[Histogram]], Callable[..., Iterable[Effect]]]
 
 
 class SampleOptions(TypedDict, total=False):
@@ -85,20 +88,19 @@ def term_effects(
 def sample_with_terms(
     origin: Origin,
     nominal: Any,
-    inputs: Iterable[Values[Histogram]],
-    effects: Callable[..., Iterable[Effect]],
+    terms: Iterable[TermInputs],
     settings: Settings,
     options: SampleOptions,
 ) -> list[SampleSpec | ModifierSpec]:
     """Declare the sample that `origin` names, and terms whose parameters have these settings."""
-    declared = sample(origin.name, nominal, **checked_options(options, origin))
+    declared = sample(origin.name, nominal, **_checked_options(options, origin))
     where: ModifierOptions = {"samples": origin.name}
     if "channels" in options:
         where["channels"] = declared.scope.channels or ()
-    return [declared, new_modifier(origin, where, inputs, effects, settings)]
+    return [declared, *(new_modifier(origin, where, *pair, settings) for pair in terms)]
 
 
-def checked_options(options: SampleOptions, origin: Origin) -> SampleOptions:
+def _checked_options(options: SampleOptions, origin: Origin) -> SampleOptions:
     given: Mapping[str, Any] = options
     for key in given:
         if key not in (known := SampleOptions.__annotations__):

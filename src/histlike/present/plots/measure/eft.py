@@ -36,7 +36,7 @@ def eft_plot(result: hl.EftResult, *, presentation: Presentation) -> Figure:
     reaches = np.array(list(map(_reach, rows)))
     powers = np.floor(np.log10(reaches)) * (reaches.max() > _MAX_SPREAD * reaches.min())
     names = labels([presentation.parameter(row[0].name) for row in rows])
-    names = [f"{n} × $10^{{{-p:.0f}}}$" if p else n for n, p in zip(names, powers, strict=True)]
+    names = [f"{n} × {10**-p:g}" if p else n for n, p in zip(names, powers, strict=True)]
     texts = [[with_signs(pieces_in_words(c, c.pieces_95)) for c in row] for row in rows]
     n_fits, left = len(result.fits), widest(names, NAME_SIZE) + 0.25
     top, height = 0.2 + 0.2 * (1 + math.ceil(n_fits / 2)), _LINE * (n_fits + 1) * (len(rows) + 0.2)
