@@ -13,9 +13,17 @@ from histlike.workspace.events import check_events, is_unbinned
 from histlike.workspace.marks import blinded_bins, range_faults
 from histlike.workspace.modifiers import TYPES
 from histlike.workspace.shapes import Events, Observable, shape_of
-from histlike.workspace.structure import Channel, Factor, FactorType, Sample, Variations
+from histlike.workspace.structure import (
+    NO_BIN_MODIFIERS,
+    Channel,
+    Factor,
+    FactorType,
+    Sample,
+    Variations,
+)
+from histlike.workspace.validate.datacard_forms import bin_faults, bin_modifiers, template_faults
 from histlike.workspace.validate.faults import Fault, indices_by_name, within
-from histlike.workspace.validate.schema import schema_faults
+from histlike.workspace.validate.schema import OWN_INTERPOLATION, schema_faults
 from histlike.workspace.validate.shapes import (
     check_observable,
     observation_faults,
@@ -40,6 +48,7 @@ class CheckedSample:
     faults: list[Fault]  # placed relative to the sample
     record: Sample | None  # None if there are faults
     vanishing: tuple[str, ...] = ()  # the normsys that have a factor of 0
+    is_plain: bool = False  # whether it is known to have only keys that pyhf knows
 
 
 # Checked samples by the `id` of their JSON, which each keeps alive in its `source`.
@@ -51,13 +60,24 @@ def check_sample(source: Json, n_bins: int) -> CheckedSample:
     faults = schema_faults(source, "sample")
     modifiers = _index_modifiers(source, faults)
     _check_lengths(source, modifiers, n_bins, faults)
+    faults += bin_faults(source, modifiers, n_bins)
+    faults += template_faults(source)
     faults += term_faults(source, n_bins)
     if _has_shape(source):
         faults += shape_faults(source)
     if faults:
         return CheckedSample(source, n_bins, modifiers, faults, None)
     record = _record(source, modifiers, n_bins)
-    return CheckedSample(source, n_bins, modifiers, faults, record, _vanishing(record.normsys))
+    vanishing, is_plain = (
+        _vanishing(record.normsys),
+        len(source) == 3 and not record.has_datacard_forms,
+    )
+    return CheckedSample(source, n_bins, modifiers, faults, record, vanishing, is_plain)
+
+
+def plain_samples(cache: SampleCache) -> set[int]:
+    """Return the `id` of each sample that need not be searched for keys that pyhf does not know."""
+    return {key for key, sample in cache.items() if sample.is_plain}
 
 
 def _has_shape(source: Json) -> bool:
@@ -119,12 +139,17 @@ def _check_lengths(
 def _record(source: Json, modifiers: dict[str, Positions], n_bins: int) -> Sample:
     entries = source["modifiers"]
     normsys, histosys, factors = _NO_NORMSYS, None, []
+    additive = counts = NO_BIN_MODIFIERS
     for kind, indices in modifiers.items():
         data = [entries[index]["data"] for index in indices.values()]
         if kind == "normsys":
-            normsys = _variations(indices, data, "hi", "lo")
+            normsys = _variations(indices, data, "hi", "lo", OWN_INTERPOLATION[kind])
         elif kind == "histosys":
-            histosys = _variations(indices, data, "hi_data", "lo_data")
+            histosys = _variations(indices, data, "hi_data", "lo_data", OWN_INTERPOLATION[kind])
+        elif kind == "additive_staterror":
+            additive = bin_modifiers(indices, data, "error")
+        elif kind == "poisson_staterror":
+            counts = bin_modifiers(indices, data, "count")
         else:
             factors += [
                 Factor(name, cast(FactorType, kind), None if values is None else floats(values))
@@ -134,13 +159,28 @@ def _record(source: Json, modifiers: dict[str, Positions], n_bins: int) -> Sampl
         no_rows = read_only(np.empty((0, n_bins)))
         histosys = Variations((), no_rows, no_rows)
     factors.sort(key=lambda factor: factor.name)
-    nominal, terms = floats(source["data"]), terms_record(source)
-    return Sample(source["name"], nominal, normsys, histosys, tuple(factors), terms=terms)
+    return Sample(
+        source["name"],
+        floats(source["data"]),
+        normsys,
+        histosys,
+        tuple(factors),
+        terms=terms_record(source),
+        additive=additive,
+        counted=counts,
+        floor=float(source["floor"]) if "floor" in source else None,
+        keep_total=source.get("keep_total", False),
+        log_shifts=source.get("log_shifts", False),
+    )
 
 
-def _variations(indices: Positions, data: list[Json], hi: str, lo: str) -> Variations:
+def _variations(indices: Positions, data: list[Json], hi: str, lo: str, width: str) -> Variations:
+    any_width = sum(map(len, data)) > 2 * len(data)
     return Variations(
-        tuple(indices), floats([row[hi] for row in data]), floats([row[lo] for row in data])
+        tuple(indices),
+        floats([row[hi] for row in data]),
+        floats([row[lo] for row in data]),
+        floats([row.get(width, np.nan) for row in data]) if any_width else None,
     )
 
 
@@ -160,6 +200,7 @@ class CheckedChannel:
     samples: dict[int, CheckedSample]  # by index in the document, sorted by name
     observation: Json
     clip_samples: bool
+    rate_floor: float | None
     observable: Observable | None
     events: Events | None
 
@@ -181,6 +222,7 @@ class CheckedChannel:
             blind=blind,
             validation=given.get("validation", False),
             clip_samples=self.clip_samples,
+            rate_floor=self.rate_floor,
             observable=self.observable,
             events=self.events,
         )
@@ -258,8 +300,12 @@ def _check_channel(
             faults += within((*path, "samples", position), sample.faults)
         samples[position] = sample
     clip_samples = member(source, "clip_samples") is True
+    floor = member(source, "rate_floor")
+    if floor is not None and observed.keys() & ("sigmas", "covariance"):
+        message = "is Gaussian, and so its rates may be negative. Remove 'rate_floor'."
+        faults.append(Fault((*path, "rate_floor"), message))
     return CheckedChannel(
-        _name(source), index, n_bins, samples, observed, clip_samples, observable, events
+        _name(source), index, n_bins, samples, observed, clip_samples, floor, observable, events
     )
 
 
