@@ -8,6 +8,7 @@ import pytest
 from helpers import modifier
 
 import histlike as hl
+from histlike.formats.terms import as_samples
 
 FORMULAS = {
     "a": lambda p: p["a"],
@@ -91,10 +92,24 @@ def test_a_histosys_is_relative_to_the_yields_with_their_terms(seed):
         assert found[channel["name"]]["signal"] == pytest.approx(expected, rel=1e-12)
 
 
+def with_forms_of_datacards(source):
+    modifiers = source["channels"][0]["samples"][0]["modifiers"]
+    modifiers[0]["data"]["smooth_within"] = 0.5
+    modifiers.append(modifier("added", "additive_staterror", {"bin": 1, "error": 3}))
+    return source
+
+
+def test_terms_become_samples_beside_the_forms_of_datacards():
+    source = with_forms_of_datacards(document())
+    source["measurements"][0]["config"]["parameters"] = [{"name": "a", "bounds": [[None, 4]]}]
+    workspace = hl.load(source)
+    assert same_likelihood(workspace, as_samples(workspace, by_sign=False)[0])
+
+
 @pytest.mark.parametrize("mu", [None, 0.0])
 @pytest.mark.parametrize("seed", range(3))
 def test_derivatives_match_differences(seed, mu):
-    model = hl.load(document(seed)).model()
+    model = hl.load(with_forms_of_datacards(document(seed))).model()
     values, free = point(model, seed), np.flatnonzero(~model.parameters.fixed)
     if mu is not None:
         values[model.parameters.index("mu")] = mu

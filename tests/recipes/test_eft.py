@@ -219,7 +219,7 @@ def test_linearize_takes_the_tangent_of_formulas_products_and_terms():
         b.normfactor("aa", samples="square"),
         b.term("a * k", [3, 4], samples="product"),
         b.histosys("sys", {"product": [11, 6], "interference": [3, -2]}),
-        b.parameter("k", init=2, bounds=(0, 5)),
+        b.parameter("k", init=2),
         b.measurement(
             "m", ["a", "k"], formulas={"production": "1 + a*k", "decay": "k**2 / 2", "aa": "a**2"}
         ),

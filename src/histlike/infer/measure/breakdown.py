@@ -133,8 +133,7 @@ def group_members(
                 "Patterns are as in a shell, such as 'JES*'."
             )
         join(name, wanted)
-    per_bin = np.array([label not in parameters.by_name for label in parameters.labels])
-    join(MC_STATISTICS, parameters.constrained & per_bin)
+    join(MC_STATISTICS, parameters.constrained & parameters.per_bin)
     join(OTHER, parameters.constrained)
     return members
 

@@ -67,6 +67,10 @@ class ImpactRefitter:
         idle &= slopes.acts_on(np.ones(slopes.n_bins, dtype=bool))
         return idle & ~slopes.is_shared & (self.widths > 0)
 
+    @cached_property
+    def _prefit(self) -> Floats:
+        return prefit_widths(self.model, self.widths)
+
     def __call__(self, indices: Sequence[int]) -> list[Changes]:
         plans = [self._refits(index, self.best.covariance.column(index)) for index in indices]
         pois, ambiguous = self._pois([refit for plan in plans for refit in plan if refit])
@@ -83,7 +87,7 @@ class ImpactRefitter:
     def linear(self, indices: Sequence[int]) -> list[Changes]:
         """Return the changes that the covariance predicts. They need only its POI column."""
         with_poi = self.best.covariance.column(self.poi)
-        return [linear_changes(self.best, self.widths, with_poi, index) for index in indices]
+        return [linear_changes(self.best, self._prefit, with_poi, index) for index in indices]
 
     def may_exceed(self, indices: Sequence[int], size: float) -> list[int]:
         """Return the parameters whose post-fit impacts may be as large as this, without a refit."""
@@ -97,15 +101,15 @@ class ImpactRefitter:
         is_rugged = minimum.mirror_costs is not None or minimum.others or minimum.rates.min() < 0
         jump += _UNKNOWN_JUMP * best.uncertainties[self.poi] if is_rugged else 0
         margin = _RUGGED_MARGIN if is_rugged else _SMOOTH_MARGIN
+        per_bin = self.model.parameters.per_bin
 
         def is_small(index: int) -> bool:
             if best.uncorrelated[index] or minimum.on_kink:
                 return False
             # A per-bin factor has no one-sided effect, so the covariance is a fair guide.
             sigma = min(best.uncertainties[index], self.widths[index] or math.inf)
-            per_bin = self.model.labels[index] not in self.model.parameters.by_name
             if (
-                per_bin
+                per_bin[index]
                 and jump + max(margin, _PER_BIN_MARGIN) * abs(with_poi[index]) / sigma < size
             ):
                 return True
@@ -152,7 +156,7 @@ class ImpactRefitter:
         width = float(self.widths[index])
         if self.method == "shifted":
             return [*(self._moved(index, side * width, column) for side in (+1, -1)), None, None]
-        shifts = _shifts(self.best, self.widths, index)
+        shifts = _shifts(self.best, self._prefit, index)
         return [self._held(index, shift, column) if shift else None for shift in shifts]
 
     def _held(self, index: int, shift: float, column: Floats) -> _Refit:
@@ -174,22 +178,27 @@ class ImpactRefitter:
         return _Refit(self.data._replace(auxdata=auxdata), self.best.bounds, start, clipped)
 
 
-def linear_changes(best: BestFit, widths: Floats, covariances: Floats, index: int) -> Changes:
+def prefit_widths(model: Model, widths: Floats) -> Floats:
+    """Return σ₀ above and below the centre of each constraint, as columns."""
+    return widths[:, None] + np.outer(model.parameters.asymmetry, (+1, -1))
+
+
+def linear_changes(best: BestFit, prefit: Floats, covariances: Floats, index: int) -> Changes:
     """Return what one parameter does to a quantity that has these covariances with each."""
     sigma = best.uncertainties[index]
     slope = 0.0 if best.uncorrelated[index] else float(covariances[index] / sigma**2)
     up, down, prefit_up, prefit_down = (
-        slope * shift if shift else None for shift in _shifts(best, widths, index)
+        slope * shift if shift else None for shift in _shifts(best, prefit, index)
     )
     return Changes(up, down, prefit_up, prefit_down)
 
 
-def _shifts(best: BestFit, widths: Floats, index: int) -> list[float | None]:
+def _shifts(best: BestFit, prefit: Floats, index: int) -> list[float | None]:
     """Return +σ, −σ, +σ₀ and −σ₀, where the parameter has such a width."""
+    sizes = (best.uncertainties[index], best.uncertainties[index], *prefit[index])
     return [
         side * float(size) if 0 < size < math.inf else None
-        for size in (best.uncertainties[index], widths[index])
-        for side in (+1, -1)
+        for side, size in zip((+1, -1, +1, -1), sizes, strict=True)
     ]
 
 

@@ -11,7 +11,13 @@ from histlike._util.backend import SharedFunction
 from histlike._util.parallel import Workers, run_tasks
 from histlike._util.result import ByName
 from histlike.infer.measure.fit import BestFit, fit_unbounded_poi
-from histlike.infer.measure.impact_refits import Changes, ImpactRefitter, Method, linear_changes
+from histlike.infer.measure.impact_refits import (
+    Changes,
+    ImpactRefitter,
+    Method,
+    linear_changes,
+    prefit_widths,
+)
 from histlike.infer.measure.pulls import Pull, pulls_of
 from histlike.infer.options import FitKeywords
 from histlike.infer.problem import Problem
@@ -118,14 +124,12 @@ def linear_impacts(
     problem: Problem, best: BestFit, pulls: Mapping[int, Pull], covariances: Floats, top: int | None
 ) -> tuple[Impact, ...]:
     """Rank the impacts on a quantity that has these covariances with the parameters."""
-    at, widths = (
-        np.array(list(pulls), np.intp),
-        problem.model.parameters.widths(problem.data.auxdata),
-    )
+    model, at = problem.model, np.array(list(pulls), np.intp)
+    prefit = prefit_widths(model, model.parameters.widths(problem.data.auxdata))
     sigmas = np.where(best.uncorrelated, np.inf, best.uncertainties)
     leading = at[np.argsort(-np.abs(covariances[at]) / sigmas[at], kind="stable")[:top]].tolist()
     return tuple(
-        _impact(pulls[i], linear_changes(best, widths, covariances, i), 0) for i in leading
+        _impact(pulls[i], linear_changes(best, prefit, covariances, i), 0) for i in leading
     )
 
 

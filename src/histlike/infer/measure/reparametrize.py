@@ -19,6 +19,7 @@ from histlike.workspace.formula import inputs_of, quote_name
 from histlike.workspace.modifiers import TYPES
 from histlike.workspace.terms import term_name, terms_of
 from histlike.workspace.validate.schema import EXTENDED, with_version
+from histlike.workspace.validate.terms import NOT_WITH_TERMS
 
 _DEFAULT_REACH = TYPES["term"].bounds[1]  # of a coefficient that has no bound
 
@@ -67,7 +68,7 @@ def _like(workspace: Workspace, document: Json) -> Workspace:
 def _settings(model: Model, name: str) -> Json:
     """Return a parameter's start and bounds, whose defaults may differ once it is in a term."""
     p, index = model.parameters, model.parameters.index(name)
-    bounds = [x if math.isfinite(x) else None for x in (p.lower[index], p.upper[index])]
+    bounds = [float(x) if math.isfinite(x) else None for x in (p.lower[index], p.upper[index])]
     return {"name": name, "inits": [float(p.init[index])], "bounds": [bounds]}
 
 
@@ -108,6 +109,9 @@ def _linear(
     rest = {key: each for key, each in sample.get("terms", {}).items() if key not in moving}
     if factors and rest:
         raise _refusal(f"they multiply the terms {listing(rest)} of {sample['name']!r}")
+    types = {each["type"] for each in sample["modifiers"]} & {"additive_staterror"}
+    if factors and (others := [*types, *(key for key in NOT_WITH_TERMS if key in sample)]):
+        raise _refusal(f"they scale {sample['name']!r}, which has {listing(others)}")
     nominal = np.array(sample["data"], dtype=float)
     yields, slopes = nominal.copy(), np.zeros((len(names), len(nominal)))
     for key, tangent in moving.items():

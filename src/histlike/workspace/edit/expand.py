@@ -1,5 +1,6 @@
 """Writing each term as a sample of its own, for the formats that have no terms."""
 
+import math
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -51,7 +52,11 @@ def _channel(
         for number, (factor, text, template) in enumerate(_parts(source, parameters, by_sign), 1):
             taken.add(name := unused_name(f"{sample['name']}_term{number}", taken.__contains__))
             formulas |= {factor: text} if text else {}
-            modifiers = [_for_template(each, sample, template) for each in sample["modifiers"]]
+            modifiers = [
+                _for_template(each, sample, template)
+                for each in sample["modifiers"]
+                if each["type"] != "additive_staterror"  # which does not scale with the yields
+            ]
             modifiers.append({"name": factor, "type": "normfactor", "data": None})
             samples.append({"name": name, "data": template.tolist(), "modifiers": modifiers})
     return channel | {"samples": _with_same_widths(channel["samples"], samples)}
@@ -81,10 +86,13 @@ def _for_template(modifier: Json, sample: Json, template: Floats) -> Json:
         return modifier
     nominal = np.array(sample["data"], dtype=float)
     ratios = {
-        key: np.divide(varied, nominal, out=np.ones(len(nominal)), where=nominal != 0)
-        for key, varied in modifier["data"].items()
+        key: np.divide(
+            modifier["data"][key], nominal, out=np.ones(len(nominal)), where=nominal != 0
+        )
+        for key in ("hi_data", "lo_data")
     }
-    return modifier | {"data": {key: (template * each).tolist() for key, each in ratios.items()}}
+    varied = {key: (template * each).tolist() for key, each in ratios.items()}
+    return modifier | {"data": modifier["data"] | varied}
 
 
 def _with_same_widths(before: list[Json], after: list[Json]) -> list[Json]:
@@ -119,6 +127,10 @@ def _measurement(
         if each.types == ("term",) and not each.is_formula and name not in expressions:
             given = settings.get(name, {})
             lower, upper = given.get("bounds", [kind.bounds])[0]
+            lower, upper = (
+                -math.inf if lower is None else lower,
+                math.inf if upper is None else upper,
+            )
             (init,) = given.get("inits", [min(max(kind.init, lower), upper)])
             bounds = [[min(lower, init), max(upper, init)]]
             settings[name] = {"name": name, "inits": [init], "bounds": bounds} | given

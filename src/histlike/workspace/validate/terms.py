@@ -12,13 +12,13 @@ from histlike.workspace.structure import NO_TERMS, Terms
 from histlike.workspace.terms import term_name, terms_of
 from histlike.workspace.validate.faults import Fault
 
-_NOT_WITH_TERMS = ("floor", "keep_total", "log_shifts", "shape")
+NOT_WITH_TERMS = ("floor", "keep_total", "log_shifts", "shape")
 
 
 def term_faults(sample: Json, n_bins: int) -> Iterator[Fault]:
     """Yield the faults of a sample's terms that the schema misses."""
     terms = member(sample, "terms")
-    for key in _NOT_WITH_TERMS if terms else ():
+    for key in NOT_WITH_TERMS if terms else ():
         if sample.get(key, False) is not False:
             yield Fault((key,), f"has both 'terms' and {key!r}. Make each term a sample.")
     for key, template in terms.items() if type(terms) is dict else ():
