@@ -12,7 +12,7 @@ from histlike._util.values import Json, JsonPath, counted, is_finite, length, me
 from histlike.workspace.events import check_events, is_unbinned
 from histlike.workspace.marks import blinded_bins, range_faults
 from histlike.workspace.modifiers import TYPES
-from histlike.workspace.shapes import Events, Observable, shape_of
+from histlike.workspace.shapes import Events, Observable, choice_name, shape_of
 from histlike.workspace.structure import (
     NO_BIN_MODIFIERS,
     Channel,
@@ -208,9 +208,11 @@ class CheckedChannel:
         samples = tuple([sample.record for sample in self.samples.values() if sample.record])
         given = self.observation
         if self.observable:
-            samples = tuple(_with_shape(each, self.observable) for each in self.samples.values())
-        counts = floats([self.events.total] if self.events else given["data"])
-        blind = blinded_bins(given)
+            samples = tuple(
+                _with_shape(each, self.name, self.observable) for each in self.samples.values()
+            )
+        counts = floats(self.events.totals if self.events else given["data"])
+        blind = self.events.blinded_stretches if self.events else blinded_bins(given)
         if blind:
             counts = read_only(np.where(np.isin(range(self.n_bins), blind), np.nan, counts))
         return Channel(
@@ -228,14 +230,15 @@ class CheckedChannel:
         )
 
 
-def _with_shape(sample: CheckedSample, observable: Observable) -> Sample:
+def _with_shape(sample: CheckedSample, channel: str, observable: Observable) -> Sample:
     """Add any shape to a sample's record. Its yield is spread evenly until the starts are known."""
     record = cast(Sample, sample.record)
     if "shape" not in sample.source:
         return record
     total, shape = float(record.nominal[0]), shape_of(sample.source["shape"], observable.name)
     even = read_only(np.full(sample.n_bins, total / sample.n_bins))
-    return replace(record, nominal=even, shape=shape, total=total)
+    choice = choice_name(channel, record.name) if shape.type == "envelope" else None
+    return replace(record, nominal=even, shape=shape, total=total, choice=choice)
 
 
 def check_channels(
@@ -321,6 +324,7 @@ def _check_observable(
         own = list(observation_faults(observed, source))
         if observable and not observable.binned and is_unbinned(observed):
             events = check_events(observed, observable, own)
+            observable = replace(observable, edges=events.edges)
         faults += within(("observations", observation), own)
     return observable, events
 
