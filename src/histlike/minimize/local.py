@@ -23,6 +23,7 @@ Optimizer = Literal["auto", "newton", "minuit"]
 
 _MAX_ATTEMPTS, _MAX_KINK_CROSSINGS = 50, 100
 _BESIDE_KINK = 1e-200  # tells the kernels on which side of α = 0 to take the slope
+_BESIDE_CORNER = 1e-13  # the same for a kink elsewhere, as a share of its position
 _DOWNHILL, _PROGRESS = 1e-5, 1e-10  # the least slope and the least gain that count
 _NEAR_KINK = 1e-3  # in events
 _SADDLE_STEPS = np.outer([1, -1], 0.3 ** np.arange(8)).ravel()  # in natural ranges
@@ -35,7 +36,7 @@ class LocalMinimizer:
         self, likelihood: Likelihood, solver: Solver, optimizer: Optimizer, threads: bool
     ) -> None:
         self._likelihood, self._solver, self._optimizer = likelihood, solver, optimizer
-        self._threads, self._is_piecewise = threads, bool(likelihood.compiled.is_piecewise.any())
+        self._threads, self._is_piecewise = threads, bool(len(likelihood.kinks[0]))
         # Whether the compiled loop is all that an untroubled fit needs.
         self.is_plain = optimizer != "minuit" and not self._is_piecewise
 
@@ -136,22 +137,32 @@ class LocalMinimizer:
         return point
 
     def _across_kinks(self, data: Dataset, bounds: Bounds, start: Floats) -> Minimum:
-        """Treat each kink of code 0 or 1 as a bound, and cross it if that leads downhill."""
-        kinked = self._likelihood.compiled.is_piecewise & (bounds.lower < 0) & (bounds.upper > 0)
-        theta, before = np.where(kinked & (start == 0), _BESIDE_KINK, start), math.inf
+        """Treat each kink as a bound, and cross it if that leads downhill.
+
+        Codes 0 and 1 have a kink at 0, and a formula has one at each of its `corners`.
+        """
+        every, places = self._likelihood.kinks
+        met = bounds.free[every] & (bounds.lower[every] <= places) & (places <= bounds.upper[every])
+        j, at = every[met], places[met]
+        inside = (bounds.lower[j] < at) & (at < bounds.upper[j])
+        gap = np.maximum(_BESIDE_KINK, _BESIDE_CORNER * np.abs(at))
+        theta, before = bounds.clip(start), math.inf
         for _ in range(_MAX_KINK_CROSSINGS):
-            side = Bounds(
-                np.where(kinked & (theta > 0), _BESIDE_KINK, bounds.lower),
-                np.where(kinked & (theta < 0), -_BESIDE_KINK, bounds.upper),
+            side = Bounds(*map(np.copy, bounds))
+            sign = np.where((theta[j] >= at) & (at < bounds.upper[j]), 1, -1)
+            np.maximum.at(side.lower, j[sign > 0], (at + gap)[sign > 0])
+            np.minimum.at(side.upper, j[sign < 0], (at - gap)[sign < 0])
+            found = self._smooth(data, side, side.clip(theta), math.inf, None)
+            theta, beyond = found.values.copy(), found.values.copy()
+            on_kink = theta[j] == at + sign * gap
+            beyond[j[on_kink & inside]] = (at - sign * gap)[on_kink & inside]
+            crossing = (
+                on_kink & inside & (self._solver.gradient(data, beyond)[j] * sign > _DOWNHILL)
             )
-            found = self._smooth(data, side, theta, math.inf, None)
-            theta = found.values
-            on_kink = kinked & (np.abs(theta) <= _BESIDE_KINK)
-            slopes_beyond = self._solver.gradient(data, np.where(on_kink, -theta, theta))
-            crossing = on_kink & (slopes_beyond * np.sign(theta) > _DOWNHILL)
             if not crossing.any() or found.delta_nll > before - _PROGRESS:
-                return found._replace(values=np.where(on_kink, 0, theta))
-            theta, before = np.where(crossing, -theta, theta), found.delta_nll
+                theta[j[on_kink]] = at[on_kink]
+                return found._replace(values=theta)
+            theta[j[crossing]], before = beyond[j[crossing]], found.delta_nll
         raise self._failure(data, bounds, theta, "The fit did not settle on one side of each kink")
 
     @np.errstate(all="ignore")  # A fit may fail because its numbers overflow.

@@ -29,7 +29,8 @@ def smooth_intervals(
 
     `best` is the result of a thorough fit. A lower end may be a bound, but no upper end is.
     """
-    if problem.model.likelihood.formula_inputs or best.on_kink or not indices:
+    likelihood = problem.model.likelihood
+    if likelihood.formula_inputs or likelihood.has_shapes or best.on_kink or not indices:
         return {}
     curvature = problem.fitter.curvature(problem.data, bounds, best.values)
     usable = curvature.covariance.varied & ~curvature.flat & ~curvature.near_kink
