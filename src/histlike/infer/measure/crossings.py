@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from histlike._util.arrays import Floats, Indices
+from histlike._util.arrays import Floats, Indices, Mask
 from histlike.engine.covariance import Curvature
 from histlike.engine.tolerances import DEEPER
 from histlike.infer.problem import Problem
@@ -29,7 +29,8 @@ def smooth_intervals(
 
     `best` is the result of a thorough fit. A lower end may be a bound, but no upper end is.
     """
-    if problem.model.likelihood.formula_inputs or best.on_kink or not indices:
+    likelihood = problem.model.likelihood
+    if likelihood.formula_inputs or likelihood.has_shapes or best.on_kink or not indices:
         return {}
     curvature = problem.fitter.curvature(problem.data, bounds, best.values)
     usable = curvature.covariance.varied & ~curvature.flat & ~curvature.near_kink
@@ -86,7 +87,7 @@ def _ends(
 
 def _conditional(
     problem: Problem, bounds: Bounds, best: Minimum, index: Indices, held: Floats, starts: Floats
-) -> tuple[Floats, Floats, Floats, Floats]:
+) -> tuple[Floats, Floats, Floats, Mask]:
     """Fit with one parameter held in each row.
 
     Return the values, √t, its slope, and whether the fit met other minima. √t is NaN where the fit
@@ -98,12 +99,17 @@ def _conditional(
     fitter.prepare_refits(data, bounds, best.values)
     fits = fitter.fit_many(data, Bounds(lower, upper), starts, "usual")
     rise = fits.delta_nll - best.delta_nll
-    sound = np.isfinite(rise) & (rise > DEEPER)
+    sound = np.isfinite(rise) & (rise > -DEEPER)
     if (may_clip := problem.model.likelihood.empty(data) & (best.rates != 0)).any():
         sound &= [bool((fitter.expected(each).counts[may_clip] > 0).all()) for each in fits.values]
-    root = np.sqrt(np.where(sound, 2 * rise, np.nan))
+    root = np.sqrt(np.where(sound, 2 * rise.clip(0), np.nan))
     slope = [fitter.gradient(data, each)[j] for each, j in zip(fits.values, index, strict=True)]
-    return fits.values, root, slope / root, np.isin(rows, list(fits.others))
+    return (
+        fits.values,
+        root,
+        slope / np.where(root > 0, root, np.nan),
+        np.isin(rows, list(fits.others)),
+    )
 
 
 def _newton_step(
