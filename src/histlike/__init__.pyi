@@ -45,6 +45,13 @@ from .infer.measure.compatibility import compatibility as compatibility
 from .infer.measure.contour import ContourResult as ContourResult
 from .infer.measure.contour import Level as Level
 from .infer.measure.contour import contour as contour
+from .infer.measure.eft import Coefficient as Coefficient
+from .infer.measure.eft import EftFit as EftFit
+from .infer.measure.eft import EftResult as EftResult
+from .infer.measure.eft import eft as eft
+from .infer.measure.fisher import Direction as Direction
+from .infer.measure.fisher import FisherResult as FisherResult
+from .infer.measure.fisher import fisher as fisher
 from .infer.measure.fit import FitResult as FitResult
 from .infer.measure.fit import fit as fit
 from .infer.measure.gather import ReportResult as ReportResult
@@ -55,6 +62,7 @@ from .infer.measure.impacts import ImpactsResult as ImpactsResult
 from .infer.measure.impacts import impacts as impacts
 from .infer.measure.interval import IntervalResult as IntervalResult
 from .infer.measure.interval import interval as interval
+from .infer.measure.predictions import TheoryComparison as TheoryComparison
 from .infer.measure.prefit import Template as Template
 from .infer.measure.prefit import TemplatesResult as TemplatesResult
 from .infer.measure.prefit import templates as templates
@@ -63,6 +71,7 @@ from .infer.measure.pulls import Pull as Pull
 from .infer.measure.pulls import PullsResult as PullsResult
 from .infer.measure.pulls import correlations as correlations
 from .infer.measure.pulls import pulls as pulls
+from .infer.measure.reparametrize import linearize as linearize
 from .infer.measure.scan import Curves as Curves
 from .infer.measure.scan import ScanResult as ScanResult
 from .infer.measure.scan import scan as scan
@@ -70,6 +79,9 @@ from .infer.measure.summary import AsymmetricError as AsymmetricError
 from .infer.measure.summary import PoiEstimate as PoiEstimate
 from .infer.measure.summary import SummaryResult as SummaryResult
 from .infer.measure.summary import summary as summary
+from .infer.measure.unfold import Spectrum as Spectrum
+from .infer.measure.unfold import UnfoldResult as UnfoldResult
+from .infer.measure.unfold import unfold as unfold
 from .infer.measure.yields import ChannelYields as ChannelYields
 from .infer.measure.yields import Prediction as Prediction
 from .infer.measure.yields import Yield as Yield
@@ -88,6 +100,7 @@ from .publishing.publish import PublishResult as PublishResult
 from .publishing.publish import publish as publish
 from .publishing.simplify import SimplifyResult as SimplifyResult
 from .publishing.simplify import simplify as simplify
+from .publishing.spectrum import to_hepdata as to_hepdata
 from .publishing.verify import VerifyResult as VerifyResult
 from .publishing.verify import verify as verify
 from .searches.exclusion import ExclusionResult as ExclusionResult

@@ -25,6 +25,7 @@ _ROWS = (
     ("Measurements", "measure", "interval scan contour pulls impacts breakdown correlations"),
     ("Measurements", "measure", "summary compatibility gof yields templates"),
     ("Measurements", "infer", "coverage"),
+    ("EFT and unfolding", "recipes", "eft fisher linearize unfold"),
     ("Measurements", "present", "report"),
     ("Publishing", "publishing", "publish verify simplify"),
     ("Beyond asymptotics", "infer", "posterior poisson-interval binomial-interval"),

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from histlike._util.arrays import Floats, Mask, read_only
+from histlike._util.arrays import Floats, Indices, Mask, read_only
 from histlike.engine.compiled import CompiledModel
 from histlike.engine.evaluator import Dataset, Evaluator
 from histlike.engine.tolerances import NEGLIGIBLE_COUNT
 from histlike.model.compiler import Choices, compile_model
+from histlike.model.corners import corners
 from histlike.model.events import observed_events
 from histlike.model.fingerprint import fingerprint
 from histlike.model.rescaling import with_yields
@@ -134,6 +135,13 @@ class Likelihood:
         formulas = self.compiled.formulas
         sources = formulas.source[: formulas.source_start[formulas.n_active]].tolist()
         return sorted(j for j in set(sources) if self.labels[j] not in self.parameters.formulas)
+
+    @cached_property
+    def kinks(self) -> tuple[Indices, Floats]:
+        """The parameter and its value at each kink: of code 0 or 1, or at a corner of a formula."""
+        found = [(j, 0.0) for j in np.flatnonzero(self.compiled.is_piecewise).tolist()]
+        found += corners(self.parameters) if self.parameters.formulas else []
+        return np.array([j for j, _ in found], np.intp), np.array([at for _, at in found], float)
 
     @cached_property
     def gaussian(self) -> Mask:

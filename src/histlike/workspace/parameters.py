@@ -60,6 +60,11 @@ class Parameters:
         """The formulas that the measurement gives, without those that are the names of terms."""
         return {name: each for name, each in self.formulas.items() if each.text != name}
 
+    @property
+    def of_terms(self) -> Mask:
+        """A mask of the formulas that only terms name. Tables leave them out."""
+        return self.mask(self.formulas.keys() - self.expressions.keys())
+
     def with_derived(self, values: Floats, undefined: float = np.nan) -> Floats:
         """Return a copy of a vector, or of rows of them, with the formulas' values filled in."""
         values = values.copy()

@@ -43,6 +43,7 @@ class Presentation:
     samples: Mapping[str, SampleStyle] = field(default_factory=dict)
     parameters: Mapping[str, str] = field(default_factory=dict)  # labels, by name
     groups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # patterns of names
+    spectrum: ChannelStyle | None = None  # of the truth bins that the POIs of an unfolding measure
 
     def channel(self, name: str) -> ChannelStyle:
         return self.channels.get(name, ChannelStyle())
@@ -81,6 +82,7 @@ class Presentation:
             samples={name: SampleStyle(**style) for name, style in entries("samples").items()},
             parameters=entries("parameters"),
             groups=entries("groups"),
+            spectrum=ChannelStyle(**entries("spectrum")) if entries("spectrum") else None,
         )
 
 

@@ -138,11 +138,12 @@ def correlations(
     - `above`: keep only the POIs and the parameters that have a correlation of at least this size.
     """
     result = problem.include(fit(problem.model, **options))
-    largest = np.abs(result.correlation - np.eye(len(result.labels))).max(axis=1, initial=0)
+    shown = (result.uncertainties > 0) & ~result.parameters.of_terms
+    largest = np.abs(result.correlation - np.eye(len(shown)))[:, shown].max(axis=1, initial=0)
     kept = [
         i
         for i, label in enumerate(result.labels)
-        if result.uncertainties[i] > 0 and (largest[i] >= above or label in result.pois)
+        if shown[i] and (largest[i] >= above or label in result.pois)
     ]
     return CorrelationsResult(
         labels=tuple(result.labels[i] for i in kept),

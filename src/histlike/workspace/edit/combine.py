@@ -341,6 +341,7 @@ def combine_presentations(
         channels={**first.channels, **added},
         samples={**second.samples, **first.samples},
         parameters={**second.parameters, **first.parameters},
+        spectrum=first.spectrum or second.spectrum,
         groups={
             name: tuple(dict.fromkeys(first.groups.get(name, ()) + second.groups.get(name, ())))
             for name in {**first.groups, **second.groups}
