@@ -15,6 +15,9 @@ from histlike.infer.roots import Curve, Piece, distance_to_root
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.minimum import LocalMinimum, Minimum
 
+_ELLIPTICAL = 1.5  # the factor by which t may differ from the Hessian's parabola
+_LEAST_EIGENVALUE = 1e-14  # of a correlation matrix, below which only rounding is left
+
 
 class Profile:
     """The conditional fits of one dataset. Each starts from the nearest one already made.
@@ -69,6 +72,28 @@ class Profile:
                 self.best = self.best._replace(others=found.others)
             self._searched = True
         return self.best.others
+
+    def is_elliptical(self, root_t: float) -> bool:
+        """Tell whether t is about as the Hessian predicts, out to `root_t` along all of its axes.
+
+        The region around the best fit then has no arm that could lead to another branch.
+        """
+        fitter, best = self._problem.fitter, self.best
+        ambiguous = fitter.model.likelihood.compiled.formulas.ambiguous
+        ambiguous = ambiguous[self.bounds.free[ambiguous]]
+        if self.is_formula or best.on_kink or self.bounds.on_bound(best.values)[ambiguous].any():
+            return False
+        curvature = fitter.curvature(self.data, self.bounds, best.values)
+        if curvature.flat.any():
+            return False
+        columns = curvature.covariance.columns(ambiguous)
+        columns = columns / np.sqrt(curvature.variances[ambiguous])
+        correlation = columns[ambiguous] / np.sqrt(curvature.variances[ambiguous])[:, None]
+        sizes, axes = np.linalg.eigh(correlation)
+        steps = root_t * (columns @ axes / np.sqrt(sizes.clip(_LEAST_EIGENVALUE))).T
+        points = self.bounds.clip(best.values + np.vstack([steps, -steps]))
+        rises = (2 * (fitter.value(self.data, point) - best.delta_nll) for point in points)
+        return all(1 / _ELLIPTICAL < rise / root_t**2 < _ELLIPTICAL for rise in rises)
 
     def local(self) -> "Profile":
         """Return a copy whose new fits only follow their neighbours, and seek no other minimum.

@@ -1,7 +1,8 @@
 """Every piece of the region in which a profile is below a threshold.
 
 Each piece holds a local minimum of the likelihood, so the profile is followed outwards from all
-of them. With formulas it is followed by local fits, and a full search is made only at the ends.
+of them. With formulas it is followed by local fits, and a full search is made only at the ends,
+unless the region is close to one ellipsoid.
 """
 
 import math
@@ -31,10 +32,12 @@ def region(profile: Profile, root_t: float, starts: Iterable[Floats] = ()) -> li
         pieces = _pieces(local, root_t, [*minima, *starts])
         if local.best is not best:
             profile.add(local.best)
-        elif not (missed := list(_deeper_at_ends(profile, local, root_t, pieces, minima))):
+            continue
+        if len(minima) == 1 and not starts and profile.is_elliptical(root_t):
             return pieces
-        else:
-            starts += missed
+        if not (missed := list(_deeper_at_ends(profile, local, root_t, pieces, minima))):
+            return pieces
+        starts += missed
     while True:
         minima, best = minima_below(profile, root_t), profile.best
         pieces = _pieces(profile, root_t, [*minima, *starts])

@@ -22,7 +22,7 @@ from histlike.workspace.formula import inputs_of
 
 WILKS_FAILS = "wilks-fails"  # the code of the warning
 
-_TOLERANCE = 0.2  # the relative error of 1 − coverage from which users are warned
+_TOLERANCE = 0.15  # the relative error of 1 − coverage from which users are warned
 _STRAIGHT = 1e-3  # in σ. A parabola that leaves its tangent by less over 1σ is a line.
 _ABSORBED = 1e-3  # the share of a change of the yields below which other parameters undo it
 _STEPS = np.linspace(-10, 10, 200)  # along the parabola, in about σ

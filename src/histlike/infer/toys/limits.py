@@ -189,6 +189,11 @@ class LimitSearch:
             for mu in crossings[:-1]
             if curve in (MEDIAN, OBSERVED)
         ]
+        # Toys may exclude only the middle of a range that the formulae exclude.
+        self._middles = [
+            _rounded((low + high) / 2, high - low)
+            for (_, low), (_, high) in zip(self._earlier[::2], self._earlier[1::2], strict=True)
+        ]
         if MEDIAN not in self._guesses:
             raise no_crossing(exclusion.test.name, alpha)
 
@@ -302,7 +307,7 @@ class LimitSearch:
                 step = self._step(curve, mu)
                 if not any(nearest <= (node - mu) / step <= farthest for node in nodes):
                     nodes.append(_rounded(mu + offset * step, step))
-        return tuple(sorted(set(nodes)))
+        return tuple(sorted({*nodes, *self._middles}))
 
     def _is_covered(self, nodes: Nodes, curve: int, mu: float, gap: float = _MAX_GAP) -> bool:
         return any(

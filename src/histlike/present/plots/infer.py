@@ -123,7 +123,7 @@ def _cls_curves(
     ]
     axes.set(xlim=(mu[0], mu[-1]), yscale="log" if log else "linear", ylabel="CLs")
     axes.set_xlabel(label(presentation.parameter(limit.poi), 50))
-    leave_room(axes, alpha / 50 if log else 0, 1, 0.15)
+    leave_room(axes, alpha / 50 if log else 0, 1, 0.19)
     if not log:
         axes.set_yticks(np.linspace(0, 1, 6))
     legend(axes, entries, 2)
@@ -170,6 +170,8 @@ def interval_plot(result: hl.IntervalResult, *, presentation: Presentation) -> F
     if result.toys is None or result.toys.belt is None:
         raise HistlikeError("An asymptotic interval has no belt to plot. Plot histlike.scan.")
     note = f"{method(result.toys)}. The belt spans the estimates of the toys that are accepted."
+    if len(result.pieces) > 1:
+        note += " A piece beside the belt is that of another solution."
     return _belt(result.toys.belt, result.pieces, note=note, title=presentation.title)
 
 
