@@ -5,7 +5,8 @@ A *cell* is one bin of one sample. Its yield is put together from the yield form
 
     ν_c = N · G · max(nominal + ΣΔ, floor),
 
-and the cells of a bin add up to its rate ν, which a data term compares with the count.
+which `templates` may then reshape. The cells of a bin and its `additions` add up to its rate ν,
+which a data term compares with the count.
 
 A block reads a short list of *inputs*. First come its shared parameters, and then its formulas:
 together these are the columns of its dense Jacobian. The rest are *per-bin* parameters, each of
@@ -21,6 +22,7 @@ from histlike.engine.constraints import Constraints
 from histlike.engine.formulas import Formulas
 from histlike.engine.gaussian import GaussianBins
 from histlike.engine.norms import Norms
+from histlike.engine.parts import Part
 from histlike.engine.poisson import PoissonBins
 from histlike.engine.shifts import Shifts
 from histlike.engine.structs import Index, Struct
@@ -33,6 +35,26 @@ class Cells(Struct):
     bin: Index
     nominal: Floats
     floor: Floats  # 0 where the template is clipped, and otherwise −∞
+
+
+class Templates(Struct):
+    """The samples that `templates` reshapes. Every bin of each is a cell."""
+
+    sample: Index
+    floor: Floats
+    total: Floats  # 0 if the template is not scaled to a total
+    is_logarithmic: Mask
+
+
+class Additions(Struct):
+    """A sparse table with an entry for each sample of each of the `additions`."""
+
+    input: Index  # by addition
+    bin: Index  # by addition
+    start: Index  # by addition: its first entry
+    cell: Index
+    sample: Index
+    error: Floats
 
 
 class Terms(Struct):
@@ -67,9 +89,12 @@ class Block(Struct):
     norms: Norms
     shifts: Shifts
     bin_factors: BinFactors
+    templates: Templates
+    additions: Additions
     poisson: PoissonBins
     gaussian: GaussianBins
     terms: Terms
+    parts: tuple[Part, ...]
 
     @property
     def parameters(self) -> Index:
@@ -86,7 +111,7 @@ class CompiledModel(Struct):
     shared: Index  # by row of the matrix: its parameter
     is_piecewise: Mask  # by parameter: whether code 0 or 1 gives it a kink at 0
     has_yield: Mask  # for every bin of every sample in turn: whether it is a cell
-    n_bins: int  # with one for each profiled formula, after those of the data
+    n_bins: int  # with hidden ones, as for each profiled formula, after those of the data
     n_data: int
     low_rank: bool  # whether a Gauss-Newton step is best solved among the bins
     gradients_per_hessian: float  # what filling and factorising the Hessian costs

@@ -1,11 +1,12 @@
 """The kernels as Python sees them."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from histlike._util.arrays import Floats, Indices
+from histlike._util.arrays import Floats, Indices, Mask
 from histlike._util.blas import serial_blas
 from histlike.engine import entry
 from histlike.engine.compiled import CompiledModel
@@ -13,11 +14,19 @@ from histlike.engine.gaussian import gaussian_constant
 from histlike.engine.norms import NEGLIGIBLE_YIELD
 from histlike.engine.poisson import poisson_constant
 from histlike.engine.state import BlockState, new_state
+from histlike.engine.tolerances import KINK_WIDTH
+
+if TYPE_CHECKING:
+    from histlike.engine.shapes.events import EventSet
 
 
 class Dataset(NamedTuple):
+    """What was observed. A batch of datasets has a row for each, or one for all, in every field."""
+
     counts: Floats  # by bin; NaN leaves a bin out of the likelihood
     auxdata: Floats  # by parameter; 0 where there is no constraint
+    # For each bin of the unbinned channels, if there are any. Even one dataset has them as a row.
+    events: tuple[tuple["EventSet", ...], ...] = ()
 
 
 class Scales(NamedTuple):
@@ -40,6 +49,11 @@ class Evaluator:
 
     def __init__(self, compiled: CompiledModel) -> None:
         self.compiled, self.state = compiled, new_state(compiled)
+        self.parts = [link.state for block in self.state.blocks for link in block.links]
+
+    def load_parts(self, data: Dataset | None) -> None:
+        for part in self.parts:
+            part.load(data)
 
     def compute(self, task: int, data: Dataset | None, theta: Floats) -> float:
         """Run a task of `entry.compute`, for the engine's own use. Without data no bin counts."""
@@ -47,6 +61,7 @@ class Evaluator:
         state.counts[: self.compiled.n_data] = math.nan if data is None else data.counts
         state.auxdata[:] = 0 if data is None else data.auxdata
         state.theta[:] = theta
+        self.load_parts(data)
         return entry.compute(state, task)
 
     def value(self, data: Dataset, theta: Floats) -> float:
@@ -80,7 +95,9 @@ class Evaluator:
         """Return the mean of every observation, bins and constraints: the Asimov dataset."""
         constraints = self.compiled.constraints
         auxdata = theta * (constraints.tau + (constraints.precision > 0))
-        return Dataset(self._clipped(self.rates(theta)), auxdata)
+        counts = self._clipped(self.rates(theta))
+        events = tuple(each for part in self.parts for each in part.expected_events())
+        return Dataset(counts, auxdata, (events,) if events else ())
 
     def expected_counts(self, thetas: Floats) -> Floats:
         """Return the mean of each bin's count, as a row for each row of parameters."""
@@ -91,19 +108,26 @@ class Evaluator:
         return self._clipped(exact_zeros(rates))
 
     def _clipped(self, rates: Floats) -> Floats:
-        for block in self.compiled.blocks if rates.min(initial=0) < 0 else ():
+        for block in self.compiled.blocks if rates.min(initial=1) < KINK_WIDTH else ():
             bins = block.first_bin + block.poisson.bin
-            rates[..., bins] = np.maximum(rates[..., bins], 0)
+            rates[..., bins] = np.maximum(rates[..., bins], block.poisson.floor.clip(0))
         return rates
 
     def cells(self, theta: Floats) -> tuple[Floats, Floats]:
         """Return the yield of every bin of every sample in turn, and the product of its factors."""
         self.compute(entry.VALUE, None, theta)
-        has_yield, blocks = self.compiled.has_yield, self.state.blocks
-        yields, multipliers = np.zeros((2, len(has_yield)))
-        yields[has_yield] = np.concatenate([block.cell for block in blocks])
-        multipliers[has_yield] = np.concatenate([block.sensitivity for block in blocks])
-        return exact_zeros(yields), exact_zeros(multipliers)
+        return self._by_cell(_with_additions), self._by_cell(lambda block: block.sensitivity)
+
+    def negative_templates(self, theta: Floats) -> Mask:
+        """Return which bins of the samples, in turn, have a template that is below 0."""
+        self.compute(entry.VALUE, None, theta)
+        signs = self._by_cell(lambda block: block.cell) * self._by_cell(lambda b: b.multiplier)
+        return signs < 0
+
+    def _by_cell(self, of_block: Callable[[BlockState], Floats]) -> Floats:
+        numbers = np.zeros(len(self.compiled.has_yield))
+        numbers[self.compiled.has_yield] = np.concatenate([*map(of_block, self.state.blocks)])
+        return exact_zeros(numbers)
 
     def formula_gradients(self, theta: Floats) -> dict[int, tuple[Indices, Floats]]:
         """Return, by its position, the parameters beneath each formula and its slopes by them."""
@@ -115,6 +139,15 @@ class Evaluator:
             for position, run in zip(formulas.position.tolist(), runs, strict=True)
             if position < len(theta)
         }
+
+
+def _with_additions(block: BlockState) -> Floats:
+    """Return the yields of the cells, each with its share of what is added to its bin."""
+    additions = block.model.additions
+    if not len(additions.bin):
+        return block.cell
+    added = block.inputs[additions.input].repeat(np.diff(additions.start)) * block.share
+    return block.cell + np.bincount(additions.cell, added, len(block.cell))
 
 
 def _dense_hessian(block: BlockState) -> tuple[Indices, Floats]:
@@ -134,13 +167,16 @@ def saturated_nll(compiled: CompiledModel, data: Dataset) -> float:
     constraints = compiled.constraints
     counts = [data.auxdata[constraints.tau > 0]]
     precisions = [constraints.precision[constraints.precision > 0]]
+    offsets = 0.0
     for block in compiled.blocks:
+        offsets += sum(part.offset(data) for part in block.parts)
         of_block, gaussian = data.counts[block.first_bin :], block.gaussian
         counts.append(of_block[block.poisson.bin])
         if len(gaussian.bin):
             fitted = np.isin(gaussian.bin, np.flatnonzero(~np.isnan(of_block[: block.n_bins])))
             precisions.append(gaussian.weight[gaussian.start[1:] - 1][fitted] ** 2)
-    return poisson_constant(np.concatenate(counts)) + gaussian_constant(np.concatenate(precisions))
+    offsets += poisson_constant(np.concatenate(counts))
+    return offsets + gaussian_constant(np.concatenate(precisions))
 
 
 def exact_zeros(yields: Floats) -> Floats:

@@ -3,14 +3,17 @@
 import math
 
 from histlike._util.arrays import Floats
+from histlike.engine.additions import add_addition_slopes
 from histlike.engine.gaussian import whiten
 from histlike.engine.jit import inline, kernel, over_blocks, routine
 from histlike.engine.likelihood import bins_of
 from histlike.engine.linalg import add_scaled, dot, fill
 from histlike.engine.norms import add_norm_derivatives, nonzero
+from histlike.engine.parts import ADD_JACOBIAN, WHITEN, run_parts
 from histlike.engine.shifts import add_shift_slopes
 from histlike.engine.state import N_KINKS, BlockState, State
 from histlike.engine.structs import Matrix
+from histlike.engine.templates import add_template_slopes
 from histlike.engine.terms import add_term_jacobian
 
 NO_INFORMATION = 1e-100  # A parameter with less than this has no effect on any bin.
@@ -33,6 +36,7 @@ def _linearise_blocks(state: State, first: int, stop: int) -> None:
             whiten(block.model.gaussian, bins_of(block, state.counts), block.jacobian, block.by_row)
             for i in range(len(block.per_bin_jacobian)):
                 block.per_bin_jacobian[i] *= block.by_row[block.model.per_bin.bin[i]]
+        run_parts(block, WHITEN)
         _measure_inputs(state, block)
 
 
@@ -55,11 +59,14 @@ def fill_jacobian(state: State, block: BlockState, first: int, stop: int) -> Non
                     of_bin[j] += nu / nonzero(block.inputs[j])
                 else:
                     block.per_bin_jacobian[j - model.n_columns] += nu / nonzero(block.inputs[j])
+    add_template_slopes(block, first, stop)
+    add_addition_slopes(block, first, stop)
     for k in range(len(block.kink_cell)):
         if not math.isnan(block.lagrange[model.n_bins + k]):
             c = int(block.kink_cell[k])
             add_shift_slopes(model.shifts, block.q, c, 1.0, jacobian[model.n_bins + k])
     add_term_jacobian(block, first, stop)
+    run_parts(block, ADD_JACOBIAN, first, stop)
     fold_columns(state, block, jacobian)
 
 

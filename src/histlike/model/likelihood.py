@@ -10,11 +10,13 @@ import numpy as np
 
 from histlike._util.arrays import Floats, Mask, read_only
 from histlike.engine.compiled import CompiledModel
-from histlike.engine.evaluator import Dataset
+from histlike.engine.evaluator import Dataset, Evaluator
 from histlike.engine.tolerances import NEGLIGIBLE_COUNT
 from histlike.model.compiler import Choices, compile_model
+from histlike.model.events import observed_events
 from histlike.model.fingerprint import fingerprint
 from histlike.model.rescaling import with_yields
+from histlike.model.shapes import parameters as of_shapes
 from histlike.workspace.parameters import Parameters
 from histlike.workspace.structure import Channel
 
@@ -40,7 +42,7 @@ class Likelihood:
     def observed(self) -> Dataset:
         """The counts, with NaN where they are blinded, and the auxiliary data."""
         counts = np.concatenate([channel.observed for channel in self.channels])
-        return Dataset(read_only(counts), self.parameters.auxdata)
+        return Dataset(read_only(counts), self.parameters.auxdata, observed_events(self.channels))
 
     @cached_property
     def validation(self) -> Mask:
@@ -81,8 +83,50 @@ class Likelihood:
     def background_factors(self) -> list[int]:
         """The positions of the parameters that are neither constrained nor a POI."""
         p = self.parameters
-        unconstrained = np.flatnonzero(~(p.constrained | p.derived | self.systematics)).tolist()
-        return [j for j in unconstrained if j not in self.poi_positions]
+        others = p.constrained | p.derived | self.systematics | self.in_shapes
+        return [j for j in np.flatnonzero(~others).tolist() if j not in self.poi_positions]
+
+    @cached_property
+    def has_shapes(self) -> bool:
+        return any(block.parts for block in self.compiled.blocks)
+
+    @cached_property
+    def in_shapes(self) -> Mask:
+        """Which parameters some shape depends on, its discrete choices included."""
+        names = {
+            n
+            for _, each, shape in of_shapes.shaped(self.channels)
+            for n in (*shape.names, each.choice)
+            if n
+        }
+        return read_only(of_shapes.sources(self.parameters, names))
+
+    @cached_property
+    def peaks(self) -> list[of_shapes.Peak]:
+        return of_shapes.peaks_of(self.channels, self.parameters)
+
+    @cached_property
+    def envelopes(self) -> tuple[of_shapes.Envelope, ...]:
+        return tuple(of_shapes.envelopes_of(self.channels, self.parameters))
+
+    @cached_property
+    def in_choices_only(self) -> Mask:
+        """Which free parameters act only through the shapes that envelopes choose among."""
+        mask = np.zeros(len(self.labels), dtype=bool)
+        mask[[j for each in self.envelopes for own in each.parameters for j in own]] = True
+        return read_only(mask & ~of_shapes.outside_envelopes(self.channels, self.parameters))
+
+    def idle(self, values: Floats) -> Mask:
+        """Return the discrete choices, and the parameters on which nothing depends given those."""
+        mask = self.in_choices_only.copy()
+        for envelope in self.envelopes:
+            mask[envelope.parameters[envelope.choice(values)]] = False
+            mask[envelope.position] = True
+        return mask
+
+    def penalty(self, values: Floats) -> float:
+        """Return what the discrete choices among `values` add to −ln L."""
+        return sum(float(each.penalties[each.choice(values)]) for each in self.envelopes) / 2
 
     @cached_property
     def formula_inputs(self) -> list[int]:
@@ -97,6 +141,12 @@ class Likelihood:
         return read_only(~np.isnan(self.sigmas))
 
     @cached_property
+    def poisson(self) -> Mask:
+        """Which bins are counts, and neither Gaussian nor the totals of unbinned channels."""
+        binned = np.array([channel.events is None for channel in self.channels])
+        return read_only(binned.repeat([c.n_bins for c in self.channels]) & ~self.gaussian)
+
+    @cached_property
     def sigmas(self) -> Floats:
         """The standard deviation of each Gaussian bin, and NaN for each Poisson one."""
         sigmas = np.full(len(self.observed.counts), np.nan)
@@ -109,21 +159,41 @@ class Likelihood:
     def largest_variation(self) -> float:
         """The largest relative change that a 1σ shift of one parameter makes to a sample."""
         p = self.parameters
-        sizes = [p.widths(p.auxdata)[~self.systematics & ~p.fixed]]
+        counts = np.where(p.tau > 0, p.centres(p.auxdata).clip(1), 1)
+        widths, sizes = p.widths(p.auxdata) / counts * ~(self.systematics | p.fixed), []
+        widths *= not self.has_shapes  # There these are the α of formulas, and no factors near 1.
         for block in self.compiled.blocks:
+            widths[block.value[block.additions.input]] = 0  # These multiply no sample.
             shifts = np.abs(block.shifts.odd) + np.abs(block.shifts.even)
-            nominal = np.abs(block.cells.nominal).repeat(np.diff(block.shifts.start))
+            nominal = np.abs(block.cells.nominal)
+            for s in block.templates.sample[block.templates.is_logarithmic].tolist():
+                nominal[block.cells.start[s] : block.cells.start[s + 1]] = 1
+            nominal = nominal.repeat(np.diff(block.shifts.start))
             sizes += [
                 block.norms.log_hi,
                 block.norms.log_lo,
                 shifts / np.maximum(nominal, shifts).clip(_PLACEHOLDER),
             ]
-        return float(np.abs(np.concatenate(sizes)).max(initial=0))
+        return float(np.abs(np.concatenate([widths, *sizes])).max(initial=0))
+
+    @cached_property
+    def compiled_everywhere(self) -> CompiledModel:
+        """The compiled form in which a `rate_floor` also lifts the rates that no fit may reach."""
+        if not any(channel.rate_floor for channel in self.channels):
+            return self.compiled
+        blocks = tuple(
+            replace(block, poisson=replace(block.poisson, floors_negative_rates=True))
+            for block in self.compiled.blocks
+        )
+        return replace(self.compiled, blocks=blocks)
 
     @cached_property
     def fingerprint(self) -> str:
         """A digest of the likelihood, the same on every machine."""
         return fingerprint(self.channels, self.parameters, self.choices)
+
+    def channel_of(self, b: int) -> Channel:
+        return next(c for c in self.channels if b < self.bins[c.name].stop)
 
     def empty(self, data: Dataset) -> Mask:
         """Return the Poisson bins that have no events, or a negligible count."""
@@ -140,6 +210,23 @@ class Likelihood:
             split[c.name] = {sample.name: row for sample, row in zip(c.samples, rows, strict=True)}
         return split
 
+    def additive_slopes(self, theta: Floats) -> dict[tuple[str, str], dict[int, float]]:
+        """Return by channel and sample the yield that each additive_staterror adds per unit."""
+        slopes: dict[tuple[str, str], dict[int, float]] = {
+            (channel.name, sample.name): {}
+            for channel in self.channels
+            for sample in channel.samples
+        }
+        evaluator, of_samples = Evaluator(self.compiled), list(slopes.values())
+        evaluator.rates(theta)
+        for block in evaluator.state.blocks:
+            additions = block.model.additions
+            positions = block.model.value[additions.input].repeat(np.diff(additions.start))
+            for s, j, share in zip(additions.sample, positions, block.share, strict=True):
+                of_samples[s][int(j)] = float(share)
+            del of_samples[: len(block.norm)]
+        return slopes
+
     def recompiled(self, **changes: Any) -> "Likelihood":
         """Return the likelihood with other `Choices`."""
         choices = self.choices._replace(**changes)
@@ -155,5 +242,6 @@ class Likelihood:
         for name in _SAME_FOR_ANY_YIELDS:  # These are worked out once, and not for every copy.
             getattr(self, name)
         vars(changed).update(vars(self) | vars(changed))
-        vars(changed).pop("fingerprint", None)
+        for name in "fingerprint", "compiled_everywhere":
+            vars(changed).pop(name, None)
         return changed
