@@ -158,5 +158,6 @@ if __name__ == "__main__":
     errors, parts = np.array(list(found.values())).T
     print(
         f"{len(errors)} models, {np.sum(~(errors < allowed))} wrong; the largest error of the rest "
-        f"is {errors[errors < allowed].max():.2g}. By number of parts: {np.bincount(parts.astype(int))}"
+        f"is {errors[errors < allowed].max():.2g}.",
+        f"By number of parts: {np.bincount(parts.astype(int))}",
     )

@@ -61,7 +61,7 @@ def test_a_mode_at_the_foot_of_a_root_is_weighed(prior):
 
 def test_a_root_at_zero_has_a_posterior():
     mu = np.linspace(0, 5, 100_001)
-    rates = [40, 20] + np.outer(mu, [8, 12]) + np.outer(np.sqrt(mu), [2, 3])
+    rates = np.column_stack([mu**0, mu**0.5, mu]) @ [[40, 20], [2, 3], [8, 12]]
     result = hl.posterior(case("limit-sqrt-mu"), **QUICK | {"draws": 1500})
     agrees(result, mu, stats.poisson.pmf([40, 20], rates).prod(axis=1), split=0.2)
 

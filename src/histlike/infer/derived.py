@@ -67,7 +67,8 @@ def at_turning_point(
     That is so where the yields turn, as they do with k² at 0. `sigmas` are from the Hessian.
     """
     turning = np.zeros(len(values), dtype=bool)
-    if inputs := [j for j in fitter.model.likelihood.formula_inputs if bounds.free[j]]:
+    measured = bounds.free & np.isfinite(sigmas)
+    if inputs := [j for j in fitter.model.likelihood.formula_inputs if measured[j]]:
         information, centre = fitter.scales(data, values).information, fitter.value(data, values)
         for j in inputs:
             step = sigmas[j] / max(1, sigmas[j] * information[j] ** 0.5)

@@ -64,7 +64,7 @@ def negative_ranges(curve: Curve, points: Iterable[float], span: Piece) -> list[
 
     >>> def curve(x):
     ...     return (x * x - 1) ** 2 - 0.25, 4 * x * (x * x - 1)
-    >>> [round(end, 3) for piece in negative_ranges(curve, [-3, -1.1, 0.9, 3], (-9, 9))
+    >>> [round(end, 3) for piece in negative_ranges(curve, [-3, -0.9, 0.8, 3], (-9, 9))
     ...  for end in piece]
     [-1.225, -0.707, 0.707, 1.225]
     """

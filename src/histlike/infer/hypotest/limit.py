@@ -182,7 +182,7 @@ def cls_scan(
     limit = problem.completed(limit_of(test, cl, test_stat))
     highest = max(mu for mu in (*limit.expected, limit.observed or 0) if mu < math.inf)
     mus = np.linspace(0, 1.1 * highest, points)
-    for excluded, last in (limit.excluded, limit.observed), (limit.expected_excluded, highest):
+    for excluded, last in (limit.excluded, limit.observed or 0), (limit.expected_excluded, highest):
         ends = [0, *np.ravel(excluded), last] if excluded else []
         for low, high in pairwise(ends):
             mus = np.union1d(mus, np.linspace(low, high, points // 2 + 2))

@@ -194,8 +194,8 @@ def _held_equal(problem: Problem, bounds: Bounds, best: Minimum, indices: list[i
     for k in dips[np.argsort(depths[dips])[:_MAX_DIPS]].tolist():
         left, right = grid[max(k - 1, 0)], grid[min(k + 1, len(grid) - 1)]
         if left < right:
-            precision = {"xatol": 1e-6 * (right - left)}
-            minimize_scalar(delta_nll, bounds=(left, right), options=precision)
+            precision = 1e-6 * (right - left)
+            minimize_scalar(delta_nll, bounds=(left, right), options={"xatol": precision})
     if not fits:
         raise ZeroLikelihoodError("The likelihood is zero wherever these parameters are equal.")
     return min(fits, key=lambda fit: fit.delta_nll)

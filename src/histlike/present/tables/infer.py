@@ -64,7 +64,10 @@ def limit_tables(result: hl.LimitResult) -> list[Table]:
     caption = f"{method(result.toys)}: CLs, with the statistic {result.test_stat}."
     tables = [Table(title, ("", result.poi), rows, caption)]
     by_curve = {"observed": result.excluded, _BAND[2]: result.expected_excluded}
-    if ranges := [(name, *map(Number, each)) for name, found in by_curve.items() for each in found]:
+    ranges: list[list[Cell]] = [
+        [name, Number(low), Number(high)] for name, found in by_curve.items() for low, high in found
+    ]
+    if ranges:
         tables.append(Table("Also excluded, below the limit", ("", "from", "to"), ranges))
     return tables
 
