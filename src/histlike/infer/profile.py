@@ -65,7 +65,7 @@ class Profile:
         return bool(self.bounds.free[ambiguous].any())
 
     def other_minima(self) -> tuple[LocalMinimum, ...]:
-        """Return the other minima. Those of formulas are searched for, unless that has been done."""
+        """Return the other minima. Those of formulas are searched for, if not done yet."""
         if self.has_solutions and not self._searched:
             found = self._problem.minimize(self.data, self.bounds, self.best.values, "thorough")
             if not self._take_if_better(found):

@@ -22,6 +22,7 @@ from histlike.model.model import Model, recompiled
 from histlike.workspace.formula import inputs_of
 
 _FAR = 1e4  # times a formula's size: as far as it is followed, and then taken as infinite
+_SINGULAR = 1e3  # A slope that overstates an input's effect so much is that of a root at 0.
 _TIGHTER, _MAX_TIGHTENINGS = 30.0, 2
 
 
@@ -39,7 +40,9 @@ class ProfiledFormulas:
         parameters = model.parameters
         names = inputs_of(parameters.formulas, [model.labels[index]]) - parameters.formulas.keys()
         inputs = np.flatnonzero(parameters.mask(names) & bounds.free)
-        widths = conditional_widths(self.fitter, data, bounds, best, inputs.tolist())
+        widths = self.fitter.scales(data, best).conditional_sigma
+        probed = conditional_widths(self.fitter, data, bounds, best, inputs.tolist())
+        widths = np.where(probed > _SINGULAR * widths, probed, widths)
         steps = [secants(parameters, bounds, best, inputs, size * widths) for size in (0.5, 1)]
         # A step may end on a pole, or on a bound or a mirror image, hence the median.
         by_input = np.concatenate(steps)[:, :, index].T

@@ -169,7 +169,8 @@ def posterior(
     - `draws`: how many each chain keeps; by default 2000, or 8000 if those are too few.
     - `chains`, `target_accept`, `seed`, `workers`: the settings of the No-U-Turn sampler.
 
-    Separate modes are each sampled, and weighed. Chains that have not converged raise `ConvergenceError`.
+    Separate modes are each sampled, and weighed against each other. Chains that have not
+    converged raise `ConvergenceError`.
     """
     model = problem.model
     _check_size(draws or _FIRST_DRAWS, chains, len(model.labels))

@@ -28,7 +28,6 @@ from histlike.infer.verb import verb
 from histlike.infer.wilks import check_wilks
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.minimum import Minimum
-from histlike.minimize.restarts import has_solutions
 from histlike.model.model import Model
 
 DEFINITION = (
@@ -181,13 +180,14 @@ def _held_equal(problem: Problem, bounds: Bounds, best: Minimum, indices: list[i
     estimates = best.values[indices]
     reach = np.ptp(estimates) * np.array([-30, -10, -3, -1, 0, 0.5, 1, 2, 4, 11, 31])
     grid = np.unique(np.clip([*estimates, *(estimates.min() + reach)], lower, upper))
-    if has_solutions(problem.model.likelihood):  # The common value may have several solutions.
-        solutions = [x for other in best.others for x in other.values[indices]]
-        if math.isfinite(upper - lower):
-            solutions += np.linspace(lower, upper, len(grid)).tolist()
-        grid = np.union1d(grid, np.clip(solutions, lower, upper))
-        grid = np.interp(np.arange(_FINER * len(grid)) / _FINER, range(len(grid)), grid)
-        grid = np.unique(grid)
+    solutions = np.clip([x for other in best.others for x in other.values[indices]], lower, upper)
+    if np.isin(indices, problem.model.likelihood.compiled.formulas.ambiguous).any():
+        # The common value may itself have several solutions.
+        across = np.linspace(lower, upper, len(grid)) if math.isfinite(upper - lower) else []
+        grid = np.union1d(grid, np.r_[solutions, across])
+        grid = np.unique(np.interp(np.arange(_FINER * len(grid)) / _FINER, range(len(grid)), grid))
+    elif problem.profiled.widths:
+        grid = np.union1d(grid, solutions)
     depths = np.array(list(map(delta_nll, grid)))
     around = np.r_[np.inf, depths, np.inf]
     dips = np.flatnonzero((depths <= around[:-2]) & (depths < around[2:]))

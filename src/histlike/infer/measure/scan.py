@@ -1,6 +1,5 @@
 """The profile likelihood of one parameter, as a curve."""
 
-import math
 from dataclasses import dataclass
 from typing import Unpack
 
