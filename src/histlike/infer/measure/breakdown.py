@@ -165,7 +165,8 @@ def _shifted_by_counts(problem: Problem, best: BestFit, poi: int, systematic: fl
 def _errors(profile: Profile, guess: float) -> Floats:
     """Return the upward and downward errors, at which t = −2Δln L reaches 1."""
     guess = guess if guess < math.inf else profile.width()
-    return np.array([profile.crossing(1.0, side, guess) for side in (+1, -1)])
+    rooms = [abs(profile.bound(side) - profile.estimate) for side in (+1, -1)]
+    return np.minimum([profile.crossing(1.0, side, guess) for side in (+1, -1)], rooms)
 
 
 def _sum_component(name: str, error: Floats, shifted: float) -> Component:

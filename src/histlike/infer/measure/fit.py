@@ -341,11 +341,24 @@ def fit_unbounded_poi(problem: Problem, *pois: int) -> BestFit:
     bounds = problem.bounds
     start = problem.minimize(problem.data, bounds, problem.start).values
     for poi in pois:
-        bounds = bounds.with_limits(poi, -math.inf, math.inf)
+        bounds = bounds.with_limits(poi, *_released(problem, poi, start))
     best = best_fit(problem, bounds, start)
     for poi in pois:
         problem.check_released(poi, float(best.minimum.values[poi]))
     return best
+
+
+def _released(problem: Problem, poi: int, values: Floats) -> list[float]:
+    """Return no bounds, except those that choose a formula's solution or end its domain."""
+    likelihood, ends = problem.model.likelihood, [each[poi] for each in problem.bounds]
+    if poi in likelihood.compiled.formulas.ambiguous:
+        return ends
+    if poi not in likelihood.formula_inputs:
+        return [-math.inf, math.inf]
+    points = np.tile(values, (3, 1))
+    points[1:, poi] = np.nextafter(ends, [-math.inf, math.inf])
+    undefined = np.isnan(likelihood.parameters.with_derived(points))
+    return [*np.where((undefined[1:] > undefined[0]).any(axis=1), ends, [-math.inf, math.inf])]
 
 
 def _profile_uncertainty(profile: Profile, two_sided: bool, flat: bool) -> float:

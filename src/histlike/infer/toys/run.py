@@ -214,7 +214,10 @@ class ToyRun:
     def _digest(self) -> str:
         """Return a digest of all that two runs must share for their toys to be pooled."""
         generator, problem = self.generator, self.problem
-        inputs = (*problem.data, *generator.bounds, generator.left_out)
+        bounds, poi = generator.bounds, generator.poi
+        if self.weighted:  # The files of a test are written as if its POI had no upper bound.
+            bounds = bounds.with_limits(poi, bounds.lower[poi], np.inf)
+        inputs = (*problem.data, *bounds, generator.left_out)
         digest = hashlib.sha256(generator.model.likelihood.fingerprint.encode())
         for numbers in (*inputs, [generator.poi, problem.blind], generator.model.nominal):
             # Asimov data differ in their last digits between machines, hence single precision.

@@ -141,6 +141,8 @@ class ToyGenerator:
         self, fit: Callable[..., Fits], starts: Floats, statistic: Statistic, mus: Sequence[float]
     ) -> list[Floats]:
         """Return −2 ln λ(μ) for each μ. Each conditional fit starts from the one before it."""
+        if statistic == "q" and self.poi in self.model.likelihood.compiled.formulas.ambiguous:
+            starts[:, self.poi] = 0  # Of equally good solutions the lowest counts, as for the data.
         best = fit(self.bounds, starts)
         estimate, starts, columns = best.values[:, self.poi], best.values.copy(), []
         for mu in mus:
