@@ -10,6 +10,7 @@ import histlike as hl
 from histlike.engine import newton
 from histlike.engine.solver import Solver
 from histlike.formats.hs3.writer import write_hs3
+from histlike.infer.toys.mixture import Component, Mixture, MixtureSampler
 from tests import datacard_models as cards
 
 
@@ -131,6 +132,33 @@ def test_pull_of_an_asymmetric_constraint_is_in_the_width_of_its_side(count):
     assert pull.pull == pytest.approx((pull.value - 1) / (0.1 if count < 10 else 0.3))
     varied = hl.templates(asymmetric(count), "k").templates[0]
     assert [varied.down[0], varied.up[0]] == pytest.approx([9, 13])
+
+
+@pytest.mark.parametrize("hypothesis", [0, 1])
+def test_weighted_toys_follow_an_asymmetric_constraint(hypothesis):
+    model, random = asymmetric(), np.random.default_rng(0)
+    thetas = np.array([model.vector({"r": 0, "k": 1.1}), model.vector({"r": 1, "k": 0.9})])
+    mixture = Mixture(hypotheses=thetas, components=(Component(0), Component(1)))
+    sampler = MixtureSampler(model, mixture, np.arange(40_000) % 2, np.zeros(1, bool), random)
+    data, log_weights = sampler.frequentist()
+    j, weights = model.parameters.index("k"), np.exp(log_weights[:, hypothesis])
+    errors = data.auxdata[:, j] - thetas[hypothesis, j]
+    assert np.mean(weights * (errors < 0)) == pytest.approx(0.75, abs=0.01)
+    assert np.mean(weights * errors) == pytest.approx(-0.2 * (2 / np.pi) ** 0.5, abs=0.004)
+
+
+def test_check_sees_poor_mc_statistics_and_bins_that_hold_only_floors():
+    own = cards.additive("e", 0, 4), cards.counted("g", 1, 4)
+    samples = [
+        cards.sample("s", [1, 1, 1, 1], cards.modifier("r", "normfactor")),
+        cards.sample("b", [10, 8, 50, 0], *own, cards.additive("f", 2, 1), floor=1e-9),
+    ]
+    findings = hl.check(hl.load(cards.document({"c": ([11, 9, 51, 0], samples)})).model()).findings
+    found = {(each.kind, each.bin): each.cause for each in findings}
+    assert "40.0% on 10 events" in found["mc-statistics", 0]
+    assert "50.0% on 8 events" in found["mc-statistics", 1]
+    assert ("mc-statistics", 2) not in found
+    assert "only signal" in found["empty-bin", 3]
 
 
 def test_asimov_data_return_their_parameters():

@@ -1,6 +1,6 @@
 """The inside of a `Model`: its compiled form, and what the fitter needs to know of it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -210,21 +210,23 @@ class Likelihood:
             split[c.name] = {sample.name: row for sample, row in zip(c.samples, rows, strict=True)}
         return split
 
-    def additive_slopes(self, theta: Floats) -> dict[tuple[str, str], dict[int, float]]:
-        """Return by channel and sample the yield that each additive_staterror adds per unit."""
-        slopes: dict[tuple[str, str], dict[int, float]] = {
-            (channel.name, sample.name): {}
-            for channel in self.channels
-            for sample in channel.samples
-        }
-        evaluator, of_samples = Evaluator(self.compiled), list(slopes.values())
-        evaluator.rates(theta)
-        for block in evaluator.state.blocks:
-            additions = block.model.additions
-            positions = block.model.value[additions.input].repeat(np.diff(additions.start))
-            for s, j, share in zip(additions.sample, positions, block.share, strict=True):
-                of_samples[s][int(j)] = float(share)
-            del of_samples[: len(block.norm)]
+    def one_bin_slopes(self, theta: Floats) -> dict[tuple[str, str], dict[int, tuple[int, float]]]:
+        """Return how each sample's yields follow its additive and Poisson staterrors.
+
+        The keys are the channel and sample, and then the parameter's position. Each value is a bin
+        and the slope of the yield in it.
+        """
+        samples = {(c.name, sample.name): sample for c in self.channels for sample in c.samples}
+        slopes: dict[tuple[str, str], dict[int, tuple[int, float]]] = {key: {} for key in samples}
+        if not any(each.additive.names or each.counted.names for each in samples.values()):
+            return slopes
+        evaluator = Evaluator(self.compiled)
+        yields = self.by_sample(evaluator.cells(theta)[0])
+        for (key, sample), shares in zip(samples.items(), _shares(evaluator), strict=False):
+            for modifiers in sample.additive, sample.counted:
+                for name, b in zip(modifiers.names, modifiers.bins.tolist(), strict=True):
+                    j, events = self.parameters.index(name), yields[key[0]][key[1]][b]
+                    slopes[key][j] = b, shares[j] if j in shares else events / (theta[j] or 1)
         return slopes
 
     def recompiled(self, **changes: Any) -> "Likelihood":
@@ -245,3 +247,13 @@ class Likelihood:
         for name in "fingerprint", "compiled_everywhere":
             vars(changed).pop(name, None)
         return changed
+
+
+def _shares(evaluator: Evaluator) -> Iterator[dict[int, float]]:
+    """Yield for each sample its share of each addition, by the position of that parameter."""
+    for block in evaluator.state.blocks:
+        additions, shares = block.model.additions, [dict[int, float]() for _ in block.norm]
+        positions = block.model.value[additions.input].repeat(np.diff(additions.start))
+        for s, j, share in zip(additions.sample, positions.tolist(), block.share, strict=True):
+            shares[s][j] = float(share)
+        yield from shares
