@@ -11,7 +11,6 @@ from histlike.workspace.structure import BinModifiers
 from histlike.workspace.validate.faults import Fault
 from histlike.workspace.validate.schema import TEMPLATE_KEYS
 
-
 _MAX_LOG_FLOOR = 1e-8  # Newton's method does not know of the kink that a higher one would leave.
 
 
@@ -39,7 +38,7 @@ def template_faults(sample: Json) -> Iterator[Fault]:
             yield Fault(
                 (key,), f"has both a 'shape' and {key!r}, which is for templates. Remove it."
             )
-    floor = sample.get("floor")
+    floor = member(sample, "floor")
     if sample.get("log_shifts") is True and is_finite(floor) and floor > _MAX_LOG_FLOOR:
         message = (
             f"has the floor {floor:g}, but with 'log_shifts' no yield turns negative, and a floor "
@@ -54,7 +53,7 @@ def template_faults(sample: Json) -> Iterator[Fault]:
             "Give it a 'floor', such as 1e-9, or 'log_shifts'."
         )
         yield Fault(("keep_total",), message)
-    yields = sample.get("data")
+    yields = member(sample, "data")
     if length(yields) and all(map(is_finite, yields)) and not (total := sum(yields)) > 0:
         message = (
             f"keeps its total, but its yields add up to {total:g}. "
