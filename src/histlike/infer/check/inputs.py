@@ -1,5 +1,6 @@
 """Findings about a model's inputs: its bins, and the templates of its systematics."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from histlike._util.arrays import Floats
+from histlike.engine.tolerances import NEGLIGIBLE_COUNT
 from histlike.infer.check.findings import Finding, weighed
 from histlike.infer.check.reference import Reference
 from histlike.workspace.structure import Channel, Sample
@@ -29,6 +31,9 @@ def bin_findings(reference: Reference, observed: Floats) -> Iterator[Finding]:
         rates, background = reference.rates[bins], backgrounds[channel.name]
         if channel.uncertainties is None:  # a Gaussian measurement may well be 0 or negative
             total = np.sum(list(background.values()), axis=0)
+            if any(sample.has_datacard_forms for sample in channel.samples):
+                # What floors leave in an empty bin is no expectation.
+                rates, total = (each * (np.abs(each) > NEGLIGIBLE_COUNT) for each in (rates, total))
             yield from _empty_bins(channel.name, rates, total, observed[bins])
             yield from _negative_yields(reference, channel)
         yield from _poor_statistics(reference, channel, background)
@@ -91,6 +96,18 @@ def _mc_variances(reference: Reference, channel: Channel, kind: str) -> Floats:
     for name, yields in scaled.items():
         first = parameters.by_name[name].first_in_channel[channel.name]
         variances += (yields * reference.widths[first : first + channel.n_bins]) ** 2
+    return variances + (kind == "staterror") * _one_bin_variances(reference, channel)
+
+
+def _one_bin_variances(reference: Reference, channel: Channel) -> Floats:
+    """Return the variance of each bin's yield from its additive and Poisson staterrors."""
+    changes: defaultdict[tuple[int, int], float] = defaultdict(float)
+    for sample in channel.samples:
+        for j, (b, slope) in reference.one_bin_slopes[channel.name, sample.name].items():
+            changes[j, b] += slope * reference.widths[j]
+    variances = np.zeros(channel.n_bins)
+    for (_, b), change in changes.items():
+        variances[b] += change**2
     return variances
 
 
@@ -104,6 +121,7 @@ def _poor_statistics(
         yields = np.zeros(channel.n_bins)
         for sample in channel.samples:
             covered = any(factor.type == kind for factor in sample.factors)
+            covered |= kind == "staterror" and bool(sample.additive.names + sample.counted.names)
             yields += (with_signal if covered else background)[sample.name]
         few = sizes > most * yields
         of_data = reference.variances[reference.model.bins[channel.name]]

@@ -29,6 +29,7 @@ class Reference:
             self.values[j] = self.values[j] or min(1.0, bounds.upper[j])
         self.widths = model.parameters.widths(model.parameters.auxdata) * bounds.free  # σ₀
         self.yields = model.expected_yields(self.values)
+        self.one_bin_slopes = model.likelihood.one_bin_slopes(self.values)
         self.rates = Evaluator(model.likelihood.compiled).rates(self.values)
         self.variances = np.where(gaussian, model.likelihood.sigmas**2, self.rates)  # of the data
         self.data = self.asimov(self.values)

@@ -103,7 +103,7 @@ def prefit_spreads(
     }
     usual_widths = np.where(unusual, 0, widths)
     nominal, multipliers = model.expected_yields(values), _multipliers(model, values)
-    additive = model.likelihood.additive_slopes(values)
+    one_bin_slopes = model.likelihood.one_bin_slopes(values)
     position = {name: p.components.start for name, p in model.parameters.by_name.items()}
     for channel in model.channels:
         of_samples, events_of = {}, nominal[channel.name]
@@ -114,8 +114,8 @@ def prefit_spreads(
             usual = usual_widths[at] > 0
             rows = [(j, of[channel.name][sample.name], False) for j, of in evaluated.items()]
             rows += _of_factors(model, channel, sample, events, values, usual_widths)
-            slopes = additive[channel.name, sample.name]
-            rows += _of_single_bins(model, sample, events, slopes, values, usual_widths)
+            for j, (b, slope) in one_bin_slopes[channel.name, sample.name].items():
+                rows.append((j, slope * usual_widths[j] * (np.arange(len(events)) == b), True))
             of_samples[sample.name] = _Shifts(
                 np.concatenate([at[usual], [row[0] for row in rows]]).astype(np.intp),
                 np.vstack([halves[usual], *(row[1] for row in rows)]),
@@ -200,22 +200,6 @@ def _of_factors(
         if widths[at].any():
             half = events * widths[at] / np.where(widths[at] > 0, values[at], 1)
             yield first, half, bool(parameter.first_in_channel)
-
-
-def _of_single_bins(
-    model: Model,
-    sample: Sample,
-    events: Floats,
-    additive: dict[int, float],
-    values: Floats,
-    widths: Floats,
-) -> Iterator[tuple[int, Floats, bool]]:
-    """Yield a row for each scalar that acts on one bin. The yields are linear in those too."""
-    for modifiers in sample.additive, sample.counted:
-        for name, b in zip(modifiers.names, modifiers.bins, strict=True):
-            if widths[j := model.parameters.index(name)]:
-                slope = additive[j] if j in additive else events[b] / values[j]
-                yield j, slope * widths[j] * (np.arange(len(events)) == b), True
 
 
 def _spread(events: Floats, shifts: _Shifts) -> Spread:
