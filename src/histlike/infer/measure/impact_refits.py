@@ -67,6 +67,10 @@ class ImpactRefitter:
         idle &= slopes.acts_on(np.ones(slopes.n_bins, dtype=bool))
         return idle & ~slopes.is_shared & (self.widths > 0)
 
+    @cached_property
+    def _prefit(self) -> Floats:
+        return prefit_widths(self.model, self.widths)
+
     def __call__(self, indices: Sequence[int]) -> list[Changes]:
         plans = [self._refits(index, self.best.covariance.column(index)) for index in indices]
         pois, ambiguous = self._pois([refit for plan in plans for refit in plan if refit])
@@ -82,15 +86,8 @@ class ImpactRefitter:
 
     def linear(self, indices: Sequence[int]) -> list[Changes]:
         """Return the changes that the covariance predicts. They need only its POI column."""
-        with_poi, results = self.best.covariance.column(self.poi), []
-        for index in indices:
-            sigma = self.best.uncertainties[index]
-            slope = 0.0 if self.best.uncorrelated[index] else float(with_poi[index] / sigma**2)
-            up, down, prefit_up, prefit_down = (
-                slope * shift if shift else None for shift in self._shifts(index)
-            )
-            results.append(Changes(up, down, prefit_up, prefit_down))
-        return results
+        with_poi = self.best.covariance.column(self.poi)
+        return [linear_changes(self.best, self._prefit, with_poi, index) for index in indices]
 
     def may_exceed(self, indices: Sequence[int], size: float) -> list[int]:
         """Return the parameters whose post-fit impacts may be as large as this, without a refit."""
@@ -159,18 +156,8 @@ class ImpactRefitter:
         width = float(self.widths[index])
         if self.method == "shifted":
             return [*(self._moved(index, side * width, column) for side in (+1, -1)), None, None]
-        return [
-            self._held(index, shift, column) if shift else None for shift in self._shifts(index)
-        ]
-
-    def _shifts(self, index: int) -> list[float | None]:
-        """Return +σ, −σ, +σ₀ and −σ₀, where the parameter has such a width."""
-        asymmetry = self.model.parameters.asymmetry[index]
-        return [
-            side * float(size + side * skew) if 0 < size < math.inf else None
-            for size, skew in ((self.best.uncertainties[index], 0), (self.widths[index], asymmetry))
-            for side in (+1, -1)
-        ]
+        shifts = _shifts(self.best, self._prefit, index)
+        return [self._held(index, shift, column) if shift else None for shift in shifts]
 
     def _held(self, index: int, shift: float, column: Floats) -> _Refit:
         bounds, values = self.best.bounds, self.best.minimum.values
@@ -189,6 +176,30 @@ class ImpactRefitter:
         auxdata[index] *= not clipped
         start = self.best.minimum.values + column / shift
         return _Refit(self.data._replace(auxdata=auxdata), self.best.bounds, start, clipped)
+
+
+def prefit_widths(model: Model, widths: Floats) -> Floats:
+    """Return σ₀ above and below the centre of each constraint, as columns."""
+    return widths[:, None] + np.outer(model.parameters.asymmetry, (+1, -1))
+
+
+def linear_changes(best: BestFit, prefit: Floats, covariances: Floats, index: int) -> Changes:
+    """Return what one parameter does to a quantity that has these covariances with each."""
+    sigma = best.uncertainties[index]
+    slope = 0.0 if best.uncorrelated[index] else float(covariances[index] / sigma**2)
+    up, down, prefit_up, prefit_down = (
+        slope * shift if shift else None for shift in _shifts(best, prefit, index)
+    )
+    return Changes(up, down, prefit_up, prefit_down)
+
+
+def _shifts(best: BestFit, prefit: Floats, index: int) -> list[float | None]:
+    """Return +σ, −σ, +σ₀ and −σ₀, where the parameter has such a width."""
+    sizes = (best.uncertainties[index], best.uncertainties[index], *prefit[index])
+    return [
+        side * float(size) if 0 < size < math.inf else None
+        for side, size in zip((+1, -1, +1, -1), sizes, strict=True)
+    ]
 
 
 def _is_nan(change: float | None) -> bool:

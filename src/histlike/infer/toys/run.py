@@ -218,7 +218,10 @@ class ToyRun:
     def _digest(self) -> str:
         """Return a digest of all that two runs must share for their toys to be pooled."""
         generator, problem = self.generator, self.problem
-        inputs = (problem.data.counts, problem.data.auxdata, *generator.bounds, generator.left_out)
+        bounds, poi = generator.bounds, generator.poi
+        if self.weighted:  # The files of a test are written as if its POI had no upper bound.
+            bounds = bounds.with_limits(poi, bounds.lower[poi], np.inf)
+        inputs = (problem.data.counts, problem.data.auxdata, *bounds, generator.left_out)
         digest = hashlib.sha256(generator.model.likelihood.fingerprint.encode())
         for events, count in zip(chain(*problem.data.events), _event_counts(problem), strict=True):
             digest.update(b"" if math.isnan(count) else events.values.astype("<f4").tobytes())
