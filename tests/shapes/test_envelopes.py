@@ -1,5 +1,8 @@
 """A discrete choice of background, against the models that have one choice each."""
 
+import json
+import re
+
 import numpy as np
 import pytest
 import shape_models as s
@@ -102,12 +105,9 @@ def test_a_posterior_mixes_the_choices_by_their_penalised_likelihoods():
 
 def test_many_envelopes_are_varied_in_turn():
     single = envelope(edges=np.linspace(s.LOW, s.HIGH, 31))
-    names = ("n_bkg", "slope", "a", "b", "p")
-    copies = [
-        single.rename(channels={"mass": f"c{i}"}, modifiers={n: f"{n}{i}" for n in names})
-        for i in range(4)
-    ]
-    result = hl.fit(hl.combine(*copies))
+    text = json.dumps(single.to_json())
+    copies = (re.sub(r'"(mass|n_bkg|slope|a|b|p)"(?!:)', rf'"\g<1>{i}"', text) for i in range(4))
+    result = hl.fit(hl.combine(*(hl.load(json.loads(each)) for each in copies)))
     assert set(result.choices.values()) == set(hl.fit(single).choices.values())
     assert result.twice_nll == pytest.approx(4 * hl.fit(single).twice_nll, abs=1e-5)
 

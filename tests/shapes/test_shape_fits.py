@@ -220,13 +220,15 @@ def test_equal_weights_only_rescale_the_yields_and_their_limits():
 
 
 def test_constraints_keep_their_own_variance_beside_weights():
-    events = s.peak_events(300, 500)
-    signal, settings = s.gaussian("125 + t", 2), {"t": (0, -5, 5, 0.1)}
-    plain = hl.fit(s.peak(events, signal, settings))
-    of_data = 1 / plain.uncertainty("t") ** 2 - 100
-    scaled = hl.fit(s.peak(events, signal, settings, weights=np.full(len(events), 3.0)))
-    assert scaled.uncertainty("t") == pytest.approx(
-        np.sqrt(9 * of_data + 100) / (3 * of_data + 100), rel=0.03
+    model = s.peak(
+        s.peak_events(300, 2700), s.gaussian("125 + t", 2), {"t": (0, -5, 5, 0.1)}
+    ).model()
+    nodes = model.expected_data()["mass"]
+    of_data = 1 / hl.fit(model, data={"mass": nodes}).uncertainty("t") ** 2 - 100
+    tripled = nodes | {"weights": 3 * nodes["weights"], "variances": 9 * nodes["weights"]}
+    expected = np.sqrt(9 * of_data + 100) / (3 * of_data + 100)
+    assert hl.fit(model, data={"mass": tripled}).uncertainty("t") == pytest.approx(
+        expected, rel=1e-5
     )
 
 

@@ -24,7 +24,9 @@ from histlike.minimize.bounds import Bounds, declared_bounds
 from histlike.minimize.fitter import Fitter
 from histlike.minimize.minimum import Minimizer, Minimum
 from histlike.minimize.restarts import Effort
+from histlike.model.binning import FineBins
 from histlike.model.events import unbinned, with_variances_of
+from histlike.model.likelihood import Likelihood
 from histlike.model.model import Model
 from histlike.workspace.formula import inputs_of
 from histlike.workspace.parameters import matching
@@ -123,6 +125,20 @@ class Problem:
         changed = copy.copy(self)
         vars(changed).update(attributes)
         return changed
+
+    def rebinned(self, likelihood: Likelihood, data: Dataset) -> Self:
+        """Return the problem of fitting `data` with the same parameters in other bins."""
+        profiled = ProfiledFormulas(replace(self.model, likelihood=likelihood), self.optimizer)
+        profiled.widths.update(self.profiled.widths)
+        datasets = dict.fromkeys(("data", "shown", "_given"), data)
+        return self.replace(profiled=profiled, unchosen=np.isnan(data.counts), **datasets)
+
+    def in_fine_bins(self, thetas: Floats) -> Self:
+        """Return a problem whose bins' rates show all that the fitted events can tell near θ."""
+        if not self.data.events:
+            return self
+        fine = FineBins(self.model.likelihood, np.atleast_2d(thetas))
+        return self.rebinned(fine.likelihood, fine.binned(self.data))
 
     def without_warnings(self) -> Self:
         """Return a problem whose warnings do not reach this one's log."""

@@ -18,7 +18,6 @@ from histlike.workspace.structure import Channel, Sample, Variations
 _BINS_PER_PANEL, _MIN_BINS_PER_PANEL = 3.0, 6
 _MIN_BINS, _EVENTS_PER_BIN, _WEIGHTED_EVENTS_PER_BIN = 10, 10, 100  # for a test of the fit
 _CURVE_POINTS, _FINER, _BENT, _END = 400, 16, 0.02, 1e-6
-_NO_VARIATIONS = Variations((), np.empty(0), np.empty(0))
 
 
 def histogram(
@@ -64,9 +63,8 @@ def rebinned(
 
 def _in_bins(sample: Sample, n_bins: int, parameters: Parameters) -> Sample:
     factors = tuple(f for f in sample.factors if not parameters.by_name[f.name].first_in_channel)
-    own = Sample(
-        sample.name, np.full(n_bins, sample.total / n_bins), sample.normsys, _NO_VARIATIONS, factors
-    )
+    none = Variations((), np.empty((0, n_bins)), np.empty((0, n_bins)))
+    own = Sample(sample.name, np.full(n_bins, sample.total / n_bins), sample.normsys, none, factors)
     return replace(own, shape=sample.shape, total=sample.total, choice=sample.choice)
 
 

@@ -19,13 +19,16 @@ class _Line(NamedTuple):
     offset: float
 
 
-def corners(parameters: Parameters) -> list[tuple[int, float]]:
-    """Return the position and the value of a parameter for each corner that is linear in one."""
-    acting = active_formulas(parameters.formulas, parameters.by_name)
+def corners(parameters: Parameters, arguments: Mapping[str, Formula]) -> list[tuple[int, float]]:
+    """Return the position and the value of a parameter for each corner that is linear in one.
+
+    `arguments` are the formulas that shapes have as arguments.
+    """
+    acting = active_formulas(parameters.formulas, parameters.by_name) | arguments.keys()
     lines: dict[str, _Line | None] = {}
     found = {
         (parameters.index(line.name), -line.offset / line.slope + 0.0)
-        for name, formula in parameters.formulas.items()
+        for name, formula in {**parameters.formulas, **arguments}.items()
         if name in acting
         for line in _arguments_at_corners(name, formula, lines)
     }

@@ -18,6 +18,7 @@ from histlike.model.events import observed_events
 from histlike.model.fingerprint import fingerprint
 from histlike.model.rescaling import with_yields
 from histlike.model.shapes import parameters as of_shapes
+from histlike.model.shapes.compiler import Shapes
 from histlike.workspace.parameters import Parameters
 from histlike.workspace.structure import Channel
 
@@ -146,7 +147,9 @@ class Likelihood:
     def kinks(self) -> tuple[Indices, Floats]:
         """The parameter and its value at each kink: of code 0 or 1, or at a corner of a formula."""
         found = [(j, 0.0) for j in np.flatnonzero(self.compiled.is_piecewise).tolist()]
-        found += corners(self.parameters) if self.parameters.formulas else []
+        arguments = Shapes(self.channels, self.parameters).formulas if self.has_shapes else {}
+        if self.parameters.formulas or arguments:
+            found += corners(self.parameters, arguments)
         return np.array([j for j, _ in found], np.intp), np.array([at for _, at in found], float)
 
     @cached_property

@@ -11,12 +11,12 @@ from scipy.special import chdtrc, xlogy
 
 from histlike._util.arrays import Floats, Mask
 from histlike._util.errors import HistlikeError
+from histlike.engine.evaluator import Evaluator
 from histlike.engine.propagation import RateSlopes
 from histlike.infer.dependence import inverse_variances, jacobian_at, rank, weighted_by_data
 from histlike.infer.hypotest.hypothesis import TOYS_OPTION
 from histlike.infer.options import Options, ToyKeywords
 from histlike.infer.problem import Problem
-from histlike.infer.profiled_formulas import ProfiledFormulas
 from histlike.infer.result import FittedResult
 from histlike.infer.toys.run import Distribution, ToyRun, ToySummary, toy_fields
 from histlike.infer.toys.tails import tail
@@ -141,12 +141,10 @@ def _testable(problem: Problem) -> Problem:
     if not problem.data.events:
         return problem
     binned, data = in_even_counts(likelihood, problem.data, values)
-    model = replace(problem.model, likelihood=binned)
     if problem.asimov:  # A histogram of quadrature nodes is uneven.
-        expected = model.asimov(values)[: len(data.counts)]
+        expected = Evaluator(binned.compiled).expected(values).counts
         data = data._replace(counts=np.where(np.isnan(data.counts), np.nan, expected))
-    profiled, left_out = ProfiledFormulas(model, problem.optimizer), np.isnan(data.counts)
-    return problem.replace(profiled=profiled, unchosen=left_out, data=data, shown=data, _given=data)
+    return problem.rebinned(binned, data)
 
 
 def _informative_bins(problem: Problem, best: Minimum) -> Mask:
