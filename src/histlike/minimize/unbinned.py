@@ -18,7 +18,7 @@ from histlike.model.likelihood import Likelihood
 Searcher = Callable[[Effort | None, Dataset, Bounds, Floats], Minimum]
 
 _FAITHFUL = 0.1  # the largest error of ΔNLL on compressed events at which a search on them counts
-_NEGATIVE_DENSITY = 0.01  # a depth of `positivity` that only held parameters can force
+_MAX_FORCE = 50.0  # in standard deviations. Only held parameters push a density down harder.
 
 
 def fit_events(
@@ -34,16 +34,17 @@ def fit_events(
     try:
         fitted.set_stiffness(evaluator, STIFFNESSES[0])
         found = _from_nodes(search, effort, data, bounds, start)
-        for stiffness in (*STIFFNESSES[1:], None):
+        for stiffness in STIFFNESSES:
+            if stiffness > STIFFNESSES[0]:
+                fitted.set_stiffness(evaluator, stiffness)
+                found = _refined(search, data, bounds, found)
             evaluator.value(data, found.values)
-            if not (dips := fitted.dips(evaluator)) or stiffness is None:
+            if not (dips := fitted.dips(evaluator)):
                 break
-            fitted.set_stiffness(evaluator, stiffness)
-            found = _refined(search, data, bounds, found)
+            if any(stiffness * depth > _MAX_FORCE for _, depth in dips.values()):
+                raise negative_density(likelihood, bounds, dips)
     finally:
         fitted.set_stiffness(evaluator, STIFFNESSES[-1])
-    if any(depth > _NEGATIVE_DENSITY for _, depth in dips.values()):
-        raise negative_density(likelihood, bounds, dips)
     return found._replace(zeros=tuple((b, x) for b, (x, _) in dips.items()))
 
 

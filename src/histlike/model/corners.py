@@ -19,11 +19,14 @@ class _Line(NamedTuple):
     offset: float
 
 
-def corners(parameters: Parameters, arguments: Mapping[str, Formula]) -> list[tuple[int, float]]:
+def corners(
+    parameters: Parameters, arguments: Mapping[str, Formula] | None = None
+) -> list[tuple[int, float]]:
     """Return the position and the value of a parameter for each corner that is linear in one.
 
     `arguments` are the formulas that shapes have as arguments.
     """
+    arguments = arguments or {}
     acting = active_formulas(parameters.formulas, parameters.by_name) | arguments.keys()
     lines: dict[str, _Line | None] = {}
     found = {

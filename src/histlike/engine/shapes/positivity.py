@@ -92,7 +92,7 @@ def find_dips(mixture: Mixture, dips: Dips) -> float:
     for first in range(0, n, CHUNK):
         size = min(CHUNK, n - first)
         copy(mixture.chunk[X], x[first : first + size])
-        _fill_heights(mixture, dips, size)
+        _fill_heights(mixture, dips, size, 0)
         copy(height[first:], mixture.chunk[NU][:size])
     for i in range(n):
         before, after, found = max(i - 1, 0), min(i + 1, n - 1), int(dips.status[N_DIPS])
@@ -130,18 +130,25 @@ def _fill_grid(mixture: Mixture, dips: Dips) -> int:
 
 
 @routine
-def _fill_heights(mixture: Mixture, dips: Dips, size: int) -> None:
-    """Write how far ν is above the margin at the first `size` points, in place of ν."""
+def _fill_heights(mixture: Mixture, dips: Dips, size: int, derivatives: int) -> None:
+    """Do as `fill_density`, with the margin taken off each density, and with ν as a height."""
     nu, unit, (low, high) = mixture.chunk[NU], _unit(mixture, dips), _range(mixture)
     margin = _MARGIN / math.sqrt(1 + dips.status[N_EVENTS])
-    fill_density(mixture, padded(size), 0)
+    fill_density(mixture, padded(size), derivatives)
     for d in range(len(mixture.densities)):
         density, coefficient = mixture.densities[d], mixture.variables[d]
-        if density.status[IS_ON]:
-            g, factor = row_of(density, 0), coefficient / density.norm[0]
-            level = abs(coefficient) / (high - low) if density.model.has_margin else 0.0
+        if not (density.status[IS_ON] and (density.model.is_signed or coefficient < 0)):
+            continue
+        g, level = row_of(density, 0), density.model.has_margin * margin / (high - low)
+        for row in range(len(density.norm) - 1 if derivatives else 0, -1, -1):
+            values, shift = (
+                row_of(density, row),
+                math.copysign(level, coefficient) * density.norm[row],
+            )
             for i in range(size):
-                nu[i] -= margin * (level - min(factor * g[i], 0.0))
+                change = (margin * values[i] if coefficient * g[i] < 0 else 0.0) - shift
+                nu[i] += coefficient / density.norm[0] * change if row == 0 else 0.0
+                values[i] += change
     for i in range(size):
         nu[i] = math.inf if math.isnan(nu[i]) else nu[i] * unit
 
@@ -153,7 +160,7 @@ def _bottom(mixture: Mixture, dips: Dips, left: float, right: float) -> tuple[fl
     for _ in range(_ZOOMS):
         for i in range(STRIDE):
             x[i] = min(left + (right - left) * i / (STRIDE - 1), right)
-        _fill_heights(mixture, dips, STRIDE)
+        _fill_heights(mixture, dips, STRIDE, 0)
         for i in range(STRIDE):
             lowest = i if height[i] < height[lowest] else lowest
         left, right = x[max(lowest - 1, 0)], x[min(lowest + 1, STRIDE - 1)]
@@ -172,11 +179,11 @@ def differentiate_dips(mixture: Mixture, dips: Dips) -> None:
         chunk[WEIGHT, i] = stiffness if i < 3 * n and side == 0 else 0.0
         chunk[FORCE, i] = -chunk[WEIGHT, i] * unit * dips.depth[k]
     fill(chunk[SCALE], unit)
-    fill_density(mixture, STRIDE, 1)
+    _fill_heights(mixture, dips, STRIDE, 1)
     add_chunk(mixture, dips.penalty, STRIDE)
     for k in range(n):
         if low < chunk[X, 3 * k] and chunk[X, 3 * k + 2] < high:
-            _add_sliding(chunk, 3 * k, stiffness * dips.depth[k] / unit, dips.penalty.information)
+            _add_sliding(chunk, 3 * k, stiffness * dips.depth[k], dips.penalty.information)
     end_sum(mixture, dips.penalty)
 
 
