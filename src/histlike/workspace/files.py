@@ -12,16 +12,19 @@ from typing import Any, NamedTuple
 from histlike._util.errors import HistlikeError, WorkspaceError
 from histlike._util.files import (
     FilePath,
+    decompressed,
     encoded_for,
     expanded,
     is_file,
     origin_of,
+    parse_json,
     read_bytes,
     read_json,
     stem,
     write_together,
 )
 from histlike._util.values import Json, length, member, named, plain
+from histlike.workspace.datacards import Datacards, as_cards, is_card, split_label
 from histlike.workspace.marks import Marks, marks_of, with_marks
 from histlike.workspace.patches import (
     Patch,
@@ -63,21 +66,24 @@ class RawWorkspace(NamedTuple):
     cache: SampleCache = MappingProxyType({})
     thorough: bool = False  # whether a fault in any one measurement is an error
     strict: bool = False  # whether settings for absent parameters are faults
+    underlies: bool = False  # whether `side` is a datacard's, and fills the gaps of a side file
 
 
 def read_raw(
-    source: FilePath | Mapping[str, Any] | RawWorkspace,
+    source: FilePath | Mapping[str, Any] | RawWorkspace | Datacards,
     patches: Iterable[PatchSource] = (),
     measurement: str | None = None,
     side_file: SideSource | None = None,
 ) -> RawWorkspace:
     """Read a document and its side file, and apply the patches. The arguments are as in `load`."""
     sources = _patch_list(patches)
-    refuse_repeated_input(source, side_file, *sources)
+    source = as_cards(source)
+    given = source.paths if isinstance(source, Datacards) else (source,)
+    refuse_repeated_input(*given, side_file, *sources)
     try:
         raw = source if isinstance(source, RawWorkspace) else _read(source)
         if raw is not source or side_file is not None:
-            raw = with_side_files(raw, source, side_file)
+            raw = with_side_files(raw, given[0] if len(given) == 1 else None, side_file)
         raw = raw if measurement is None else raw._replace(measurement=measurement)
         return _apply_patches(raw, sources) if sources else raw
     except RecursionError:
@@ -97,7 +103,19 @@ def with_side_files(raw: RawWorkspace, source: object, chosen: SideSource | None
         document = with_marks(document, side_marks(side.document))
     refuse_misnamed_side_files(source, document)
     files = raw.files + _files_among(source, *sources)
-    return raw._replace(document=document, side=used, overridden=marking, files=files)
+    if raw.underlies and raw.side and used:
+        used = used._replace(document=_filled_from(raw.side.document, used.document))
+    return raw._replace(
+        document=document, side=used, overridden=marking, files=files, underlies=False
+    )
+
+
+def _filled_from(defaults: Json, given: Json) -> Json:
+    """Return a side file with the entries of `defaults` that it lacks. An empty one stays empty."""
+    if type(given) is not dict or type(defaults) is not dict or not given:
+        return given
+    lacking = {key: value for key, value in defaults.items() if key not in given}
+    return {key: _filled_from(defaults.get(key), value) for key, value in given.items()} | lacking
 
 
 def _files_among(*sources: object) -> tuple[Path, ...]:
@@ -136,15 +154,21 @@ def _patch_list(patches: Any) -> list[PatchSource]:
 def input_files(source: FilePath, output: FilePath) -> list[FilePath]:
     """Return the files behind a command's argument, to check beforehand that `output` is none.
 
-    XML names more files, and a folder holds them. Neither is read unless `output` could be one.
+    XML and datacards name more files, and a folder holds them. None of these is read unless
+    `output` could be one.
     """
     found: list[Path] = []
+    source = split_label(source)[1]
     target = Path(os.path.realpath(expanded(output)))
     with suppress(HistlikeError, OSError):  # The command itself reports what it cannot read.
         if is_xml(source) and is_file(target) and not _is_json(target):
             from histlike.formats.xml.reader import import_xml
 
             import_xml(source, inputs=found)
+        elif is_file(source) and is_file(target) and not _is_json(target):
+            from histlike.formats.combine.reader import files_named_by
+
+            found += files_named_by(source)
         elif is_file(target) and Path(os.path.realpath(expanded(source))) in target.parents:
             # An earlier result in the folder may be replaced, but no document of a release.
             held = read_json(target)
@@ -162,7 +186,15 @@ def is_xml(source: object) -> bool:
     return isinstance(source, str | os.PathLike) and os.fspath(source).lower().endswith(".xml")
 
 
-def _read(source: FilePath | Mapping[str, Any]) -> RawWorkspace:
+def _read_cards(cards: Datacards, content: bytes | None = None) -> RawWorkspace:
+    from histlike.formats.combine.reader import raw_from_cards
+
+    return raw_from_cards(cards, content)._replace(underlies=True)
+
+
+def _read(source: FilePath | Mapping[str, Any] | Datacards) -> RawWorkspace:
+    if isinstance(source, Datacards):
+        return _read_cards(source)
     if isinstance(source, str) and source.lstrip().startswith("{") and '"' in source:
         raise WorkspaceError("Expected a path, but found JSON text. Parse it with json.loads.")
     if not isinstance(source, str | os.PathLike):
@@ -173,11 +205,14 @@ def _read(source: FilePath | Mapping[str, Any]) -> RawWorkspace:
         return raw_from_xml(source)
     elif os.fspath(source).lower().endswith(".root"):
         raise WorkspaceError(
-            f"{source} is a ROOT file. Name the top-level XML that goes with it, or export its "
-            "RooWorkspace as HS3 with RooJSONFactoryWSTool(workspace).exportJSON(path)."
+            f"{source} is a ROOT file. Name the datacard or the top-level XML that goes with it, "
+            "or export its RooWorkspace as HS3 with RooJSONFactoryWSTool(w).exportJSON(path)."
         )
     else:
-        document, origin = read_json(source), origin_of(source)
+        content = decompressed(read_bytes(source), origin := origin_of(source))
+        if is_card(content, source):
+            return _read_cards(Datacards((source,)), content)
+        document = parse_json(content, origin)
     if member(document, "distributions") is None or member(document, "channels") is not None:
         return RawWorkspace(document, origin)
     from histlike.formats.hs3.node import Node

@@ -1,0 +1,78 @@
+"""Datacards as a source of a workspace: how to name them, and how to tell one from JSON."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypedDict
+
+from histlike._util.errors import HistlikeError
+from histlike._util.files import FilePath, is_file
+from histlike._util.values import one_or_many
+
+_KEYWORD = re.compile(r"(?:^|[\r\n])[ \t]*(?:[ijk]max|bin|observation|process|rate|shapes)[ \t]")
+_LABEL = re.compile(r"([^\s=/\\]+)=(.+)")
+CARD_NAME = re.compile(r"(?i)\.(txt|dc|dat|card|datacard)(\.gz)?$")
+
+
+class CardKeywords(TypedDict, total=False):
+    """The options of `load` that say how to read a datacard."""
+
+    mass: float | None
+    keywords: Mapping[str, str | int] | None
+    signal_maps: Iterable[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Datacards:
+    """Cards with the options for reading them. It is accepted wherever a workspace's file is."""
+
+    paths: tuple[FilePath, ...]  # each of which may be written as LABEL=PATH
+    mass: float | None = None
+    keywords: Mapping[str, str] = field(default_factory=dict)
+    signal_maps: tuple[str, ...] = ()
+    beside_first: bool = False  # whether the card's folder is searched before the working one
+
+
+def as_cards(
+    source: Any,
+    mass: float | None = None,
+    keywords: Mapping[str, str | int] | None = None,
+    signal_maps: Iterable[str] = (),
+) -> Any:
+    """Return `Datacards` if the source or the options can only mean cards, and else the source."""
+    maps = tuple(one_or_many(signal_maps))
+    words = {word: str(value) for word, value in (keywords or {}).items()}
+    is_list = isinstance(source, list | tuple) and len(source) > 0 and all(map(_is_path, source))
+    has_options = mass is not None or bool(words or maps)
+    if is_list or (_is_path(source) and (has_options or split_label(source)[0])):
+        return Datacards(tuple(source) if is_list else (source,), mass, words, maps)
+    if has_options:
+        raise HistlikeError(
+            "Only the files of datacards take a mass, keywords or signal maps. Leave them out."
+        )
+    return source
+
+
+def _is_path(source: object) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def split_label(source: FilePath) -> tuple[str | None, FilePath]:
+    """Return the label and the path in LABEL=PATH. The name of a file that exists has no label.
+
+    >>> split_label("ee=cards/ee.txt"), split_label("m=125/card.txt")[0], split_label("a/m=1.txt")
+    (('ee', 'cards/ee.txt'), 'm', (None, 'a/m=1.txt'))
+    """
+    found = _LABEL.fullmatch(source) if isinstance(source, str) and not is_file(source) else None
+    return (found[1], found[2]) if found else (None, source)
+
+
+def is_card(content: bytes, path: FilePath = "") -> bool:
+    """Tell whether the content of a file is meant as a datacard, and not as JSON."""
+    if re.match(rb"\s*\{", content):
+        return False
+    text = content.decode(json.detect_encoding(content), errors="replace")
+    is_named = CARD_NAME.search(os.fspath(path)) and not text.lstrip().startswith(("{", "["))
+    return bool(is_named or _KEYWORD.search(text))
