@@ -1,4 +1,4 @@
-"""Commands that convert between JSON, HS3 and XML."""
+"""Commands that convert between JSON, HS3, XML and datacards."""
 
 from pathlib import Path, PurePath
 from typing import Annotated, Literal
@@ -7,7 +7,8 @@ from typer import Argument, BadParameter, Option
 
 import histlike as hl
 from histlike.cli.command import Access
-from histlike.cli.options import MeasurementName, Patches, WorkspacePath
+from histlike.cli.datacards import CardOptions
+from histlike.cli.options import Input, MeasurementName, Patches
 from histlike.cli.output import Output, OutputFile, as_json, say, write
 
 _Force = Annotated[bool, Option("--force", help="Write it even if the likelihood would change.")]
@@ -21,15 +22,20 @@ _Mounts = Annotated[
 
 
 def convert(
-    source: Annotated[
-        str, Argument(metavar="IN", help="A workspace, HS3 or top-level XML file."), Access.READ
+    sources: Annotated[
+        list[str],
+        Argument(metavar="IN", help="A workspace, HS3 or top-level XML file, or datacards."),
+        Access.READ,
     ],
     target: Annotated[
-        Path, Argument(metavar="OUT", help="NAME.json, NAME.hs3.json or NAME.xml."), Access.WRITE
+        Path,
+        Argument(metavar="OUT", help="NAME.json, NAME.hs3.json, NAME.xml or a card NAME.txt."),
+        Access.WRITE,
     ],
     output: Output,
+    cards: CardOptions,
     to: Annotated[
-        Literal["json", "pyhf", "hs3", "xml"] | None,
+        Literal["json", "pyhf", "hs3", "xml", "datacard"] | None,
         Option(help="The format, if not OUT's suffix. pyhf is JSON without extensions."),
     ] = None,
     force: _Force = False,
@@ -38,9 +44,9 @@ def convert(
     basedir: _Basedir = None,
     mount: _Mounts = None,
 ) -> None:
-    """Convert between JSON, HS3 and XML, and check that the likelihood is unchanged."""
+    """Convert between JSON, HS3, XML and datacards, and check what that does to the model."""
     result = hl.convert_file(
-        source,
+        cards.source_of(sources),
         target,
         to=to,
         force=force,
@@ -96,7 +102,7 @@ def xml2json(
 
 
 def json2xml(
-    workspace: WorkspacePath = "-",
+    source: Input,
     output_dir: Annotated[Path, Option(metavar="DIR", help="Where to write.")] = Path(),
     specroot: Annotated[str, Option(help="The subfolder for the channels' XML.")] = "config",
     dataroot: Annotated[str, Option(help="The subfolder for data.root.")] = "data",
@@ -108,7 +114,7 @@ def json2xml(
     from histlike.formats.conversion import as_xml, commit
     from histlike.formats.xml.writer import Layout
 
-    base, read = PurePath(output_dir), hl.load(workspace, patches=patch or ())
+    base, read = PurePath(output_dir), hl.load(source.workspace, patches=patch or ())
     layout = Layout(base / f"{resultprefix}.xml", base / specroot, base / dataroot / "data.root")
     draft = as_xml(read, None, layout, Path())
     for warning in commit(draft, read, "xml", force).warnings:

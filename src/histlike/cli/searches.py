@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -11,6 +12,7 @@ from typer import Argument, BadParameter, Option
 import histlike as hl
 from histlike._util.errors import HistlikeError, listing
 from histlike.cli.command import Access
+from histlike.cli.datacards import SignalOptions, card_option
 from histlike.cli.options import (
     ConfidenceLevel,
     Fitting,
@@ -31,21 +33,23 @@ from histlike.cli.output import (
     write,
 )
 
+_MAX_MASSES = 10_000
 _points_option = partial(Option, rich_help_panel="Points")
 _figure_option = partial(plot_option, metavar="FILE")
 _axis_option = partial(plot_option, metavar="LABEL")
 _title_option = partial(plot_option, metavar="TEXT")
 
 
-@dataclass(frozen=True)
-class _Signals:
+@dataclass(frozen=True, kw_only=True)
+class _Signals(SignalOptions):
     """The options that name a release and select its signal points."""
 
     files: Annotated[
         list[str],
         Argument(
             metavar="FILES...",
-            help="An archive or a folder, or a background and its patchset or patch files.",
+            help="An archive or a folder, a background and its patchset or patch files, or "
+            "datacards by mass.",
         ),
         Access.READ,
     ]
@@ -63,13 +67,35 @@ class _Signals:
         str | None, _points_option(metavar="A,B", help="Names for the points' values.")
     ] = None
     ignore_digest: IgnoreDigest = False
+    masses: Annotated[
+        str | None,
+        card_option(metavar="LIST", help="Values of $MASS, such as 90,100 or 100:200:10."),
+    ] = None
 
     def load(self) -> "hl.Release":
         labels = comma_separated(self.labels)
         release = hl.load_release(
-            *self.files, regions=self.region or (), labels=labels, ignore_digest=self.ignore_digest
+            *self.files,
+            regions=self.region or (),
+            labels=labels,
+            ignore_digest=self.ignore_digest,
+            masses=[mass for part in comma_separated(self.masses) or () for mass in _masses(part)],
+            **self.card_keywords,
         )
         return release.where(*self.where or ())
+
+
+def _masses(text: str) -> list[float]:
+    """Parse one mass, or FIRST:LAST:STEP as combineTool.py has it."""
+    try:
+        first, *rest = map(Decimal, text.split(":"))
+        last, step = rest or (first, Decimal(1))
+        if step > 0 and 0 <= (steps := (last - first) / step) <= _MAX_MASSES:
+            return [float(first + index * step) for index in range(int(steps) + 1)]
+    except (ArithmeticError, ValueError):
+        pass
+    message = f"{text!r} is no mass, and no rising range such as 100:200:10."
+    raise BadParameter(message, param_hint="--masses")
 
 
 @dataclass(frozen=True)

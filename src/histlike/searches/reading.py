@@ -2,7 +2,8 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from histlike._util.arguments import checked
 from histlike._util.errors import HistlikeError, WorkspaceError, listing, suggestion
 from histlike._util.files import stem
 from histlike._util.values import counted, one_or_many
+from histlike.searches.cards import find_cards, release_of_cards
 from histlike.searches.documents import (
     BACKGROUND_NAME,
     Documents,
@@ -20,6 +22,7 @@ from histlike.searches.documents import (
     values_in,
 )
 from histlike.searches.signals import Point, Release, Values
+from histlike.workspace.datacards import card_options
 from histlike.workspace.digest import has_digest
 from histlike.workspace.document import Workspace
 from histlike.workspace.patches import Patch
@@ -44,25 +47,35 @@ def load_release(
     regions: Iterable[str] = (),
     labels: Sequence[str] | None = None,
     ignore_digest: bool = False,
+    masses: Iterable[float] = (),
+    keywords: Mapping[str, str | int] | None = None,
+    signal_maps: Iterable[str] = (),
 ) -> Release:
     """Read a search as it was published, and check the digests of its patchsets.
 
-    Each source is a folder, a tar or zip archive, a workspace, a patchset or a patch file.
+    Each source is a folder, a tar or zip archive, a workspace, a patchset, a patch file or a
+    datacard. Datacards have their masses in their paths, as 125/card.txt or card_m125.txt do.
 
     - `regions`: read only these regions.
     - `labels`: names for the points' values. The values of loose patch files are the numbers in
       their names, labelled m1, m2 and so on by default.
     - `ignore_digest`: accept a background that lacks its patchset's digest, with a warning.
+    - `masses`: read the same datacards with each of these as $MASS.
+    - `keywords`, `signal_maps`: for datacards, as in `load`.
     """
-    documents = read_documents(sources)
+    cards, options = find_cards(sources), card_options(None, keywords, signal_maps)
+    documents = read_documents(each for each in sources if str(each) not in cards)
+    if cards and not (documents.patchsets or documents.patches):
+        release = release_of_cards(cards, list(masses), options)
+        _check_regions(one_or_many(regions), release.regions)
+        given = None if labels is None else one_or_many(labels)
+        return replace(release, labels=_given_labels(given, len(release.labels)) or release.labels)
+    if list(masses) or options.keywords or options.signal_maps:
+        raise HistlikeError("Only datacards take masses, keywords or signal maps. Leave them out.")
     _check_complete(documents, sources)
     files = _patch_files(documents)
     chosen = one_or_many(regions)
-    for name in chosen:
-        if name not in files:
-            raise HistlikeError(
-                f"There is no region {name!r}, only {listing(files)}.{suggestion(name, files)}"
-            )
+    _check_regions(chosen, files)
     found = {
         name: _region(documents, paths, ignore_digest)
         for name, paths in files.items()
@@ -86,6 +99,14 @@ def load_release(
     )
 
 
+def _check_regions(chosen: Iterable[str], known: Collection[str]) -> None:
+    for name in chosen:
+        if name not in known:
+            raise HistlikeError(
+                f"There is no region {name!r}, only {listing(known)}.{suggestion(name, known)}"
+            )
+
+
 def _check_complete(documents: Documents, sources: Sequence[ReleaseSource]) -> None:
     if documents.workspaces and (documents.patchsets or documents.patches):
         return
@@ -95,7 +116,8 @@ def _check_complete(documents: Documents, sources: Sequence[ReleaseSource]) -> N
     missing = "patchset or patch file" if documents.workspaces else "background workspace"
     raise WorkspaceError(
         f"There is no {missing} in {where}. Give a background and its patchset, or the folder or "
-        f"archive that holds both.{''.join(f' {e}' for e in documents.unreadable.values())}"
+        f"archive that holds both, or a folder of datacards."
+        f"{''.join(f' {e}' for e in documents.unreadable.values())}"
     )
 
 
@@ -171,15 +193,19 @@ def _background_of(documents: Documents, patchset: Path, ignore_digest: bool) ->
     return next(iter(documents.workspaces))
 
 
+def _given_labels(given: Sequence[str] | None, size: int) -> tuple[str, ...]:
+    if given is not None and (len(set(given)) != size or len(given) != size):
+        raise HistlikeError(
+            f"The points have {counted(size, 'value')}, and the labels are {listing(given)}. "
+            "Give each value a label of its own."
+        )
+    return tuple(given or ())
+
+
 def _labels(regions: dict[str, _Region], given: Sequence[str] | None) -> tuple[str, ...]:
     size = max(len(signal.values) for region in regions.values() for signal in region.signals)
     if given is not None:
-        if len(set(given)) != size or len(given) != size:
-            raise HistlikeError(
-                f"The points have {counted(size, 'value')}, and the labels are {listing(given)}. "
-                "Give each value a label of its own."
-            )
-        return tuple(given)
+        return _given_labels(given, size)
     numbered = tuple(f"m{number + 1}" for number in range(size))
     declared = {name: region.labels or numbered for name, region in regions.items()}
     if len(set(declared.values())) > 1:

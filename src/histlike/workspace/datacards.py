@@ -4,11 +4,11 @@ import json
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypedDict
 
 from histlike._util.errors import HistlikeError
-from histlike._util.files import FilePath, is_file
+from histlike._util.files import FilePath, decompressed, is_file, read_bytes
 from histlike._util.values import one_or_many
 
 _KEYWORD = re.compile(r"(?:^|[\r\n])[ \t]*(?:[ijk]max|bin|observation|process|rate|shapes)[ \t]")
@@ -17,9 +17,8 @@ CARD_NAME = re.compile(r"(?i)\.(txt|dc|dat|card|datacard)(\.gz)?$")
 
 
 class CardKeywords(TypedDict, total=False):
-    """The options of `load` that say how to read a datacard."""
+    """The options for reading datacards that `load` and `load_release` share."""
 
-    mass: float | None
     keywords: Mapping[str, str | int] | None
     signal_maps: Iterable[str]
 
@@ -35,6 +34,14 @@ class Datacards:
     beside_first: bool = False  # whether the card's folder is searched before the working one
 
 
+def card_options(
+    mass: float | None, keywords: Mapping[str, str | int] | None, signal_maps: Iterable[str]
+) -> Datacards:
+    """Return the options of `load` as `Datacards` that have no paths yet."""
+    words = {word: str(value) for word, value in (keywords or {}).items()}
+    return Datacards((), mass, words, tuple(one_or_many(signal_maps)))
+
+
 def as_cards(
     source: Any,
     mass: float | None = None,
@@ -42,12 +49,11 @@ def as_cards(
     signal_maps: Iterable[str] = (),
 ) -> Any:
     """Return `Datacards` if the source or the options can only mean cards, and else the source."""
-    maps = tuple(one_or_many(signal_maps))
-    words = {word: str(value) for word, value in (keywords or {}).items()}
+    options = card_options(mass, keywords, signal_maps)
     is_list = isinstance(source, list | tuple) and len(source) > 0 and all(map(_is_path, source))
-    has_options = mass is not None or bool(words or maps)
+    has_options = options != Datacards(())
     if is_list or (_is_path(source) and (has_options or split_label(source)[0])):
-        return Datacards(tuple(source) if is_list else (source,), mass, words, maps)
+        return replace(options, paths=tuple(source) if is_list else (source,))
     if has_options:
         raise HistlikeError(
             "Only the files of datacards take a mass, keywords or signal maps. Leave them out."
@@ -67,6 +73,12 @@ def split_label(source: FilePath) -> tuple[str | None, FilePath]:
     """
     found = _LABEL.fullmatch(source) if isinstance(source, str) and not is_file(source) else None
     return (found[1], found[2]) if found else (None, source)
+
+
+def is_card_file(source: FilePath) -> bool:
+    """Tell whether a path, which may have a label, names a file that is meant as a datacard."""
+    path = split_label(source)[1]
+    return is_file(path) and is_card(decompressed(read_bytes(path), os.fspath(path)), path)
 
 
 def is_card(content: bytes, path: FilePath = "") -> bool:

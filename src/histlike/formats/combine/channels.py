@@ -82,7 +82,9 @@ def read_channel(
             nominal = None
             with findings.at(column.shapes.place):
                 nominal = histograms[process] = read_nominal(label, column.shapes, shelf)
-            if not (nominal and (read := _read_column(label, source, column, nominal, acting, shelf))):
+            if not (
+                nominal and (read := _read_column(label, source, column, nominal, acting, shelf))
+            ):
                 continue
             rate, templates = read
         elif not source.is_sound:
@@ -126,7 +128,9 @@ def _read_column(
     return (rate, templates) if len(findings.faults) == before else None
 
 
-def _norms(label: str, rate: float, effects: Sequence[Effect], findings: Findings) -> Iterator[Effect]:
+def _norms(
+    label: str, rate: float, effects: Sequence[Effect], findings: Findings
+) -> Iterator[Effect]:
     """Yield the rows that scale a column, of those that have no histograms for it."""
     counts = [(row, entry) for row, entry in effects if row.type == "gmN"]
     for row, entry in counts:

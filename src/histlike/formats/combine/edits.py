@@ -114,7 +114,11 @@ class _Edit:
             moved.entries[key] = entry
         for moved in added.values():
             twin = next((r for r in self.card.rows if (r.name, r.type) == (new, moved.type)), None)
-            if twin and twin.arguments == moved.arguments and not twin.entries.keys() & moved.entries:
+            if (
+                twin
+                and twin.arguments == moved.arguments
+                and not twin.entries.keys() & moved.entries
+            ):
                 twin.entries |= moved.entries
             else:
                 self.card.rows.append(moved)

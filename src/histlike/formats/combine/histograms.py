@@ -205,7 +205,9 @@ class _CsvFile:
             rows = list(csv.reader(io.StringIO(text, newline=None), skipinitialspace=True))
         except (WorkspaceError, csv.Error) as error:
             raise CardError(f"cannot read the table {path}. {error}") from None
-        numbered = [(n, [cell.strip() for cell in row]) for n, row in enumerate(rows, 1) if any(row)]
+        numbered = [
+            (n, [cell.strip() for cell in row]) for n, row in enumerate(rows, 1) if any(row)
+        ]
         heads = numbered[0][1] if numbered else []
         if len(heads) < 4 or not {"sum_w", "sum_ww"} <= set(heads[-2:]):
             raise CardError(

@@ -1,0 +1,149 @@
+"""Datacards by mass as the signal points of a release."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from histlike._util.errors import HistlikeError, WorkspaceError, listing
+from histlike._util.files import decompressed, expanded, read_bytes
+from histlike._util.warnings import CodedWarning
+from histlike.searches.signals import Point, Release
+from histlike.workspace.datacards import CARD_NAME, Datacards, is_card_file, split_label
+from histlike.workspace.document import Workspace, shared_document
+from histlike.workspace.patches import Patch
+
+REGION = "main"
+_NUMBER = r"(\d{1,9}(?:[.p]\d{1,9})?)"
+_MASS = re.compile(rf"(?<![A-Za-z])(?:[mM][hHAX]?|[mM]ass|MASS)[-_=]?{_NUMBER}")
+_COLUMN_LINES = re.compile(rb"(?m)^[ \t]*(bin|process|rate)[ \t]")
+_COMBINATION = b"Combination of"  # how combineCards.py begins its output
+
+Masses = tuple[float, ...]
+
+
+def find_cards(sources: Iterable[object]) -> dict[str, Path]:
+    """Return the datacards among some sources and in their folders, each with the telling path.
+
+    That is the path from the folder that was given, in which a card's mass is sought.
+    """
+    found: dict[str, Path] = {}
+    for source in (os.fspath(each) for each in sources if isinstance(each, str | os.PathLike)):
+        if (folder := expanded(source)).is_dir():
+            own = folder.resolve().name
+            head = Path(own if re.fullmatch(_NUMBER, own) else "")
+            found |= {str(p): head / p.relative_to(folder) for p in _cards_in(folder)}
+        elif is_card_file(source):
+            found[source] = Path(split_label(source)[1])
+    return found
+
+
+def _cards_in(folder: Path) -> Iterator[Path]:
+    for path in sorted(folder.rglob("*")):
+        is_hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
+        if CARD_NAME.search(path.name.removesuffix(".cmb")) and path.is_file() and not is_hidden:
+            if len(set(_COLUMN_LINES.findall(_content(path)))) > 1:
+                yield path
+
+
+def _content(path: str | Path) -> bytes:
+    return decompressed(read_bytes(split_label(path)[1]), str(path))
+
+
+def release_of_cards(
+    cards: Mapping[str, Path], masses: Sequence[float], options: Datacards
+) -> Release:
+    """Return a point for each mass. `options` has the keywords and the signal maps.
+
+    With `masses`, each point reads all the cards with one of them. Otherwise each card has its
+    mass in its path, and the cards of one mass are joined.
+    """
+    groups = {(float(mass),): list(cards) for mass in masses} or _by_mass(cards)
+    read: dict[Masses, Workspace | WorkspaceError] = {}
+    warnings: dict[str, None] = {}
+    for values, paths in sorted(groups.items()):
+        chosen = tuple(_without_parts(paths))
+        if len(chosen) > 1 and not masses and not warnings:
+            joined = f"The cards of each mass are joined, such as {listing(chosen)}."
+            warnings[CodedWarning(joined, "joined-cards")] = None
+        try:
+            source = replace(options, paths=chosen, mass=values[0], beside_first=True)
+            read[values] = workspace = Workspace(source)  # type: ignore[arg-type]
+            warnings |= dict.fromkeys(workspace.warnings)
+        except WorkspaceError as error:
+            read[values] = error
+    workspaces = [each for each in read.values() if isinstance(each, Workspace)]
+    if not workspaces:
+        raise next(each for each in read.values() if isinstance(each, WorkspaceError))
+    size = len(next(iter(read)))
+    return Release(
+        labels=("mass",) if size == 1 else tuple(f"m{n + 1}" for n in range(size)),
+        backgrounds={REGION: _base(workspaces)},
+        points=tuple(_point(values, found) for values, found in read.items()),
+        files=tuple(dict.fromkeys(file for each in workspaces for file in each.files)),
+        warnings=tuple(warnings),
+    )
+
+
+def _base(workspaces: Sequence[Workspace]) -> Workspace:
+    """Return the workspace that every point's patch replaces.
+
+    It has the fewest blinded channels, because no patch may lift a mark.
+    """
+    return Workspace(min(workspaces, key=lambda each: len(each.blinded)), side_file={})
+
+
+def _point(masses: Masses, found: Workspace | WorkspaceError) -> Point:
+    values = tuple(int(mass) if mass.is_integer() else mass for mass in masses)
+    name = f"m{'_'.join(map(str, values))}"
+    if isinstance(found, WorkspaceError):
+        return Point(name, values, {REGION: found})
+    document = shared_document(found)
+    operations = [{"op": "replace", "path": f"/{key}", "value": document[key]} for key in document]
+    return Point(name, values, {REGION: Patch(found.origin, operations)})
+
+
+def _without_parts(paths: Sequence[str]) -> Sequence[str]:
+    """Return the card that combineCards.py made of the others if there is one, and else all."""
+    combined = [path for path in paths if _content(path).lstrip().startswith(_COMBINATION)]
+    return combined if len(combined) == 1 else paths
+
+
+def _by_mass(cards: Mapping[str, Path]) -> dict[Masses, list[str]]:
+    groups: dict[Masses, list[str]] = defaultdict(list)
+    for source, masses in zip(cards, masses_in(list(cards.values())), strict=True):
+        groups[masses].append(source)
+    return groups
+
+
+def masses_in(paths: Sequence[Path]) -> list[Masses]:
+    """Return the mass, or the masses, that each path tells.
+
+    They are the name of its folder if that is a number, or else the numbers that follow an m, or
+    else the numbers in which the paths differ.
+
+    >>> masses_in([Path("125/htt_em_0.txt"), Path("130/htt_em_1.txt")])
+    [(125.0,), (130.0,)]
+    >>> masses_in([Path("ee_2016_mH152p5.txt"), Path("ee_2017_mH160.txt")])
+    [(152.5,), (160.0,)]
+    >>> masses_in([Path("13TeV_stop_500_100.txt"), Path("13TeV_stop_600_0.txt")])
+    [(500.0, 100.0), (600.0, 0.0)]
+    """
+    folders = [[p for p in path.parts[:-1] if re.fullmatch(_NUMBER, p)][-1:] for path in paths]
+    marked = [list(dict.fromkeys(_MASS.findall(path.as_posix()))) for path in paths]
+    numbers = [re.findall(_NUMBER, path.as_posix()) for path in paths]
+    if len({*map(len, numbers)}) == 1:
+        columns = dict.fromkeys(each for each in zip(*numbers, strict=True) if len(set(each)) > 1)
+        numbers = [[column[index] for column in columns] for index in range(len(paths))]
+    # A folder such as 2018 may hold the cards of all masses, so a reading that varies comes first.
+    readings = sorted([folders, marked], key=lambda found: len({*map(tuple, found)}) == 1)
+    for found in (*readings, numbers):
+        if found[0] and len({*map(len, found)}) == 1:
+            return [tuple(float(word.replace("p", ".")) for word in words) for words in found]
+    raise HistlikeError(
+        f"The names of the datacards {listing(map(str, paths), 3)} do not tell their masses. Put "
+        "each in a folder such as 125/, or name it like card_m125.txt. For cards that use $MASS, "
+        "give --masses."
+    )
