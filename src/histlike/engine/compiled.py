@@ -56,6 +56,16 @@ class Additions(Struct):
     error: Floats
 
 
+class Terms(Struct):
+    """A sparse table of the templates that formulas multiply; see `terms`."""
+
+    cell: Index  # those that have terms, rising
+    sample: Index  # of each of those
+    start: Index  # by each of those: its first entry
+    input: Index
+    template: Floats
+
+
 class PerBin(Struct):
     """Where a block's per-bin parameters act. They are ordered by bin."""
 
@@ -82,6 +92,7 @@ class Block(Struct):
     additions: Additions
     poisson: PoissonBins
     gaussian: GaussianBins
+    terms: Terms
 
     @property
     def parameters(self) -> Index:

@@ -14,6 +14,7 @@ from histlike.engine.norms import add_norm_derivatives, nonzero
 from histlike.engine.shifts import add_shift_slopes
 from histlike.engine.state import EXACT, BlockState, State
 from histlike.engine.templates import add_template_products
+from histlike.engine.terms import add_term_products
 
 
 @routine
@@ -37,6 +38,7 @@ def _fill_blocks(state: State, first: int, stop: int) -> None:
             _add_products_of_modifiers(block)
             add_template_products(block)
             add_addition_products(block)
+            add_term_products(block)
             _complete_second_derivatives(state, block)
         _add_gauss_newton(block)
 

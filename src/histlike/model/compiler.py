@@ -20,6 +20,7 @@ from histlike.engine.tolerances import NEGLIGIBLE_COUNT, PROFILE_PENALTY_WIDTH
 from histlike.model import forms
 from histlike.model.formulas import compile_formulas
 from histlike.model.tables import Entries, Tables, starts, tabulate
+from histlike.model.terms import compile_terms
 from histlike.workspace.parameters import Parameters
 from histlike.workspace.structure import (
     Channel,
@@ -140,6 +141,7 @@ def _without_zeros(tables: Tables) -> Tables:
         bin_factors=bin_factors._replace(owner=number[bin_factors.owner]),
         templates=tables.templates,
         additions=tables.additions._replace(owner=number[tables.additions.owner]),
+        terms=tables.terms._replace(owner=number[tables.terms.owner]),
     )
 
 
@@ -196,7 +198,7 @@ class _Layout:
         tables, samples = self._tables, (self._sample_start[first], self._sample_start[stop])
         cells = int(tables.cell_start[samples[0]]), int(tables.cell_start[samples[1]])
         by_sample = tables.normsys.of(*samples), tables.factors.of(*samples)
-        by_cell = tables.histosys, tables.bin_factors, tables.additions
+        by_cell = tables.histosys, tables.bin_factors, tables.additions, tables.terms
         return *by_sample, *(each.of(*cells) for each in by_cell)
 
     def _columns(self, first: int, stop: int) -> Indices:
@@ -217,7 +219,7 @@ class _Layout:
         values = np.append(columns, self._per_bin[own])
         self._input[values] = np.arange(len(values))
         cell_start, bins = cell_start - cell_start[0], tables.bin[cells] - first_bin
-        normsys, factors, histosys, bin_factors, additions = (
+        normsys, factors, histosys, bin_factors, additions, terms = (
             each._replace(value=self._input[each.value]) for each in self._entries(first, stop)
         )
         n_shared = int(columns.searchsorted(self._n_parameters))
@@ -250,6 +252,7 @@ class _Layout:
             additions=forms.additions_of(additions, cell_start, bins),
             poisson=poisson,
             gaussian=gaussian,
+            terms=compile_terms(terms, cell_start),
         )
 
 
@@ -326,7 +329,7 @@ def _gradients_per_hessian(blocks: Sequence[Block], n_shared: int) -> float:
     for block in blocks:
         rows = block.n_bins + len(block.per_bin.bin)
         look_ups += 100 + 2 * len(block.shifts.odd) + 10 * len(block.cells.bin)
-        look_ups += 10 * (len(block.norms.input) + rows)
+        look_ups += 10 * (len(block.norms.input) + rows) + 2 * len(block.terms.input)
         products += 8 * len(block.per_bin.bin) * block.n_shared
         hessian += rows * block.n_shared * (block.n_shared + 5 * _BLAS_SPEEDUP)
     return float(hessian / (_BLAS_SPEEDUP * look_ups + products))

@@ -43,12 +43,13 @@ class Tables(NamedTuple):
     bin_factors: Entries  # with the scale
     templates: Entries  # by sample, with the fields of `Templates`. They read no value.
     additions: Entries  # with the error
+    terms: Entries  # with the template
 
     @property
     def has_yield(self) -> Mask:
         """Which cells can differ from 0."""
         mask: Mask = self.nominal != 0
-        mask[self.histosys.owner] = mask[self.additions.owner] = True
+        mask[self.histosys.owner] = mask[self.terms.owner] = mask[self.additions.owner] = True
         for s in self.templates.owner.tolist():
             mask[self.cell_start[s] : self.cell_start[s + 1]] = True
         return mask
@@ -95,6 +96,7 @@ def tabulate(
         bin_factors=bin_factors,
         templates=_templates(samples),
         additions=_in_one_bin([sample.additive for sample in samples], cell_start, value),
+        terms=_terms(samples, cell_start, value),
     )
 
 
@@ -175,6 +177,17 @@ def _shift(sample: Sample, varied: Floats) -> Floats:
     if not sample.log_shifts:
         return varied - sample.nominal
     return np.where((varied > 0) & (sample.nominal > 0), np.log(varied / sample.nominal), 0)
+
+
+def _terms(samples: Sequence[Sample], cell_start: Indices, value: Mapping[str, int]) -> Entries:
+    parts: list[tuple[Indices, Indices, Floats]] = [(np.arange(0), np.arange(0), np.empty(0))]
+    for sample, first in zip(samples, cell_start.tolist(), strict=False):
+        if sample.terms.names:
+            bins, rows = sample.terms.templates.T.nonzero()
+            values = _values([sample.terms.names], value)[rows]
+            parts.append((first + bins, values, sample.terms.templates[rows, bins]))
+    cells, values, templates = map(np.concatenate, zip(*parts, strict=True))
+    return Entries(cells, values, templates[None])
 
 
 def _factors(

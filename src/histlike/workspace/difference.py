@@ -13,15 +13,17 @@ from histlike.workspace.document import Source, Workspace, load_pair
 from histlike.workspace.edit.common import by_name, component_bins, names_in_formulas, settings_of
 from histlike.workspace.modifiers import TYPES
 from histlike.workspace.parameters import Measurement
+from histlike.workspace.terms import term_inputs, terms_of
+from histlike.workspace.validate.schema import OWN_INTERPOLATION, TEMPLATE_KEYS
 
 
 class Difference(NamedTuple):
     """One thing that B adds to A, lacks or changes. Fields that do not apply are None."""
 
     change: Literal["added", "removed", "changed"]
-    # "channel", "bins", "observed", "sample", "yields", a modifier type, "measurement", "poi",
-    # "sigmas", "covariance", "blind", "validation", "clip_samples", "formula", "interpolation",
-    # or the key of a setting
+    # "channel", "bins", "observed", "sample", "yields", "term", a modifier type, "measurement",
+    # "poi", "sigmas", "covariance", "blind", "validation", "clip_samples", "rate_floor",
+    # "floor", "keep_total", "log_shifts", "formula", "interpolation", or the key of a setting
     what: str
     name: str | None = None  # of the modifier or parameter
     channel: str | None = None
@@ -75,8 +77,8 @@ def diff(a: Source, b: Source, *, tolerance: float = 0.0) -> Diff:
 
 def _changes(a: Json, b: Json, key: str = "") -> Iterator[tuple[str, Json, Json]]:
     if type(a) is dict:
-        for each in sorted(a):
-            yield from _changes(a[each], b[each], key + each)
+        for each in sorted(a.keys() | b):
+            yield from _changes(a.get(each), b.get(each), key + each)
     elif type(a) is list:
         for index, pair in enumerate(zip(a, b, strict=True)):
             yield from _changes(*pair, key + f"[{index}]" * (len(a) > 1))
@@ -110,7 +112,7 @@ class _Side:
         }
         self.bins = component_bins(document)
         # The parameters that have some effect.
-        self.effective = set(names_in_formulas(*document["measurements"]))
+        self.effective = set(names_in_formulas(*document["measurements"]) | term_inputs(document))
         self.modifiers = {
             (channel, name): self._effective_modifiers(channel, sample)
             for channel, samples in self.channels.items()
@@ -123,7 +125,7 @@ class _Side:
         effective = {
             (each["type"], each["name"]): each["data"]
             for each in sample["modifiers"]
-            if each["data"] != nulls.get(each["type"], ())
+            if _variation(each["data"]) != nulls.get(each["type"], ())
             and not self._is_null_mc_stat(channel, each)
         }
         self.effective.update(name for _, name in effective)
@@ -142,10 +144,26 @@ class _Side:
         return True
 
 
+def _variation(data: Json) -> Json:
+    """Return a modifier's data without any interpolation of its own."""
+    if type(data) is not dict or len(data) == 2:
+        return data
+    return {key: value for key, value in data.items() if key not in OWN_INTERPOLATION.values()}
+
+
 def _nulls(sample: Json) -> dict[str, Json]:
     """Return the data of a normsys and of a histosys that have no effect on a sample."""
     nominal = sample["data"]
     return {"normsys": {"hi": 1, "lo": 1}, "histosys": {"hi_data": nominal, "lo_data": nominal}}
+
+
+def _terms(sample: Json) -> dict[object, tuple[str, Json]]:
+    """Return the key and the template of each term that is not 0, by the meaning of its formula."""
+    terms: dict[object, tuple[str, Json]] = {}
+    for key, formula in terms_of(sample):
+        _, earlier = terms.get(formula.meaning, (key, [0] * len(sample["data"])))
+        terms[formula.meaning] = key, [*map(sum, zip(earlier, sample["terms"][key], strict=True))]
+    return {meaning: term for meaning, term in terms.items() if any(term[1])}
 
 
 def _one_sided(a: Json, b: Json, what: str, **place: Any) -> Iterator[Difference]:
@@ -201,12 +219,19 @@ class _Comparison:
         if old.blind != new.blind:
             was, now = ([i in each.blind for i in range(each.n_bins)] for each in (old, new))
             yield Difference("changed", "blind", channel=channel, a=was, b=now)
-        for key in "validation", "clip_samples":
+        for key in "validation", "clip_samples", "rate_floor":
             yield from self._changed(key, getattr(old, key), getattr(new, key), channel=channel)
 
     def _sample(self, channel: str, old: Json, new: Json) -> Iterator[Difference]:
         place = {"channel": channel, "sample": old["name"]}
         yield from self._changed("yields", old["data"], new["data"], **place)
+        for word in TEMPLATE_KEYS:
+            unset = None if word == "floor" else False
+            yield from self._changed(word, old.get(word, unset), new.get(word, unset), **place)
+        before, after = _terms(old), _terms(new)
+        for meaning, (name, _) in sorted((after | before).items(), key=lambda item: item[1][0]):
+            templates = (each.get(meaning, (name, None))[1] for each in (before, after))
+            yield from self._optional("term", *templates, name=name, **place)
         a, b = self.a.modifiers[channel, old["name"]], self.b.modifiers[channel, old["name"]]
         for key in sorted(a.keys() | b) if a != b else ():
             kind, name = key
@@ -214,7 +239,7 @@ class _Comparison:
                 yield from self._changed(kind, a[key], b[key], name=name, **place)
                 continue
             data, null = (a[key], _nulls(old)) if key in a else (b[key], _nulls(new))
-            if kind not in null or not self._close(data, null[kind]):
+            if kind not in null or not self._close(_variation(data), null[kind]):
                 change: Any = "removed" if key in a else "added"
                 yield Difference(change, kind, name, a=a.get(key), b=b.get(key), **place)
 
@@ -241,8 +266,9 @@ class _Comparison:
         for kind in "normsys", "histosys":
             codes = getattr(old, kind), getattr(new, kind)
             yield from self._changed("interpolation", *codes, name=kind, measurement=old.name)
-        for name in sorted(old.parameters.formulas.keys() | new.parameters.formulas):
-            a, b = (each.parameters.formulas.get(name) for each in (old, new))
+        given = old.parameters.expressions, new.parameters.expressions
+        for name in sorted(given[0].keys() | given[1]):
+            a, b = (each.get(name) for each in given)
             if not (a and b and a.meaning == b.meaning):
                 texts = a and a.text, b and b.text
                 yield from self._optional("formula", *texts, name=name, measurement=old.name)
@@ -266,8 +292,8 @@ class _Comparison:
             bins = [side.bins.get(name, [("", 0)]) for side in (self.a, self.b)]
             common = sorted(set(bins[0]) & set(bins[1]))
             a, b = (
-                _resolved_settings(old, name, bins[0], common),
-                _resolved_settings(new, name, bins[1], common),
+                _resolved_settings(old, name, bins[0], common, entries[0]),
+                _resolved_settings(new, name, bins[1], common, entries[1]),
             )
             for key in sorted((entries[0].keys() | entries[1]) - {"name"}):
                 yield from self._changed(key, a[key], b[key], name=name, measurement=old.name)
@@ -285,13 +311,14 @@ class _Comparison:
 
 
 def _resolved_settings(
-    measurement: Measurement, name: str, bins: Sequence[Any], wanted: Sequence[Any]
+    measurement: Measurement, name: str, bins: Sequence[Any], wanted: Sequence[Any], entry: Json
 ) -> dict[str, Json]:
     """Return the value of each setting in the `wanted` bins, with defaults filled in."""
     parameters = measurement.parameters
     parameter = parameters.by_name[name]
     position = dict(zip(bins, parameter.components, strict=True))
     settings = parameters.settings([position[each] for each in wanted])
-    default = TYPES[parameter.types[0]].bounds[1]
-    bounds = [[low, default if high == math.inf else high] for low, high in settings["bounds"]]
+    default = math.inf if "bounds" in entry else TYPES[parameter.types[0]].bounds[1]
+    pairs = ((low, default if high == math.inf else high) for low, high in settings["bounds"])
+    bounds = [[end if math.isfinite(end) else None for end in pair] for pair in pairs]
     return settings | {"bounds": bounds, "constraint": parameters.constraint_of(name)}

@@ -12,6 +12,7 @@ import numpy as np
 from histlike._util.arrays import Floats, Indices, Mask, read_only
 from histlike._util.errors import HistlikeError, suggestion
 from histlike.workspace.formula import Formula, inputs_of
+from histlike.workspace.modifiers import ONE_BIN_TYPES
 from histlike.workspace.structure import HistosysCode, NormsysCode
 
 
@@ -24,7 +25,9 @@ class Parameter:
     components: range  # positions in the parameter vector
     # For the per-bin types, the position that goes with the first bin of each channel.
     first_in_channel: Mapping[str, int]
-    is_modifier: bool = True  # False if only formulas have the name
+    is_formula: bool = False  # True if the name is the formula of a term
+    is_modifier: bool = True  # False if only formulas or shapes have the name
+    in_shape: bool = False  # whether a shape reads it, or one of its components
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -51,6 +54,11 @@ class Parameters:
         """A mask of the components whose value a formula gives."""
         return self.mask(self.formulas)
 
+    @property
+    def expressions(self) -> dict[str, Formula]:
+        """The formulas that the measurement gives, without those that are the names of terms."""
+        return {name: each for name, each in self.formulas.items() if each.text != name}
+
     def with_derived(self, values: Floats, undefined: float = np.nan) -> Floats:
         """Return a copy of a vector, or of rows of them, with the formulas' values filled in."""
         values = values.copy()
@@ -65,6 +73,15 @@ class Parameters:
     def constrained(self) -> Mask:
         return (self.sigma > 0) | (self.tau > 0)
 
+    @property
+    def per_bin(self) -> Mask:
+        """A mask of the components of per-bin types, and of the scalars that act on one bin."""
+        return self.mask(
+            name
+            for name, each in self.by_name.items()
+            if each.first_in_channel or each.types[0] in ONE_BIN_TYPES
+        )
+
     def constraint_of(self, name: str) -> str:
         """Return "gaussian", "poisson" or "none"."""
         first = self.components(name).start
@@ -74,10 +91,13 @@ class Parameters:
         """Return θ₀, where each constraint peaks."""
         return auxdata / np.where(self.tau > 0, self.tau, 1)
 
-    def widths(self, auxdata: Floats) -> Floats:
-        """Return σ₀, the width of each constraint, and 0 where there is none."""
+    def widths(self, auxdata: Floats, side: Floats | float = 0) -> Floats:
+        """Return σ₀, the width of each constraint, and 0 where there is none.
+
+        If the two widths of a Gaussian differ, the sign of `side` chooses one, and 0 their mean.
+        """
         poisson = self.centres(np.sqrt(np.where(auxdata > 0, auxdata, 1)))
-        return np.where(self.tau > 0, poisson, self.sigma)
+        return np.where(self.tau > 0, poisson, self.sigma + np.sign(side) * self.asymmetry)
 
     def matching(self, patterns: Iterable[str]) -> Mask:
         """Return the components whose name or label is, or matches, a pattern such as `JES*`."""
@@ -122,7 +142,8 @@ class Parameters:
         The second value is the position that each component has here. A model with formulas has
         no counterpart in pyhf, and keeps all its parameters.
         """
-        if (layout := self.fitted_layout) is None or self.formulas:
+        layout = self.fitted_layout
+        if layout is None or self.formulas or any(p.in_shape for p in self.by_name.values()):
             return self, np.arange(len(self.labels))
         positions: list[int] = []
         for name, new in layout.items():

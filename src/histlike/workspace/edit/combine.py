@@ -11,8 +11,8 @@ from histlike.workspace.edit.common import (
     component_bins,
     formulas_of,
     list_all,
-    modifiers_of,
     names_in_formulas,
+    parameters_in,
     realign,
     rename_entry,
     samples_of,
@@ -26,12 +26,13 @@ from histlike.workspace.edit.common import (
 )
 from histlike.workspace.edit.rename import new_parameter_name
 from histlike.workspace.marks import blinded_like, marks_of, mask_counts, without_marks
+from histlike.workspace.modifiers import ONE_BIN_TYPES
 from histlike.workspace.presentation import Presentation
 from histlike.workspace.validate.schema import EXTENDED
 
 Join = Literal["none", "outer", "left outer", "right outer"]
 
-_MC_STATISTICS = ("staterror", "shapesys")
+_MC_STATISTICS = ("staterror", "shapesys", *ONE_BIN_TYPES)
 _CHOOSE = "or let one side win with the join 'left outer' or 'right outer'"
 
 
@@ -110,10 +111,10 @@ def _differing_counts(left: Json, right: Json) -> list[str]:
 def _differing_switches(
     left: Json, right: Json, merge_channels: bool
 ) -> Iterator[tuple[str, list[str]]]:
-    """Yield "validation" and "clip_samples", each with the channels where the sides disagree."""
+    """Yield keys such as "validation", each with the channels where the sides disagree on it."""
     # Channels that are not merged are compared as a whole.
     switches = {"validation": "observations"} | (
-        {"clip_samples": "channels"} if merge_channels else {}
+        {"clip_samples": "channels", "rate_floor": "channels"} if merge_channels else {}
     )
     for key, entries in switches.items():
         a, b = ({e["name"]: e.get(key, False) for e in each[entries]} for each in (left, right))
@@ -185,8 +186,8 @@ def _added_channels(sides: _Sides, merge_channels: bool, notes: list[str]) -> Js
         notes.append(sides.dropped(f"the different channels {list_all(clashing)}"))
 
     added = {"channels": channels}
-    kept = by_name(modifiers_of(sides.first)) | by_name(modifiers_of(added))
-    if gone := by_name(modifiers_of(sides.second)).keys() - kept.keys():
+    kept = parameters_in(sides.first) | parameters_in(added)
+    if gone := parameters_in(sides.second).keys() - kept.keys():
         notes.append(
             f"These parameters were only in what is dropped, and go too: {list_all(gone)}."
         )
@@ -194,7 +195,7 @@ def _added_channels(sides: _Sides, merge_channels: bool, notes: list[str]) -> Js
 
 
 def _mc_stat_renames(sides: _Sides, added: Json) -> dict[str, str]:
-    """Return new names for the added staterrors and shapesys whose names the first side uses."""
+    """Return new names for the added MC statistics whose names the first side uses."""
 
     def uses(channel: str, sample: Json) -> set[tuple[str, str]]:
         return {(m["name"], channel) for m in sample["modifiers"] if m["type"] in _MC_STATISTICS}
@@ -219,11 +220,11 @@ def _mc_stat_renames(sides: _Sides, added: Json) -> dict[str, str]:
 def _names_used(document: Json) -> set[str]:
     configured = (name for each in document["measurements"] for name in settings_of(each))
     in_formulas = names_in_formulas(*document["measurements"])
-    return {*by_name(modifiers_of(document)), *configured, *in_formulas}
+    return {*parameters_in(document), *configured, *in_formulas}
 
 
 def _correlation_note(first: Json, added: Json) -> str:
-    shared = by_name(modifiers_of(first)).keys() & by_name(modifiers_of(added))
+    shared = parameters_in(first).keys() & parameters_in(added)
     if not shared:
         return "The combination correlates no parameters."
     return f"The combination correlates {counted(len(shared), 'parameter')}: {list_all(shared)}."
@@ -247,7 +248,7 @@ def _measurements(
     elif clashing := _differing(first, second):
         notes.append(sides.dropped(f"the different measurements {list_all(clashing)}"))
 
-    parameters = by_name(modifiers_of(result))
+    parameters = parameters_in(result)
     for each in measurements:
         for title, own in (sides.first_title, first), (sides.second_title, second):
             source = by_name(own).get(each["name"], own[0])
@@ -255,7 +256,7 @@ def _measurements(
             notes += _extension_notes(each, source, title)
     # Settings for an absent parameter take effect if the other side has that parameter.
     for document, own in (sides.first, first), (sides.second, second):
-        foreign = parameters.keys() - by_name(modifiers_of(document)) - set(apart.values())
+        foreign = parameters.keys() - parameters_in(document) - set(apart.values())
         for each in own:
             if each in measurements or join == "outer":
                 notes += _adoption_notes(each, foreign)

@@ -1,7 +1,7 @@
 """Validating channels, their samples and their observations."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
@@ -9,19 +9,28 @@ import numpy as np
 from histlike._util.arrays import Floats, read_only
 from histlike._util.errors import listing
 from histlike._util.values import Json, JsonPath, counted, is_finite, length, member, named
+from histlike.workspace.events import check_events, is_unbinned
 from histlike.workspace.marks import blinded_bins, range_faults
-from histlike.workspace.modifiers import ONE_BIN_TYPES, TYPES
+from histlike.workspace.modifiers import TYPES
+from histlike.workspace.shapes import Events, Observable, shape_of
 from histlike.workspace.structure import (
     NO_BIN_MODIFIERS,
-    BinModifiers,
     Channel,
     Factor,
     FactorType,
     Sample,
     Variations,
 )
+from histlike.workspace.validate.datacard_forms import bin_faults, bin_modifiers, template_faults
 from histlike.workspace.validate.faults import Fault, indices_by_name, within
 from histlike.workspace.validate.schema import OWN_INTERPOLATION, schema_faults
+from histlike.workspace.validate.shapes import (
+    check_observable,
+    observation_faults,
+    sample_faults,
+    shape_faults,
+)
+from histlike.workspace.validate.terms import term_faults, terms_record
 
 Positions = dict[str, int]  # modifier name → index in the sample's list, sorted by name
 
@@ -51,18 +60,28 @@ def check_sample(source: Json, n_bins: int) -> CheckedSample:
     faults = schema_faults(source, "sample")
     modifiers = _index_modifiers(source, faults)
     _check_lengths(source, modifiers, n_bins, faults)
-    faults += _bin_faults(source, modifiers, n_bins)
-    faults += _total_faults(source)
+    faults += bin_faults(source, modifiers, n_bins)
+    faults += template_faults(source)
+    faults += term_faults(source, n_bins)
+    if _has_shape(source):
+        faults += shape_faults(source)
     if faults:
         return CheckedSample(source, n_bins, modifiers, faults, None)
     record = _record(source, modifiers, n_bins)
-    vanishing, is_plain = _vanishing(record.normsys), len(source) == 3 and record.is_histfactory
+    vanishing, is_plain = (
+        _vanishing(record.normsys),
+        len(source) == 3 and not record.has_datacard_forms,
+    )
     return CheckedSample(source, n_bins, modifiers, faults, record, vanishing, is_plain)
 
 
 def plain_samples(cache: SampleCache) -> set[int]:
     """Return the `id` of each sample that need not be searched for keys that pyhf does not know."""
     return {key for key, sample in cache.items() if sample.is_plain}
+
+
+def _has_shape(source: Json) -> bool:
+    return type(source) is dict and "shape" in source
 
 
 def floats(values: Json) -> Floats:
@@ -102,7 +121,8 @@ def _check_lengths(
 
     if not n_bins:
         return
-    check(member(source, "data"), ("data",), "yield")
+    if not _has_shape(source):
+        check(member(source, "data"), ("data",), "yield")
     for index in modifiers.get("histosys", {}).values():
         data = source["modifiers"][index].get("data")
         for key in ("hi_data", "lo_data"):
@@ -116,36 +136,6 @@ def _check_lengths(
                 check(data, ("modifiers", index, "data"), "absolute uncertainty")
 
 
-def _bin_faults(source: Json, modifiers: dict[str, Positions], n_bins: int) -> Iterator[Fault]:
-    for kind in ONE_BIN_TYPES:
-        for index in modifiers.get(kind, {}).values():
-            number = member(source["modifiers"][index].get("data"), "bin")
-            if is_finite(number) and number >= n_bins > 0:
-                message = (
-                    f"acts on bin {number:g}, but the channel has {counted(n_bins, 'bin')}. "
-                    "Count the bins from 0."
-                )
-                yield Fault(("modifiers", index, "data", "bin"), message)
-
-
-def _total_faults(source: Json) -> Iterator[Fault]:
-    if member(source, "keep_total") is not True:
-        return
-    if "floor" not in source and source.get("log_shifts") is not True:
-        message = (
-            "keeps its total, but its shifted yields could add up to 0. "
-            'Give it a "floor", such as 1e-9, or "log_shifts".'
-        )
-        yield Fault(("keep_total",), message)
-    yields = source.get("data")
-    if length(yields) and all(map(is_finite, yields)) and not (total := sum(yields)) > 0:
-        message = (
-            f"keeps its total, but its yields add up to {total:g}. "
-            'Give yields with a positive sum, or remove "keep_total".'
-        )
-        yield Fault(("keep_total",), message)
-
-
 def _record(source: Json, modifiers: dict[str, Positions], n_bins: int) -> Sample:
     entries = source["modifiers"]
     normsys, histosys, factors = _NO_NORMSYS, None, []
@@ -157,9 +147,9 @@ def _record(source: Json, modifiers: dict[str, Positions], n_bins: int) -> Sampl
         elif kind == "histosys":
             histosys = _variations(indices, data, "hi_data", "lo_data", OWN_INTERPOLATION[kind])
         elif kind == "additive_staterror":
-            additive = _bin_modifiers(indices, data, "error")
+            additive = bin_modifiers(indices, data, "error")
         elif kind == "poisson_staterror":
-            counts = _bin_modifiers(indices, data, "count")
+            counts = bin_modifiers(indices, data, "count")
         else:
             factors += [
                 Factor(name, cast(FactorType, kind), None if values is None else floats(values))
@@ -175,6 +165,7 @@ def _record(source: Json, modifiers: dict[str, Positions], n_bins: int) -> Sampl
         normsys,
         histosys,
         tuple(factors),
+        terms=terms_record(source),
         additive=additive,
         counted=counts,
         floor=float(source["floor"]) if "floor" in source else None,
@@ -191,11 +182,6 @@ def _variations(indices: Positions, data: list[Json], hi: str, lo: str, width: s
         floats([row[lo] for row in data]),
         floats([row.get(width, np.nan) for row in data]) if any_width else None,
     )
-
-
-def _bin_modifiers(indices: Positions, data: list[Json], size: str) -> BinModifiers:
-    bins = read_only(np.array([row["bin"] for row in data], dtype=np.intp))
-    return BinModifiers(tuple(indices), bins, floats([row[size] for row in data]))
 
 
 def _vanishing(normsys: Variations) -> tuple[str, ...]:
@@ -215,11 +201,16 @@ class CheckedChannel:
     observation: Json
     clip_samples: bool
     rate_floor: float | None
+    observable: Observable | None
+    events: Events | None
 
     def record(self) -> Channel:
         samples = tuple([sample.record for sample in self.samples.values() if sample.record])
         given = self.observation
-        counts, blind = floats(given["data"]), blinded_bins(given)
+        if self.observable:
+            samples = tuple(_with_shape(each, self.observable) for each in self.samples.values())
+        counts = floats([self.events.total] if self.events else given["data"])
+        blind = blinded_bins(given)
         if blind:
             counts = read_only(np.where(np.isin(range(self.n_bins), blind), np.nan, counts))
         return Channel(
@@ -232,7 +223,19 @@ class CheckedChannel:
             validation=given.get("validation", False),
             clip_samples=self.clip_samples,
             rate_floor=self.rate_floor,
+            observable=self.observable,
+            events=self.events,
         )
+
+
+def _with_shape(sample: CheckedSample, observable: Observable) -> Sample:
+    """Add any shape to a sample's record. Its yield is spread evenly until the starts are known."""
+    record = cast(Sample, sample.record)
+    if "shape" not in sample.source:
+        return record
+    total, shape = float(record.nominal[0]), shape_of(sample.source["shape"], observable.name)
+    even = read_only(np.full(sample.n_bins, total / sample.n_bins))
+    return replace(record, nominal=even, shape=shape, total=total)
 
 
 def check_channels(
@@ -267,15 +270,23 @@ def _check_channel(
     observed = {} if observation is None else document["observations"][observation]
     counts = observed.get("data")
     # The majority sets the number of bins, so that the odd list out is the one blamed.
-    lengths = [*(length(member(each, "data")) for each in sources), length(counts)]
+    lengths = [*(length(member(s, "data")) for s in sources if not _has_shape(s)), length(counts)]
     n_bins = lengths[0] if len(set(lengths)) == 1 else max(filter(None, lengths), key=lengths.count)
-    if observation is not None and length(counts) not in (0, n_bins):
+    observable, events = _check_observable(document, index, observation, faults)
+    if observable:
+        n_bins = len(observable.edges) - 1 if observable.binned or events else 0
+    if observation is not None and not events and n_bins and length(counts) not in (0, n_bins):
+        owner = (
+            "the observable of that channel has"
+            if observable
+            else "the samples of that channel have"
+        )
         message = (
-            f"has {counted(length(counts), 'count')}, but the samples of that channel have "
+            f"has {counted(length(counts), 'count')}, but {owner} "
             f"{counted(n_bins, 'bin')}. Give one count per bin."
         )
         faults.append(Fault(("observations", observation, "data"), message))
-    if observation is not None and len(observed) > 2:
+    if observation is not None and len(observed) > 2 and not is_unbinned(observed):
         own = [*range_faults(observed, n_bins), *uncertainty_faults(observed, n_bins)]
         faults += within(("observations", observation), own)
 
@@ -293,7 +304,25 @@ def _check_channel(
     if floor is not None and observed.keys() & ("sigmas", "covariance"):
         message = "is Gaussian, and so its rates may be negative. Remove 'rate_floor'."
         faults.append(Fault((*path, "rate_floor"), message))
-    return CheckedChannel(_name(source), index, n_bins, samples, observed, clip_samples, floor)
+    return CheckedChannel(
+        _name(source), index, n_bins, samples, observed, clip_samples, floor, observable, events
+    )
+
+
+def _check_observable(
+    document: Json, index: int, observation: int | None, faults: list[Fault]
+) -> tuple[Observable | None, Events | None]:
+    """Check what concerns the observable of a channel, or the lack of one."""
+    source, own, events = document["channels"][index], list[Fault](), None
+    observable = check_observable(source, own)
+    faults += within(("channels", index), [*own, *sample_faults(source, observable)])
+    if observation is not None:
+        observed = document["observations"][observation]
+        own = list(observation_faults(observed, source))
+        if observable and not observable.binned and is_unbinned(observed):
+            events = check_events(observed, observable, own)
+        faults += within(("observations", observation), own)
+    return observable, events
 
 
 def _name(entry: Json) -> str:

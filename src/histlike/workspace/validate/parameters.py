@@ -24,6 +24,7 @@ from histlike.workspace.structure import Channel
 from histlike.workspace.validate.channels import CheckedChannel, Positions
 from histlike.workspace.validate.faults import Fault
 from histlike.workspace.validate.measurements import CheckedMeasurement, closed
+from histlike.workspace.validate.terms import term_parameters
 
 # The rows of a table that has one column per component.
 _INIT, _LOWER, _UPPER, _SIGMA, _TAU, _AUXDATA = range(6)
@@ -63,6 +64,10 @@ def lay_out_parameters(
     types = _types_by_name(uses, uses_by_type, faults)
     for kind in ONE_BIN_TYPES:
         faults += _one_bin_faults(TYPES[kind], uses_by_type[kind])
+    if of_terms := _of_terms(channels, types, faults):
+        types |= dict.fromkeys(of_terms, ("term",))
+        uses["term"] = dict.fromkeys(of_terms, ())
+        uses = {kind: uses[kind] for kind in TYPES if kind in uses}
 
     parameters: dict[str, Parameter] = {}
     start = 0
@@ -79,9 +84,25 @@ def lay_out_parameters(
                 types=types[name],
                 components=range(start, start + size),
                 first_in_channel=first_in_channel,
+                is_formula=of_terms.get(name, False),
             )
             start += size
     return parameters
+
+
+def _of_terms(
+    channels: Sequence[CheckedChannel], types: Mapping[str, tuple[str, ...]], faults: list[Fault]
+) -> dict[str, bool]:
+    samples: dict[JsonPath, Json] = {
+        ("channels", channel.index, "samples", index): sample.source
+        for channel in channels
+        for index, sample in channel.samples.items()
+        if member(sample.source, "terms")
+    }
+    if not samples:
+        return {}
+    scalars = {name for name, (kind, *_) in types.items() if TYPES[kind].sharing is Sharing.SCALAR}
+    return term_parameters(samples, scalars, types.keys() - scalars, faults)
 
 
 def _uses(
