@@ -3,6 +3,7 @@
 import copy
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
@@ -12,8 +13,18 @@ import numpy as np
 
 from histlike._util.arguments import checked
 from histlike._util.errors import HistlikeError, check_choice, listing
-from histlike._util.files import FilePath, expanded, refuse_overwriting, write_together
+from histlike._util.files import (
+    FilePath,
+    decompressed,
+    encoded_for,
+    expanded,
+    refuse_overwriting,
+    write_together,
+)
 from histlike._util.result import Result
+from histlike.formats.combine.export import effect_of, read_back
+from histlike.formats.combine.histfactory import as_histfactory, is_from_card
+from histlike.formats.combine.writer import write_card
 from histlike.formats.equivalence import POINTS, Equivalence, compare_likelihoods
 from histlike.formats.hs3.dialect import UNBOUNDED, can_be_negative
 from histlike.formats.hs3.node import Node
@@ -22,7 +33,9 @@ from histlike.formats.hs3.writer import Exported, write_hs3
 from histlike.formats.terms import as_samples
 from histlike.formats.xml.reader import Mounts, load_xml, read_xml
 from histlike.formats.xml.writer import Layout, write_xml
-from histlike.model.model import new_model
+from histlike.infer.measure.comparison import Comparison
+from histlike.model.model import Model, new_model
+from histlike.workspace.datacards import CARD_NAME
 from histlike.workspace.document import Source, Workspace, without_validation_regions
 from histlike.workspace.files import is_xml, output_files
 from histlike.workspace.parameters import Measurement
@@ -31,8 +44,8 @@ from histlike.workspace.presentation import Presentation
 from histlike.workspace.structure import Channel
 from histlike.workspace.validate.schema import NOT_FOR_PYHF, PLAIN, extensions, with_version
 
-Format = Literal["json", "pyhf", "hs3", "xml"]
-Program = Literal["ROOT", "pyhf"]
+Format = Literal["json", "pyhf", "hs3", "xml", "datacard"]
+Program = Literal["ROOT", "pyhf", "Combine"]
 
 _CAUSES = {
     "ROOT": 'ROOT clips a sample that has a histosys at 0, even without "clip_samples".',
@@ -50,13 +63,15 @@ _ALPHA_RANGES = {
 class ConversionResult(Result):
     format: Format
     files: tuple[str, ...]
-    points: int  # at which the likelihoods were compared, for each measurement
-    largest_change: float  # of −2 ln L, once a constant is taken off
-    changes: tuple[str, ...]  # empty unless the conversion was forced
+    points: int  # at which the likelihoods were compared, for each measurement; 0 with `effect`
+    largest_change: float  # of −2 ln L, once a constant is taken off; NaN without points
+    changes: tuple[str, ...]  # empty unless the conversion was forced, or can only approximate
     clipped: tuple[str, ...]  # the samples that only one of the two models clips at 0
+    effect: Comparison | None = None  # the results before and after an approximate conversion
 
     def _fields(self) -> dict[str, Any]:
-        return self._named("format", "files", "points", "largest_change", "changes", "clipped")
+        named = self._named("format", "files", "points", "largest_change", "changes", "clipped")
+        return named | ({"effect": self.effect._fields()} if self.effect else {})
 
 
 class Converted(NamedTuple):
@@ -67,6 +82,8 @@ class Converted(NamedTuple):
     warnings: Sequence[str]
     changes: Sequence[str] = ()
     clipped: Sequence[str] = ()
+    approximations: Sequence[str] = ()  # changes that the format calls for, which need no force
+    models: tuple[Model, Model] | None = None  # before and after, if their results are compared
 
 
 @checked
@@ -81,21 +98,24 @@ def convert_file(
     basedir: FilePath | None = None,
     mounts: Mounts = (),
 ) -> ConversionResult:
-    """Write a workspace, an HS3 file or HistFactory XML in another of those formats.
+    """Write a workspace, an HS3 file, HistFactory XML or a datacard in another of those formats.
 
-    - `to`: "json", "pyhf" (JSON without histlike's extensions), "hs3" or "xml". By default "xml"
-      for NAME.xml, "hs3" for a name that has hs3 in it, and else "json".
+    - `to`: "json", "pyhf" (JSON without histlike's extensions), "hs3", "xml" or "datacard". By
+      default "xml" for NAME.xml, "datacard" for NAME.txt, "hs3" for a name that has hs3 in it, and
+      else "json".
     - `force`: write even if the likelihood changes by more than a constant, which is else an error.
     - `measurement`: write only this one.
     - `patches`, `basedir`, `mounts`: as in `load` and `load_xml`.
 
-    ROOT and pyhf get no validation regions, and a workspace with blinded bins is refused for them.
+    Other programs get no validation regions, and a workspace with blinded bins is refused for
+    them. From a datacard to pyhf, and to a datacard, the model is approximated without `force`, and
+    the result's `effect` compares the fits and the limits.
     """
     path = expanded(target)
-    to = to or ("xml" if is_xml(path) else "hs3" if "hs3" in path.name.lower() else "json")
+    to = to or _format_of(path)
     check_choice("to", to, get_args(Format))
     if path.name in ("", "-") or path.suffix.lower() == ".root":
-        raise HistlikeError(f"Cannot write {target}. Name a .json, .hs3.json or .xml file.")
+        raise HistlikeError(f"Cannot write {target}. Name a .json, .hs3.json, .xml or .txt file.")
     if isinstance(source, str | os.PathLike) and is_xml(source):
         source = load_xml(source, basedir=basedir, mounts=mounts)
     workspace = Workspace(source, patches=patches, measurement=measurement)
@@ -107,11 +127,21 @@ def convert_file(
         converted = as_xml(workspace, measurement, layout, path.parent)
     elif to == "hs3":
         converted = _as_hs3(workspace, measurement, path)
+    elif to == "datacard":
+        converted = _as_datacard(workspace, measurement, path)
+    elif to == "pyhf" and is_from_card(workspace):
+        converted = _as_histfactory(workspace, measurement, path)
     else:
         converted = _as_json(workspace, measurement, path, plain=to == "pyhf")
     return commit(
         converted._replace(warnings=[*earlier, *converted.warnings]), workspace, to, force
     )
+
+
+def _format_of(path: Path) -> Format:
+    if is_xml(path) or CARD_NAME.search(path.name):
+        return "xml" if is_xml(path) else "datacard"
+    return "hs3" if "hs3" in path.name.lower() else "json"
 
 
 def commit(converted: Converted, source: Workspace, to: Format, force: bool) -> ConversionResult:
@@ -124,6 +154,7 @@ def commit(converted: Converted, source: Workspace, to: Format, force: bool) -> 
             + "\nTo write it all the same, give --force, or force=True."
         )
     refuse_overwriting(source.files, converted.files)
+    effect, moved = effect_of(*converted.models, to) if converted.models else (None, None)
     try:
         for folder in {path.parent for path in converted.files} if to == "xml" else ():
             folder.mkdir(parents=True, exist_ok=True)
@@ -131,14 +162,16 @@ def commit(converted: Converted, source: Workspace, to: Format, force: bool) -> 
         raise HistlikeError(f"Cannot make the folder {folder}: {error.strerror}.") from None
     write_together(converted.files)
     noted = (warning for each in converted.comparisons for warning in each.warnings)
+    warnings = [*source.warnings, *converted.warnings, *noted, moved]
     return ConversionResult(
         format=to,
         files=tuple(map(str, converted.files)),
-        points=POINTS,
-        largest_change=max(each.largest_change for each in converted.comparisons),
-        changes=changes,
+        points=0 if moved else POINTS,
+        largest_change=np.nan if moved else max(c.largest_change for c in converted.comparisons),
+        changes=(*converted.approximations, *changes),
         clipped=tuple(converted.clipped),
-        warnings=tuple(dict.fromkeys([*source.warnings, *converted.warnings, *noted])),
+        effect=effect,
+        warnings=tuple(dict.fromkeys(filter(None, warnings))),
     )
 
 
@@ -164,6 +197,42 @@ def _as_json(workspace: Workspace, measurement: str | None, path: Path, plain: b
     return Converted(files, comparisons, [*warnings, *found.sentences], clipped=found.samples)
 
 
+def _as_histfactory(workspace: Workspace, measurement: str | None, path: Path) -> Converted:
+    """Return the pyhf JSON that is nearest to the model of a datacard."""
+    exportable, warnings = for_export(workspace, "pyhf")
+    name = _one_measurement(exportable, measurement, warnings)
+    document, (changes, losses) = as_histfactory(exportable, name)
+    near = Workspace(with_version(document), side_file=exportable.presentation)
+    converted = _as_json(near, name, path, plain=True)
+    written = Workspace(json.loads(decompressed(converted.files[path], path.name)))
+    return converted._replace(
+        warnings=[*warnings, *converted.warnings],
+        changes=[*losses, *converted.changes],
+        approximations=changes,
+        models=(exportable.model(name), written.model()),
+    )
+
+
+def _as_datacard(workspace: Workspace, measurement: str | None, path: Path) -> Converted:
+    exportable, warnings = for_export(workspace, "Combine")
+    name = _one_measurement(exportable, measurement, warnings)
+    shapes_file = re.sub(r"[^\w.-]", "_", CARD_NAME.sub("", path.name)) + ".shapes.root"
+    card, before = write_card(exportable, name, shapes_file), exportable.model(name)
+    files = {path: encoded_for(path, card.text)}
+    files |= {path.with_name(shapes_file): card.histograms} if card.histograms else {}
+    changes, losses = card.approximation
+    models = before, read_back(card, shapes_file, before.parameters).model()
+    return Converted(files, [], warnings + card.warnings, losses, (), changes, models)
+
+
+def _one_measurement(workspace: Workspace, measurement: str | None, warnings: list[str]) -> str:
+    """Return the measurement for a format that holds one, and add a warning if others are lost."""
+    name, *others = _measurement_names(workspace, measurement)
+    if others:
+        warnings.append(f"Only {name!r} is written, not {listing(others)}. --measurement chooses.")
+    return name
+
+
 def _without_extensions(original: Any) -> Any:
     """Return a copy of the document without the keys that pyhf does not know."""
     document = copy.deepcopy(original)
@@ -178,13 +247,11 @@ def _without_extensions(original: Any) -> Any:
 
 def _as_hs3(workspace: Workspace, measurement: str | None, path: Path) -> Converted:
     workspace, warnings = for_export(workspace, "ROOT")
-    name, *others = _measurement_names(workspace, measurement)
+    name = _one_measurement(workspace, measurement, warnings)
     exported = write_hs3(workspace, name)
     imported = read_hs3(Node(json.loads(json.dumps(exported.document)), "the HS3 output"))
     found = find_clipping(workspace, [name], "ROOT")
     warnings += found.sentences
-    if others:
-        warnings.append(f"Only {name!r} is written, not {listing(others)}. --measurement chooses.")
     if workspace.measurement(name).histosys == "code0":
         warnings.append("ROOT 6.40 ignores the interpolation code of a histosys, and uses code4p.")
     # HS3 holds the edges itself, so a side file is needed only for anything more.

@@ -12,7 +12,7 @@ from histlike.formats.combine.parameters import DECIMALS
 from histlike.formats.combine.templates import Templates
 
 FLOOR = 1e-9
-_MIN_NORM_CHANGE = 1e-3  # A shape row that changes the sum by less has no normalisation factor.
+MIN_NORM_CHANGE = 1e-3  # A shape row that changes the sum by less has no normalisation factor.
 _AS_THEY_ARE = 2  # the histogram mode that neither scales the templates nor has those factors
 
 
@@ -138,7 +138,7 @@ def _histosys(
 def _kappas(templates: Templates) -> list[tuple[float, float] | None]:
     sums = np.column_stack([templates.down.sum(axis=1), templates.up.sum(axis=1)])
     ratios = sums / templates.nominal.sum()
-    matters = (np.abs(ratios - 1) >= _MIN_NORM_CHANGE).any(axis=1)
+    matters = (np.abs(ratios - 1) >= MIN_NORM_CHANGE).any(axis=1)
     with np.errstate(over="ignore"):
         scaled = ratios ** _scales(templates)[:, None]
     return [

@@ -84,6 +84,7 @@ class RootHistogram(NamedTuple):
     errors: list[float] | None = None
     edges: list[float] | None = None  # None if it has several axes, which are unrolled
     shape: tuple[int, ...] = ()  # the bins on each axis, of a histogram that was read
+    title: str = ""  # of the x axis, of a histogram that is to be written
 
 
 class RootFiles(ExitStack):
@@ -144,7 +145,7 @@ def _th1(identify: Any, histogram: RootHistogram) -> Any:
 
     n_bins, total = len(histogram.values), sum(histogram.values)
     edges = np.array(histogram.edges or range(n_bins + 1), dtype=">f8")
-    axis = identify.to_TAxis("xaxis", "", n_bins, edges[0], edges[-1], edges)
+    axis = identify.to_TAxis("xaxis", histogram.title, n_bins, edges[0], edges[-1], edges)
     variances = with_flow(np.square(histogram.errors or [0.0] * n_bins).tolist())
     contents = with_flow(histogram.values)
     return identify.to_TH1x(None, "", contents, total, total, total, 0.0, 0.0, variances, axis)
