@@ -9,7 +9,6 @@ import numpy as np
 from histlike._util.values import Json
 from histlike.formats.combine.card import DATA, FROM_HISTOGRAM, CardChannel, Column, Entry, Row
 from histlike.formats.combine.faults import CardError, Findings
-from histlike.formats.combine.histograms import Histogram
 from histlike.formats.combine.mc_statistics import Simulated, add_mc_statistics
 from histlike.formats.combine.morphing import (
     FLOOR,
@@ -20,6 +19,7 @@ from histlike.formats.combine.morphing import (
     normalised,
 )
 from histlike.formats.combine.parameters import Parameters, significant
+from histlike.formats.combine.root_files import Histogram
 from histlike.formats.combine.rows import GAMMA, LINEAR
 from histlike.formats.combine.signals import REMOVED, UNSCALED
 from histlike.formats.combine.templates import (

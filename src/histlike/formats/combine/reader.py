@@ -34,6 +34,8 @@ from histlike.workspace.presentation import ChannelStyle, Presentation
 from histlike.workspace.side_file import find_side_files, read_side_file, side_marks
 from histlike.workspace.validate.schema import EXTENDED, with_version
 
+_MAX_NAMED = 3  # cards in a message or a title
+
 
 def raw_from_cards(cards: Datacards, content: bytes | None = None) -> RawWorkspace:
     """Return the workspace of some cards, or raise the `WorkspaceError` that lists their faults.
@@ -43,7 +45,11 @@ def raw_from_cards(cards: Datacards, content: bytes | None = None) -> RawWorkspa
     _check_options(cards)
     findings, patterns = Findings(), Patterns()
     paths = [split_label(each)[1] for each in cards.paths]
-    origin = origin_of(paths[0]) if len(paths) == 1 else f"the cards {listing(map(str, paths), 3)}"
+    origin = (
+        origin_of(paths[0])
+        if len(paths) == 1
+        else f"the cards {listing(map(str, paths), _MAX_NAMED)}"
+    )
     card = _read_cards(cards, content, findings, patterns)
     signals = signal_model(card, cards.signal_maps, findings, patterns)
     effects: dict[ColumnKey, list[Effect]] = {}
@@ -66,7 +72,7 @@ def raw_from_cards(cards: Datacards, content: bytes | None = None) -> RawWorkspa
     document = _document(channels, parameters, findings)
     _warn_of_options(cards, channels, shelf, "MH" in parameters.used)
     presentation = Presentation(
-        title=Path(paths[0]).name if len(paths) == 1 and paths[0] != "-" else None,
+        title=_title(paths),
         channels={channel.name: _style(channel) for channel in channels},
         groups=_groups(card, parameters, document),
     )
@@ -165,6 +171,11 @@ def _warn_of_options(
         warn("idle-line", template, channel.name)
 
 
+def _title(paths: Sequence[FilePath]) -> str | None:
+    names = [Path(path).name for path in paths if path != "-"]
+    return " + ".join(names) if 0 < len(names) <= _MAX_NAMED else None
+
+
 def _style(channel: ReadChannel) -> ChannelStyle:
     if channel.binning is None or channel.binning.edges is None:
         return ChannelStyle()
@@ -175,7 +186,7 @@ def _style(channel: ReadChannel) -> ChannelStyle:
 
 def _groups(card: Card, parameters: Parameters, document: Json) -> Mapping[str, tuple[str, ...]]:
     """Return the members of each group that are parameters of the model."""
-    used, members = parameters.used, dict[str, dict[str, None]]()
+    used, members = parameters.used.difference(parameters.formulas), dict[str, dict[str, None]]()
     for group in card.groups:
         for name in (each for each in group.members if each in used):
             members.setdefault(group.name, {})[name] = None

@@ -15,7 +15,8 @@ from histlike._util.files import expanded, is_file
 from histlike._util.values import counted
 from histlike.formats.combine.card import FROM_HISTOGRAM, CardChannel, Column, Entry, Row, Shapes
 from histlike.formats.combine.faults import CardError, Findings
-from histlike.formats.combine.histograms import Histogram, HistogramFile, open_histograms, single
+from histlike.formats.combine.histograms import HistogramFile, open_histograms, single
+from histlike.formats.combine.root_files import Histogram
 
 DEFAULT_MASS = 120.0  # as in `combine`
 RESERVED_WORDS = ("PROCESS", "CHANNEL", "SYSTEMATIC", "MASS")

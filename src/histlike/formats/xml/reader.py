@@ -207,7 +207,7 @@ class _ChannelReader:
 
     def _sample(self, tag: Tag, place: tuple[str, str], n_bins: int) -> Json:
         place = _place(tag, place)
-        values, errors, edges, _ = self._read(tag, place, n_bins)
+        values, errors, edges, *_ = self._read(tag, place, n_bins)
         if not all(map(_is_near, edges or (), self._observed.edges or ())):
             self.warnings.append(
                 f"{tag.where} has other bin edges than the data. histlike pairs the bins in "
