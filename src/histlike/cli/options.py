@@ -10,20 +10,13 @@ from typer import Argument, BadParameter, Option
 
 import histlike as hl
 from histlike.cli.command import Access
+from histlike.cli.datacards import MASS_HELP, CardOptions, card_option
 from histlike.cli.output import say
 
 if TYPE_CHECKING:
     from histlike.infer.options import FitKeywords, ToyKeywords
 
 
-WorkspacePath = Annotated[
-    str,
-    Argument(
-        metavar="WORKSPACE",
-        help="A workspace or HS3 file, gzipped or not, NAME.xml, or - for standard input.",
-    ),
-    Access.READ,
-]
 Patches = Annotated[
     list[str] | None,
     Option("--patch", "-p", metavar="FILE", help="A JSON patch to apply. Repeatable."),
@@ -73,10 +66,30 @@ Precision = Annotated[
 
 
 @dataclass(frozen=True)
-class Source:
+class Input(CardOptions):
+    """The options that name a workspace, or the datacards that make one."""
+
+    files: Annotated[
+        list[str],
+        Argument(
+            metavar="WORKSPACE",
+            help="A workspace, HS3 file or datacard, gzipped or not, NAME.xml, or - for standard "
+            "input. Several datacards, each as FILE or LABEL=FILE, are joined.",
+            show_default=False,
+        ),
+        Access.READ,
+    ] = ("-",)  # type: ignore[assignment]
+
+    @property
+    def workspace(self) -> Any:
+        return self.source_of(self.files)
+
+
+@dataclass(frozen=True)
+class Source(Input):
     """The options that name a workspace, its patches, its measurement and its side file."""
 
-    workspace: WorkspacePath = "-"
+    mass: Annotated[float | None, card_option("--mass", "-m", metavar="M", help=MASS_HELP)] = None
     patch: Patches = None
     measurement: MeasurementName = None
     side_file: SideFilePath = None
@@ -107,7 +120,7 @@ class Fitting:
         list[str] | None,
         _fit_option(
             metavar="NAME[=VALUE]",
-            help="Fix a parameter, by default at its nominal value. Repeatable.",
+            help="Fix a parameter or a group, by default at its nominal value. Repeatable.",
         ),
     ] = None
     optimizer: Annotated[

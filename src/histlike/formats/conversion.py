@@ -129,7 +129,7 @@ def convert_file(
         converted = _as_hs3(workspace, measurement, path)
     elif to == "datacard":
         converted = _as_datacard(workspace, measurement, path)
-    elif to == "pyhf" and is_from_card(workspace):
+    elif to == "pyhf" and is_from_card(workspace, workspace.measurement(measurement).name):
         converted = _as_histfactory(workspace, measurement, path)
     else:
         converted = _as_json(workspace, measurement, path, plain=to == "pyhf")

@@ -8,10 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from histlike._util.errors import HistlikeError, WorkspaceError, listing
-from histlike._util.files import decompressed, expanded, read_bytes
+from histlike._util.files import expanded
 from histlike._util.warnings import CodedWarning
 from histlike.searches.signals import Point, Release
-from histlike.workspace.datacards import CARD_NAME, Datacards, is_card_file, split_label
+from histlike.workspace.datacards import CARD_NAME, Datacards, content_of, is_card_file, split_label
 from histlike.workspace.document import Workspace, shared_document
 from histlike.workspace.patches import Patch
 
@@ -43,13 +43,9 @@ def find_cards(sources: Iterable[object]) -> dict[str, Path]:
 def _cards_in(folder: Path) -> Iterator[Path]:
     for path in sorted(folder.rglob("*")):
         is_hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
-        if CARD_NAME.search(path.name.removesuffix(".cmb")) and path.is_file() and not is_hidden:
-            if len(set(_COLUMN_LINES.findall(_content(path)))) > 1:
-                yield path
-
-
-def _content(path: str | Path) -> bytes:
-    return decompressed(read_bytes(split_label(path)[1]), str(path))
+        is_named = CARD_NAME.search(path.name.removesuffix(".cmb")) and not is_hidden
+        if is_named and path.is_file() and len({*_COLUMN_LINES.findall(content_of(path))}) > 1:
+            yield path
 
 
 def release_of_cards(
@@ -107,7 +103,7 @@ def _point(masses: Masses, found: Workspace | WorkspaceError) -> Point:
 
 def _without_parts(paths: Sequence[str]) -> Sequence[str]:
     """Return the card that combineCards.py made of the others if there is one, and else all."""
-    combined = [path for path in paths if _content(path).lstrip().startswith(_COMBINATION)]
+    combined = [path for path in paths if content_of(path).lstrip().startswith(_COMBINATION)]
     return combined if len(combined) == 1 else paths
 
 

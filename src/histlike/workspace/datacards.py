@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypedDict
 
 from histlike._util.errors import HistlikeError
-from histlike._util.files import FilePath, decompressed, is_file, read_bytes
+from histlike._util.files import FilePath, decompressed, is_file, origin_of, read_bytes
 from histlike._util.values import one_or_many
 
 _KEYWORD = re.compile(r"(?:^|[\r\n])[ \t]*(?:[ijk]max|bin|observation|process|rate|shapes)[ \t]")
@@ -75,16 +75,27 @@ def split_label(source: FilePath) -> tuple[str | None, FilePath]:
     return (found[1], found[2]) if found else (None, source)
 
 
+def content_of(source: FilePath) -> bytes:
+    """Return what the file of a card holds, gzipped or not. Its path may have a label."""
+    path = split_label(source)[1]
+    return decompressed(read_bytes(path), origin_of(path))
+
+
+def text_of(content: bytes) -> str:
+    """Return the text of a card or a table. Other encodings than Unicode's spoil only free text."""
+    return content.decode(json.detect_encoding(content), errors="replace")
+
+
 def is_card_file(source: FilePath) -> bool:
     """Tell whether a path, which may have a label, names a file that is meant as a datacard."""
     path = split_label(source)[1]
-    return is_file(path) and is_card(decompressed(read_bytes(path), os.fspath(path)), path)
+    return is_file(path) and is_card(content_of(path), path)
 
 
 def is_card(content: bytes, path: FilePath = "") -> bool:
     """Tell whether the content of a file is meant as a datacard, and not as JSON."""
     if re.match(rb"\s*\{", content):
         return False
-    text = content.decode(json.detect_encoding(content), errors="replace")
+    text = text_of(content)
     is_named = CARD_NAME.search(os.fspath(path)) and not text.lstrip().startswith(("{", "["))
     return bool(is_named or _KEYWORD.search(text))

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 from histlike._util.errors import HistlikeError, WorkspaceError
 from histlike._util.files import (
     FilePath,
-    decompressed,
     encoded_for,
     expanded,
     is_file,
@@ -24,7 +23,7 @@ from histlike._util.files import (
     write_together,
 )
 from histlike._util.values import Json, length, member, named, plain
-from histlike.workspace.datacards import Datacards, as_cards, is_card, split_label
+from histlike.workspace.datacards import Datacards, as_cards, content_of, is_card, split_label
 from histlike.workspace.marks import Marks, marks_of, with_marks
 from histlike.workspace.patches import (
     Patch,
@@ -209,10 +208,10 @@ def _read(source: FilePath | Mapping[str, Any] | Datacards) -> RawWorkspace:
             "or export its RooWorkspace as HS3 with RooJSONFactoryWSTool(w).exportJSON(path)."
         )
     else:
-        content = decompressed(read_bytes(source), origin := origin_of(source))
+        content = content_of(source)
         if is_card(content, source):
             return _read_cards(Datacards((source,)), content)
-        document = parse_json(content, origin)
+        document = parse_json(content, origin := origin_of(source))
     if member(document, "distributions") is None or member(document, "channels") is not None:
         return RawWorkspace(document, origin)
     from histlike.formats.hs3.node import Node

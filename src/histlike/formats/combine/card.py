@@ -49,7 +49,7 @@ class CardChannel:
     columns: dict[str, Column] = field(default_factory=dict)  # by process
     data: Shapes | None = None
     mc_statistics: McStatistics | None = None
-    is_sound: bool = True  # False once a fault is reported that leaves its histograms unknown
+    is_sound: bool = True  # False once a fault is reported that leaves its columns in doubt
 
 
 class Entry(NamedTuple):
@@ -132,5 +132,6 @@ class Card:
     @property
     def names(self) -> list[str]:
         """Every name that a line declares."""
-        lines = (*self.rows, *self.params, *self.ext_args, *self.rate_params, *self.formulas)
+        lines: list[Row | Variable | Derived] = [*self.rows, *self.params, *self.ext_args]
+        lines += [*self.rate_params, *self.formulas]
         return list(dict.fromkeys([*(line.name for line in lines), *sorted(self.labels)]))

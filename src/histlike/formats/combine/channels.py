@@ -168,7 +168,7 @@ def _check_yield(name: str, columns: Sequence[ReadColumn], findings: Findings) -
 
 
 def write_channel(
-    channel: ReadChannel, is_short: bool, parameters: Parameters
+    channel: ReadChannel, is_short: bool, parameters: Parameters, findings: Findings
 ) -> tuple[Json, list[Json]]:
     """Return a channel of the workspace, and the settings of its MC statistics."""
     settings = channel.source.mc_statistics if channel.binning else None
@@ -182,7 +182,7 @@ def write_channel(
         elif settings is None:
             morphing = normalised(column.templates, rate, is_short)
         else:
-            rate = 1 / (gamma and gamma[0].arguments[0] or 1)
+            rate = 1 / max(gamma[0].arguments[0], 1) if gamma else 1.0
             morphing = in_events(column.templates, rate, settings.mode)
         modifiers, factor = _modifiers(column, morphing, parameters)
         sample = {"name": column.process, "data": morphing.data.tolist(), **morphing.keys}
@@ -192,7 +192,7 @@ def write_channel(
             simulated.append(Simulated(sample, column.is_signal, factor, morphing.start, errors))
     if settings is None:
         return {"name": channel.name, "samples": samples}, []
-    more = list(add_mc_statistics(channel.name, settings, simulated))
+    more = list(add_mc_statistics(channel.name, settings, simulated, findings))
     return {"name": channel.name, "rate_floor": FLOOR, "samples": samples}, more
 
 

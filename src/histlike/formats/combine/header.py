@@ -162,7 +162,7 @@ def _add_columns(
     card: Card, channels: Line, names: Line, numbers: Line, rates: Line, findings: Findings
 ) -> Iterator[ColumnKey | None]:
     """Add the columns to the card's channels, and yield the key of each."""
-    size, roles = len(names.words), dict[str, bool]()
+    size, roles, before = len(names.words), dict[str, bool](), len(findings.faults)
     for index, (name, process) in enumerate(zip(channels.words, names.words, strict=True)):
         column, key = Column(False, FROM_HISTOGRAM), None
         with findings.at(numbers.place):
@@ -175,6 +175,8 @@ def _add_columns(
                 f"the channel {name!r} has no observation.{hint} Give it the same name on both "
                 "'bin' lines.",
             )
+        elif process == DATA:
+            findings.fault(names.place, f"{DATA!r} is the name of the data. Rename that process.")
         elif process in card.channels[name].columns:
             findings.fault(
                 names.place, f"the channel {name!r} has two columns for {process!r}. Rename one."
@@ -186,6 +188,7 @@ def _add_columns(
                 column.rate = number(rates.words[index], f"the rate of {process!r} in {name!r}")
         yield key
     for name, channel in card.channels.items():
+        channel.is_sound = len(rates.words) == size and len(findings.faults) == before
         if not channel.columns:
             channel.is_sound = False
             findings.fault(
@@ -238,7 +241,7 @@ def _add_shapes(
         live = [process for process, column in channel.columns.items() if column.rate]
         chosen = {p: _shapes_line(by_target, p, name) for p in (*channel.columns, DATA)}
         needed = [*live, *[DATA] * (channel.observed is not None)]
-        counting = [p for p in needed if (line := chosen[p]) and line.words[2:3] == [_COUNTING]]
+        counting = [p for p in needed if (its := chosen[p]) and its.words[2:3] == [_COUNTING]]
         missing = [process for process in needed if not chosen[process]]
         if counting and set(counting) >= set(live):
             continue

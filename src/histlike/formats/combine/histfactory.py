@@ -12,6 +12,7 @@ from histlike._util.errors import HistlikeError, listing
 from histlike._util.values import Json, unused_name
 from histlike.formats.combine.mc_statistics import PREFIX
 from histlike.formats.combine.parameters import MEASUREMENT, REACH
+from histlike.workspace.datacard_forms import datacard_forms
 from histlike.workspace.document import Workspace
 from histlike.workspace.formula import inputs_of
 from histlike.workspace.modifiers import ONE_BIN_TYPES
@@ -57,10 +58,10 @@ class Changes:
         return tuple(template.format(listing(names)) for template, names in self._names.items())
 
 
-def is_from_card(workspace: Workspace) -> bool:
-    """Tell whether a workspace was read from a datacard, or has the modifiers of one."""
-    samples = (sample for channel in workspace.channels for sample in channel.samples)
-    return MEASUREMENT in workspace.measurement_names or not all(s.is_histfactory for s in samples)
+def is_from_card(workspace: Workspace, name: str) -> bool:
+    """Tell whether a measurement was read from a datacard, or has the modifiers of one."""
+    forms = datacard_forms(workspace.channels, workspace.measurement(name).parameters)
+    return name == MEASUREMENT or any(forms)
 
 
 def templates_at_one(sample: Sample) -> tuple[Floats, Floats, Floats]:
@@ -286,7 +287,7 @@ def _merged(modifiers: list[Json], nominal: list[float]) -> list[Json]:
     """Return the modifiers with one of each name and type. Factors multiply, and shifts add."""
     merged: dict[tuple[str, str], Json] = {}
     for modifier in modifiers:
-        first = merged.setdefault((modifier["name"], modifier["type"]), modifier)
+        first: Json = merged.setdefault((modifier["name"], modifier["type"]), modifier)
         for key, value in modifier["data"].items() if first is not modifier else ():
             if modifier["type"] == "normsys":
                 first["data"][key] *= value

@@ -2,9 +2,8 @@
 
 import csv
 import io
-import json
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -15,7 +14,9 @@ from histlike._util.errors import WorkspaceError, listing
 from histlike._util.files import read_bytes
 from histlike.formats.combine.faults import CardError
 from histlike.formats.combine.root_files import Histogram, RootFile
+from histlike.workspace.datacards import text_of
 
+_SELECTORS, _VALUES = ("channel", "process", "systematic"), ("bin", "sum_w", "sum_ww")
 _OTHER_TABLES = (".json", ".html", ".pkl", ".xlsx", ".h5", ".parquet")
 
 
@@ -35,62 +36,70 @@ def open_histograms(path: Path, stack: ExitStack) -> HistogramFile:
 
 
 class _CsvFile:
-    """A table whose first columns select a histogram, followed by bin, sum_w and sum_ww.
+    """A table with the columns that select a histogram, and then bin, sum_w and sum_ww.
 
-    A histogram's name joins the selecting values with colons. The bins are in the order of the
-    rows, as in Combine.
+    A histogram's name joins the selecting values with colons.
     """
 
     def __init__(self, path: Path) -> None:
-        try:
-            content = read_bytes(path)
-            text = content.decode(json.detect_encoding(content), errors="replace")
-            rows = list(csv.reader(io.StringIO(text, newline=None), skipinitialspace=True))
-        except (WorkspaceError, csv.Error) as error:
-            raise CardError(f"cannot read the table {path}. {error}") from None
-        numbered = [
-            (n, [cell.strip() for cell in row]) for n, row in enumerate(rows, 1) if any(row)
-        ]
-        heads = numbered[0][1] if numbered else []
-        if len(heads) < 4 or not {"sum_w", "sum_ww"} <= set(heads[-2:]):
+        (_, heads), *rows = _numbered_rows(path) or [(1, [])]
+        heads = [head.lower() for head in heads]
+        if not set(_VALUES) < set(heads):
             raise CardError(
-                f"the table {path} has the columns {listing(heads) or 'none'}. Give it channel, "
-                "process, systematic, bin, sum_w and sum_ww, with commas between them."
+                f"the table {path} has the columns {listing(heads) or 'none'}. Give it "
+                f"{', '.join(_SELECTORS + _VALUES)}, in its first line."
             )
-        self._path, self._order = path, (heads.index("sum_w"), heads.index("sum_ww"))
-        self._rows: dict[str, list[tuple[int, list[str]]]] = {}
-        for line, row in numbered[1:]:
-            if len(row) != len(heads):
+        selectors = [head for head in heads[: heads.index("bin")] if head not in ("", *_VALUES)]
+        if set(selectors) <= set(_SELECTORS) <= set(heads):
+            selectors = list(_SELECTORS)
+        keys, values = (list(map(heads.index, names)) for names in (selectors, _VALUES))
+        self._path, self._rows = path, dict[str, list[tuple[int, list[str]]]]()
+        for line, row in rows:
+            if len(row) <= max(*keys, *values) or any(row[len(heads) :]):
                 raise CardError(
                     f"line {line} of the table {path} has {len(row)} values, and its heading "
                     f"{len(heads)}. Give one for each column."
                 )
-            self._rows.setdefault(":".join(row[:-3]), []).append((line, row))
+            name = ":".join([row[column] for column in keys])
+            self._rows.setdefault(name, []).append((line, [row[column] for column in values]))
 
     def get(self, name: str, whole: bool) -> Histogram | None:
         name = name.removesuffix(",sum_w:sum_ww")
         if (rows := self._rows.get(name) or self._rows.get(f"{name}:nominal")) is None:
             return None
-        values, bins = [], set()
-        for line, row in rows:
+        bins: dict[str, list[float]] = {}
+        for line, (label, *sums) in rows:
+            where = f"line {line} of the table {self._path}"
+            if label in bins:
+                raise CardError(
+                    f"{where} repeats the bin {label} of {name!r}. Keep one row for it."
+                )
             try:
-                values.append([float(row[column]) for column in self._order])
+                bins[label] = [float(sums[0]), float(sums[1] or "nan")]
             except ValueError:
                 raise CardError(
-                    f"line {line} of the table {self._path} ends in {listing(row[-2:])}. Give "
-                    "numbers for sum_w and sum_ww."
+                    f"{where} has {listing(sums)} as sum_w and sum_ww. Give numbers such as 1.5."
                 ) from None
-            if row[-3] in bins:
-                raise CardError(
-                    f"line {line} of the table {self._path} repeats the bin {row[-3]} of "
-                    f"{name!r}. Keep one row for each bin."
-                )
-            bins.add(row[-3])
-        contents, variances = np.array(values).T
+        with suppress(ValueError):  # Bins with other labels than numbers keep their order.
+            bins = {label: bins[label] for label in sorted(bins, key=float)}
+        contents, variances = np.array(list(bins.values())).T
         return Histogram(single(contents), variances)  # Combine makes a TH1F of them.
 
     def names_near(self, name: str) -> Iterable[str]:
         return self._rows
+
+
+def _numbered_rows(path: Path) -> list[tuple[int, list[str]]]:
+    """Return the rows of a table that are not empty. Its heading tells its separator."""
+    try:
+        text = text_of(read_bytes(path))
+        separator = max(",;\t", key=text.lstrip().partition("\n")[0].count)
+        rows = csv.reader(
+            io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True
+        )
+        return [(rows.line_num, [cell.strip() for cell in row]) for row in rows if any(row)]
+    except (WorkspaceError, csv.Error) as error:
+        raise CardError(f"cannot read the table {path}. {error}") from None
 
 
 def single(values: Floats) -> Floats:

@@ -22,7 +22,7 @@ _CHANGES = {
     "normsys": "Each normsys becomes an lnN, which interpolates differently within ±1σ.",
     "histosys": "Each sample that has a histosys is cropped at 0.",
     "code0": "Each histosys is smoothed within ±1σ, as with code4p.",
-    "staterror": "Each staterror becomes autoMCStats, which adds to the yields where it multiplied.",
+    "staterror": "Each staterror becomes autoMCStats, which adds to the yields of a bin.",
     "split": "Each bin of {} becomes a channel, for its factors per bin or its negative yields.",
 }
 
@@ -115,7 +115,7 @@ def _column(
     errors[sample.counted.bins] = start[sample.counted.bins] / sample.counted.sizes**0.5
     for factor in (each for each in sample.factors if each.type == "staterror"):
         first = p.by_name[factor.name].first_in_channel[channel.name]
-        errors = np.hypot(errors, factor.uncertainties * ~p.fixed[first : first + channel.n_bins])
+        errors = np.hypot(errors, np.asarray(factor.uncertainties) * ~p.fixed[first : first + channel.n_bins])
         changes.add(_CHANGES["staterror"])
     scalars = [each.name for each in sample.factors if each.type in ("normfactor", "lumi")]
     column = OutColumn(sample.name, nominal, errors, scalars)

@@ -9,6 +9,7 @@ import numpy as np
 from histlike._util.arrays import Floats
 from histlike._util.values import Json
 from histlike.formats.combine.card import McStatistics
+from histlike.formats.combine.faults import Findings
 from histlike.formats.combine.parameters import REACH
 
 PREFIX = "prop_bin"
@@ -26,7 +27,7 @@ class Simulated(NamedTuple):
 
 
 def add_mc_statistics(
-    channel: str, settings: McStatistics, samples: Sequence[Simulated]
+    channel: str, settings: McStatistics, samples: Sequence[Simulated], findings: Findings
 ) -> Iterator[Json]:
     """Add the modifiers to a channel's samples, and yield the settings that they need.
 
@@ -38,7 +39,11 @@ def add_mc_statistics(
         return
     totals = np.sum([each.factor * each.yields for each in counted], axis=0)
     variances = np.sum([(each.factor * each.errors) ** 2 for each in counted], axis=0)
-    for index in np.flatnonzero(variances > 0).tolist():
+    is_known = np.isfinite([each.errors for each in samples]).all(axis=0)
+    for index in np.flatnonzero(~is_known).tolist():
+        template = "A bin error is not finite in {}, so that bin has no MC statistics."
+        findings.warn("unknown-error", template, f"{channel}[{index}]")
+    for index in np.flatnonzero(is_known & (variances > 0)).tolist():
         name = f"{PREFIX}{channel}_bin{index}"
         uncertain = [each for each in samples if each.errors[index] > 0]
         if _effective_count(totals[index], math.sqrt(variances[index])) > settings.threshold:

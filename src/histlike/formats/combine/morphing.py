@@ -36,7 +36,7 @@ def check_sums(label: str, templates: Templates, mode: int | None, findings: Fin
         )
     for side, varied in (("Up", templates.up), ("Down", templates.down)):
         sums = np.minimum(varied.sum(axis=1), single(varied).sum(axis=1))
-        for index in np.flatnonzero(sums <= 0) if mode != _AS_THEY_ARE else ():
+        for index in np.flatnonzero(sums <= 0).tolist() if mode != _AS_THEY_ARE else ():
             row, entry = effects[index]
             findings.fault(
                 row.place,

@@ -162,7 +162,7 @@ class Parameters:
             if name in used
         ]
         pois = [poi for poi in self._signals.pois if poi in used or POI in self._signals.variables]
-        config = {"poi": " ".join(pois), "parameters": [*settings, *more_settings]}
+        config: Json = {"poi": " ".join(pois), "parameters": [*settings, *more_settings]}
         if formulas := {name: each.text for name, each in self.formulas.items() if name in used}:
             config["expressions"] = formulas
         return {"name": MEASUREMENT, "config": config}

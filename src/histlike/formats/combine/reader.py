@@ -1,7 +1,6 @@
 """Reading datacards as a workspace that has Combine's likelihood."""
 
 import glob
-import json
 import math
 import os
 import re
@@ -10,7 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from histlike._util.errors import HistlikeError, WorkspaceError, listing, suggestion
-from histlike._util.files import FilePath, decompressed, expanded, origin_of, read_bytes, read_json
+from histlike._util.files import FilePath, expanded, origin_of, read_json
 from histlike._util.values import Json
 from histlike.formats.combine.card import MC_STATISTICS, Card, ColumnKey
 from histlike.formats.combine.channels import (
@@ -28,7 +27,7 @@ from histlike.formats.combine.patterns import Patterns
 from histlike.formats.combine.signals import signal_model
 from histlike.formats.combine.templates import DEFAULT_MASS, RESERVED_WORDS, Effect, Shelf
 from histlike.formats.combine.titles import axis_label
-from histlike.workspace.datacards import Datacards, is_card, split_label
+from histlike.workspace.datacards import Datacards, content_of, is_card, split_label, text_of
 from histlike.workspace.files import RawWorkspace
 from histlike.workspace.presentation import ChannelStyle, Presentation
 from histlike.workspace.side_file import find_side_files, read_side_file, side_marks
@@ -100,7 +99,7 @@ def _read_cards(
     parsed: list[tuple[str, Card]] = []
     for number, (label, path) in enumerate(labelled, start=1):
         origin = origin_of(path)
-        found = decompressed(read_bytes(path), origin) if content is None else content
+        found = content_of(path) if content is None else content
         if not is_card(found, path):
             raise WorkspaceError(
                 f"{origin} is no datacard. Only cards take a mass, keywords or signal maps, and "
@@ -110,13 +109,9 @@ def _read_cards(
             _check_joinable(label, path, findings)
         # combineCards.py puts each card's folder in front of the names of its files.
         folders = (Path(), expanded(path).parent)[:: -1 if is_joined or cards.beside_first else 1]
-        card = parse_card(_text(found), origin, folders, findings, patterns)
+        card = parse_card(text_of(found), origin, folders, findings, patterns)
         parsed.append((label or f"ch{number}", card))
     return join(parsed, findings, patterns) if is_joined else parsed[0][1]
-
-
-def _text(content: bytes) -> str:
-    return content.decode(json.detect_encoding(content), errors="replace")
 
 
 def _check_joinable(label: str | None, path: FilePath, findings: Findings) -> None:
@@ -146,7 +141,9 @@ def _check_groups(card: Card, parameters: Parameters, findings: Findings) -> Non
 
 def _document(channels: Sequence[ReadChannel], parameters: Parameters, findings: Findings) -> Json:
     longest = max(channel.n_bins for channel in channels)
-    written = [write_channel(each, each.n_bins < longest, parameters) for each in channels]
+    written = [
+        write_channel(each, each.n_bins < longest, parameters, findings) for each in channels
+    ]
     settings = (entry for _, more in written for entry in more)
     document = {
         "version": EXTENDED,
@@ -199,8 +196,8 @@ def _groups(card: Card, parameters: Parameters, document: Json) -> Mapping[str, 
 
 def files_named_by(source: FilePath) -> Iterator[Path]:
     """Yield the files that a card's `shapes` lines may name, with any values of their $WORDS."""
-    content = decompressed(read_bytes(source), origin_of(source))
-    lines = map(str.split, _text(content).splitlines() if is_card(content, source) else ())
+    content = content_of(source)
+    lines = map(str.split, text_of(content).splitlines() if is_card(content, source) else ())
     for name in {words[3] for words in lines if words[:1] == ["shapes"] and words[3:]}:
         pattern = re.sub(r"\$[A-Za-z0-9]+", "*", glob.escape(os.fspath(expanded(name))))
         for folder in (Path(), expanded(source).parent):

@@ -12,6 +12,7 @@ GAMMA = ("gmN", "gmM")
 N_ARGUMENTS = {"gmN": 1, "unif": 2}
 # The 2 of shape2 and shapeN2 chooses among implementations, which agree for TH1 histograms.
 _SHAPE = re.compile(r"shape(N?(2a?)?|U)\??")
+_LARGEST = 1e40
 _OTHER_LINES = ("param", "rateParam", "extArg", "flatParam", "group", "autoMCStats", "edit")
 _UNSUPPORTED = {
     "discrete": f"chooses among the functions of a RooMultiPdf in a RooWorkspace. {THROUGH_HS3}",
@@ -54,6 +55,7 @@ def parse_entry(word: str, row_type: str, stem: str) -> Entry | None:
         if value < 0 and row_type not in LINEAR:
             example = "the factor at +1σ, such as 0.9" if row_type in LOG_NORMAL else "0 or more"
             raise CardError(f"the entry is {word}. Give {example}.")
+        _check_size(word, value or 1)
         has_effect = value != 0 and (value != 1 or row_type != "lnN")
         return Entry(value, None, stem) if has_effect else None
     if row_type not in LOG_NORMAL and not row_type.endswith("?"):
@@ -61,4 +63,10 @@ def parse_entry(word: str, row_type: str, stem: str) -> Entry | None:
     down, up = (number(half, "one side of the entry") for half in word.split("/", 1))
     if min(down, up) <= 0:
         raise CardError(f"the entry is {word}. Give two positive factors, such as 0.9/1.2.")
+    _check_size(word, down, up)
     return Entry(up, down, stem)
+
+
+def _check_size(word: str, *values: float) -> None:
+    if not all(1 / _LARGEST <= abs(value) <= _LARGEST for value in values):
+        raise CardError(f"the entry is {word[:40]}, whose powers overflow. Give one nearer to 1.")

@@ -117,8 +117,8 @@ class Shelf(ExitStack):
             )
         if not found[0].samefile(found[-1]):
             template = "Both the working directory and the card's folder have a file {}. That in "
-            where = "the working directory" if folders[0] == Path() else "the card's folder"
-            self.findings.warn("two-files", f"{template}{where} is read.", file)
+            first = "the working directory" if folders[0] == Path() else "the card's folder"
+            self.findings.warn("two-files", f"{template}{first} is read.", file)
         self.paths[found[0].absolute()] = None
         return found[0]
 
@@ -156,8 +156,6 @@ def read_nominal(label: str, shapes: Shapes, shelf: Shelf) -> Histogram:
             "rate of 0."
         )
     _check_finite(found.contents, label)
-    if found.variances is not None and not np.isfinite(found.variances).all():
-        raise CardError(f"the histogram of {label} has a bin error that is not finite. Correct it.")
     return found
 
 

@@ -37,7 +37,7 @@ def write_card(workspace: Workspace, measurement: str, shapes_file: str) -> Writ
     """Return the datacard that is nearest to a measurement. It names `shapes_file`."""
     _refuse_unwritable(workspace, measurement)
     writer = _Writer(workspace, measurement)
-    body = [*writer.systematic_params(), *writer.rows(), *writer.factor_lines(), *writer.closing()]
+    body: list[str | list[str]] = [*writer.systematic_params(), *writer.rows(), *writer.factor_lines(), *writer.closing()]
     lines = _aligned([*writer.header(shapes_file), _RULE, *body])
     histograms = writer.histograms()
     approximation = Approximation(writer.changes.sentences, writer.losses.sentences)
@@ -292,7 +292,7 @@ class _Writer:
         for channel in (each for each in self.channels if not each.is_counting):
             style = self.presentation.channel(channel.source or "")
             blank = RootHistogram(
-                [], None, style.edges and list(style.edges), title=style.axis or ""
+                [], None, list(style.edges) if style.edges else None, title=style.axis or ""
             )
             folder, counts = self.channel_names(channel.name), channel.observed
             data = blank._replace(values=counts.tolist(), errors=np.sqrt(counts).tolist())
