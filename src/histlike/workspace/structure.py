@@ -70,6 +70,7 @@ class Sample:
     terms: Terms = NO_TERMS
     shape: Shape | None = None
     total: float = np.nan  # the yield of a sample with a shape, in the observable's whole range
+    choice: str | None = None  # for an envelope, the parameter that picks one of its parts
     additive: BinModifiers = NO_BIN_MODIFIERS
     counted: BinModifiers = NO_BIN_MODIFIERS
     floor: float | None = None  # the least yield of the shifted template in any bin
@@ -101,7 +102,7 @@ class Channel:
     clip_samples: bool = False  # whether each sample that has a histosys is clipped at 0
     rate_floor: float | None = None  # the least rate of any bin
     observable: Observable | None = None
-    # An unbinned channel has these. It counts as one bin, which is blinded if any range is.
+    # An unbinned channel has these. Its bins are the stretches that `Events.edges` bound.
     events: Events | None = None
 
     @property

@@ -319,10 +319,13 @@ def resolve(
     for poi in measurement.pois:
         if (position := position_of(poi, defaults.parameters)) is not None:
             table[_UPPER, position] = np.inf
+    for each in (each for each in defaults.parameters.values() if each.choices):
+        table[:, each.components], table[_UPPER, each.components] = 0, each.choices - 1
+        fixed[each.components] = each.choices == 1
     for name, entry in measurement.settings.items():
         parameter = defaults.parameters[name]
         span = slice(parameter.components.start, parameter.components.stop)
-        if not parameter.is_modifier:
+        if not (parameter.is_modifier or parameter.choices):
             table[_UPPER, span] = np.inf
         if "constraint" in entry:
             _change_constraint(TYPES[parameter.types[0]], entry["constraint"], table[:, span])
