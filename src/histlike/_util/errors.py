@@ -4,6 +4,7 @@ import difflib
 import importlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any
 
 MAX_FAULTS_SHOWN = 50
@@ -30,6 +31,15 @@ class FitError(HistlikeError):
 
 class ZeroLikelihoodError(FitError):
     """Data that the model cannot produce at any allowed parameter values."""
+
+
+def faults_found(origin: str, count: int, lines: Iterable[str]) -> WorkspaceError:
+    """Return the error for a number of faults, which shows the first of their lines."""
+    shown = list(islice(lines, MAX_FAULTS_SHOWN))
+    if count > len(shown):
+        shown.append(f"... and {count - len(shown)} more.")
+    head = f"Found {'a fault' if count == 1 else f'{count} faults'} in {origin}:"
+    return WorkspaceError("\n  ".join([head, *shown]))
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from histlike._util.errors import MAX_FAULTS_SHOWN, WorkspaceError, listing
+from histlike._util.errors import MAX_FAULTS_SHOWN, faults_found, listing
 from histlike._util.warnings import CodedWarning
 
 THROUGH_HS3 = (
@@ -67,11 +67,7 @@ class Findings:
         if not self.faults:
             return
         ordered = sorted(self.faults, key=lambda fault: fault[0])
-        lines = [f"{place}: {message}" for place, message in ordered[:MAX_FAULTS_SHOWN]]
-        if len(ordered) > MAX_FAULTS_SHOWN:
-            lines.append(f"... and {len(ordered) - MAX_FAULTS_SHOWN} more.")
-        count = "a fault" if len(ordered) == 1 else f"{len(ordered)} faults"
-        error = WorkspaceError("\n  ".join([f"Found {count} in {origin}:", *lines]))
+        error = faults_found(origin, len(ordered), (f"{at}: {text}" for at, text in ordered))
         error.faults = ordered
         raise error
 

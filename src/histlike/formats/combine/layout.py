@@ -115,7 +115,9 @@ def _column(
     errors[sample.counted.bins] = start[sample.counted.bins] / sample.counted.sizes**0.5
     for factor in (each for each in sample.factors if each.type == "staterror"):
         first = p.by_name[factor.name].first_in_channel[channel.name]
-        errors = np.hypot(errors, np.asarray(factor.uncertainties) * ~p.fixed[first : first + channel.n_bins])
+        errors = np.hypot(
+            errors, np.asarray(factor.uncertainties) * ~p.fixed[first : first + channel.n_bins]
+        )
         changes.add(_CHANGES["staterror"])
     scalars = [each.name for each in sample.factors if each.type in ("normfactor", "lumi")]
     column = OutColumn(sample.name, nominal, errors, scalars)
@@ -244,12 +246,9 @@ def _threshold(
         is_shared = np.array([uses[name] > 1 for name in sample.additive.names], dtype=bool)
         shared[sample.additive.bins[is_shared]] = True
         own[sample.additive.bins[~is_shared]] = own[sample.counted.bins] = True
-    if (
-        is_split
-        or len(channel.samples) == 1
-        and not channel.samples[0].counted.names
-        or not own.any()
-    ):
+    # With one sample, a Gaussian parameter of its own is the same as one that samples share.
+    is_alone = len(channel.samples) == 1 and not channel.samples[0].counted.names
+    if is_split or is_alone or not own.any():
         return 0, True
     p = measurement.parameters
     starts = p.with_derived(p.init)

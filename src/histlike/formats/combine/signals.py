@@ -33,23 +33,25 @@ def signal_model(
 ) -> SignalModel:
     """Return the model that the maps give. Without any, `r` scales every signal."""
     keys = {"/".join(key): key for key in card.keys}
+    signals = [key for key in card.keys if card.channels[key[0]].columns[key[1]].is_signal]
     if not maps:
-        signals = (k for k in keys.values() if card.channels[k[0]].columns[k[1]].is_signal)
         return SignalModel(dict.fromkeys(signals, POI.name), [POI.name], [POI])
     model = SignalModel()
     for text in maps:
         with findings.at(place := Place(f"the map {text!r}")):
-            # The colon of a group such as (?:a|b) belongs to its pattern.
-            listed, *target = re.split(r"(?<!\(\?):", text.removeprefix("map="), maxsplit=1)
-            if not (listed and target):
+            # The colon of a group such as (?:a|b) belongs to its pattern, and :: to a formula.
+            *listed, target = re.split(
+                r"(?<!\(\?)(?<!:):(?!:)", text.removeprefix("map="), maxsplit=1
+            )
+            if listed == [""] or not (listed or "[" in target or "=" in target):
                 raise CardError(f"write a map as PATTERNS:TARGET, such as {_EXAMPLE}.")
-            name = _read_target(target[0].strip(), place, model)
-            for pattern in re.split(r",(?!\d*})", listed):
+            name = _read_target(target.strip(), place, model)
+            model.factors |= {} if listed else dict.fromkeys(signals, name)
+            for pattern in re.split(r",(?!\d*})", listed[0]) if listed else ():
                 model.factors |= {keys[found]: name for found in patterns.at_start(pattern, keys)}
-    for key in keys.values():
-        if card.channels[key[0]].columns[key[1]].is_signal and key not in model.factors:
-            template = "No map matches the signals {}, so nothing scales them, as in Combine."
-            findings.warn("unmapped-signal", template, key[1])
+    for _, process in (key for key in signals if key not in model.factors):
+        template = "No map matches the signals {}, so nothing scales them, as in Combine."
+        findings.warn("unmapped-signal", template, process)
     return model
 
 

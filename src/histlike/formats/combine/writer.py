@@ -37,7 +37,12 @@ def write_card(workspace: Workspace, measurement: str, shapes_file: str) -> Writ
     """Return the datacard that is nearest to a measurement. It names `shapes_file`."""
     _refuse_unwritable(workspace, measurement)
     writer = _Writer(workspace, measurement)
-    body: list[str | list[str]] = [*writer.systematic_params(), *writer.rows(), *writer.factor_lines(), *writer.closing()]
+    body: list[str | list[str]] = [
+        *writer.systematic_params(),
+        *writer.rows(),
+        *writer.factor_lines(),
+        *writer.closing(),
+    ]
     lines = _aligned([*writer.header(shapes_file), _RULE, *body])
     histograms = writer.histograms()
     approximation = Approximation(writer.changes.sentences, writer.losses.sentences)
