@@ -2,6 +2,7 @@
 
 import gzip
 import math
+import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -108,6 +109,21 @@ def test_one_name_is_one_parameter_in_all_its_uses(card):
     p = hl.load(name).measurement().parameters
     assert set(p.labelled(~p.fixed)) == {"r", "x", "k"}
     assert rates(name, x=1, k=3) == pytest.approx([3 + 10 * 1.32 * 3, 1.5 * 3 + 25 * 9])
+
+
+def test_a_constraint_counts_even_if_no_yield_depends_on_its_parameter(card):
+    workspace = hl.load(card("p param 2 -0.5/+1\ns shape 1 - - -\nx extArg 1"))
+    model = workspace.model()
+    assert set(model.labels) == {"r", "p", "s"}
+    assert model.twice_nll({"p": 1, "s": 3}) - model.twice_nll({}) == pytest.approx(4 + 9)
+    assert all(name in "".join(workspace.warnings) for name in ("'p'", "'s'", "'x'"))
+
+
+def test_an_archive_of_cards_is_no_card(card):
+    with tarfile.open("cards.tar.gz", "w:gz") as archive:
+        archive.add(card())
+    with pytest.raises(hl.WorkspaceError, match="is an archive"):
+        hl.load("cards.tar.gz")
 
 
 def test_formulas_refer_to_one_another_in_any_order(card):

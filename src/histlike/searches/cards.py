@@ -11,14 +11,14 @@ from histlike._util.errors import HistlikeError, WorkspaceError, listing
 from histlike._util.files import expanded
 from histlike._util.warnings import CodedWarning
 from histlike.searches.signals import Point, Release
-from histlike.workspace.datacards import CARD_NAME, Datacards, content_of, is_card_file, split_label
+from histlike.workspace.datacards import CARD_NAME, Datacards, head_of, is_card_file, split_label
 from histlike.workspace.document import Workspace, shared_document
 from histlike.workspace.patches import Patch
 
 REGION = "main"
 _NUMBER = r"(\d{1,9}(?:[.p]\d{1,9})?)"
 _MASS = re.compile(rf"(?<![A-Za-z])(?:[mM][hHAX]?|[mM]ass|MASS)[-_=]?{_NUMBER}")
-_COLUMN_LINES = re.compile(rb"(?m)^[ \t]*(bin|process|rate)[ \t]")
+_HEADER_LINES = re.compile(rb"(?m)^[ \t]*([ijk]max|bin|process|rate)[ \t]")
 _COMBINATION = b"Combination of"  # how combineCards.py begins its output
 
 Masses = tuple[float, ...]
@@ -44,7 +44,7 @@ def _cards_in(folder: Path) -> Iterator[Path]:
     for path in sorted(folder.rglob("*")):
         is_hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
         is_named = CARD_NAME.search(path.name.removesuffix(".cmb")) and not is_hidden
-        if is_named and path.is_file() and len({*_COLUMN_LINES.findall(content_of(path))}) > 1:
+        if is_named and path.is_file() and len({*_HEADER_LINES.findall(head_of(path))}) > 1:
             yield path
 
 
@@ -103,7 +103,9 @@ def _point(masses: Masses, found: Workspace | WorkspaceError) -> Point:
 
 def _without_parts(paths: Sequence[str]) -> Sequence[str]:
     """Return the card that combineCards.py made of the others if there is one, and else all."""
-    combined = [path for path in paths if content_of(path).lstrip().startswith(_COMBINATION)]
+    combined = [
+        path for path in paths if head_of(split_label(path)[1]).lstrip().startswith(_COMBINATION)
+    ]
     return combined if len(combined) == 1 else paths
 
 

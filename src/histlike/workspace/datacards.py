@@ -1,17 +1,21 @@
 """Datacards as a source of a workspace: how to name them, and how to tell one from JSON."""
 
+import gzip
 import json
 import os
 import re
+import zlib
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, TypedDict
 
 from histlike._util.errors import HistlikeError
-from histlike._util.files import FilePath, decompressed, is_file, origin_of, read_bytes
+from histlike._util.files import FilePath, decompressed, expanded, is_file, origin_of, read_bytes
 from histlike._util.values import one_or_many
 
 _KEYWORD = re.compile(r"(?:^|[\r\n])[ \t]*(?:[ijk]max|bin|observation|process|rate|shapes)[ \t]")
+_HEAD_BYTES = 2**18
 _LABEL = re.compile(r"([^\s=/\\]+)=(.+)")
 CARD_NAME = re.compile(r"(?i)\.(txt|dc|dat|card|datacard)(\.gz)?$")
 
@@ -89,7 +93,14 @@ def text_of(content: bytes) -> str:
 def is_card_file(source: FilePath) -> bool:
     """Tell whether a path, which may have a label, names a file that is meant as a datacard."""
     path = split_label(source)[1]
-    return is_file(path) and is_card(content_of(path), path)
+    return is_card(head_of(path), path) if is_file(path) else False
+
+
+def head_of(path: FilePath) -> bytes:
+    """Return the beginning of a file, gzipped or not, or nothing if it cannot be read."""
+    with suppress(OSError, EOFError, zlib.error), expanded(path).open("rb") as file:
+        return (gzip.open(file) if file.peek(2)[:2] == b"\x1f\x8b" else file).read(_HEAD_BYTES)
+    return b""
 
 
 def is_card(content: bytes, path: FilePath = "") -> bool:
@@ -97,5 +108,7 @@ def is_card(content: bytes, path: FilePath = "") -> bool:
     if re.match(rb"\s*\{", content):
         return False
     text = text_of(content)
+    if "\0" in text[:_HEAD_BYTES]:  # as in an archive of cards
+        return False
     is_named = CARD_NAME.search(os.fspath(path)) and not text.lstrip().startswith(("{", "["))
     return bool(is_named or _KEYWORD.search(text))

@@ -237,6 +237,20 @@ def _modifiers(
     return modifiers, math.prod(parameters.starts[name] for name in factors)
 
 
+def idle_modifiers(parameters: Parameters, findings: Findings) -> Iterator[Json]:
+    """Yield a normsys without effect for each Gaussian parameter on which no yield depends.
+
+    Its constraint is part of Combine's likelihood all the same.
+    """
+    used = parameters.used
+    for name, variable in parameters.variables.items():
+        if variable.gaussian and name not in used:
+            findings.warn("idle-parameters", "No yield depends on {}.", name)
+            data = {"hi": 1.0, "lo": 1.0, "log_smooth_within": LOG_SMOOTH_WITHIN}
+            name = parameters.modifier_name(name, "systematic")
+            yield {"name": name, "type": "normsys", "data": data}
+
+
 def _log_normal(entry: Entry) -> tuple[float, float]:
     down, up = entry.pair
     return (1 / up if abs(down * up - 1) < _SYMMETRIC else down), up

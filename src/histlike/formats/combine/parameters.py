@@ -35,14 +35,12 @@ class Parameters:
     model, extArgs, rateParams, formulas.
     """
 
-    def __init__(
-        self, card: Card, live: Iterable[Row], signals: SignalModel, mass: float, findings: Findings
-    ) -> None:
+    def __init__(self, card: Card, signals: SignalModel, mass: float, findings: Findings) -> None:
         self._card, self._signals, self._findings = card, signals, findings
         self._uses: dict[str, Use] = {}
         self._helpers: dict[tuple[str, int], str] = {}
         self.variables: dict[str, Variable] = {}
-        of_rows = _row_variables(live, findings)
+        of_rows = _row_variables(_rows_with_effect(card), findings)
         constrained = sorted([*of_rows, *card.params], key=lambda each: each.place.line)
         for each in (*constrained, *signals.variables, *card.ext_args, *card.rate_params):
             self.variables.setdefault(each.name, each)
@@ -152,7 +150,7 @@ class Parameters:
     def measurement(self, more_settings: Iterable[Json]) -> Json:
         """Return the measurement, once every sample has asked for its names."""
         used, card = self.used, self._card
-        for each in (*card.params, *card.ext_args, *card.rate_params, *self._signals.variables):
+        for each in (*card.ext_args, *card.rate_params, *self._signals.variables):
             if each.name not in used and each is not POI:
                 template = "No yield depends on {}, so the model leaves that out."
                 self._findings.warn("unused-parameters", template, each.name)
@@ -182,6 +180,13 @@ def _settings(variable: Variable, use: Use | None, fixed: bool) -> Json:
     elif use == "systematic" and not variable.gaussian:
         entry["constraint"] = "none"
     return entry | ({"fixed": True} if fixed else {})
+
+
+def _rows_with_effect(card: Card) -> Iterator[Row]:
+    """Yield the rows that have an entry for a column with a rate, or for one with a gmN."""
+    live = {(c, p) for c, p in card.keys if card.channels[c].columns[p].rate}
+    live.update(*(row.entries for row in card.rows if row.type == "gmN"))
+    return (row for row in card.rows if not live.isdisjoint(row.entries))
 
 
 def _row_variables(rows: Iterable[Row], findings: Findings) -> Iterator[Variable]:

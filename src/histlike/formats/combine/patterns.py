@@ -8,8 +8,9 @@ from typing import Any
 
 from histlike.formats.combine.faults import CardError
 
-_SECONDS = 2.0  # for the slow matches of all patterns together
-_QUICK_SECONDS = 0.01  # A match that ends sooner is not counted.
+_SECONDS = 2.0  # for all matches together, beyond what each is allowed
+_ALLOWED_SECONDS = 1e-4  # which is some fifty times what a match usually takes
+_LEAST_SECONDS = 0.01
 _MAX_REPEATS = 10_000  # The library unrolls counted repeats when it compiles them.
 _MAX_CHARACTERS = 100_000
 
@@ -42,15 +43,17 @@ class Patterns:
     def _holds(self, match: Any, pattern: str, name: str) -> bool:
         start = time.process_time()  # the clock that the library's timeout reads
         try:
-            return match(name, timeout=max(self._seconds_left, _QUICK_SECONDS)) is not None
+            found = match(name, timeout=max(self._seconds_left, _LEAST_SECONDS))
+            overtime = max(time.process_time() - start - _ALLOWED_SECONDS, 0)
         except (TimeoutError, MemoryError):
+            found, overtime = None, math.inf
+        self._seconds_left -= overtime
+        if overtime and self._seconds_left < 0:
             raise CardError(
                 f"the pattern {pattern[:60]!r} takes too long to match {name[:60]!r}. "
                 "Write it without nested or overlapping repeats, such as those in (a|aa)+."
-            ) from None
-        finally:
-            if (spent := time.process_time() - start) > _QUICK_SECONDS:
-                self._seconds_left -= spent
+            )
+        return found is not None
 
 
 def _compile(pattern: str) -> Any:

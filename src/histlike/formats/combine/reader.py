@@ -14,6 +14,7 @@ from histlike._util.values import Json
 from histlike.formats.combine.card import MC_STATISTICS, Card, ColumnKey
 from histlike.formats.combine.channels import (
     ReadChannel,
+    idle_modifiers,
     read_channel,
     write_channel,
     write_observation,
@@ -60,11 +61,7 @@ def raw_from_cards(cards: Datacards, content: bytes | None = None) -> RawWorkspa
             read_channel(name, channel, effects, signals.factors, shelf)
             for name, channel in card.channels.items()
         ]
-    columns = [column for channel in channels for column in channel.columns]
-    acting = (e for c in columns for e in (*c.norms, *(c.templates.effects if c.templates else ())))
-    live = {id(row) for row, _ in acting}
-    rows = (row for row in card.rows if id(row) in live or (findings.faults and row.entries))
-    parameters = Parameters(card, rows, signals, shelf.mass, findings)
+    parameters = Parameters(card, signals, shelf.mass, findings)
     _check_groups(card, parameters, findings)
     findings.raise_faults(origin)
 
@@ -144,6 +141,7 @@ def _document(channels: Sequence[ReadChannel], parameters: Parameters, findings:
     written = [
         write_channel(each, each.n_bins < longest, parameters, findings) for each in channels
     ]
+    written[0][0]["samples"][0]["modifiers"][:0] = idle_modifiers(parameters, findings)
     settings = (entry for _, more in written for entry in more)
     document = {
         "version": EXTENDED,
