@@ -11,6 +11,8 @@ from histlike.workspace.structure import BinModifiers
 from histlike.workspace.validate.faults import Fault
 from histlike.workspace.validate.schema import TEMPLATE_KEYS
 
+_MAX_LOG_FLOOR = 1e-8  # Newton's method does not know of the kink that a higher one would leave.
+
 
 def bin_faults(
     sample: Json, modifiers: Mapping[str, Mapping[str, int]], n_bins: int
@@ -36,6 +38,13 @@ def template_faults(sample: Json) -> Iterator[Fault]:
             yield Fault(
                 (key,), f"has both a 'shape' and {key!r}, which is for templates. Remove it."
             )
+    floor = member(sample, "floor")
+    if sample.get("log_shifts") is True and is_finite(floor) and floor > _MAX_LOG_FLOOR:
+        message = (
+            f"has the floor {floor:g}, but with 'log_shifts' no yield turns negative, and a floor "
+            f"only lifts the empty bins. Give one of at most {_MAX_LOG_FLOOR:g}, or none."
+        )
+        yield Fault(("floor",), message)
     if sample.get("keep_total") is not True:
         return
     if "floor" not in sample and sample.get("log_shifts") is not True:
@@ -44,7 +53,7 @@ def template_faults(sample: Json) -> Iterator[Fault]:
             "Give it a 'floor', such as 1e-9, or 'log_shifts'."
         )
         yield Fault(("keep_total",), message)
-    yields = sample.get("data")
+    yields = member(sample, "data")
     if length(yields) and all(map(is_finite, yields)) and not (total := sum(yields)) > 0:
         message = (
             f"keeps its total, but its yields add up to {total:g}. "
