@@ -8,7 +8,7 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 import histlike as hl
-from benchmarks import commands, formulas, models, report, scale, verbs
+from benchmarks import commands, datacards, formulas, models, report, scale, verbs
 from benchmarks.combination import combination
 from benchmarks.peers import PEERS
 from benchmarks.race import race
@@ -24,7 +24,7 @@ def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add, tasks = (
         parser.add_argument,
-        [*TASKS, "processes", "memory", "verbs", "small", "formulas", "scale"],
+        [*TASKS, "processes", "memory", "verbs", "small", "formulas", "scale", "datacards"],
     )
     add("--tasks", nargs="+", choices=tasks, default=tasks)
     add("--peers", nargs="*", choices=PEERS, default=list(PEERS))
@@ -32,6 +32,8 @@ def arguments() -> argparse.Namespace:
     add("--patience", type=float, default=6, metavar="SECONDS", help="for a peer's call (6)")
     default = models.REPOSITORY.parent / "shared" / "published"
     add("--published", type=Path, default=default, metavar="FOLDER", help="of published files")
+    cards = default.with_name("combine")
+    add("--cards", type=Path, default=cards, metavar="FOLDER", help="with Combine's reference.json")
     return parser.parse_args()
 
 
@@ -77,6 +79,11 @@ def main() -> None:
         print("\n" + report.process_table(commands.whole_processes(args.published)), flush=True)
     if "memory" in args.tasks:
         print("\n" + report.memory_table(commands.fits_and_limits(chosen)))
+
+    if "datacards" in args.tasks:
+        for text in datacards.against_combine(args.cards) if args.cards.is_dir() else ():
+            print("\n" + text, flush=True)
+        print("\n" + datacards.reading(), flush=True)
 
     for task, title, header, lines in tables_without_a_race(found):
         if task in args.tasks:

@@ -105,8 +105,8 @@ def impacts(
     fitting: ModelFitting,
     output: OutputWithPlot,
     method: Annotated[
-        Literal["refit", "covariance", "shifted"],
-        Option(help="Refits, the covariance, or shifted global observables."),
+        Literal["refit", "covariance", "shifted", "interval"],
+        Option(help="Refits at ±σ, the covariance, shifted global observables, or as in Combine."),
     ] = "refit",
     top: Annotated[
         int | None, Option(min=1, metavar="N", help="Refit only candidates for the top N.")

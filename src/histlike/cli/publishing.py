@@ -8,6 +8,7 @@ from typer import Argument, BadParameter, Option
 import histlike as hl
 from histlike._util.errors import HistlikeError
 from histlike.cli.command import Access
+from histlike.cli.datacards import CardOptions
 from histlike.cli.options import (
     ConfidenceLevel,
     MeasurementName,
@@ -41,6 +42,7 @@ def publish(
     directory: Annotated[
         Path, Option("--output-dir", "-o", metavar="DIR", help="A new folder for the release.")
     ],
+    cards: CardOptions,
     title: Annotated[str | None, Option(help="The title, if not the side file's.")] = None,
     inspire: Annotated[
         str | None, Option(metavar="NUMBER", help="The paper's INSPIRE number, once it has one.")
@@ -67,7 +69,10 @@ def publish(
     """Write a likelihood's release, with a record of its results and a HEPData submission."""
     output = Output(json=json, table=table)  # to report a clash of the two before any fit
     result = hl.publish(
-        workspaces,
+        [
+            each if isinstance(each, str) else hl.load(each)
+            for each in cards.sources_of(*workspaces)
+        ],
         directory,
         title=title,
         inspire=inspire,

@@ -14,14 +14,15 @@ from typer import Argument, BadParameter, Exit, Option, Typer
 import histlike as hl
 from histlike._util.errors import HistlikeError, WorkspaceError
 from histlike.cli.command import Access, command
-from histlike.cli.options import IgnoreDigest, SideFilePath, Source, WorkspacePath
+from histlike.cli.datacards import CardOptions
+from histlike.cli.options import IgnoreDigest, Input, SideFilePath, Source
 from histlike.cli.output import Output, OutputFile, as_json, say, write, write_workspace
 
 _channel = partial(Option, "--channel", "-c", metavar="NAME")
 _Names = list[str] | None
 _Pairs = list[tuple[str, str]] | None
 _EXAMPLE = Path("workspace.json")
-_FILE = "A workspace, or - for standard input."
+_FILE = "A workspace or a datacard, or - for standard input."
 _Bins = Annotated[
     str | None, Option(metavar="LIST", help="Only these bins, counted from 0, such as 3,15-18.")
 ]
@@ -91,7 +92,7 @@ def schema(
 
 
 def prune(
-    workspace: WorkspacePath = "-",
+    source: Input,
     channel: Annotated[_Names, _channel()] = None,
     sample: Annotated[_Names, Option("--sample", "-s", metavar="NAME")] = None,
     modifier: Annotated[_Names, Option("--modifier", "-m", metavar="NAME")] = None,
@@ -111,7 +112,7 @@ def prune(
     output_file: OutputFile = None,
 ) -> None:
     """Remove channels, samples, modifiers or measurements. Each option for a name can repeat."""
-    named = hl.load(workspace).prune(
+    named = hl.load(source.workspace).prune(
         channels=channel or (),
         samples=sample or (),
         modifiers=modifier or (),
@@ -129,7 +130,7 @@ def prune(
 
 
 def rename(
-    workspace: WorkspacePath = "-",
+    source: Input,
     channel: Annotated[_Pairs, Option("--channel", "-c", metavar="OLD NEW")] = None,
     sample: Annotated[_Pairs, Option("--sample", "-s", metavar="OLD NEW")] = None,
     modifier: Annotated[_Pairs, Option("--modifier", "-m", metavar="OLD NEW")] = None,
@@ -143,10 +144,11 @@ def rename(
         "modifiers": _new_names(modifier, "--modifier"),
         "measurements": _new_names(measurement, "--measurement"),
     }
-    write_workspace(hl.load(workspace).rename(**names), output_file)
+    write_workspace(hl.load(source.workspace).rename(**names), output_file)
 
 
 def combine(
+    cards: CardOptions,
     left: Annotated[str, Argument(metavar="LEFT", help=_FILE), Access.READ] = "-",
     right: Annotated[str, Argument(metavar="RIGHT", help=_FILE), Access.READ] = "-",
     join: Annotated[
@@ -166,29 +168,29 @@ def combine(
     """Join two workspaces, and list the parameters that this correlates."""
     from histlike.workspace.document import load_pair
 
-    first, second = load_pair(left, right)
+    first, second = load_pair(*cards.sources_of(left, right))
     write_workspace(first.combine(second, join=join, merge_channels=merge_channels), output_file)
 
 
-def sort(workspace: WorkspacePath = "-", output_file: OutputFile = None) -> None:
+def sort(source: Input, output_file: OutputFile = None) -> None:
     """Sort every list by name. Apply patches first, as they address entries by index."""
-    write_workspace(hl.load(workspace).sort(), output_file)
+    write_workspace(hl.load(source.workspace).sort(), output_file)
 
 
 def blind(
     channel: Annotated[list[str], _channel(help="A name, pattern or role. Repeatable.")],
-    workspace: WorkspacePath = "-",
+    source: Input,
     bins: _Bins = None,
     side_file: SideFilePath = None,
     output_file: OutputFile = None,
 ) -> None:
     """Mark counts as blinded. They stay in the workspace, and no other output depends on them."""
-    chosen, loaded = _bin_numbers(bins), hl.load(workspace, side_file=side_file)
+    chosen, loaded = _bin_numbers(bins), hl.load(source.workspace, side_file=side_file)
     write_workspace(loaded.blind(channel, bins=chosen), output_file)
 
 
 def unblind(
-    workspace: WorkspacePath = "-",
+    source: Input,
     channel: Annotated[
         _Names, _channel(help="A name, pattern or role, if not every blinded channel. Repeatable.")
     ] = None,
@@ -197,7 +199,7 @@ def unblind(
     output_file: OutputFile = None,
 ) -> None:
     """Unblind counts, so that fits, tables and plots use them."""
-    chosen, loaded = _bin_numbers(bins), hl.load(workspace, side_file=side_file)
+    chosen, loaded = _bin_numbers(bins), hl.load(source.workspace, side_file=side_file)
     write_workspace(loaded.unblind(channel or None, bins=chosen), output_file)
 
 
@@ -216,7 +218,7 @@ def _bin_numbers(text: str | None) -> list[int] | None:
 
 
 def digest(
-    workspace: WorkspacePath = "-",
+    source: Input,
     algorithm: Annotated[
         _Names,
         Option("--algorithm", "-a", metavar="NAME", help="The hash, if not sha256. Repeatable."),
@@ -226,7 +228,7 @@ def digest(
     ] = False,
 ) -> None:
     """Print a workspace's digest, which a patchset records for its background."""
-    loaded = hl.load(workspace)
+    loaded = hl.load(source.workspace)
     digests = {name: loaded.digest(name) for name in algorithm or ["sha256"]}
     lines = "".join(f"{name}:{value}\n" for name, value in digests.items())
     write(as_json(digests) if json else lines, None)
@@ -238,6 +240,7 @@ def diff(
     a: Annotated[str, Argument(metavar="A", help=_FILE), Access.READ],
     b: Annotated[str, Argument(metavar="B", help=_FILE), Access.READ],
     output: Output,
+    cards: CardOptions,
     tolerance: Annotated[
         float, Option(metavar="FRACTION", help="Ignore relative changes up to this size.")
     ] = 0.0,
@@ -246,7 +249,7 @@ def diff(
     ] = False,
 ) -> None:
     """Show the differences between two workspaces, ignoring the order of entries."""
-    result = hl.diff(a, b, tolerance=tolerance)
+    result = hl.diff(*cards.sources_of(a, b), tolerance=tolerance)
     output.show(result)
     if exit_code and not result.same:
         raise Exit(1)

@@ -25,6 +25,7 @@ class FitKeywords(TypedDict, total=False):
     - `asimov`: if True, stay blind and fit the pre-fit Asimov data.
     - `channels`: fit only these channels: names, patterns such as "CR*", or roles.
     - `fixed`: parameters to fix: values by name, or names to fix at their nominal values.
+      A name may be that of a group.
     - `optimizer`: "auto" (Newton's method, checked by Minuit), "newton" or "minuit".
     """
 

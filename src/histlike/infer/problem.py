@@ -27,7 +27,7 @@ from histlike.minimize.restarts import Effort
 from histlike.model.events import unbinned, with_variances_of
 from histlike.model.model import Model
 from histlike.workspace.formula import inputs_of
-from histlike.workspace.parameters import matching
+from histlike.workspace.parameters import is_label, matching
 
 _R = TypeVar("_R", bound=FittedResult)
 
@@ -350,7 +350,8 @@ def _bounds(model: Model, options: Options) -> Bounds:
         return bounds
     held = np.zeros(len(model.labels), dtype=bool)
     for name in fixed:
-        held[parameters.components(name)] = True
+        group = None if is_label(name, parameters.by_name) else model.presentation.groups.get(name)
+        held[parameters.matching(group) if group else parameters.components(name)] = True
     # A formula goes to `vector` even without a value, which refuses it with an explanation.
     given: Any = {n: v for n, v in fixed.items() if v is not None or n in parameters.formulas}
     return bounds.fix_all(held, model.vector(given))

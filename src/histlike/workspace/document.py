@@ -1,6 +1,6 @@
 """The `Workspace`, a validated document, and `load`, which makes one."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -8,6 +8,7 @@ from histlike._util.arguments import checked
 from histlike._util.errors import WorkspaceError, listing, suggestion
 from histlike._util.files import FilePath
 from histlike._util.values import Json, counted, fewer_collections, plain
+from histlike.workspace.datacards import as_cards
 from histlike.workspace.digest import workspace_digest
 from histlike.workspace.edit.blind import blind, unblind
 from histlike.workspace.edit.combine import Join, combine, combine_presentations
@@ -30,7 +31,7 @@ from histlike.workspace.validate.workspace import check_workspace
 if TYPE_CHECKING:
     from histlike.model.model import Model
 
-Source: TypeAlias = "FilePath | Mapping[str, Any] | Workspace"
+Source: TypeAlias = "FilePath | Sequence[FilePath] | Mapping[str, Any] | Workspace"
 
 
 class Workspace:
@@ -321,20 +322,27 @@ def load(
     patches: Iterable[PatchSource] = (),
     measurement: str | None = None,
     side_file: SideSource | None = None,
+    mass: float | None = None,
+    keywords: Mapping[str, str | int] | None = None,
+    signal_maps: Iterable[str] = (),
 ) -> Workspace:
     """Read a workspace, apply any patches, and validate the result.
 
-    - `source`: a path to JSON (gzipped or not), HS3 or XML, "-" for standard input, a mapping, a
-      `pyhf.Workspace` or a `Workspace`.
+    - `source`: a path to JSON (gzipped or not), HS3, XML or a datacard, "-" for standard input, a
+      mapping, a `pyhf.Workspace` or a `Workspace`. A list of datacards, each a path or
+      "LABEL=PATH", is joined as by combineCards.py.
     - `patches`: paths, "-" or lists of RFC 6902 operations. They cannot unblind counts.
     - `measurement`: the default measurement, which is otherwise the first. `Workspace.model`
       compiles it, and a patch's paths that start with /parameters lead to its settings.
     - `side_file`: a path or a mapping; {} for none. By default a `Workspace` keeps its own, and
       `NAME.json` takes any `NAME.meta.json` beside it. `blind` and the role "validation" move into
       the workspace, from the file beside it even if another is named.
+    - `mass`, `keywords`: for datacards, the values of $MASS and of other $WORDS in `shapes` lines.
+    - `signal_maps`: for datacards, maps as in `multiSignalModel`, such as ".*/ggH:r_ggH[1,0,10]".
 
     Raises `WorkspaceError`, which lists every fault found.
     """
+    source = as_cards(source, mass, keywords, signal_maps)
     return Workspace(source, patches=patches, measurement=measurement, side_file=side_file)
 
 

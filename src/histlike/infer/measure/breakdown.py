@@ -68,7 +68,8 @@ def breakdown(
     """Split the POI's uncertainty into statistical, systematic and groups of systematics.
 
     - `groups`: patterns of parameter names for each group, in place of the side file's. A parameter
-      joins the first group that matches it. Constrained per-bin ones left over are "MC statistics".
+      joins the first group that matches it, or all that give its very name. Constrained per-bin
+      ones left over are "MC statistics".
     - `poi`: the parameter whose uncertainty is split, if it is not the measurement's POI.
     """
     problem, index = problem.with_poi(poi)
@@ -117,6 +118,7 @@ def group_members(
     parameters, left = problem.model.parameters, problem.bounds.free
     left[pois] = False
     members: dict[str, Mask] = {}
+    taken_by_name = np.zeros(len(left), dtype=bool)
 
     def join(name: str, wanted: Mask) -> None:
         if np.any(joining := wanted & left):
@@ -133,6 +135,12 @@ def group_members(
                 "Patterns are as in a shell, such as 'JES*'."
             )
         join(name, wanted)
+        # Datacards have groups that overlap, and list the members of each in full.
+        listed = parameters.mask(each for each in patterns if each in parameters.by_name)
+        if np.any(again := listed & taken_by_name):
+            members[name] = members.get(name, again) | again
+            problem.warn("Some groups overlap, so they do not add up to the total.", "overlap")
+        taken_by_name |= listed & members.get(name, False)
     join(MC_STATISTICS, parameters.constrained & parameters.per_bin)
     join(OTHER, parameters.constrained)
     return members

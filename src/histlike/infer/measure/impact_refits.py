@@ -13,11 +13,12 @@ from histlike.engine.evaluator import Dataset
 from histlike.engine.tolerances import WORTH_REPORTING
 from histlike.infer.dependence import jacobian_at
 from histlike.infer.measure.fit import BestFit
+from histlike.infer.measure.impact_intervals import interval_ends
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.fitter import Fitter, Optimizer
 from histlike.model.model import Model
 
-Method = Literal["refit", "covariance", "shifted"]
+Method = Literal["refit", "covariance", "shifted", "interval"]
 
 _NO_CHANGE = 1e-7  # in events
 _CLOSE_CALL = 0.05  # Two minima whose −ln L differs by less make a refit ambiguous.
@@ -36,6 +37,7 @@ class Changes(NamedTuple):
     clipped: bool = False
     failed: bool = False
     ambiguous: bool = False  # a refit has an all but equally deep minimum at another POI
+    interval: tuple[float, float] | None = None  # the parameter's own, if the method finds it
 
 
 class _Refit(NamedTuple):
@@ -73,16 +75,36 @@ class ImpactRefitter:
 
     def __call__(self, indices: Sequence[int]) -> list[Changes]:
         plans = [self._refits(index, self.best.covariance.column(index)) for index in indices]
+        intervals = self._move_to_ends(indices, plans) if self.method == "interval" else {}
         pois, ambiguous = self._pois([refit for plan in plans for refit in plan if refit])
         found, doubts = iter(pois.tolist()), iter(ambiguous.tolist())
         estimate, results = float(self.best.minimum.values[self.poi]), []
-        for plan in plans:
+        for index, plan in zip(indices, plans, strict=True):
             changes = [next(found) - estimate if refit else None for refit in plan]
             up, down, prefit_up, prefit_down = (None if _is_nan(c) else c for c in changes)
             clipped, failed = any(r.clipped for r in plan if r), any(map(_is_nan, changes))
             in_doubt = sum(next(doubts) for refit in plan if refit) > 0
-            results.append(Changes(up, down, prefit_up, prefit_down, clipped, failed, in_doubt))
+            flags = clipped, failed, in_doubt
+            results.append(Changes(up, down, prefit_up, prefit_down, *flags, intervals.get(index)))
         return results
+
+    def _move_to_ends(
+        self, indices: Sequence[int], plans: list[list[_Refit | None]]
+    ) -> dict[int, tuple[float, float]]:
+        """Move the post-fit refits to the ends of the profile intervals, and return those."""
+        best, fitter = self.best, Fitter(self.model, self.optimizer)
+        fitter.prepare_refits(self.data, best.bounds, best.minimum.values)
+        found = [(row, side, r) for row, p in enumerate(plans) for side, r in enumerate(p[:2]) if r]
+        held = np.array([indices[row] for row, _, _ in found], dtype=np.intp)
+        starts = np.array([refit.start for _, _, refit in found]).reshape(-1, len(self.widths))
+        points = interval_ends(fitter, self.data, best.bounds, best.minimum, held, starts)
+        ends: dict[int, list[float]] = {}
+        for (row, side, refit), index, point in zip(found, held.tolist(), points, strict=True):
+            value = float(best.bounds.clip(point)[index])
+            clipped = value != point[index] or (refit.clipped and value == refit.start[index])
+            plans[row][side] = _Refit(self.data, best.bounds.fix(index, value), point, clipped)
+            ends.setdefault(index, []).append(value)
+        return {index: (min(values), max(values)) for index, values in ends.items()}
 
     def linear(self, indices: Sequence[int]) -> list[Changes]:
         """Return the changes that the covariance predicts. They need only its POI column."""
@@ -91,6 +113,8 @@ class ImpactRefitter:
 
     def may_exceed(self, indices: Sequence[int], size: float) -> list[int]:
         """Return the parameters whose post-fit impacts may be as large as this, without a refit."""
+        if self.method == "interval":  # An interval may reach much further than σ.
+            return list(indices)
         best, fitter = self.best, Fitter(self.model)
         minimum, with_poi = best.minimum, best.covariance.column(self.poi)
         # Any shift may also tip the fit into another minimum, known or not.

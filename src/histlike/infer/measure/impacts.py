@@ -30,6 +30,8 @@ DEFINITIONS = {
     "covariance": "Post-fit, ± cov(POI, θ)/σ. Pre-fit, that times σ₀/σ.",
     "shifted": "Change of the POI on a refit with the centre of the constraint moved by ± σ₀ "
     "(arXiv:2307.04007).",
+    "interval": "Change of the POI on a refit with the parameter held at each end of its profile "
+    "interval, as in Combine, or at its fitted value ± its pre-fit uncertainty σ₀.",
 }
 ONE_SIDED, CLIPPED, FAILED = "one-sided", "shift stopped at a bound", "refit failed"
 AMBIGUOUS = "refit has two minima"
@@ -43,6 +45,7 @@ class Impact(Pull):
     postfit_down: float | None
     prefit_up: float | None
     prefit_down: float | None
+    interval: tuple[float, float] | None = None  # the parameter's own, by the method "interval"
 
     @property
     def size(self) -> float:
@@ -83,7 +86,8 @@ def impacts(
 
     Where the measurement has several POIs, the others are profiled but not ranked.
 
-    - `method`: "refit", "covariance" or "shifted"; the result's `definition` explains each.
+    - `method`: "refit", "covariance", "shifted" or "interval", which is Combine's. The result's
+      `definition` explains each.
     - `top`: return only this many, and refit only those that can be among them.
     - `poi`: the parameter whose changes are measured, if it is not the measurement's POI.
     - `workers`: a number of threads, an executor or a Dask client. The default is every core.
@@ -178,6 +182,7 @@ def _impact(pull: Pull, changes: Changes, noise: float) -> Impact:
         postfit_down=changes.postfit_down,
         prefit_up=changes.prefit_up,
         prefit_down=changes.prefit_down,
+        interval=changes.interval,
     )
 
 

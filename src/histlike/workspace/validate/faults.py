@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from histlike._util.errors import MAX_FAULTS_SHOWN, WorkspaceError
+from histlike._util.errors import WorkspaceError, faults_found
 from histlike._util.values import Json, JsonPath, member, named, pointer
 from histlike.workspace.modifiers import TYPES
 
@@ -67,13 +67,10 @@ def validation_error(
 ) -> WorkspaceError:
     """Return the error that lists the faults of a document, grouped by path."""
     ordered = sorted(faults, key=lambda fault: [(type(key) is str, key) for key in fault.path])
-    lines = [
+    lines = (
         f"{pointer(path) or '/'}: {subject(document, path, whole)} {message}"
-        for path, message in ordered[:MAX_FAULTS_SHOWN]
-    ]
-    if len(faults) > MAX_FAULTS_SHOWN:
-        lines.append(f"... and {len(faults) - MAX_FAULTS_SHOWN} more.")
-    count = "a fault" if len(faults) == 1 else f"{len(faults)} faults"
-    error = WorkspaceError("\n  ".join([f"Found {count} in {origin}:", *lines]))
+        for path, message in ordered
+    )
+    error = faults_found(origin, len(faults), lines)
     error.faults = ordered
     return error

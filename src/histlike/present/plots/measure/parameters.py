@@ -96,9 +96,10 @@ def _release(result: Result) -> str:
 def _stages(result: hl.ImpactsResult) -> list[tuple[str, str, bool]]:
     if result.method == "shifted":
         return [("postfit", "Constraint at θ₀ {} σ₀", True)]
+    reach = "its interval" if result.method == "interval" else "σ"
     return [
         ("prefit", "Pre-fit impact, θ {} σ₀", False),
-        ("postfit", "Post-fit impact, θ {} σ", True),
+        ("postfit", f"Post-fit impact, θ {{}} {reach}", True),
     ]
 
 
