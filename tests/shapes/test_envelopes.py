@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import reduce
 
 import numpy as np
 import pytest
@@ -107,7 +108,7 @@ def test_many_envelopes_are_varied_in_turn():
     single = envelope(edges=np.linspace(s.LOW, s.HIGH, 31))
     text = json.dumps(single.to_json())
     copies = (re.sub(r'"(mass|n_bkg|slope|a|b|p)"(?!:)', rf'"\g<1>{i}"', text) for i in range(4))
-    result = hl.fit(hl.Workspace.combine(*(hl.load(json.loads(each)) for each in copies)))
+    result = hl.fit(reduce(hl.Workspace.combine, (hl.load(json.loads(each)) for each in copies)))
     assert set(result.choices.values()) == set(hl.fit(single).choices.values())
     assert result.twice_nll == pytest.approx(4 * hl.fit(single).twice_nll, abs=1e-5)
 

@@ -97,7 +97,10 @@ def find_dips(mixture: Mixture, dips: Dips) -> float:
     for i in range(n):
         before, after, found = max(i - 1, 0), min(i + 1, n - 1), int(dips.status[N_DIPS])
         is_minimum = (i == 0 or height[i] < height[before]) and height[i] <= height[after]
-        if is_minimum and 2 * height[i] < max(height[before], height[after], 0.0):
+        # A parabola that dips below 0 is at least twice as high two points further on.
+        if is_minimum and 2 * height[i] < max(
+            height[max(i - 2, 0)], height[min(i + 2, n - 1)], 0.0
+        ):
             place, lowest = _bottom(mixture, dips, x[before], x[after])
             if lowest < 0 and found < len(dips.place):
                 dips.place[found], dips.depth[found] = place, -lowest
