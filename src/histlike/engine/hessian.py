@@ -5,7 +5,6 @@ The constraints add only a diagonal, which the solver is given with the damping.
 
 import math
 
-from histlike.engine.additions import add_addition_products
 from histlike.engine.formulas import formula_hessians
 from histlike.engine.jacobian import fold_columns
 from histlike.engine.jit import flag, inline, kernel, over_blocks, routine
@@ -14,7 +13,6 @@ from histlike.engine.norms import add_norm_derivatives, nonzero
 from histlike.engine.parts import ADD_HALF_HESSIAN, run_parts
 from histlike.engine.shifts import add_shift_slopes
 from histlike.engine.state import EXACT, BlockState, State
-from histlike.engine.templates import add_template_products
 from histlike.engine.terms import add_term_products
 
 
@@ -37,8 +35,6 @@ def _fill_blocks(state: State, first: int, stop: int) -> None:
             fill(block.within_bin[i], 0.0)
         if state.switches[EXACT]:
             _add_products_of_modifiers(block)
-            add_template_products(block)
-            add_addition_products(block)
             add_term_products(block)
             run_parts(block, ADD_HALF_HESSIAN)
             _complete_second_derivatives(state, block)

@@ -3,7 +3,6 @@
 import math
 
 from histlike._util.arrays import Floats
-from histlike.engine.additions import add_addition_slopes
 from histlike.engine.gaussian import whiten
 from histlike.engine.jit import inline, kernel, over_blocks, routine
 from histlike.engine.likelihood import bins_of
@@ -13,7 +12,6 @@ from histlike.engine.parts import ADD_JACOBIAN, WHITEN, run_parts
 from histlike.engine.shifts import add_shift_slopes
 from histlike.engine.state import N_KINKS, BlockState, State
 from histlike.engine.structs import Matrix
-from histlike.engine.templates import add_template_slopes
 from histlike.engine.terms import add_term_jacobian
 
 NO_INFORMATION = 1e-100  # A parameter with less than this has no effect on any bin.
@@ -59,8 +57,6 @@ def fill_jacobian(state: State, block: BlockState, first: int, stop: int) -> Non
                     of_bin[j] += nu / nonzero(block.inputs[j])
                 else:
                     block.per_bin_jacobian[j - model.n_columns] += nu / nonzero(block.inputs[j])
-    add_template_slopes(block, first, stop)
-    add_addition_slopes(block, first, stop)
     for k in range(len(block.kink_cell)):
         if not math.isnan(block.lagrange[model.n_bins + k]):
             c = int(block.kink_cell[k])

@@ -7,7 +7,6 @@ a good fit, and so keeps its digits however many events there are.
 import math
 
 from histlike._util.arrays import Floats
-from histlike.engine.additions import add_to_rates, pull_back_additions
 from histlike.engine.bin_factors import add_bin_factor_slopes, bin_factor_of
 from histlike.engine.constraints import constraint_derivatives, constraint_value
 from histlike.engine.formulas import differentiate_formulas, evaluate_formulas
@@ -16,7 +15,16 @@ from histlike.engine.jit import inline, kernel, over_blocks, routine
 from histlike.engine.kinks import linearise_kinks
 from histlike.engine.linalg import copy, fill
 from histlike.engine.norms import add_norm_derivatives, interpolate_norms, norm_of
-from histlike.engine.parts import ADD_GRADIENT, DATA_VALUE, FILL_NOMINAL, FILL_RESIDUALS, run_parts
+from histlike.engine.parts import (
+    ADD_GRADIENT,
+    BEFORE_KINKS,
+    BEGIN_GRADIENT,
+    DATA_VALUE,
+    FILL_NOMINAL,
+    FILL_RESIDUALS,
+    FINISH_RATES,
+    run_parts,
+)
 from histlike.engine.poisson import poisson_derivatives, poisson_value
 from histlike.engine.shifts import (
     add_odd_even_sums,
@@ -25,7 +33,7 @@ from histlike.engine.shifts import (
     shift_of,
 )
 from histlike.engine.state import N_KINKS, BlockState, State
-from histlike.engine.templates import fill_mean_residuals, net_residual, reshape_templates
+from histlike.engine.templates import net_residual
 from histlike.engine.terms import add_term_gradient, apply_terms
 from histlike.engine.tolerances import RATE_FLOOR
 
@@ -84,12 +92,10 @@ def _fill_yields(block: BlockState, rates: Floats) -> None:
             block.template[c], block.multiplier[c] = template, multiplier
             block.sensitivity[c], block.cell[c] = sensitivity, sensitivity * template
             rates[cells.bin[c]] += sensitivity * template
-    if len(model.templates.sample):
-        reshape_templates(block)
-        fill(rates, 0.0)
-        for c in range(len(cells.bin)):
-            rates[cells.bin[c]] += block.cell[c]
-    add_to_rates(block, rates)
+    if len(block.links):
+        copy(block.by_row, rates)
+        run_parts(block, FINISH_RATES)
+        copy(rates, block.by_row[: len(rates)])
 
 
 @inline
@@ -145,7 +151,7 @@ def _differentiate_blocks(state: State, first: int, stop: int) -> None:
         gaussian_derivatives(block.model.gaussian, counts, block.rows)
         run_parts(block, FILL_RESIDUALS)
         if state.switches[N_KINKS]:
-            fill_mean_residuals(block)
+            run_parts(block, BEFORE_KINKS)
             linearise_kinks(block, counts)
         pull_back_residuals(block)
 
@@ -159,8 +165,7 @@ def pull_back_residuals(block: BlockState) -> None:
     for i in range(len(block.odd_even_sums)):
         block.odd_even_sums[i, 0] = block.odd_even_sums[i, 1] = 0.0
     fill(block.r_nu, 0.0)
-    pull_back_additions(block)
-    fill_mean_residuals(block)
+    run_parts(block, BEGIN_GRADIENT)
     for s in range(len(cells.start) - 1):
         r_nu = block.r_nu[s]
         for c in range(cells.start[s], cells.start[s + 1]):

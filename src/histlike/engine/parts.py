@@ -22,6 +22,9 @@ FILL_NOMINAL, ADD_GRADIENT, ADD_JACOBIAN = range(3)
 DATA_VALUE, FILL_RESIDUALS, WHITEN = range(3, 6)
 # Either adds what Gauss-Newton lacks to the Hessian, to which its transpose is then added.
 ADD_HALF_HESSIAN = 6
+# A yield form that completes the others changes the rates, which it finds in `by_row`. It may also
+# prepare what the gradient and the kinks read.
+FINISH_RATES, BEGIN_GRADIENT, BEFORE_KINKS = range(7, 10)
 
 
 class PartState(Struct):

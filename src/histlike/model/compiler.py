@@ -11,9 +11,11 @@ from histlike._util.arrays import Floats, Indices, Mask
 from histlike._util.errors import HistlikeError
 from histlike.engine.compiled import Block, Cells, CompiledModel, PerBin
 from histlike.engine.constraints import Constraints
+from histlike.engine.datacard_part import DatacardPart
 from histlike.engine.formulas import Formulas
 from histlike.engine.gaussian import GaussianBins
 from histlike.engine.kinks import MAX_KINK_ROWS
+from histlike.engine.parts import Part
 from histlike.engine.poisson import PoissonBins
 from histlike.engine.structs import index
 from histlike.engine.tolerances import NEGLIGIBLE_COUNT, PROFILE_PENALTY_WIDTH
@@ -237,6 +239,11 @@ class _Layout:
         n_shared = int(columns.searchsorted(self._n_parameters))
         sources = [self._sources[e] for e in columns[n_shared:] - self._n_parameters]
         poisson, gaussian = _data_terms(self._channels[first:stop], choices)
+        templates = tables.templates.of(*samples)
+        parts: list[Part] = [DatacardPart()] if len(templates.owner) or len(additions.owner) else []
+        parts += self._shapes.parts(
+            range(first, stop), self._sample_start, self._bin_start, self._value, self._input
+        )
         return Block(
             first_bin=first_bin,
             n_bins=stop_bin - first_bin,
@@ -260,20 +267,12 @@ class _Layout:
             norms=forms.norms_of(normsys, factors, len(cell_start) - 1, choices.normsys),
             shifts=forms.shifts_of(histosys, n_cells, len(columns), choices.histosys),
             bin_factors=forms.bin_factors_of(bin_factors, n_cells),
-            templates=forms.templates_of(tables.templates.of(*samples)),
+            templates=forms.templates_of(templates),
             additions=forms.additions_of(additions, cell_start, bins),
             poisson=poisson,
             gaussian=gaussian,
             terms=compile_terms(terms, cell_start),
-            parts=tuple(
-                self._shapes.parts(
-                    range(first, stop),
-                    self._sample_start,
-                    self._bin_start,
-                    self._value,
-                    self._input,
-                )
-            ),
+            parts=tuple(parts),
         )
 
 

@@ -89,7 +89,7 @@ class Likelihood:
 
     @cached_property
     def has_shapes(self) -> bool:
-        return any(block.parts for block in self.compiled.blocks)
+        return any(sample.shape for channel in self.channels for sample in channel.samples)
 
     @cached_property
     def in_shapes(self) -> Mask:
