@@ -126,7 +126,9 @@ def test_the_cards_of_a_mass_are_joined_unless_their_combination_is_there(card):
         card("", ONE.format(9, 2), f"in/{name}")
     card("", f"Combination of a.txt b.txt\n{ONE.format(9, 2)}", "in/2/combined.txt.cmb")
     card("x lnN 1.1", ONE.format(9, 2), "in/3/a.txt")
+    card("", ONE.format(9, 2), "in/template.txt")
     release = hl.load_release("in")
+    assert "'in/template.txt' tell no mass" in "".join(release.warnings)
     assert [len(release.workspace((mass,)).channels) for mass in (1, 2)] == [2, 1]
     grid = hl.grid(release, workers=1)
     assert grid.failed == ("m3",)

@@ -57,13 +57,18 @@ def release_of_cards(
     mass in its path, and the cards of one mass are joined.
     """
     groups = {(float(mass),): list(cards) for mass in masses} or _by_mass(cards)
+    placed = {path for paths in groups.values() for path in paths}
     read: dict[Masses, Workspace | WorkspaceError] = {}
     warnings: dict[str, None] = {}
+    if others := [path for path in cards if path not in placed]:
+        sentence = f"The paths of the cards {listing(others)} tell no mass, so they are left out."
+        warnings[CodedWarning(sentence, "no-mass", others)] = None
+    notes: list[str] = []
     for values, paths in sorted(groups.items()):
         chosen = tuple(_without_parts(paths))
-        if len(chosen) > 1 and not masses and not warnings:
+        if len(chosen) > 1 and not masses and not notes:
             joined = f"The cards of each mass are joined, such as {listing(chosen)}."
-            warnings[CodedWarning(joined, "joined-cards")] = None
+            notes.append(CodedWarning(joined, "joined-cards"))
         try:
             source = replace(options, paths=chosen, mass=values[0], beside_first=True)
             read[values] = workspace = Workspace(source)  # type: ignore[arg-type]
@@ -79,7 +84,7 @@ def release_of_cards(
         backgrounds={REGION: _base(workspaces)},
         points=tuple(_point(values, found) for values, found in read.items()),
         files=tuple(dict.fromkeys(file for each in workspaces for file in each.files)),
-        warnings=tuple(warnings),
+        warnings=(*notes, *warnings),
     )
 
 
@@ -110,10 +115,20 @@ def _without_parts(paths: Sequence[str]) -> Sequence[str]:
 
 
 def _by_mass(cards: Mapping[str, Path]) -> dict[Masses, list[str]]:
+    """Group the cards. If some paths clearly tell a mass, the other cards are left out."""
     groups: dict[Masses, list[str]] = defaultdict(list)
+    cards = {s: p for s, p in cards.items() if _folder_number(p) or _marked_numbers(p)} or cards
     for source, masses in zip(cards, masses_in(list(cards.values())), strict=True):
         groups[masses].append(source)
     return groups
+
+
+def _folder_number(path: Path) -> list[str]:
+    return [part for part in path.parts[:-1] if re.fullmatch(_NUMBER, part)][-1:]
+
+
+def _marked_numbers(path: Path) -> list[str]:
+    return list(dict.fromkeys(_MASS.findall(path.as_posix())))
 
 
 def masses_in(paths: Sequence[Path]) -> list[Masses]:
@@ -129,8 +144,7 @@ def masses_in(paths: Sequence[Path]) -> list[Masses]:
     >>> masses_in([Path("13TeV_stop_500_100.txt"), Path("13TeV_stop_600_0.txt")])
     [(500.0, 100.0), (600.0, 0.0)]
     """
-    folders = [[p for p in path.parts[:-1] if re.fullmatch(_NUMBER, p)][-1:] for path in paths]
-    marked = [list(dict.fromkeys(_MASS.findall(path.as_posix()))) for path in paths]
+    folders, marked = list(map(_folder_number, paths)), list(map(_marked_numbers, paths))
     numbers = [re.findall(_NUMBER, path.as_posix()) for path in paths]
     if len({*map(len, numbers)}) == 1:
         columns = dict.fromkeys(each for each in zip(*numbers, strict=True) if len(set(each)) > 1)
