@@ -45,6 +45,7 @@ _RANGES = {
         lambda x: 0 <= x < math.inf,
         "one number from 0 up, as in cls(model, mu). For a curve, use histlike.cls_scan",
     ),
+    "n_bins": _whole(1, 100_000),
     "points": _whole(2, 100_000),
     "precision": _Rule(lambda x: 1e-3 <= x < 1, "a fraction from 0.001 up, such as 0.01"),
     "seed": _Rule(lambda n: 0 <= n <= 2**63, "a whole number, 0 or more and at most 2**63"),

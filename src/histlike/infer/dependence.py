@@ -88,7 +88,11 @@ def is_signal_strength(model: Model, poi: str | None = None) -> bool:
     index = model.poi(poi)
     values = _dependent_values(model, index)
     interpolated = model.likelihood.systematics & model.parameters.mask(values)
-    if model.parameters.constrained[index] or interpolated.any():
+    if (
+        model.parameters.constrained[index]
+        or interpolated.any()
+        or model.likelihood.in_shapes[index]
+    ):
         return False
     # One component of a shapefactor scales its bin as a normfactor would.
     values.setdefault(split_label(model.labels[index])[0], _ROOTS**2)

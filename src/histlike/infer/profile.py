@@ -2,6 +2,7 @@
 
 import copy
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -165,9 +166,14 @@ class Profile:
             fit = self.at(value)
         except ZeroLikelihoodError:
             return math.inf, math.inf
-        return max(0.0, 2 * (fit.delta_nll - self.best.delta_nll)), 2 * float(
-            fit.gradient[self.index]
-        )
+        rise, slope = fit.delta_nll - self.best.delta_nll, float(fit.gradient[self.index])
+        return max(0.0, 2 * self.scale * rise), 2 * self.scale * slope
+
+    @cached_property
+    def scale(self) -> float:
+        """The factor on −2Δln L that makes it χ². It is 1 unless the events have weights."""
+        fitter, values = self._problem.fitter, self.best.values
+        return fitter.profile_scale(self.data, self.bounds, values, self.index)
 
     def excess_over(self, root_t: float) -> Curve:
         """Return the curve √t − `root_t`. It is nearly straight, which suits Newton's method."""
@@ -209,4 +215,7 @@ def asimov_profile(problem: Problem, bounds: Bounds, index: int, values: Floats)
     """Return a profile on the data expected at `values`, which are their best fit already."""
     data = problem.expected(values)
     best = Minimum(values, 0.0, np.zeros(len(values)), data.counts)
+    if problem.model.likelihood.envelopes:  # The penalties may favour another choice.
+        best = problem.minimize(data, bounds, values, None)
+        best = best._replace(rates=np.where(np.isnan(data.counts), np.nan, best.rates))
     return Profile(problem, data, bounds, index, best, searched=False)

@@ -38,6 +38,7 @@ def check_wilks(problem: Problem, names: Iterable[str], fits: Sequence[Floats], 
     read = model.parameters.mask(inputs_of(model.parameters.formulas, list(names)))
     read &= problem.bounds.free & ~model.parameters.constrained
     inputs = [j for j in model.likelihood.formula_inputs if read[j]]
+    problem = problem.in_fine_bins(np.array(fits)) if inputs else problem
     found = [
         (_coverage(problem, values, j, -float(ndtri((1 - cl) / 2))), j, float(values[j]))
         for j in inputs

@@ -22,6 +22,7 @@ from histlike.infer.bayes.chains import (
     libraries,
     mixing,
 )
+from histlike.infer.bayes.choices import mixed, weighty_choices
 from histlike.infer.bayes.modes import Modes
 from histlike.infer.bayes.priors import (
     Prior,
@@ -173,6 +174,7 @@ def posterior(
     converged raise `ConvergenceError`.
     """
     model = problem.model
+    problem.require_unweighted("a posterior needs", "Use an interval, which allows for them.")
     _check_size(draws or _FIRST_DRAWS, chains, len(model.labels))
     seed = secrets.randbits(32) if seed is None else seed
     name = model.labels[model.poi(parameter)]
@@ -182,12 +184,17 @@ def posterior(
     stated = stated_priors(problem, ranges, priors or {})
     libraries()
     best = problem.minimize(problem.data, ranges, problem.start, "thorough")
-    modes = Modes(problem, ranges, best, powers(model.labels, stated))
-    check_proper(problem, ranges, best, modes.found[0].chart)
-    sampler = Sampler(problem, modes, chains, seed, workers)
+    samplers, weights, several_modes = [], [], False
+    for weight, held, fit in weighty_choices(problem, ranges, best):
+        modes = Modes(problem, held, fit, powers(model.labels, stated))
+        check_proper(problem, held, fit, modes.found[0].chart)
+        samplers.append(Sampler(problem, modes, chains, seed + len(samplers), workers))
+        weights.append(weight)
+        several_modes |= len(modes.found) > 1
 
-    def attempt(sample: Callable[[Sampling], Draws], length: int) -> PosteriorResult:
-        samples, diagnostics = sample(Sampling(draws=length, target_accept=target_accept))
+    def attempt(sample: Callable[[Sampler, Sampling], Draws], length: int) -> PosteriorResult:
+        sampling = Sampling(draws=length, target_accept=target_accept)
+        samples, diagnostics = mixed([sample(each, sampling) for each in samplers], weights, seed)
         samples |= _derived(model, samples, best.values)
         if name not in samples:
             raise HistlikeError(
@@ -202,13 +209,13 @@ def posterior(
             interval=interval,
             **summary,
             diagnostics=diagnostics,
-            priors=MappingProxyType(stated),
+            priors=MappingProxyType({n: prior for n, prior in stated.items() if n in samples}),
             samples=MappingProxyType(samples),
             seed=seed,
         )
 
     lengths = [draws] if draws else [_FIRST_DRAWS, _SECOND_DRAWS]
-    methods = [sampler.together, sampler.by_mode][: len(modes.found)]
+    methods = [Sampler.together, Sampler.by_mode][: 1 + several_modes]
     *first, last = ((sample, length) for length in lengths for sample in methods)
     for sample, length in first:
         with suppress(ConvergenceError):
@@ -247,8 +254,8 @@ def _warn(
             "divergences",
         )
     for name, prior in priors.items():
-        draws = samples[name]
-        for bound in (prior.lower, prior.upper):
+        draws = samples.get(name, np.empty(0))
+        for bound in (prior.lower, prior.upper) if draws.size else ():
             # That a factor stops at 0 is physics. Any other bound is a choice.
             if bound != 0 and np.mean(np.abs(draws - bound) < draws.std() / 2) > 0.003:
                 problem.warn(

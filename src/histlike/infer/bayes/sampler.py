@@ -42,7 +42,8 @@ class Sampler:
     def _target(self, number: int) -> LogPosterior:
         model, data = self._problem.model, self._problem.data
         for values, chart, _ in self._modes.found[len(self._targets) : number + 1]:
-            self._targets.append(LogPosterior(chart, model, data, values).flattened())
+            target = LogPosterior(chart, model, data, values).compressed()
+            self._targets.append(target.flattened())
         return self._targets[number]
 
     def _run(self, sampling: Sampling, number: int, origins: Iterable[Floats]) -> list[Chain]:

@@ -17,11 +17,13 @@ from histlike.engine.likelihood import (
     evaluate,
 )
 from histlike.engine.linalg import add_scaled, dot, fill
+from histlike.engine.shapes.fitted import compressed
 from histlike.engine.state import State
 from histlike.engine.structs import Matrix, Struct
 from histlike.infer.bayes.chart import Reparametrization, backward, from_params, to_params
 from histlike.model.model import Model
 
+_COMPARED_POINTS, _NEGLIGIBLE_ERROR = 12, 0.01  # of the log density
 _LARGEST_SHEARED = 1_000_000  # bins × parameters
 _WORTH_SHEARING = 5.0  # the gain in a typical log density that pays for a second evaluation
 
@@ -134,6 +136,15 @@ class LogPosterior:
         """Return a z whose θ is close to `values`, a whole parameter vector."""
         z = from_params(self._state.chart, values)
         return 2 * z - self._at(z).z
+
+    def compressed(self) -> "LogPosterior":
+        """Return the density with a few nodes in place of many events, if that is as good."""
+        if (nodes := compressed(self._data)) is self._data:
+            return self
+        other = LogPosterior(self._state.chart, self._model, nodes, self._held)
+        points = 2 * self._typical_points()[:_COMPARED_POINTS]
+        errors = [other.log_density(z)[0] - self.log_density(z)[0] for z in points]
+        return other if np.ptp(errors) < _NEGLIGIBLE_ERROR else self
 
     def flattened(self) -> "LogPosterior":
         """Return the sheared target most like a unit Gaussian, or this one if none helps."""

@@ -11,6 +11,7 @@ from histlike.infer.dependence import is_signal_strength
 from histlike.infer.problem import Problem
 from histlike.infer.profile import Profile, asimov_profile
 from histlike.minimize.minimum import LocalMinimum, Minimum
+from histlike.model.binning import FineBins
 
 FEW_EVENTS = "few-events"  # the code of a warning
 TOYS_OPTION = "--calctype toybased"
@@ -83,7 +84,10 @@ class HypothesisTest:
         on_bound = (
             self._generated_at == self.bounds.lower[index] and conditional.gradient[index] > 0
         )
-        if on_bound and not conditional.restarted and not problem.model.likelihood.formula_inputs:
+        likelihood = problem.model.likelihood
+        if on_bound and not (
+            conditional.restarted or likelihood.formula_inputs or likelihood.has_shapes
+        ):
             return conditional  # a deficit holds the POI there anyway
         value = problem.fitter.value
         near = (
@@ -109,12 +113,14 @@ class HypothesisTest:
     def check_event_count(self, mu: float) -> float | None:
         """Warn if the test of this μ rests on few events, and in that case return their number."""
         asimov, excess = self.asimov.best.rates, self.asimov.at(mu).rates
+        likelihood = self.problem.model.likelihood
+        if self.asimov.data.events:
+            thetas = np.array([self.asimov.best.values, self.asimov.at(mu).values])
+            fine = FineBins(likelihood, thetas)
+            likelihood, (asimov, excess) = fine.likelihood, fine.rates(thetas, self.asimov.data)
         if np.minimum(asimov, excess).min() >= _ENOUGH_EVENTS:
             return None
-        gaussian, sigmas = (
-            self.problem.model.likelihood.gaussian,
-            self.problem.model.likelihood.sigmas,
-        )
+        gaussian, sigmas = likelihood.gaussian, likelihood.sigmas
         used = (np.minimum(asimov, excess) >= 0) & ~gaussian  # neither left out nor clipped
         symmetric = float(np.nansum(((excess - asimov) / sigmas)[gaussian] ** 2))
         asimov, excess = asimov[used], excess[used]

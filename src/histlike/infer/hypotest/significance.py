@@ -65,6 +65,13 @@ def asymptotic_significance(test: HypothesisTest) -> SignificanceResult:
             "The expected significance is infinite: a signal bin has no background.",
             "infinite-significance",
         )
+    moving = (p.position for p in test.problem.model.likelihood.peaks if p.position != test.index)
+    test.problem.warn_of(
+        (test.problem.model.labels[j] for j in moving if test.bounds.free[j]),
+        "free-peak",
+        "The place of a peak is free in {}. If that is the signal's, z is the largest local "
+        "significance, and p0 is too small. Hold it, or use toys, which allow for that.",
+    )
     result = SignificanceResult(
         poi=test.name,
         observed=z,

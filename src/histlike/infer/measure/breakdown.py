@@ -151,7 +151,7 @@ def _shifted_variances(problem: Problem, best: BestFit, poi: int) -> Floats:
     widths = problem.model.parameters.widths(problem.data.auxdata)
     if best.unmeasured[poi]:
         return np.full(len(widths), math.nan)
-    return (best.covariance.column(poi) / np.where(widths > 0, widths, math.inf)) ** 2
+    return (best.response.column(poi) / np.where(widths > 0, widths, math.inf)) ** 2
 
 
 def _shifted_by_counts(problem: Problem, best: BestFit, poi: int, systematic: float) -> float:
@@ -165,9 +165,13 @@ def _shifted_by_counts(problem: Problem, best: BestFit, poi: int, systematic: fl
     model, counts, rates = problem.model, np.nan_to_num(problem.data.counts), best.minimum.rates
     weights = np.divide(counts, rates**2, out=np.zeros(len(counts)), where=rates**2 > 0)
     fitted, likelihood = ~np.isnan(problem.data.counts), model.likelihood
-    weights = np.where(likelihood.gaussian, likelihood.sigmas**-2 * fitted, weights)
-    change = jacobian_at(model, best.minimum.values).times(best.covariance.column(poi))
-    return math.sqrt(change @ weighted_by_data(model, change, weights))
+    weights = np.where(
+        likelihood.gaussian, likelihood.sigmas**-2 * fitted, weights * likelihood.poisson
+    )
+    values, column = best.minimum.values, best.response.column(poi)
+    change = jacobian_at(model, values).times(column)
+    of_events = problem.fitter.event_variance(problem.data, values, column)
+    return math.sqrt(change @ weighted_by_data(model, change, weights) + of_events)
 
 
 def _errors(profile: Profile, guess: float) -> Floats:

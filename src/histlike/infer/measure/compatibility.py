@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 import numpy as np
@@ -28,6 +28,7 @@ from histlike.infer.verb import verb
 from histlike.infer.wilks import check_wilks
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.minimum import Minimum
+from histlike.model.binning import FineBins
 from histlike.model.model import Model
 
 DEFINITION = (
@@ -93,6 +94,8 @@ def compatibility(
             f"The data cannot test {listing(names)}: other parameters make up for any change. "
             "Fix one of those, or fit a region that tells them apart."
         )
+    if common or ndof > 1:
+        problem.require_unweighted("a joint test needs", "Test one parameter at a time.")
     if common:
         held = _held_equal(problem, bounds, best, indices)
     else:
@@ -107,7 +110,8 @@ def compatibility(
             "chi2-conservative",
         )
     check_wilks(original, names, [held.values], LEVELS[-1])
-    statistic = max(0.0, 2 * (held.delta_nll - best.delta_nll))
+    scale = problem.fitter.profile_scale(problem.data, bounds, best.values, indices[0])
+    statistic = max(0.0, 2 * scale * (held.delta_nll - best.delta_nll))
     return CompatibilityResult(
         best=dict(zip(names, best.values[indices].tolist(), strict=True)),
         tested=dict(zip(names, held.values[indices].tolist(), strict=True)),
@@ -140,7 +144,12 @@ def _rank_of_test(
     if common:
         first, rest = conditions[0], conditions[1:]
         conditions = np.where(np.isclose(rest, first, _ROUNDING, 0), 0, rest - first)
-    jacobian, counts = jacobian_at(model, values), problem.data.counts
+    if problem.data.events:
+        fine = FineBins(model.likelihood, values[None])
+        model, counts = replace(model, likelihood=fine.likelihood), fine.binned(problem.data).counts
+    else:
+        counts = problem.data.counts
+    jacobian = jacobian_at(model, values)
     factors, tested = free & ~model.parameters.constrained, np.abs(conditions).sum(axis=0) > 0
     # A per-bin factor that is not tested adds 1 to both ranks, so it is left out with its bin.
     rows = ~np.isnan(counts) & ~jacobian.absorbed(factors & ~tested)

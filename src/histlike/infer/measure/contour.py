@@ -65,6 +65,7 @@ def contour(
 
     A region may have islands and holes. Each has an outline, to be filled by the even-odd rule.
     """
+    problem.require_unweighted("the level of a contour needs", "Use an interval of each parameter.")
     original = problem
     problem, i = problem.with_poi(x)
     problem, j = problem.with_poi(y)

@@ -74,7 +74,7 @@ class ImpactRefitter:
         return prefit_widths(self.model, self.widths)
 
     def __call__(self, indices: Sequence[int]) -> list[Changes]:
-        plans = [self._refits(index, self.best.covariance.column(index)) for index in indices]
+        plans = [self._refits(index, self.best.response.column(index)) for index in indices]
         intervals = self._move_to_ends(indices, plans) if self.method == "interval" else {}
         pois, ambiguous = self._pois([refit for plan in plans for refit in plan if refit])
         found, doubts = iter(pois.tolist()), iter(ambiguous.tolist())
@@ -116,7 +116,7 @@ class ImpactRefitter:
         if self.method == "interval":  # An interval may reach much further than σ.
             return list(indices)
         best, fitter = self.best, Fitter(self.model)
-        minimum, with_poi = best.minimum, best.covariance.column(self.poi)
+        minimum, with_poi = best.minimum, best.response.column(self.poi)
         # Any shift may also tip the fit into another minimum, known or not.
         pois = [
             each.values[self.poi] for each in minimum.others if each.delta_nll < WORTH_REPORTING
@@ -143,7 +143,7 @@ class ImpactRefitter:
 
     def _size_bound(self, fitter: Fitter, index: int, with_poi: Floats, margin: float) -> float:
         """Follow the covariance's prediction by one Newton step, which finds one-sided effects."""
-        column, bound = self.best.covariance.column(index), 0.0
+        column, bound = self.best.response.column(index), 0.0
         held = self.method != "shifted" and column[index] > 0
         response = with_poi - held * column * column[self.poi] / (column[index] or 1)
         may_be_clipped = (self.data.counts < 1) & (self.best.minimum.rates > 0)

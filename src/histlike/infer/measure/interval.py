@@ -98,7 +98,9 @@ def interval(
             f"The region is in {len(pieces)} pieces; 'lower' and 'upper' span them all.",
             "several-pieces",
         )
-    elif problem.optimizer == "minuit" and not (by_toys or profile.is_formula):
+    elif problem.optimizer == "minuit" and not (
+        by_toys or profile.is_formula or profile.scale != 1
+    ):
         pieces[0], from_minos = _by_minos(problem, profile, pieces[0], cl)
     return IntervalResult(
         parameter=problem.model.labels[index],

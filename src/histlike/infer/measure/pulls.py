@@ -79,9 +79,9 @@ def pulls_of(problem: Problem, best: BestFit) -> dict[int, Pull]:
     auxdata = problem.data.auxdata
     centres, per_bin = parameters.centres(auxdata), parameters.per_bin
     widths = parameters.widths(auxdata, side=values - centres)
-    on_bound = best.bounds.on_bound(values)
-    entries = {}
-    for i in np.flatnonzero(best.bounds.free).tolist():
+    bounds = problem.fitter.held(best.bounds, values)
+    on_bound, entries = bounds.on_bound(values), {}
+    for i in np.flatnonzero(bounds.free).tolist():
         value, sigma, width = float(values[i]), float(best.uncertainties[i]), float(widths[i])
         pull, constraint = ((value - float(centres[i])) / width, sigma / width) if width else (0, 1)
         flags = {LARGE_PULL: abs(pull) > _LARGE, OVER_CONSTRAINED: constraint < _NARROW}

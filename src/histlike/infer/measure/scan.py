@@ -1,7 +1,8 @@
 """The profile likelihood of one parameter, as a curve."""
 
-from dataclasses import dataclass
-from typing import Unpack
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from histlike.infer.region import region
 from histlike.infer.result import FittedResult
 from histlike.infer.roots import Piece
 from histlike.infer.verb import verb
+from histlike.minimize.choices import allowed_choices
 
 _REACH = 2.5  # how far a scan goes by default, in σ
 _OPEN = 10.0  # how far it goes where the profile never rises that much, in conditional σ
@@ -37,6 +39,12 @@ class ScanResult(FittedResult):
     values: Floats
     observed: Curves | None  # None with `asimov`
     expected: Curves  # on the pre-fit Asimov data
+    # By each shape of an envelope: t with that choice held, on the observed data if there are any.
+    # With several envelopes the key is "parameter=shape".
+    choices: Mapping[str, Floats] = field(default_factory=dict)
+
+    def _fields(self) -> dict[str, Any]:
+        return {key: x for key, x in super()._fields().items() if key != "choices" or self.choices}
 
 
 @verb
@@ -67,7 +75,25 @@ def scan(
         values=read_only(values),
         observed=None if observed is None else curves[0],
         expected=curves[-1],
+        choices=dict(_of_choices(problem, profiles[0], values)),
     )
+
+
+def _of_choices(problem: Problem, profile: Profile, values: Floats) -> Iterator[tuple[str, Floats]]:
+    """Yield the curve of each discrete choice, counted from the deepest minimum of them all."""
+    likelihood, bounds = problem.model.likelihood, profile.bounds
+    for envelope, allowed in zip(
+        likelihood.envelopes, allowed_choices(likelihood, bounds), strict=True
+    ):
+        prefix = f"{likelihood.labels[envelope.position]}=" * (len(likelihood.envelopes) > 1)
+        for choice in allowed:
+            held = bounds.fix(envelope.position, choice)
+            best = problem.minimize(profile.data, held, profile.best.values)
+            own = Profile(problem.without_warnings(), profile.data, held, profile.index, best)
+            curve = _curve(own, values) / own.scale + 2 * (
+                own.best.delta_nll - profile.best.delta_nll
+            )
+            yield prefix + envelope.names[choice], read_only(profile.scale * curve.clip(0))
 
 
 def _values(profiles: list[Profile], points: int) -> Floats:
