@@ -72,3 +72,19 @@ def test_toys_that_start_on_a_turning_point_leave_it():
 )
 def test_a_formula_that_only_renames_a_factor_needs_no_search(formula, bounds, searched):
     assert len(with_formula(formula, bounds).likelihood.compiled.formulas.ambiguous) == searched
+
+
+@pytest.mark.parametrize("init", [1, -1, 0.2, 40])
+def test_of_mirror_images_that_nearer_to_the_start_is_returned(init):
+    factor = {"name": "a", "type": "normfactor", "data": None}
+    settings = {"name": "k", "inits": [init], "bounds": [[-50, 50]]}
+    config = {"poi": "k", "expressions": {"a": "k**2"}, "parameters": [settings]}
+    document = {
+        "channels": [{"name": "c", "samples": [{"name": "s", "data": [1], "modifiers": [factor]}]}],
+        "observations": [{"name": "c", "data": [9], "sigmas": [1]}],
+        "measurements": [{"name": "m", "config": config}],
+        "version": "histlike-1",
+    }
+    best = hl.fit(hl.load(document))
+    assert best["k"] == pytest.approx(3 * np.sign(init))
+    assert [each.values["k"] for each in best.solutions] == pytest.approx([-best["k"]])

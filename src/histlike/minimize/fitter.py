@@ -71,8 +71,9 @@ class Fitter:
     def _search_from(
         self, effort: Effort | None, data: Dataset, bounds: Bounds, start: Floats
     ) -> Minimum:
-        first = self._local.minimize(data, bounds, start)
-        return self._search.deepest(data, bounds, first, effort) if effort else first
+        if effort is None:
+            return self._local.minimize(data, bounds, start)
+        return self._search.deepest(data, bounds, start, effort)
 
     def is_better(self, data: Dataset, bounds: Bounds, new: Minimum, old: Minimum) -> bool:
         """Tell whether a minimum is to be used in place of another."""

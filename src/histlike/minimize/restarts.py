@@ -54,6 +54,7 @@ class Question(NamedTuple):
     bounds: Bounds
     best: Minimum
     effort: Effort
+    clipped: Callable[[], Minimum]  # returns the fit from the nominal values with samples clipped
 
     @property
     def ceiling(self) -> float:
@@ -72,7 +73,7 @@ def all_mirrored(question: Question) -> Iterator[Floats]:
 
     While they are held, the other parameters adapt and stop pushing them back.
     """
-    _, _, local, data, bounds, best, _ = question
+    _, _, local, data, bounds, best, *_ = question
     if len(wells := _wells(question)) > 1:
         start = bounds.clip(_mirrored(best.values, wells))
         held = bounds.fix_all(np.isin(np.arange(len(start)), wells), start)
@@ -94,14 +95,13 @@ def _mirrored(theta: Floats, wells: list[int]) -> Floats:
 
 def without_negative_samples(question: Question) -> Iterator[Floats]:
     """If negative samples make the minimum as deep as it is, yield that with them clipped."""
-    _, _, local, data, bounds, best, _ = question
-    if best.change_if_clipped > RESTS_ON_NEGATIVE_SAMPLES:
-        yield local.with_clipped_samples.minimize(data, bounds, question.likelihood.nominal).values
+    if question.best.change_if_clipped > RESTS_ON_NEGATIVE_SAMPLES:
+        yield question.clipped().values
 
 
 def across_barriers(question: Question) -> Iterator[Floats]:
     """Yield a start on the other side of 0 for the rates of bins that have a count below 1."""
-    likelihood, _, local, data, bounds, best, _ = question
+    likelihood, _, local, data, bounds, best, *_ = question
     if not best.summary.at_barrier:
         return
     barriers = meets_barrier(data.counts, best.rates, best.delta_nll) & ~likelihood.gaussian
@@ -117,7 +117,7 @@ def other_solutions(question: Question) -> Iterator[Floats]:
 
     Users hear of them, so each that is within reach is located exactly, and not only roughly.
     """
-    likelihood, solver, local, data, bounds, best, effort = question
+    likelihood, solver, local, data, bounds, best, effort, _ = question
     if not has_solutions(likelihood):
         return
     starts = solution_starts(likelihood, solver, data, bounds, best.values, effort == "thorough")
@@ -129,13 +129,13 @@ def other_solutions(question: Question) -> Iterator[Floats]:
 
 def other_peaks(question: Question) -> Iterator[Floats]:
     """Yield starts with a peak on each of the other excesses in the data."""
-    likelihood, solver, _, data, bounds, best, _ = question
+    likelihood, solver, _, data, bounds, best, *_ = question
     return peak_starts(likelihood, solver, data, bounds, best)
 
 
 def random_starts(question: Question) -> Iterator[Floats]:
     """Yield starts for the minima that products of modifiers make, which nothing foresees."""
-    likelihood, _, _, data, _, best, effort = question
+    likelihood, _, _, data, _, best, effort, _ = question
     if count := budget(likelihood, effort):
         starts = scattered(likelihood, data, best.values, count)
         many = count > _FEW_STARTS
@@ -149,7 +149,7 @@ def _distinct_ends(question: Question, starts: Floats, of_formulas: bool) -> Ite
     of formulas can lie close together, so their fits are told apart by the uncertainties. Many of
     their starts have a negative rate, and are dropped.
     """
-    likelihood, solver, local, data, bounds, best, _ = question
+    likelihood, solver, local, data, bounds, best, *_ = question
     if not (local.is_plain and len(starts)):
         yield from starts
         return

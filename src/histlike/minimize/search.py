@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache, partial
 
 import numpy as np
 
@@ -20,10 +21,13 @@ from histlike.model.likelihood import Likelihood
 
 _MAX_IMPROVEMENTS = 200
 _ROUNDING = 1e-12  # of ΔNLL
+_SAME_VALUE = 1e-8  # Mirror images differ in ΔNLL by less than this.
 # Two fits that differ by less than these have found one minimum. The distance is in the natural
 # ranges of systematics, and in the uncertainties of the parameters of formulas.
 _SAME_DEPTH, _SAME_PLACE = 0.05, 0.3
 _LEVEL_SHARE = 0.5
+# A solution is nearer to the start if no parameter is farther, and one is clearly less far.
+_SAME_DISTANCE, _NEARER = 1e-3, 0.99
 _TOWARDS_THE_DEEPER = 0.23  # not a simple fraction, where a periodic formula may have a solution
 
 
@@ -33,36 +37,58 @@ class Search:
     def __init__(self, likelihood: Likelihood, solver: Solver, local: LocalMinimizer) -> None:
         self._likelihood, self._solver, self._local = likelihood, solver, local
 
-    def deepest(self, data: Dataset, bounds: Bounds, first: Minimum, effort: Effort) -> Minimum:
-        """Return the best minimum that can be found, given one, with the others that were met."""
-        has_starts = restarts.has_starts(self._likelihood, first.summary, effort)
-        has_starts = has_starts or has_peaks(self._likelihood, bounds)
-        if not (has_starts or restarts.has_solutions(self._likelihood)):
+    def deepest(self, data: Dataset, bounds: Bounds, start: Floats, effort: Effort) -> Minimum:
+        """Return the best minimum that can be found, with the others that were met."""
+        likelihood, local = self._likelihood, self._local
+        first = local.minimize(data, bounds, start)
+        has_starts = restarts.has_starts(likelihood, first.summary, effort)
+        if not (has_starts or has_peaks(likelihood, bounds) or restarts.has_solutions(likelihood)):
             return first
-        best, met, former = first, list[Minimum](), list[Minimum]()
-        for _ in range(_MAX_IMPROVEMENTS):
-            question = Question(
-                self._likelihood, self._solver, self._local, data, bounds, best, effort
-            )
-            if not (better := self._find_better(question, met)):
-                break
-            met.append(best)
-            former.append(best)
-            same = [abs(each.delta_nll - better.delta_nll) < tol.DEEPER for each in former]
-            if any(same):  # The rule for negative samples can rank minima in a circle.
-                circle = former[same.index(True) :]
-                best = min(circle, key=lambda each: self._clipped_depth(data, bounds, each))
-                break
-            best = better
-        if effort != "quick" and (shelf := self._shelf(data, bounds, best)):
+
+        @cache
+        def clipped() -> Minimum:
+            return local.with_clipped_samples.minimize(data, bounds, likelihood.nominal)
+
+        question = Question(likelihood, self._solver, local, data, bounds, first, effort, clipped)
+        met: list[Minimum] = []
+        question = self._improved(question, met)
+        best = question.best
+        if effort != "quick" and (shelf := self._shelf(question)):
             met.append(best)
             best = shelf
         if not met:
             return best
-        return best._replace(others=self._distinct(data, best, met), restarted=True)
+        if (nearest := self._nearest_solution(start, best, met)) is not best:
+            met.append(best)
+        return nearest._replace(others=self._distinct(data, nearest, met), restarted=True)
+
+    def _improved(self, question: Question, met: list[Minimum]) -> Question:
+        """Return the question with a minimum that no start improves on. Add others to `met`."""
+        former: list[Minimum] = []
+        for _ in range(_MAX_IMPROVEMENTS):
+            if not (better := self._find_better(question, met)):
+                break
+            met.append(question.best)
+            former.append(question.best)
+            same = [abs(each.delta_nll - better.delta_nll) < tol.DEEPER for each in former]
+            if any(same):  # The rule for negative samples can rank minima in a circle.
+                depth = partial(self._clipped_depth, question.data, question.bounds)
+                return question._replace(best=min(former[same.index(True) :], key=depth))
+            question = question._replace(best=better)
+        return question
+
+    def _nearest_solution(self, start: Floats, best: Minimum, met: list[Minimum]) -> Minimum:
+        """Return the minimum, or an equally deep solution of formulas nearer to the start."""
+        inputs = self._likelihood.compiled.formulas.coefficients
+        for other in met if len(inputs) else ():
+            old, new = (np.abs(each.values - start)[inputs] for each in (best, other))
+            is_nearer = np.all(new <= old * (1 + _SAME_DISTANCE)) and np.any(new < _NEARER * old)
+            if is_nearer and abs(other.delta_nll - best.delta_nll) < _SAME_VALUE:
+                best = other
+        return best
 
     def _find_better(self, question: Question, met: list[Minimum]) -> Minimum | None:
-        _, _, local, data, bounds, best, _ = question
+        _, _, local, data, bounds, best, *_ = question
         for generator in restarts.GENERATORS:
             for start in _starts(generator, question):
                 try:
@@ -74,17 +100,18 @@ class Search:
                 met.append(found)
         return None
 
-    def _shelf(self, data: Dataset, bounds: Bounds, best: Minimum) -> Minimum | None:
+    def _shelf(self, question: Question) -> Minimum | None:
         """Return the minimum with clipped samples, if it is all that is left of a usual one.
 
         As the POI moves, the barrier before a minimum that rests on negative samples can vanish.
         A nearly level shelf remains where the usual minimum was, and fits slide off it.
         """
+        likelihood, _, local, data, bounds, best, _, clipped = question
         if not best.change_if_clipped > tol.RESTS_ON_NEGATIVE_SAMPLES:
             return None
-        systematics, local = self._likelihood.systematics, self._local
+        systematics = likelihood.systematics
         with suppress(FitError):
-            shelf = local.with_clipped_samples.minimize(data, bounds, self._likelihood.nominal)
+            shelf = clipped()
             theta = shelf.values
             shelf = shelf._replace(delta_nll=self._solver.value(data, theta))
             if not tol.WORTH_REPORTING < (lead := shelf.delta_nll - best.delta_nll) < np.inf:
