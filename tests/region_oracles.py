@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from eft_models import random_eft
-from scipy import stats
+from scipy import optimize, stats
 
 import histlike as hl
 
@@ -26,14 +26,15 @@ def axis(eft, i, count):
 
 
 def profile_of_first(eft, x, **data):
-    """Return −2 ln L by the first coefficient. A second is minimised on ever finer grids."""
-    if len(eft.scales) == 1:
-        return eft.profile(x[:, None], **data)
-    grid = axis(eft, 1, 121)
+    """Return −2 ln L by the first coefficients. One more is minimised on ever finer grids."""
+    x = x.reshape(len(x), -1)
+    if len(eft.scales) == x.shape[1]:
+        return eft.profile(x, **data)
+    grid = axis(eft, -1, 121)
 
     def at(y, steps):
-        points = np.stack(np.broadcast_arrays(x.reshape(-1, *[1] * (y.ndim - 1)), y), axis=-1)
-        return eft.profile(points, steps=steps, **data)
+        held = (column.reshape(-1, *[1] * (y.ndim - 1)) for column in x.T)
+        return eft.profile(np.stack(np.broadcast_arrays(*held, y), axis=-1), steps=steps, **data)
 
     values = at(grid[None], 4)
     padded = np.pad(values, ((0, 0), (1, 1)), constant_values=np.inf)
@@ -41,7 +42,7 @@ def profile_of_first(eft, x, **data):
     k = np.argsort(dips, axis=1)[:, :3]  # A quartic has at most two, and each bound may be one.
     y, step = grid[k], np.gradient(grid)[k] * 1.2
     for _ in range(7):
-        trials = np.clip(y[..., None] + step[..., None] * np.linspace(-1, 1, 7), *eft.ranges[1])
+        trials = np.clip(y[..., None] + step[..., None] * np.linspace(-1, 1, 7), *eft.ranges[-1])
         values = at(trials, 8)
         y, step = np.take_along_axis(trials, values.argmin(-1)[..., None], -1)[..., 0], step / 3
     return values.min(axis=(1, 2))
@@ -59,8 +60,9 @@ def around(pieces, eft, count):
     return x[(eft.ranges[0, 0] < x) & (x < eft.ranges[0, 1])]
 
 
-def interval_error(eft, cl=0.95):
+def interval_error(eft):
     """Return the most by which t is on the wrong side of the threshold, and the pieces."""
+    cl = (0.6827, 0.95)[int(eft.counts[0]) % 2]
     result = hl.interval(hl.load(eft.workspace()).model(), "k0", cl=cl)
     ends = np.clip(np.ravel(result.pieces), *eft.ranges[0])
     x = around(result.pieces, eft, 4000 if len(eft.scales) == 1 else 200)
@@ -78,20 +80,44 @@ def interval_error(eft, cl=0.95):
     return max(wrong.max(), np.abs(at_ends).max(initial=0)), len(result.pieces)
 
 
+def asimov_of_background(eft):
+    """Return the counts and the auxiliary data that the fit at 0 expects."""
+    if eft.systematics is None:
+        return {"counts": eft.sm + eft.background}
+
+    def twice_nll(alphas):
+        return eft._twice_nll(eft._rates(eft.sm, alphas)[0], eft.counts) + alphas @ alphas
+
+    alphas = optimize.minimize(twice_nll, np.zeros(3), bounds=[(-5, 5)] * 3, tol=1e-14).x
+    return {"counts": eft._rates(eft.sm, alphas)[0], "auxdata": alphas}
+
+
+def with_dips(eft, x, **data):
+    """Return a grid with finer and finer steps around each dip of the likelihood."""
+    for _ in range(3):
+        values = np.r_[np.inf, profile_of_first(eft, x, **data), np.inf]
+        dips = np.flatnonzero((values[1:-1] < values[:-2]) & (values[1:-1] < values[2:]))
+        dips = dips[np.argsort(values[dips + 1])[:4]]
+        x = np.union1d(x, np.linspace(x[(dips - 1).clip(0)], x[(dips + 1).clip(0, len(x) - 1)], 40))
+    return x
+
+
 def limit_error(eft):
     """Return the most by which ln CLs is on the wrong side of its level, and the excluded ranges.
 
-    The model has one coefficient and no systematics, so the Asimov data are the yields at 0.
+    The model has one coefficient.
     """
     result = hl.limit(hl.load(eft.workspace()).model(), poi="k0")
-    x = np.sinh(np.linspace(0, np.arcsinh(12), 200_001)[1:]) * eft.scales[0]
-    x = np.union1d(x, [upper := eft.ranges[0, 1]])
-    counts = eft.sm + eft.background
-    observed = eft.profile(np.r_[0, x][:, None])
-    least = observed[np.r_[0, x] <= upper].min()
-    lowest = np.flatnonzero(observed < least + 1e-4)[0]  # of equally good solutions
-    q = np.where(np.arange(len(x)) >= lowest, (observed[1:] - least).clip(0), 0)
-    q_asimov = eft.profile(x[:, None], counts) - eft.profile(np.zeros(1), counts)
+    found = np.r_[result.observed, result.expected, *result.excluded, *result.expected_excluded]
+    x = np.sinh(np.linspace(0, np.arcsinh(12), 1500)) * eft.scales[0]
+    x = np.union1d(x, np.r_[upper := eft.ranges[0, 1], found * (1 - 1e-5), found * (1 + 1e-5)])
+    asimov = asimov_of_background(eft)
+    x = with_dips(eft, with_dips(eft, x), **asimov)
+    observed, q_asimov = profile_of_first(eft, x), profile_of_first(eft, x, **asimov)
+    least = observed[x <= upper].min()
+    lowest = x[observed < least + 1e-4][0]  # of equally good solutions
+    q = np.where(x > lowest, (observed - least).clip(0), 0)[1:]
+    x, q_asimov = x[1:], q_asimov[1:] - q_asimov[0]
     root = np.sqrt(q_asimov.clip(1e-6))
     z_observed = np.where(q > root**2, (q - root**2) / (2 * root), np.sqrt(q) - root)
     curves = [(z_observed, result.excluded, result.observed)]
@@ -123,14 +149,15 @@ def is_filled(outlines, x, y):
 def contour_error(eft, cl=0.95):
     """Return the share of the area on which a dense grid disagrees, and the outlines."""
     (level,) = hl.contour(hl.load(eft.workspace()).model(), "k0", "k1", cl=cl).levels
-    count, axes = 300 if eft.systematics is None else 120, []
+    count, axes = 60 if len(eft.scales) > 2 else 300 if eft.systematics is None else 120, []
     for i in range(2):
         spread = np.linspace(-0.2, 1.2, count)
         near = [each[:, i].min() + np.ptp(each[:, i]) * spread for each in level.outlines]
         axes.append(np.unique(np.clip(np.r_[axis(eft, i, count), *near], *eft.ranges[i])))
     x, y = ((edges[1:] + edges[:-1]) / 2 for edges in axes)
     points = np.stack(np.meshgrid(x, y, indexing="ij"), axis=-1)
-    inside = eft.profile(points, steps=6) < eft.deepest()[0] + stats.chi2.ppf(cl, 2)
+    values = np.array([profile_of_first(eft, row) for row in points])
+    inside = values < eft.deepest()[0] + stats.chi2.ppf(cl, 2)
     areas = np.outer(*map(np.diff, axes))
     wrong = inside != is_filled(level.outlines, x, y)
     return areas[wrong].sum() / areas[inside].sum(), len(level.outlines)
@@ -140,8 +167,9 @@ def contour_error(eft, cl=0.95):
 CHECKS = {
     "interval": (interval_error, lambda seed: random_eft(seed, 1 + seed % 2), 0.01),
     "interval3": (interval_error, lambda seed: random_eft(seed, 3, systematics=False), 0.01),
-    "limit": (limit_error, lambda seed: random_eft(seed, 1, systematics=False), 0.01),
+    "limit": (limit_error, lambda seed: random_eft(seed, 1), 0.01),
     "contour": (contour_error, lambda seed: random_eft(seed, 2, systematics=seed % 4 == 0), 0.03),
+    "contour3": (contour_error, lambda seed: random_eft(seed, 3, systematics=False), 0.03),
 }
 
 if __name__ == "__main__":

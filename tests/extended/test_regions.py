@@ -44,6 +44,14 @@ def test_an_interval_follows_the_arm_of_a_horseshoe_that_reaches_farther():
     assert hl.interval(model, cl=0.95).upper == approx(reach, rel=1e-3)
 
 
+def test_a_shallower_minimum_within_a_piece_does_not_part_it():
+    model = hl.load(random_eft(27, 2).workspace()).model()
+    result = hl.interval(model, "k1")
+    ((lower, upper),) = result.pieces
+    (shallower,) = (each for each in hl.fit(model).solutions if each.delta_twice_nll > 1)
+    assert lower < shallower.values["k1"] < upper
+
+
 def test_a_formula_has_a_piece_for_each_solution():
     formulas = {"a": "x**2", "shifted": "exp(x)"}
     model = of_formulas([4], [0.5], formulas, e.new("x"))

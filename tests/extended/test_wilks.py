@@ -3,6 +3,7 @@
 import extended_models as e
 import helpers as h
 import numpy as np
+import oracles
 import pytest
 from scipy import optimize, stats
 
@@ -39,6 +40,20 @@ def test_a_square_near_zero_is_warned_of(bounds):
 @pytest.mark.parametrize("bounds", [(-50, 50), (0, 50)])
 def test_a_linear_range_is_not_warned_of(value, formula, bounds):
     assert not fails(hl.interval(measuring(value, formula, bounds), cl=0.95))
+
+
+def test_a_profiled_square_is_warned_of_only_if_it_moves_with_the_parameter():
+    def warned(formula):
+        document = e.measured([0, 0], [0.3, 1], poi="x", bounds=None)
+        formulas = {"a": formula, "b": "y**2"}
+        model = e.model(e.extended(document, e.new("x"), e.new("y"), expressions=formulas))
+        return [warning.names for warning in fails(hl.interval(model))]
+
+    assert (warned("x"), warned("x + y**2")) == ([], [("y",)])
+
+
+def test_a_mirror_image_beyond_the_bounds_is_not_warned_of():
+    assert not fails(hl.interval(oracles.example("couplings"), "kV", cl=0.95))
 
 
 def test_systematics_count_towards_the_distance_from_the_turning_point():

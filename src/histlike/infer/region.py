@@ -8,6 +8,7 @@ unless the region is close to one ellipsoid.
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import pairwise
 
 from histlike._util.arrays import Floats
 from histlike._util.errors import FitError
@@ -69,9 +70,11 @@ def longest_step(profile: Profile) -> float:
 
 def _pieces(profile: Profile, root_t: float, starts: list[Floats]) -> list[Piece]:
     excess = profile.excess_over(root_t)
-    values = sample_around(
-        excess, first_steps(profile, starts), profile.span, longest_step(profile)
-    )
+    steps, longest = first_steps(profile, starts), longest_step(profile)
+    values = sample_around(excess, steps, profile.span, longest)
+    while len(starts) > 1 and (taken := list(_taken_over(profile, root_t, sorted(values)))):
+        steps |= {x: profile.width(profile.at(x).values) for x in taken}
+        values |= sample_around(excess, steps, profile.span, longest)
     if profile.is_formula and any(excess(end(values))[0] < 0 for end in (min, max)):
         # A ratio that is allowed at one infinity comes back from the other.
         for far in (bound / 3**k for bound in profile.span for k in range(9, -1, -1)):
@@ -79,6 +82,19 @@ def _pieces(profile: Profile, root_t: float, starts: list[Floats]) -> list[Piece
                 profile.t(far)
                 values.add(far)
     return negative_ranges(excess, values, profile.span)
+
+
+def _taken_over(profile: Profile, root_t: float, values: list[float]) -> Iterator[float]:
+    """Refit each point outside the region from a neighbour inside, and yield those that come in.
+
+    Such a point was fitted on the branch of another minimum, which is not the deepest there.
+    """
+    for inner, outer in (*pairwise(values), *pairwise(reversed(values))):
+        if profile.t(inner)[0] < root_t**2 <= profile.t(outer)[0] < math.inf:
+            with suppress(FitError):
+                profile.add_near(profile.at(inner).values, outer)
+            if profile.t(outer)[0] < root_t**2:
+                yield outer
 
 
 def _deeper_at_ends(

@@ -8,16 +8,17 @@ that of a squared coefficient does near 0. For Gaussian data the coverage follow
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri
 
 from histlike._util.arrays import Floats
-from histlike.engine.evaluator import Dataset
+from histlike.engine.covariance import Covariance
 from histlike.infer.dependence import inverse_variances, weighted_by_data
 from histlike.infer.derived import conditional_widths
 from histlike.infer.problem import Problem
-from histlike.minimize.bounds import Bounds
+from histlike.infer.roots import Piece
 from histlike.workspace.formula import inputs_of
 
 WILKS_FAILS = "wilks-fails"  # the code of the warning
@@ -25,12 +26,14 @@ WILKS_FAILS = "wilks-fails"  # the code of the warning
 _TOLERANCE = 0.15  # the relative error of 1 − coverage from which users are warned
 _STRAIGHT = 1e-3  # in σ. A parabola that leaves its tangent by less over 1σ is a line.
 _ABSORBED = 1e-3  # the share of a change of the yields below which other parameters undo it
+_NUDGE = 1e-3  # the share of a change that is made, so that no count turns negative
+_UNBOUNDED = -math.inf, math.inf
 _STEPS = np.linspace(-10, 10, 200)  # along the parabola, in about σ
 _ANGLES = (np.arange(64) + 0.5) * 2 * np.pi / 64
 
 
-def check_wilks(problem: Problem, names: Iterable[str], fits: Sequence[Floats], cl: float) -> None:
-    """Warn if an interval at `cl` would cover wrongly, were one of `fits` the truth.
+def check_wilks(problem: Problem, names: Iterable[str], fits: Sequence[Floats], cl: float) -> bool:
+    """Warn if an interval would cover wrongly were one of `fits` the truth, and return whether so.
 
     `names` are the parameters or formulas that are measured, and `problem` profiles no formula.
     """
@@ -54,61 +57,84 @@ def check_wilks(problem: Problem, names: Iterable[str], fits: Sequence[Floats], 
             WILKS_FAILS,
             [name],
         )
+    return bool(wrong)
 
 
 def _coverage(problem: Problem, values: Floats, index: int, root_t: float) -> float:
     """Return the chance that √t of a parameter is below `root_t`, if `values` are the truth."""
-    asimov, bounds = problem.expected(values), problem.bounds
-    left_out = np.isnan(problem.data.counts)
-    asimov = asimov._replace(counts=np.where(left_out, np.nan, asimov.counts))
-    changes = _parabola(problem, asimov, values, index)
-    weights = np.where(left_out, 0, inverse_variances(problem.model, asimov.counts))
-    gram = changes @ np.array([weighted_by_data(problem.model, x, weights) for x in changes]).T
+    truth, wilks = _Truth(problem, values, index), math.erf(root_t / math.sqrt(2))
+    direction = np.zeros(len(values))
+    direction[index] = 1
+    changes = truth.parabola(direction)
+    gram = truth.inner_products(changes)
     if not gram[1, 1] > _STRAIGHT**2 * gram[0, 0]:
-        return math.erf(root_t / math.sqrt(2))
-    left = gram - _absorbed(problem, asimov, bounds.fix(index, values[index]), values, changes)
+        return wilks
+    absorbed, shifts = truth.refit(changes)
+    inputs = problem.model.likelihood.formula_inputs
+    if shifts[inputs, 0].any():  # The other coefficients follow this one, as in its profile.
+        direction[inputs] -= shifts[inputs, 0] / truth.width
+        if np.isfinite(followed := truth.parabola(direction)).all():
+            absorbed = truth.refit(changes := followed)[0]
+    left = truth.inner_products(changes) - absorbed
+    if not np.isfinite(left).all():
+        return wilks
     if np.trace(left) < _ABSORBED**2 * np.trace(gram):
         return 1.0
     sizes, axes = np.linalg.eigh(left)
     u, w = axes * np.sqrt(sizes.clip(0))
-    return parabola_coverage(u, w, root_t)
+    return parabola_coverage(u, w, root_t, truth.span)
 
 
-def _parabola(problem: Problem, asimov: Dataset, values: Floats, index: int) -> Floats:
-    """Return u and w by bin, as rows, from three points within the bounds that are 1σ apart."""
-    lower, upper = problem.bounds.lower[index], problem.bounds.upper[index]
-    width = conditional_widths(problem.fitter, asimov, problem.bounds, values, [index])[index]
-    width = min(width, (upper - lower) / 2)
-    steps = np.clip(0, (lower - values[index]) / width + 1, (upper - values[index]) / width - 1)
-    steps = steps + np.array([-1.0, 0.0, 1.0])
-    points = np.tile(values, (3, 1))
-    points[:, index] = np.clip(values[index] + width * steps, lower, upper)
-    counts = np.nan_to_num([problem.fitter.expected(point).counts for point in points])
-    coefficients: Floats = np.linalg.solve(np.vander(steps, increasing=True), counts)[1:]
-    return coefficients
+class _Truth:
+    """The Asimov data of some true values, and their changes with one parameter."""
+
+    def __init__(self, problem: Problem, values: Floats, index: int) -> None:
+        self._problem, self._values, self._index = problem, values, index
+        asimov, left_out = problem.expected(values), np.isnan(problem.data.counts)
+        self._data = data = asimov._replace(counts=np.where(left_out, np.nan, asimov.counts))
+        self._weights = np.where(left_out, 0, inverse_variances(problem.model, data.counts))
+        lower, upper = [each[index] - values[index] for each in problem.bounds]
+        width = conditional_widths(problem.fitter, data, problem.bounds, values, [index])[index]
+        self.width = float(min(width, (upper - lower) / 2))
+        self.span = lower / self.width, upper / self.width  # the bounds of δ
+
+    def parabola(self, direction: Floats) -> Floats:
+        """Return u and w by bin, as rows, from three points `width` apart within the bounds."""
+        steps = np.clip(0, self.span[0] + 1, self.span[1] - 1) + np.arange(-1, 2)
+        points = self._values + np.outer(self.width * steps, direction)
+        limits = (each[self._index] for each in self._problem.bounds)
+        points[:, self._index] = points[:, self._index].clip(*limits)
+        counts = [self._problem.fitter.expected(point).counts for point in points]
+        coefficients: Floats = np.linalg.solve(np.vander(steps, increasing=True), counts)[1:]
+        return coefficients
+
+    def inner_products(self, changes: Floats) -> Floats:
+        weighted = [weighted_by_data(self._problem.model, each, self._weights) for each in changes]
+        products: Floats = changes @ np.transpose(weighted)
+        return products
+
+    def refit(self, changes: Floats) -> tuple[Floats, Floats]:
+        """Return the part of the inner products that the others undo, and the shifts of those."""
+        fitter, data, values = self._problem.fitter, self._data, self._values
+        nudged = (data._replace(counts=data.counts + _NUDGE * change) for change in changes)
+        gradients = np.column_stack([fitter.gradient(each, values) for each in nudged])
+        forces = (fitter.gradient(data, values)[:, None] - gradients) / _NUDGE
+        forces[~self._covariance.varied] = 0
+        shifts = self._covariance.times(forces)
+        return forces.T @ shifts, shifts
+
+    @cached_property
+    def _covariance(self) -> Covariance:
+        bounds = self._problem.bounds.fix(self._index, self._values[self._index])
+        return self._problem.fitter.curvature(self._data, bounds, self._values).covariance
 
 
-def _absorbed(
-    problem: Problem, asimov: Dataset, bounds: Bounds, values: Floats, changes: Floats
-) -> Floats:
-    """Return the part of the changes' inner products that a fit of the free parameters undoes."""
-    if not bounds.free.any():
-        return np.zeros((2, 2))
-    fitter, small = problem.fitter, 1e-3
-    nudged = (asimov._replace(counts=asimov.counts + small * change) for change in changes)
-    forces = np.column_stack([fitter.gradient(data, values) for data in nudged])
-    forces = (forces - fitter.gradient(asimov, values)[:, None]) / small
-    covariance = fitter.curvature(asimov, bounds, values).covariance
-    forces[~covariance.varied] = 0
-    absorbed: Floats = forces.T @ covariance.times(forces)
-    return absorbed
-
-
-def parabola_coverage(u: Floats, w: Floats, root_t: float) -> float:
+def parabola_coverage(u: Floats, w: Floats, root_t: float, span: Piece = _UNBOUNDED) -> float:
     """Return P(√t < `root_t`) at δ = 0, for data in a plane with a unit Gaussian about u·δ + w·δ².
 
     Each point ν of the parabola rejects the data y with 2y·ν − ν² above the threshold. So in each
-    direction the accepted data reach as far as the nearest such line.
+    direction the accepted data reach as far as the nearest such line. `span` bounds δ only
+    past the turning point, as the effect of a bound on a straight line is no failure of this kind.
 
     >>> line, nothing = np.array([1.0, 0.0]), np.zeros(2)
     >>> round(parabola_coverage(line, nothing, 1), 2), round(parabola_coverage(nothing, line, 1), 2)
@@ -116,8 +142,11 @@ def parabola_coverage(u: Floats, w: Floats, root_t: float) -> float:
     """
     linear, square = math.hypot(*u), math.hypot(*w)
     deltas = _STEPS * 2 / (linear + math.sqrt(linear**2 + 4 * square))
-    if square > 0:  # The parabola passes its start again about here.
-        deltas = np.r_[deltas, deltas - u @ w / square**2]
+    if square > 0:
+        turn = -(u @ w) / (2 * square**2)
+        deltas = np.r_[deltas, deltas + 2 * turn]  # There the parabola passes its start again.
+        ends = (min(span[0], turn), math.inf) if turn < 0 else (-math.inf, max(span[1], turn))
+        deltas = deltas.clip(*ends)
     points = np.outer(deltas, u) + np.outer(deltas**2, w)
     along = points @ np.array([np.cos(_ANGLES), np.sin(_ANGLES)])
     nearness = (2 * along / (root_t**2 + np.sum(points**2, axis=1))[:, None]).max(axis=0)

@@ -11,6 +11,7 @@ from scipy.special import ndtri
 
 from histlike._util.errors import HistlikeError
 from histlike.infer.confidence import ONE_SIGMA, Ordering
+from histlike.infer.derived import conditional_widths
 from histlike.infer.options import ToyKeywords
 from histlike.infer.problem import Problem
 from histlike.infer.profile import Profile
@@ -119,12 +120,20 @@ def check_coverage(problem: Problem, profile: Profile, pieces: list[Piece], cl: 
 
     `problem` is the one from before `with_poi`.
     """
-    if profile.is_nonlinear:
-        local = profile.local()
-        places = {x for low, high in pieces for x in (low, (low + high) / 2, high)}
-        places = {x for x in places if math.isfinite(x) and local.t(x)[0] < math.inf}
-        fits = [profile.best.values, *(local.at(x).values for x in sorted(places))]
-        check_wilks(problem, [problem.model.labels[profile.index]], fits, cl)
+    if not (profile.is_nonlinear or profile.has_solutions):
+        return
+    local, labels, best = profile.local(), problem.model.labels, profile.best.values
+    places = {x for low, high in pieces for x in (low, (low + high) / 2, high)}
+    places = {x for x in places if math.isfinite(x) and local.t(x)[0] < math.inf}
+    fits = [best, *(local.at(x).values for x in sorted(places))]
+    if check_wilks(problem, [labels[profile.index]], fits, cl):
+        return
+    if profile.has_solutions and not profile.is_elliptical(-float(ndtri((1 - cl) / 2))):
+        # A coefficient that is profiled spoils the coverage too, if it moves with this one.
+        inputs = problem.model.likelihood.formula_inputs
+        widths = conditional_widths(problem.fitter, problem.data, problem.bounds, best, inputs)
+        moved = np.ptp(fits, axis=0) > widths
+        check_wilks(problem, [labels[j] for j in inputs if moved[j]], [best], cl)
 
 
 def _by_minos(
