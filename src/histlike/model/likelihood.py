@@ -1,6 +1,6 @@
 """The inside of a `Model`: its compiled form, and what the fitter needs to know of it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from histlike._util.arrays import Floats, Mask, read_only
+from histlike._util.arrays import Floats, Indices, Mask, read_only
 from histlike.engine.compiled import CompiledModel
 from histlike.engine.evaluator import Dataset, Evaluator
 from histlike.engine.tolerances import NEGLIGIBLE_COUNT
 from histlike.model.compiler import Choices, compile_model
+from histlike.model.corners import corners
 from histlike.model.events import observed_events
 from histlike.model.fingerprint import fingerprint
 from histlike.model.rescaling import with_yields
@@ -136,6 +137,13 @@ class Likelihood:
         return sorted(j for j in set(sources) if self.labels[j] not in self.parameters.formulas)
 
     @cached_property
+    def kinks(self) -> tuple[Indices, Floats]:
+        """The parameter and its value at each kink: of code 0 or 1, or at a corner of a formula."""
+        found = [(j, 0.0) for j in np.flatnonzero(self.compiled.is_piecewise).tolist()]
+        found += corners(self.parameters) if self.parameters.formulas else []
+        return np.array([j for j, _ in found], np.intp), np.array([at for _, at in found], float)
+
+    @cached_property
     def gaussian(self) -> Mask:
         """Which bins are Gaussian, and not Poisson."""
         return read_only(~np.isnan(self.sigmas))
@@ -210,21 +218,23 @@ class Likelihood:
             split[c.name] = {sample.name: row for sample, row in zip(c.samples, rows, strict=True)}
         return split
 
-    def additive_slopes(self, theta: Floats) -> dict[tuple[str, str], dict[int, float]]:
-        """Return by channel and sample the yield that each additive_staterror adds per unit."""
-        slopes: dict[tuple[str, str], dict[int, float]] = {
-            (channel.name, sample.name): {}
-            for channel in self.channels
-            for sample in channel.samples
-        }
-        evaluator, of_samples = Evaluator(self.compiled), list(slopes.values())
-        evaluator.rates(theta)
-        for block in evaluator.state.blocks:
-            additions = block.model.additions
-            positions = block.model.value[additions.input].repeat(np.diff(additions.start))
-            for s, j, share in zip(additions.sample, positions, block.share, strict=True):
-                of_samples[s][int(j)] = float(share)
-            del of_samples[: len(block.norm)]
+    def one_bin_slopes(self, theta: Floats) -> dict[tuple[str, str], dict[int, tuple[int, float]]]:
+        """Return how each sample's yields follow its additive and Poisson staterrors.
+
+        The keys are the channel and sample, and then the parameter's position. Each value is a bin
+        and the slope of the yield in it.
+        """
+        samples = {(c.name, sample.name): sample for c in self.channels for sample in c.samples}
+        slopes: dict[tuple[str, str], dict[int, tuple[int, float]]] = {key: {} for key in samples}
+        if not any(each.additive.names or each.counted.names for each in samples.values()):
+            return slopes
+        evaluator = Evaluator(self.compiled)
+        yields = self.by_sample(evaluator.cells(theta)[0])
+        for (key, sample), shares in zip(samples.items(), _shares(evaluator), strict=False):
+            for modifiers in sample.additive, sample.counted:
+                for name, b in zip(modifiers.names, modifiers.bins.tolist(), strict=True):
+                    j, events = self.parameters.index(name), yields[key[0]][key[1]][b]
+                    slopes[key][j] = b, shares[j] if j in shares else events / (theta[j] or 1)
         return slopes
 
     def recompiled(self, **changes: Any) -> "Likelihood":
@@ -245,3 +255,13 @@ class Likelihood:
         for name in "fingerprint", "compiled_everywhere":
             vars(changed).pop(name, None)
         return changed
+
+
+def _shares(evaluator: Evaluator) -> Iterator[dict[int, float]]:
+    """Yield for each sample its share of each addition, by the position of that parameter."""
+    for block in evaluator.state.blocks:
+        additions, shares = block.model.additions, [dict[int, float]() for _ in block.norm]
+        positions = block.model.value[additions.input].repeat(np.diff(additions.start))
+        for s, j, share in zip(additions.sample, positions.tolist(), block.share, strict=True):
+            shares[s][j] = float(share)
+        yield from shares
