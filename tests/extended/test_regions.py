@@ -23,7 +23,7 @@ def of_formulas(values, sigmas, formulas, *parameters, poi="x"):
 
 
 @pytest.mark.parametrize(
-    ("kind", "seeds"), [("interval", range(16)), ("limit", range(16)), ("contour", (1, 2, 3, 5))]
+    ("kind", "seeds"), [("interval", range(16)), ("limit", range(16)), ("contour", (1, 2, 3, 88))]
 )
 def test_random_models_agree_with_a_dense_grid(kind, seeds):
     judge, make, allowed = CHECKS[kind]

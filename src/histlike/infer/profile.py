@@ -145,6 +145,11 @@ class Profile:
     def nearest_fitted(self, value: float) -> float:
         return min(self._fits, key=lambda fitted: abs(fitted - value))
 
+    def next_fitted(self, value: float, side: int) -> float:
+        """Return the nearest value above (+1) or below (−1) that has a fit, or else `value`."""
+        beyond = (fitted for fitted in self._fits if side * (fitted - value) > 0)
+        return min(beyond, key=lambda fitted: abs(fitted - value), default=value)
+
     def at(self, value: float) -> Minimum:
         """Return the fit with the parameter held at `value`, within its bounds or not."""
         if value not in self._fits:

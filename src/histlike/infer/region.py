@@ -16,7 +16,7 @@ from histlike.infer.profile import Profile
 from histlike.infer.roots import Piece, negative_ranges, sample_around
 
 _MARGIN = 1.0  # A minimum this far above the threshold in t is still looked at.
-_SAME_T = 1e-3
+_SAME_T, _JUMP = 1e-3, 0.05  # differences in t that are none, and that no root can leave
 _MAX_ROUNDS = 8
 _STEPS_ACROSS = 16  # the fewest steps across the whole range of a formula's parameter
 
@@ -101,12 +101,16 @@ def _deeper_at_ends(
     profile: Profile, local: Profile, root_t: float, pieces: list[Piece], minima: list[Floats]
 ) -> Iterator[Floats]:
     """Yield the fit at each end of a piece where another branch is still within the region."""
-    for end in (end for piece in pieces for end in piece if end not in profile.span):
-        if (followed := local.t(end)[0]) == math.inf:
+    for end, side in (each for piece in pieces for each in zip(piece, (-1, +1), strict=True)):
+        if end in profile.span or (followed := local.t(end)[0]) == math.inf:
             continue
         for start in minima[1:]:
             with suppress(FitError):
                 local.add_near(start, end)
         profile.add_near(local.at(end).values)
-        if profile.t(end)[0] < min(followed, root_t**2) - _SAME_T:
+        t = profile.t(end)[0]
+        # The end may also be a jump to a point that was fitted on another branch. Where L
+        # falls to 0 it is a jump too, but there is no fit beyond.
+        is_jump = t < root_t**2 - _JUMP and local.next_fitted(end, side) != end
+        if is_jump or t < min(followed, root_t**2) - _SAME_T:
             yield profile.at(end).values

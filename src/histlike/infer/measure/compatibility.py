@@ -183,7 +183,7 @@ def _held_equal(problem: Problem, bounds: Bounds, best: Minimum, indices: list[i
     solutions = np.clip([x for other in best.others for x in other.values[indices]], lower, upper)
     if np.isin(indices, problem.model.likelihood.compiled.formulas.ambiguous).any():
         # The common value may itself have several solutions.
-        across = np.linspace(lower, upper, len(grid)) if math.isfinite(upper - lower) else []
+        across = np.linspace(lower, upper, len(grid)) if math.isfinite(upper - lower) else grid
         grid = np.union1d(grid, np.r_[solutions, across])
         grid = np.unique(np.interp(np.arange(_FINER * len(grid)) / _FINER, range(len(grid)), grid))
     elif problem.profiled.widths:
