@@ -23,7 +23,7 @@ def of_formulas(values, sigmas, formulas, *parameters, poi="x"):
 
 
 @pytest.mark.parametrize(
-    ("kind", "seeds"), [("interval", range(16)), ("limit", range(16)), ("contour", (1, 2, 3, 5))]
+    ("kind", "seeds"), [("interval", range(16)), ("limit", range(16)), ("contour", (1, 2, 3, 88))]
 )
 def test_random_models_agree_with_a_dense_grid(kind, seeds):
     judge, make, allowed = CHECKS[kind]
@@ -42,6 +42,14 @@ def test_an_interval_follows_the_arm_of_a_horseshoe_that_reaches_farther():
     spare = 1.96**2 - (y + y**2 / 8 + y**3 / 3 * (1 + np.tanh(5 * y - 5)) - 0.2) ** 2
     reach = (y**2 + 0.05 * np.sqrt(spare.clip(0)))[spare > 0].max()
     assert hl.interval(model, cl=0.95).upper == approx(reach, rel=1e-3)
+
+
+def test_a_shallower_minimum_within_a_piece_does_not_part_it():
+    model = hl.load(random_eft(27, 2).workspace()).model()
+    result = hl.interval(model, "k1")
+    ((lower, upper),) = result.pieces
+    (shallower,) = (each for each in hl.fit(model).solutions if each.delta_twice_nll > 1)
+    assert lower < shallower.values["k1"] < upper
 
 
 def test_a_formula_has_a_piece_for_each_solution():

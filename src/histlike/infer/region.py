@@ -8,6 +8,7 @@ unless the region is close to one ellipsoid.
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import pairwise
 
 from histlike._util.arrays import Floats
 from histlike._util.errors import FitError
@@ -15,7 +16,7 @@ from histlike.infer.profile import Profile
 from histlike.infer.roots import Piece, negative_ranges, sample_around
 
 _MARGIN = 1.0  # A minimum this far above the threshold in t is still looked at.
-_SAME_T = 1e-3
+_SAME_T, _JUMP = 1e-3, 0.05  # differences in t that are none, and that no root can leave
 _MAX_ROUNDS = 8
 _STEPS_ACROSS = 16  # the fewest steps across the whole range of a formula's parameter
 
@@ -69,9 +70,11 @@ def longest_step(profile: Profile) -> float:
 
 def _pieces(profile: Profile, root_t: float, starts: list[Floats]) -> list[Piece]:
     excess = profile.excess_over(root_t)
-    values = sample_around(
-        excess, first_steps(profile, starts), profile.span, longest_step(profile)
-    )
+    steps, longest = first_steps(profile, starts), longest_step(profile)
+    values = sample_around(excess, steps, profile.span, longest)
+    while len(starts) > 1 and (taken := list(_taken_over(profile, root_t, sorted(values)))):
+        steps |= {x: profile.width(profile.at(x).values) for x in taken}
+        values |= sample_around(excess, steps, profile.span, longest)
     if profile.is_formula and any(excess(end(values))[0] < 0 for end in (min, max)):
         # A ratio that is allowed at one infinity comes back from the other.
         for far in (bound / 3**k for bound in profile.span for k in range(9, -1, -1)):
@@ -81,16 +84,33 @@ def _pieces(profile: Profile, root_t: float, starts: list[Floats]) -> list[Piece
     return negative_ranges(excess, values, profile.span)
 
 
+def _taken_over(profile: Profile, root_t: float, values: list[float]) -> Iterator[float]:
+    """Refit each point outside the region from a neighbour inside, and yield those that come in.
+
+    Such a point was fitted on the branch of another minimum, which is not the deepest there.
+    """
+    for inner, outer in (*pairwise(values), *pairwise(reversed(values))):
+        if profile.t(inner)[0] < root_t**2 <= profile.t(outer)[0] < math.inf:
+            with suppress(FitError):
+                profile.add_near(profile.at(inner).values, outer)
+            if profile.t(outer)[0] < root_t**2:
+                yield outer
+
+
 def _deeper_at_ends(
     profile: Profile, local: Profile, root_t: float, pieces: list[Piece], minima: list[Floats]
 ) -> Iterator[Floats]:
     """Yield the fit at each end of a piece where another branch is still within the region."""
-    for end in (end for piece in pieces for end in piece if end not in profile.span):
-        if (followed := local.t(end)[0]) == math.inf:
+    for end, side in (each for piece in pieces for each in zip(piece, (-1, +1), strict=True)):
+        if end in profile.span or (followed := local.t(end)[0]) == math.inf:
             continue
         for start in minima[1:]:
             with suppress(FitError):
                 local.add_near(start, end)
         profile.add_near(local.at(end).values)
-        if profile.t(end)[0] < min(followed, root_t**2) - _SAME_T:
+        t = profile.t(end)[0]
+        # The end may also be a jump to a point that was fitted on another branch. Where L
+        # falls to 0 it is a jump too, but there is no fit beyond.
+        is_jump = t < root_t**2 - _JUMP and local.next_fitted(end, side) != end
+        if is_jump or t < min(followed, root_t**2) - _SAME_T:
             yield profile.at(end).values
