@@ -63,14 +63,19 @@ class GridPoint:
         return replace(GridPoint(**_from_record(record)), by_region=by_region, limit=limit)
 
 
+_RANGES = "excluded", "expected_excluded"  # of a limit; written only if there are any
+
+
 def _to_record(result: CLsResult | LimitResult) -> dict[str, Any]:
     kept = {name: value for name, value in vars(result).items() if name != "presentation"}
+    kept = {name: value for name, value in kept.items() if name not in _RANGES or value}
     return kept | {"warnings": [coded(warning).to_record() for warning in result.warnings]}
 
 
 def _from_record(record: Mapping[str, Any]) -> dict[str, Any]:
     """Return a record's fields with tuples for lists. Version 1 has warnings without codes."""
     restored: dict[str, Any] = {k: tuple(v) if type(v) is list else v for k, v in record.items()}
+    restored |= {name: tuple(map(tuple, record[name])) for name in _RANGES if name in record}
     if warnings := record.get("warnings"):
         restored["warnings"] = tuple(CodedWarning(*one_or_many(each)) for each in warnings)
     return restored

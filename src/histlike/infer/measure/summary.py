@@ -28,6 +28,7 @@ from histlike.infer.problem import Problem
 from histlike.infer.profile import Profile
 from histlike.infer.result import FittedResult
 from histlike.infer.verb import verb
+from histlike.minimize.restarts import has_solutions
 
 OF_INTERVALS = (
     "Profile-likelihood intervals at −2Δln L = 1, with the other POIs free. Statistical holds "
@@ -137,12 +138,17 @@ def _estimates(problem: Problem, names: Sequence[str], start: Floats) -> Iterato
     quiet = problem.without_warnings()  # Those of the statistical profile would only confuse.
     held = bounds.fix_all(systematics, best.values)
     statistical = smooth_intervals(quiet, held, best._replace(others=()), indices, 1.0)
+    searched = None  # One search for the solutions with the systematics held serves every POI.
+    if has_solutions(model.likelihood) and (systematics & bounds.free).any():
+        searched = quiet.minimize(data, held, best.values, "thorough")
 
     for name, index in track(zip(names, indices, strict=True), len(names), "Profiling"):
         profile = Profile(problem, data, bounds, index, best)
         pieces = _pieces(problem, profile, totals.get(index))
         check_coverage(original, profile, pieces, ONE_SIGMA)
         alone = Profile(quiet, data, bounds, index, profile.best).fix(systematics)
+        if searched and profile.best.values is best.values and not systematics[index]:
+            alone = Profile(quiet, data, held, index, searched)
         known = statistical.get(index) if profile.best.values is best.values else None
         value = problem.profiled.value(profile.best, index)
         total, rest = _errors(pieces, value), _errors(_pieces(quiet, alone, known), value)
