@@ -25,6 +25,7 @@ from histlike.searches.plane import Mesh
 from histlike.searches.projection import project_grid, project_significances
 
 _RED, _TINT, _BLUE = "#a3121a", "#f8eded", "#2f7fd0"
+MANY_MASSES = 40  # from which a curve has no markers
 _INFINITE = 1e3  # drawn in place of an infinite limit or significance
 _CURVES: dict[str, dict[str, Any]] = {
     "observed": {"color": _RED, "linewidth": 2.2},
@@ -162,32 +163,38 @@ def limit_curve_plot(
 ) -> Figure:
     figure = Figure(figsize=(6.4, 4.8), layout="constrained")
     axes = figure.subplots()
-    masses = result.masses
-    theory = np.ones(len(masses)) if result.theory is None else result.theory
-    shown = np.hstack(
-        [*result.expected, theory, [] if result.observed is None else result.observed]
-    )
+    theory = np.ones(len(result.masses)) if result.theory is None else result.theory
+    draw_limits(axes, result.masses, result.observed, result.expected, theory)
+    what = result.poi if result.theory is None else f"σ [{result.unit}]"
+    axes.set_xlabel(_axis_title(x_label, result.axis))
+    axes.set_ylabel(_axis_title(y_label, f"{100 * result.cl:g}% CL upper limit on {what}"))
+    return figure
+
+
+def draw_limits(
+    axes: Axes, masses: Floats, observed: Floats | None, expected: Floats, theory: Floats | None
+) -> None:
+    """Draw limits against mass. `expected` has a row for each mass."""
+    shown = np.hstack([*expected, *(each for each in (theory, observed) if each is not None)])
     low, high = shown.min(), shown[np.isfinite(shown)].max()
     top = high * (high / low) ** 0.4  # which leaves room for the legend
-    band = np.minimum(result.expected, 10 * top).T  # an open band runs off the top
-    if result.observed is not None:
-        observed = np.minimum(result.observed, 10 * top)
-        axes.plot(masses, observed, "o-", color="black", label="Observed", zorder=4)
+    band = np.minimum(expected, 10 * top).T  # an open band runs off the top
+    if observed is not None:
+        style = "o-" if len(masses) < MANY_MASSES else "-"
+        observed = np.minimum(observed, 10 * top)
+        axes.plot(masses, observed, style, color="black", label="Observed", zorder=4)
     axes.plot(masses, band[2], **_CURVES["expected"], label="Expected", zorder=3)
     axes.fill_between(masses, band[1], band[3], color=GREEN, lw=0, label="Expected ±1σ", zorder=2)
     axes.fill_between(masses, band[0], band[4], color=YELLOW, lw=0, label="Expected ±2σ")
-    axes.plot(masses, theory, color=_RED, label="Theory", zorder=3)
+    if theory is not None:
+        axes.plot(masses, theory, color=_RED, label="Theory", zorder=3)
     axes.set(yscale="log", xlim=(masses[0], masses[-1]), ylim=(low / 1.5, top))
     axes.yaxis.set_major_locator(LogLocator(subs=(1,) if top / low > 100 else (1, 2, 5)))
     if 1e-3 < low < top < 1e4:
         axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axes.yaxis.set_minor_formatter(NullFormatter())
-    what = result.poi if result.theory is None else f"σ [{result.unit}]"
-    axes.set_xlabel(_axis_title(x_label, result.axis))
-    axes.set_ylabel(_axis_title(y_label, f"{100 * result.cl:g}% CL upper limit on {what}"))
-    axes.legend(loc="upper center", ncols=3)
+    axes.legend(loc="upper center", ncols=2 if theory is None else 3)
     axes.set_axisbelow(False)
-    return figure
 
 
 def look_elsewhere_plot(
@@ -203,14 +210,14 @@ def look_elsewhere_plot(
     figure = Figure(figsize=(6.8 if len(names) == 1 else 7.6, 5.2), layout="constrained")
     axes = figure.subplots()
     if mesh is None:
-        _p_value_curve(axes, coordinates[:, 0], z, "o-" if result.best else "--")
+        p_value_curve(axes, coordinates[:, 0], z, "o-" if result.best else "--")
     else:
         _significance_map(axes, mesh, z, f"{kind} significance [σ]")
         if result.best:
             axes.plot(*coordinates[z.argmax()], "*", ms=14, mfc="white", mec="black", clip_on=False)
     axes.set_xlabel(_axis_title(x_label, names[0]))
     axes.set_ylabel(_axis_title(y_label, names[1] if len(names) > 1 else f"{kind} p-value"))
-    axes.set_title(_headline(result), fontsize="medium")
+    axes.set_title(excess_headline(result), fontsize="medium")
     return figure
 
 
@@ -218,7 +225,7 @@ def _log10_p(z: Floats) -> Floats:
     return np.asarray(log_ndtr(-z) / math.log(10))
 
 
-def _p_value_curve(axes: Axes, masses: Floats, z: Floats, style: str) -> None:
+def p_value_curve(axes: Axes, masses: Floats, z: Floats, style: str) -> None:
     """The axis is linear in log₁₀ p, which does not underflow."""
     order, top = np.argsort(masses), max(z.max() + 0.4, 3.2)
     axes.plot(masses[order], _log10_p(z[order]), style, color="black", markersize=3.5, zorder=3)
@@ -243,7 +250,7 @@ def _significance_map(axes: Axes, mesh: Mesh, z: Floats, label: str) -> None:
     axes.margins(0.025)
 
 
-def _headline(result: hl.LookElsewhereResult) -> str:
+def excess_headline(result: hl.LookElsewhereResult) -> str:
     if result.best is None:
         return "Expected for a signal strength of 1"
     headline, found = f"Largest excess: {result.best.z:.2f}σ local", result.from_toys

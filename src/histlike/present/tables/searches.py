@@ -14,10 +14,10 @@ from histlike.searches.look_elsewhere.search import Global
 from histlike.searches.point import GridPoint
 from histlike.searches.signals import Values
 
-_BAND = ("obs", "exp −2σ", "exp −1σ", "exp", "exp +1σ", "exp +2σ")
+BAND = ("obs", "exp −2σ", "exp −1σ", "exp", "exp +1σ", "exp +2σ")
 
 
-def _with_band(observed: float | None, expected: Sequence[float]) -> list[Cell]:
+def with_band(observed: float | None, expected: Sequence[float]) -> list[Cell]:
     return [Number(math.nan if value is None else value) for value in (observed, *expected)]
 
 
@@ -32,11 +32,11 @@ def grid_tables(result: hl.GridResult) -> list[Table]:
         cells = [point.name, *_value_cells(point.values)]
         cells += [point.region or ""] * several
         for found in (point.cls, point.limit)[: 1 + result.has_limits]:
-            cells += _with_band(found.observed, found.expected) if found else [""] * len(_BAND)
+            cells += with_band(found.observed, found.expected) if found else [""] * len(BAND)
         return [*cells, _verdict(point, 1 - result.cl)]
 
     quantities = ("CLs", "limit")[: 1 + result.has_limits]
-    numbers = [f"{quantity} {curve}" for quantity in quantities for curve in _BAND]
+    numbers = [f"{quantity} {curve}" for quantity in quantities for curve in BAND]
     header = ["name", *result.labels, *["region"] * several, *numbers, "status"]
     caption = f"Asymptotic CLs at a signal strength of 1; excluded at {100 * result.cl:g}% CL."
     caption += " Each point takes the region with the lowest expected CLs." * several
@@ -66,9 +66,9 @@ def limit_curve_tables(result: hl.LimitCurveResult) -> list[Table]:
     for i, mass in enumerate(result.masses):
         observed = None if result.observed is None else result.observed[i]
         theory = [] if result.theory is None else [Number(result.theory[i])]
-        rows.append([Number(mass, ".10g"), *_with_band(observed, result.expected[i]), *theory])
+        rows.append([Number(mass, ".10g"), *with_band(observed, result.expected[i]), *theory])
     what = result.poi if result.theory is None else f"the cross-section in {result.unit}"
-    header = [result.axis, *_BAND, *["theory"] * (result.theory is not None)]
+    header = [result.axis, *BAND, *["theory"] * (result.theory is not None)]
     caption = " ".join(
         f"The {curve} limit meets the theory at {', '.join(f'{mass:.4g}' for mass in masses)}."
         for curve, masses in result.crossings.items()
@@ -96,7 +96,7 @@ def _points(result: hl.LookElsewhereResult) -> Table:
         if not (test := point.significance):
             return [*cells, "failed", "", "", *[""] * by_toys]
         cells += ["" if v is None else Number(v) for v in (test.observed, test.expected, test.p0)]
-        return cells + ([_cell(*point.p0_toys)] if point.p0_toys else [])
+        return cells + ([toy_cell(*point.p0_toys)] if point.p0_toys else [])
 
     numbers = ["z", "z exp", "p0", *["p0 from toys"] * by_toys]
     header = ["name", *result.labels, *["region"] * several, *numbers]
@@ -122,11 +122,11 @@ def _excess(result: hl.LookElsewhereResult, best: LocalPoint) -> Table:
 
 def _global(found: Global) -> list[Cell]:
     return [
-        _cell(found.p0, found.p0_uncertainty, found.is_bound),
-        _cell(found.z, found.z_uncertainty, found.is_bound, ">"),
-        _cell(found.trials_factor, found.trials_factor_uncertainty, found.is_bound),
+        toy_cell(found.p0, found.p0_uncertainty, found.is_bound),
+        toy_cell(found.z, found.z_uncertainty, found.is_bound, ">"),
+        toy_cell(found.trials_factor, found.trials_factor_uncertainty, found.is_bound),
     ]
 
 
-def _cell(value: float, uncertainty: float, is_bound: bool, side: str = "<") -> Cell:
+def toy_cell(value: float, uncertainty: float, is_bound: bool, side: str = "<") -> Cell:
     return f"{side} {value:.3g}" if is_bound else Estimate(value, uncertainty)

@@ -1,0 +1,129 @@
+"""Commands for searches in a smooth spectrum: the bump hunt, the F-test and the bias test."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import BadParameter, Option
+
+import histlike as hl
+from histlike._util.errors import HistlikeError, listing
+from histlike.cli.command import Access
+from histlike.cli.options import ConfidenceLevel, ModelFitting, Poi, Seed, Workers
+from histlike.cli.output import Output, OutputWithPlot
+
+_MASS = Option(metavar="NAME", help="The parameter to scan, which is held at each value in turn.")
+
+
+@dataclass(frozen=True)
+class _Masses:
+    """The options that choose the masses to test."""
+
+    between: Annotated[
+        tuple[float, float] | None,
+        Option(metavar="LOW HIGH", help="The range of the mass, if not its bounds."),
+    ] = None
+    points: Annotated[
+        int | None,
+        Option(metavar="N", help="Evenly spaced masses, and not half of the signal's width apart."),
+    ] = None
+    masses: Annotated[
+        str | None, Option(metavar="A,B,...", help="The masses, in place of a range.")
+    ] = None
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        try:
+            masses = None if self.masses is None else list(map(float, self.masses.split(",")))
+        except ValueError:
+            raise BadParameter(
+                "Give numbers, such as 120,125,130.", param_hint="--masses"
+            ) from None
+        return {"between": self.between, "points": self.points, "masses": masses}
+
+
+@dataclass(frozen=True)
+class _Toys:
+    """The options of toys that are thrown only on request."""
+
+    toys: Annotated[
+        int | None, Option(metavar="N", min=1, help="The number of toys.", rich_help_panel="Toys")
+    ] = None
+    seed: Seed = None
+    workers: Workers = None
+
+
+def bump_hunt(
+    fitting: ModelFitting,
+    output: OutputWithPlot,
+    mass: Annotated[str, _MASS],
+    grid: _Masses,
+    throwing: _Toys,
+    cl: ConfidenceLevel = 0.95,
+    poi: Poi = None,
+) -> None:
+    """Scan a mass: limits, local p-values, and the global significance of the largest excess."""
+    arguments = grid.arguments | vars(throwing) | fitting.options
+    result = hl.bump_hunt(fitting.model(), mass, cl=cl, poi=poi, **arguments)
+    output.show_and_plot(result)
+    if failed := result.failed:
+        raise HistlikeError(f"{len(failed)} of {len(result)} masses failed: {listing(failed, 20)}.")
+
+
+def f_test(
+    fitting: ModelFitting,
+    output: Output,
+    throwing: _Toys,
+    against: Annotated[
+        list[str] | None,
+        Option(metavar="FILE", help="A workspace with more parameters, to test next. Repeatable."),
+        Access.READ,
+    ] = None,
+    sample: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The sample whose order to vary, or CHANNEL/SAMPLE."),
+    ] = None,
+    max_order: Annotated[int, Option(metavar="N", help="The highest order to try.")] = 6,
+    signal: Annotated[
+        bool, Option("--signal", help="Let the POI float, and not hold it at 0.")
+    ] = False,
+    cl: ConfidenceLevel = 0.95,
+) -> None:
+    """Find the order of a background function beyond which the fit does not improve."""
+    others = [replace(fitting, workspace=file).model() for file in against or ()]
+    models = [fitting.model(), *others] if others else fitting.load()
+    arguments = vars(throwing) | fitting.options
+    result = hl.f_test(
+        models, sample=sample, max_order=max_order, signal=signal, cl=cl, **arguments
+    )
+    output.show(result)
+
+
+def bias(
+    fitting: ModelFitting,
+    output: OutputWithPlot,
+    grid: _Masses,
+    throwing: _Toys,
+    truth: Annotated[
+        list[str] | None,
+        Option(
+            metavar="FILE",
+            help="A workspace with the true background, as a function or a template. Repeatable. "
+            "By default the workspace itself, with each choice of any envelope.",
+        ),
+        Access.READ,
+    ] = None,
+    inject: Annotated[
+        list[float] | None,
+        Option(metavar="X", help="The value of the POI to inject, if not 0. Repeatable."),
+    ] = None,
+    mass: Annotated[str | None, _MASS] = None,
+    poi: Poi = None,
+) -> None:
+    """Fit data from another background, for the spurious signal and the bias of the pull."""
+    names = [Path(file).name for file in truth or ()]
+    names = names if len(set(names)) == len(names) else truth or []
+    truths = dict(zip(names, map(hl.load, truth or ()), strict=True))
+    arguments = grid.arguments | vars(throwing) | fitting.options
+    result = hl.bias(fitting.model(), truths, inject=inject or [0], mass=mass, poi=poi, **arguments)
+    output.show_and_plot(result)

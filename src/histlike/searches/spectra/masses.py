@@ -1,0 +1,130 @@
+"""The masses at which a signal is tested, and fine bins that stand in for unbinned channels."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from histlike._util.arrays import Floats, Mask
+from histlike._util.errors import ArgumentError, HistlikeError
+from histlike.engine.evaluator import Evaluator
+from histlike.infer.options import Options
+from histlike.infer.problem import Problem
+from histlike.model.binning import rebinned
+from histlike.model.model import Model
+from histlike.workspace.densities import value_of
+from histlike.workspace.formula import inputs_of
+from histlike.workspace.shapes import Shape
+from histlike.workspace.structure import Channel
+from histlike.workspace.validate.shape_values import starts_of
+
+_BINS_PER_SIGMA = 8  # which widens a peak's variance by 0.13%
+_MIN_BINS, _MAX_BINS = 500, 20_000
+# The Bhattacharyya angle between two Gaussians that are half of their σ apart.
+_STEP = 0.25
+_TRIALS = (101, 401, 1601)  # the ever finer grids on which that angle is summed
+_MIN_POINTS, _MAX_POINTS = 11, 1001
+
+
+def fine_edges(model: Model, channel: Channel) -> Floats:
+    """Return equal bins for an unbinned channel, which resolve its narrowest peak."""
+    assert channel.observable is not None
+    low, high = channel.observable.low, channel.observable.high
+    sigmas = (s for each in channel.samples if each.shape for s in _sigmas(each.shape, model))
+    wanted = _BINS_PER_SIGMA * (high - low) / min(sigmas, default=math.inf)
+    return np.linspace(low, high, int(np.clip(wanted, _MIN_BINS, _MAX_BINS)) + 1)
+
+
+def _sigmas(shape: Shape, model: Model) -> Iterable[float]:
+    if "sigma" in shape.arguments:
+        yield float(value_of(shape.arguments["sigma"], starts_of(shape, model.parameters)))
+    for part in shape.parts.values():
+        yield from _sigmas(part, model)
+
+
+def mass_points(
+    model: Model,
+    mass: str,
+    poi: int,
+    masses: Iterable[float] | None,
+    between: tuple[float, float] | None,
+    points: int | None,
+) -> list[float]:
+    """Return the masses to test, in rising order: those given, or a grid over a range."""
+    p, index = model.parameters, model.parameters.index(mass)
+    model.vector({mass: 0})  # This refuses a formula.
+    if index == poi:
+        raise HistlikeError(f"{mass!r} is the POI. Name the signal strength with --poi, or poi=.")
+    if masses is not None and (between or points):
+        raise ArgumentError("Give either the masses, or their range and number.")
+    lower, upper = float(p.lower[index]), float(p.upper[index])
+    given = sorted({*map(float, masses)}) if masses is not None else [*(between or (lower, upper))]
+    if not (given and np.isfinite(given).all()) or (masses is None and given[0] == given[-1]):
+        raise HistlikeError(
+            f"There is no finite range of {mass!r} to scan. Give one with --between, or between=."
+        )
+    if not p.fixed[index] and not lower <= given[0] <= given[-1] <= upper:
+        raise HistlikeError(
+            f"The masses from {given[0]:g} to {given[-1]:g} reach beyond the bounds of {mass!r}, "
+            f"[{lower:g}, {upper:g}]. Narrow the range, or widen the bounds."
+        )
+    if masses is not None:
+        return given
+    low, high = given
+    grid = np.linspace(low, high, points) if points else _resolving(model, index, poi, low, high)
+    return [float(each) for each in grid]
+
+
+def _resolving(model: Model, index: int, poi: int, low: float, high: float) -> Floats:
+    """Return masses between which the signal moves by half of its width."""
+    edges = {each.name: fine_edges(model, each) for each in model.channels if each.events}
+    fine = rebinned(model, edges) if edges else model
+    for size in _TRIALS:
+        trials = np.linspace(low, high, size)
+        angles = _angles(fine, index, poi, trials)
+        if angles.max() < 2 * _STEP:
+            break
+    if not angles.any():
+        raise HistlikeError(
+            f"The signal's shape does not depend on {model.labels[index]!r}. Name the parameter "
+            "that moves it, or give the number of masses with --points, or points=."
+        )
+    distance = np.append(0, np.cumsum(angles))
+    count = int(np.clip(math.ceil(distance[-1] / _STEP) + 1, _MIN_POINTS, _MAX_POINTS))
+    grid = np.interp(np.linspace(0, distance[-1], count), distance, trials)
+    digits = 1 - math.floor(math.log10(np.diff(grid).min()))
+    return np.concatenate([[low], grid[1:-1].round(digits), [high]])
+
+
+def _angles(model: Model, index: int, poi: int, trials: Floats) -> Floats:
+    """Return the Bhattacharyya angle between the signal's shapes at successive masses."""
+    thetas = np.tile(model.nominal, (2, len(trials), 1))
+    thetas[:, :, index], thetas[:, :, poi] = trials, [[0], [1]]
+    evaluator = Evaluator(model.likelihood.compiled)
+    background, total = map(evaluator.expected_counts, thetas)
+    roots = np.sqrt(np.abs(np.nan_to_num(total - background)))
+    roots /= np.maximum(np.linalg.norm(roots, axis=1, keepdims=True), 1e-300)
+    chords = np.linalg.norm(np.diff(roots, axis=0), axis=1)
+    return np.asarray(2 * np.arcsin(np.where(chords > 1e-4, chords, 0) / 2))
+
+
+def signal_shape_parameters(problem: Problem, poi: int) -> Mask:
+    """Return the free, unconstrained parameters that only the shapes of the POI's samples read."""
+    p = problem.model.parameters
+    of_signal, of_others = set[str](), set[str]()
+    for sample in (sample for channel in problem.model.channels for sample in channel.samples):
+        factors = inputs_of(p.formulas, [factor.name for factor in sample.factors])
+        in_shape = inputs_of(p.formulas, sample.shape.names if sample.shape else ())
+        (of_signal if p.labels[poi] in factors else of_others).update(in_shape)
+        of_others.update(factors)
+    return p.mask(of_signal - of_others) & problem.bounds.free & ~p.constrained
+
+
+def without_signal(model: Model, options: Options) -> Options:
+    """Return options that also hold the POIs at 0, and what only their shapes read at its start."""
+    problem, fixed = Problem(model, options), dict(options.fixed_values)
+    for poi in model.pois:
+        idle = signal_shape_parameters(problem, model.parameters.index(poi))
+        fixed = {**dict.fromkeys(model.parameters.labelled(idle)), poi: 0.0, **fixed}
+    return replace(options, fixed=fixed)
