@@ -12,6 +12,7 @@ import numpy as np
 from histlike._util.arrays import Floats, Indices, Mask, read_only
 from histlike._util.errors import HistlikeError, suggestion
 from histlike.workspace.formula import Formula, inputs_of
+from histlike.workspace.modifiers import ONE_BIN_TYPES
 from histlike.workspace.structure import HistosysCode, NormsysCode
 
 
@@ -40,6 +41,7 @@ class Parameters:
     upper: Floats  # infinite for a POI whose bounds the workspace does not declare
     fixed: Mask
     sigma: Floats  # the width of a Gaussian constraint, else 0
+    asymmetry: Floats  # The width is sigma + this above `auxdata`, and sigma − this below.
     tau: Floats  # the rate per unit γ of a Poisson constraint, else 0
     auxdata: Floats  # what the constraint observed; 0 where there is none
     # By name, in dependency order. A formula's component is `fixed`, as no fit varies it.
@@ -71,6 +73,15 @@ class Parameters:
     def constrained(self) -> Mask:
         return (self.sigma > 0) | (self.tau > 0)
 
+    @property
+    def per_bin(self) -> Mask:
+        """A mask of the components of per-bin types, and of the scalars that act on one bin."""
+        return self.mask(
+            name
+            for name, each in self.by_name.items()
+            if each.first_in_channel or each.types[0] in ONE_BIN_TYPES
+        )
+
     def constraint_of(self, name: str) -> str:
         """Return "gaussian", "poisson" or "none"."""
         first = self.components(name).start
@@ -80,10 +91,13 @@ class Parameters:
         """Return θ₀, where each constraint peaks."""
         return auxdata / np.where(self.tau > 0, self.tau, 1)
 
-    def widths(self, auxdata: Floats) -> Floats:
-        """Return σ₀, the width of each constraint, and 0 where there is none."""
+    def widths(self, auxdata: Floats, side: Floats | float = 0) -> Floats:
+        """Return σ₀, the width of each constraint, and 0 where there is none.
+
+        If the two widths of a Gaussian differ, the sign of `side` chooses one, and 0 their mean.
+        """
         poisson = self.centres(np.sqrt(np.where(auxdata > 0, auxdata, 1)))
-        return np.where(self.tau > 0, poisson, self.sigma)
+        return np.where(self.tau > 0, poisson, self.sigma + np.sign(side) * self.asymmetry)
 
     def matching(self, patterns: Iterable[str]) -> Mask:
         """Return the components whose name or label is, or matches, a pattern such as `JES*`."""
@@ -117,7 +131,8 @@ class Parameters:
     def settings(self, positions: Sequence[int]) -> dict[str, list[Any]]:
         """Return some components' values under the keys that a measurement's entries have."""
         columns = {"inits": self.init, "fixed": self.fixed, "auxdata": self.auxdata}
-        columns |= {"sigmas": self.sigma, "factors": self.tau}
+        columns |= {"sigmas": self.sigma + self.asymmetry, "factors": self.tau}
+        columns |= {"sigmas_below": self.sigma - self.asymmetry}
         bounds = np.column_stack([self.lower[positions], self.upper[positions]]).tolist()
         return {key: each[positions].tolist() for key, each in columns.items()} | {"bounds": bounds}
 
@@ -138,7 +153,7 @@ class Parameters:
             runs = runs or {new.components.start: old.components.start}
             for first, stop in pairwise([*runs, new.components.stop]):
                 positions += range(runs[first], runs[first] + stop - first)
-        keys = ("init", "lower", "upper", "fixed", "sigma", "tau", "auxdata")
+        keys = ("init", "lower", "upper", "fixed", "sigma", "asymmetry", "tau", "auxdata")
         arrays: dict[str, Any] = {key: read_only(getattr(self, key)[positions]) for key in keys}
         pruned = Parameters(by_name=layout, labels=labels_of(layout), **arrays)
         return pruned, np.array(positions, dtype=np.intp)

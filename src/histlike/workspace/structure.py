@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from histlike._util.arrays import Floats
+from histlike._util.arrays import Floats, Indices, read_only
 from histlike.workspace.shapes import Events, Observable, Shape
 
 FactorType = Literal["lumi", "normfactor", "shapefactor", "shapesys", "staterror"]
@@ -23,6 +23,21 @@ class Variations:
     names: tuple[str, ...]
     hi: Floats
     lo: Floats
+    # By row: a normsys's "log_smooth_within" or a histosys's "smooth_within". It is NaN where the
+    # measurement's interpolation code applies, and None if that is everywhere.
+    smooth_within: Floats | None = None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class BinModifiers:
+    """All the additive_staterror, or all the poisson_staterror, of one sample, sorted by name."""
+
+    names: tuple[str, ...]
+    bins: Indices
+    sizes: Floats  # the errors, or the counts
+
+
+NO_BIN_MODIFIERS = BinModifiers((), read_only(np.empty(0, np.intp)), read_only(np.empty(0)))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -55,6 +70,22 @@ class Sample:
     terms: Terms = NO_TERMS
     shape: Shape | None = None
     total: float = np.nan  # the yield of a sample with a shape, in the observable's whole range
+    additive: BinModifiers = NO_BIN_MODIFIERS
+    counted: BinModifiers = NO_BIN_MODIFIERS
+    floor: float | None = None  # the least yield of the shifted template in any bin
+    keep_total: bool = False  # whether the shifted template is scaled to the nominal sum
+    log_shifts: bool = False  # whether the histosys shift the logarithms of the yields
+
+    @property
+    def is_reshaped(self) -> bool:
+        """Whether its template is anything but the nominal yields plus the shifts."""
+        return self.floor is not None or self.log_shifts
+
+    @property
+    def has_datacard_forms(self) -> bool:
+        """Whether it has any of the interpolations, floors or MC statistics of CMS Combine."""
+        widths = self.normsys.smooth_within is not None or self.histosys.smooth_within is not None
+        return widths or self.is_reshaped or bool(self.additive.names or self.counted.names)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -68,6 +99,7 @@ class Channel:
     blind: tuple[int, ...] = ()  # the bins whose counts must stay unseen, in rising order
     validation: bool = False  # whether the channel is left out of fits that do not ask for it
     clip_samples: bool = False  # whether each sample that has a histosys is clipped at 0
+    rate_floor: float | None = None  # the least rate of any bin
     observable: Observable | None = None
     # An unbinned channel has these. It counts as one bin, which is blinded if any range is.
     events: Events | None = None
