@@ -25,6 +25,10 @@ _FILE = "A workspace, or - for standard input."
 _Bins = Annotated[
     str | None, Option(metavar="LIST", help="Only these bins, counted from 0, such as 3,15-18.")
 ]
+_Between = Annotated[
+    tuple[float, float] | None,
+    Option("--between", "--range", metavar="LOW HIGH", help="Only this range of the observable."),
+]
 _JSON = "a .json or .json.gz file, or - for standard input."
 _Background = Annotated[
     str, Argument(metavar="BACKGROUND", help=f"The workspace: {_JSON}"), Access.READ
@@ -179,12 +183,13 @@ def blind(
     channel: Annotated[list[str], _channel(help="A name, pattern or role. Repeatable.")],
     workspace: WorkspacePath = "-",
     bins: _Bins = None,
+    between: _Between = None,
     side_file: SideFilePath = None,
     output_file: OutputFile = None,
 ) -> None:
     """Mark counts as blinded. They stay in the workspace, and no other output depends on them."""
     chosen, loaded = _bin_numbers(bins), hl.load(workspace, side_file=side_file)
-    write_workspace(loaded.blind(channel, bins=chosen), output_file)
+    write_workspace(loaded.blind(channel, bins=chosen, between=between), output_file)
 
 
 def unblind(
@@ -193,12 +198,13 @@ def unblind(
         _Names, _channel(help="A name, pattern or role, if not every blinded channel. Repeatable.")
     ] = None,
     bins: _Bins = None,
+    between: _Between = None,
     side_file: SideFilePath = None,
     output_file: OutputFile = None,
 ) -> None:
     """Unblind counts, so that fits, tables and plots use them."""
     chosen, loaded = _bin_numbers(bins), hl.load(workspace, side_file=side_file)
-    write_workspace(loaded.unblind(channel or None, bins=chosen), output_file)
+    write_workspace(loaded.unblind(channel or None, bins=chosen, between=between), output_file)
 
 
 def _bin_numbers(text: str | None) -> list[int] | None:

@@ -42,16 +42,16 @@ def numbers(values: Json) -> Floats:
     return np.array([each if is_finite(each) else np.nan for each in values], np.float64)
 
 
-def _outside(values: Floats, ranges: Ranges) -> Mask:
-    outside = ~np.isnan(values)
+def outside(values: Floats, ranges: Ranges) -> Mask:
+    kept = ~np.isnan(values)
     for low, high in ranges:
-        outside &= (values < low) | (values > high)
-    return outside
+        kept &= (values < low) | (values > high)
+    return kept
 
 
 def without_blinded_events(observation: Json) -> Json:
     """Return an unbinned observation with only the events, and weights, that may be seen."""
-    kept = np.flatnonzero(_outside(numbers(observation["events"]), blinded_ranges(observation)))
+    kept = np.flatnonzero(outside(numbers(observation["events"]), blinded_ranges(observation)))
     lists = {key: observation[key] for key in PER_EVENT if type(observation.get(key)) is list}
     return observation | {
         key: [values[index] for index in kept[kept < len(values)].tolist()]
@@ -68,7 +68,7 @@ def check_events(observation: Json, observable: Observable, faults: list[Fault])
     faults += _mark_faults(observation.get("blind"), observable)
     faults += _value_faults(observation, values, weights, observable)
     if hidden:
-        kept = _outside(values, hidden)
+        kept = outside(values, hidden)
         weights = weights[kept] if weights is not None and len(weights) == len(kept) else None
         values = values[kept]
     visible = tuple((float(low), float(high)) for low, high in without(whole, hidden))

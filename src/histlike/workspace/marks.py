@@ -98,16 +98,20 @@ def with_marks(document: Json, marks: Marks) -> Json:
 
 def blinded_like(document: Json, other: Json) -> Json:
     """Return the document with every bin blinded that `other` blinds in a channel of that name."""
-    sizes = [
-        {name: length(each.get("data")) for _, name, each in named(source, "observations")}
-        for source in (document, other)
-    ]
+    sizes = [_binnings(source) for source in (document, other)]
     # Where the binnings differ, a blinded bin of the other may overlap any bin.
     blind: Blinding = {
         name: sizes[0].get(name) != sizes[1][name] or bins
         for name, bins in marks_of(other).blind.items()
     }
     return with_marks(document, Marks(blind))
+
+
+def _binnings(document: Json) -> dict[str, tuple[int, Json]]:
+    """Return each observation's number of bins, and the edges of its channel's observable."""
+    edges = {n: member(c.get("observable"), "edges") for _, n, c in named(document, "channels")}
+    observations = named(document, "observations")
+    return {name: (length(each.get("data")), edges.get(name)) for _, name, each in observations}
 
 
 def _add_blinding(observation: Json, bins: Blinded) -> Json:

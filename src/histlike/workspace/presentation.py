@@ -1,8 +1,10 @@
 """The contents of a side file: labels, bin edges, colours and groups of parameters."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, is_dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any, Literal, Self
+
+from histlike.workspace.structure import Channel
 
 Role = Literal["control", "validation", "signal"]
 
@@ -82,6 +84,17 @@ class Presentation:
             parameters=entries("parameters"),
             groups=entries("groups"),
         )
+
+
+def with_observables(presentation: Presentation, channels: Iterable[Channel]) -> Presentation:
+    """Return the presentation with the observables' names and edges, where it has none."""
+    styles = dict(presentation.channels)
+    for channel in channels:
+        if observable := channel.observable:
+            style = presentation.channel(channel.name)
+            edges = style.edges or (tuple(observable.edges.tolist()) if observable.binned else None)
+            styles[channel.name] = replace(style, edges=edges, axis=style.axis or observable.name)
+    return replace(presentation, channels=styles)
 
 
 def _from_json(value: Any) -> Any:

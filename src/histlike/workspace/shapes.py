@@ -1,5 +1,6 @@
 """Parametric shapes, their observable, and the events of an unbinned channel, as typed records."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
@@ -203,13 +204,21 @@ def shapes_in(document: Json) -> Iterator[tuple[Json, Json]]:
             yield from ((channel, s) for _, _, s in named(channel, "samples") if "shape" in s)
 
 
-def names_in_shapes(document: Json) -> set[str]:
+def shape_inputs(document: Json) -> dict[str, None]:
     """Return the parameters and expressions that the shapes of a valid document read."""
-    return {
-        name
+    return dict.fromkeys(
+        re.sub(r"\[\d+\]$", "", name)  # A label stands for its parameter.
         for channel, sample in shapes_in(document)
         for name in shape_of(sample["shape"], channel["observable"]["name"]).names
-    }
+    )
+
+
+def choices_in(document: Json) -> dict[str, tuple[str, str]]:
+    """Return the channel and the sample of each envelope, by the name of its parameter."""
+    places = (
+        (c["name"], s["name"]) for c, s in shapes_in(document) if s["shape"]["type"] == "envelope"
+    )
+    return {choice_name(*place): place for place in places}
 
 
 def merged(ranges: Iterable[Iterable[float]]) -> Ranges:

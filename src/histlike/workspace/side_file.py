@@ -100,7 +100,7 @@ def read_presentation(
     document = sanitized(side.document)
     if member(document, "observations") is not None:
         raise WorkspaceError(f"Expected a side file in {side.origin}, but found a workspace.")
-    n_bins = {channel.name: channel.n_bins for channel in checked.channels}
+    n_bins = {each.name: 0 if each.events else each.n_bins for each in checked.channels}
     faults = [
         *schema_faults(document, "side-file"),
         *_channel_faults(document, n_bins, side.unpatched),
@@ -145,7 +145,9 @@ def _channel_faults(
 def _edge_messages(edges: Json, channel: str, n_bins: int) -> Iterator[str]:
     if type(edges) is not list or not all(map(is_finite, edges)):
         return  # which the schema reports
-    if length(edges) != n_bins + 1:
+    if not n_bins:
+        yield f"has edges, but channel {channel!r} is unbinned. Remove them, and plot with --bins."
+    elif length(edges) != n_bins + 1:
         yield (
             f"has {counted(len(edges), 'edge')}, but channel {channel!r} has "
             f"{counted(n_bins, 'bin')}. Give {n_bins + 1}: each lower edge, then the last upper."

@@ -29,7 +29,10 @@ def validation_tables(result: Validation) -> list[Table]:
 
 
 def inspection_tables(result: Inspection) -> list[Table]:
-    channels = [(_channel_title(result, name, n), Number(n, "d")) for name, n in result.channels]
+    channels = [
+        (_channel_title(result, name, n), Number(n, "d") if n else "unbinned")
+        for name, n in result.channels
+    ]
     parameters = [(name, kind, ", ".join(types)) for name, kind, types in result.parameters]
     measurements = [
         (name + " (chosen)" * (name == result.measurement), poi, ", ".join(configured))
@@ -39,10 +42,36 @@ def inspection_tables(result: Inspection) -> list[Table]:
     return [
         Table(f"Channels ({len(channels)})", ("name", "bins"), channels),
         Table(f"Samples ({len(result.samples)})", ("name",), [(s,) for s in result.samples]),
+        *_shape_tables(result),
         Table(f"Parameters ({len(parameters)})", ("name", "constraint", "modifiers"), parameters),
         Table(f"Measurements ({len(measurements)})", ("name", "POI", "settings for"), measurements),
         *[Table(f"Formulas ({len(formulas)})", ("name", "formula"), formulas)] * bool(formulas),
     ]
+
+
+def _shape_tables(result: Inspection) -> list[Table]:
+    def span(ends: Iterable[float]) -> str:
+        return "[{:.10g}, {:.10g}]".format(*ends)
+
+    observables = [
+        (
+            channel,
+            each.name,
+            span(each.range),
+            "" if each.n_events is None else f"{each.n_events:,}" + " weighted" * each.weighted,
+            ", ".join(map(span, each.blinded)),
+        )
+        for channel, each in result.observables.items()
+    ]
+    shapes = [
+        (c, sample, words) for c, own in result.shapes.items() for sample, words in own.items()
+    ]
+    header = ("channel", "name", "range", "visible events", "blinded")
+    tables = [
+        Table("Observables", header, observables),
+        Table("Shapes", ("channel", "sample", "shape"), shapes),
+    ]
+    return [table for table in tables if table.rows]
 
 
 def _channel_title(result: Inspection, name: str, n_bins: int) -> str:

@@ -12,7 +12,7 @@ from histlike._util.errors import listing, suggestion
 from histlike._util.values import Json, JsonPath, counted, is_finite, length, member, named
 from histlike.workspace.events import is_unbinned
 from histlike.workspace.formula import Formula, FormulaError, parse
-from histlike.workspace.modifiers import TYPES
+from histlike.workspace.modifiers import ONE_BIN_TYPES, TYPES
 from histlike.workspace.shapes import (
     SHAPE_TYPES,
     TAILS,
@@ -24,7 +24,6 @@ from histlike.workspace.shapes import (
 from histlike.workspace.validate.faults import Fault, within
 
 _ON_THE_TOTAL = ("lumi", "normfactor", "normsys")
-_FOR_TEMPLATES = ("floor", "keep_total", "log_shifts")
 _ALL_KEYS = {key for kind in SHAPE_TYPES.values() for key in kind.required + kind.optional}
 
 
@@ -137,10 +136,8 @@ def shape_faults(sample: Json) -> Iterator[Fault]:
             f"has a shape and {counted(len(sample['data']), 'value')} in data. Give one: the "
             "yield in the observable's whole range.",
         )
-    for key in (key for key in _FOR_TEMPLATES if sample.get(key, False) is not False):
-        yield Fault((key,), f"has both a shape and {key!r}, which is for templates. Remove it.")
     for position, _, modifier in named(sample, "modifiers"):
-        if modifier.get("type") in ("additive_staterror", "poisson_staterror"):
+        if modifier.get("type") in ONE_BIN_TYPES:
             message = "is for a template, but that sample has a shape. Use a staterror."
             yield Fault(("modifiers", position), message)
     yield from within(("shape",), _key_faults(sample["shape"], nested=False))
