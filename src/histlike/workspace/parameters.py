@@ -28,6 +28,7 @@ class Parameter:
     is_formula: bool = False  # True if the name is the formula of a term
     is_modifier: bool = True  # False if only formulas or shapes have the name
     in_shape: bool = False  # whether a shape reads it, or one of its components
+    choices: int = 0  # for the parameter of an envelope, the number of its parts
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -143,7 +144,11 @@ class Parameters:
         no counterpart in pyhf, and keeps all its parameters.
         """
         layout = self.fitted_layout
-        if layout is None or self.formulas or any(p.in_shape for p in self.by_name.values()):
+        if (
+            layout is None
+            or self.formulas
+            or any(p.in_shape or p.choices for p in self.by_name.values())
+        ):
             return self, np.arange(len(self.labels))
         positions: list[int] = []
         for name, new in layout.items():

@@ -97,15 +97,15 @@ class ImpactRefitter:
         is_rugged = minimum.mirror_costs is not None or minimum.others or minimum.rates.min() < 0
         jump += _UNKNOWN_JUMP * best.uncertainties[self.poi] if is_rugged else 0
         margin = _RUGGED_MARGIN if is_rugged else _SMOOTH_MARGIN
+        per_bin = self.model.parameters.per_bin
 
         def is_small(index: int) -> bool:
             if best.uncorrelated[index] or minimum.on_kink:
                 return False
             # A per-bin factor has no one-sided effect, so the covariance is a fair guide.
             sigma = min(best.uncertainties[index], self.widths[index] or math.inf)
-            per_bin = self.model.labels[index] not in self.model.parameters.by_name
             if (
-                per_bin
+                per_bin[index]
                 and jump + max(margin, _PER_BIN_MARGIN) * abs(with_poi[index]) / sigma < size
             ):
                 return True
