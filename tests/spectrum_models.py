@@ -61,7 +61,7 @@ SHAPES = {
         lambda x, p: 1 + p["a"] / 2 * (x - 130) / 30 + p["b"] / 3 * (2 * ((x - 130) / 30) ** 2 - 1),
     ),
     "formula": (
-        {"type": "formula", "density": "sqrt(m - 99) * exp(slope*m) * (1 + a*sin(m/5)/2)"},
+        {"type": "formula", "density": "sqrt(m - 99) * exp(slope*(m - 130)) * (1 + a*sin(m/5)/2)"},
         lambda x, p: (x - 99) ** 0.5 * np.exp(p["slope"] * x) * (1 + p["a"] * np.sin(x / 5) / 2),
     ),
     "sum": (

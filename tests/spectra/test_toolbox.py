@@ -55,7 +55,7 @@ def test_rename_reaches_into_shapes_but_leaves_the_observable():
     renamed = original.rename(modifiers={"slope": "the slope", "f": "g"})
     signal, background = renamed.to_json()["channels"][0]["samples"]
     assert signal["shape"]["fractions"] == {"wide": "g"}
-    assert background["shape"]["density"].startswith("sqrt(m - 99) * exp('the slope'*m)")
+    assert background["shape"]["density"].startswith("sqrt(m - 99) * exp('the slope'*(m - 130))")
     assert renamed.rename(modifiers={"the slope": "slope", "g": "f"}).digest() == original.digest()
     with pytest.raises(hl.WorkspaceError, match="also a parameter"):
         original.rename(modifiers={"slope": "m"})

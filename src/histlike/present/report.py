@@ -22,14 +22,14 @@ from histlike.infer.measure.gather import ReportResult, finding, gather
 from histlike.infer.options import FitKeywords
 from histlike.model.model import Model
 from histlike.present.plots.measure.panels import select_names
-from histlike.present.plots.measure.yields import MAX_PANELS
+from histlike.present.plots.measure.yields import MAX_PANELS, has_distribution
 from histlike.present.plotting import image, plot
 from histlike.present.table import printable
 from histlike.present.tables.report import headlines
 from histlike.present.tabulate import render, tables_of
 from histlike.workspace.document import Source, as_workspace
 from histlike.workspace.presentation import Presentation
-from histlike.workspace.structure import HistosysCode, NormsysCode
+from histlike.workspace.structure import HistosysCode, NormsysCode, channel_sizes
 
 _PIXELS_PER_INCH = 88
 _FONTS = b"'TeX Gyre Heros'"
@@ -92,11 +92,7 @@ def _page(result: ReportResult, model: Model, title: str | None, digest: str, se
         return files("histlike.present").joinpath("page", name).read_text(encoding="utf-8")
 
     presentation, script = model.presentation, asset("report.js")
-    sizes = (
-        counted(len(model.channels), "channel"),
-        counted(len(model.likelihood.bin_labels), "bin"),
-        counted(len(model.labels), "parameter"),
-    )
+    sizes = (*channel_sizes(model.channels), counted(len(model.labels), "parameter"))
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
     )
@@ -233,7 +229,7 @@ def _sections(result: ReportResult, presentation: Presentation) -> Iterator[Sect
 
 def _yields(section: Section) -> Section:
     channels = section.result.yields.channels if section.result.yields else ()
-    binned = [each.name for each in channels if len(each.prefit.total.values) > 1]
+    binned = [each.name for each in channels if has_distribution(each)]
     binned = select_names("channel", None, binned, section.presentation)
     before = section.fold("Before the fit")
     for place, stage, prefit in ((section, "Post-fit", False), (before, "Pre-fit", True)):
@@ -243,6 +239,9 @@ def _yields(section: Section) -> Section:
             names = binned[start : start + MAX_PANELS]
             description = f"{stage} yields in {', '.join(names)}"
             place.draw("yields", description, channel=names, summary=False, prefit=prefit)
+    if smooth := [each.name for each in channels if each.spectrum][:MAX_PANELS]:
+        options = {"channel": smooth, "summary": False, "residuals": True}
+        section.fold("With the background subtracted").draw("yields", "The residuals", **options)
     tables = section if len(channels) <= 6 else section.fold("The tables of the channels")
     tables.tabulate("yields")
     alone = {"summary": True} if len(channels) > 1 else {}

@@ -13,6 +13,12 @@ from histlike.workspace.document import Source, Workspace, load_pair
 from histlike.workspace.edit.common import by_name, component_bins, names_in_formulas, settings_of
 from histlike.workspace.modifiers import TYPES
 from histlike.workspace.parameters import Measurement
+from histlike.workspace.shape_differences import (
+    differing_arguments,
+    differing_events,
+    observable_json,
+)
+from histlike.workspace.shapes import choices_in, shape_inputs
 from histlike.workspace.terms import term_inputs, terms_of
 from histlike.workspace.validate.schema import OWN_INTERPOLATION, TEMPLATE_KEYS
 
@@ -23,7 +29,8 @@ class Difference(NamedTuple):
     change: Literal["added", "removed", "changed"]
     # "channel", "bins", "observed", "sample", "yields", "term", a modifier type, "measurement",
     # "poi", "sigmas", "covariance", "blind", "validation", "clip_samples", "rate_floor",
-    # "floor", "keep_total", "log_shifts", "formula", "interpolation", or the key of a setting
+    # "floor", "keep_total", "log_shifts", "observable", "shape", "events", "formula",
+    # "interpolation", or the key of a setting
     what: str
     name: str | None = None  # of the modifier or parameter
     channel: str | None = None
@@ -76,10 +83,10 @@ def diff(a: Source, b: Source, *, tolerance: float = 0.0) -> Diff:
 
 
 def _changes(a: Json, b: Json, key: str = "") -> Iterator[tuple[str, Json, Json]]:
-    if type(a) is dict:
+    if type(a) is type(b) is dict:
         for each in sorted(a.keys() | b):
             yield from _changes(a.get(each), b.get(each), key + each)
-    elif type(a) is list:
+    elif type(a) is type(b) is list and len(a) == len(b):
         for index, pair in enumerate(zip(a, b, strict=True)):
             yield from _changes(*pair, key + f"[{index}]" * (len(a) > 1))
     elif a != b:
@@ -100,8 +107,9 @@ class _Side:
     def __init__(self, workspace: Workspace) -> None:
         document = workspace.to_json()
         self.channels = {each["name"]: by_name(each["samples"]) for each in document["channels"]}
-        self.observed = {each["name"]: each["data"] for each in document["observations"]}
+        self.observed = {each["name"]: each.get("data", ()) for each in document["observations"]}
         self.records = {channel.name: channel for channel in workspace.channels}
+        self.shapes = {(c.name, s.name): s.shape for c in workspace.channels for s in c.samples}
         self.uncertainties = {
             each["name"]: {key: each[key] for key in ("sigmas", "covariance") if key in each}
             for each in document["observations"]
@@ -113,6 +121,7 @@ class _Side:
         self.bins = component_bins(document)
         # The parameters that have some effect.
         self.effective = set(names_in_formulas(*document["measurements"]) | term_inputs(document))
+        self.effective.update(shape_inputs(document), choices_in(document))
         self.modifiers = {
             (channel, name): self._effective_modifiers(channel, sample)
             for channel, samples in self.channels.items()
@@ -196,6 +205,11 @@ class _Comparison:
             a, b = self.a.channels[channel], self.b.channels[channel]
             counts = self.a.observed[channel], self.b.observed[channel]
             yield from _one_sided(a, b, "sample", channel=channel)
+            ours, theirs = (
+                observable_json(s.records[channel].observable) for s in (self.a, self.b)
+            )
+            if ours != theirs:
+                yield from self._optional("observable", ours, theirs, channel=channel)
             if len(counts[0]) != len(counts[1]):
                 yield Difference(
                     "changed", "bins", None, channel, a=len(counts[0]), b=len(counts[1])
@@ -216,7 +230,13 @@ class _Comparison:
             for side in (self.a, self.b)
         )
         yield from self._changed("observed", a, b, channel=channel)
-        if old.blind != new.blind:
+        if old.events and new.events:
+            yield from self._changed(
+                "events", *differing_events(old.events, new.events), channel=channel
+            )
+            ranges = (list(map(list, each.blind)) for each in (old.events, new.events))
+            yield from self._changed("blind", *ranges, channel=channel)
+        elif old.blind != new.blind:
             was, now = ([i in each.blind for i in range(each.n_bins)] for each in (old, new))
             yield Difference("changed", "blind", channel=channel, a=was, b=now)
         for key in "validation", "clip_samples", "rate_floor":
@@ -225,6 +245,9 @@ class _Comparison:
     def _sample(self, channel: str, old: Json, new: Json) -> Iterator[Difference]:
         place = {"channel": channel, "sample": old["name"]}
         yield from self._changed("yields", old["data"], new["data"], **place)
+        if "shape" in old or "shape" in new:
+            shapes = (side.shapes[channel, old["name"]] for side in (self.a, self.b))
+            yield from self._optional("shape", *differing_arguments(*shapes), **place)
         for word in TEMPLATE_KEYS:
             unset = None if word == "floor" else False
             yield from self._changed(word, old.get(word, unset), new.get(word, unset), **place)

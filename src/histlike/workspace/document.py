@@ -1,26 +1,28 @@
 """The `Workspace`, a validated document, and `load`, which makes one."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from histlike._util.arguments import checked
+from histlike._util.arguments import check_argument, checked
 from histlike._util.errors import WorkspaceError, listing, suggestion
 from histlike._util.files import FilePath
 from histlike._util.values import Json, counted, fewer_collections, plain
 from histlike.workspace.digest import workspace_digest
-from histlike.workspace.edit.blind import blind, unblind
+from histlike.workspace.edit.blind import Part, blind, unblind
 from histlike.workspace.edit.combine import Join, combine, combine_presentations
 from histlike.workspace.edit.common import Edit, by_name, sort
 from histlike.workspace.edit.expand import expand_terms
 from histlike.workspace.edit.prune import prune
 from histlike.workspace.edit.rename import Names, rename, rename_in_presentation
+from histlike.workspace.edit.shapes import replace_shape
 from histlike.workspace.files import RawWorkspace, read_raw, refuse_repeated_input, save
 from histlike.workspace.parameters import Measurement
 from histlike.workspace.patches import PatchSource
-from histlike.workspace.presentation import Presentation, Role
+from histlike.workspace.presentation import Presentation, Role, with_observables
+from histlike.workspace.shapes import Ranges
 from histlike.workspace.side_file import SideSource, read_presentation, read_side_file
-from histlike.workspace.structure import Channel, HistosysCode, NormsysCode
+from histlike.workspace.structure import Channel, HistosysCode, NormsysCode, channel_sizes
 from histlike.workspace.validate.faults import validation_error
 from histlike.workspace.validate.measurements import CheckedMeasurement, measurement_warnings
 from histlike.workspace.validate.parameters import find_defaults, resolve
@@ -100,8 +102,16 @@ class Workspace:
 
     @property
     def blinded(self) -> dict[str, tuple[int, ...]]:
-        """The blinded bins of each channel that has any, counted from 0."""
+        """The blinded bins of each channel that has any, counted from 0.
+
+        The bins of an unbinned channel are the stretches between the ends of its `blinded_ranges`.
+        """
         return {channel.name: channel.blind for channel in self.channels if channel.blind}
+
+    @property
+    def blinded_ranges(self) -> dict[str, Ranges]:
+        """The blinded ranges of the observable, in each unbinned channel that has any."""
+        return {c.name: c.events.blind for c in self.channels if c.events and c.events.blind}
 
     @property
     def validation_regions(self) -> tuple[str, ...]:
@@ -144,9 +154,9 @@ class Workspace:
         from histlike.model.model import new_model  # which imports numba
 
         chosen = self.measurement(measurement)
-        return new_model(
-            self.channels_of(chosen.name), chosen, self.presentation, normsys, histosys
-        )
+        channels = self.channels_of(chosen.name)
+        presentation = with_observables(self.presentation, channels)
+        return new_model(channels, chosen, presentation, normsys, histosys)
 
     def _roles(self) -> dict[str, Role | None]:
         """Return each channel's role: "validation" if it has that mark, or else the side file's."""
@@ -166,25 +176,49 @@ class Workspace:
         """Sentences on the side effects of edits, such as parameters dropped or correlated."""
         return self._notes
 
-    def blind(self, channels: Iterable[str], *, bins: Iterable[int] | None = None) -> "Workspace":
+    def blind(
+        self,
+        channels: Iterable[str],
+        *,
+        bins: Iterable[int] | None = None,
+        between: tuple[float, float] | None = None,
+    ) -> "Workspace":
         """Return the workspace with more counts blinded. They stay in it, and nothing uses them.
 
         - `channels`: names, patterns such as "SR*", or roles.
         - `bins`: the bins to blind in each of those, counted from 0. By default all.
+        - `between`: a range of the observable to blind, ends included, or the bins that overlap it.
         """
-        edit = blind(self._document, self.origin, channels, bins, self._roles())
+        edit = blind(
+            self._document, self.origin, channels, self._part(bins, between), self._roles()
+        )
         return self._edited(edit, self.origin, self.presentation)
 
     def unblind(
-        self, channels: Iterable[str] | None = None, *, bins: Iterable[int] | None = None
+        self,
+        channels: Iterable[str] | None = None,
+        *,
+        bins: Iterable[int] | None = None,
+        between: tuple[float, float] | None = None,
     ) -> "Workspace":
         """Return the workspace with blinded counts in use. Nothing else lifts the mark.
 
         - `channels`: names, patterns such as "SR*", or roles. By default every blinded channel.
         - `bins`: the bins to unblind in each of those, counted from 0. By default all.
+        - `between`: a range of the observable to unblind, or the bins that lie wholly within it.
         """
-        edit = unblind(self._document, self.origin, channels, bins, self._roles())
+        part = self._part(bins, between)
+        edit = unblind(self._document, self.origin, channels, part, self._roles())
         return self._edited(edit, self.origin, self.presentation)
+
+    def _part(self, bins: Iterable[int] | None, between: tuple[float, float] | None) -> Part:
+        check_argument("between", between, tuple[float, float] | None)
+        edges: dict[str, Sequence[float] | None] = {
+            c.name: c.observable.edges.tolist() if c.observable else None for c in self.channels
+        }
+        return Part(
+            bins, between, {n: edges[n] or self.presentation.channel(n).edges for n in edges}
+        )
 
     def prune(
         self,
@@ -302,11 +336,11 @@ class Workspace:
         save(self._document, self._presentation, path, overwrite)
 
     def __repr__(self) -> str:
-        sizes = (
-            counted(len(self.channels), "channel"),
-            counted(sum(channel.n_bins for channel in self.channels), "bin"),
-            counted(len(self._checked.defaults.labels), "parameter"),
+        shaped = next(iter(self._checked.channels_of), None)
+        labels = (
+            self.measurement(shaped).parameters.labels if shaped else self._checked.defaults.labels
         )
+        sizes = (*channel_sizes(self.channels), counted(len(labels), "parameter"))
         return f"<Workspace: {', '.join(sizes)}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -366,6 +400,15 @@ def without_validation_regions(workspace: Workspace) -> Workspace:
 def without_terms(workspace: Workspace, by_sign: bool) -> Workspace:
     """Return the workspace with each term as a sample of its own; see `expand_terms`."""
     edit = expand_terms(workspace._document, workspace._checked.defaults.parameters, by_sign)
+    return workspace._edited(edit, workspace.origin, workspace.presentation)
+
+
+def with_shape(
+    workspace: Workspace, channel: str, sample: str, shape: Json, settings: list[Json]
+) -> Workspace:
+    """Return the default measurement with another shape for a sample, and settings for that."""
+    chosen = by_name(workspace._document["measurements"])[workspace.measurement_names[0]]
+    edit = replace_shape(workspace._document, chosen, (channel, sample), shape, settings)
     return workspace._edited(edit, workspace.origin, workspace.presentation)
 
 

@@ -12,7 +12,9 @@ from histlike.workspace.document import Source, Workspace, as_raw, load, shared_
 from histlike.workspace.files import read_raw
 from histlike.workspace.modifiers import CONSTRAINTS
 from histlike.workspace.patches import PatchSource
+from histlike.workspace.shapes import Ranges, Shape
 from histlike.workspace.side_file import SideSource, find_side_files, side_marks
+from histlike.workspace.structure import Channel
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -31,7 +33,15 @@ class Validation(Result):
 
 class ChannelSummary(NamedTuple):
     name: str
-    n_bins: int
+    n_bins: int  # 0 if it is unbinned
+
+
+class ObservableSummary(NamedTuple):
+    name: str
+    range: tuple[float, float]
+    n_events: int | None  # outside the blinded ranges; None in a binned channel
+    weighted: bool
+    blinded: Ranges
 
 
 class ParameterSummary(NamedTuple):
@@ -60,6 +70,8 @@ class Inspection(Result):
     blinded: Mapping[str, tuple[int, ...]]  # the blinded bins of each channel that has any
     validation: tuple[str, ...]  # the validation regions
     clipped: tuple[str, ...]  # the channels that set `clip_samples`
+    observables: Mapping[str, ObservableSummary]  # by channel
+    shapes: Mapping[str, Mapping[str, str]]  # in words, by channel and sample
 
     def _fields(self) -> dict[str, Any]:
         """Return what `pyhf inspect` writes, and what pyhf cannot hold if there is any."""
@@ -69,6 +81,8 @@ class Inspection(Result):
             "blinded_bins": self.blinded,
             "validation_regions": self.validation,
             "clipped_channels": self.clipped,
+            "observables": {name: each._asdict() for name, each in self.observables.items()},
+            "shapes": self.shapes,
         }
         return {key: value for key, value in extended.items() if value} | {
             "channels": self.channels,
@@ -105,7 +119,7 @@ def validate(
     channels = workspace.channels
     return Validation(
         n_channels=len(channels),
-        n_bins=sum(channel.n_bins for channel in channels),
+        n_bins=sum(channel.n_bins for channel in channels if not channel.events),
         n_samples=len({sample.name for channel in channels for sample in channel.samples}),
         n_parameters=len(chosen.parameters.labels),
         measurements=workspace.measurement_names,
@@ -132,7 +146,7 @@ def inspect(
     chosen = workspace.measurement(measurement)
     channels, parameters = workspace.channels, chosen.parameters
     return Inspection(
-        channels=tuple(ChannelSummary(channel.name, channel.n_bins) for channel in channels),
+        channels=tuple(ChannelSummary(c.name, 0 if c.events else c.n_bins) for c in channels),
         samples=tuple(sorted({sample.name for channel in channels for sample in channel.samples})),
         parameters=tuple(
             ParameterSummary(
@@ -154,8 +168,30 @@ def inspect(
         measurement=chosen.name,
         formulas={name: formula.text for name, formula in sorted(parameters.expressions.items())},
         gaussian=tuple(channel.name for channel in channels if channel.uncertainties is not None),
-        blinded=workspace.blinded,
+        blinded={c.name: c.blind for c in channels if c.blind and not c.events},
         validation=workspace.validation_regions,
         clipped=tuple(channel.name for channel in channels if channel.clip_samples),
+        observables={c.name: found for c in channels if (found := _observable(c))},
+        shapes={
+            channel.name: shapes
+            for channel in channels
+            if (shapes := {s.name: _in_words(s.shape) for s in channel.samples if s.shape})
+        },
         warnings=chosen.warnings,
     )
+
+
+def _observable(channel: Channel) -> ObservableSummary | None:
+    if not (observable := channel.observable):
+        return None
+    ends, events = (observable.low, observable.high), channel.events
+    if not events:
+        return ObservableSummary(observable.name, ends, None, False, ())
+    weighted = events.weights is not None
+    return ObservableSummary(observable.name, ends, len(events.values), weighted, events.blind)
+
+
+def _in_words(shape: Shape) -> str:
+    """Return a shape's type, with its parts or else with the parameters that it reads."""
+    inside = [f"{name}: {_in_words(part)}" for name, part in shape.parts.items()] or shape.names
+    return f"{shape.type}({', '.join(inside)})" if inside else shape.type

@@ -1,11 +1,14 @@
 """The channels of a valid workspace as typed records. Every array is read-only."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from histlike._util.arrays import Floats, Indices, read_only
+from histlike._util.errors import HistlikeError, listing
+from histlike._util.values import counted
 from histlike.workspace.shapes import Events, Observable, Shape
 
 FactorType = Literal["lumi", "normfactor", "shapefactor", "shapesys", "staterror"]
@@ -120,3 +123,24 @@ class Channel:
     @property
     def n_bins(self) -> int:
         return len(self.observed)
+
+
+def channel_sizes(channels: Sequence[Channel]) -> list[str]:
+    """Return how many channels, bins and visible events there are, in words."""
+    bins = sum(each.n_bins for each in channels if not each.events)
+    events = [len(each.events.values) for each in channels if each.events]
+    visible = " visible" * any(each.events and each.blind for each in channels)
+    return [
+        counted(len(channels), "channel"),
+        *[counted(bins, "bin")] * bool(bins),
+        *[counted(sum(events), f"{visible} event".strip())] * bool(events),
+    ]
+
+
+def refuse_shapes(channels: Sequence[Channel], what: str) -> None:
+    """Raise an error if a sample has a shape, which a format or program called `what` cannot."""
+    if names := [f"{c.name}/{s.name}" for c in channels for s in c.samples if s.shape]:
+        raise HistlikeError(
+            f"{what} cannot hold the parametric shapes of {listing(names)}. Keep the workspace as "
+            "JSON, write it as HS3 for RooFit, or prune those channels."
+        )

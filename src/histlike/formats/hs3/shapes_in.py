@@ -41,7 +41,7 @@ _DENSITIES = {
 }
 # The keys of the wrapped distribution and of its yield, in ROOT and in the standard.
 _EXTENDED = {"extend_pdf": ("pdf", "norm"), "rate_extended_dist": ("distribution", "rate")}
-_SAMPLED = ("binsampling", "binsampling_dist")
+_SAMPLED = ("binsampling", "binsampling_dist")  # ROOT 6.40 writes the first, and reads the second.
 _ROOM = 10  # An added yield may reach this many times the observed one, plus as many events.
 
 

@@ -76,7 +76,7 @@ class ParametricWriter:
         ]
         if self._observable.binned:
             sampled = {"observable": self.x, "epsilon": _BIN_PRECISION}
-            layers.append({"type": "binsampling", "pdf": f"model_{label}_0"} | sampled)
+            layers.append({"type": "binsampling_dist", "pdf": f"model_{label}_0"} | sampled)
         if constraints:
             inner = f"model_{label}_{len(layers) - 1}"
             layers.append({"type": "product_dist", "factors": [inner, *constraints]})

@@ -48,6 +48,7 @@ class Variables:
             self._gather(domains.get(name), "axes")
         apart = [domains[n] for n in own if n in domains and n.endswith("global_observables")]
         self._observables = {axis.name for domain in apart for axis in domain.each("axes")}
+        self._axes = {axis.name for data in root.each("data") for axis in data.each("axes")}
         packages = root.get("metadata", {}).each("packages")
         self.is_from_root = from_xml or any(
             each.get("name", "").value == "ROOT" for each in packages
@@ -129,6 +130,9 @@ class Variables:
         keys = ("constraint_name", "constraint_type", "constraint")
         given = modifier.get(next(filter(modifier.has, keys), keys[0]), usual)
         if given.text in self.distributions:
+            # ROOT may name a Gaussian peak that the variable moves. A product then has the real one.
+            if self._axes & self.reach(given.text):
+                return [Term()] * len(names)
             return [self.named_term(given, name, centre) for name in names]
         if given.text.lower() == "lognormal" and centre == 0:
             # This constrains exp(α), as ROOT and pyhs3 both have it.

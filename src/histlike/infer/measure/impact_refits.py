@@ -83,7 +83,7 @@ class ImpactRefitter:
     def linear(self, indices: Sequence[int]) -> list[Changes]:
         """Return the changes that the covariance predicts. They need only its POI column."""
         with_poi = self.best.covariance.column(self.poi)
-        return [linear_changes(self.best, self.widths, with_poi, index) for index in indices]
+        return [linear_changes(self.model, self.best, self.widths, with_poi, i) for i in indices]
 
     def may_exceed(self, indices: Sequence[int], size: float) -> list[int]:
         """Return the parameters whose post-fit impacts may be as large as this, without a refit."""
@@ -152,7 +152,7 @@ class ImpactRefitter:
         width = float(self.widths[index])
         if self.method == "shifted":
             return [*(self._moved(index, side * width, column) for side in (+1, -1)), None, None]
-        shifts = _shifts(self.best, self.widths, index)
+        shifts = _shifts(self.model, self.best, self.widths, index)
         return [self._held(index, shift, column) if shift else None for shift in shifts]
 
     def _held(self, index: int, shift: float, column: Floats) -> _Refit:
@@ -174,21 +174,24 @@ class ImpactRefitter:
         return _Refit(self.data._replace(auxdata=auxdata), self.best.bounds, start, clipped)
 
 
-def linear_changes(best: BestFit, widths: Floats, covariances: Floats, index: int) -> Changes:
+def linear_changes(
+    model: Model, best: BestFit, widths: Floats, covariances: Floats, index: int
+) -> Changes:
     """Return what one parameter does to a quantity that has these covariances with each."""
     sigma = best.uncertainties[index]
     slope = 0.0 if best.uncorrelated[index] else float(covariances[index] / sigma**2)
     up, down, prefit_up, prefit_down = (
-        slope * shift if shift else None for shift in _shifts(best, widths, index)
+        slope * shift if shift else None for shift in _shifts(model, best, widths, index)
     )
     return Changes(up, down, prefit_up, prefit_down)
 
 
-def _shifts(best: BestFit, widths: Floats, index: int) -> list[float | None]:
+def _shifts(model: Model, best: BestFit, widths: Floats, index: int) -> list[float | None]:
     """Return +σ, −σ, +σ₀ and −σ₀, where the parameter has such a width."""
+    asymmetry = model.parameters.asymmetry[index]
     return [
-        side * float(size) if 0 < size < math.inf else None
-        for size in (best.uncertainties[index], widths[index])
+        side * float(size + side * skew) if 0 < size < math.inf else None
+        for size, skew in ((best.uncertainties[index], 0), (widths[index], asymmetry))
         for side in (+1, -1)
     ]
 

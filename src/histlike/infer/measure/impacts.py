@@ -125,7 +125,8 @@ def linear_impacts(
     sigmas = np.where(best.uncorrelated, np.inf, best.uncertainties)
     leading = at[np.argsort(-np.abs(covariances[at]) / sigmas[at], kind="stable")[:top]].tolist()
     return tuple(
-        _impact(pulls[i], linear_changes(best, widths, covariances, i), 0) for i in leading
+        _impact(pulls[i], linear_changes(problem.model, best, widths, covariances, i), 0)
+        for i in leading
     )
 
 

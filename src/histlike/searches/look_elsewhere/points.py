@@ -24,7 +24,7 @@ from histlike.searches.signals import Release, Values
 from histlike.workspace.document import Workspace
 from histlike.workspace.structure import HistosysCode, NormsysCode
 
-_NULL = Ensemble("q0", 0.0, "background")
+NULL = Ensemble("q0", 0.0, "background")
 _MAX_BACKGROUND_SHIFT = 0.5  # between two points, in standard deviations of a bin's count
 
 
@@ -123,14 +123,18 @@ def _no_excess(blank: NoSignal) -> SignificanceResult:
     )
 
 
-def _null_fit(test: HypothesisTest, position: int, region: str) -> NullFit:
-    problem, model, bounds = test.problem, test.problem.model, test.bounds.fix(test.index, 0.0)
+def null_values(test: HypothesisTest) -> Floats:
+    """Return the parameters of the background-only fit, at which toys are thrown."""
+    problem, bounds = test.problem, test.bounds.fix(test.index, 0.0)
     if problem.asimov:
-        truth = problem.start_at(test.index, 0.0)
-    elif problem.blind:
-        truth = problem.fit(problem.data, bounds, problem.start).values
-    else:
-        truth = test.observed.at(0.0).values
+        return problem.start_at(test.index, 0.0)
+    if problem.blind:
+        return problem.fit(problem.data, bounds, problem.start).values
+    return test.observed.at(0.0).values
+
+
+def _null_fit(test: HypothesisTest, position: int, region: str) -> NullFit:
+    problem, model, truth = test.problem, test.problem.model, null_values(test)
     rates = problem.fitter.expected(truth).counts
     # Asimov data hold the signal, so they differ from point to point.
     data = model.likelihood.observed if problem.asimov else problem.data
@@ -205,7 +209,7 @@ class SharedToys:
         generator = ToyGenerator(
             model, problem.optimizer, "frequentist", test.bounds, test.index, auxdata, left_out
         )
-        return generator.statistics(data, _NULL, fit.truth)
+        return generator.statistics(data, NULL, fit.truth)
 
     def batches(self, workers: Workers) -> Iterator[Outcome]:
         """Yield q₀ as [toy, point], for one batch of toys at a time."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Unpack
+from typing import Any, NamedTuple, Protocol, Unpack
 
 import numpy as np
 from scipy.special import ndtr
@@ -23,6 +23,7 @@ from histlike.infer.toys.run import (
     toy_fields,
 )
 from histlike.infer.toys.tails import Probability, binomial, count_beyond, quantile, tail
+from histlike.infer.toys.throw import Outcome
 from histlike.searches.documents import ReleaseSource
 from histlike.searches.look_elsewhere.excursions import Line, Plane
 from histlike.searches.look_elsewhere.points import (
@@ -120,6 +121,16 @@ def _point_fields(point: LocalPoint) -> dict[str, Any]:
     return fields | {"p0_toys": point.p0_toys and point.p0_toys._asdict()}
 
 
+class BackgroundToys(Protocol):
+    """Background toys that are fitted at every point."""
+
+    @property
+    def seed(self) -> int: ...
+    @property
+    def toys(self) -> int: ...
+    def batches(self, workers: Workers) -> Iterator[Outcome]: ...
+
+
 @checked
 def look_elsewhere(
     *sources: ReleaseSource | Release,
@@ -160,24 +171,43 @@ def look_elsewhere(
     fits = [fit for _, fit in found if fit]
     if not fits:
         raise HistlikeError(f"No point could be tested. {' '.join(point_warnings(points))}")
-    tested = [points[fit.position] for fit in fits]
-    warnings = [*point_warnings(points), *release.warnings, *_bias_warnings(points, tested, toys)]
-    blind = any(point.z is None for point in tested)
-    observed = np.array([math.nan if blind else (point.z or 0) ** 2 for point in tested])
-    shape = _shape(tested, release.labels, warnings)
-
-    thrown, counts = None, None if shape is None or blind else shape.counts(observed[None])
+    warnings, thrown = [*point_warnings(points), *release.warnings], None
     if toys:
         fits, heard = common_backgrounds(search, fits)
-        thrown = _throw(SharedToys(search, fits, seed, toys), shape, observed, workers)
+        warnings, thrown = [*warnings, *heard], SharedToys(search, fits, seed, toys)
+    positions = [fit.position for fit in fits]
+    return global_result(
+        points, positions, release.labels, release.regions, thrown, workers, warnings
+    )
+
+
+def global_result(
+    points: list[LocalPoint],
+    positions: Sequence[int],
+    labels: tuple[str, ...],
+    regions: tuple[str, ...],
+    shared: BackgroundToys | None,
+    workers: Workers,
+    warnings: list[str],
+) -> LookElsewhereResult:
+    """Find the largest excess among the points at `positions`, and its global significance."""
+    tested, toys = [points[position] for position in positions], shared.toys if shared else 0
+    warnings += _bias_warnings(points, tested, toys)
+    blind = any(point.z is None for point in tested)
+    observed = np.array([math.nan if blind else (point.z or 0) ** 2 for point in tested])
+    shape = _shape(tested, labels, warnings)
+
+    thrown, counts = None, None if shape is None or blind else shape.counts(observed[None])
+    if shared:
+        thrown = _throw(shared, shape, observed, workers)
         counts = thrown.counts
-        warnings += [*heard, *failed_toys(thrown.summary.failed, toys)]
-        reached = dict(zip((fit.position for fit in fits), thrown.reached.tolist(), strict=True))
+        warnings += failed_toys(thrown.summary.failed, toys)
+        reached = dict(zip(positions, thrown.reached.tolist(), strict=True))
         for index, point in enumerate(points):
             if point.significance and not blind:  # Without signal, every toy ties with the data.
                 points[index] = replace(point, p0_toys=binomial(reached.get(index, toys), toys))
 
-    best = None if blind else points[fits[int(observed.argmax())].position]
+    best = None if blind else points[positions[int(observed.argmax())]]
     from_toys = from_crossings = crossings = None
     if best and thrown:
         from_toys = _global(tail(thrown.highest, observed.max()), best)
@@ -186,8 +216,8 @@ def look_elsewhere(
         from_crossings = _global(_extrapolated(shape, counts, best), best) if best else None
     return LookElsewhereResult(
         minimizer=minimizer_of(p.significance.minimizer for p in points if p.significance),
-        labels=release.labels,
-        regions=release.regions,
+        labels=labels,
+        regions=regions,
         points=tuple(points),
         best=best,
         from_toys=from_toys,
@@ -206,7 +236,9 @@ class _Thrown(NamedTuple):
     summary: ToySummary
 
 
-def _throw(shared: SharedToys, shape: _Shape | None, observed: Floats, workers: Workers) -> _Thrown:
+def _throw(
+    shared: BackgroundToys, shape: _Shape | None, observed: Floats, workers: Workers
+) -> _Thrown:
     maxima, counts, reached, retried = [], [], np.zeros(len(observed)), 0
     for q0, again in shared.batches(workers):
         maxima.append(q0.max(axis=1))
@@ -214,15 +246,20 @@ def _throw(shared: SharedToys, shape: _Shape | None, observed: Floats, workers: 
         reached += [count_beyond(*each) for each in zip(q0.T, observed, strict=True)]
         retried += again
     highest = np.concatenate(maxima)
-    summary = ToySummary(
-        seed=shared.seed,
+    summary = plain_summary(shared.seed, shared.toys, retried, int(np.isnan(highest).sum()))
+    return _Thrown(highest, np.concatenate(counts) if shape else None, reached, summary)
+
+
+def plain_summary(seed: int, thrown: int, retried: int, failed: int) -> ToySummary:
+    """Return the summary of frequentist toys whose result holds its own uncertainties."""
+    return ToySummary(
+        seed=seed,
         sampling="frequentist",
-        thrown=shared.toys,
+        thrown=thrown,
         retried=retried,
-        failed=int(np.isnan(highest).sum()),
+        failed=failed,
         uncertainties={},
     )
-    return _Thrown(highest, np.concatenate(counts) if shape else None, reached, summary)
 
 
 def _shape(

@@ -1,7 +1,7 @@
 """The masses at which a signal is tested, and fine bins that stand in for unbinned channels."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -34,6 +34,11 @@ def fine_edges(model: Model, channel: Channel) -> Floats:
     sigmas = (s for each in channel.samples if each.shape for s in _sigmas(each.shape, model))
     wanted = _BINS_PER_SIGMA * (high - low) / min(sigmas, default=math.inf)
     return np.linspace(low, high, int(np.clip(wanted, _MIN_BINS, _MAX_BINS)) + 1)
+
+
+def in_bins(model: Model, edges: Mapping[str, Floats]) -> Model:
+    """Return the model with these bins in some unbinned channels, which then have no data."""
+    return replace(model, likelihood=rebinned(model.likelihood, edges)) if edges else model
 
 
 def _sigmas(shape: Shape, model: Model) -> Iterable[float]:
@@ -79,7 +84,7 @@ def mass_points(
 def _resolving(model: Model, index: int, poi: int, low: float, high: float) -> Floats:
     """Return masses between which the signal moves by half of its width."""
     edges = {each.name: fine_edges(model, each) for each in model.channels if each.events}
-    fine = rebinned(model, edges) if edges else model
+    fine = in_bins(model, edges)
     for size in _TRIALS:
         trials = np.linspace(low, high, size)
         angles = _angles(fine, index, poi, trials)

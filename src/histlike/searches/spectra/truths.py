@@ -12,9 +12,8 @@ from histlike._util.errors import HistlikeError, listing
 from histlike.infer.options import Options
 from histlike.infer.problem import Problem
 from histlike.infer.verb import as_model
-from histlike.model.binning import rebinned
 from histlike.model.model import Model
-from histlike.searches.spectra.masses import fine_edges, without_signal
+from histlike.searches.spectra.masses import fine_edges, in_bins, without_signal
 from histlike.workspace.build.inputs import Origin, read_histogram, read_numbers
 from histlike.workspace.document import Workspace
 from histlike.workspace.structure import Channel
@@ -90,7 +89,7 @@ def _fitted(
         edges[channel.name] = fine_edges(model, channel) if channel.events else own
         _require_same(channel, own[[0, -1]], _edges(truth, theirs[channel.name])[[0, -1]])  # type: ignore[index]
     unbinned: Any = {name: each for name, each in edges.items() if theirs[name].events}
-    binned = rebinned(truth, unbinned) if unbinned else truth
+    binned = in_bins(truth, unbinned)
     counts = binned.asimov(values)
     return {name: _Binned(counts[binned.bins[name]], each) for name, each in edges.items()}
 
@@ -137,7 +136,7 @@ def _background(name: str, model: Model, spectra: Mapping[str, _Binned]) -> Back
             )
         elif given is not None and channel.observable:
             _require_same(channel, channel.observable.edges, given)
-    binned = rebinned(model, edges) if edges else model
+    binned = in_bins(model, edges)
     return Background(name, binned, np.concatenate([spectra[each].counts for each in binned.bins]))
 
 

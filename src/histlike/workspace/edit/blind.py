@@ -1,39 +1,57 @@
 """Setting and lifting the mark `blind`."""
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 from numbers import Integral
-from typing import Literal
+from typing import NamedTuple
 
 from histlike._util.errors import WorkspaceError, listing
 from histlike._util.values import Json, counted, one_or_many
 from histlike.workspace.edit.common import Edit, by_name, list_all, require
-from histlike.workspace.marks import Marks, blinded_bins, marks_of, with_marks, with_observations
+from histlike.workspace.events import blinded_ranges, is_unbinned
+from histlike.workspace.marks import (
+    Blinded,
+    Marks,
+    blinded_bins,
+    marks_of,
+    with_marks,
+    with_observations,
+)
 from histlike.workspace.parameters import matching
+from histlike.workspace.shapes import without
+
+
+class Part(NamedTuple):
+    """What to blind or unblind of a channel: some bins, a range or, with neither, all of it."""
+
+    bins: Iterable[int] | None
+    between: tuple[float, float] | None
+    edges: Mapping[str, Sequence[float] | None]  # by channel
 
 
 def blind(
     document: Json,
     origin: str,
     channels: Iterable[str],
-    bins: Iterable[int] | None,
+    part: Part,
     roles: Mapping[str, str | None],
 ) -> Edit:
-    """Blind these bins, or all bins, of each channel that a name, pattern or role selects."""
+    """Blind a part of each channel that a name, pattern or role selects."""
     chosen = _chosen(document, origin, channels, roles)
     if not chosen:
         raise WorkspaceError("The list of channels to blind is empty. Name at least one.")
-    mark: Literal[True] | set[int] = bins is None or _checked_bins(bins, chosen)
-    return Edit(with_marks(document, Marks(dict.fromkeys(chosen, mark))), ())
+    return Edit(with_marks(document, Marks(_selected(part, chosen, wholly=False))), ())
 
 
 def unblind(
     document: Json,
     origin: str,
     channels: Iterable[str] | None,
-    bins: Iterable[int] | None,
+    part: Part,
     roles: Mapping[str, str | None],
 ) -> Edit:
-    """Lift the mark from these bins, or all bins, of the selected channels, by default of all."""
+    """Lift the mark from a part of the selected channels, by default of all that have it."""
     blinded = marks_of(document).blind
     chosen = _chosen(document, origin, blinded if channels is None else channels, roles)
     chosen = {name: observation for name, observation in chosen.items() if name in blinded}
@@ -41,21 +59,57 @@ def unblind(
         remedy = f"Only {listing(blinded)} can be unblinded." if blinded else "Use it as it is."
         where = origin if channels is None else f"those channels of {origin}"
         raise WorkspaceError(f"Nothing is blinded in {where}. {remedy}")
-    lifted = None if bins is None else _checked_bins(bins, chosen)
+    lifted = _selected(part, chosen, wholly=True)
 
     def unblinded(observation: Json) -> Json:
-        if observation["name"] not in chosen:
+        if (name := observation["name"]) not in chosen:
             return observation
-        left = [] if lifted is None else sorted(set(blinded_bins(observation)) - lifted)
+        left = _left(observation, lifted[name], part.edges.get(name) or ())
         unmarked = {key: value for key, value in observation.items() if key != "blind"}
         return unmarked | {"blind": left} if left else unmarked
 
-    result = with_observations(document, unblinded)
-    what = "" if lifted is None else f"the bins {sorted(lifted)} of "
+    result, first = with_observations(document, unblinded), next(iter(lifted.values()))
+    what = "" if first is True else f"the bins {sorted(first)} of "
+    what = "the range [{:g}, {:g}] of ".format(*part.between) if part.between else what
     notes = [f"Unblinded {what}{list_all(chosen)}."]
     if still := marks_of(result).blind:
         notes.append(f"There are still blinded bins in {list_all(still)}.")
     return Edit(result, notes)
+
+
+def _left(observation: Json, lifted: Blinded, edges: Sequence[float]) -> list[Json]:
+    """Return the bins, or the ranges, that stay blinded."""
+    if lifted is True:
+        return []
+    if not is_unbinned(observation):
+        return sorted(set(blinded_bins(observation)).difference(lifted))
+    beyond = ((-math.inf, edges[0]), (edges[-1], math.inf))
+    return [list(each) for each in without(blinded_ranges(observation), (*beyond, *lifted))]
+
+
+def _selected(part: Part, observations: Mapping[str, Json], wholly: bool) -> dict[str, Blinded]:
+    """Return the part of each observation. A range takes the bins within it, or that it touches."""
+    if part.bins is not None and part.between:
+        raise WorkspaceError("Both bins and a range say what is meant. Give only one of them.")
+    if not part.between:
+        mark: Blinded = part.bins is None or _checked_bins(part.bins, observations)
+        return dict.fromkeys(observations, mark)
+    (low, high), found = map(float, part.between), dict[str, Blinded]()
+    for name, observation in observations.items():
+        if not (edges := part.edges.get(name)):
+            raise WorkspaceError(f"Channel {name!r} has no observable and no edges. Give bins.")
+        bins = {
+            index
+            for index, (start, stop) in enumerate(pairwise(edges))
+            if (low <= start and stop <= high) or (start < high and low < stop and not wholly)
+        }
+        if not (bins or (is_unbinned(observation) and edges[0] < high and low < edges[-1])):
+            raise WorkspaceError(
+                f"The range [{low:g}, {high:g}] holds {'no whole bin' if wholly else 'nothing'} of "
+                f"channel {name!r}, which spans [{edges[0]:g}, {edges[-1]:g}]. Give another."
+            )
+        found[name] = [(low, high)] if is_unbinned(observation) else bins
+    return found
 
 
 def _chosen(
@@ -80,6 +134,11 @@ def _checked_bins(bins: Iterable[int], observations: Mapping[str, Json]) -> set[
             f"The bins are {given!r:.60}. Give their numbers, counted from 0, such as [15, 16]."
         )
     for name, observation in observations.items():
+        if is_unbinned(observation):
+            raise WorkspaceError(
+                f"Channel {name!r} is unbinned. Give a range of its observable with --between, "
+                "or between=."
+            )
         n_bins = len(observation["data"])
         if outside := [index for index in given if not 0 <= index < n_bins]:
             raise WorkspaceError(

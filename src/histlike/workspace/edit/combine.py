@@ -25,6 +25,7 @@ from histlike.workspace.edit.common import (
     with_settings,
 )
 from histlike.workspace.edit.rename import new_parameter_name
+from histlike.workspace.edit.shapes import with_renamed_shapes, with_shape_settings
 from histlike.workspace.marks import blinded_like, marks_of, mask_counts, without_marks
 from histlike.workspace.modifiers import ONE_BIN_TYPES
 from histlike.workspace.presentation import Presentation
@@ -60,11 +61,15 @@ def combine(left: Json, right: Json, join: Join, merge_channels: bool) -> Edit:
     if join == "outer":
         _refuse_differences(left, right, merge_channels)
 
+    if merge_channels:
+        _refuse_other_observables(left, right)
+
     notes: list[str] = []
     added = _added_channels(sides, merge_channels, notes)
     apart = _mc_stat_renames(sides, added)
     added = with_modifiers(added, lambda each: [rename_entry(m, apart) for m in each["modifiers"]])
     if apart:
+        added = with_renamed_shapes(added, lambda name: new_parameter_name(name, apart, apart))
         pairs = ", ".join(f"{old!r} to {new!r}" for old, new in apart.items())
         notes.append(
             f"To keep MC statistics independent, renamed in {sides.second_title}: {pairs}."
@@ -149,6 +154,15 @@ def _refuse_overlap(left: Json, right: Json) -> None:
                 f"Both workspaces have the {key} {listing(common)}. "
                 "Rename them in one, or choose the join 'outer' to make one of each pair."
             )
+
+
+def _refuse_other_observables(left: Json, right: Json) -> None:
+    a, b = ({c["name"]: c.get("observable") for c in each["channels"]} for each in (left, right))
+    if names := [name for name in a if a[name] != b.get(name, a[name])]:
+        raise WorkspaceError(
+            f"The channels {listing(names)} have different observables in the two workspaces, so "
+            "their samples cannot be merged. Give both the same, or rename the channels in one."
+        )
 
 
 def _refuse_differences(left: Json, right: Json, merge_channels: bool) -> None:
@@ -248,6 +262,12 @@ def _measurements(
     elif clashing := _differing(first, second):
         notes.append(sides.dropped(f"the different measurements {list_all(clashing)}"))
 
+    for side, own in (sides.first, first), (sides.second, second):
+        kept = _kept_samples(side, result)
+        measurements = [
+            with_shape_settings(each, by_name(own).get(each["name"], own[0]), kept, notes)
+            for each in measurements
+        ]
     parameters = parameters_in(result)
     for each in measurements:
         for title, own in (sides.first_title, first), (sides.second_title, second):
@@ -261,6 +281,17 @@ def _measurements(
             if each in measurements or join == "outer":
                 notes += _adoption_notes(each, foreign)
     return measurements
+
+
+def _kept_samples(side: Json, result: Json) -> Json:
+    """Return a document with those samples of one side that are in the result."""
+    kept = {(channel, each["name"]): each.get("shape") for channel, each in samples_of(result)}
+
+    def stay(channel: Json) -> list[Json]:
+        samples = channel["samples"]
+        return [s for s in samples if kept.get((channel["name"], s["name"])) == s.get("shape")]
+
+    return {"channels": [each | {"samples": stay(each)} for each in side["channels"]]}
 
 
 def _merge_measurements(left: Json, right: Json) -> Json:

@@ -9,6 +9,7 @@ from histlike._util.values import Json
 from histlike.workspace.formula import Formula, FormulaError, parse
 from histlike.workspace.modifiers import TYPES, Sharing
 from histlike.workspace.parameters import split_label
+from histlike.workspace.shapes import shape_inputs
 from histlike.workspace.terms import term_inputs
 
 # The channel and bin of each component of a parameter, for those that have them per channel.
@@ -37,8 +38,9 @@ def modifiers_of(document: Json) -> Iterator[Json]:
 
 
 def parameters_in(document: Json) -> dict[str, None]:
-    """Return the names of the modifiers, and those that terms use."""
-    return dict.fromkeys(by_name(modifiers_of(document))) | term_inputs(document)
+    """Return the names of the modifiers, and those that terms and shapes use."""
+    modifiers = dict.fromkeys(by_name(modifiers_of(document)))
+    return modifiers | term_inputs(document) | shape_inputs(document)
 
 
 def names_in(document: Json) -> dict[str, Collection[str]]:
@@ -101,12 +103,14 @@ def component_bins(document: Json) -> Bins:
     A shapefactor's components are shared by channels, so their channel is "".
     """
     sizes: dict[str, dict[str, int]] = {}
+    edges = {c["name"]: c.get("observable", {}).get("edges") for c in document["channels"]}
     for channel, sample in sorted(samples_of(document), key=lambda pair: pair[0]):
+        n_bins = len(edges[channel]) - 1 if edges[channel] else len(sample["data"])
         for modifier in sample["modifiers"]:
             sharing = TYPES[modifier["type"]].sharing
             if sharing is not Sharing.SCALAR:
                 owner = "" if sharing is Sharing.BY_BIN else channel
-                sizes.setdefault(modifier["name"], {}).setdefault(owner, len(sample["data"]))
+                sizes.setdefault(modifier["name"], {}).setdefault(owner, n_bins)
     return {
         name: [(channel, index) for channel, size in found.items() for index in range(size)]
         for name, found in sizes.items()

@@ -7,6 +7,7 @@ from histlike._util.values import Json, counted, one_or_many
 from histlike.workspace.edit.common import (
     Bins,
     Edit,
+    by_name,
     component_bins,
     default_notes,
     formulas_of,
@@ -24,7 +25,9 @@ from histlike.workspace.edit.common import (
     with_modifiers,
     with_settings,
 )
+from histlike.workspace.edit.shapes import refuse_lost_inputs, with_renamed_shapes, without_orphans
 from histlike.workspace.edit.terms import with_renamed_terms, without_terms_of
+from histlike.workspace.shapes import shape_inputs
 from histlike.workspace.terms import term_inputs
 from histlike.workspace.validate.measurements import split_pois
 
@@ -43,6 +46,11 @@ def prune(
 
     result = without_terms_of(_without(document, gone), gone["modifier"])
     _refuse_empty(result, origin)
+    modifiers = by_name(modifiers_of(document)).keys()
+    refuse_lost_inputs(
+        result, (modifiers - by_name(modifiers_of(result))) | gone["modifier"].keys()
+    )
+    only_in_shapes = shape_inputs(document).keys() - modifiers - term_inputs(document).keys()
     notes = list(default_notes(document, result))
     remaining = names_in(result)
     for noun, plural in ("sample", "samples"), ("modifier", "parameters"):
@@ -57,15 +65,18 @@ def prune(
         unwanted |= vanished
 
     old, new, left = component_bins(document), component_bins(result), parameters_in(result)
-    result = with_renamed_terms(result, lambda label: _kept_label(label, old, new))
+    for with_labels in with_renamed_terms, with_renamed_shapes:
+        result = with_labels(result, lambda label: _kept_label(label, old, new))
+    before = set(known["modifier"]) - only_in_shapes
 
     def is_lost(name: str) -> bool:
-        return (name in known["modifier"] and name not in left) or not moved_label(name, old, new)
+        return (name in before and name not in left) or not moved_label(name, old, new)
 
     measurements = []
     for source in result["measurements"]:
-        each = _prune_formulas(source, is_lost, left, unwanted, notes)
-        notes += _settings_notes(each, known["modifier"], left, unwanted)
+        each = without_orphans(source, document, result, notes)
+        each = _prune_formulas(each, is_lost, left, unwanted, notes)
+        notes += _settings_notes(each, before, left, unwanted)
         kept = (entry for name, entry in settings_of(each).items() if name not in unwanted)
         measurements.append(realign(with_settings(each, kept), old, new, notes))
     return Edit(result | {"measurements": measurements}, notes)
@@ -74,7 +85,7 @@ def prune(
 def _kept_label(label: str, old: Bins, new: Bins) -> str:
     if not (moved := moved_label(label, old, new)):
         raise WorkspaceError(
-            f"A term uses {label!r}, whose bin this would prune. Change that term first."
+            f"A term or a shape uses {label!r}, whose bin this would prune. Change that first."
         )
     return moved
 
@@ -154,6 +165,7 @@ def _without_negligible(document: Json, below: float, notes: list[str]) -> tuple
         for poi in split_pois(each["config"]["poi"], before)
     }
     pois |= names_in_formulas(*document["measurements"]).keys() | term_inputs(document)
+    pois |= shape_inputs(document).keys()
     result = with_modifiers(
         document,
         lambda sample: [
@@ -176,7 +188,7 @@ def _is_negligible(modifier: Json, nominal: list[float], below: float) -> bool:
     data = modifier["data"]
     if modifier["type"] == "normsys":
         varied, nominal = [data["hi"], data["lo"]], [1, 1]
-    elif modifier["type"] == "histosys":
+    elif modifier["type"] == "histosys" and len(data["hi_data"]) == len(nominal):
         varied, nominal = data["hi_data"] + data["lo_data"], nominal * 2
     else:
         return False

@@ -23,9 +23,11 @@ from histlike.workspace.edit.common import (
     with_names,
     with_settings,
 )
+from histlike.workspace.edit.shapes import with_renamed_shapes
 from histlike.workspace.edit.terms import with_renamed_terms
 from histlike.workspace.parameters import matching
 from histlike.workspace.presentation import Presentation
+from histlike.workspace.shapes import choice_name, choices_in
 from histlike.workspace.validate.measurements import split_pois
 
 Names = Mapping[str, str]  # old → new
@@ -66,9 +68,13 @@ def rename(document: Json, origin: str, asked: Mapping[str, Names]) -> Edit:
         renamed = new_parameter_name(label, known["modifier"], modifiers)
         return moved_label(renamed, old, new) or renamed
 
-    result = with_renamed_terms(result, new_label)
+    result = with_renamed_shapes(with_renamed_terms(result, new_label), new_label)
+    choices = {
+        name: choice_name(channels.get(channel, channel), asked["sample"].get(sample, sample))
+        for name, (channel, sample) in choices_in(document).items()
+    }
     measurements = (
-        _measurement(each, known["modifier"], modifiers, notes)
+        _measurement(each, known["modifier"], {**modifiers, **choices}, notes)
         for each in _all(document["measurements"], asked["measurement"])
     )
     result["measurements"] = [realign(each, old, new, notes) for each in measurements]

@@ -97,21 +97,23 @@ def bin_edges(presentation: Presentation, channel: str, n_bins: int) -> Floats:
     return np.array(presentation.channel(channel).edges or np.arange(n_bins + 1) - 0.5, dtype=float)
 
 
-def label_y_axis(axes: Axes) -> None:
-    axes.set_ylabel("Events")
+def label_y_axis(axes: Axes, title: str = "Events") -> None:
+    axes.set_ylabel(title)
     if axes.get_yscale() == "linear" and not 0.1 < axes.get_ylim()[1] < 1e5:
         axes.yaxis.set_major_formatter(EngFormatter(sep=""))  # an offset would overlap the title
 
 
-def label_x_axis(axes: Axes, presentation: Presentation, channel: str) -> None:
+def label_x_axis(
+    axes: Axes, presentation: Presentation, channel: str, observable: str | None = None
+) -> None:
     style = presentation.channel(channel)
-    if style.edges is None:
+    if style.edges is None and observable is None:
         axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
         axes.xaxis.minorticks_off()
         axes.set_xlabel(f"{label(style.axis, 36)}, bin" if style.axis else "Bin")
     else:
         axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]))
-        axes.set_xlabel(label(style.axis or "", 44))
+        axes.set_xlabel(label(style.axis or observable or "", 44))
 
 
 class Layer(NamedTuple):
@@ -172,21 +174,17 @@ def draw_stack(
             _fill(main, edges, base, top, facecolor=layer.color, edgecolor="black", lw=0.4)
             base = top
     _fill(main, edges, total - stack.uncertainty, total + stack.uncertainty, **BAND)
-    low, high = np.where(
-        np.isnan(stack.sigmas),
-        _poisson_interval(np.maximum(stack.observed, 0)),
-        (stack.observed - stack.sigmas, stack.observed + stack.sigmas),
-    )
+    low, high = error_bars(stack.observed, stack.sigmas)
     tops = [high, total + np.minimum(stack.uncertainty, 2 * np.abs(total))]
     if stack.overlay is not None:
         main.stairs(stack.overlay, edges, baseline=None, lw=1.6, zorder=2, **OVERLAY)
         tops.append(stack.overlay)
-    _data(main, edges, stack.observed, low, high)
+    draw_data(main, edges, stack.observed, low, high)
     lowest = np.fmin(low, total).min(where=~np.isnan(stack.sigmas), initial=0)
     if lowest < 0 and not log:
         leave_room(main, 1.1 * lowest, max(np.nanmax(tops), 0), room)
     else:
-        _scale(main, np.nanmax(tops) or 1.0, np.append(total, stack.observed), log, room)
+        scale_y_axis(main, np.nanmax(tops) or 1.0, np.append(total, stack.observed), log, room)
     label_y_axis(main)
     if not np.isnan(stack.sigmas).any():
         main.set_ylabel("Value")
@@ -200,13 +198,19 @@ def _fill(axes: Axes, edges: Floats, low: Floats, high: Floats, **style: Any) ->
     axes.add_artist(Polygon(np.column_stack([[*x, *x[::-1]], y]), **style))
 
 
+def error_bars(observed: Floats, sigmas: Floats) -> Floats:
+    """Return the lower and the upper ends: ± `sigmas`, or Poisson intervals where that is NaN."""
+    counted = _poisson_interval(np.maximum(observed, 0))
+    return np.where(np.isnan(sigmas), counted, (observed - sigmas, observed + sigmas))
+
+
 def _poisson_interval(counts: Floats) -> tuple[Floats, Floats]:
     """Return Garwood's central 68% interval."""
     low = np.where(counts == 0, 0, gammaincinv(np.where(counts == 0, 1, counts), ndtr(-1)))
     return low, np.asarray(gammaincinv(counts + 1, ndtr(1)), dtype=float)
 
 
-def _data(axes: Axes, edges: Floats, values: Floats, low: Floats, high: Floats) -> None:
+def draw_data(axes: Axes, edges: Floats, values: Floats, low: Floats, high: Floats) -> None:
     seen = np.isfinite(values)
     centres = (edges[1:] + edges[:-1])[seen] / 2
     axes.vlines(centres, low[seen], high[seen], color="black", lw=1.1, zorder=3)
@@ -214,7 +218,7 @@ def _data(axes: Axes, edges: Floats, values: Floats, low: Floats, high: Floats) 
     axes.plot(centres, values[seen], "o", color="black", ms=size, zorder=3)
 
 
-def _scale(axes: Axes, highest: float, values: Floats, log: bool | None, room: float) -> None:
+def scale_y_axis(axes: Axes, highest: float, values: Floats, log: bool | None, room: float) -> None:
     smallest = max(values[values > 0].min(initial=abs(highest)), 1e-7 * abs(highest))
     if log or (log is None and highest > 50 * smallest and highest > 30):
         axes.set_yscale("log")
@@ -232,15 +236,15 @@ def _ratio(axes: Axes, stack: Stack, low: Floats, high: Floats) -> None:
     bottom, top = max(1 - reach, 0), 1 + reach
     _fill(axes, edges, 1 - band, 1 + band, **BAND)
     axes.axhline(1, color=GREY, lw=0.8, ls="--")
-    _data(axes, edges, ratio, low / total, high / total)
+    draw_data(axes, edges, ratio, low / total, high / total)
     centres, beyond = (edges[1:] + edges[:-1]) / 2, (ratio > top) | (np.isnan(total) & (low > 0))
     axes.plot(centres[beyond], np.full(beyond.sum(), top - 0.12 * reach), "^", color=PALETTE[2])
     centre_ratio(axes, 1, reach, "Data / pred.")
     axes.set_ylim(bottom=bottom)
-    _mark_blinded(axes, edges, np.isnan(stack.observed))
+    mark_blinded(axes, edges, np.isnan(stack.observed))
 
 
-def _mark_blinded(axes: Axes, edges: Floats, blinded: Mask) -> None:
+def mark_blinded(axes: Axes, edges: Floats, blinded: Mask) -> None:
     """Shade each run of blinded bins, and label it once."""
     steps = np.flatnonzero(np.diff(blinded, prepend=False, append=False))
     for low, high in edges[steps].reshape(-1, 2):

@@ -27,7 +27,7 @@ from histlike.present.layout import (
     truncation_note,
     widest,
 )
-from histlike.present.plots.measure import panels
+from histlike.present.plots.measure import curves, panels
 from histlike.present.plots.measure.panels import ABOVE, LEFT, MAIN_HEIGHT, Layer, Stack
 from histlike.present.plotting import GREY, PALETTE, Figure
 from histlike.workspace.presentation import Presentation
@@ -46,6 +46,7 @@ def yields_plot(
     summary: bool | None = None,
     prefit: bool = False,
     log: bool | None = None,
+    residuals: bool = False,
 ) -> Figure:
     names = panels.select_names(
         "channel", channel, [each.name for each in result.channels], presentation
@@ -53,17 +54,21 @@ def yields_plot(
     channels = [result[name] for name in names]
     if summary is None:
         summary = len(names) > MAX_PANELS or (
-            len(names) > 1 and all(len(c.prefit.total.values) == 1 for c in channels)
+            len(names) > 1 and not any(map(has_distribution, channels))
         )
     overlaid = result.signals if result.background_only and not prefit else ()
     stacks = [_stack(each, presentation, prefit, overlaid, summed=summary) for each in channels]
     order = panels.layers(_shares(result), result.signals, presentation)
-    entries = _legend_entries(result, stacks, order)
+    smooth = [None if summary else curves.curves_of(each, prefit, overlaid) for each in channels]
+    entries = _legend_entries(result, stacks, smooth, order)
     stage = "Pre-fit" if prefit else "Background-only fit" if result.background_only else "Post-fit"
     errors = (
-        "±1σ errors" if c.observed_uncertainties else "68% Poisson intervals" for c in channels
+        "68% Poisson intervals" if np.isnan((curve or stack).sigmas).all() else "±1σ errors"
+        for stack, curve in zip(stacks, smooth, strict=True)
     )
+    lower: curves.Lower = "residuals" if residuals else "pulls"
     note = f"{DEFINITION} Data have {' or '.join(sorted(set(errors)))}."
+    note += f" {curves.NOTES[lower]}" * any(smooth)
     if summary:
         marked = result.validation_regions
         roles = ["validation" if n in marked else presentation.channel(n).role for n in names]
@@ -79,14 +84,24 @@ def yields_plot(
     height, room = MAIN_HEIGHT + legend * lone, 0.08 + lone * legend / (MAIN_HEIGHT + legend)
     sheet.legend(LEFT + 0.2 * lone, 0.08 + (ABOVE + 0.08) * lone, entries, columns)
     corners = panels.panel_corners(n_columns, width)
-    for each, shown, (left, top) in zip(channels, stacks, corners, strict=False):
+    for each, stack, curve, (left, top) in zip(channels, stacks, smooth, corners, strict=False):
         top += legend * (not lone)
-        main, ratio = panels.panel_pair(sheet, left, top, width, height, shown.edges)
-        panels.draw_stack(main, ratio, shown, order, log=log, room=room)
-        panels.label_x_axis(ratio, presentation, each.name)
+        main, ratio = panels.panel_pair(sheet, left, top, width, height, (curve or stack).edges)
+        if curve:
+            signals = result.signals
+            curves.draw_curves(main, ratio, curve, order, signals, lower=lower, log=log, room=room)
+        else:
+            panels.draw_stack(main, ratio, stack, order, log=log, room=room)
+        observable = each.spectrum.observable if each.spectrum else None
+        panels.label_x_axis(ratio, presentation, each.name, observable)
         name = presentation.channel(each.name).label or each.name
         panels.panel_title(main, name, stage if prefit or each.fitted else "Extrapolated", width)
     return sheet.figure
+
+
+def has_distribution(channel: ChannelYields) -> bool:
+    """Tell whether a channel has more to show than one number."""
+    return len(channel.prefit.total.values) > 1 or channel.spectrum is not None
 
 
 def _shares(result: hl.YieldsResult) -> dict[str, float]:
@@ -128,17 +143,24 @@ def _stack(
 
 
 def _legend_entries(
-    result: hl.YieldsResult, stacks: Sequence[Stack], order: Sequence[Layer]
+    result: hl.YieldsResult,
+    stacks: Sequence[Stack],
+    smooth: Sequence[curves.Curves | None],
+    order: Sequence[Layer],
 ) -> list[Entry]:
     entries: list[Entry] = []
     if any(np.isfinite(each.observed).any() for each in stacks):
         point = Line2D([], [], color="black", marker="o", lw=1.1)
         entries.append((point, "Asimov data" if result.asimov else "Data"))
+    if drawn := [each for each in smooth if each]:
+        entries += curves.legend_entries(drawn, order, result.signals)
+    if not (stacks := [stack for stack, curve in zip(stacks, smooth, strict=True) if not curve]):
+        return entries
     present = {name for each in stacks for name, events in each.samples.items() if events.any()}
     shown = [layer for layer in order if present.intersection(layer.samples)]
     for layer, name in zip(shown, labels([layer.label for layer in shown], 32), strict=True):
         entries.append((Patch(facecolor=layer.color, edgecolor="black", lw=0.4), name))
-    if any(each.overlay is not None for each in stacks):
+    if any(each.overlay is not None for each in stacks) and not drawn:
         entries.append((Line2D([], [], **panels.OVERLAY), "Pre-fit signal"))
     return [*entries, (Patch(**panels.BAND), "Uncertainty")]
 
