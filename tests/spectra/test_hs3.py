@@ -1,16 +1,24 @@
 """Shapes and events as HS3. With HISTLIKE_ROOT set, ROOT reads ours and we read ROOT's."""
 
+import json
 import os
 import subprocess
 from pathlib import Path
 
 import helpers as h
+import numpy as np
 import pytest
 import spectrum_models as s
 from root_cases import assert_agrees, assert_read_as
+from scipy.special import voigt_profile
+from spectra import roofit_models
 
 import histlike as hl
+from histlike.formats.hs3.functions import voigt_expression
+from histlike.formats.hs3.node import Node
+from histlike.formats.hs3.reader import read_hs3
 from histlike.formats.hs3.writer import write_hs3
+from histlike.workspace.formula import parse
 
 PREFIX = os.environ.get("HISTLIKE_ROOT")
 needs_root = pytest.mark.skipif(not PREFIX, reason="HISTLIKE_ROOT names no installation of ROOT")
@@ -85,7 +93,6 @@ def run_root(script, *arguments):
     command = [f"{PREFIX}/bin/python", Path(__file__).parents[1] / script, *arguments]
     done = subprocess.run(command, env=environment, capture_output=True, timeout=600)
     assert done.returncode == 0, (done.stdout + done.stderr).decode()[-3000:]
-    print(done.stdout.decode()[-3000:], done.stderr.decode()[-3000:])
 
 
 @pytest.fixture(scope="module")
@@ -100,3 +107,96 @@ def test_root_reads_what_we_write_and_we_its_export(answered, name):
     workspace, answer = hl.load(MODELS[name]), h.read(answered[name].with_name("answer.json"))
     assert_agrees(workspace.model(), write_hs3(workspace).variables, answer)
     assert_read_as(answered[name].with_name("export.json"), answer)
+
+
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    run_root("spectra/roofit_models.py", folder := tmp_path_factory.mktemp("roofit"))
+    return folder
+
+
+@needs_root
+@pytest.mark.parametrize("name", roofit_models.MODELS)
+def test_we_read_a_roofit_users_model(exported, name):
+    path, answer = exported / name / "export.json", h.read(exported / name / "answer.json")
+    imported = read_hs3(Node(h.read(path), "it"))
+    # RooFit has no yield to vary where the model is not extended.
+    patch = [{"op": "add", "path": "/parameters/0/fixed", "value": True}] * (name == "not-extended")
+    assert_agrees(hl.load(path, patches=[patch]).model(), imported.variables, answer)
+
+
+@pytest.mark.parametrize("name", ["psi2s", "four_lepton", "dijet"])
+def test_roots_files_hold_the_reference_models(name):
+    folder = h.SHARED / "shapes"
+    if not folder.is_dir():
+        pytest.skip(f"{folder} is absent")
+    ours = hl.load(next(folder.glob(f"{name}.json*"))).model()
+    roots = hl.load(folder / "hs3" / f"{name}.json").model()
+    moved = {label: 1.01 * value for label, value in zip(ours.labels, ours.nominal, strict=True)}
+    assert roots.twice_nll(moved) == pytest.approx(ours.twice_nll(moved), rel=1e-10)
+
+
+def test_the_sum_of_gaussians_that_root_gets_is_a_voigtian():
+    formula = parse(voigt_expression("x", 90.0, "sigma", "width"))
+    x = 90 + np.geomspace(0.01, 1000, 30)
+    for sigma, width in (1.5, 2.5), (0.01, 3), (2, 0.1):
+        found = formula.evaluate({"x": x, "sigma": sigma, "width": width})
+        ratio = found / voigt_profile(x - 90, sigma, width / 2)
+        assert ratio == pytest.approx(ratio[0], rel=2e-4)
+
+
+def changed(change):
+    document = write_hs3(hl.load(s.spectrum())).document
+    change({each["name"]: each for each in document["distributions"]}, document)
+    return json.loads(json.dumps(document))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda d, _: d["signal_gg_shape"].pop("type"), "ROOT cannot export its class"),
+        (
+            lambda d, _: d["signal_gg_shape"].update(type="landau_dist"),
+            "'landau_dist', which is not",
+        ),
+        (lambda d, _: d["signal_gg_shape"].update(mean="nothing"), "'nothing', which is not a"),
+        (
+            lambda d, _: d["model_gg"].update(summands=["model_gg", "model_gg"]),
+            "contains itself|distinct",
+        ),
+        (lambda d, _: d["model_gg"].update(coefficients=["m", "mu"]), "depends on the observable"),
+        (lambda _, w: w["data"][0]["entries"].append([1, 2]), "/data/0/entries/320"),
+        (lambda _, w: w["data"][0]["entries"].append([7]), "outside the range"),
+    ],
+)
+def test_what_cannot_be_read_is_named(change, message):
+    with pytest.raises(hl.WorkspaceError, match=message):
+        hl.load(changed(change))
+
+
+@pytest.mark.parametrize(
+    ("document", "file", "to", "message"),
+    [
+        (s.spectrum(), "out.json", "pyhf", "pyhf cannot hold the parametric shapes of 'gg/back"),
+        (s.spectrum(bins=4), "out.xml", None, "XML cannot hold the parametric shapes"),
+        (s.spectrum(background=s.envelope()), "out.hs3.json", None, "is an envelope"),
+        (s.spectrum(blind=[[120, 130]]), "out.hs3.json", None, "blinded channels 'gg'"),
+    ],
+)
+def test_a_format_that_cannot_hold_a_model_is_refused_even_by_force(
+    document, file, to, message, tmp_path
+):
+    with pytest.raises(hl.HistlikeError, match=message):
+        hl.convert_file(document, tmp_path / file, to=to, force=True)
+    assert not list(tmp_path.iterdir())
+
+
+def test_pyhf_and_simplify_refuse_shapes():
+    for call in hl.simplify, lambda each: hl.to_pyhf(hl.load(each).model()):
+        with pytest.raises(hl.HistlikeError, match="cannot hold the parametric shapes"):
+            call(s.spectrum(bins=4))
+
+
+def test_json_keeps_a_blinded_range(tmp_path):
+    hl.convert_file(s.spectrum(blind=[[120, 130]]), tmp_path / "copy.json")
+    assert hl.load(tmp_path / "copy.json").blinded_ranges == {"gg": ((120, 130),)}

@@ -36,7 +36,6 @@ DOUBLE_SIDED = {
     "n_right": "n_R",
 }
 PRIVATE_ENDING = "_shape"  # We call a sample's distribution SAMPLE_CHANNEL_shape.
-VOIGT_CALL = r"TMath::Voigt\((\w+)-([\w.]+),([\w.]+),([\w.]+)(?:,[2-5])?\)"
 # The shift is linear beyond |α| = 1, so only this range needs more points than its ends.
 _WITHIN_ONE = np.linspace(-1, 1, 201)
 _ROUNDING = 1e-12

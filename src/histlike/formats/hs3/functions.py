@@ -9,10 +9,14 @@ import numpy as np
 from histlike._util.errors import listing
 from histlike.formats.hs3.dialect import CODES
 from histlike.formats.hs3.node import Node
-from histlike.formats.hs3.tformula import Translation, from_tformula
-from histlike.workspace.formula import FormulaError
+from histlike.formats.hs3.tformula import Translation, from_tformula, to_tformula
+from histlike.workspace.formula import FormulaError, parse
 
 Operand = Callable[[Node], str]  # turns a name or a number into a factor of a formula
+
+VOIGT_KEYS = ("mean", "sigma", "width")
+_VOIGT_CALL = r"TMath::Voigt\((\w+)-([\w.]+),([\w.]+),([\w.]+)(?:,[2-5])?\)"
+_VOIGT_NODES = np.exp(np.arange(-14, 1.9, 0.3))  # The trapezoidal rule is applied in ln z.
 
 
 def is_number(name: str) -> bool:
@@ -90,6 +94,31 @@ def _sextic(hi: float, lo: float) -> list[float]:
         rows += [end**powers, powers * end ** (powers - 1), powers * (powers - 1) * end**powers]
         values += [factor - 1, factor * slope, factor * slope**2]
     return [float(each) for each in np.linalg.solve(rows, values)]
+
+
+def voigt_expression(x: str, *arguments: str | float) -> str:
+    """Return a Voigtian as a sum of Gaussians, since ROOT 6.40 can import no other form.
+
+    A Cauchy variable of half width γ is Gaussian with the width γ/z, where z is a unit Gaussian.
+    """
+    mean, sigma, width = map(repr, arguments)
+    variances = (f"({sigma}**2 + {0.25 / z**2:.9g}*{width}**2)" for z in _VOIGT_NODES)
+    terms = (
+        f"{z * math.exp(-z * z / 2):.9g}*exp(-({x!r} - ({mean}))**2/(2*{v}))/sqrt({v})"
+        for z, v in zip(_VOIGT_NODES, variances, strict=True)
+    )
+    return to_tformula(parse(" + ".join(terms)), str)
+
+
+def voigt_arguments(pdf: Node, x: str) -> list[str | float]:
+    """Return the mean, σ and width of a generic distribution, if it is a Voigtian in `x`."""
+    expression = pdf.get("expression").text
+    if call := re.fullmatch(_VOIGT_CALL, re.sub(r"\s", "", expression)):
+        return [*call.groups()[1:]] if call[1] == x else []
+    nodes = [pdf.get("voigtian").get(key) for key in VOIGT_KEYS if pdf.has("voigtian")]
+    given = [each.text if type(each.value) is str else each.number for each in nodes]
+    is_safe = all(re.fullmatch(r"[-+\w.]{1,99}", str(each)) for each in given)
+    return given if given and is_safe and voigt_expression(x, *given) == expression else []
 
 
 _FORMS = {

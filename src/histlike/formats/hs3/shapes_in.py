@@ -10,8 +10,14 @@ import numpy as np
 
 from histlike._util.errors import listing
 from histlike._util.values import Json, unused_name
-from histlike.formats.hs3.dialect import DOUBLE_SIDED, PRIVATE_ENDING, VOIGT_CALL
-from histlike.formats.hs3.functions import is_number, polynomial, variations
+from histlike.formats.hs3.dialect import DOUBLE_SIDED, PRIVATE_ENDING
+from histlike.formats.hs3.functions import (
+    VOIGT_KEYS,
+    is_number,
+    polynomial,
+    variations,
+    voigt_arguments,
+)
 from histlike.formats.hs3.modifiers import Modifiers
 from histlike.formats.hs3.node import Node
 from histlike.formats.hs3.variables import names_in
@@ -328,12 +334,10 @@ class ParametricChannel:
         return dict(zip(TAILS[sign < 0], values, strict=True))
 
     def _voigtian(self, pdf: Node) -> Json:
-        call = re.fullmatch(VOIGT_CALL, re.sub(r"\s", "", pdf.get("expression").text))
-        if not call or call[1] != self._x:
+        if not (given := voigt_arguments(pdf, self._x)):
             return None
-        keys = ("mean", "sigma", "width")
-        values = (self._argument(pdf._replace(value=each), pdf) for each in call.groups()[1:])
-        return {"type": "voigtian"} | dict(zip(keys, values, strict=True))
+        values = (self._argument(pdf._replace(value=each), pdf) for each in given)
+        return {"type": "voigtian"} | dict(zip(VOIGT_KEYS, values, strict=True))
 
     def _density(self, pdf: Node) -> str:
         def operand(node: Node) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from histlike._util.errors import HistlikeError, listing
 from histlike._util.values import Json
 from histlike.formats.hs3.dialect import CODES, DOUBLE_SIDED, PRIVATE_ENDING, Identifiers
+from histlike.formats.hs3.functions import VOIGT_KEYS, voigt_expression
 from histlike.formats.hs3.tformula import to_tformula
 from histlike.workspace.formula import Formula
 from histlike.workspace.shapes import TAILS, Argument, Observable, Shape
@@ -141,22 +142,15 @@ class ParametricWriter:
             case "power":
                 terms = {"coefficients": [1.0], "exponents": [value("exponent")]}
                 return {"type": "power_sum_dist"} | terms | x
-            case "voigtian":  # ROOT has no HS3 type for it. The 5 asks for five digits.
-                keys = ("mean", "sigma", "width")
-                mean, sigma, width = (self._named(f"{name}_{key}", value(key)) for key in keys)
-                call = f"TMath::Voigt({self.x}-{mean},{sigma},{width},5)"
-                return {"type": "generic_dist", "expression": call}
+            case "voigtian":
+                given = {key: value(key) for key in VOIGT_KEYS}
+                expression = voigt_expression(self.x, *given.values())
+                return {"type": "generic_dist", "expression": expression, "voigtian": given}
             case "crystal_ball":
                 return self._crystal_ball(shape, value)
             case "sum":
                 return self._sum(name, shape)
         return {"type": "uniform_dist", "x": [self.x]}
-
-    def _named(self, name: str, value: float | str) -> str:
-        """Return a name for an argument, even if it is a number."""
-        if isinstance(value, str):
-            return value
-        return self._function(name, {"type": "product", "factors": [value]})
 
     def _crystal_ball(self, shape: Shape, value: Callable[[str, bool], float | str]) -> Json:
         peak, sigma = {"m": self.x, "m0": value("mean", False)}, value("sigma", False)
