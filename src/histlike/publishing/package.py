@@ -215,7 +215,8 @@ def readme(
     )
     blinding = (
         f"\n**This release is blind.** The blinded counts in {_text(', '.join(blinded))} are not "
-        "data but the background expected before any fit. Only expected results have meaning.\n"
+        "data but the background expected before any fit, and blinded events are left out. Only "
+        "expected results have meaning.\n"
     )
     use = _OF_A_SEARCH if "exclusion" in record["questions"] else _OF_A_MEASUREMENT
     return (

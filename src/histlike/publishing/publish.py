@@ -245,14 +245,17 @@ def _background(parts: Split, blind: bool, warnings: list[str]) -> Workspace:
     if not hidden:
         return workspace
     expected, document = workspace.model(parts.measurement).expected_yields(), workspace.to_json()
-    for each in (each for each in document["observations"] if each["name"] in hidden):
+    for each in (e for e in document["observations"] if e["name"] in hidden and "data" in e):
         totals = sum(expected[each["name"]].values(), np.zeros(len(each["data"])))
         least = -math.inf if each.keys() & {"sigmas", "covariance"} else 0.0
         for index in blinded_bins(each):
             each["data"][index] = max(float(f"{totals[index]:.10g}"), least)
-    warnings.append(
-        f"This release is blind: {listing(hidden)} has the expected background as blinded data."
-    )
+    if binned := [name for name in hidden if name not in workspace.blinded_ranges]:
+        warnings.append(
+            f"This release is blind: {listing(binned)} has the expected background as blinded data."
+        )
+    if unbinned := workspace.blinded_ranges:
+        warnings.append(f"This release is blind: {listing(unbinned)} lacks its blinded events.")
     return Workspace(document, side_file=presentation)
 
 

@@ -29,6 +29,7 @@ from histlike.workspace.edit.common import (
     with_settings,
 )
 from histlike.workspace.marks import Marks, marks_of, with_marks
+from histlike.workspace.structure import refuse_shapes
 from histlike.workspace.validate.schema import with_version
 
 MAX_BINS = 1000  # The covariance is dense, and so is the workspace that holds it.
@@ -81,6 +82,7 @@ def simplify(
     full = as_workspace(source)
     model = full.model(measurement)
     has_terms = any(sample.terms.names for each in model.channels for sample in each.samples)
+    refuse_shapes(model.channels, "A simplified likelihood")
     if has_terms or model.parameters.formulas or model.likelihood.gaussian.any():
         raise HistlikeError(
             "A simplified likelihood has Poisson bins and plain factors, so it cannot stand for a "

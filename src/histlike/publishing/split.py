@@ -28,6 +28,7 @@ from histlike.workspace.marks import MARKS, blinded_like, mask_counts, without_m
 from histlike.workspace.parameters import is_label, matching
 from histlike.workspace.patches import Patch, apply_patch
 from histlike.workspace.presentation import ChannelStyle, Presentation
+from histlike.workspace.shapes import shape_inputs
 from histlike.workspace.side_file import SideSource
 from histlike.workspace.terms import term_inputs
 from histlike.workspace.validate.schema import PLAIN, with_version
@@ -62,7 +63,8 @@ class _Input:
     def own_parameters(self) -> set[str]:
         """The parameters whose settings may depend on the signal: its own, and its staterrors."""
         shared = parameters_in(self.background)
-        return term_inputs(self.document).keys() - shared | {
+        in_formulas = term_inputs(self.document) | shape_inputs(self.document)
+        return in_formulas.keys() - shared | {
             modifier["name"]
             for channel, sample in samples_of(self.document)
             if (channel, sample["name"]) in self.signals
@@ -157,6 +159,7 @@ def _signals(
         for channel in workspace.channels
         for sample in channel.samples
         if any(factor.name in factors for factor in sample.factors)
+        or (sample.shape and factors.intersection(sample.shape.names))
     }
     found = scaled | {(c, s["name"]) for c, s in samples_of(document) if s["name"] in named}
     # A POI may also act through terms or a systematic, on a sample that is no signal.

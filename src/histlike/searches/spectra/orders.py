@@ -233,7 +233,9 @@ def _falls(batch: _Batch) -> Outcome:
 
 
 def _deciding(order: Order) -> float:
-    return order.p_toys.value if order.p_toys else order.p_value or 0.0
+    """Return the p-value of the toys, or that of χ² if no toy has reached the data."""
+    counted = order.p_toys and not order.p_toys.is_bound
+    return order.p_toys.value if order.p_toys and counted else order.p_value or 0.0
 
 
 def _doubts(orders: Sequence[Order], chosen: Order, alpha: float) -> Iterator[str]:

@@ -13,6 +13,7 @@ from histlike.workspace.build.modifiers import (
     staterror,
 )
 from histlike.workspace.build.morphing import morphing, morphing_weights
+from histlike.workspace.build.shapes import shape, unbinned
 from histlike.workspace.build.simple import counting, on_off
 from histlike.workspace.build.terms import term
 from histlike.workspace.build.unfolding import Unfolding, unfolding
@@ -33,10 +34,12 @@ __all__ = [
     "on_off",
     "parameter",
     "sample",
+    "shape",
     "shapefactor",
     "shapesys",
     "staterror",
     "term",
+    "unbinned",
     "unfolding",
     "workspace",
 ]

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
+from histlike._util.arrays import Floats
 from histlike._util.errors import MAX_FAULTS_SHOWN, WorkspaceError
 from histlike._util.values import Json, JsonPath, fewer_collections
 from histlike.workspace.build.builder import Builder, measurement_json, setters_of
@@ -62,16 +63,29 @@ def workspace(
         if poi is not None or not any(isinstance(part, MeasurementSpec) for part in listed):
             implied = {n: None for part in listed if isinstance(part, PoiSpec) for n in part.names}
             listed.insert(0, measurement("main", implied if poi is None else poi))
-        return _assemble(listed, read_label(title, origin), origin)
+        built = _assemble(listed, read_label(title, origin), origin, {})
+        # Modifiers that are relative to a shape's bin integrals need a first workspace to know them.
+        spread = {
+            ChannelSample(channel.name, sample.name): sample.nominal
+            for channel in built.channels
+            for sample in channel.samples
+            if sample.shape and not channel.events
+        }
+        return _assemble(listed, read_label(title, origin), origin, spread) if spread else built
 
 
-def _assemble(listed: Sequence[Part], title: str | None, origin: Origin) -> Workspace:
+def _assemble(
+    listed: Sequence[Part],
+    title: str | None,
+    origin: Origin,
+    spread: Mapping[ChannelSample, Floats],
+) -> Workspace:
     channels, samples = _by_name(listed, ChannelSpec), _by_name(listed, SampleSpec)
     measurements, new = _by_name(listed, MeasurementSpec), _by_name(listed, ParameterSpec)
     if not channels:
         raise origin.error("has no channel. Declare one with channel(name, observed).")
 
-    builder = Builder(channels, samples)
+    builder = Builder(channels, samples, spread)
     applied = [(part, builder.apply(part)) for part in listed if isinstance(part, ModifierSpec)]
     builder.add_mc_stat(samples)
     setters = setters_of(applied)
@@ -127,6 +141,13 @@ class _OriginFinder(NamedTuple):
                     ChannelSample(entry["name"], entry["samples"][s]["name"])
                 ][m]
                 return f"{at.file}:{at.line}: {subject(self.document, path)}"
+            case ("channels", int(c), "samples", int(s), key, *_):
+                entry = self.document["channels"][c]
+                pair = ChannelSample(entry["name"], entry["samples"][s]["name"])
+                part = self.builder.shapes[pair] if key == "shape" else self.samples[pair.sample]
+                return f"{part.origin.file}:{part.origin.line}: {subject(self.document, path)}"
+            case ("channels", int(c), "observable", *_):
+                return self.channels[self.document["channels"][c]["name"]].origin
             case ("measurements", int(m), "config", "parameters", int(p), *_):
                 entry = self.document["measurements"][m]
                 name = entry["config"]["parameters"][p]["name"]
@@ -183,9 +204,13 @@ def _document(
     }
 
     def sample(pair: ChannelSample) -> Json:
-        nominal = builder.targets[pair].nominal.tolist()
+        if shape := builder.shapes.get(pair):
+            total = builder.targets[pair].histogram.values.inside.tolist()
+            entry = {"name": pair.sample, "data": total, "shape": shape.json}
+        else:
+            entry = {"name": pair.sample, "data": builder.targets[pair].nominal.tolist()}
         terms = {"terms": builder.terms[pair]} if pair in builder.terms else {}
-        return {"name": pair.sample, "data": nominal, "modifiers": builder.modifiers[pair], **terms}
+        return {**entry, "modifiers": builder.modifiers[pair], **terms}
 
     def counts(name: str) -> Json:
         if (observed := channels[name].observed) is None:
@@ -194,10 +219,25 @@ def _document(
             return builder.background(pairs[name], signal, inits).tolist()
         return builder.binnings[name].yields(observed, channels[name].origin).tolist()
 
+    def observable(name: str) -> Json:
+        declared, axis = channels[name], builder.binnings[name].axis
+        if not (declared.observable or builder.shapes.keys() & pairs[name]):
+            return {}
+        if "range" in declared.observable:
+            return {"observable": dict(declared.observable)}
+        if axis is None or axis.edges is None:
+            raise declared.origin.error("has shapes, but no edges. Give it edges=, or a histogram.")
+        return {"observable": {"name": "x", **declared.observable, "edges": axis.edges.tolist()}}
+
     document = {
-        "channels": [{"name": name, "samples": [*map(sample, pairs[name])]} for name in channels],
+        "channels": [
+            {"name": name, **observable(name), "samples": [*map(sample, pairs[name])]}
+            for name in channels
+        ],
         "observations": [
-            {"name": name, "data": counts(name), **each.extensions}
+            {"name": name}
+            | ({} if "range" in each.observable else {"data": counts(name)})
+            | dict(each.extensions)
             for name, each in channels.items()
         ],
         "measurements": configs,

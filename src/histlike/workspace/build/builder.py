@@ -1,6 +1,7 @@
 """Applying the declared modifiers to the samples, and writing each measurement's settings."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -15,15 +16,17 @@ from histlike.workspace.build.declarations import (
     ParameterSpec,
     SampleIndex,
     SampleSpec,
+    ShapeSpec,
     Values,
     require_same_pairs,
 )
 from histlike.workspace.build.inputs import Binning, Histogram, Origin, mc_uncertainties
 from histlike.workspace.build.modifiers import TERMS, ModifierSpec, NominalSample
 from histlike.workspace.edit.common import names_in_formulas
-from histlike.workspace.formula import parse
+from histlike.workspace.formula import FormulaError, parse
 from histlike.workspace.modifiers import TYPES, ModifierType, Sharing
 from histlike.workspace.parameters import matching, split_label
+from histlike.workspace.shapes import formulas_in
 from histlike.workspace.validate.parameters import start_inside
 
 _PER_BIN = {name for name, kind in TYPES.items() if kind.sharing is not Sharing.SCALAR}
@@ -33,23 +36,32 @@ class Builder:
     """The yields of each sample in each channel, and the modifiers applied to them so far."""
 
     def __init__(
-        self, channels: Mapping[str, ChannelSpec], samples: Mapping[str, SampleSpec]
+        self,
+        channels: Mapping[str, ChannelSpec],
+        samples: Mapping[str, SampleSpec],
+        spread: Mapping[ChannelSample, Floats],
     ) -> None:
+        """`spread` has the yields by bin of the samples with shapes, once they are known."""
         roles = {name: channel.style.role for name, channel in channels.items()}
         given: dict[str, dict[ChannelSample, Histogram]] = {name: {} for name in channels}
+        self.shapes: dict[ChannelSample, ShapeSpec] = {}
         for sample in samples.values():
-            for pair, (histogram,) in _inputs(
-                sample, [sample.yields], _candidate_channels(sample, roles)
-            ).items():
+            candidates = _candidate_channels(sample, roles)
+            for pair, (histogram,) in _inputs(sample, [sample.yields], candidates).items():
                 given[pair.channel][pair] = histogram
-        self.binnings = {name: _binning(channels[name], given[name].values()) for name in channels}
+            if sample.shapes:
+                shapes = sample.shapes.by_pair(candidates, sample.scope)
+                self.shapes |= {p: each for p, each in shapes.items() if p in given[p.channel]}
+        self.binnings = {n: _binning(channels[n], given[n], self.shapes) for n in channels}
         self.targets: dict[ChannelSample, NominalSample] = {}
         for name, binning in self.binnings.items():
             for pair, histogram in given[name].items():
                 at = samples[pair.sample].origin.about(f" in channel {name!r}")
-                self.targets[pair] = NominalSample(
-                    binning.yields(histogram, at), histogram, binning
-                )
+                if pair in self.shapes:
+                    nominal = spread.get(pair, np.ones(binning.n_bins))
+                else:
+                    nominal = binning.yields(histogram, at)
+                self.targets[pair] = NominalSample(nominal, histogram, binning)
         self.modifiers: dict[ChannelSample, list[Json]] = {pair: [] for pair in self.targets}
         self.origins: dict[ChannelSample, list[Origin]] = {pair: [] for pair in self.targets}
         self.terms: dict[ChannelSample, dict[str, Json]] = {}
@@ -58,6 +70,15 @@ class Builder:
         self.types: dict[str, str] = {}
         self._index = SampleIndex(self.targets, roles)
         self._with_mc_stat: set[ChannelSample] = set()
+
+    @property
+    def shape_inputs(self) -> dict[str, None]:
+        """The names in the formulas of the shapes. The workspace reports those that are faulty."""
+        found: dict[str, None] = {}
+        for _, text in (each for shape in self.shapes.values() for each in formulas_in(shape.json)):
+            with suppress(FormulaError):
+                found |= dict.fromkeys(split_label(name)[0] for name in parse(text).names)
+        return found
 
     def apply(self, modifier: ModifierSpec) -> list[str]:
         """Add a modifier to the samples that it selects, and return the names of its parameters."""
@@ -144,7 +165,8 @@ def _inputs(
     require_same_pairs(columns, origin)
     if not chosen:
         raise origin.error("is in no sample of any channel. Widen its selection, or remove it.")
-    if len(chosen) > 1 and any(values.is_one_histogram for values in inputs):
+    is_shaped = isinstance(part, SampleSpec) and part.shapes  # Its one number suits any channel.
+    if len(chosen) > 1 and any(values.is_one_histogram for values in inputs) and not is_shaped:
         raise origin.error(
             f"has one histogram for {listing('/'.join(pair) for pair in chosen)}. Choose one of "
             "them, or give a mapping or a function of (channel, sample)."
@@ -153,13 +175,24 @@ def _inputs(
     return dict(zip(chosen, rows, strict=True)) if columns else dict.fromkeys(chosen, ())
 
 
-def _binning(channel: ChannelSpec, of_samples: Iterable[Histogram]) -> Binning:
+def _binning(
+    channel: ChannelSpec,
+    given: Mapping[ChannelSample, Histogram],
+    shaped: Collection[ChannelSample],
+) -> Binning:
     """Return the binning of the channel's `edges`, or else of its data or its first sample."""
-    histograms = list(of_samples)
-    if not histograms:
+    if not given:
         raise channel.origin.error("has no sample. Give one its yields there.")
+    histograms = [each for pair, each in given.items() if pair not in shaped]
+    if "range" in channel.observable:
+        if pair := next((pair for pair in given if pair not in shaped), None):
+            raise channel.origin.error(f"is unbinned, but has no shape{pair}. Give it one.")
+        return Binning(1, None, None)
     if channel.observed:
         histograms.insert(0, channel.observed)
+    if not histograms:
+        edges = channel.axis.edges if channel.axis else None
+        return Binning(1 if edges is None else len(edges) - 1, channel.axis, None)
     axes = [histogram.axis for histogram in histograms if histogram.axis]
     axis, n_bins = channel.axis or next(iter(axes), None), len(histograms[0].values.inside)
     edges = channel.axis.edges if channel.axis else None
@@ -188,7 +221,7 @@ def measurement_json(
 ) -> Json:
     config = {"poi": " ".join(own.pois), "parameters": [], **own.extensions}
     in_formulas = names_in_formulas({"config": config}) if _are_texts(config) else {}
-    in_formulas |= builder.term_inputs
+    in_formulas |= builder.term_inputs | builder.shape_inputs
     new = {name: each for name, each in new.items() if name in in_formulas}
     sizes = dict.fromkeys(in_formulas, 1) | builder.sizes
     for name in (*own.pois, *own.settings):

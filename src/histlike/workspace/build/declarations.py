@@ -219,6 +219,19 @@ class ChannelSpec:
     flow: Flow | None
     style: ChannelStyle
     extensions: Mapping[str, Any]  # of the observation: its marks, and "sigmas" or "covariance"
+    observable: Mapping[str, Any]  # its name if one is given, and its range if it is unbinned
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class ShapeSpec:
+    origin: Origin
+    json: Mapping[str, Any]
+
+
+def read_shape(value: object, origin: Origin) -> ShapeSpec:
+    if not isinstance(value, ShapeSpec):
+        raise origin.error(f"has {value!r:.40} as a shape. Give what shape() returns.")
+    return value
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -228,6 +241,7 @@ class SampleSpec:
     scope: Scope
     mc_stat: bool
     style: SampleStyle
+    shapes: Values[ShapeSpec] | None
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -256,6 +270,7 @@ def channel(
     blind: bool | Iterable[int] = False,
     flow: Flow | None = None,
     edges: ArrayLike | None = None,
+    observable: str | None = None,
     axis: Label | None = None,
     label: Label | None = None,
 ) -> ChannelSpec:
@@ -265,6 +280,7 @@ def channel(
     is predicted but not fitted. `flow` says whether to "fold" under- and overflows into the outer
     bins or to "drop" them. `edges` and the `axis` title are by default those of the channel's
     histograms. `sigmas` or a `covariance` make the data Gaussian measurements, and not counts.
+    `observable` is the name of the binned variable in the formulas of shapes, by default "x".
     """
     origin = origin_of_call("channel", name)
     if "/" in name:
@@ -289,9 +305,9 @@ def channel(
     if given is not None and (len(given) < 2 or np.diff(given).min() <= 0):
         raise origin.error("has edges that do not rise. Give each lower edge, then the last upper.")
     style = ChannelStyle(label=read_label(label, origin), role=role, axis=read_label(axis, origin))
-    return ChannelSpec(
-        origin, counts, None if given is None else Axis(given), flow, style, uncertainties | marks
-    )
+    named = {} if observable is None else {"name": observable}
+    bins = None if given is None else Axis(given)
+    return ChannelSpec(origin, counts, bins, flow, style, uncertainties | marks, named)
 
 
 def _blind_mark(blind: bool | Iterable[int], origin: Origin) -> bool | list[int]:
@@ -310,6 +326,7 @@ def sample(
     name: str,
     yields: Each[Binned],
     *,
+    shape: Each[ShapeSpec] | None = None,
     channels: Names | None = None,
     mc_stat: bool = True,
     label: Label | None = None,
@@ -318,11 +335,14 @@ def sample(
     """Declare a process, with its yields by channel or as a function of (channel, sample).
 
     Histograms, unlike arrays, bring a staterror from their variances, unless `mc_stat` is off.
+    With a `shape`, which may also be given by channel, the yield is one number for the whole range.
     """
     origin = origin_of_call("sample", name)
     scope = Scope(channels=names(channels, "channels", origin))
     style = SampleStyle(label=read_label(label, origin), color=color)
-    return SampleSpec(origin, each(yields, read_with_variances, origin), scope, mc_stat, style)
+    shapes = None if shape is None else each(shape, read_shape, origin)
+    values = each(yields, read_with_variances, origin)
+    return SampleSpec(origin, values, scope, mc_stat, style, shapes)
 
 
 def measurement(
@@ -365,16 +385,27 @@ def parameter(
     init: float | None = None,
     bounds: tuple[float, float] | None = None,
     fixed: bool = False,
+    sigma: float | None = None,
     label: Label | None = None,
 ) -> ParameterSpec:
-    """Declare a parameter for formulas or terms to use.
+    """Declare a parameter for formulas, terms or shapes to use.
 
     By default one of formulas starts at 1, and is not negative. One of terms keeps what `term`,
-    `eft` or `morphing` gave it, apart from the settings that are given here.
+    `eft` or `morphing` gave it, apart from the settings that are given here. `sigma` gives it a
+    Gaussian constraint of that width around `init`, which is then 0 by default, and bounds at ±5σ.
     """
     origin = origin_of_call("parameter", name)
     settings = read_settings(origin, init=init, bounds=bounds, fixed=fixed)
-    return ParameterSpec(origin, settings, read_label(label, origin))
+    return ParameterSpec(origin, constrained(settings, sigma, 0, origin), read_label(label, origin))
+
+
+def constrained(settings: Settings, sigma: float | None, centre: float, origin: Origin) -> Settings:
+    """Add any Gaussian constraint to settings, around their start or else around `centre`."""
+    if sigma is None:
+        return settings
+    (centre, *_), width = settings.get("inits", [centre]), number(sigma, origin)
+    usual = {"inits": [centre], "bounds": [[centre - 5 * width, centre + 5 * width]]}
+    return usual | {**settings, "constraint": "gaussian", "auxdata": [centre], "sigmas": [width]}
 
 
 def read_settings(

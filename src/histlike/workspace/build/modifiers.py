@@ -17,6 +17,7 @@ from histlike.workspace.build.declarations import (
     Scope,
     Settings,
     Values,
+    constrained,
     each,
     names,
     read_label,
@@ -155,12 +156,16 @@ def normfactor(
     init: float | None = None,
     bounds: tuple[float, float] | None = None,
     fixed: bool = False,
+    sigma: float | None = None,
     **options: Unpack[ModifierOptions],
 ) -> ModifierSpec:
-    """Declare a free factor on the yield, such as a signal strength."""
+    """Declare a factor on the yield, such as a signal strength.
+
+    It is free, unless `sigma` gives it a Gaussian constraint around `init`, and bounds at ±5σ.
+    """
     origin = origin_of_call("normfactor", name)
     settings = read_settings(origin, init=init, bounds=bounds, fixed=fixed)
-    return new_modifier(origin, options, settings=settings)
+    return new_modifier(origin, options, settings=constrained(settings, sigma, 1, origin))
 
 
 def shapefactor(
