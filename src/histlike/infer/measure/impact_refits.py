@@ -67,6 +67,10 @@ class ImpactRefitter:
         idle &= slopes.acts_on(np.ones(slopes.n_bins, dtype=bool))
         return idle & ~slopes.is_shared & (self.widths > 0)
 
+    @cached_property
+    def _prefit(self) -> Floats:
+        return prefit_widths(self.model, self.widths)
+
     def __call__(self, indices: Sequence[int]) -> list[Changes]:
         plans = [self._refits(index, self.best.covariance.column(index)) for index in indices]
         pois, ambiguous = self._pois([refit for plan in plans for refit in plan if refit])
@@ -83,7 +87,7 @@ class ImpactRefitter:
     def linear(self, indices: Sequence[int]) -> list[Changes]:
         """Return the changes that the covariance predicts. They need only its POI column."""
         with_poi = self.best.covariance.column(self.poi)
-        return [linear_changes(self.model, self.best, self.widths, with_poi, i) for i in indices]
+        return [linear_changes(self.best, self._prefit, with_poi, index) for index in indices]
 
     def may_exceed(self, indices: Sequence[int], size: float) -> list[int]:
         """Return the parameters whose post-fit impacts may be as large as this, without a refit."""
@@ -152,7 +156,7 @@ class ImpactRefitter:
         width = float(self.widths[index])
         if self.method == "shifted":
             return [*(self._moved(index, side * width, column) for side in (+1, -1)), None, None]
-        shifts = _shifts(self.model, self.best, self.widths, index)
+        shifts = _shifts(self.best, self._prefit, index)
         return [self._held(index, shift, column) if shift else None for shift in shifts]
 
     def _held(self, index: int, shift: float, column: Floats) -> _Refit:
@@ -174,25 +178,27 @@ class ImpactRefitter:
         return _Refit(self.data._replace(auxdata=auxdata), self.best.bounds, start, clipped)
 
 
-def linear_changes(
-    model: Model, best: BestFit, widths: Floats, covariances: Floats, index: int
-) -> Changes:
+def prefit_widths(model: Model, widths: Floats) -> Floats:
+    """Return σ₀ above and below the centre of each constraint, as columns."""
+    return widths[:, None] + np.outer(model.parameters.asymmetry, (+1, -1))
+
+
+def linear_changes(best: BestFit, prefit: Floats, covariances: Floats, index: int) -> Changes:
     """Return what one parameter does to a quantity that has these covariances with each."""
     sigma = best.uncertainties[index]
     slope = 0.0 if best.uncorrelated[index] else float(covariances[index] / sigma**2)
     up, down, prefit_up, prefit_down = (
-        slope * shift if shift else None for shift in _shifts(model, best, widths, index)
+        slope * shift if shift else None for shift in _shifts(best, prefit, index)
     )
     return Changes(up, down, prefit_up, prefit_down)
 
 
-def _shifts(model: Model, best: BestFit, widths: Floats, index: int) -> list[float | None]:
+def _shifts(best: BestFit, prefit: Floats, index: int) -> list[float | None]:
     """Return +σ, −σ, +σ₀ and −σ₀, where the parameter has such a width."""
-    asymmetry = model.parameters.asymmetry[index]
+    sizes = (best.uncertainties[index], best.uncertainties[index], *prefit[index])
     return [
-        side * float(size + side * skew) if 0 < size < math.inf else None
-        for size, skew in ((best.uncertainties[index], 0), (widths[index], asymmetry))
-        for side in (+1, -1)
+        side * float(size) if 0 < size < math.inf else None
+        for side, size in zip((+1, -1, +1, -1), sizes, strict=True)
     ]
 
 
