@@ -1,7 +1,9 @@
 """A blinded range of an observable: no output depends on the events in it, or on their number."""
 
+import numpy as np
 import pytest
 import spectrum_models as s
+from scipy import optimize
 
 import histlike as hl
 
@@ -102,3 +104,67 @@ def test_no_patch_reads_the_events_or_narrows_the_range(operation):
 def test_a_patch_may_widen_the_range():
     wider = [{"op": "replace", "path": "/observations/0/blind/0/1", "value": 135}]
     assert hl.load(TWINS[0], patches=[wider]).blinded_ranges == {"gg": ((120, 135),)}
+
+
+HELD = {"fixed": {"mass": 125}}
+VERBS = {
+    "fit": lambda w: hl.fit(w, fixed={"mu": 0, "mass": 125}),
+    "limit": lambda w: hl.limit(w, **HELD),
+    "yields": lambda w: hl.yields(w, background_only=True, **HELD),
+    "check": lambda w: hl.check(w, **HELD),
+    "bump_hunt": lambda w: hl.bump_hunt(w, "mass", points=3, toys=5, seed=1),
+    "f_test": lambda w: hl.f_test(w, max_order=2, toys=5, seed=1),
+    "bias": lambda w: hl.bias(w, toys=5, seed=1),
+}
+
+
+@pytest.mark.parametrize("verb", VERBS)
+def test_no_result_tells_the_twins_apart(verb):
+    first, second = (VERBS[verb](hl.load(twin)) for twin in TWINS)
+    assert first.to_json() == second.to_json()
+
+
+def test_the_sidebands_are_fitted():
+    best = VERBS["fit"](hl.load(TWINS[0]))
+
+    def nll(slope):
+        norm = np.diff(np.exp(slope * np.array([100, 120, 130, 160])))[::2].sum() / slope
+        return len(SIDEBANDS) * np.log(norm) - slope * sum(SIDEBANDS)
+
+    slope = optimize.minimize_scalar(nll, bounds=(-0.1, -0.001), options={"xatol": 1e-9}).x
+    parts = np.diff(np.exp(slope * np.array([100, 120, 130, 160])))
+    assert best["slope"] == pytest.approx(slope, rel=1e-4)
+    assert best["n_bkg"] == pytest.approx(len(SIDEBANDS) * parts.sum() / parts[::2].sum(), rel=1e-4)
+
+
+def test_no_report_or_release_tells_the_twins_apart(tmp_path):
+    written = []
+    for number, twin in enumerate(TWINS):
+        workspace = hl.load(
+            twin, patches=[[{"op": "add", "path": "/parameters/2/fixed", "value": True}]]
+        )
+        folder = tmp_path / str(number)
+        with pytest.raises(hl.HistlikeError, match="a release would show the data"):
+            hl.publish(workspace, folder)
+        hl.publish(workspace, folder, blind=True, workers=1)
+        assert hl.verify(folder, workers=1)
+        hl.report(workspace, folder / "report.html", workers=1)
+        written.append({p.name: p.read_bytes() for p in folder.rglob("*") if p.is_file()})
+    assert written[0] == written[1]
+
+
+def test_the_commands_blind_and_unblind_a_range(histlike, tmp_path):
+    hl.load(s.spectrum()).save(tmp_path / "open.json")
+    histlike(
+        "blind",
+        tmp_path / "open.json",
+        "-c",
+        "gg",
+        "--between",
+        120,
+        130,
+        "-o",
+        tmp_path / "b.json",
+    )
+    lifted = histlike("unblind", tmp_path / "b.json", "--range", 120, 125)
+    assert lifted.json["observations"][0]["blind"] == [[125, 130]]

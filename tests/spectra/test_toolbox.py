@@ -116,3 +116,22 @@ def test_a_saved_workspace_comes_back(tmp_path):
     workspace = hl.load(s.spectrum(s.SHAPES["sum"][0], s.envelope(), blind=[[120, 130]]))
     workspace.save(tmp_path / "saved.json.gz")
     assert hl.load(tmp_path / "saved.json.gz").to_json() == workspace.to_json()
+
+
+@pytest.mark.parametrize("poi", ["mu", "mass"])
+def test_a_release_holds_the_model_and_verifies(poi, tmp_path):
+    document = s.spectrum(background=s.envelope())
+    s.config_of(document)["poi"] = poi
+    s.config_of(document)["parameters"][2]["fixed"] = poi != "mass"
+    hl.publish(document, tmp_path / "release", workers=1)
+    assert hl.verify(tmp_path / "release", workers=1)
+    release = hl.load_release(tmp_path / "release")
+    assert hl.diff(release.workspace(release.points[0]), document).same
+
+
+def test_points_of_a_release_may_hold_a_shapes_parameter_at_different_values(tmp_path):
+    points = {f"x_{mass}": s.spectrum() for mass in (120, 130)}
+    for mass, document in zip((120, 130), points.values(), strict=True):
+        s.config_of(document)["parameters"][2] |= {"inits": [mass], "fixed": True}
+    hl.publish(points, tmp_path / "release", workers=1)
+    assert hl.verify(tmp_path / "release", workers=1)

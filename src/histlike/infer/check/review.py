@@ -37,7 +37,10 @@ def check(problem: Problem, *, poi: str | None = None, **_: Unpack[FitKeywords])
     problem.drop_warning("blinded")  # No fit here would have used those counts.
     pois = model.likelihood.poi_positions if poi is None else [model.poi(poi)]
     strengths = [j for j in pois if is_signal_strength(model, model.labels[j])]
-    reference = Reference(problem, _underlying(problem, pois), _underlying(problem, strengths))
+    reference, *other_choices = (
+        Reference(each, _underlying(problem, pois), _underlying(problem, strengths))
+        for each in _by_choice(problem)
+    )
     unseen = np.full(len(problem.unchosen), np.nan)
     findings = [
         *bin_findings(reference, unseen if problem.asimov else problem.data.counts),
@@ -45,6 +48,10 @@ def check(problem: Problem, *, poi: str | None = None, **_: Unpack[FitKeywords])
         *parameter_findings(reference),
         *closure_findings(reference),
     ]
+    named = {finding.parameter for finding in findings}
+    for finding in (finding for other in other_choices for finding in parameter_findings(other)):
+        findings += [finding] * (finding.parameter not in named)
+        named.add(finding.parameter)
     try:
         blind = Problem(model, replace(problem.options, asimov=True, data=None))
         findings += event_count_findings(reference, blind)
@@ -53,6 +60,18 @@ def check(problem: Problem, *, poi: str | None = None, **_: Unpack[FitKeywords])
     return CheckResult(
         findings=ranked(findings), pois=tuple(model.labels[j] for j in reference.pois)
     )
+
+
+def _by_choice(problem: Problem) -> Iterator[Problem]:
+    """Yield the problem with its envelopes held at their first choices, and then at each other."""
+    likelihood, bounds = problem.model.likelihood, problem.bounds
+    starts = [problem.start]
+    for envelope in likelihood.envelopes:
+        at = envelope.position
+        others = {*range(int(bounds.lower[at]), int(bounds.upper[at]) + 1)} - {problem.start[at]}
+        starts += (bounds.fix(at, choice).clip(problem.start) for choice in sorted(others))
+    for start in starts:
+        yield problem.replace(bounds=bounds.fix_all(likelihood.idle(start), start), start=start)
 
 
 def _underlying(problem: Problem, pois: list[int]) -> list[int]:
@@ -150,7 +169,9 @@ def event_count_findings(reference: Reference, blind: Problem) -> Iterator[Findi
     for j in set(reference.pois).intersection(reference.signal_strengths):
         name, without_signal = reference.model.labels[j], reference.values.copy()
         without_signal[j], counted = 0, reference.used & ~reference.model.likelihood.gaussian
-        if np.all(blind.expected(without_signal).counts[counted] > _PLENTY_OF_EVENTS):
+        # The total of an unbinned channel says nothing of the events beneath a peak.
+        is_binned = not any(channel.events for channel in reference.channels)
+        if is_binned and np.all(blind.expected(without_signal).counts[counted] > _PLENTY_OF_EVENTS):
             continue
         test = HypothesisTest(blind, name, generated_at=0.0)
         limit = test.asimov.crossing(2.0, +1, 2 * reference.uncertainties[j])
