@@ -92,6 +92,7 @@ BAD_SHAPES = [
     (formula("1 / (m - 100)"), "no integral near m = 100"),
     (formula("exp(m**2)"), "is infinite or has no integral"),
     (TWO | {"fractions": {}}, "0 fractions for a sum of 2 shapes"),
+    (TWO | {"fractions": {"a": "1/0"}}, "starts with inf as the fraction"),
     (TWO | {"fractions": {"c": 0.1}}, "fraction for 'c', which is none"),
     (TWO | {"fractions": {"a": 1.2}}, "starts with 1.2 as the fraction of 'a'"),
     (TWO | {"shapes": {"a": s.envelope(), "b": s.PEAK}, "fractions": {"b": 0}}, "envelope inside"),

@@ -73,6 +73,7 @@ def _gaussian_with_tails(t: Floats, given: Mapping[str, float]) -> Floats:
     return np.exp(exponent)
 
 
+@np.errstate(all="ignore")  # Arguments of an absurd size overflow.
 def integrals(shape: Shape, observable: Observable, edges: Floats, values: Values) -> Floats:
     """Return the integrals of `unnormalised` between successive edges, or raise an error."""
     cuts = np.linspace(edges[0], edges[-1], _FIRST_PANELS + 1)
@@ -93,23 +94,22 @@ def _adaptive(function: Callable[[Floats], Floats], edges: Floats, cuts: Floats)
     start, width, n_bins = cuts[:-1], np.diff(cuts), len(edges) - 1
     bins = np.searchsorted(edges, start, side="right") - 1
     total = np.zeros(n_bins)
-    with np.errstate(all="ignore"):
-        coarse = rule(start, width)
-        for _ in range(_MAX_HALVINGS):
-            width = width / 2
-            left, right = rule(start, width), rule(start + width, width)
-            error = np.nan_to_num(np.abs(left + right - coarse), nan=np.inf, posinf=np.inf)
-            worst = float(start[error.argmax()])
-            if np.isinf(error.max()) or len(start) > _MAX_PANELS:
-                break
-            scale = np.abs(total) + np.bincount(bins, np.abs(left + right), n_bins)
-            again = error > _TOLERANCE * scale[bins] + _NEGLIGIBLE * scale.sum()
-            total += np.bincount(bins, np.where(again, 0, left + right), n_bins)
-            if not again.any():
-                return total
-            start = np.append(start[again], (start + width)[again])
-            coarse = np.append(left[again], right[again])
-            width, bins = np.tile(width[again], 2), np.tile(bins[again], 2)
+    coarse = rule(start, width)
+    for _ in range(_MAX_HALVINGS):
+        width = width / 2
+        left, right = rule(start, width), rule(start + width, width)
+        error = np.nan_to_num(np.abs(left + right - coarse), nan=np.inf, posinf=np.inf)
+        worst = float(start[error.argmax()])
+        if np.isinf(error.max()) or len(start) > _MAX_PANELS:
+            break
+        scale = np.abs(total) + np.bincount(bins, np.abs(left + right), n_bins)
+        again = error > _TOLERANCE * scale[bins] + _NEGLIGIBLE * scale.sum()
+        total += np.bincount(bins, np.where(again, 0, left + right), n_bins)
+        if not again.any():
+            return total
+        start = np.append(start[again], (start + width)[again])
+        coarse = np.append(left[again], right[again])
+        width, bins = np.tile(width[again], 2), np.tile(bins[again], 2)
     raise NoIntegralError(worst)
 
 

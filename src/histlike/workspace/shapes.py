@@ -120,7 +120,8 @@ def argument_of(source: float | str) -> Argument:
     if not isinstance(source, str):
         return float(source)
     formula = parse(source)
-    return formula if formula.names else float(formula.evaluate({}))
+    is_number = not formula.names and np.isfinite(formula.evaluate({}))
+    return float(formula.evaluate({})) if is_number else formula
 
 
 def text_of(argument: Argument) -> str:
