@@ -1,7 +1,7 @@
 """The review of a model, and the findings that come from fits to Asimov data."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import Unpack
 
@@ -33,8 +33,10 @@ def check(problem: Problem, *, poi: str | None = None, **_: Unpack[FitKeywords])
     Every fit is to pre-fit Asimov data. The observed counts serve only to find events where none
     are expected, and not in blinded bins or with `asimov`.
     """
-    model = problem.model
     problem.drop_warning("blinded")  # No fit here would have used those counts.
+    unbinned = {channel.name for channel in problem.model.channels if channel.events}
+    problem = problem.in_fine_bins(problem.start)
+    model = problem.model
     pois = model.likelihood.poi_positions if poi is None else [model.poi(poi)]
     strengths = [j for j in pois if is_signal_strength(model, model.labels[j])]
     reference, *other_choices = (
@@ -58,8 +60,18 @@ def check(problem: Problem, *, poi: str | None = None, **_: Unpack[FitKeywords])
     except HistlikeError as error:
         problem.warn(f"The number of events was not checked. {error}", "events-not-checked")
     return CheckResult(
-        findings=ranked(findings), pois=tuple(model.labels[j] for j in reference.pois)
+        findings=ranked(_without_fine_bins(findings, unbinned)),
+        pois=tuple(model.labels[j] for j in reference.pois),
     )
+
+
+def _without_fine_bins(findings: Iterable[Finding], unbinned: Collection[str]) -> Iterator[Finding]:
+    """Leave out the bins that stand in for unbinned channels, which are not the user's to merge."""
+    for finding in findings:
+        if finding.channel not in unbinned:
+            yield finding
+        elif finding.kind != "empty-bin":
+            yield replace(finding, bin=None)
 
 
 def _by_choice(problem: Problem) -> Iterator[Problem]:
@@ -169,9 +181,7 @@ def event_count_findings(reference: Reference, blind: Problem) -> Iterator[Findi
     for j in set(reference.pois).intersection(reference.signal_strengths):
         name, without_signal = reference.model.labels[j], reference.values.copy()
         without_signal[j], counted = 0, reference.used & ~reference.model.likelihood.gaussian
-        # The total of an unbinned channel says nothing of the events beneath a peak.
-        is_binned = not any(channel.events for channel in reference.channels)
-        if is_binned and np.all(blind.expected(without_signal).counts[counted] > _PLENTY_OF_EVENTS):
+        if np.all(blind.expected(without_signal).counts[counted] > _PLENTY_OF_EVENTS):
             continue
         test = HypothesisTest(blind, name, generated_at=0.0)
         limit = test.asimov.crossing(2.0, +1, 2 * reference.uncertainties[j])

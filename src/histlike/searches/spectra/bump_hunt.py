@@ -26,7 +26,7 @@ from histlike.searches.look_elsewhere.points import NULL, LocalPoint, null_value
 from histlike.searches.look_elsewhere.search import LookElsewhereResult, global_result
 from histlike.searches.point import point_warnings
 from histlike.searches.spectra.masses import mass_points, signal_shape_parameters
-from histlike.searches.spectra.toys import batch_size, require_unweighted
+from histlike.searches.spectra.toys import batch_size
 from histlike.workspace.document import Workspace
 
 
@@ -150,7 +150,7 @@ def bump_hunt(
     scan = _Scan(model, mass, poi, cl, shared)
     problem = scan.discovery(grid[0]).problem  # This raises for options that no mass can use.
     if toys:
-        require_unweighted(problem, "which toys cannot have. Leave out the toys")
+        problem.require_unweighted("toys need", "Leave out the toys.")
     found = list(run_tasks(scan, grid, workers, "Masses"))
     positions = [position for position, each in enumerate(found) if not each.error]
     warnings = [*point_warnings(found), *_floating_warnings(problem, model.poi(poi))]

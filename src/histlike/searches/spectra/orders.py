@@ -30,7 +30,7 @@ from histlike.model.sampling import draw
 from histlike.searches.look_elsewhere.search import plain_summary
 from histlike.searches.spectra.families import by_order
 from histlike.searches.spectra.masses import without_signal
-from histlike.searches.spectra.toys import batch_size, require_unweighted
+from histlike.searches.spectra.toys import batch_size
 from histlike.workspace.document import Workspace
 
 _NOT_NESTED = 0.01  # a rise of −2 ln L with more parameters, beyond any fit's tolerance
@@ -143,7 +143,7 @@ def _named(
 def _fit(name: str, model: Model, signal: bool, options: Options) -> _Fitted:
     options = options if signal else without_signal(model, options)
     problem = Problem(model, options)
-    require_unweighted(problem, "so a fall of their −2 ln L is not χ². Bin them, with sigmas")
+    problem.require_unweighted("the F-test needs", "Bin them, and give the bins sigmas.")
     if any(problem.bounds.free[each.position] for each in model.likelihood.envelopes):
         raise HistlikeError(f"{name} has an envelope, which has no one order. Fix its choice.")
     minimum = problem.fit(problem.data, problem.bounds, problem.start, "thorough")
