@@ -69,7 +69,14 @@ def test_toys_and_up_crossings_agree_on_the_global_significance(hunt):
     """By Rice's formula, a peak of width σ crosses u upwards L/(2π√2 σ) exp(−u/2) times."""
     rice = 40 / (2 * np.pi * np.sqrt(2) * np.hypot(2, 2 / 12**0.5)) * np.exp(-0.25)
     assert hunt.crossings.means[0] == pytest.approx(rice, rel=0.15)
-    assert hunt.thresholds[0].local_z == pytest.approx(2.15, abs=0.2)
+
+    def nowhere_above(z):
+        return special.ndtr(z) * np.exp(-rice * np.exp(0.25 - z * z / 2))
+
+    one_sigma = optimize.brentq(lambda z: nowhere_above(z) - special.ndtr(1), 1, 4)
+    assert hunt.thresholds[0].local_z == pytest.approx(
+        one_sigma, abs=3 * hunt.thresholds[0].uncertainty
+    )
     assert hunt.from_crossings.z < hunt.best.z - 0.5
 
 
@@ -95,13 +102,13 @@ def test_an_unbinned_hunt_is_the_same_on_any_number_of_workers():
 @pytest.mark.parametrize(
     ("document", "options", "message"),
     [
-        (s.spectrum(), {"mass": "mas"}, "Did you mean 'mass'"),
-        (s.spectrum(), {"mass": "mu"}, "is the POI"),
-        (s.spectrum(), {"mass": "slope"}, "does not depend on 'slope'"),
-        (s.spectrum(), {"mass": "mass", "between": (90, 120)}, "beyond the bounds"),
-        (s.spectrum(), {"mass": "mass", "masses": [120], "points": 3}, "either the masses"),
-        (s.spectrum(), {"mass": "mass", "fixed": ["mass"]}, "cannot be fixed too"),
-        (s.spectrum(weights=[2] * 320), {"mass": "mass", "toys": 5}, "have weights"),
+        (s.spectrum(), {"scan": "mas"}, "Did you mean 'mass'"),
+        (s.spectrum(), {"scan": "mu"}, "is the POI"),
+        (s.spectrum(), {"scan": "slope"}, "does not depend on 'slope'"),
+        (s.spectrum(), {"scan": "mass", "between": (90, 120)}, "beyond the bounds"),
+        (s.spectrum(), {"scan": "mass", "masses": [120], "points": 3}, "either the masses"),
+        (s.spectrum(), {"scan": "mass", "fixed": ["mass"]}, "cannot be fixed too"),
+        (s.spectrum(weights=[2] * 320), {"scan": "mass", "toys": 5}, "have weights"),
     ],
 )
 def test_a_hunt_that_cannot_be_made_is_refused(document, options, message):
@@ -171,7 +178,7 @@ def test_a_template_gives_the_spurious_signal_of_a_plain_fit(bins):
     model = hl.load(s.spectrum(background=LINE, bins=bins)).model()
     histogram = hist.Hist(hist.axis.Variable(EDGES), data=TRUE)
     for template in histogram, (TRUE, EDGES):
-        result = hl.bias(model, template={"gg": template}, mass="mass", masses=[112, 130])
+        result = hl.bias(model, template={"gg": template}, scan="mass", masses=[112, 130])
         found = [each.spurious for each in result.tests]
         assert found == pytest.approx([spurious(112), spurious(130)], abs=2e-3)
     assert min(found) < 0
@@ -236,7 +243,7 @@ def test_the_commands_print_and_plot(histlike, tmp_path):
     hl.load(s.spectrum(background=LINE)).save(files["line"])
     hl.load(s.spectrum(background=FLAT)).save(files["flat"])
     hunted = histlike(
-        "bump-hunt", files["line"], "--mass", "mass", "--points", 3, "--plot", tmp_path / "a.png"
+        "bump-hunt", files["line"], "--scan", "mass", "--points", 3, "--plot", tmp_path / "a.png"
     )
     assert [point["values"] for point in hunted.json["points"]] == [[110], [130], [150]]
     assert histlike("f-test", files["flat"], "--against", files["line"]).json["chosen"] == "model 2"

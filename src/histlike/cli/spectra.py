@@ -12,7 +12,7 @@ from histlike.cli.command import Access
 from histlike.cli.options import ConfidenceLevel, ModelFitting, Poi, Seed, Workers
 from histlike.cli.output import Output, OutputWithPlot
 
-_MASS = Option(metavar="NAME", help="The parameter to scan, which is held at each value in turn.")
+_MASS = Option(metavar="NAME", help="The mass parameter, which is held at each value in turn.")
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class _Toys:
 def bump_hunt(
     fitting: ModelFitting,
     output: OutputWithPlot,
-    mass: Annotated[str, _MASS],
+    scan: Annotated[str, _MASS],
     grid: _Masses,
     throwing: _Toys,
     cl: ConfidenceLevel = 0.95,
@@ -64,7 +64,7 @@ def bump_hunt(
 ) -> None:
     """Scan a mass: limits, local p-values, and the global significance of the largest excess."""
     arguments = grid.arguments | vars(throwing) | fitting.options
-    result = hl.bump_hunt(fitting.model(), mass, cl=cl, poi=poi, **arguments)
+    result = hl.bump_hunt(fitting.model(), scan, cl=cl, poi=poi, **arguments)
     output.show_and_plot(result)
     if failed := result.failed:
         raise HistlikeError(f"{len(failed)} of {len(result)} masses failed: {listing(failed, 20)}.")
@@ -117,7 +117,7 @@ def bias(
         list[float] | None,
         Option(metavar="X", help="The value of the POI to inject, if not 0. Repeatable."),
     ] = None,
-    mass: Annotated[str | None, _MASS] = None,
+    scan: Annotated[str | None, _MASS] = None,
     poi: Poi = None,
 ) -> None:
     """Fit data from another background, for the spurious signal and the bias of the pull."""
@@ -125,5 +125,5 @@ def bias(
     names = names if len(set(names)) == len(names) else truth or []
     truths = dict(zip(names, map(hl.load, truth or ()), strict=True))
     arguments = grid.arguments | vars(throwing) | fitting.options
-    result = hl.bias(fitting.model(), truths, inject=inject or [0], mass=mass, poi=poi, **arguments)
+    result = hl.bias(fitting.model(), truths, inject=inject or [0], scan=scan, poi=poi, **arguments)
     output.show_and_plot(result)

@@ -53,17 +53,17 @@ def bias_plot(result: hl.BiasResult, *, presentation: Presentation) -> Figure:
     injected = sorted({test.injected for test in result.tests})
 
     def series(test: hl.Bias) -> tuple[int, float]:
-        return truths.index(test.truth) if result.mass else 0, test.injected
+        return truths.index(test.truth) if result.scan else 0, test.injected
 
     entries: list[Entry] = []
     groups = groupby(sorted(result.tests, key=series), series)
     for ((_, signal), members), colour in zip(groups, cycle(PALETTE)):
         tests, shift = list(members), _SPREAD * (injected.index(signal) - (len(injected) - 1) / 2)
         x = [truths.index(t.truth) + shift if t.mass is None else t.mass for t in tests]
-        style = "-" if len(x) > 1 and result.mass else "_"
+        style = "-" if len(x) > 1 and result.scan else "_"
         (line,) = axes.plot(x, [t.ratio for t in tests], style, color=colour, ms=16, mew=2)
         _mean_pulls(axes, x, tests, colour)
-        words = [label(tests[0].truth, 28)] * bool(result.mass)
+        words = [label(tests[0].truth, 28)] * bool(result.scan)
         words += [f"{signal:g} injected"] * (len(injected) > 1 or not words)
         entries.append((line, ", ".join(words)))
     band = {"color": "#e6e6e6", "lw": 0}
@@ -74,10 +74,10 @@ def bias_plot(result: hl.BiasResult, *, presentation: Presentation) -> Figure:
     leave_room(axes, -reach, reach, min(0.06 + 0.055 * ((len(entries) + 1) // 2), 0.6))
     legend(axes, entries, 2)
     axes.set_ylabel(f"Bias of {label(presentation.parameter(result.poi), 30)} [σ]")
-    if result.mass:
+    if result.scan:
         axes.margins(x=0.02)
         axes.xaxis.set_major_locator(MaxNLocator(7))
-        axes.set_xlabel(label(presentation.parameter(result.mass), 50))
+        axes.set_xlabel(label(presentation.parameter(result.scan), 50))
     else:
         names = [label(name, 56 // len(truths) + 3) for name in truths]
         axes.set(xlim=(-0.5, len(truths) - 0.5), xlabel="True background")

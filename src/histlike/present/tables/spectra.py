@@ -19,7 +19,7 @@ def bump_hunt_tables(result: hl.BumpHuntResult) -> list[Table]:
     for mass, point, limit in zip(result.masses, result.points, result.limits, strict=True):
         limits = with_band(limit.observed, limit.expected) if limit else ["failed", *[""] * 5]
         rows.append(
-            [Number(mass, ".10g"), *limits, _number(point.z, ".2f"), _number(point.p0, ".3g")]
+            [Number(mass, ".6g"), *limits, _number(point.z, ".2f"), _number(point.p0, ".3g")]
         )
     title = f"Upper limits on {result.poi} at {100 * result.cl:g}% CL, and local significances"
     scan = Table(title, [*result.labels, *BAND, "z", "p0"], rows, "Asymptotic.")
@@ -54,7 +54,7 @@ def bias_tables(result: hl.BiasResult) -> list[Table]:
     def row(test: hl.Bias) -> list[Cell]:
         cells = [
             test.truth,
-            *[_number(test.mass, ".10g")] * bool(result.mass),
+            *[_number(test.mass, ".6g")] * bool(result.scan),
             Number(test.injected),
         ]
         cells += [
@@ -67,7 +67,7 @@ def bias_tables(result: hl.BiasResult) -> list[Table]:
             cells += [Number(pulls.width, ".2f"), Number(pulls.coverage, ".3f")]
         return cells
 
-    header = ["truth", *filter(None, [result.mass]), "injected", "spurious", "σ", "spurious / σ"]
+    header = ["truth", *filter(None, [result.scan]), "injected", "spurious", "σ", "spurious / σ"]
     header += ["mean pull", "width", "within ±1"] * bool(result.toys)
     caption = (
         f"The spurious signal is the fitted {result.poi} less the injected one, on the truth's "

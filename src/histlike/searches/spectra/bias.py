@@ -63,7 +63,7 @@ class BiasResult(FittedResult):
     """The tests of a model against each true background, at each mass and each injected signal."""
 
     poi: str
-    mass: str | None
+    scan: str | None  # the mass parameter
     tests: tuple[Bias, ...]
     toys: ToySummary | None
 
@@ -77,7 +77,7 @@ class BiasResult(FittedResult):
             return {key: getattr(test, key) for key in (*Bias.__annotations__, "ratio")}
 
         tests = {"tests": list(map(row, self.tests)), "largest": row(self.largest)}
-        return self._named("poi", "mass") | tests | toy_fields(self.toys)
+        return self._named("poi", "scan") | tests | toy_fields(self.toys)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +108,7 @@ def bias(
     *,
     template: Mapping[str, Any] | None = None,
     inject: Iterable[float] = (0.0,),
-    mass: str | None = None,
+    scan: str | None = None,
     between: tuple[float, float] | None = None,
     points: int | None = None,
     masses: Iterable[float] | None = None,
@@ -127,7 +127,7 @@ def bias(
       its POIs at 0, once for each choice of any envelope. By default it is `model` itself.
     - `template`: a true background by channel, as a histogram, counts or (counts, edges).
     - `inject`: the values of the POI whose signal is added to the background.
-    - `mass`, `between`, `points`, `masses`: test at each of these masses, as for `bump_hunt`.
+    - `scan`, `between`, `points`, `masses`: test at each of these masses, as for `bump_hunt`.
     - `toys`: also fit this many toys of each test, for the distribution of the pull.
     - `poi`, `seed`, `workers`: as for `significance`.
     - `channels`, `fixed`, `optimizer`: as for `fit`. `data` and `asimov` say what `truth` is
@@ -140,11 +140,11 @@ def bias(
         raise ArgumentError(
             f"inject is {inject!r:.60}. Give finite values of the POI, such as [0]."
         )
-    if mass is None and not (between is points is masses is None):
-        raise ArgumentError("Name the parameter that takes these masses, with --mass or mass=.")
+    if scan is None and not (between is points is masses is None):
+        raise ArgumentError("Name the parameter that takes these masses, with --scan or scan=.")
     held: list[tuple[str, float] | None] = [None]
-    if mass is not None:
-        held = [(mass, each) for each in mass_points(model, mass, index, masses, between, points)]
+    if scan is not None:
+        held = [(scan, each) for each in mass_points(model, scan, index, masses, between, points)]
     found, warnings = backgrounds(model, truth, template, Options(**options))
     fitting = replace(Options(**options), data=None, asimov=False)
     cases = [
@@ -160,7 +160,7 @@ def bias(
         warnings += [f"{failed:,} toys could not be fitted, and are left out."] * bool(failed)
     return BiasResult(
         poi=model.labels[index],
-        mass=mass,
+        scan=scan,
         tests=tuple(each.test for each in outcomes),
         toys=summary,
         warnings=tuple({coded(each).kind: each for each in reversed(warnings)}.values())[::-1],

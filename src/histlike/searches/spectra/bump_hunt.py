@@ -76,7 +76,7 @@ class _Scan:
         return HypothesisTest(problem, self.poi, generated_at=1.0, toys_option="--toys")
 
     def __call__(self, mass: float) -> _Tested:
-        point = LocalPoint(name=f"{self.mass} = {mass:.10g}", values=(mass,))
+        point = LocalPoint(name=f"{self.mass} = {mass:.8g}", values=(mass,))
         try:
             test = self.discovery(mass)
             local = asymptotic_significance(test)
@@ -119,7 +119,7 @@ class _Toys:
 @checked
 def bump_hunt(
     model: Model | Workspace,
-    mass: str,
+    scan: str,
     *,
     between: tuple[float, float] | None = None,
     points: int | None = None,
@@ -133,7 +133,7 @@ def bump_hunt(
 ) -> BumpHuntResult:
     """Return the limit and the local significance at each mass, and the global significance.
 
-    - `mass`: the parameter to scan. It is held at each value in turn.
+    - `scan`: the mass parameter. It is held at each value in turn.
     - `between`: its range; by default its bounds.
     - `points`: the number of evenly spaced masses. By default they are as many as put them half
       of the signal's width apart.
@@ -144,21 +144,21 @@ def bump_hunt(
     """
     model, shared = as_model(model), Options(**options, toys=toys, seed=seed)
     shared.wants_toys()
-    if mass in shared.fixed_values:
-        raise HistlikeError(f"{mass!r} is scanned, so it cannot be fixed too. Leave that out.")
-    grid = mass_points(model, mass, model.poi(poi), masses, between, points)
-    scan = _Scan(model, mass, poi, cl, shared)
-    problem = scan.discovery(grid[0]).problem  # This raises for options that no mass can use.
+    if scan in shared.fixed_values:
+        raise HistlikeError(f"{scan!r} is scanned, so it cannot be fixed too. Leave that out.")
+    grid = mass_points(model, scan, model.poi(poi), masses, between, points)
+    hunt = _Scan(model, scan, poi, cl, shared)
+    problem = hunt.discovery(grid[0]).problem  # This raises for options that no mass can use.
     if toys:
         problem.require_unweighted("toys need", "Leave out the toys.")
-    found = list(run_tasks(scan, grid, workers, "Masses"))
+    found = list(run_tasks(hunt, grid, workers, "Masses"))
     positions = [position for position, each in enumerate(found) if not each.error]
     warnings = [*point_warnings(found), *_floating_warnings(problem, model.poi(poi))]
     if not positions:
         raise HistlikeError(f"No mass could be tested. {' '.join(warnings)}")
-    thrown = _toys(scan, [grid[i] for i in positions], chosen_seed(seed), toys) if toys else None
+    thrown = _toys(hunt, [grid[i] for i in positions], chosen_seed(seed), toys) if toys else None
     local = [each.point for each in found]
-    result = global_result(local, positions, (mass,), (), thrown, workers, warnings)
+    result = global_result(local, positions, (scan,), (), thrown, workers, warnings)
     result = replace(result, presentation=model.presentation)
     return BumpHuntResult(
         **{field.name: getattr(result, field.name) for field in fields(result)},

@@ -21,13 +21,14 @@ from histlike.present.plotting import GREY, PALETTE
 Lower = Literal["pulls", "residuals"]
 
 NOTES: Mapping[Lower, str] = {
-    "pulls": "A pull is the signed root of its bin's deviance.",
+    "pulls": "A pull is the signed root of its bin's deviance, or of χ² if it has errors.",
     "residuals": "Residuals are the data less the background.",
 }
 _TOTAL: dict[str, Any] = {"color": "black", "lw": 1.3}
 _BAND: dict[str, Any] = {"color": "#c9c9c9", "lw": 0}
 _DASHES = ("--", "-.", (0, (5, 1.2)), ":")
 _MAX_PULL = 6.0  # Larger ones are marked at the edge.
+_VISIBLE = 0.05  # the share by which a bin may differ from the curve, beyond its noise
 _OVERLAY = "Pre-fit signal"
 
 
@@ -52,11 +53,14 @@ class Curves(NamedTuple):
 
 
 def curves_of(channel: ChannelYields, prefit: bool, overlaid: Collection[str]) -> Curves | None:
-    """Return a channel's curves, or None if it has a template, which only a stack can show."""
+    """Return a channel's curves, or None if only a stack can show it, as with a template."""
     spectrum = channel.spectrum
     if spectrum is None or spectrum.prefit_curves.samples.keys() != spectrum.prefit.samples.keys():
         return None
     smooth = spectrum.prefit_curves if prefit else spectrum.postfit_curves
+    expected = spectrum.prefit if prefit else spectrum.postfit
+    if not _describes(spectrum.x, smooth.total.values, spectrum.edges, expected.total.values):
+        return None
     widths, unseen = np.diff(spectrum.edges), np.full(len(spectrum.edges) - 1, np.nan)
     is_even = np.allclose(widths, widths[0], rtol=1e-6)
     unit = float(widths[0]) if is_even else 10.0 ** round(np.log10(np.median(widths)))
@@ -73,10 +77,18 @@ def curves_of(channel: ChannelYields, prefit: bool, overlaid: Collection[str]) -
         samples={name: unit * each.values for name, each in smooth.samples.items()},
         band=unit * smooth.total.uncertainties,
         overlay=unit * np.sum(signals, axis=0) if signals else None,
-        expected=spectrum.prefit if prefit else spectrum.postfit,
+        expected=expected,
         observed=observed,
         sigmas=sigmas,
     )
+
+
+def _describes(x: Floats, density: Floats, edges: Floats, counts: Floats) -> bool:
+    """Tell whether a curve has about these integrals. Per-bin modifiers may take the bins away."""
+    cuts = np.concatenate([edges[:1], (x[1:] + x[:-1]) / 2, edges[-1:]])
+    integrals = np.diff(np.interp(edges, cuts, np.append(0, np.cumsum(density * np.diff(cuts)))))
+    allowed = np.sqrt(np.abs(counts)) + _VISIBLE * np.abs(counts) + 1
+    return bool(np.all(np.abs(integrals - counts) <= allowed))
 
 
 def _styles(order: Sequence[Layer], signals: Collection[str]) -> list[dict[str, Any]]:
