@@ -1,5 +1,7 @@
 """Shapes and events in a workspace: what they mean, and the errors that bad ones get."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import spectrum_models as s
@@ -16,7 +18,7 @@ def test_densities_and_bin_integrals_are_scipys(name):
     whole = s.integral(function, s.STARTS)
     found = density(signal.shape, channel.observable, x, s.STARTS)
     assert found == pytest.approx(function(x, s.STARTS) / whole, rel=1e-8)
-    parts = [s.integral(function, s.STARTS, *ends) for ends in zip(edges, edges[1:], strict=False)]
+    parts = [s.integral(function, s.STARTS, *ends) for ends in pairwise(edges)]
     assert signal.nominal == pytest.approx(20 * np.array(parts) / whole, rel=1e-8, abs=1e-15)
 
 
@@ -34,7 +36,7 @@ def test_sums_nest():
 
 def test_each_measurement_spreads_a_shape_by_its_own_starts():
     document = s.spectrum(bins=6)
-    moved = s.settings("mu", "n_bkg", "slope") + [{"name": "mass", "inits": [145]}]
+    moved = [*s.settings("mu", "n_bkg", "slope"), {"name": "mass", "inits": [145]}]
     document["measurements"].append({"name": "heavy", "config": {"poi": "mu", "parameters": moved}})
     peaks = [
         hl.load(document, measurement=name).channels[0].samples[1].nominal.argmax()
@@ -181,7 +183,7 @@ def test_a_bad_channel_is_refused(operation, message):
 def test_bins_are_those_of_the_observable():
     document = s.spectrum(bins=4)
     document["observations"][0]["data"].pop()
-    with pytest.raises(hl.WorkspaceError, match="3 counts, but the observable .* has 4 bins"):
+    with pytest.raises(hl.WorkspaceError, match=r"3 counts, but the observable .* has 4 bins"):
         hl.load(document)
 
 

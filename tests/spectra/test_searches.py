@@ -159,7 +159,7 @@ def test_the_f_test_takes_several_models_of_the_same_data():
     with pytest.raises(hl.HistlikeError, match="Give nested models"):
         hl.f_test([line, flat])
     with pytest.raises(hl.HistlikeError, match=r"The data of .* differ"):
-        hl.f_test([flat, hl.load(s.spectrum(background=LINE, values=s.events()[1:]))])
+        hl.f_test([flat, hl.load(s.spectrum(background=LINE, values=[101, *s.events()[1:]]))])
     with pytest.raises(hl.HistlikeError, match="no background sample"):
         hl.f_test(hl.load(s.spectrum(background=s.SHAPES["formula"][0])))
 

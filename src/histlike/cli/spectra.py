@@ -63,7 +63,7 @@ def bump_hunt(
     poi: Poi = None,
 ) -> None:
     """Scan a mass: limits, local p-values, and the global significance of the largest excess."""
-    arguments = grid.arguments | vars(throwing) | fitting.options
+    arguments: dict[str, Any] = {**grid.arguments, **vars(throwing), **fitting.options}
     result = hl.bump_hunt(fitting.model(), scan, cl=cl, poi=poi, **arguments)
     output.show_and_plot(result)
     if failed := result.failed:
@@ -90,9 +90,10 @@ def f_test(
     cl: ConfidenceLevel = 0.95,
 ) -> None:
     """Find the order of a background function beyond which the fit does not improve."""
-    others = [replace(fitting, workspace=file).model() for file in against or ()]
+    others = [replace(fitting, files=[file]).model() for file in against or ()]
     models = [fitting.model(), *others] if others else fitting.load()
-    arguments = vars(throwing) | fitting.options
+    arguments: dict[str, Any] = {**vars(throwing), **fitting.options}
+    arguments |= {} if others else {"normsys": fitting.normsys, "histosys": fitting.histosys}
     result = hl.f_test(
         models, sample=sample, max_order=max_order, signal=signal, cl=cl, **arguments
     )
@@ -124,6 +125,6 @@ def bias(
     names = [Path(file).name for file in truth or ()]
     names = names if len(set(names)) == len(names) else truth or []
     truths = dict(zip(names, map(hl.load, truth or ()), strict=True))
-    arguments = grid.arguments | vars(throwing) | fitting.options
+    arguments: dict[str, Any] = {**grid.arguments, **vars(throwing), **fitting.options}
     result = hl.bias(fitting.model(), truths, inject=inject or [0], scan=scan, poi=poi, **arguments)
     output.show_and_plot(result)

@@ -146,7 +146,7 @@ def _edge_messages(edges: Json, channel: str, n_bins: int) -> Iterator[str]:
     if type(edges) is not list or not all(map(is_finite, edges)):
         return  # which the schema reports
     if not n_bins:
-        yield f"has edges, but channel {channel!r} is unbinned. Remove them, and plot with --n-bins."
+        yield f"has edges, but channel {channel!r} is unbinned. Remove them, and use --n-bins."
     elif length(edges) != n_bins + 1:
         yield (
             f"has {counted(len(edges), 'edge')}, but channel {channel!r} has "

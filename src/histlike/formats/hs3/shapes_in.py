@@ -66,7 +66,8 @@ class ParametricChannel:
         self._constraints: list[Node] = []
         self._integrated = False
         name = modifiers.original(label)
-        self.observation, self.observable = {"name": name}, {"name": modifiers.original(self._x)}
+        self.observation: Json = {"name": name}
+        self.observable: Json = {"name": modifiers.original(self._x)}
         self._read_data(data)
         self._components = list(self._components_of(pdf))
         self._samples = [self._sample(each) for each in self._components]

@@ -130,7 +130,7 @@ class Variables:
         keys = ("constraint_name", "constraint_type", "constraint")
         given = modifier.get(next(filter(modifier.has, keys), keys[0]), usual)
         if given.text in self.distributions:
-            # ROOT may name a Gaussian peak that the variable moves. A product then has the real one.
+            # ROOT may name a Gaussian peak that the variable moves. A product has the real one.
             if self._axes & self.reach(given.text):
                 return [Term()] * len(names)
             return [self.named_term(given, name, centre) for name in names]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from itertools import cycle, groupby
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -66,7 +67,7 @@ def bias_plot(result: hl.BiasResult, *, presentation: Presentation) -> Figure:
         words = [label(tests[0].truth, 28)] * bool(result.scan)
         words += [f"{signal:g} injected"] * (len(injected) > 1 or not words)
         entries.append((line, ", ".join(words)))
-    band = {"color": "#e6e6e6", "lw": 0}
+    band: dict[str, Any] = {"color": "#e6e6e6", "lw": 0}
     reach = 1.1 * max(np.abs(axes.dataLim.intervaly).max(), 2 * _USUAL_LIMIT)
     axes.axhspan(-_USUAL_LIMIT, _USUAL_LIMIT, zorder=0, **band)
     axes.axhline(0, color=GREY, lw=0.8, ls="--")

@@ -52,7 +52,7 @@ def f_test_tables(result: hl.FTestResult) -> list[Table]:
 
 def bias_tables(result: hl.BiasResult) -> list[Table]:
     def row(test: hl.Bias) -> list[Cell]:
-        cells = [
+        cells: list[Cell] = [
             test.truth,
             *[_number(test.mass, ".6g")] * bool(result.scan),
             Number(test.injected),

@@ -140,7 +140,7 @@ def bias(
         raise ArgumentError(
             f"inject is {inject!r:.60}. Give finite values of the POI, such as [0]."
         )
-    if scan is None and not (between is points is masses is None):
+    if scan is None and any(each is not None for each in (between, points, masses)):
         raise ArgumentError("Name the parameter that takes these masses, with --scan or scan=.")
     held: list[tuple[str, float] | None] = [None]
     if scan is not None:

@@ -1,6 +1,6 @@
 """The F-test: how many parameters the data ask of a background function."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple, Unpack
@@ -32,6 +32,7 @@ from histlike.searches.spectra.families import by_order
 from histlike.searches.spectra.masses import without_signal
 from histlike.searches.spectra.toys import batch_size
 from histlike.workspace.document import Workspace
+from histlike.workspace.structure import HistosysCode, NormsysCode
 
 _NOT_NESTED = 0.01  # a rise of −2 ln L with more parameters, beyond any fit's tolerance
 
@@ -84,6 +85,8 @@ def f_test(
     max_order: int = 6,
     signal: bool = False,
     cl: float = 0.95,
+    normsys: NormsysCode | None = None,
+    histosys: HistosysCode | None = None,
     toys: int | None = None,
     seed: int | None = None,
     workers: Workers = None,
@@ -101,11 +104,22 @@ def f_test(
     - `cl`: a function is enough if the next one's p-value is above 1 − `cl`.
     - `toys`: how many to throw from each fit. Their p-values then decide, in place of χ²'s.
     - `seed`, `workers`: as for `significance`.
-    - `data`, `asimov`, `channels`, `fixed`, `optimizer`: as for `fit`.
+    - `normsys`, `histosys`: as for `Workspace.model`, for each workspace.
+    - `data`, `channels`, `fixed`, `optimizer`: as for `fit`.
     """
     shared = Options(**options, toys=toys, seed=seed)
     shared.wants_toys()
-    named = _named(models, sample, max_order)
+    if shared.asimov:
+        raise HistlikeError(
+            "Each function fits its own Asimov data, so there is nothing to test. To stay blind, "
+            "blind a range, and the sidebands are fitted."
+        )
+    named = {
+        name: each.model(normsys=normsys, histosys=histosys)
+        if isinstance(each, Workspace)
+        else as_model(each)
+        for name, each in _named(models, sample, max_order).items()
+    }
     fits = [_fit(name, model, signal, Options(**options)) for name, model in named.items()]
     orders, summary = [fits[0].order, *(_compare(*pair) for pair in pairwise(fits))], None
     warnings = [warning for each in fits for warning in each.problem.warnings]
@@ -128,16 +142,16 @@ def _named(
     models: Model | Workspace | Sequence[Model | Workspace],
     sample: str | None,
     max_order: int,
-) -> dict[str, Model]:
+) -> Mapping[str, Model | Workspace]:
     listed = [models] if isinstance(models, Model | Workspace) else list(models)
     if len(listed) == 1 and isinstance(listed[0], Workspace):
-        return {n: w.model() for n, w in by_order(listed[0], sample, max_order).items()}
+        return by_order(listed[0], sample, max_order)
     if len(listed) < 2 or sample:
         raise ArgumentError(
             "Give one Workspace, whose background is tried at each order, or several models. "
             "'sample' is only for the first."
         )
-    return {f"model {number}": as_model(each) for number, each in enumerate(listed, start=1)}
+    return {f"model {number}": each for number, each in enumerate(listed, start=1)}
 
 
 def _fit(name: str, model: Model, signal: bool, options: Options) -> _Fitted:
@@ -157,11 +171,16 @@ def _fit(name: str, model: Model, signal: bool, options: Options) -> _Fitted:
     return _Fitted(problem, minimum, order, test.ndof)
 
 
+def _data(problem: Problem) -> Floats:
+    """Return the counts that are fitted, and then any events of the model in rising order."""
+    events = (np.sort(each.events.values) for each in problem.model.channels if each.events)
+    return np.concatenate([problem.data.counts, *(events if problem.options.data is None else ())])
+
+
 def _compare(low: _Fitted, high: _Fitted) -> Order:
-    counts = low.problem.data.counts, high.problem.data.counts
     names = f"{low.order.name} and {high.order.name}"
     added = high.order.n_parameters - low.order.n_parameters
-    if not np.array_equal(*counts, equal_nan=True) and not low.problem.asimov:
+    if not np.array_equal(_data(low.problem), _data(high.problem), equal_nan=True):
         raise HistlikeError(f"The data of {names} differ. Give models of the same data.")
     if added < 1:
         raise HistlikeError(

@@ -64,7 +64,7 @@ def workspace(
             implied = {n: None for part in listed if isinstance(part, PoiSpec) for n in part.names}
             listed.insert(0, measurement("main", implied if poi is None else poi))
         built = _assemble(listed, read_label(title, origin), origin, {})
-        # Modifiers that are relative to a shape's bin integrals need a first workspace to know them.
+        # Modifiers may be relative to a shape's bin integrals, which only a workspace has.
         spread = {
             ChannelSample(channel.name, sample.name): sample.nominal
             for channel in built.channels

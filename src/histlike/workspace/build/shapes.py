@@ -50,7 +50,7 @@ def unbinned(
     axis: Label | None = None,
     label: Label | None = None,
 ) -> ChannelSpec:
-    """Declare a region whose data are events, as a NumPy or awkward array. Without them it is blind.
+    """Declare a region of events, given as a NumPy or awkward array. Without them it is blind.
 
     - `between`, `observable`: the range of the events' variable, and its name in formulas.
     - `weights`: one for each event.

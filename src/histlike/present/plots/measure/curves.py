@@ -1,4 +1,4 @@
-"""The panel of a channel with shapes: data, each sample's curve, the band, and pulls or residuals."""
+"""The panel of a channel with shapes: data, curves, the band, and pulls or residuals."""
 
 from __future__ import annotations
 
