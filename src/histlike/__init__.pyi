@@ -116,6 +116,15 @@ from .searches.look_elsewhere.search import look_elsewhere as look_elsewhere
 from .searches.point import GridPoint as GridPoint
 from .searches.reading import load_release as load_release
 from .searches.signals import Release as Release
+from .searches.spectra.bias import Bias as Bias
+from .searches.spectra.bias import BiasResult as BiasResult
+from .searches.spectra.bias import Pulls as Pulls
+from .searches.spectra.bias import bias as bias
+from .searches.spectra.bump_hunt import BumpHuntResult as BumpHuntResult
+from .searches.spectra.bump_hunt import bump_hunt as bump_hunt
+from .searches.spectra.orders import FTestResult as FTestResult
+from .searches.spectra.orders import Order as Order
+from .searches.spectra.orders import f_test as f_test
 from .workspace import build as build
 from .workspace.difference import Diff as Diff
 from .workspace.difference import diff as diff

@@ -27,6 +27,7 @@ _ROWS = (
     ("Measurements", "infer", "coverage"),
     ("EFT and unfolding", "recipes", "eft fisher linearize unfold"),
     ("Measurements", "present", "report"),
+    ("Parametric shapes", "spectra", "bump-hunt f-test bias"),
     ("Publishing", "publishing", "publish verify simplify"),
     ("Beyond asymptotics", "infer", "posterior poisson-interval binomial-interval"),
     ("Published searches", "searches", "grid look-elsewhere fetch"),

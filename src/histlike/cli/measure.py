@@ -180,10 +180,18 @@ def yields(
         bool, plot_option("--prefit", help="Draw the yields before the fit.")
     ] = False,
     log: Log = None,
+    n_bins: Annotated[
+        int | None, plot_option(metavar="N", min=1, help="The bins in which events are drawn.")
+    ] = None,
+    residuals: Annotated[
+        bool, plot_option("--residuals", help="Below shapes, subtract the background.")
+    ] = False,
 ) -> None:
     """Compute pre-fit and post-fit yields with their uncertainties."""
-    result = hl.yields(fitting.model(), background_only=background_only, **fitting.options)
-    output.show_and_plot(result, channel=plot_channel, summary=summary, prefit=prefit, log=log)
+    model = fitting.model()
+    result = hl.yields(model, background_only=background_only, n_bins=n_bins, **fitting.options)
+    drawn = {"summary": summary, "prefit": prefit, "log": log, "residuals": residuals}
+    output.show_and_plot(result, channel=plot_channel, **drawn)
 
 
 def templates(

@@ -131,20 +131,23 @@ def write(text: str, file: Path | None) -> None:
 def write_workspace(workspace: "hl.Workspace", file: Path | None) -> None:
     """Write a workspace to standard output, or to a file and its side file. Print its notes."""
     from histlike._util.files import encoded_for, is_stream, write_together
-    from histlike.workspace.files import new_side_file
+    from histlike.workspace.files import new_side_file, readable
     from histlike.workspace.presentation import Presentation
     from histlike.workspace.side_file import side_file_name
 
     document, notes = workspace.to_json(), list(workspace.notes)
+    # With a line for each event, a file would be too large to read back.
+    has_events = any(channel.events for channel in workspace.channels)
+    text = readable(document) + "\n" if has_events else as_json(document)
     if file is None or str(file) == "-" or is_stream(file):
-        write(as_json(document), file)
+        write(text, file)
         if workspace.presentation != Presentation():
             notes.append(
                 "The labels, binning and groups of the side file are not in this output. "
                 "Give --output-file NAME.json to keep them."
             )
     else:
-        files = {file: encoded_for(file, as_json(document))}
+        files = {file: encoded_for(file, text)}
         if side := new_side_file(document, workspace.presentation, file):
             # The order of its channels and samples is the order of display.
             files[side_file_name(file)] = (json.dumps(side, indent=4) + "\n").encode()

@@ -41,7 +41,7 @@ from histlike.workspace.files import is_xml, output_files
 from histlike.workspace.parameters import Measurement
 from histlike.workspace.patches import PatchSource
 from histlike.workspace.presentation import Presentation
-from histlike.workspace.structure import Channel
+from histlike.workspace.structure import Channel, refuse_shapes
 from histlike.workspace.validate.schema import NOT_FOR_PYHF, PLAIN, extensions, with_version
 
 Format = Literal["json", "pyhf", "hs3", "xml", "datacard"]
@@ -264,6 +264,7 @@ def _as_hs3(workspace: Workspace, measurement: str | None, path: Path) -> Conver
 
 def as_xml(workspace: Workspace, measurement: str | None, layout: Layout, base: Path) -> Converted:
     workspace, warnings = for_export(workspace, "ROOT")
+    refuse_shapes(workspace.channels, "HistFactory's XML")
     names = _measurement_names(workspace, measurement)
     exported = [write_hs3(workspace, names[0])]
     for name in names[1:]:
@@ -347,6 +348,8 @@ def for_export(workspace: Workspace, program: Program) -> tuple[Workspace, list[
             f"Nothing is written, because {program} would show and fit the data of the blinded "
             f"channels {listing(blind)}. Keep the workspace as JSON, or unblind it first."
         )
+    if program != "ROOT":
+        refuse_shapes([each for each in workspace.channels if not each.validation], program)
     workspace, notes = as_samples(workspace, by_sign=program == "ROOT")
     if not (regions := workspace.validation_regions):
         return workspace, notes

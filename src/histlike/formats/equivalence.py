@@ -33,7 +33,7 @@ def random_points(model: Model, counts: Floats, size: int) -> Iterator[tuple[Flo
     for spread in np.geomspace(0.1, 2, size):
         theta = p.init + spread * widths * random.normal(size=len(widths))
         theta = np.where(p.fixed, p.init, np.clip(theta, p.lower, p.upper))
-        yield theta, counts * (rates(model, theta) > NEARLY_ZERO)
+        yield theta, np.where((rates(model, theta) > NEARLY_ZERO) | _unbinned(model), counts, 0)
 
 
 def compare_likelihoods(before: Model, after: Model, labels: Mapping[str, str]) -> Equivalence:
@@ -54,7 +54,7 @@ def compare_likelihoods(before: Model, after: Model, labels: Mapping[str, str]) 
     largest = float(np.ptp(differences)) if differences else np.nan
 
     changes = ["The expected yields change."] * yields_differ
-    if not np.array_equal(_counts(before), _counts(after)):
+    if not np.array_equal(_counts(before), _counts(after), equal_nan=True):
         changes.append("The observed counts change.")
     changes += _setting_changes(p, q, partner)
     if not changes and not largest <= _TOLERANCE * max(sizes):
@@ -63,8 +63,14 @@ def compare_likelihoods(before: Model, after: Model, labels: Mapping[str, str]) 
 
 
 def _counts(model: Model) -> Floats:
-    """Return the observed counts, with 0 in place of those that are blinded."""
-    return np.nan_to_num(model.data[: len(model.likelihood.bin_labels)])
+    """Return the observed counts, with 0 in place of those that are blinded in a binned channel."""
+    counts = model.data[: len(model.likelihood.bin_labels)]
+    return np.where(_unbinned(model), counts, np.nan_to_num(counts))
+
+
+def _unbinned(model: Model) -> Mask:
+    """Return which counts are the totals of events, and so cannot be replaced."""
+    return np.concatenate([[each.events is not None] * each.n_bins for each in model.channels])
 
 
 def rates(model: Model, theta: Floats) -> Floats:

@@ -19,7 +19,7 @@ from histlike.workspace.document import Workspace, load
 from histlike.workspace.edit.common import modifiers_of
 from histlike.workspace.modifiers import CONSTRAINTS, TYPES
 from histlike.workspace.parameters import Parameter, Parameters
-from histlike.workspace.structure import Channel, Sample
+from histlike.workspace.structure import Channel, Sample, refuse_shapes
 from histlike.workspace.validate.schema import PLAIN
 
 _ANY_LUMI = {"name": "lumi", "inits": [1], "bounds": [[0, 10]], "auxdata": [1], "sigmas": [1]}
@@ -67,6 +67,7 @@ def to_pyhf(model: Model) -> tuple[Any, list[float]]:
             f"pyhf cannot keep the counts of {listing(blinded)} blind. Prune those channels from "
             "the workspace or, once the analysis may be unblinded, call its unblind()."
         )
+    refuse_shapes(model.channels, "pyhf")
     if beyond := list(_beyond_pyhf(model)):
         raise HistlikeError(
             f"pyhf cannot express {'; '.join(beyond)}. "

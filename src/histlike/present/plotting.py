@@ -121,6 +121,7 @@ def plot(result: Result, file: FilePath | None = None, **options: Any) -> Figure
     - `per_bin`: whether to draw per-bin parameters (pulls).
     - `channel`, `sample`: names or patterns to draw (yields has `channel`, templates both).
     - `summary`, `prefit`: one bin per channel, and the yields before the fit (yields).
+    - `residuals`: the data less the background, in place of pulls (yields of shapes).
     - `log`: a logarithmic y axis (yields, cls_scan, limit, unfold).
     - `normalised`: draw only the normalised spectrum, or if False the absolute one (unfold).
     - `x`, `y`: the axes (grid, look_elsewhere).

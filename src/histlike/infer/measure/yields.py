@@ -106,7 +106,7 @@ def yields(
     """Return pre-fit and post-fit yields for every channel, whether or not it is fitted.
 
     - `background_only`: if True, the fit holds every POI at 0. Pre-fit yields keep their signal.
-    - `n_bins`: the number of bins in the `spectrum` of an unbinned channel; by default 10 to 100.
+    - `n_bins`: the number of bins in the `spectrum` of an unbinned channel; by default 10 to 120.
     """
     model, before = problem.model, problem
     prefit = _prefit(model, before)
@@ -154,7 +154,7 @@ def _spectrum(
     if channel.uncertainties is not None:
         variances = np.where(np.isnan(observed), np.nan, channel.uncertainties**2)
     if channel.events is not None:
-        usual = 5 * round(np.clip(0.6 * np.cbrt(postfit.total.sum), 2, 20))
+        usual = _usual_bins(observable.high - observable.low, postfit.total.sum)
         edges = np.linspace(observable.low, observable.high, 1 + (n_bins or usual))
         prefit, postfit = _in_bins(problem, best, name, edges)
         observed, variances = histogram(likelihood, problem.shown, name, edges)
@@ -175,6 +175,13 @@ def _spectrum(
         prefit_curves=curves[0],
         postfit_curves=curves[1],
     )
+
+
+def _usual_bins(span: float, events: float) -> int:
+    """Return a number of bins that suits so many events, and whose width has few digits."""
+    near = float(np.clip(3 * np.cbrt(events), 10, 100))
+    counts = range(max(round(0.7 * near), 10), min(round(1.5 * near), 120))
+    return min(counts, key=lambda n: (len(f"{span / n:.6e}"[:8].rstrip("0")), abs(n - near)))
 
 
 def _in_bins(

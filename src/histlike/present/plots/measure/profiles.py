@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from matplotlib.path import Path
 
 import histlike as hl
 from histlike._util.arrays import Floats
-from histlike.present.layout import Entry, label, leave_room, legend, row_text, single_panel
+from histlike.present.layout import Entry, label, labels, leave_room, legend, row_text, single_panel
 from histlike.present.plotting import GREY, PALETTE, Figure
 from histlike.workspace.presentation import Presentation
 
@@ -21,7 +22,9 @@ def scan_plot(result: hl.ScanResult, *, presentation: Presentation) -> Figure:
     figure, axes = single_panel(
         presentation,
         "Profile likelihood ratio. Statistical holds the other constrained parameters at the best "
-        "fit. Expected is for the pre-fit Asimov data.",
+        "fit. Expected is for the pre-fit Asimov data."
+        + " Thin lines each hold one choice of the envelope, penalty included."
+        * bool(result.choices),
     )
     datasets = (("Observed", result.observed, "black"), ("Expected", result.expected, PALETTE[0]))
     totals = np.array([curves.total for _, curves, _ in datasets if curves])
@@ -35,16 +38,23 @@ def scan_plot(result: hl.ScanResult, *, presentation: Presentation) -> Figure:
         for t, style, kind in (curves.total, "-", ""), (curves.statistical, "--", ", statistical"):
             (line,) = axes.plot(*_smooth(result.values, t, curves.best), style, color=colour)
             entries.append((line, name + kind))
+    for name, t, colour in zip(
+        labels([*result.choices], 24), result.choices.values(), cycle(PALETTE[1:])
+    ):
+        (line,) = axes.plot(*_smooth(result.values, t, math.nan), color=colour, lw=0.9, zorder=2.5)
+        entries.append((line, name))
     for n_sigma in range(1, min(int(math.sqrt(highest)), 5) + 1):
         axes.axhline(n_sigma**2, color=GREY, lw=0.7, ls=":")
         row_text(axes, 1.008, n_sigma**2, f"{n_sigma}σ", size=9, color=GREY, va="center")
     axes.set(xlim=result.values[[0, -1]], ylabel="−2Δln L")
     axes.set_xlabel(label(presentation.parameter(result.parameter), 50))
-    leave_room(axes, 0, highest, 0.16)
-    below_legend = Rectangle((0, 0), 1, 0.84, transform=axes.transAxes)  # where the curves stop
+    columns = min((len(entries) + 1) // 2, 3)
+    room = 0.05 + 0.055 * math.ceil(len(entries) / columns)
+    leave_room(axes, 0, highest, room)
+    below_legend = Rectangle((0, 0), 1, 1 - room, transform=axes.transAxes)  # where the curves stop
     for line in axes.lines:
         line.set_clip_path(below_legend)
-    legend(axes, entries, len(entries) // 2)
+    legend(axes, entries, columns)
     return figure
 
 
