@@ -10,8 +10,14 @@ import numpy as np
 
 from histlike._util.errors import listing
 from histlike._util.values import Json, unused_name
-from histlike.formats.hs3.dialect import DOUBLE_SIDED, PRIVATE_ENDING, VOIGT_CALL
-from histlike.formats.hs3.functions import is_number, polynomial, variations
+from histlike.formats.hs3.dialect import DOUBLE_SIDED, PRIVATE_ENDING
+from histlike.formats.hs3.functions import (
+    VOIGT_KEYS,
+    is_number,
+    polynomial,
+    variations,
+    voigt_arguments,
+)
 from histlike.formats.hs3.modifiers import Modifiers
 from histlike.formats.hs3.node import Node
 from histlike.formats.hs3.variables import names_in
@@ -41,7 +47,7 @@ _DENSITIES = {
 }
 # The keys of the wrapped distribution and of its yield, in ROOT and in the standard.
 _EXTENDED = {"extend_pdf": ("pdf", "norm"), "rate_extended_dist": ("distribution", "rate")}
-_SAMPLED = ("binsampling", "binsampling_dist")
+_SAMPLED = ("binsampling", "binsampling_dist")  # ROOT 6.40 writes the first, and reads the second.
 _ROOM = 10  # An added yield may reach this many times the observed one, plus as many events.
 
 
@@ -60,7 +66,8 @@ class ParametricChannel:
         self._constraints: list[Node] = []
         self._integrated = False
         name = modifiers.original(label)
-        self.observation, self.observable = {"name": name}, {"name": modifiers.original(self._x)}
+        self.observation: Json = {"name": name}
+        self.observable: Json = {"name": modifiers.original(self._x)}
         self._read_data(data)
         self._components = list(self._components_of(pdf))
         self._samples = [self._sample(each) for each in self._components]
@@ -328,12 +335,10 @@ class ParametricChannel:
         return dict(zip(TAILS[sign < 0], values, strict=True))
 
     def _voigtian(self, pdf: Node) -> Json:
-        call = re.fullmatch(VOIGT_CALL, re.sub(r"\s", "", pdf.get("expression").text))
-        if not call or call[1] != self._x:
+        if not (given := voigt_arguments(pdf, self._x)):
             return None
-        keys = ("mean", "sigma", "width")
-        values = (self._argument(pdf._replace(value=each), pdf) for each in call.groups()[1:])
-        return {"type": "voigtian"} | dict(zip(keys, values, strict=True))
+        values = (self._argument(pdf._replace(value=each), pdf) for each in given)
+        return {"type": "voigtian"} | dict(zip(VOIGT_KEYS, values, strict=True))
 
     def _density(self, pdf: Node) -> str:
         def operand(node: Node) -> str:
