@@ -131,7 +131,8 @@ _LEFT, _RIGHT = {"a": (1.3, 0.2, 5), "n": (3.0, 1.1, 30)}, {"b": (2.0, 0.2, 5), 
 _BALL = {"type": "crystal_ball", "mean": "mean", "sigma": "sigma"}
 _EVERY_FUNCTION = (
     "sqrt(m)*exp(-a*m/50) * (2 + sin(b*m/9)*cos(m/(7+a))) + atan(b*m/100)**2 + tanh(m/200+a)/b"
-    " + tan(a*m/400) + erf((m-130)/(20*b))**2 + log(m*a)**b / max(a*m, 1)**2 + min(b*m, 1e4)/abs(-m*a)"
+    " + tan(a*m/400) + erf((m-130)/(20*b))**2 + log(m*a)**b / max(a*m, 1)**2"
+    " + min(b*m, 1e4)/abs(-m*a)"
 )
 
 

@@ -108,13 +108,17 @@ def test_many_envelopes_are_varied_in_turn():
     single = envelope(edges=np.linspace(s.LOW, s.HIGH, 31))
     text = json.dumps(single.to_json())
     copies = (re.sub(r'"(mass|n_bkg|slope|a|b|p)"(?!:)', rf'"\g<1>{i}"', text) for i in range(4))
-    result = hl.fit(reduce(hl.Workspace.combine, (hl.load(json.loads(each)) for each in copies)))
+    result = hl.fit(
+        reduce(
+            lambda a, b: a.combine(b, join="outer"), (hl.load(json.loads(each)) for each in copies)
+        )
+    )
     assert set(result.choices.values()) == set(hl.fit(single).choices.values())
     assert result.twice_nll == pytest.approx(4 * hl.fit(single).twice_nll, abs=1e-5)
 
 
 def test_a_choice_is_a_whole_number_and_has_no_profile():
-    with pytest.raises(hl.HistlikeError, match="cannot be 0.5. It is 0 for 'exponential'"):
+    with pytest.raises(hl.HistlikeError, match=r"cannot be 0\.5\. It is 0 for 'exponential'"):
         hl.fit(envelope(), fixed={CHOICE: 0.5})
     with pytest.raises(hl.HistlikeError, match="is a discrete choice"):
         hl.interval(envelope(), CHOICE)

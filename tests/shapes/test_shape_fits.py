@@ -7,6 +7,7 @@ from iminuit import Minuit
 from scipy import optimize
 
 import histlike as hl
+from histlike.workspace.formula import parse
 
 NAMES = ("n_sig", "n_bkg", "slope", "mean", "sigma")
 
@@ -245,3 +246,47 @@ def test_what_weights_cannot_be_corrected_in_is_refused(ask):
     events = s.peak_events(50, 100)
     with pytest.raises(hl.HistlikeError, match="events of 'mass' have weights"):
         ask(s.peak(events, weights=np.linspace(0.5, 2, len(events))))
+
+
+@pytest.mark.parametrize(
+    "edges", [None, np.linspace(s.LOW, s.HIGH, 31)], ids=["unbinned", "binned"]
+)
+def test_a_background_does_not_turn_negative_beneath_a_signal_or_in_empty_bins(edges):
+    events = np.append(np.random.default_rng(0).normal(150, 4, 200), np.linspace(101, 112, 30))
+    line = {"type": "formula", "density": "1 + a*(m - 100)/60"}
+    samples = [s.sample("peak", s.gaussian(150, 4), "n_sig"), s.sample("line", line, "n_bkg")]
+    settings = {"n_sig": (200, 0, 900), "n_bkg": (30, 0, 900), "a": (0, -1.9, 5)}
+    result = hl.fit(hl.load(s.document(samples, settings, events.clip(100, 160), edges=edges)))
+    assert result["a"] == pytest.approx(-1, abs=1e-4)
+    assert "density-at-zero" in codes(result)
+
+
+@pytest.mark.parametrize(
+    ("density", "guarded"),
+    [
+        ("(1 - m/200)**a * m**(-a*log(m))", False),
+        ("exp(a*m) + b/(m - a)**2 + abs(sin(m))", False),
+        ("max(m - 120*b, 0) * sqrt(200 - m)", False),
+        ("1 + a*m/1000", True),
+        ("(m - 90*b)**3", True),
+        ("2 + cos(b*m)", True),
+    ],
+)
+def test_only_a_formula_that_may_be_negative_pays_for_a_guard(density, guarded):
+    settings = {"a": (0.1, -1, 1), "b": (1, 0, 1.1)}
+    shape = {"type": "formula", "density": density}
+    used = {name: settings[name] for name in parse(density).names if name != "m"}
+    workspace = hl.load(s.document([s.sample("all", shape, "n_sig")], used, [130.0]))
+    parts = [part for block in workspace.model().likelihood.compiled.blocks for part in block.parts]
+    assert any(part.is_guard for part in parts) == guarded
+
+
+def test_a_minimum_may_lie_on_the_corner_of_an_argument():
+    events = s.peak_events(300, 500, sigma=1.5)
+    signal = s.gaussian(125, "2 + abs(t)")
+    assert hl.fit(s.peak(events, signal, {"t": (0.5, -3, 3, 1)}))["t"] == pytest.approx(0, abs=1e-9)
+
+
+def test_a_peak_may_be_tested_beyond_its_bounds():
+    workspace = s.peak(s.peak_events(100, 200), settings={"mean": (124, 120, 130)}, poi="mean")
+    assert hl.significance(workspace, toys=2, seed=1, workers=1).toys.thrown == 4

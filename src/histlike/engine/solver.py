@@ -166,7 +166,9 @@ class Solver(Evaluator):
         for _ in range(_INVERSE_ITERATIONS):  # on the damped factorisation that the fit left
             step[:] = np.where(self.state.diagonal == solvers.RIGID, 0, direction * precision)
             entry.compute(self.state, entry.SOLVE)
-            direction = step / np.sqrt(step**2 @ precision)
+            if not 0 < (length := math.sqrt(step**2 @ precision)) < math.inf:
+                return np.zeros(len(step))
+            direction = step / length
         return np.where(direction**2 * precision < 1e-30, 0, direction)
 
     def scans(self, data: Dataset, lower: Floats, upper: Floats, theta: Floats, at: Index) -> Scans:

@@ -52,7 +52,8 @@ class Fitter:
         self._solver = Solver(likelihood.compiled)
         self._local = LocalMinimizer(likelihood, self._solver, optimizer, threads)
         self._search = Search(likelihood, self._solver, self._local)
-        if likelihood.has_shapes and optimizer != "minuit":
+        self._has_densities = fitted.has_densities(self._solver)
+        if self._has_densities and optimizer != "minuit":
             fitted.allow_expansions(self._solver)
 
     def fit(
@@ -60,7 +61,7 @@ class Fitter:
     ) -> Minimum:
         """Return the deepest minimum found, or with no `effort` the nearest. Raise `FitError`."""
         fit = partial(self._search_from, effort, data)
-        if data.events:
+        if self._has_densities:
             fit = partial(
                 fit_events, self._likelihood, self._solver, self._search_from, effort, data
             )
@@ -82,7 +83,7 @@ class Fitter:
     def fit_many(self, data: Dataset, bounds: Bounds, starts: Floats, effort: Effort) -> Fits:
         """Make a fit from each row of `starts`. `data` and `bounds` may have rows too."""
         likelihood = self._likelihood
-        if self._local.is_plain and not (data.events or likelihood.envelopes):
+        if self._local.is_plain and not (self._has_densities or likelihood.envelopes):
             thetas, summaries = self._solver.fit_many(data, *bounds, starts)
             if has_solutions(self._likelihood):
                 self._try_other_solutions(data, bounds, thetas, summaries)
@@ -157,7 +158,7 @@ class Fitter:
         bounds = self.held(bounds, values)
         varied = bounds.free & ~bounds.on_bound(values)
         found = self._solver.curvature(data, *bounds, values, varied, on_kink)
-        if data.events:
+        if self._has_densities:
             found.near_kink[fitted.moving_dips(self._solver) & varied] = True
         return found
 
@@ -233,7 +234,7 @@ class Fitter:
         return self._solver.gradient(data, values)
 
     def scales(self, data: Dataset, values: Floats) -> Scales:
-        return self._solver.scales(data, values)
+        return self._solver.scales(fitted.compressed(data), values)
 
     def expected(self, values: Floats) -> Dataset:
         """Return the Asimov dataset of these values."""

@@ -45,7 +45,8 @@ def peak_starts(
 def _points(likelihood: Likelihood, peak: Peak, bounds: Bounds, value: float) -> Floats:
     """Return the points of a scan. It keeps to the declared bounds where a verb has lifted them."""
     j, declared = peak.position, likelihood.parameters
-    lower, upper = max(bounds.lower[j], declared.lower[j]), min(bounds.upper[j], declared.upper[j])
+    lower, upper = np.clip([declared.lower[j], declared.upper[j]], bounds.lower[j], bounds.upper[j])
+    value = min(max(value, lower), upper)
     return scan_points(peak, max(lower, value - peak.reach), min(upper, value + peak.reach))
 
 

@@ -24,7 +24,7 @@ def feasible_start(likelihood: Likelihood, data: Dataset, bounds: Bounds, start:
     evaluator = Evaluator(likelihood.compiled)
     for origin in _starts_for_shapes(likelihood, bounds, start) if likelihood.has_shapes else ():
         if np.isfinite(evaluator.value(data, origin)):
-            return origin
+            return np.array(origin)
     needs_rate = (likelihood.parameters.tau > 0) & (data.auxdata > 0)
     has_events = (data.counts > 0) & ~likelihood.empty(data) & ~likelihood.gaussian
     # Start off the bounds and off α = 0, because products and one-sided variations are flat there.

@@ -1,4 +1,4 @@
-"""A fit to events: first on a few nodes that stand for them, and never to a negative density."""
+"""A fit of densities: never to a negative one, and first to nodes in place of many events."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,7 +18,8 @@ from histlike.model.likelihood import Likelihood
 Searcher = Callable[[Effort | None, Dataset, Bounds, Floats], Minimum]
 
 _FAITHFUL = 0.1  # the largest error of ΔNLL on compressed events at which a search on them counts
-_MAX_FORCE = 50.0  # in standard deviations. Only held parameters push a density down harder.
+# Only held parameters push a density this deep below 0: at the last stiffness, and before it.
+_DEEP, _DEEP_IF_SOFT = 0.005, 0.03
 
 
 def fit_events(
@@ -31,21 +32,29 @@ def fit_events(
     start: Floats,
 ) -> Minimum:
     """Return the deepest minimum found at which no density is negative."""
+    dips: dict[int, tuple[float, float]] = {}
     try:
-        fitted.set_stiffness(evaluator, STIFFNESSES[0])
-        found = _from_nodes(search, effort, data, bounds, start)
         for stiffness in STIFFNESSES:
-            if stiffness > STIFFNESSES[0]:
-                fitted.set_stiffness(evaluator, stiffness)
+            fitted.set_stiffness(evaluator, stiffness)
+            if not dips:
+                found = _from_nodes(search, effort, data, bounds, start)
+            else:
                 found = _refined(search, data, bounds, found)
             evaluator.value(data, found.values)
             if not (dips := fitted.dips(evaluator)):
                 break
-            if any(stiffness * depth > _MAX_FORCE for _, depth in dips.values()):
-                raise negative_density(likelihood, bounds, dips)
+    except FitError:
+        if not _are_deep(dips, _DEEP_IF_SOFT):
+            raise
     finally:
         fitted.set_stiffness(evaluator, STIFFNESSES[-1])
+    if _are_deep(dips, _DEEP):
+        raise negative_density(likelihood, bounds, dips)
     return found._replace(zeros=tuple((b, x) for b, (x, _) in dips.items()))
+
+
+def _are_deep(dips: dict[int, tuple[float, float]], limit: float) -> bool:
+    return any(depth > limit for _, depth in dips.values())
 
 
 def _from_nodes(

@@ -21,7 +21,7 @@ from histlike.engine.structs import index
 from histlike.engine.tolerances import NEGLIGIBLE_COUNT, PROFILE_PENALTY_WIDTH
 from histlike.model import forms
 from histlike.model.formulas import compile_formulas
-from histlike.model.shapes.compiler import Shapes
+from histlike.model.shapes.compiler import Shapes, is_hidden
 from histlike.model.tables import Entries, Tables, starts, tabulate
 from histlike.model.terms import compile_terms
 from histlike.workspace.parameters import Parameters
@@ -280,7 +280,10 @@ def _data_terms(channels: Sequence[Channel], choices: Choices) -> tuple[PoissonB
     sizes = [channel.n_bins for channel in channels]
     clipped_up_to = NEGLIGIBLE_COUNT if choices.clip_rates else -1
     floors = np.array([channel.rate_floor or -np.inf for channel in channels]).repeat(sizes)
-    is_counted = [each.uncertainties is None and each.events is None for each in channels]
+    is_counted = [
+        each.uncertainties is None and each.events is None and not is_hidden(each)
+        for each in channels
+    ]
     if all(is_counted):
         poisson = PoissonBins(index(np.arange(len(floors))), clipped_up_to, floors, False)
         return poisson, _NO_GAUSSIAN_BINS

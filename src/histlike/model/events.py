@@ -30,15 +30,12 @@ def in_bins(
     edges: Floats, values: Floats, weights: Floats | None = None, variances: Floats | None = None
 ) -> list[EventSet]:
     """Return the events of a channel, split among its bins."""
-    if len(edges) == 2:
-        return [event_set(values, *edges.tolist(), weights, variances)]
-    bins = edges[1:-1].searchsorted(values)
-    columns = [
-        [x if x is None else x[bins == b] for x in (weights, variances)]
-        for b in range(len(edges) - 1)
-    ]
-    ends = pairwise(edges.tolist())
-    return [event_set(values[bins == b], *each, *columns[b]) for b, each in enumerate(ends)]
+    sets, bins = [], edges[1:-1].searchsorted(values) if len(edges) > 2 else None
+    for b, (low, high) in enumerate(pairwise(edges.tolist())):
+        own = slice(None) if bins is None else bins == b
+        w, v = (None if each is None else each[own] for each in (weights, variances))
+        sets.append(event_set(values[own], low, high, w, v))
+    return sets
 
 
 def observed_events(channels: Sequence[Channel]) -> tuple[tuple[EventSet, ...], ...]:

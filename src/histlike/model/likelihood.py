@@ -161,7 +161,9 @@ class Likelihood:
     def poisson(self) -> Mask:
         """Which bins are counts, and neither Gaussian nor the totals of unbinned channels."""
         binned = np.array([channel.events is None for channel in self.channels])
-        return read_only(binned.repeat([c.n_bins for c in self.channels]) & ~self.gaussian)
+        return read_only(
+            np.where(self.gaussian, False, binned.repeat([c.n_bins for c in self.channels]))
+        )
 
     @cached_property
     def sigmas(self) -> Floats:

@@ -52,7 +52,7 @@ class Density(Struct):
     variable: Index  # by first derivative
     switch: Index  # the variable that chooses among an envelope's shapes, if this is in one
     choice: int
-    is_signed: bool  # whether it can be negative
+    is_signed: bool  # whether `positivity` must look at it even if its coefficient is positive
     has_margin: bool  # whether a fit is to keep it slightly above 0; see `positivity`
 
 

@@ -14,7 +14,7 @@ _COMPRESSED_FROM = 3000  # events
 _CELLS_PER_ROOT, _MAX_CELLS = 3, 1024  # N events are compressed in 3√N cells.
 _EVENTS_PER_CELL = 16  # in the histogram of events that are not compressed
 _COINCIDENT = 1e-14  # A smaller variance than this, in squared cell widths, is that of one point.
-_NONE = np.empty(0)
+_NONE, _SIDES = np.empty(0), np.array([[-1.0], [1.0]])
 
 
 class EventSet(Struct):
@@ -72,9 +72,9 @@ class EventSet(Struct):
         skew = (third - 3 * mean * second + 2 * mean**3) / (2 * variance)
         skew[variance == _COINCIDENT] = 0
         reach = np.sqrt(variance + skew**2)
-        places = (rows // 2 + 0.5) + np.clip(mean + skew + [[-1], [1]] * reach, -0.5, 0.5)
+        places = (rows // 2 + 0.5) + np.clip(mean + skew + _SIDES * reach, -0.5, 0.5)
         values = self.low + places * (self.high - self.low) / (len(moments) // 2)
-        weights = total * (1 + [[1], [-1]] * (skew / reach)) / 2
+        weights = total * (1 + _SIDES * (-skew / reach)) / 2
         own = self.low, self.high, self.total, self.size, self.offset
         return EventSet(values.ravel(), weights.ravel(), _NONE, *own)
 

@@ -23,6 +23,11 @@ def _terms(evaluator: Evaluator) -> list[tuple[EventTermState, Indices]]:
     ]
 
 
+def has_densities(evaluator: Evaluator) -> bool:
+    """Tell whether a model has an unbinned channel, or a shape that can turn negative."""
+    return any(isinstance(part, EventTermState) for part in evaluator.parts)
+
+
 def compressed(data: Dataset) -> Dataset:
     """Return one dataset with nodes in place of many events, or itself if it has no such."""
     sets = tuple(each.compressed for row in data.events for each in row)
@@ -48,7 +53,7 @@ def set_stiffness(evaluator: Evaluator, stiffness: float) -> None:
 def smooth_panels(evaluator: Evaluator, theta: Floats) -> list[Floats]:
     """Return for each unbinned channel the edges of panels on which its densities are smooth."""
     evaluator.compute(entry.VALUE, None, theta)
-    return [panel_edges(term.mixture) for term, _ in _terms(evaluator)]
+    return [panel_edges(term.mixture) for term, _ in _terms(evaluator) if not term.model.is_guard]
 
 
 def dips(evaluator: Evaluator) -> dict[int, tuple[float, float]]:
@@ -56,9 +61,10 @@ def dips(evaluator: Evaluator) -> dict[int, tuple[float, float]]:
 
     The key is the channel's first bin.
     """
-    found = {}
+    found: dict[int, tuple[float, float]] = {}
     for term, _ in _terms(evaluator):
-        if n := int(term.dips.status[N_DIPS]):
+        n, (_, to_beat) = int(term.dips.status[N_DIPS]), found.get(term.model.first_bin, (0, 0))
+        if n and term.dips.status[DEEPEST] > to_beat:
             place = term.dips.place[term.dips.depth[:n].argmax()]
             found[term.model.first_bin] = float(place), float(term.dips.status[DEEPEST])
     return found
@@ -82,8 +88,8 @@ def sandwich(evaluator: Evaluator, data: Dataset, theta: Floats, inverse: Covari
     """
     terms, counts = _terms(evaluator), np.full(len(data.counts), np.nan)
     for term, _ in terms:
-        bins = slice(term.model.first_bin, term.model.first_bin + len(term.model.edges) - 1)
-        counts[bins] = data.counts[bins]
+        if not term.model.is_guard:
+            counts[term.model.bins] = data.counts[term.model.bins]
     events, excess = data._replace(counts=counts), np.zeros(inverse.of_shared.shape)
     evaluator.compute(entry.HESSIAN, events, theta)
     for block in evaluator.state.blocks:

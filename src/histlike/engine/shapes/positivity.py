@@ -1,7 +1,8 @@
-"""What keeps the density of an unbinned channel from turning negative between its events.
+"""What keeps a density from turning negative where there are no events.
 
-There a negative signal would lower −ln L without end. So each local minimum of ν below 0 costs a
-steep quadratic penalty, and a fit stops where ν touches 0. The penalty is exactly 0 elsewhere.
+There a negative signal would lower −ln L without end, and a negative polynomial would cheat its
+normalisation. So each local minimum of ν below 0 costs a steep quadratic penalty, and a fit stops
+where ν touches 0. The penalty is exactly 0 elsewhere.
 
 Depths are ν times the range, in units of the square root of the number of events. A change of 1
 is then about one standard deviation.
@@ -42,8 +43,8 @@ _EVEN_PANELS, _MAX_PANELS, _POINTS_PER_PANEL = 16, 256, 8
 _MAX_DIPS = STRIDE // 3
 _CURVATURE_STEP = 0.01  # of the distance between the neighbours of a minimum on the grid
 _ZOOMS = 5  # Each narrows the place of a minimum by a factor of 15.
-# The places in `Dips.status`.
-N_DIPS, DEEPEST, N_EVENTS, STIFFNESS = range(4)
+# The places in `Dips.status`. `PER_EVENT` is the depth of a ν that would integrate to 1.
+N_DIPS, DEEPEST, N_EVENTS, STIFFNESS, PER_EVENT = range(5)
 
 
 class Dips(Struct):
@@ -63,7 +64,7 @@ def new_dips(n_variables: int) -> Dips:
     shapes: dict[str, tuple[int, ...]] = {
         **dict.fromkeys(("place", "depth", "step"), (_MAX_DIPS,)),
         **dict.fromkeys(("x", "height"), (_MAX_PANELS * _POINTS_PER_PANEL,)),
-        "status": (4,),
+        "status": (5,),
         "edges": (_MAX_PANELS,),
     }
     dips = Dips.with_buffers(shapes, penalty=new_sum(n_variables))
@@ -81,7 +82,7 @@ def _range(mixture: Mixture) -> tuple[float, float]:
 def _unit(mixture: Mixture, dips: Dips) -> float:
     """Return the depth that goes with a density of 1."""
     low, high = _range(mixture)
-    return (high - low) / math.sqrt(1 + dips.status[N_EVENTS])
+    return (high - low) * float(dips.status[PER_EVENT])
 
 
 @routine

@@ -50,6 +50,7 @@ from histlike.engine.shapes.mixture import (
 from histlike.engine.shapes.positivity import (
     N_DIPS,
     N_EVENTS,
+    PER_EVENT,
     Dips,
     differentiate_dips,
     find_dips,
@@ -71,10 +72,14 @@ _DEPENDENT = 1e-13  # A pivot below this share of its diagonal entry is a roundi
 
 
 class EventTerm(Part):
+    """A *guard* has no events. It is one shape with the integral 1, which it keeps positive."""
+
     edges: Floats  # of the channel's bins
     densities: tuple[Density, ...]
     first_bin: int  # the channel's, in the model's data
+    n_bins: int
     first_set: int  # its first `EventSet` in a dataset
+    is_guard: bool
     first_row: int  # of the block, for the first variable
     first_sample: int  # of the block. Those up to `stop_sample` make up the variables.
     stop_sample: int
@@ -100,10 +105,15 @@ class EventTerm(Part):
         vars(state)["loaded"] = []
         return linked(_run, state)
 
+    @property
+    def bins(self) -> slice:
+        return slice(self.first_bin, self.first_bin + self.n_bins)
+
     def fitted(self, data: "Dataset") -> list[tuple[int, EventSet]]:
         """Return each of the channel's bins that a dataset does not leave out, with its events."""
-        counts = data.counts[self.first_bin : self.first_bin + len(self.edges) - 1].tolist()
-        (sets,) = data.events
+        if self.is_guard:
+            return []
+        counts, (sets,) = data.counts[self.bins].tolist(), data.events
         return [(b, sets[self.first_set + b]) for b, n in enumerate(counts) if not math.isnan(n)]
 
     def offset(self, data: "Dataset") -> float:
@@ -127,8 +137,12 @@ class EventTermState(PartState):
     by_shared: Floats
 
     def load(self, data: "Dataset | None") -> None:
-        fitted = [] if data is None else self.model.fitted(data)
-        if fitted != vars(self)["loaded"]:
+        if self.model.is_guard:
+            counts = () if data is None else data.counts[self.model.bins].tolist()
+            sizes = [abs(n) for n in counts if not math.isnan(n)]
+            self.status[_IS_FITTED], n_events = bool(sizes), sum(sizes)
+            self.dips.status[[N_EVENTS, PER_EVENT]] = n_events, math.sqrt(1 + n_events)
+        elif (fitted := [] if data is None else self.model.fitted(data)) != vars(self)["loaded"]:
             vars(self)["loaded"] = fitted  # This also keeps the events alive.
             self.addresses[:] = 0
             for b, events in fitted:
@@ -136,14 +150,15 @@ class EventTermState(PartState):
             self.status[_IS_FITTED], self.status[_HAS_SUM] = bool(fitted), False
             is_large = any(events.is_large for _, events in fitted)
             self.status[_EXPANDS] = self.status[MAY_EXPAND] and is_large
-            self.dips.status[N_EVENTS] = sum(events.size for _, events in fitted)
+            self.dips.status[N_EVENTS] = n_events = sum(events.size for _, events in fitted)
+            self.dips.status[PER_EVENT] = 1 / math.sqrt(1 + n_events)
 
     @property
     def is_fitted(self) -> bool:
         return bool(self.status[_IS_FITTED])
 
     def expected_events(self) -> list[EventSet]:
-        return asimov_events(self.mixture)
+        return [] if self.model.is_guard else asimov_events(self.mixture)
 
 
 @extending.intrinsic  # type: ignore[untyped-decorator]
@@ -177,7 +192,7 @@ def _value(state: EventTermState, block: BlockState) -> float:
     for c in range(cells.start[model.first_sample], cells.start[model.stop_sample]):
         if abs(block.cell[c]) > NEGLIGIBLE_YIELD:
             u[int(cells.bin[c]) - model.first_row] += block.cell[c]
-    for d in range(len(mixture.densities)):
+    for d in range(len(mixture.densities) if state.status[_IS_FITTED] or not model.is_guard else 0):
         set_variables(mixture.densities[d], u)
     if not state.status[_IS_FITTED]:
         state.dips.status[N_DIPS] = 0.0

@@ -13,6 +13,7 @@ from histlike._util.errors import FitError
 from histlike._util.result import Indexed
 from histlike.engine.covariance import Covariance, Curvature
 from histlike.engine.evaluator import saturated_nll
+from histlike.engine.shapes.fitted import compressed
 from histlike.engine.tolerances import KINK_WIDTH, MIN_DAMPING, WORTH_REPORTING
 from histlike.infer.dependence import jacobian_at
 from histlike.infer.derived import (
@@ -252,7 +253,9 @@ def _mend_turning_points(
     problem: Problem, bounds: Bounds, minimum: Minimum, sigmas: Floats, profiled: Mask
 ) -> None:
     """Take from the profile each uncertainty that the Hessian overstates, as that of k² near 0."""
-    turning = at_turning_point(problem.fitter, problem.data, bounds, minimum.values, sigmas)
+    turning = at_turning_point(
+        problem.fitter, compressed(problem.data), bounds, minimum.values, sigmas
+    )
     mended = []
     for index in np.flatnonzero(turning & ~profiled).tolist():
         profile = Profile(problem, problem.data, bounds, index, minimum).local()

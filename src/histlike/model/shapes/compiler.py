@@ -1,11 +1,11 @@
 """From the shapes of each channel to the parts of its block.
 
 An argument that is a formula becomes a formula of the model that has no name. An unbinned channel
-gets a hidden channel, whose bins are the variables of its `EventTerm`.
+gets a hidden channel, whose bins are the variables of its `EventTerm`. So does the guard of each
+density that can turn negative.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,12 +17,14 @@ from histlike.engine.shapes.density import Density
 from histlike.engine.shapes.unbinned import EventTerm
 from histlike.engine.structs import Index, index
 from histlike.model.shapes.library import Form, program_of
+from histlike.model.shapes.signs import may_be_negative
 from histlike.model.tables import starts
 from histlike.workspace.formula import Formula, parse, quote_name
 from histlike.workspace.parameters import Parameters
 from histlike.workspace.shapes import Argument, Observable, Shape
 from histlike.workspace.structure import Channel, Factor, Sample, Variations
 
+_UNNAMED = "\1"  # No parameter or channel has a name that begins so.
 _NO_VARIATIONS = Variations((), np.empty(0), np.empty(0))
 
 
@@ -33,6 +35,7 @@ class _Leaf(NamedTuple):
     arguments: tuple[float | str, ...]
     switch: tuple[str, ...]
     choice: int
+    needs_guard: bool
 
 
 class _Term(NamedTuple):
@@ -61,6 +64,19 @@ class _Spectrum(NamedTuple):
         return list(dict.fromkeys([*self.arguments, *fractions]))
 
 
+class _Hidden(NamedTuple):
+    """What the `EventTerm` of a hidden channel is made of."""
+
+    spectrum: _Spectrum
+    channel: int
+    first_set: int
+    is_guard: bool
+
+
+def is_hidden(channel: Channel) -> bool:
+    return channel.name.startswith(_UNNAMED)
+
+
 class Shapes:
     """The shapes of a model. Its hidden channels are to follow its own."""
 
@@ -69,7 +85,7 @@ class Shapes:
         self.hidden: list[Channel] = []
         self._parameters = parameters
         self._in_bins: dict[int, _Spectrum] = {}  # by channel
-        self._unbinned: dict[int, tuple[_Spectrum, int, int]] = {}  # by hidden channel
+        self._terms: dict[int, _Hidden] = {}  # by hidden channel
         first_set = 0
         for c, channel in enumerate(channels):
             if channel.observable is None:
@@ -77,10 +93,14 @@ class Shapes:
             spectrum = self._spectrum(channel, channel.observable)
             if spectrum.terms and channel.n_bins > 1:
                 self._in_bins[c] = spectrum
-            if channel.events is not None:
-                self._unbinned[len(channels) + len(self.hidden)] = spectrum, c, first_set
-                self.hidden.append(_hidden_channel(channel, spectrum))
-                first_set += channel.n_bins
+            hidden = [_Hidden(spectrum, c, first_set, False)] * (channel.events is not None)
+            first_set += channel.n_bins * len(hidden)
+            for leaf in (leaf for leaf in spectrum.leaves if leaf.needs_guard):
+                alone = _Spectrum(spectrum.edges[[0, -1]], [leaf], [_Term(0, 0, 1.0, None)])
+                hidden.append(_Hidden(alone, c, 0, True))
+            for each in hidden:
+                self._terms[len(channels) + len(self.hidden)] = each
+                self.hidden.append(_hidden_channel(channel, each.spectrum, each.is_guard))
 
     def _spectrum(self, channel: Channel, observable: Observable) -> _Spectrum:
         leaves, terms = dict[_Leaf, int](), list[_Term]()
@@ -92,7 +112,8 @@ class Shapes:
                 sample.shape.parts.values() if switch else [sample.shape]
             ):
                 for share, simple in shape.terms():
-                    leaf = _Leaf(*self._form(simple, observable), switch, choice)
+                    signed = may_be_negative(simple, observable, self._parameters)
+                    leaf = _Leaf(*self._form(simple, observable), switch, choice, signed)
                     density, fraction = leaves.setdefault(leaf, len(leaves)), self._named(share)
                     if isinstance(fraction, str):
                         terms.append(_Term(s, density, sample.total, fraction))
@@ -116,7 +137,7 @@ class Shapes:
         parameter = self._parameters.by_name.get(argument.names[0])
         if len(argument.nodes) == 1 and parameter and not parameter.first_in_channel:
             return parameter.name
-        self.formulas[name := f"\1{argument.text}"] = argument  # No parameter has such a name.
+        self.formulas[name := _UNNAMED + argument.text] = argument
         return name
 
     def reads(self, first: int, stop: int) -> list[str]:
@@ -138,13 +159,17 @@ class Shapes:
             if c in channels:
                 inputs = input_of[[value[name] for name in spectrum.variables]]
                 yield self._bins(spectrum, sample_start[c] - first_sample, inputs)
-        for c, (spectrum, shown, first_set) in self._unbinned.items():
+        for c, (spectrum, shown, first_set, is_guard) in self._terms.items():
             if c in channels:
                 variables = [*[""] * len(spectrum.leaves), *spectrum.arguments]
                 yield EventTerm(
                     edges=spectrum.edges,
-                    densities=tuple(self._density(leaf, variables) for leaf in spectrum.leaves),
+                    densities=tuple(
+                        _density(each, variables, is_guard) for each in spectrum.leaves
+                    ),
                     first_bin=bin_start[shown],
+                    n_bins=bin_start[shown + 1] - bin_start[shown],
+                    is_guard=is_guard,
                     first_set=first_set,
                     first_row=bin_start[c] - first_bin,
                     first_sample=sample_start[c] - first_sample,
@@ -157,7 +182,7 @@ class Shapes:
         samples, counts = np.unique([term.sample for term in terms], return_counts=True)
         return ShapeBins(
             edges=spectrum.edges,
-            densities=tuple(self._density(leaf, variables) for leaf in spectrum.leaves),
+            densities=tuple(_density(leaf, variables) for leaf in spectrum.leaves),
             input=inputs,
             sample=index(first_sample + samples),
             term_start=index(starts(counts)),
@@ -166,29 +191,22 @@ class Shapes:
             fraction=index([1 + variables.index(t.fraction) if t.fraction else 0 for t in terms]),
         )
 
-    def _density(self, leaf: _Leaf, variables: list[str]) -> Density:
-        kind = leaf.form.type
-        is_signed = kind in ("formula", "chebyshev")
-        is_signed |= kind == "bernstein" and any(map(self._may_be_negative, leaf.arguments))
-        return Density(
-            program=program_of(leaf.form),
-            arguments=np.array([np.nan if isinstance(a, str) else a for a in leaf.arguments]),
-            variable=index([variables.index(a) for a in leaf.arguments if isinstance(a, str)]),
-            switch=index([variables.index(name) for name in leaf.switch]),
-            choice=leaf.choice,
-            is_signed=is_signed or kind == "bernstein",
-            has_margin=is_signed and kind != "formula",
-        )
 
-    def _may_be_negative(self, argument: float | str) -> bool:
-        if not isinstance(argument, str):
-            return argument < 0
-        if argument in self.formulas or argument in self._parameters.formulas:
-            return True
-        return bool(self._parameters.lower[self._parameters.index(argument)] < 0)
+def _density(leaf: _Leaf, variables: list[str], is_guard: bool = False) -> Density:
+    # A Bernstein polynomial needs no guard within its bounds, but may be held beyond them.
+    is_unguarded = leaf.form.type == "bernstein" and not leaf.needs_guard
+    return Density(
+        program=program_of(leaf.form),
+        arguments=np.array([np.nan if isinstance(a, str) else a for a in leaf.arguments]),
+        variable=index([variables.index(a) for a in leaf.arguments if isinstance(a, str)]),
+        switch=index([variables.index(name) for name in leaf.switch]),
+        choice=leaf.choice,
+        is_signed=is_guard or is_unguarded,
+        has_margin=is_guard and leaf.form.type != "formula",  # whose tails may be near 0 anyway
+    )
 
 
-def _hidden_channel(channel: Channel, spectrum: _Spectrum) -> Channel:
+def _hidden_channel(channel: Channel, spectrum: _Spectrum, is_guard: bool) -> Channel:
     """Return the channel whose rates are each density's coefficient, and then the arguments."""
     arguments = spectrum.arguments
     unit = np.eye(len(spectrum.leaves) + len(arguments))
@@ -196,11 +214,11 @@ def _hidden_channel(channel: Channel, spectrum: _Spectrum) -> Channel:
     def times(name: str | None) -> tuple[Factor, ...]:
         return (Factor(name, "normfactor", None),) if name else ()
 
-    samples = []
+    samples, bare = [], Sample("", np.empty(0), _NO_VARIATIONS, _NO_VARIATIONS, ())
     for term in spectrum.terms:
-        own = channel.samples[term.sample]
+        own = bare if is_guard else channel.samples[term.sample]
         nominal, factors = term.scale * unit[term.density], own.factors + times(term.fraction)
         samples.append(Sample(own.name, nominal, own.normsys, _NO_VARIATIONS, factors))
     for name, nominal in zip(arguments, unit[len(spectrum.leaves) :], strict=True):
         samples.append(Sample(name, nominal, _NO_VARIATIONS, _NO_VARIATIONS, times(name)))
-    return replace(channel, samples=tuple(samples), observed=np.zeros(len(unit)), observable=None)
+    return Channel(_UNNAMED + channel.name, tuple(samples), np.zeros(len(unit)))

@@ -24,7 +24,7 @@ class Envelope(NamedTuple):
 
     @property
     def penalties(self) -> Floats:
-        return self.penalty * np.array(list(map(len, self.parameters)))
+        return np.array([self.penalty * len(each) for each in self.parameters])
 
     def choice(self, values: Floats) -> int:
         return min(max(round(values[self.position]), 0), len(self.names) - 1)
