@@ -194,7 +194,7 @@ def test_a_format_that_cannot_hold_a_model_is_refused_even_by_force(
 def test_pyhf_and_simplify_refuse_shapes():
     for call in hl.simplify, lambda each: hl.to_pyhf(hl.load(each).model()):
         with pytest.raises(hl.HistlikeError, match="cannot hold the parametric shapes"):
-            call(s.spectrum(bins=4))
+            call(s.with_counting_channel(s.spectrum(bins=4, validation=True)))
 
 
 def test_json_keeps_a_blinded_range(tmp_path):

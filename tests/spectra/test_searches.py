@@ -164,6 +164,16 @@ def test_the_f_test_takes_several_models_of_the_same_data():
         hl.f_test(hl.load(s.spectrum(background=s.SHAPES["formula"][0])))
 
 
+def test_a_poi_that_is_a_mass_is_not_taken_for_a_signal_strength():
+    document = s.spectrum()
+    s.config_of(document)["poi"] = "mass"
+    found = hl.f_test(hl.load(document), max_order=1).orders[1].twice_nll
+    assert found == pytest.approx(hl.fit(hl.load(document)).twice_nll, abs=1e-5)
+    with pytest.raises(hl.HistlikeError, match="no signal strength"):
+        hl.bias(hl.load(document))
+    assert hl.bias(hl.load(document), poi="mu").largest.ratio == pytest.approx(0, abs=1e-3)
+
+
 TRUE = 3000 * falling(-0.03)
 
 

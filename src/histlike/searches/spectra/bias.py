@@ -13,6 +13,7 @@ from histlike._util.arrays import Floats, Mask
 from histlike._util.errors import ArgumentError, HistlikeError
 from histlike._util.parallel import Workers, run_tasks, stop_if_abandoned
 from histlike._util.warnings import coded
+from histlike.infer.dependence import is_signal_strength
 from histlike.infer.options import FitKeywords, Options
 from histlike.infer.problem import Problem
 from histlike.infer.profile import Profile
@@ -136,6 +137,11 @@ def bias(
     model, shared = as_model(model), Options(**options, toys=toys, seed=seed)
     shared.wants_toys()
     index, seed, injected = model.poi(poi), chosen_seed(seed), sorted({*map(float, inject)})
+    if not is_signal_strength(model, model.labels[index]):
+        raise HistlikeError(
+            f"{model.labels[index]!r} is no signal strength, so it has no spurious signal. Name "
+            "the signal's yield with --poi, or poi=."
+        )
     if not (injected and np.isfinite(injected).all()):
         raise ArgumentError(
             f"inject is {inject!r:.60}. Give finite values of the POI, such as [0]."
@@ -145,7 +151,7 @@ def bias(
     held: list[tuple[str, float] | None] = [None]
     if scan is not None:
         held = [(scan, each) for each in mass_points(model, scan, index, masses, between, points)]
-    found, warnings = backgrounds(model, truth, template, Options(**options))
+    found, warnings = backgrounds(model, truth, template, model.labels[index], Options(**options))
     fitting = replace(Options(**options), data=None, asimov=False)
     cases = [
         _Case(background, fitting, poi, at, value, (seed, number), toys or 0)

@@ -9,6 +9,7 @@ import numpy as np
 from histlike._util.arrays import Floats, Mask
 from histlike._util.errors import ArgumentError, HistlikeError
 from histlike.engine.evaluator import Evaluator
+from histlike.infer.dependence import is_signal_strength
 from histlike.infer.options import Options
 from histlike.infer.problem import Problem
 from histlike.model.binning import rebinned
@@ -126,10 +127,14 @@ def signal_shape_parameters(problem: Problem, poi: int) -> Mask:
     return p.mask(of_signal - of_others) & problem.bounds.free & ~p.constrained
 
 
-def without_signal(model: Model, options: Options) -> Options:
-    """Return options that also hold the POIs at 0, and what only their shapes read at its start."""
+def without_signal(model: Model, options: Options, *others: str) -> Options:
+    """Return options that also hold the signal strengths at 0, and what only their shapes read.
+
+    They are the POIs, and those of the `others` that the model has.
+    """
     problem, fixed = Problem(model, options), dict(options.fixed_values)
-    for poi in model.pois:
+    named = dict.fromkeys([*model.pois, *(each for each in others if each in model.labels)])
+    for poi in (each for each in named if is_signal_strength(model, each)):
         idle = signal_shape_parameters(problem, model.parameters.index(poi))
         fixed = {**dict.fromkeys(model.parameters.labelled(idle)), poi: 0.0, **fixed}
     return replace(options, fixed=fixed)

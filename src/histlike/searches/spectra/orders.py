@@ -100,7 +100,7 @@ def f_test(
 
     - `sample`: the one whose order to vary, if there are several: its name, or "CHANNEL/SAMPLE".
     - `max_order`: the highest order to try.
-    - `signal`: let the POI float. By default it is held at 0.
+    - `signal`: let the POI float. By default it is held at 0, if it is a signal strength.
     - `cl`: a function is enough if the next one's p-value is above 1 − `cl`.
     - `toys`: how many to throw from each fit. Their p-values then decide, in place of χ²'s.
     - `seed`, `workers`: as for `significance`.

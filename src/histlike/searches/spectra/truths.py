@@ -35,7 +35,11 @@ class _Binned(NamedTuple):
 
 
 def backgrounds(
-    model: Model, truth: Truth | None, template: Mapping[str, Any] | None, options: Options
+    model: Model,
+    truth: Truth | None,
+    template: Mapping[str, Any] | None,
+    poi: str,
+    options: Options,
 ) -> tuple[list[Background], list[str]]:
     """Return each true background, and the warnings of the fits that made them."""
     named = truth if isinstance(truth, Mapping) else {"truth": truth} if truth else {}
@@ -46,10 +50,10 @@ def backgrounds(
     for name, source in named.items():
         for choice, fixed in _choices(source := as_model(source)):
             title = choice if choice and len(named) == 1 else " ".join(filter(None, (name, choice)))
-            spectra.append((title, _fitted(model, source, fixed, options, warnings)))
+            spectra.append((title, _fitted(model, source, fixed, poi, options, warnings)))
     # The model's own fit stands in for the channels that a truth lacks.
     complete = all(found.keys() == model.bins.keys() for _, found in spectra)
-    own = {} if complete else _fitted(model, model, {}, options, warnings)
+    own = {} if complete else _fitted(model, model, {}, poi, options, warnings)
     return [_background(name, model, own | found) for name, found in spectra], warnings
 
 
@@ -66,7 +70,12 @@ def _choices(model: Model) -> Iterator[tuple[str, dict[str, float]]]:
 
 
 def _fitted(
-    model: Model, truth: Model, choice: Mapping[str, float], options: Options, warnings: list[str]
+    model: Model,
+    truth: Model,
+    choice: Mapping[str, float],
+    poi: str,
+    options: Options,
+    warnings: list[str],
 ) -> dict[str, _Binned]:
     """Fit a model without signal, and return what it expects in the channels of `model`."""
     if not (shared := [each for each in model.channels if each.name in truth.bins]):
@@ -77,7 +86,7 @@ def _fitted(
     known = {*truth.labels, *truth.parameters.by_name}.difference(truth.pois)
     fixed = {name: value for name, value in options.fixed_values.items() if name in known}
     fitting = replace(options, fixed=fixed | dict(choice), channels=None)
-    problem = Problem(truth, without_signal(truth, fitting))
+    problem = Problem(truth, without_signal(truth, fitting, poi))
     values = problem.fit(problem.data, problem.bounds, problem.start, "thorough").values
     warnings += (each for each in problem.warnings if getattr(each, "code", "") != "no-poi")
     theirs = {each.name: each for each in truth.channels}

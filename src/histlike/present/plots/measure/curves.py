@@ -29,6 +29,7 @@ _BAND: dict[str, Any] = {"color": "#c9c9c9", "lw": 0}
 _DASHES = ("--", "-.", (0, (5, 1.2)), ":")
 _MAX_PULL = 6.0  # Larger ones are marked at the edge.
 _VISIBLE = 0.05  # the share by which a bin may differ from the curve, beyond its noise
+_UNMEASURED = 1e30  # drawn in place of an infinite uncertainty
 _OVERLAY = "Pre-fit signal"
 
 
@@ -75,7 +76,7 @@ def curves_of(channel: ChannelYields, prefit: bool, overlaid: Collection[str]) -
         unit=unit,
         x=spectrum.x,
         samples={name: unit * each.values for name, each in smooth.samples.items()},
-        band=unit * smooth.total.uncertainties,
+        band=np.minimum(unit * smooth.total.uncertainties, _UNMEASURED),
         overlay=unit * np.sum(signals, axis=0) if signals else None,
         expected=expected,
         observed=observed,
@@ -182,7 +183,8 @@ def _residuals(
     axes.plot(curves.x, signal, **_TOTAL)
     points = [curves.per_unit * (each - background) for each in (curves.observed, low, high)]
     panels.draw_data(axes, curves.edges, *points)
-    drawn = np.concatenate([*points, signal - curves.band, signal + curves.band])
+    band = np.where(curves.band < _UNMEASURED, curves.band, 0)
+    drawn = np.concatenate([*points, signal - band, signal + band])
     bottom, top = min(np.nanmin(drawn), 0), max(np.nanmax(drawn), 0)
     margin = 0.08 * (top - bottom) or 1
     axes.set_ylim(bottom - margin, top + margin)
