@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from histlike._util.arrays import Floats
 from histlike._util.errors import WorkspaceError, listing, suggestion
@@ -14,7 +15,7 @@ from histlike.workspace.structure import Channel
 Patterns = Iterable[str] | None  # names or patterns such as "JES*"; None for all
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Subject:
     """A valid document, with what validation has made of it."""
 
@@ -23,11 +24,17 @@ class Subject:
     presentation: Presentation
     channels: Mapping[str, Channel]
     roles: Mapping[str, str | None]
-    measurements: Mapping[str, Measurement]  # those without faults, the default first
+    default: str  # the name of the default measurement
+    sound: Collection[str]  # the names of the measurements that have no faults
+    resolve: Callable[[str], Measurement]
 
-    @property
+    @cached_property
     def measurement(self) -> Measurement:
-        return next(iter(self.measurements.values()))
+        return self.resolve(self.default)
+
+    @cached_property
+    def measurements(self) -> dict[str, Measurement]:
+        return {n: self.measurement if n == self.default else self.resolve(n) for n in self.sound}
 
     def nominal(self, channel: str, sample: str) -> Floats:
         """Return a sample's yields by bin. Those of a shape are at the starting values."""
