@@ -24,10 +24,12 @@ from histlike.minimize.bounds import Bounds, declared_bounds
 from histlike.minimize.fitter import Fitter
 from histlike.minimize.minimum import Minimizer, Minimum
 from histlike.minimize.restarts import Effort
+from histlike.model.binning import FineBins
 from histlike.model.events import unbinned, with_variances_of
+from histlike.model.likelihood import Likelihood
 from histlike.model.model import Model
 from histlike.workspace.formula import inputs_of
-from histlike.workspace.parameters import matching
+from histlike.workspace.parameters import is_label, matching
 
 _R = TypeVar("_R", bound=FittedResult)
 
@@ -124,6 +126,20 @@ class Problem:
         vars(changed).update(attributes)
         return changed
 
+    def rebinned(self, likelihood: Likelihood, data: Dataset) -> Self:
+        """Return the problem of fitting `data` with the same parameters in other bins."""
+        profiled = ProfiledFormulas(replace(self.model, likelihood=likelihood), self.optimizer)
+        profiled.widths.update(self.profiled.widths)
+        datasets = dict.fromkeys(("data", "shown", "_given"), data)
+        return self.replace(profiled=profiled, unchosen=np.isnan(data.counts), **datasets)
+
+    def in_fine_bins(self, thetas: Floats) -> Self:
+        """Return a problem whose bins' rates show all that the fitted events can tell near θ."""
+        if not self.data.events:
+            return self
+        fine = FineBins(self.model.likelihood, np.atleast_2d(thetas))
+        return self.rebinned(fine.likelihood, fine.binned(self.data))
+
     def without_warnings(self) -> Self:
         """Return a problem whose warnings do not reach this one's log."""
         return self.replace(_log=_Log({}, self._log.minimizers))
@@ -134,6 +150,11 @@ class Problem:
         That is this problem, unless the parameter is a formula, which has to be made a free one.
         """
         problem, index = self, self.model.poi(name)
+        if any(index == envelope.position for envelope in self.model.likelihood.envelopes):
+            raise HistlikeError(
+                f"{self.model.labels[index]!r} is a discrete choice, so it cannot be tested or "
+                "profiled. A scan of any other parameter shows each choice."
+            )
         if self.model.parameters.derived[index] and index not in self.profiled.widths:
             best = self.minimize(self.data, self.bounds, self.start).values
             profiled = ProfiledFormulas(self.model, self.optimizer)
@@ -350,7 +371,8 @@ def _bounds(model: Model, options: Options) -> Bounds:
         return bounds
     held = np.zeros(len(model.labels), dtype=bool)
     for name in fixed:
-        held[parameters.components(name)] = True
+        group = None if is_label(name, parameters.by_name) else model.presentation.groups.get(name)
+        held[parameters.matching(group) if group else parameters.components(name)] = True
     # A formula goes to `vector` even without a value, which refuses it with an explanation.
     given: Any = {n: v for n, v in fixed.items() if v is not None or n in parameters.formulas}
     return bounds.fix_all(held, model.vector(given))

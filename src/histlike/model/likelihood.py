@@ -18,6 +18,7 @@ from histlike.model.events import observed_events
 from histlike.model.fingerprint import fingerprint
 from histlike.model.rescaling import with_yields
 from histlike.model.shapes import parameters as of_shapes
+from histlike.model.shapes.compiler import Shapes
 from histlike.workspace.parameters import Parameters
 from histlike.workspace.structure import Channel
 
@@ -89,7 +90,7 @@ class Likelihood:
 
     @cached_property
     def has_shapes(self) -> bool:
-        return any(block.parts for block in self.compiled.blocks)
+        return any(sample.shape for channel in self.channels for sample in channel.samples)
 
     @cached_property
     def in_shapes(self) -> Mask:
@@ -117,6 +118,12 @@ class Likelihood:
         mask[[j for each in self.envelopes for own in each.parameters for j in own]] = True
         return read_only(mask & ~of_shapes.outside_envelopes(self.channels, self.parameters))
 
+    @cached_property
+    def of_envelopes(self) -> Mask:
+        """Which parameters are discrete choices, or act only through those."""
+        positions = [envelope.position for envelope in self.envelopes]
+        return read_only(self.in_choices_only | np.isin(np.arange(len(self.labels)), positions))
+
     def idle(self, values: Floats) -> Mask:
         """Return the discrete choices, and the parameters on which nothing depends given those."""
         mask = self.in_choices_only.copy()
@@ -140,7 +147,9 @@ class Likelihood:
     def kinks(self) -> tuple[Indices, Floats]:
         """The parameter and its value at each kink: of code 0 or 1, or at a corner of a formula."""
         found = [(j, 0.0) for j in np.flatnonzero(self.compiled.is_piecewise).tolist()]
-        found += corners(self.parameters) if self.parameters.formulas else []
+        arguments = Shapes(self.channels, self.parameters).formulas if self.has_shapes else {}
+        if self.parameters.formulas or arguments:
+            found += corners(self.parameters, arguments)
         return np.array([j for j, _ in found], np.intp), np.array([at for _, at in found], float)
 
     @cached_property

@@ -68,7 +68,8 @@ def breakdown(
     """Split the POI's uncertainty into statistical, systematic and groups of systematics.
 
     - `groups`: patterns of parameter names for each group, in place of the side file's. A parameter
-      joins the first group that matches it. Constrained per-bin ones left over are "MC statistics".
+      joins the first group that matches it, or all that give its very name. Constrained per-bin
+      ones left over are "MC statistics".
     - `poi`: the parameter whose uncertainty is split, if it is not the measurement's POI.
     """
     problem, index = problem.with_poi(poi)
@@ -117,6 +118,7 @@ def group_members(
     parameters, left = problem.model.parameters, problem.bounds.free
     left[pois] = False
     members: dict[str, Mask] = {}
+    taken_by_name = np.zeros(len(left), dtype=bool)
 
     def join(name: str, wanted: Mask) -> None:
         if np.any(joining := wanted & left):
@@ -133,6 +135,12 @@ def group_members(
                 "Patterns are as in a shell, such as 'JES*'."
             )
         join(name, wanted)
+        # Datacards have groups that overlap, and list the members of each in full.
+        listed = parameters.mask(each for each in patterns if each in parameters.by_name)
+        if np.any(again := listed & taken_by_name):
+            members[name] = members.get(name, again) | again
+            problem.warn("Some groups overlap, so they do not add up to the total.", "overlap")
+        taken_by_name |= listed & members.get(name, False)
     join(MC_STATISTICS, parameters.constrained & parameters.per_bin)
     join(OTHER, parameters.constrained)
     return members
@@ -143,7 +151,7 @@ def _shifted_variances(problem: Problem, best: BestFit, poi: int) -> Floats:
     widths = problem.model.parameters.widths(problem.data.auxdata)
     if best.unmeasured[poi]:
         return np.full(len(widths), math.nan)
-    return (best.covariance.column(poi) / np.where(widths > 0, widths, math.inf)) ** 2
+    return (best.response.column(poi) / np.where(widths > 0, widths, math.inf)) ** 2
 
 
 def _shifted_by_counts(problem: Problem, best: BestFit, poi: int, systematic: float) -> float:
@@ -157,9 +165,13 @@ def _shifted_by_counts(problem: Problem, best: BestFit, poi: int, systematic: fl
     model, counts, rates = problem.model, np.nan_to_num(problem.data.counts), best.minimum.rates
     weights = np.divide(counts, rates**2, out=np.zeros(len(counts)), where=rates**2 > 0)
     fitted, likelihood = ~np.isnan(problem.data.counts), model.likelihood
-    weights = np.where(likelihood.gaussian, likelihood.sigmas**-2 * fitted, weights)
-    change = jacobian_at(model, best.minimum.values).times(best.covariance.column(poi))
-    return math.sqrt(change @ weighted_by_data(model, change, weights))
+    weights = np.where(
+        likelihood.gaussian, likelihood.sigmas**-2 * fitted, weights * likelihood.poisson
+    )
+    values, column = best.minimum.values, best.response.column(poi)
+    change = jacobian_at(model, values).times(column)
+    of_events = problem.fitter.event_variance(problem.data, values, column)
+    return math.sqrt(change @ weighted_by_data(model, change, weights) + of_events)
 
 
 def _errors(profile: Profile, guess: float) -> Floats:
