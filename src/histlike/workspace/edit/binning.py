@@ -79,7 +79,7 @@ def check_request(request: Request) -> None:
 
 def edges_of(subject: Subject, name: str) -> list[float] | None:
     observable, drawn = subject.channels[name].observable, subject.presentation.channel(name).edges
-    return observable.edges.tolist() if observable else drawn and list(drawn) or None
+    return observable.edges.tolist() if observable else (drawn and list(drawn)) or None
 
 
 def new_bins(
@@ -166,7 +166,7 @@ def _automatic(
         precise = request.mc_precision is None or variances <= (request.mc_precision * yields) ** 2
         return bool(np.all((yields > 0) & (yields >= (request.min_yield or 0)) & precise))
 
-    found = {}
+    found: dict[str, NewBins] = {}
     for linked in _linked(subject, names):
         table, groups = np.array([sums[name] for name in linked]), list[range]()
         for run in _runs(subject, linked, request.drop):

@@ -53,18 +53,27 @@ def combine_all(
     sides = [_Side(s.document, s.presentation, n) for s, n in zip(subjects, labels, strict=True)]
     if scheme:
         names, apart = plan(subjects, labels, scheme)
-        sides = [_renamed(*each, apart, notes) for each in zip(subjects, labels, names, strict=True)]
+        sides = [
+            _renamed(*each, apart, notes) for each in zip(subjects, labels, names, strict=True)
+        ]
         sides = _with_one_measurement(sides, join, notes)
     # Counts that any side blinds must not be compared in an earlier step.
     documents = [each.document for each in sides]
-    sides = [each._replace(document=reduce(blinded_like, documents, each.document)) for each in sides]
+    sides = [
+        each._replace(document=reduce(blinded_like, documents, each.document)) for each in sides
+    ]
 
     is_pair, (document, presentation, _) = len(sides) == 2 and not scheme, sides[0]
     for index, side in enumerate(sides[1:], 1):
         titles = " + ".join(map(repr, labels[:index])), repr(side.label)
         try:
             step = combine(
-                document, side.document, join, merge_channels, None if is_pair else titles, bool(scheme)
+                document,
+                side.document,
+                join,
+                merge_channels,
+                None if is_pair else titles,
+                bool(scheme),
             )
         except WorkspaceError as error:
             if is_pair:

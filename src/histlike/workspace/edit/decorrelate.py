@@ -64,7 +64,10 @@ def decorrelate(
     document, parts = subject.document, dict[_Part, str]()
     if "lumi" in names:
         document = with_lumi_as_normfactor(document)
-    taken = {*parameter_names(document), *(n for m in document["measurements"] for n in settings_of(m))}
+    taken = {
+        *parameter_names(document),
+        *(n for m in document["measurements"] for n in settings_of(m)),
+    }
 
     def name_of(parent: str, *words: str) -> str:
         if (part := _Part(parent, words)) not in parts:
@@ -143,7 +146,12 @@ def _refuse_formulas(subject: Subject, names: Collection[str], by: By) -> None:
 
 def with_lumi_as_normfactor(document: Json) -> Json:
     """Replace a lumi modifier, whose name is fixed, by a normfactor with the same constraint."""
-    if not any(m["type"] == "lumi" for c in document["channels"] for s in c["samples"] for m in s["modifiers"]):
+    if not any(
+        m["type"] == "lumi"
+        for c in document["channels"]
+        for s in c["samples"]
+        for m in s["modifiers"]
+    ):
         return document
 
     def entry(each: Json) -> Json:
@@ -153,7 +161,9 @@ def with_lumi_as_normfactor(document: Json) -> Json:
 
     result = with_modifiers(
         document,
-        lambda s: [m | {"type": "normfactor"} if m["type"] == "lumi" else m for m in s["modifiers"]],
+        lambda s: [
+            m | {"type": "normfactor"} if m["type"] == "lumi" else m for m in s["modifiers"]
+        ],
     )
     measurements = [
         with_settings(each, map(entry, each["config"]["parameters"]))
@@ -251,7 +261,9 @@ def _measurement(
         for part in parts:
             at = _positions(name, part, old, new) if name in children else None
             lists = {k: v for k, v in entry.items() if at and type(v) is list and len(v) > max(at)}
-            entries.append(entry | {k: [v[i] for i in at or ()] for k, v in lists.items()} | {"name": part})
+            entries.append(
+                entry | {k: [v[i] for i in at or ()] for k, v in lists.items()} | {"name": part}
+            )
     pois = split_pois(source["config"]["poi"], known)
     parts = [part for poi in pois for part in children.get(poi, [poi])]
     return with_pois(with_settings(source, entries), pois, parts)
@@ -265,7 +277,9 @@ def _presentation(
     new: Bins,
 ) -> Presentation:
     presentation, parameters = subject.presentation, subject.measurement.parameters
-    successors = {name: children.get(name, [name]) for name in (*parameters.by_name, *parameters.labels)}
+    successors = {
+        name: children.get(name, [name]) for name in (*parameters.by_name, *parameters.labels)
+    }
     for parent, names in children.items():
         successors |= {f"{parent}[{index}]": [] for index in range(len(old.get(parent, ())))}
         for child in names:

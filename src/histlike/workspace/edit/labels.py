@@ -53,7 +53,9 @@ def regrouped(presentation: Presentation, successors: Successors) -> Presentatio
     new = dict.fromkeys(name for names in successors.values() for name in names)
 
     def group(patterns: tuple[str, ...]) -> tuple[str, ...]:
-        members = dict.fromkeys(n for old in matching(patterns, successors) for n in successors[old])
+        members = dict.fromkeys(
+            n for old in matching(patterns, successors) for n in successors[old]
+        )
         kept = [each for each in patterns if each in new or each not in successors]
         selected = set(matching(kept, new))
         # Patterns that would now select other parameters give way to the members' names.

@@ -59,7 +59,9 @@ def merge_samples(subject: Subject, samples: Patterns, into: str) -> Edit:
             f"There is a sample {into!r} already. Merge it too, or choose another name."
         )
     if len(names) < 2:
-        raise WorkspaceError(f"Only {names[0]!r} is chosen. Name two or more samples, or rename it.")
+        raise WorkspaceError(
+            f"Only {names[0]!r} is chosen. Name two or more samples, or rename it."
+        )
     inexact, united = set[str](), dict[str, str]()
 
     def changed(channel: Json) -> Json:
@@ -73,7 +75,9 @@ def merge_samples(subject: Subject, samples: Patterns, into: str) -> Edit:
             merged = _merged(members, inexact)
             merged["modifiers"] += _mc_statistics(subject, channel["name"], members, united)
         kept = (s for s in channel["samples"] if s is sources[0] or s["name"] not in names)
-        return channel | {"samples": [merged | {"name": into} if s is sources[0] else s for s in kept]}
+        return channel | {
+            "samples": [merged | {"name": into} if s is sources[0] else s for s in kept]
+        }
 
     document = subject.document | {"channels": [*map(changed, subject.document["channels"])]}
     lost = parameters_in(subject.document).keys() - parameters_in(document)
@@ -83,7 +87,12 @@ def merge_samples(subject: Subject, samples: Patterns, into: str) -> Edit:
             f"A formula, term or shape reads {listing(used)}, which this would merge with other MC "
             "statistics. Change that first."
         )
-    counts = {name for _, s in samples_of(subject.document) if s["name"] in names for name in of_type(s, "poisson_staterror")}
+    counts = {
+        name
+        for _, s in samples_of(subject.document)
+        if s["name"] in names
+        for name in of_type(s, "poisson_staterror")
+    }
     dropped = lost | (counts & united.keys())  # The settings of a count are in units of its events.
     document["measurements"] = [
         with_settings(each, (e for n, e in settings_of(each).items() if n not in dropped))
@@ -149,7 +158,10 @@ def _merged(members: Sequence[_Member], inexact: set[str]) -> Json:
         total = sum(each["data"][0] for each in sources)
         shapes = {each["name"]: each["shape"] for each in sources}
         fractions = {each["name"]: each["data"][0] / total for each in sources[1:]}
-        merged |= {"data": [total], "shape": {"type": "sum", "shapes": shapes, "fractions": fractions}}
+        merged |= {
+            "data": [total],
+            "shape": {"type": "sum", "shapes": shapes, "fractions": fractions},
+        }
     keys, terms = dict[object, str](), dict[str, Json]()
     for source in sources:
         for key, formula in terms_of(source):
@@ -175,15 +187,20 @@ def _systematics(members: Sequence[_Member], inexact: set[str]) -> Iterator[Json
     is_linear = not any("floor" in m.source or m.source.get("log_shifts") for m in members)
     for name in dict.fromkeys(name for each in by_member for name in each):
         variations = [each.get(name, NO_VARIATION) for each in by_member]
-        like = Variation(*(next(filter(None, part), None) for part in zip(*variations, strict=True)))
+        like = Variation(
+            *(next(filter(None, part), None) for part in zip(*variations, strict=True))
+        )
         factors, is_common = like.factors, _have_one_normsys(variations)
         if not is_common:
-            weighted = sum(each.factors * total for each, total in zip(variations, totals, strict=True))
+            weighted = sum(
+                each.factors * total for each, total in zip(variations, totals, strict=True)
+            )
             is_positive = totals.sum() > 0 and np.min(weighted) > 0
             factors = weighted / totals.sum() if is_positive else np.ones((2, 1))
         templates = np.sum(
             [
-                each.templates(member.source, member.nominal) * (is_common or each.factors / factors)
+                each.templates(member.source, member.nominal)
+                * (is_common or each.factors / factors)
                 for each, member in zip(variations, members, strict=True)
             ],
             axis=0,
@@ -192,7 +209,9 @@ def _systematics(members: Sequence[_Member], inexact: set[str]) -> Iterator[Json
             yield like.as_normsys(name, factors)
         if like.histosys or differ(templates, nominal):
             yield like.as_histosys(name, templates)
-        widths = {each.histosys["data"].get("smooth_within") for each in variations if each.histosys}
+        widths = {
+            each.histosys["data"].get("smooth_within") for each in variations if each.histosys
+        }
         if not is_common or (like.histosys and (not is_linear or len(widths) > 1)):
             inexact.add(name)
 
@@ -261,6 +280,8 @@ def _presentation(
     for name in (*parameters.by_name, *parameters.labels):
         stem = name if name in parameters.by_name else split_label(name)[0]
         successors[name] = [united.get(stem, stem) + name[len(stem) :]]
-    labels = {n: each for n, each in presentation.parameters.items() if split_label(n)[0] not in lost}
+    labels = {
+        n: each for n, each in presentation.parameters.items() if split_label(n)[0] not in lost
+    }
     styles = {name: style for name, style in styles.items() if style != SampleStyle()}
     return replace(regrouped(presentation, successors), samples=styles, parameters=labels)

@@ -29,7 +29,7 @@ def expanded(
         pieces = _WILDCARD.split(new)
         if len(pieces) - 1 > len(_WILDCARD.findall(old)):
             raise WorkspaceError(
-                f"The new name {new!r} has more wildcards than the pattern {old!r} for the {noun}s. "
+                f"The new name {new!r} has more wildcards than the {noun} pattern {old!r}. "
                 "Each takes the text that the pattern's matched, in order, so give at most as many."
             )
         regex = re.escape(old).replace(r"\*", "(.*)").replace(r"\?", "(.)")

@@ -36,7 +36,10 @@ def start_weights(subject: Subject, channel: str, sample: Json, new: NewBins) ->
     parameters, record = subject.measurement.parameters, subject.channels[channel]
     weights: Floats | float = 1.0
     for name in of_type(sample, "shapefactor"):
-        starts, ratios = parameters.init[in_channel(parameters, name, record)], np.ones(record.n_bins)
+        starts, ratios = (
+            parameters.init[in_channel(parameters, name, record)],
+            np.ones(record.n_bins),
+        )
         for members in new:
             if np.ptp(starts[members]) and starts[members].min() >= 0:
                 ratios[members] = starts[members] / starts[members].mean()
@@ -177,7 +180,9 @@ def _components(subject: Subject, parameter: Parameter, bins: Mapping[str, NewBi
                 "by bin. Rebin them alike, in one step, or decorrelate it by channel first."
             )
         return NewBins(longest)
-    offsets = {c: first - parameter.components.start for c, first in parameter.first_in_channel.items()}
+    offsets = {
+        c: first - parameter.components.start for c, first in parameter.first_in_channel.items()
+    }
     return NewBins(
         range(each.start + offsets[name], each.stop + offsets[name])
         for name in sorted(by_channel)
@@ -209,7 +214,10 @@ def _merged_entry(subject: Subject, entry: Json, parameters: Parameters, new: Ne
         exact = parameters.fixed[span] & (not has_own_widths(entry) and not entry.get("fixed"))
         widths = width(np.where(exact, 0, relative_widths(parameters, span)))
         tau = np.where(widths > 0, widths, 1) ** -2
-        values = {"factors": tau, "auxdata": tau * mean(parameters.centres(parameters.auxdata)[span])}
+        values = {
+            "factors": tau,
+            "auxdata": tau * mean(parameters.centres(parameters.auxdata)[span]),
+        }
         merged |= {key: each for key, each in values.items() if key in entry}
     elif "auxdata" in entry:
         merged["auxdata"] = mean(entry["auxdata"])

@@ -39,14 +39,18 @@ def scale(
     keep_data: bool,
 ) -> Edit:
     _check_factors({"the luminosity": lumi} | {f"sample {n!r}": f for n, f in samples.items()}, "")
-    _check_factors({"MC statistics": mc_stat} | {repr(n): f for n, f in systematics.items()}, "0 or")
+    _check_factors(
+        {"MC statistics": mc_stat} | {repr(n): f for n, f in systematics.items()}, "0 or"
+    )
     by_sample = {n: f for each, f in samples.items() for n in subject.chosen_samples([each])}
     sizes = _uncertainty_factors(subject, systematics, mc_stat)
     scaled = _scaled_channels(subject, channels, lumi)
 
     def changed(channel: str, sample: Json) -> Json:
         nominal = subject.nominal(channel, sample["name"])
-        resized = (_resized(m, sizes.get(m["name"], 1), sample, nominal) for m in sample["modifiers"])
+        resized = (
+            _resized(m, sizes.get(m["name"], 1), sample, nominal) for m in sample["modifiers"]
+        )
         factor = lumi * by_sample.get(sample["name"], 1) if channel in scaled else 1
         return with_yields_times(sample | {"modifiers": [*filter(None, resized)]}, factor)
 
@@ -88,7 +92,9 @@ def _scaled_channels(subject: Subject, asked: Patterns, lumi: float) -> list[str
     return names
 
 
-def _uncertainty_factors(subject: Subject, systematics: Factors, mc_stat: float) -> dict[str, float]:
+def _uncertainty_factors(
+    subject: Subject, systematics: Factors, mc_stat: float
+) -> dict[str, float]:
     """Return the factor on the size of each parameter's uncertainty, where that is not 1."""
     parameters, pois = subject.measurement.parameters, subject.measurement.pois
     of_mc = {name for name, each in parameters.by_name.items() if each.types[0] in MC_STATISTICS}
@@ -207,7 +213,9 @@ def _entry(entry: Json, parameters: Parameters, factor: float) -> Json:
         return entry | {"inits": np.clip(centres, *ranges).tolist(), "fixed": True}
     if constraint == "gaussian":
         entry = {"name": name, "sigmas": [1]} | entry if parameter.types == ("lumi",) else entry
-        return entry | {k: _times(entry[k], factor) for k in ("sigmas", "sigmas_below") if k in entry}
+        return entry | {
+            k: _times(entry[k], factor) for k in ("sigmas", "sigmas_below") if k in entry
+        }
     is_count = parameter.types == ("poisson_staterror",)  # whose value is a number of MC events
     keys = ("auxdata", "inits", "bounds") if is_count else ("auxdata", "factors")
     return entry | {key: _times(entry[key], factor**-2) for key in keys if key in entry}
