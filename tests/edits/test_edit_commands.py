@@ -45,7 +45,7 @@ def test_commands(histlike, tmp_path, monkeypatch, line):
         return done.stderr, written.digest()
 
     first = run(3)
-    assert "Before" in first[0]
+    assert "Effect on the results" in first[0]
     assert first == run(300)
 
 

@@ -155,7 +155,7 @@ def test_terms_and_gaussian_data_are_summed():
 
 def test_combines_mc_statistics_as_written_by_hand():
     def card(counts, top, w):
-        signal = d.sample("s", [2] * len(counts), d.modifier("r", "normfactor"))
+        signal = d.sample("s", [n / 8 for n in counts], d.modifier("r", "normfactor"))
         return d.document({"A": (counts, [signal, d.sample("top", *top), d.sample("w", *w)])})
 
     def name(b, sample=""):
@@ -175,7 +175,7 @@ def test_combines_mc_statistics_as_written_by_hand():
     w = d.additive(name(0), 0, 17**0.5), d.additive(name(2), 2, 2)
     wanted = card([80, 13, 7], ([60, 8, 3], *top), ([18, 2, 5], *w))
     wanted["measurements"][0]["config"]["parameters"] += [{"name": name(2), "bounds": [[-2, 2]]}]
-    assert hl.diff(hl.load(document).rebin(merge=2), wanted, tolerance=1e-12).same
+    assert not hl.diff(hl.load(document).rebin(merge=2), wanted, tolerance=1e-12).differences
 
 
 @pytest.mark.parametrize("seed", m.SEEDS)
@@ -183,6 +183,7 @@ def test_dropping_bins_keeps_the_others_at_one_sigma_under_fixed_totals(seed):
     document = d.random_document(seed)
     for _, sample in m.samples(document):  # A floor that is reached changes the total.
         sample["data"] = np.maximum(sample["data"], 2).tolist()
+        sample |= {"floor": d.FLOOR} if "floor" in sample else {}
     workspace = hl.load(document)
     result = workspace.rebin(drop=[0])
     for values in {}, *({name: side} for name in d.SYSTEMATICS for side in (1, -1)):

@@ -136,7 +136,7 @@ def test_symmetrize_keeps_a_pure_shape_and_uses_logarithms_where_combine_does():
     assert (*pure.normsys.hi, *pure.normsys.lo) == pytest.approx((6**0.5, 6**-0.5))
 
 
-@pytest.mark.parametrize(("seed", "by"), enumerate(["channel", "sample"]))
+@pytest.mark.parametrize(("seed", "by"), [(0, "channel"), (1, "sample")])
 def test_decorrelate_as_by_hand(seed, by):
     document = m.search(seed)
     document["measurements"][0]["config"]["parameters"].append({"name": "JES", "bounds": [[-3, 3]]})

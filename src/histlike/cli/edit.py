@@ -3,6 +3,7 @@
 Only that report imports numba.
 """
 
+import re
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Literal
@@ -12,7 +13,7 @@ from typer import Argument, BadParameter, Option
 import histlike as hl
 from histlike.cli.command import Access
 from histlike.cli.datacards import CardOptions
-from histlike.cli.options import Input, SideFilePath, bin_numbers
+from histlike.cli.options import Input, SideFilePath
 from histlike.cli.output import OutputFile, say, write_workspace
 
 _Names = list[str] | None
@@ -346,3 +347,18 @@ def _number(text: str, option: str) -> float:
         return float(text)
     except ValueError:
         raise BadParameter(f"{text!r} is not a number.", param_hint=option) from None
+
+
+def bin_numbers(text: str | None, option: str) -> list[int] | None:
+    """Return the numbers in a list such as 3,15-18."""
+    if text is None:
+        return None
+    numbers: list[int] = []
+    for part in text.split(","):
+        match = re.fullmatch(r"\s*([0-9]{1,6})(?:-([0-9]{1,6}))?\s*", part)
+        span = range(int(match[1]), int(match[2] or match[1]) + 1) if match else None
+        if not span:
+            message = f"{part!r} is not a bin or a rising range. Give a list such as 3,15-18."
+            raise BadParameter(message, param_hint=option)
+        numbers += span
+    return numbers

@@ -160,7 +160,8 @@ def _with_totals_of_kept_bins(sample: Json, kept: list[int], channel: str) -> Js
         if each.normsys or differ(ratios, 1):
             modifiers.append(each.as_normsys(name, each.factors * ratios))
         if each.histosys:
-            modifiers.append(each.as_histosys(name, templates_of(each.histosys) / ratios))
+            given = templates if sample.get("log_shifts") else templates_of(each.histosys)
+            modifiers.append(each.as_histosys(name, given / ratios))
     return sample | {"modifiers": modifiers}
 
 
