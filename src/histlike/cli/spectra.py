@@ -12,7 +12,7 @@ from histlike.cli.command import Access
 from histlike.cli.options import ConfidenceLevel, ModelFitting, Poi, Seed, Workers
 from histlike.cli.output import Output, OutputWithPlot
 
-_MASS = Option(metavar="NAME", help="The parameter to scan, which is held at each value in turn.")
+_MASS = Option(metavar="NAME", help="The mass parameter, which is held at each value in turn.")
 
 
 @dataclass(frozen=True)
@@ -56,15 +56,15 @@ class _Toys:
 def bump_hunt(
     fitting: ModelFitting,
     output: OutputWithPlot,
-    mass: Annotated[str, _MASS],
+    scan: Annotated[str, _MASS],
     grid: _Masses,
     throwing: _Toys,
     cl: ConfidenceLevel = 0.95,
     poi: Poi = None,
 ) -> None:
     """Scan a mass: limits, local p-values, and the global significance of the largest excess."""
-    arguments = grid.arguments | vars(throwing) | fitting.options
-    result = hl.bump_hunt(fitting.model(), mass, cl=cl, poi=poi, **arguments)
+    arguments: dict[str, Any] = {**grid.arguments, **vars(throwing), **fitting.options}
+    result = hl.bump_hunt(fitting.model(), scan, cl=cl, poi=poi, **arguments)
     output.show_and_plot(result)
     if failed := result.failed:
         raise HistlikeError(f"{len(failed)} of {len(result)} masses failed: {listing(failed, 20)}.")
@@ -90,9 +90,10 @@ def f_test(
     cl: ConfidenceLevel = 0.95,
 ) -> None:
     """Find the order of a background function beyond which the fit does not improve."""
-    others = [replace(fitting, workspace=file).model() for file in against or ()]
+    others = [replace(fitting, files=[file]).model() for file in against or ()]
     models = [fitting.model(), *others] if others else fitting.load()
-    arguments = vars(throwing) | fitting.options
+    arguments: dict[str, Any] = {**vars(throwing), **fitting.options}
+    arguments |= {} if others else {"normsys": fitting.normsys, "histosys": fitting.histosys}
     result = hl.f_test(
         models, sample=sample, max_order=max_order, signal=signal, cl=cl, **arguments
     )
@@ -117,13 +118,13 @@ def bias(
         list[float] | None,
         Option(metavar="X", help="The value of the POI to inject, if not 0. Repeatable."),
     ] = None,
-    mass: Annotated[str | None, _MASS] = None,
+    scan: Annotated[str | None, _MASS] = None,
     poi: Poi = None,
 ) -> None:
     """Fit data from another background, for the spurious signal and the bias of the pull."""
     names = [Path(file).name for file in truth or ()]
     names = names if len(set(names)) == len(names) else truth or []
     truths = dict(zip(names, map(hl.load, truth or ()), strict=True))
-    arguments = grid.arguments | vars(throwing) | fitting.options
-    result = hl.bias(fitting.model(), truths, inject=inject or [0], mass=mass, poi=poi, **arguments)
+    arguments: dict[str, Any] = {**grid.arguments, **vars(throwing), **fitting.options}
+    result = hl.bias(fitting.model(), truths, inject=inject or [0], scan=scan, poi=poi, **arguments)
     output.show_and_plot(result)
