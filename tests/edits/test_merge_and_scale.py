@@ -140,7 +140,7 @@ def test_terms_shapes_and_gaussian_data_scale():
     assert (after["c"], after.uncertainty("c")) == pytest.approx(
         (before["c"], before.uncertainty("c") / 2)
     )
-    with pytest.raises(hl.WorkspaceError, match="are Gaussian.* Name the channels"):
+    with pytest.raises(hl.WorkspaceError, match=r"are Gaussian.* Name the channels"):
         workspace.scale(4)
     spectrum = hl.load(s.spectrum())
     errors = [hl.fit(w, asimov=True).uncertainty("mu") for w in (spectrum, spectrum.scale(4))]

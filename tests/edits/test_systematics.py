@@ -50,7 +50,7 @@ def test_lowess_as_weighted_fits_of_lines(bandwidth):
 def test_noise_goes_and_totals_stay_whatever_the_stated_errors(stated):
     truth, errors, gains = 0.06 * np.sin(2 * X), 2 / NOMINAL**0.5, []
     for seed in range(20):
-        noisy = [truth, -truth] + np.random.default_rng(seed).normal(0, errors, (2, 20))
+        noisy = np.random.default_rng(seed).normal([truth, -truth], errors)
         found = shifts(varied(*noisy, stated * errors).smooth())
         assert found @ NOMINAL == pytest.approx(noisy @ NOMINAL, rel=1e-9)
         gains.append([np.sum(((each - [truth, -truth]) / errors) ** 2) for each in (found, noisy)])

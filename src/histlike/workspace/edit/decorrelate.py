@@ -1,14 +1,15 @@
 """Splitting a parameter into independent ones: by channel, sample or bin, or shape from norm."""
 
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
 from histlike._util.arrays import Floats
 from histlike._util.errors import WorkspaceError, listing
-from histlike._util.values import Json, counted, unused_name
+from histlike._util.values import Json, counted, length, unused_name
 from histlike.workspace.edit.common import (
     Bins,
     Edit,
@@ -28,7 +29,7 @@ from histlike.workspace.edit.labels import (
     with_pois,
 )
 from histlike.workspace.edit.mc_errors import has_own_widths
-from histlike.workspace.edit.subject import Patterns, Subject, parameter_names
+from histlike.workspace.edit.subject import Patterns, Subject, parameter_names, with_samples
 from histlike.workspace.edit.variations import (
     SYSTEMATICS,
     Variation,
@@ -45,14 +46,21 @@ from histlike.workspace.validate.schema import EXTENDED
 By = Literal["channel", "sample", "bin", "shape-norm"]
 
 
-class _Part(NamedTuple):
-    """One of the parameters that another is split into."""
+class _Parts:
+    """The new parameters, by the old name and the words that tell them apart, such as "SR"."""
 
-    parent: str
-    words: tuple[str, ...]  # what tells it from the others, such as ("SR", "bin3")
+    def __init__(self, document: Json) -> None:
+        settings = (name for each in document["measurements"] for name in settings_of(each))
+        self._taken = {*parameter_names(document), *settings}
+        self.names: dict[tuple[str, ...], str] = {}
 
-
-_Namer = Callable[..., str]  # from the old name and a part's words to the part's name
+    def name(self, parent: str, *words: str) -> str:
+        """Return the name of a part, which no other parameter has."""
+        if (key := (parent, *words)) not in self.names:
+            suffix = re.sub(r"[\s,]+", "_", "_".join(words))  # These would separate POIs.
+            self.names[key] = unused_name(f"{parent}_{suffix}", self._taken.__contains__)
+            self._taken.add(self.names[key])
+        return self.names[key]
 
 
 def decorrelate(
@@ -61,43 +69,25 @@ def decorrelate(
     asked, places = subject.chosen_modifiers(modifiers), subject.places(channels, samples)
     names = _splittable(subject, asked, by, places)
     _refuse_formulas(subject, names, by)
-    document, parts = subject.document, dict[_Part, str]()
-    if "lumi" in names:
-        document = with_lumi_as_normfactor(document)
-    taken = {
-        *parameter_names(document),
-        *(n for m in document["measurements"] for n in settings_of(m)),
-    }
+    document = with_lumi_as_normfactor(subject.document) if "lumi" in names else subject.document
+    parts, sources = _Parts(document), by_name(document["channels"])
 
-    def name_of(parent: str, *words: str) -> str:
-        if (part := _Part(parent, words)) not in parts:
-            wanted = "_".join([parent, *words])
-            # Spaces and commas separate the POIs of a measurement.
-            wanted = "_".join(wanted.replace(",", " ").split()) if " " not in parent else wanted
-            parts[part] = unused_name(wanted, taken.__contains__)
-            taken.add(parts[part])
-        return parts[part]
-
-    def changed(channel: Json, sample: Json) -> Json:
-        place = channel["name"], sample["name"]
-        if place not in places:
+    def changed(channel: str, sample: Json) -> Json:
+        if (channel, sample["name"]) not in places:
             return sample
         if by in ("channel", "sample"):
-            word = place[by == "sample"]
-            return _renamed(channel, sample, lambda n: name_of(n, word) if n in names else n)
+            word = channel if by == "channel" else sample["name"]
+            return _renamed(
+                sources[channel], sample, lambda n: parts.name(n, word) if n in names else n
+            )
         split = _by_bin if by == "bin" else _by_shape_and_norm
-        return split(subject, channel["name"], sample, names, name_of)
+        return split(subject, channel, sample, names, parts)
 
-    channels_ = [
-        each | {"samples": [changed(each, sample) for sample in each["samples"]]}
-        for each in document["channels"]
-    ]
-    result = document | {"channels": channels_, "version": EXTENDED}
-    left = parameters_in(result)
+    result = with_samples(document, changed) | {"version": EXTENDED}
+    left, bins = parameters_in(result), (component_bins(document), component_bins(result))
     children = {name: [name] if name in left else [] for name in names}
-    for part, name in parts.items():
-        children[part.parent].append(name)
-    bins = component_bins(document), component_bins(result)
+    for (parent, *_), name in parts.names.items():
+        children[parent].append(name)
     result["measurements"] = [
         _measurement(each, children, parameters_in(document), *bins)
         for each in document["measurements"]
@@ -119,9 +109,10 @@ def _splittable(
     for channel in subject.document["channels"]:
         for sample in channel["samples"]:
             place = channel["name"], sample["name"]
+            word = sample["name"] if by == "sample" else channel["name"]
             used = parameters_in({"channels": [channel | {"samples": [sample]}]})
             for name in parts.keys() & used:
-                parts[name].add(place[by == "sample"] if place in places else None)
+                parts[name].add(word if place in places else None)
     if by in ("channel", "sample"):
         in_formulas = read_in_measurements(subject.document)
         return {n: None for n in asked if len(parts[n]) > 1 or n in in_formulas}
@@ -188,7 +179,7 @@ def _with_variations(
 
 
 def _by_shape_and_norm(
-    subject: Subject, channel: str, sample: Json, names: Collection[str], name_of: _Namer
+    subject: Subject, channel: str, sample: Json, names: Collection[str], parts: _Parts
 ) -> Json:
     nominal = subject.nominal(channel, sample["name"])
 
@@ -197,15 +188,15 @@ def _by_shape_and_norm(
         if each.histosys and not sample.get("keep_total"):
             ratios = total_ratios(each.templates(sample, nominal), nominal)
         if each.normsys or differ(ratios, 1):
-            yield each.as_normsys(name_of(name, "norm"), each.factors * ratios)
+            yield each.as_normsys(parts.name(name, "norm"), each.factors * ratios)
         if each.histosys and differ(shape := templates_of(each.histosys) / ratios, nominal):
-            yield each.as_histosys(name_of(name, "shape"), shape)
+            yield each.as_histosys(parts.name(name, "shape"), shape)
 
     return _with_variations(sample, names, split)
 
 
 def _by_bin(
-    subject: Subject, channel: str, sample: Json, names: Collection[str], name_of: _Namer
+    subject: Subject, channel: str, sample: Json, names: Collection[str], parts: _Parts
 ) -> Json:
     nominal = subject.nominal(channel, sample["name"])
     if not (used := [name for name in by_name(sample["modifiers"]) if name in names]):
@@ -216,7 +207,7 @@ def _by_bin(
 
     def split(name: str, each: Variation) -> Iterator[Json]:
         if len(nominal) == 1:
-            yield from (m | {"name": name_of(name, channel, "bin0")} for m in each if m)
+            yield from (m | {"name": parts.name(name, channel, "bin0")} for m in each if m)
             return
         if sample.get("keep_total"):
             raise WorkspaceError(
@@ -226,10 +217,10 @@ def _by_bin(
         templates = each.factors * (templates_of(each.histosys) if each.histosys else nominal)
         for index in np.flatnonzero((templates != nominal).any(axis=0)).tolist():
             one = np.where(np.arange(len(nominal)) == index, templates, nominal)
-            yield each.as_histosys(name_of(name, channel, f"bin{index}"), one)
+            yield each.as_histosys(parts.name(name, channel, f"bin{index}"), one)
 
     modifiers = [
-        each | {"name": name_of(each["name"], channel), "type": "shapefactor"}
+        each | {"name": parts.name(each["name"], channel), "type": "shapefactor"}
         if each["name"] in names and each["type"] == "normfactor"
         else each
         for each in sample["modifiers"]
@@ -251,18 +242,21 @@ def _measurement(
     """Give each part the settings of its parameter, and its place among the POIs."""
     entries = []
     for name, entry in settings_of(source).items():
-        parts = children.get(name, [name])
-        shared = sum(len(new.get(part, ())) for part in parts) > len(old.get(name, ()))
-        if name in old and old[name][0][0] and shared and has_own_widths(entry):
+        if name not in children:
+            entries.append(entry)
+            continue
+        positions = {part: _positions(name, part, old, new) for part in children[name]}
+        is_staterror = name in old and bool(old[name][0][0])  # Its components have channels.
+        n_components = sum(map(len, positions.values()))
+        if is_staterror and n_components > len(old[name]) and has_own_widths(entry):
             raise WorkspaceError(
                 f"Measurement {source['name']!r} sets the widths of {name!r}, and they do not say "
                 "how large each sample's share is. Remove that setting first."
             )
-        for part in parts:
-            at = _positions(name, part, old, new) if name in children else None
-            lists = {k: v for k, v in entry.items() if at and type(v) is list and len(v) > max(at)}
+        for part, at in positions.items():
+            lists = (key for key, values in entry.items() if length(values) > max(at))
             entries.append(
-                entry | {k: [v[i] for i in at or ()] for k, v in lists.items()} | {"name": part}
+                entry | {key: [entry[key][i] for i in at] for key in lists} | {"name": part}
             )
     pois = split_pois(source["config"]["poi"], known)
     parts = [part for poi in pois for part in children.get(poi, [poi])]
@@ -271,7 +265,7 @@ def _measurement(
 
 def _presentation(
     subject: Subject,
-    parts: Mapping[_Part, str],
+    parts: _Parts,
     children: Mapping[str, list[str]],
     old: Bins,
     new: Bins,
@@ -286,7 +280,7 @@ def _presentation(
             for index, at in enumerate(_positions(parent, child, old, new) if child in new else ()):
                 label = f"{parent}[{at}]" if parent in old else parent
                 successors[label] = [*successors[label], f"{child}[{index}]"]
-    words = {name: ", ".join(part.words) for part, name in parts.items()}
+    words = {name: ", ".join(key[1:]) for key, name in parts.names.items()}
     labels = {}
     for name, label in presentation.parameters.items():
         for child in successors.get(name, [name]):

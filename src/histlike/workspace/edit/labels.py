@@ -56,7 +56,7 @@ def regrouped(presentation: Presentation, successors: Successors) -> Presentatio
         members = dict.fromkeys(
             n for old in matching(patterns, successors) for n in successors[old]
         )
-        kept = [each for each in patterns if each in new or each not in successors]
+        kept = [p for p in patterns if matching([p], new) or not matching([p], successors)]
         selected = set(matching(kept, new))
         # Patterns that would now select other parameters give way to the members' names.
         if not selected <= members.keys():

@@ -74,6 +74,8 @@ def merge_samples(subject: Subject, samples: Patterns, into: str) -> Edit:
         if len(members) > 1:
             merged = _merged(members, inexact)
             merged["modifiers"] += _mc_statistics(subject, channel["name"], members, united)
+            errors = [set(of_type(each, *PER_BIN_ERRORS)) for each in sources]
+            inexact.update(of_type(merged, *PER_BIN_ERRORS).keys() - set.intersection(*errors))
         kept = (s for s in channel["samples"] if s is sources[0] or s["name"] not in names)
         return channel | {
             "samples": [merged | {"name": into} if s is sources[0] else s for s in kept]
@@ -81,23 +83,7 @@ def merge_samples(subject: Subject, samples: Patterns, into: str) -> Edit:
 
     document = subject.document | {"channels": [*map(changed, subject.document["channels"])]}
     lost = parameters_in(subject.document).keys() - parameters_in(document)
-    read = read_in_samples(document) | read_in_measurements(document)
-    if used := sorted({split_label(name)[0] for name in read}.intersection(united)):
-        raise WorkspaceError(
-            f"A formula, term or shape reads {listing(used)}, which this would merge with other MC "
-            "statistics. Change that first."
-        )
-    counts = {
-        name
-        for _, s in samples_of(subject.document)
-        if s["name"] in names
-        for name in of_type(s, "poisson_staterror")
-    }
-    dropped = lost | (counts & united.keys())  # The settings of a count are in units of its events.
-    document["measurements"] = [
-        with_settings(each, (e for n, e in settings_of(each).items() if n not in dropped))
-        for each in document["measurements"]
-    ]
+    document = _without_stale_settings(subject, document, united, lost)
     notes = [f"Merged {list_all(names)} into {into!r}."]
     if inexact:
         notes.append(
@@ -107,6 +93,25 @@ def merge_samples(subject: Subject, samples: Patterns, into: str) -> Edit:
     if lost:
         notes.append(f"These MC statistics are now part of others: {listing(sorted(lost))}.")
     return Edit(document, notes, _presentation(subject, names, into, united, lost))
+
+
+def _without_stale_settings(
+    subject: Subject, document: Json, united: Collection[str], lost: Collection[str]
+) -> Json:
+    """Drop the settings of MC statistics that are gone, or that count other events now."""
+    read = read_in_samples(document) | read_in_measurements(document)
+    if used := sorted({split_label(name)[0] for name in read}.intersection(united)):
+        raise WorkspaceError(
+            f"A formula, term or shape reads {listing(used)}, which this would merge with other MC "
+            "statistics. Change that first."
+        )
+    known = subject.measurement.parameters.by_name
+    stale = {*lost, *(name for name in united if known[name].types == ("poisson_staterror",))}
+    measurements = [
+        with_settings(each, (entry for n, entry in settings_of(each).items() if n not in stale))
+        for each in document["measurements"]
+    ]
+    return document | {"measurements": measurements}
 
 
 def _refuse_unlike(members: Sequence[_Member], channel: str) -> None:

@@ -1,8 +1,8 @@
 """Smoothing histosys templates by locally weighted linear regression (LOWESS).
 
-The method is Cleveland's, J. Am. Stat. Assoc. 74 (1979) 829. As in CMS's search for heavy Higgs
-bosons, arXiv:1908.01115, it acts on the relative deviation from the nominal yields as a function
-of the bin's index, and cross-validation chooses the bandwidth.
+The method is Cleveland's, J. Am. Stat. Assoc. 74 (1979) 829, without the robustness iterations. As
+in CMS's search for heavy Higgs bosons, arXiv:1908.01115, it acts on the relative deviation from the
+nominal yields as a function of the bin's index, and cross-validation chooses the bandwidth.
 """
 
 import math

@@ -71,24 +71,26 @@ def _shifts(modifier: Json, nominal: Floats) -> Floats:
 def _symmetric(modifier: Json, sample: Json, nominal: Floats, how: Symmetry) -> Json:
     if modifier["type"] == "normsys":
         before = factors_of(modifier)
-        after = 1 + SIDES * _common_shift(*(before - 1), how)
+        after = 1 + SIDES * _common_shift(before - 1, how)
         if before.min() > 0 and (LOG_WIDTH in modifier["data"] or after.min() <= 0):
-            after = np.exp(SIDES * _common_shift(*np.log(before), how))
+            after = np.exp(SIDES * _common_shift(np.log(before), how))
         return with_factors(modifier, np.maximum(after, 0)) if differ(after, before) else modifier
     before = templates_of(modifier)
     if sample.get("log_shifts"):
-        after = nominal * np.exp(SIDES * _common_shift(*log_ratios(before, nominal), how))
+        after = nominal * np.exp(SIDES * _common_shift(log_ratios(before, nominal), how))
     else:
-        after = np.array(symmetrize_templates(nominal, *before, how))
+        after = np.array(symmetrize_templates(nominal, before[0], before[1], how))
     if np.abs(total_ratios(before, nominal) - 1).max() < _SAME_TOTAL < before.sum():
         after = after / total_ratios(after, nominal)  # A pure change of shape stays one.
     return with_templates(modifier, after) if differ(after, before) else modifier
 
 
-def _common_shift(up: Floats, down: Floats, how: Symmetry) -> Floats:
+def _common_shift(shifts: Floats, how: Symmetry) -> Floats:
     """Return the shift of the up side, given those of both sides."""
+    up, down = shifts
     largest = np.where(np.abs(up) >= np.abs(down), up, -down)
-    return {"average": (up - down) / 2, "largest": largest, "up": up, "down": -down}[how]
+    found: Floats = {"average": (up - down) / 2, "largest": largest, "up": up, "down": -down}[how]
+    return found
 
 
 def symmetrize_templates(
@@ -99,7 +101,7 @@ def symmetrize_templates(
         return up, _floored(nominal, 2 * nominal - up)
     if how is None:
         return up, down
-    shift = _common_shift(up - nominal, down - nominal, how)
+    shift = _common_shift(np.array([up, down]) - nominal, how)
     return _floored(nominal, nominal + shift), _floored(nominal, nominal - shift)
 
 
