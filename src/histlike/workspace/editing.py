@@ -5,17 +5,19 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
-from histlike._util.arguments import checked
+from histlike._util.arguments import check_argument, checked
 from histlike._util.errors import ArgumentError, listing, suggestion
 from histlike._util.files import stem
 from histlike._util.values import one_or_many
 from histlike.workspace.edit.binning import Request
+from histlike.workspace.edit.blind import Part, blind, unblind
 from histlike.workspace.edit.combination import combine_all
 from histlike.workspace.edit.combine import Join
-from histlike.workspace.edit.common import Edit
+from histlike.workspace.edit.common import Edit, sort
 from histlike.workspace.edit.decorrelate import By, decorrelate
 from histlike.workspace.edit.merge import merge_samples
 from histlike.workspace.edit.patterns import expanded
+from histlike.workspace.edit.prune import prune
 from histlike.workspace.edit.rebin import rebin
 from histlike.workspace.edit.rename import Names, rename
 from histlike.workspace.edit.scale import scale
@@ -32,9 +34,9 @@ if TYPE_CHECKING:
 class Editable(ABC):
     """The edits of a `Workspace`. Each returns a new one, whose `notes` say what was done.
 
-    `channels` takes names, patterns such as "SR*" and roles, `samples` takes names and patterns,
-    and `modifiers` also takes the side file's groups. None stands for all. `histlike.compare`
-    shows what an edit does to the results.
+    Except in `prune` and `rename`, `channels` takes names, patterns such as "SR*" and roles,
+    `samples` takes names and patterns, and `modifiers` also takes the side file's groups. None
+    stands for all. `histlike.compare` shows what an edit does to the results.
     """
 
     __slots__ = ()
@@ -58,6 +60,67 @@ class Editable(ABC):
     def _edited(
         self, edit: Edit, origin: str, *others: "Workspace", measurement: str | None = None
     ) -> "Workspace": ...
+
+    def blind(
+        self,
+        channels: Iterable[str],
+        *,
+        bins: Iterable[int] | None = None,
+        between: tuple[float, float] | None = None,
+    ) -> "Workspace":
+        """Return the workspace with more counts blinded. They stay in it, and nothing uses them.
+
+        - `channels`: names, patterns such as "SR*", or roles.
+        - `bins`: the bins to blind in each of those, counted from 0. By default all.
+        - `between`: a range of the observable to blind, ends included, or the bins that overlap it.
+        """
+        subject = self._subject()
+        part = _part(subject, bins, between)
+        edit = blind(subject.document, self.origin, channels, part, subject.roles)
+        return self._edited(edit, self.origin)
+
+    def unblind(
+        self,
+        channels: Iterable[str] | None = None,
+        *,
+        bins: Iterable[int] | None = None,
+        between: tuple[float, float] | None = None,
+    ) -> "Workspace":
+        """Return the workspace with blinded counts in use. Nothing else lifts the mark.
+
+        - `channels`: names, patterns such as "SR*", or roles. By default every blinded channel.
+        - `bins`: the bins to unblind in each of those, counted from 0. By default all.
+        - `between`: a range of the observable to unblind, or the bins that lie wholly within it.
+        """
+        subject = self._subject()
+        part = _part(subject, bins, between)
+        edit = unblind(subject.document, self.origin, channels, part, subject.roles)
+        return self._edited(edit, self.origin)
+
+    def prune(
+        self,
+        *,
+        channels: Iterable[str] = (),
+        samples: Iterable[str] = (),
+        modifiers: Iterable[str] = (),
+        modifier_types: Iterable[str] = (),
+        measurements: Iterable[str] = (),
+        below: float | None = None,
+    ) -> "Workspace":
+        """Return the workspace without the named parts. Its `notes` list the side effects.
+
+        - `channels`, `samples`, `modifiers`, `modifier_types`, `measurements`: names to remove.
+        - `below`: also remove each normsys and histosys that changes its sample by less than this
+          fraction in every bin. `histlike.compare` shows what that does to the results.
+        """
+        asked = {"channel": channels, "sample": samples, "measurement": measurements}
+        asked |= {"modifier": modifiers, "modifier type": modifier_types}
+        edit = prune(self._subject().document, self.origin, asked, below)
+        return self._edited(edit, f"{self.origin} after pruning")
+
+    def sort(self) -> "Workspace":
+        """Return the workspace with every list ordered by name, and modifiers then by type."""
+        return self._edited(sort(self._subject().document), self.origin)
 
     def rename(
         self,
@@ -234,6 +297,13 @@ class Editable(ABC):
             self._subject(), lumi, samples or {}, systematics or {}, mc_stat, channels, keep_data
         )
         return self._edited(edit, f"{self.origin} after scaling")
+
+
+def _part(
+    subject: Subject, bins: Iterable[int] | None, between: tuple[float, float] | None
+) -> Part:
+    check_argument("between", between, tuple[float, float] | None)
+    return Part(bins, between, {name: subject.edges(name) for name in subject.channels})
 
 
 def _choice(option: str, value: str, choices: object) -> Any:

@@ -77,11 +77,6 @@ def check_request(request: Request) -> None:
         raise WorkspaceError(f"The edges are {edges!r:.60}. Give two or more numbers that rise.")
 
 
-def edges_of(subject: Subject, name: str) -> list[float] | None:
-    observable, drawn = subject.channels[name].observable, subject.presentation.channel(name).edges
-    return observable.edges.tolist() if observable else (drawn and list(drawn)) or None
-
-
 def new_bins(
     subject: Subject, names: Sequence[str], request: Request, notes: list[str]
 ) -> dict[str, NewBins]:
@@ -120,7 +115,7 @@ def _runs(subject: Subject, names: Sequence[str], drop: Sequence[int]) -> list[r
 
 
 def _at_edges(subject: Subject, name: str, wanted: Sequence[float], drop: Sequence[int]) -> NewBins:
-    given = edges_of(subject, name)
+    given = subject.edges(name)
     edges = np.array(given or range(subject.channels[name].n_bins + 1), dtype=np.float64)
     widths, cuts = np.diff(edges), []
     for edge in wanted:

@@ -8,7 +8,7 @@ import numpy as np
 
 from histlike._util.errors import WorkspaceError, listing
 from histlike._util.values import Json, counted
-from histlike.workspace.edit.binning import NewBins, Request, check_request, edges_of, new_bins
+from histlike.workspace.edit.binning import NewBins, Request, check_request, new_bins
 from histlike.workspace.edit.common import Edit
 from histlike.workspace.edit.mc_errors import PER_BIN_ERRORS
 from histlike.workspace.edit.rebin_parameters import (
@@ -79,7 +79,7 @@ def _kept_edges(edges: Sequence[float], new: NewBins) -> list[float]:
 
 
 def _notes(subject: Subject, name: str, new: NewBins) -> Iterator[str]:
-    channel, edges = subject.channels[name], edges_of(subject, name)
+    channel, edges = subject.channels[name], subject.edges(name)
     if len(new) == channel.n_bins:
         yield f"Channel {name!r} keeps its {counted(len(new), 'bin')}."
         return

@@ -1,6 +1,6 @@
 """The workspace that an edit acts on, and the choice of its parts by name, pattern or group."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -39,6 +39,11 @@ class Subject:
     def nominal(self, channel: str, sample: str) -> Floats:
         """Return a sample's yields by bin. Those of a shape are at the starting values."""
         return next(each.nominal for each in self.channels[channel].samples if each.name == sample)
+
+    def edges(self, channel: str) -> Sequence[float] | None:
+        """Return the edges of a channel's observable, or else any that the side file gives."""
+        observable = self.channels[channel].observable
+        return observable.edges.tolist() if observable else self.presentation.channel(channel).edges
 
     def chosen_channels(self, asked: Patterns) -> list[str]:
         by_role = {
