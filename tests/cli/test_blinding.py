@@ -80,6 +80,12 @@ SCRIPTS = {
         "prune w.json | limit -",
         "prune w.json --below 0.05 -o out.json.gz; cls out.json.gz",
     ],
+    "rebin": ["rebin w.json -c SR --merge 2 --effect | cls -", "rebin w.json --min-yield 30"],
+    "smooth": ["smooth w.json --effect | cls -"],
+    "symmetrize": ["symmetrize w.json | cls -"],
+    "decorrelate": ["decorrelate w.json -m jet_scale --by bin | cls -"],
+    "merge-samples": ["prune w.json -t normfactor -t lumi | merge-samples -s '*' --into a | gof -"],
+    "scale": ["scale w.json --lumi 3 --effect | cls -"],
     "rename": ["rename w.json -c SR CR -c CR SR -o out.txt; cls out.txt"],
     "combine": [
         "combine w.json open.json -j outer | cls -",

@@ -210,7 +210,6 @@ def test_axes_must_agree():
         (weighted([0, 0.1, 0.4, 0.7]), weighted(), "edge at 0.4 where the channel has 0.3"),
         (categories("em", "ee", "mm"), categories("ee", "em", "mm"), "same order"),
         (categories("ee", "em", "mm"), weighted(), "another kind of axis"),
-        (hist.Hist.new.Reg(3, 0, 1).Reg(2, 0, 1).Weight(), weighted(), "has 2 axes"),
         (hist.Hist.new.Reg(3, 0, 1).Mean(), weighted(), "is a profile"),
     ):
         with pytest.raises(hl.WorkspaceError, match=words):

@@ -1,10 +1,9 @@
-"""Commands that read, edit and compare workspaces and patchsets.
+"""Commands that read, blind and compare workspaces and patchsets.
 
-Those that pyhf also has take its options and print its output. Only `prune --below` imports numba.
+Those that pyhf also has take its options and print its output. None imports numba.
 """
 
 import os
-import re
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
@@ -15,12 +14,12 @@ import histlike as hl
 from histlike._util.errors import HistlikeError, WorkspaceError
 from histlike.cli.command import Access, command
 from histlike.cli.datacards import CardOptions
+from histlike.cli.edit import bin_numbers
 from histlike.cli.options import IgnoreDigest, Input, SideFilePath, Source
 from histlike.cli.output import Output, OutputFile, as_json, say, write, write_workspace
 
 _channel = partial(Option, "--channel", "-c", metavar="NAME")
 _Names = list[str] | None
-_Pairs = list[tuple[str, str]] | None
 _EXAMPLE = Path("workspace.json")
 _FILE = "A workspace or a datacard, or - for standard input."
 _Bins = Annotated[
@@ -95,87 +94,6 @@ def schema(
     write(schema_path(kind).read_text(encoding="utf-8"), output_file)
 
 
-def prune(
-    source: Input,
-    channel: Annotated[_Names, _channel()] = None,
-    sample: Annotated[_Names, Option("--sample", "-s", metavar="NAME")] = None,
-    modifier: Annotated[_Names, Option("--modifier", "-m", metavar="NAME")] = None,
-    modifier_type: Annotated[_Names, Option("--modifier-type", "-t", metavar="TYPE")] = None,
-    measurement: Annotated[_Names, Option(metavar="NAME")] = None,
-    below: Annotated[
-        float | None,
-        Option(
-            metavar="FRACTION",
-            help="Drop each normsys and histosys that changes its sample by less than this in "
-            "every bin, and report the effect on the fit and the limit.",
-        ),
-    ] = None,
-    asimov: Annotated[
-        bool, Option("--asimov", help="Report that effect on Asimov data, to stay blind.")
-    ] = False,
-    output_file: OutputFile = None,
-) -> None:
-    """Remove channels, samples, modifiers or measurements. Each option for a name can repeat."""
-    named = hl.load(source.workspace).prune(
-        channels=channel or (),
-        samples=sample or (),
-        modifiers=modifier or (),
-        modifier_types=modifier_type or (),
-        measurements=measurement or (),
-    )
-    pruned = named if below is None else named.prune(below=below)
-    write_workspace(pruned, output_file)
-    if below is not None:
-        try:
-            say(repr(hl.compare(named.model(), pruned.model(), asimov=asimov)))
-        except hl.HistlikeError as error:
-            message = f"The pruned workspace is written, but the effect is unknown. {error}"
-            raise hl.HistlikeError(message) from None
-
-
-def rename(
-    source: Input,
-    channel: Annotated[_Pairs, Option("--channel", "-c", metavar="OLD NEW")] = None,
-    sample: Annotated[_Pairs, Option("--sample", "-s", metavar="OLD NEW")] = None,
-    modifier: Annotated[_Pairs, Option("--modifier", "-m", metavar="OLD NEW")] = None,
-    measurement: Annotated[_Pairs, Option(metavar="OLD NEW")] = None,
-    output_file: OutputFile = None,
-) -> None:
-    """Rename channels, samples, modifiers or measurements. Each option for a name can repeat."""
-    names = {
-        "channels": _new_names(channel, "--channel"),
-        "samples": _new_names(sample, "--sample"),
-        "modifiers": _new_names(modifier, "--modifier"),
-        "measurements": _new_names(measurement, "--measurement"),
-    }
-    write_workspace(hl.load(source.workspace).rename(**names), output_file)
-
-
-def combine(
-    cards: CardOptions,
-    left: Annotated[str, Argument(metavar="LEFT", help=_FILE), Access.READ] = "-",
-    right: Annotated[str, Argument(metavar="RIGHT", help=_FILE), Access.READ] = "-",
-    join: Annotated[
-        Literal["none", "outer", "left outer", "right outer"],
-        Option(
-            "--join",
-            "-j",
-            help="For a channel or measurement that both have: none refuses, outer needs the "
-            "two to agree, and left outer or right outer lets that side win.",
-        ),
-    ] = "none",
-    merge_channels: Annotated[
-        bool, Option(help="Merge the samples of channels with the same name.")
-    ] = False,
-    output_file: OutputFile = None,
-) -> None:
-    """Join two workspaces, and list the parameters that this correlates."""
-    from histlike.workspace.document import load_pair
-
-    first, second = load_pair(*cards.sources_of(left, right))
-    write_workspace(first.combine(second, join=join, merge_channels=merge_channels), output_file)
-
-
 def sort(source: Input, output_file: OutputFile = None) -> None:
     """Sort every list by name. Apply patches first, as they address entries by index."""
     write_workspace(hl.load(source.workspace).sort(), output_file)
@@ -190,7 +108,7 @@ def blind(
     output_file: OutputFile = None,
 ) -> None:
     """Mark counts as blinded. They stay in the workspace, and no other output depends on them."""
-    chosen, loaded = _bin_numbers(bins), hl.load(source.workspace, side_file=side_file)
+    chosen, loaded = bin_numbers(bins, "--bins"), hl.load(source.workspace, side_file=side_file)
     write_workspace(loaded.blind(channel, bins=chosen, between=between), output_file)
 
 
@@ -205,22 +123,8 @@ def unblind(
     output_file: OutputFile = None,
 ) -> None:
     """Unblind counts, so that fits, tables and plots use them."""
-    chosen, loaded = _bin_numbers(bins), hl.load(source.workspace, side_file=side_file)
+    chosen, loaded = bin_numbers(bins, "--bins"), hl.load(source.workspace, side_file=side_file)
     write_workspace(loaded.unblind(channel or None, bins=chosen, between=between), output_file)
-
-
-def _bin_numbers(text: str | None) -> list[int] | None:
-    if text is None:
-        return None
-    numbers: list[int] = []
-    for part in text.split(","):
-        match = re.fullmatch(r"\s*([0-9]{1,6})(?:-([0-9]{1,6}))?\s*", part)
-        span = range(int(match[1]), int(match[2] or match[1]) + 1) if match else None
-        if not span:
-            message = f"{part!r} is not a bin or a rising range. Give a list such as 3,15-18."
-            raise BadParameter(message, param_hint="--bins")
-        numbers += span
-    return numbers
 
 
 def digest(
@@ -259,15 +163,6 @@ def diff(
     output.show(result)
     if exit_code and not result.same:
         raise Exit(1)
-
-
-def _new_names(pairs: _Pairs, option: str) -> dict[str, str]:
-    names: dict[str, str] = {}
-    for old, new in pairs or ():
-        if names.setdefault(old, new) != new:
-            message = f"{old!r} has two new names, {names[old]!r} and {new!r}. Give one."
-            raise BadParameter(message, param_hint=option)
-    return names
 
 
 patchset = Typer(no_args_is_help=True, help="List, verify, extract or apply signal patches.")

@@ -4,19 +4,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from histlike._util.arguments import check_argument, checked
+from histlike._util.arguments import checked
 from histlike._util.errors import WorkspaceError, listing, suggestion
 from histlike._util.files import FilePath
 from histlike._util.values import Json, counted, fewer_collections, plain
 from histlike.workspace.datacards import as_cards
 from histlike.workspace.digest import workspace_digest
-from histlike.workspace.edit.blind import Part, blind, unblind
-from histlike.workspace.edit.combine import Join, combine, combine_presentations
-from histlike.workspace.edit.common import Edit, by_name, sort
+from histlike.workspace.edit.common import Edit, by_name
 from histlike.workspace.edit.expand import expand_terms
 from histlike.workspace.edit.prune import prune
-from histlike.workspace.edit.rename import Names, rename, rename_in_presentation
 from histlike.workspace.edit.shapes import replace_shape
+from histlike.workspace.edit.subject import Subject
+from histlike.workspace.editing import Editable
 from histlike.workspace.files import RawWorkspace, read_raw, refuse_repeated_input, save
 from histlike.workspace.parameters import Measurement
 from histlike.workspace.patches import PatchSource
@@ -36,7 +35,7 @@ if TYPE_CHECKING:
 Source: TypeAlias = "FilePath | Sequence[FilePath] | Mapping[str, Any] | Workspace"
 
 
-class Workspace:
+class Workspace(Editable):
     """A valid, immutable workspace. The arguments are those of `load`."""
 
     __slots__ = ("_checked", "_notes", "_presentation", "_raw", "_side_warnings")
@@ -177,129 +176,33 @@ class Workspace:
         """Sentences on the side effects of edits, such as parameters dropped or correlated."""
         return self._notes
 
-    def blind(
-        self,
-        channels: Iterable[str],
-        *,
-        bins: Iterable[int] | None = None,
-        between: tuple[float, float] | None = None,
-    ) -> "Workspace":
-        """Return the workspace with more counts blinded. They stay in it, and nothing uses them.
-
-        - `channels`: names, patterns such as "SR*", or roles.
-        - `bins`: the bins to blind in each of those, counted from 0. By default all.
-        - `between`: a range of the observable to blind, ends included, or the bins that overlap it.
-        """
-        edit = blind(
-            self._document, self.origin, channels, self._part(bins, between), self._roles()
-        )
-        return self._edited(edit, self.origin, self.presentation)
-
-    def unblind(
-        self,
-        channels: Iterable[str] | None = None,
-        *,
-        bins: Iterable[int] | None = None,
-        between: tuple[float, float] | None = None,
-    ) -> "Workspace":
-        """Return the workspace with blinded counts in use. Nothing else lifts the mark.
-
-        - `channels`: names, patterns such as "SR*", or roles. By default every blinded channel.
-        - `bins`: the bins to unblind in each of those, counted from 0. By default all.
-        - `between`: a range of the observable to unblind, or the bins that lie wholly within it.
-        """
-        part = self._part(bins, between)
-        edit = unblind(self._document, self.origin, channels, part, self._roles())
-        return self._edited(edit, self.origin, self.presentation)
-
-    def _part(self, bins: Iterable[int] | None, between: tuple[float, float] | None) -> Part:
-        check_argument("between", between, tuple[float, float] | None)
-        edges: dict[str, Sequence[float] | None] = {
-            c.name: c.observable.edges.tolist() if c.observable else None for c in self.channels
-        }
-        return Part(
-            bins, between, {n: edges[n] or self.presentation.channel(n).edges for n in edges}
+    def _subject(self) -> Subject:
+        return Subject(
+            self._document,
+            self.origin,
+            self.presentation,
+            {each.name: each for each in self.channels},
+            self._roles(),
+            default=self.measurement_names[0],
+            sound=[name for name, each in self._checked.measurements.items() if not each.faults],
+            resolve=self.measurement,
         )
 
-    def prune(
-        self,
-        *,
-        channels: Iterable[str] = (),
-        samples: Iterable[str] = (),
-        modifiers: Iterable[str] = (),
-        modifier_types: Iterable[str] = (),
-        measurements: Iterable[str] = (),
-        below: float | None = None,
-    ) -> "Workspace":
-        """Return the workspace without the named parts. Its `notes` list the side effects.
-
-        - `channels`, `samples`, `modifiers`, `modifier_types`, `measurements`: names to remove.
-        - `below`: also remove each normsys and histosys that changes its sample by less than this
-          fraction in every bin. `histlike.compare` shows what that does to the results.
-        """
-        asked = {"channel": channels, "sample": samples, "measurement": measurements}
-        asked |= {"modifier": modifiers, "modifier type": modifier_types}
-        edit = prune(self._document, self.origin, asked, below)
-        return self._edited(edit, f"{self.origin} after pruning", self.presentation)
-
-    def rename(
-        self,
-        *,
-        channels: Names | None = None,
-        samples: Names | None = None,
-        modifiers: Names | None = None,
-        measurements: Names | None = None,
-    ) -> "Workspace":
-        """Return the workspace with new names. Each option maps old names to new, all at once."""
-        asked = {"channel": channels or {}, "sample": samples or {}}
-        asked |= {"modifier": modifiers or {}, "measurement": measurements or {}}
-        edit = rename(self._document, self.origin, asked)
-        defaults = self._checked.defaults
-        presentation = rename_in_presentation(
-            self.presentation, asked, [*defaults.parameters, *defaults.labels]
-        )
-        default = self._raw.measurement and asked["measurement"].get(self._raw.measurement)
-        return self._edited(
-            edit, f"{self.origin} after renaming", presentation, measurement=default
-        )
-
-    def combine(
-        self, other: Source, *, join: Join = "none", merge_channels: bool = False
-    ) -> "Workspace":
-        """Combine this workspace, the left, with another. Its `notes` list what is correlated.
-
-        - `join`: for a channel or measurement that both have, "none" raises an error, "outer"
-          needs the two to agree, and "left outer" or "right outer" lets that side win.
-        - `merge_channels`: unite the samples of channels that have the same name.
-        """
-        right = as_workspace(other)
-        edit = combine(self._document, right._document, join, merge_channels)
-        first, second = (right, self) if join == "right outer" else (self, right)
-        channels = {channel.name for channel in first.channels}
-        presentation = combine_presentations(first.presentation, second.presentation, channels)
-        origin = f"the combination of {self.origin} and {right.origin}"
-        return self._edited(edit, origin, presentation, right)
-
-    def sort(self) -> "Workspace":
-        """Return the workspace with every list ordered by name, and modifiers then by type."""
-        return self._edited(sort(self._document), self.origin, self.presentation)
+    @staticmethod
+    def _loaded(source: Source) -> "Workspace":
+        return as_workspace(source)
 
     def _edited(
-        self,
-        edit: Edit,
-        origin: str,
-        presentation: Presentation,
-        *others: "Workspace",
-        measurement: str | None = None,
+        self, edit: Edit, origin: str, *others: "Workspace", measurement: str | None = None
     ) -> "Workspace":
         """Validate an edited document. `measurement` is any new name of the default one."""
-        default = measurement or self._raw.measurement
+        default = self._raw.measurement and (measurement or self._raw.measurement)
         default = default if default in by_name(edit.document["measurements"]) else None
         sources = (self, *others)
         raw = RawWorkspace(
             with_version(edit.document),
             origin,
-            read_side_file(presentation, self._document),
+            read_side_file(edit.presentation or self.presentation, self._document),
             measurement=default,
             files=tuple(file for source in sources for file in source.files),
             cache={key: each for source in sources for key, each in source._raw.cache.items()},
@@ -402,13 +305,13 @@ def without_validation_regions(workspace: Workspace) -> Workspace:
     own = workspace._checked.defaults.parameters.keys() - (workspace._checked.fitted_layout or ())
     asked = {"channel": regions, "modifier": sorted(own)}
     edit = prune(workspace._document, workspace.origin, asked, None)
-    return workspace._edited(edit, workspace.origin, workspace.presentation)
+    return workspace._edited(edit, workspace.origin)
 
 
 def without_terms(workspace: Workspace, by_sign: bool) -> Workspace:
     """Return the workspace with each term as a sample of its own; see `expand_terms`."""
     edit = expand_terms(workspace._document, workspace._checked.defaults.parameters, by_sign)
-    return workspace._edited(edit, workspace.origin, workspace.presentation)
+    return workspace._edited(edit, workspace.origin)
 
 
 def with_shape(
@@ -417,7 +320,7 @@ def with_shape(
     """Return the default measurement with another shape for a sample, and settings for that."""
     chosen = by_name(workspace._document["measurements"])[workspace.measurement_names[0]]
     edit = replace_shape(workspace._document, chosen, (channel, sample), shape, settings)
-    return workspace._edited(edit, workspace.origin, workspace.presentation)
+    return workspace._edited(edit, workspace.origin)
 
 
 def load_pair(first: Source, second: Source) -> tuple[Workspace, Workspace]:

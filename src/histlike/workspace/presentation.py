@@ -28,6 +28,7 @@ class ChannelStyle:
     role: Role | None = None
     edges: tuple[float, ...] | None = None
     axis: str | None = None  # the title of the binned variable
+    breaks: tuple[int, ...] = ()  # the bins that do not adjoin the one before, as in a new row
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -112,7 +113,7 @@ def _as_json(value: Any) -> Any:
         return {"text": str(value), "math": value.math}
     if is_dataclass(value):
         items = ((each.name, getattr(value, each.name)) for each in fields(value))
-        value = {key: item for key, item in items if item not in (None, False, {})}
+        value = {key: item for key, item in items if item not in (None, False, {}, ())}
     if isinstance(value, Mapping):
         return {key: _as_json(item) for key, item in value.items()}
     return list(value) if isinstance(value, tuple) else value

@@ -137,9 +137,24 @@ def _channel_faults(
         if name in n_bins:
             for message in _edge_messages(member(style, "edges"), name, n_bins[name]):
                 yield Fault((*path, "edges"), message)
+            breaks = member(style, "breaks")
+            if (
+                length(breaks)
+                and all(map(is_finite, breaks))
+                and not _are_inner(breaks, n_bins[name])
+            ):
+                message = (
+                    f"has the breaks {breaks!r:.40}. Give rising bins from 1 to {n_bins[name] - 1}."
+                )
+                yield Fault((*path, "breaks"), message)
         elif name not in unpatched:
             hint = suggestion(name, n_bins) or f" The channels are {listing(n_bins)}."
             yield Fault(path, f"names the channel {name!r}, which the workspace lacks.{hint}")
+
+
+def _are_inner(breaks: list[float], n_bins: int) -> bool:
+    rise = all(low < high for low, high in pairwise([0, *breaks, n_bins]))
+    return rise and all(type(each) is int for each in breaks)
 
 
 def _edge_messages(edges: Json, channel: str, n_bins: int) -> Iterator[str]:

@@ -55,7 +55,7 @@ KINDS: Mapping[str, Kind] = {
     ),
     "noisy": Kind(
         "Noisy variations",
-        "The fit takes noise for shape. Smooth or rebin the templates, or keep only their total.",
+        "The fit takes noise for shape. Mend the templates with `smooth` or `rebin`.",
     ),
     "mc-statistics": Kind("Poor MC statistics", "Merge bins, or simulate more events."),
     "overconstrained": Kind(

@@ -11,6 +11,7 @@ from histlike._util.arrays import Floats
 from histlike.engine.tolerances import NEGLIGIBLE_COUNT
 from histlike.infer.check.findings import Finding, weighed
 from histlike.infer.check.reference import Reference
+from histlike.workspace.edit.smooth import zigzags
 from histlike.workspace.structure import Channel, Sample
 
 # The relative uncertainties of a bin that count as poor. A shapesys is Poisson, and so stays
@@ -196,15 +197,9 @@ def noisy(shifts: Shifts) -> Floats:
         return noise
     nominal = shifts.nominal[filled]
     ratios = (shifts.up - shifts.down)[:, filled] / (2 * nominal)
-    steps = np.diff(ratios)
-    steps[np.abs(steps) < _ROUNDING] = 0
-    turns = steps[:, 1:] * steps[:, :-1]
-    # In white noise two steps in three turn back, and successive ones have a correlation of −½.
-    often = (turns < 0).sum(axis=1) >= max(3, turns.shape[1] / 2)
-    zigzag = often & (turns.sum(axis=1) < -0.3 * np.sum(steps**2, axis=1))
     # The weights keep the noise of a nearly empty bin out of its full neighbours.
     smooth = _with_neighbours(ratios * nominal) / _with_neighbours(nominal[None])
-    noise[:, filled] = (ratios - smooth) * nominal * zigzag[:, None]
+    noise[:, filled] = (ratios - smooth) * nominal * zigzags(ratios)[:, None]
     return noise
 
 

@@ -251,7 +251,8 @@ def _style(channel: ChannelSpec, binning: Binning) -> ChannelStyle:
         return channel.style
     edges = binning.axis.edges
     drawable = tuple(edges.tolist()) if edges is not None and np.isfinite(edges).all() else None
-    return replace(channel.style, edges=drawable, axis=channel.style.axis or binning.axis.title)
+    title = channel.style.axis or binning.axis.title
+    return replace(channel.style, edges=drawable, axis=title, breaks=binning.axis.breaks)
 
 
 def _groups(applied: Iterable[tuple[ModifierSpec, list[str]]]) -> dict[str, tuple[str, ...]]:

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Sequence
 from functools import partial
+from itertools import pairwise, product
 from numbers import Real
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
@@ -76,16 +77,19 @@ class Axis(NamedTuple):
     edges: Floats | None = None
     categories: tuple[str, ...] | None = None
     title: str | None = None
+    breaks: tuple[int, ...] = ()  # the first bin of each later row of an unrolled histogram
 
 
 class BinContents(NamedTuple):
     inside: Floats
     underflow: float = 0.0
-    overflow: float = 0.0
+    overflow: Floats | float = 0.0  # of an unrolled histogram, what folding adds to each bin
 
     def within(self, flow: Flow | None) -> Floats:
         if flow != "fold":
             return self.inside
+        if np.ndim(self.overflow):
+            return self.inside + self.overflow
         folded = self.inside.copy()
         folded[0] += self.underflow
         folded[-1] += self.overflow
@@ -117,7 +121,7 @@ class Binning(NamedTuple):
             )
         if histogram.axis and self.axis:
             _compare(histogram.axis, self.axis, origin.about(side))
-        if self.flow is None and (values.underflow or values.overflow):
+        if self.flow is None and (values.underflow or np.any(values.overflow)):
             raise origin.about(side).error(
                 f"has entries in its {'underflow' if values.underflow else 'overflow'} bin. Give "
                 'the channel flow="fold" to add them to its outer bins, or flow="drop".'
@@ -150,7 +154,7 @@ def read_with_variances(source: Any, origin: Origin) -> Histogram:
     histogram = read_histogram(source, origin)
     if histogram is source or histogram.axis is None or source.variances() is None:
         return histogram
-    variances = _contents(_with_flow(source.variances), source.axes[0], origin)
+    variances = _unrolled(_with_flow(source.variances), source.axes, origin)
     return histogram._replace(variances=variances)
 
 
@@ -161,13 +165,9 @@ def read_histogram(source: Any, origin: Origin) -> Histogram:
         return Histogram(BinContents(read_numbers(source, origin)))
     if source.kind != "COUNT":
         raise origin.error("is a profile, which holds means. Give a histogram of counts.")
-    if len(source.axes) != 1:
-        raise origin.error(
-            f"has {len(source.axes)} axes. Project it on one, or unroll it with "
-            "h.values().ravel() and give a staterror its uncertainties."
-        )
-    axis = source.axes[0]
-    return Histogram(_contents(_with_flow(source.values), axis, origin), axis=_axis(axis))
+    axes = [_axis(each) for each in source.axes]
+    contents = _unrolled(_with_flow(source.values), source.axes, origin)
+    return Histogram(contents, axis=axes[0] if len(axes) == 1 else _unrolled_axis(axes))
 
 
 def read_columns(source: Any, origin: Origin) -> list[Histogram]:
@@ -252,6 +252,32 @@ def _contents(whole: Any, axis: Any, origin: Origin) -> BinContents:
         underflow=float(whole[0]) if first else 0,
         overflow=float(whole[-1]) if len(whole) > first + size else 0,
     )
+
+
+def _unrolled(whole: Any, axes: Any, origin: Origin) -> BinContents:
+    """Return the bins of a histogram row by row, so that its last axis runs fastest."""
+    if len(axes) == 1:
+        return _contents(whole, axes[0], origin)
+    inside = folded = np.asarray(whole, dtype=np.float64)
+    for index, axis in enumerate(axes):
+        first = _first_inside(whole.shape[index], axis)
+        inside = inside.take(range(first, first + len(axis)), index)
+        folded = np.add.reduceat(folded, [0, *range(first + 1, first + len(axis))], index)
+    return BinContents(read_numbers(inside.ravel(), origin), overflow=(folded - inside).ravel())
+
+
+def _unrolled_axis(axes: Sequence[Axis]) -> Axis:
+    """Return an axis whose categories name the cells, so that unlike binnings are told apart."""
+    names = [
+        each.categories or [f"{a:.6g} to {b:.6g}" for a, b in pairwise(np.asarray(each.edges))]
+        for each in axes
+    ]
+    cells, row = tuple(", ".join(cell) for cell in product(*names)), len(names[-1])
+    titles = [each.title for each in axes if each.title]
+    title = " × ".join(titles) if len(titles) == len(axes) else None
+    if title and any(isinstance(each, MathLabel) for each in titles):
+        title = MathLabel(title, " × ".join(getattr(each, "math", each) for each in titles))
+    return Axis(categories=cells, title=title, breaks=tuple(range(row, len(cells), row)))
 
 
 def _axis(axis: Any) -> Axis:

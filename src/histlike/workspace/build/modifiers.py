@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
-from typing import Any, Literal, NamedTuple, TypedDict, Unpack, get_args
+from typing import Any, NamedTuple, TypedDict, Unpack, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,10 +34,10 @@ from histlike.workspace.build.inputs import (
     origin_of_call,
     read_histogram,
 )
+from histlike.workspace.edit.symmetrize import Symmetry, symmetrize_templates
 
 Effect = tuple[str, Json]  # the type and the data of a modifier
 TERMS = "terms"  # In place of a type, it marks data that are templates by formula.
-Symmetry = Literal["average", "largest"]
 
 
 class NominalSample(NamedTuple):
@@ -88,25 +88,6 @@ def shapesys_effects(
     else:
         sizes = given * np.abs(target.nominal)
     return [("shapesys", sizes.tolist())]
-
-
-def symmetrize_templates(
-    nominal: Floats, up: Floats, down: Floats | None, how: Symmetry | None
-) -> tuple[Floats, Floats]:
-    """Return the up and down templates. Computed ones take no positive yield below 0."""
-    if down is None:
-        return up, _floored(nominal, 2 * nominal - up)
-    if how is None:
-        return up, down
-    shift = (up - down) / 2
-    if how == "largest":
-        rise, fall = up - nominal, nominal - down
-        shift = np.where(np.abs(rise) >= np.abs(fall), rise, fall)
-    return _floored(nominal, nominal + shift), _floored(nominal, nominal - shift)
-
-
-def _floored(nominal: Floats, yields: Floats) -> Floats:
-    return np.where(nominal < 0, yields, np.maximum(yields, 0))
 
 
 def _shape(up: Floats, down: Floats) -> Effect:

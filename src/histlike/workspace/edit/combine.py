@@ -24,16 +24,15 @@ from histlike.workspace.edit.common import (
     with_names,
     with_settings,
 )
+from histlike.workspace.edit.mc_errors import MC_STATISTICS
 from histlike.workspace.edit.rename import new_parameter_name
 from histlike.workspace.edit.shapes import with_renamed_shapes, with_shape_settings
 from histlike.workspace.marks import blinded_like, marks_of, mask_counts, without_marks
-from histlike.workspace.modifiers import ONE_BIN_TYPES
 from histlike.workspace.presentation import Presentation
 from histlike.workspace.validate.schema import EXTENDED
 
 Join = Literal["none", "outer", "left outer", "right outer"]
 
-_MC_STATISTICS = ("staterror", "shapesys", *ONE_BIN_TYPES)
 _CHOOSE = "or let one side win with the join 'left outer' or 'right outer'"
 
 
@@ -49,15 +48,27 @@ class _Sides(NamedTuple):
         return f"Dropped {what} of {self.second_title}, in favour of {self.first_title}."
 
 
-def combine(left: Json, right: Json, join: Join, merge_channels: bool) -> Edit:
+def combine(
+    left: Json,
+    right: Json,
+    join: Join,
+    merge_channels: bool,
+    titles: tuple[str, str] | None = None,
+    unite: bool = False,
+) -> Edit:
+    """Join two documents.
+
+    With `titles` for the two this is one step of several, and the caller says what is correlated.
+    With `unite`, measurements of one name are united whatever the join.
+    """
     _check_options(join, merge_channels)
     # A count that either side blinds is blind on both, whichever side wins.
     left, right = blinded_like(left, right), blinded_like(right, left)
-    sides = _Sides(left, right, "the left workspace", "the right workspace")
+    sides = _Sides(left, right, *(titles or ("the left workspace", "the right workspace")))
     if join == "right outer":
         sides = _Sides(right, left, sides.second_title, sides.first_title)
     if join == "none":
-        _refuse_overlap(left, right)
+        _refuse_overlap(left, right | {"measurements": []} if unite else right)
     if join == "outer":
         _refuse_differences(left, right, merge_channels)
 
@@ -74,7 +85,8 @@ def combine(left: Json, right: Json, join: Join, merge_channels: bool) -> Edit:
         notes.append(
             f"To keep MC statistics independent, renamed in {sides.second_title}: {pairs}."
         )
-    notes.append(_correlation_note(sides.first, added))
+    if not titles:
+        notes.append(_correlation_note(sides.first, added))
 
     channels = by_name(sides.first["channels"])
     for each in added["channels"]:
@@ -85,7 +97,7 @@ def combine(left: Json, right: Json, join: Join, merge_channels: bool) -> Edit:
     notes += _observation_notes(sides)
     for key, names in _differing_switches(left, right, merge_channels):
         notes.append(sides.dropped(f"the different {key!r} in {list_all(names)}"))
-    result["measurements"] = _measurements(sides, result, apart, join, notes)
+    result["measurements"] = _measurements(sides, result, apart, "outer" if unite else join, notes)
     if sides.second["version"] == EXTENDED:
         result["version"] = EXTENDED
     return Edit(result, notes)
@@ -212,7 +224,7 @@ def _mc_stat_renames(sides: _Sides, added: Json) -> dict[str, str]:
     """Return new names for the added MC statistics whose names the first side uses."""
 
     def uses(channel: str, sample: Json) -> set[tuple[str, str]]:
-        return {(m["name"], channel) for m in sample["modifiers"] if m["type"] in _MC_STATISTICS}
+        return {(m["name"], channel) for m in sample["modifiers"] if m["type"] in MC_STATISTICS}
 
     # A staterror on a sample that is identical on both sides stays one parameter.
     present = {(channel, each["name"]): each for channel, each in samples_of(sides.first)}

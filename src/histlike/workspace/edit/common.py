@@ -9,6 +9,7 @@ from histlike._util.values import Json
 from histlike.workspace.formula import Formula, FormulaError, parse
 from histlike.workspace.modifiers import TYPES, Sharing
 from histlike.workspace.parameters import split_label
+from histlike.workspace.presentation import Presentation
 from histlike.workspace.shapes import shape_inputs
 from histlike.workspace.terms import term_inputs
 
@@ -19,6 +20,7 @@ Bins = Mapping[str, Sequence[tuple[str, int]]]
 class Edit(NamedTuple):
     document: Json
     notes: Sequence[str]  # sentences on the side effects
+    presentation: Presentation | None = None  # the new side file, if it changes
 
 
 def by_name(entries: Iterable[Json]) -> dict[str, Json]:

@@ -1,7 +1,7 @@
 """Renaming channels, samples, modifiers and measurements, without changing the likelihood."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TypeVar
 
@@ -14,7 +14,6 @@ from histlike.workspace.edit.common import (
     modifiers_of,
     moved_label,
     names_in,
-    names_in_formulas,
     realign,
     rename_entry,
     require,
@@ -23,9 +22,11 @@ from histlike.workspace.edit.common import (
     with_names,
     with_settings,
 )
+from histlike.workspace.edit.labels import regrouped
+from histlike.workspace.edit.patterns import expanded
 from histlike.workspace.edit.shapes import with_renamed_shapes
+from histlike.workspace.edit.subject import parameter_names
 from histlike.workspace.edit.terms import with_renamed_terms
-from histlike.workspace.parameters import matching
 from histlike.workspace.presentation import Presentation
 from histlike.workspace.shapes import choice_name, choices_in
 from histlike.workspace.validate.measurements import split_pois
@@ -34,12 +35,15 @@ Names = Mapping[str, str]  # old → new
 _Style = TypeVar("_Style")
 
 
-def rename(document: Json, origin: str, asked: Mapping[str, Names]) -> Edit:
-    """Apply the names that `asked` has under "channel", "sample", "modifier" and "measurement"."""
-    known = names_in(document)
-    known["modifier"] = dict.fromkeys(known["modifier"]) | names_in_formulas(
-        *document["measurements"]
-    )
+def rename(
+    document: Json, origin: str, presentation: Presentation, asked: Mapping[str, Names]
+) -> Edit:
+    """Apply the names or patterns under "channel", "sample", "modifier" and "measurement"."""
+    known = names_in(document) | {"modifier": parameter_names(document)}
+    lumi = {"modifier": {each["name"] for each in modifiers_of(document) if each["type"] == "lumi"}}
+    asked = {
+        noun: expanded(noun, asked.get(noun, {}), known[noun], lumi.get(noun, ())) for noun in known
+    }
     for noun, names in asked.items():
         require(noun, names, known[noun], origin)
     if problems := list(dict.fromkeys(_problems(document, known, asked))):
@@ -78,7 +82,7 @@ def rename(document: Json, origin: str, asked: Mapping[str, Names]) -> Edit:
         for each in _all(document["measurements"], asked["measurement"])
     )
     result["measurements"] = [realign(each, old, new, notes) for each in measurements]
-    return Edit(result, notes)
+    return Edit(result, notes, _presentation(document, presentation, asked, new_label))
 
 
 def new_parameter_name(old: str, parameters: Collection[str], names: Names) -> str:
@@ -169,24 +173,20 @@ def _measurement(source: Json, parameters: Collection[str], names: Names, notes:
     return result | {"config": result["config"] | {"poi": new}}
 
 
-def rename_in_presentation(
-    presentation: Presentation, asked: Mapping[str, Names], parameters: Collection[str]
+def _presentation(
+    document: Json,
+    presentation: Presentation,
+    asked: Mapping[str, Names],
+    new: Callable[[str], str],
 ) -> Presentation:
-    """Rename in a side file too. `parameters` are the old names and labels, such as "stat[2]"."""
-    stems = {name for name in parameters if not name.endswith("]")} | set(asked["modifier"])
-    new = {name: new_parameter_name(name, stems, asked["modifier"]) for name in parameters}
-
-    def group(patterns: tuple[str, ...]) -> tuple[str, ...]:
-        members = tuple(dict.fromkeys(new[name] for name in matching(patterns, new)))
-        # Patterns that would now select other parameters give way to the members' names.
-        return patterns if set(matching(patterns, set(new.values()))) == set(members) else members
-
+    """Rename in a side file too. `new` renames a parameter, or a label such as "stat[2]"."""
+    labels = (f"{n}[{i}]" for n, bins in component_bins(document).items() for i in range(len(bins)))
+    names = {name: new(name) for name in (*parameter_names(document), *labels)}
     return replace(
-        presentation,
+        regrouped(presentation, {old: [name] for old, name in names.items()}),
         channels=_rename_keys(presentation.channels, asked["channel"]),
         samples=_rename_keys(presentation.samples, asked["sample"]),
-        parameters=_rename_keys(presentation.parameters, new),
-        groups={name: group(patterns) for name, patterns in presentation.groups.items()},
+        parameters=_rename_keys(presentation.parameters, names),
     )
 
 

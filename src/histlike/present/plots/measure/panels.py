@@ -116,6 +116,15 @@ def label_x_axis(
         axes.set_xlabel(label(style.axis or observable or "", 44))
 
 
+def draw_breaks(
+    pair: Iterable[Axes], presentation: Presentation, channel: str, edges: Floats, room: float = 0
+) -> None:
+    """Mark where bins do not adjoin, as between the rows of an unrolled histogram."""
+    for axes, top in zip(pair, (1 - room, 1), strict=True):
+        for index in presentation.channel(channel).breaks:
+            axes.axvline(edges[index], ymax=top, color=GREY, ls="--", lw=0.8, zorder=3)
+
+
 class Layer(NamedTuple):
     label: str
     color: str

@@ -92,6 +92,7 @@ def yields_plot(
             curves.draw_curves(main, ratio, curve, order, signals, lower=lower, log=log, room=room)
         else:
             panels.draw_stack(main, ratio, stack, order, log=log, room=room)
+            panels.draw_breaks((main, ratio), presentation, each.name, stack.edges, room)
         observable = each.spectrum.observable if each.spectrum else None
         panels.label_x_axis(ratio, presentation, each.name, observable)
         name = presentation.channel(each.name).label or each.name
@@ -269,6 +270,7 @@ def templates_plot(
         edges = panels.bin_edges(presentation, each.channel, len(each.nominal))
         main, ratio = panels.panel_pair(sheet, left, above + 0.55, width, height, edges)
         lines = _variations(main, ratio, edges, each)
+        panels.draw_breaks((main, ratio), presentation, each.channel, edges)
         panels.label_x_axis(ratio, presentation, each.channel)
         name = presentation.channel(each.channel).label or each.channel
         aside = label(presentation.sample(each.sample).label or each.sample, 22)
