@@ -60,6 +60,7 @@ def to_pyhf(model: Model) -> tuple[Any, list[float]]:
     blinded counts is refused, as pyhf has no way to leave them unused. If the rate of an empty bin
     can be negative, the pyhf model has `clip_bin_data=0`, which gives it the same likelihood.
     """
+    refuse_shapes(model.channels, "pyhf")
     pyhf, model = require("pyhf", "pyhf"), _fitted_part(model)
     p = model.parameters
     if blinded := [channel.name for channel in model.channels if channel.blind]:
@@ -67,7 +68,6 @@ def to_pyhf(model: Model) -> tuple[Any, list[float]]:
             f"pyhf cannot keep the counts of {listing(blinded)} blind. Prune those channels from "
             "the workspace or, once the analysis may be unblinded, call its unblind()."
         )
-    refuse_shapes(model.channels, "pyhf")
     if beyond := list(_beyond_pyhf(model)):
         raise HistlikeError(
             f"pyhf cannot express {'; '.join(beyond)}. "
