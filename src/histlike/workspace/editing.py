@@ -11,7 +11,7 @@ from histlike._util.files import stem
 from histlike._util.values import one_or_many
 from histlike.workspace.edit.binning import Request
 from histlike.workspace.edit.blind import Part, blind, unblind
-from histlike.workspace.edit.combination import combine_all
+from histlike.workspace.edit.combination import are_labels, combine_all
 from histlike.workspace.edit.combine import Join
 from histlike.workspace.edit.common import Edit, sort
 from histlike.workspace.edit.decorrelate import By, decorrelate
@@ -143,6 +143,7 @@ class Editable(ABC):
             edit, f"{self.origin} after renaming", measurement=default.get(subject.default)
         )
 
+    @checked
     def combine(
         self,
         *others: "Source",
@@ -172,11 +173,11 @@ class Editable(ABC):
         every: list[Editable] = [self, *loaded]
         if labels is None:
             labels = [stem(each.files[0]) for each in every if each.files]
-            if len(set(labels)) < len(every):
+            if not are_labels(labels, len(every)):
                 labels = [str(number) for number, _ in enumerate(every, 1)]
         has_scheme = correlate is not None or separate is not None or prefix_channels
         scheme = Scheme(correlate, separate, prefix_channels) if has_scheme else None
-        subjects, words = [each._subject() for each in every], [*map(str, one_or_many(labels))]
+        subjects, words = [each._subject() for each in every], one_or_many(labels)
         edit = combine_all(subjects, words, join, merge_channels, scheme)
         origin = f"the combination of {' and '.join(each.origin for each in every)}"
         return self._edited(edit, origin, *loaded)

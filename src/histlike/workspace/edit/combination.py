@@ -1,5 +1,6 @@
 """Combining any number of workspaces, one after another, under a correlation scheme."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
@@ -34,6 +35,12 @@ class _Side(NamedTuple):
     label: str
 
 
+def are_labels(words: Sequence[str], n_workspaces: int) -> bool:
+    """Tell whether each workspace has a word of its own, which can be part of a POI's name."""
+    usable = {each for each in words if re.fullmatch(r"[^\s,]+", each)}
+    return len(words) == len(usable) == n_workspaces
+
+
 def combine_all(
     subjects: Sequence[Subject],
     labels: Sequence[str],
@@ -44,10 +51,10 @@ def combine_all(
     """Combine documents from the left. With a scheme, their default measurements become one."""
     if len(subjects) < 2:
         raise WorkspaceError("There is nothing to combine. Give two or more workspaces.")
-    if not len(subjects) == len(labels) == len({each for each in labels if each.strip()}):
+    if not are_labels(labels, len(subjects)):
         raise WorkspaceError(
             f"The labels are {listing(labels) or 'empty'}. Give {len(subjects)} different words, "
-            "one for each workspace."
+            "one for each workspace, without spaces or commas."
         )
     notes, apart = list[str](), list[str]()
     sides = [_Side(s.document, s.presentation, n) for s, n in zip(subjects, labels, strict=True)]

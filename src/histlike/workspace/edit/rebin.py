@@ -32,6 +32,7 @@ from histlike.workspace.marks import blinded_bins, with_observations
 from histlike.workspace.presentation import ChannelStyle
 from histlike.workspace.terms import REGULARISATION
 
+_MAX_LISTED = 40  # new bins in a note
 _LEAVE_OUT = "To leave bins out of the fit, blind them."
 
 
@@ -83,14 +84,16 @@ def _notes(subject: Subject, name: str, new: NewBins) -> Iterator[str]:
     if len(new) == channel.n_bins:
         yield f"Channel {name!r} keeps its {counted(len(new), 'bin')}."
         return
-    if edges and not _has_gap(new):
-        found = "with the edges " + ", ".join(f"{each:g}" for each in _kept_edges(edges, new))
+    if len(new) > _MAX_LISTED:
+        found = ""
+    elif edges and not _has_gap(new):
+        found = ", with the edges " + ", ".join(f"{each:g}" for each in _kept_edges(edges, new))
     else:
         spans = (f"{each[0]}-{each[-1]}" if len(each) > 1 else str(each[0]) for each in new)
-        found = f"from the bins {', '.join(spans)}"
+        found = f", from the bins {', '.join(spans)}"
     dropped = channel.n_bins - len(new.places)
     less = f", of which {dropped} dropped" if dropped else ""
-    yield f"Channel {name!r} had {channel.n_bins} bins{less}. It now has {len(new)}, {found}."
+    yield f"Channel {name!r} had {channel.n_bins} bins{less}. It now has {len(new)}{found}."
     if edges and _has_gap(new):
         yield f"The bins of {name!r} no longer adjoin, so plots number them in place of its edges."
     if any(0 < len(set(channel.blind).intersection(each)) < len(each) for each in new):

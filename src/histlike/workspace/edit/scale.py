@@ -1,6 +1,5 @@
 """Projections: scaling the yields, the systematics and the MC statistics."""
 
-import math
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -28,6 +27,9 @@ from histlike.workspace.terms import REGULARISATION
 
 Factors = Mapping[str, float]  # by name or pattern. Of several that match, the last counts.
 
+# The ranges of factors. Their squares, and a normsys to their power, must not overflow.
+_OF_YIELDS, _OF_UNCERTAINTIES = (1e-15, 1e15), (1e-6, 100.0)
+
 
 def scale(
     subject: Subject,
@@ -38,10 +40,8 @@ def scale(
     channels: Patterns,
     keep_data: bool,
 ) -> Edit:
-    _check_factors({"the luminosity": lumi} | {f"sample {n!r}": f for n, f in samples.items()}, "")
-    _check_factors(
-        {"MC statistics": mc_stat} | {repr(n): f for n, f in systematics.items()}, "0 or"
-    )
+    _check_factors({"the luminosity": lumi, **samples}, _OF_YIELDS)
+    _check_factors({"MC statistics": mc_stat, **systematics}, _OF_UNCERTAINTIES, zero=True)
     by_sample = {n: f for each, f in samples.items() for n in subject.chosen_samples([each])}
     sizes = _uncertainty_factors(subject, systematics, mc_stat)
     scaled = _scaled_channels(subject, channels, lumi)
@@ -70,10 +70,10 @@ def scale(
     return Edit(document, notes)
 
 
-def _check_factors(factors: Factors, zero: str) -> None:
+def _check_factors(factors: Factors, allowed: tuple[float, float], zero: bool = False) -> None:
     for name, factor in factors.items():
-        if not (0 < factor < math.inf or (zero and factor == 0)):
-            wanted = f"{zero} a finite positive number".strip()
+        if not (allowed[0] <= factor <= allowed[1] or (zero and factor == 0)):
+            wanted = f"{'0, or ' if zero else ''}a number from {allowed[0]:g} to {allowed[1]:g}"
             raise WorkspaceError(f"The factor for {name} is {factor:g}. Give {wanted}.")
 
 
