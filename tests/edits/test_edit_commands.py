@@ -65,3 +65,17 @@ def test_bad_usage(histlike, tmp_path, monkeypatch, line, status, message):
     done = histlike(*line.split(), "in.json")
     assert done.status == status
     assert message in done.stderr
+
+
+def test_the_effect_of_combining_hides_what_another_workspace_blinds(histlike, tmp_path):
+    def report(count):
+        document = m.search(0)
+        document["observations"][1]["data"][4] = count
+        files = tmp_path / f"open{count}.json", tmp_path / f"blind{count}.json"
+        hl.load(document).save(files[0])
+        hl.load(document).blind("SR", bins=[4]).save(files[1])
+        done = histlike("combine", *files, "--join", "outer", "--effect")
+        assert done.status == 0, done.stderr
+        return done.stderr
+
+    assert report(3) == report(300)

@@ -250,3 +250,17 @@ def test_the_builder_unrolls_two_axes_and_rows_stay_apart():
     turned = mc.project(1, 0)
     with pytest.raises(hl.WorkspaceError, match="has the categories"):
         build.workspace(build.channel("SR", data, flow="drop"), build.sample("b", turned))
+
+
+def test_uncertainties_as_a_histogram_with_two_axes():
+    errors = hist.Hist.new.Reg(2, 0, 1).Reg(2, 0, 1).Double()
+    errors[...] = [[1, 2], [3, 4]]
+    parts = build.channel("SR", errors * 9), build.sample("b", errors * 9, mc_stat=False)
+    (factor,) = build.workspace(*parts, build.staterror(errors)).channels[0].samples[0].factors
+    assert factor.uncertainties.tolist() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("breaks", [[0], [6], [3, 2], [1.5]])
+def test_breaks_lie_between_bins(breaks):
+    with pytest.raises(hl.WorkspaceError, match="Give rising bins from 1 to 5"):
+        hl.load(m.search(0), side_file={"channels": {"SR": {"breaks": breaks}}})

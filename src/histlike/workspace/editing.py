@@ -12,7 +12,6 @@ from histlike._util.values import one_or_many
 from histlike.workspace.edit.binning import Request
 from histlike.workspace.edit.blind import Part, blind, unblind
 from histlike.workspace.edit.combination import are_labels, combine_all
-from histlike.workspace.edit.combine import Join
 from histlike.workspace.edit.common import Edit, sort
 from histlike.workspace.edit.decorrelate import By, decorrelate
 from histlike.workspace.edit.merge import merge_samples
@@ -147,7 +146,7 @@ class Editable(ABC):
     def combine(
         self,
         *others: "Source",
-        join: Join = "none",
+        join: str = "none",
         merge_channels: bool = False,
         correlate: Correlate = None,
         separate: Iterable[str] | None = None,

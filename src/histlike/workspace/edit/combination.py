@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from histlike._util.errors import WorkspaceError, listing
 from histlike._util.values import Json, counted
-from histlike.workspace.edit.combine import Join, combine, combine_presentations
+from histlike.workspace.edit.combine import combine, combine_presentations
 from histlike.workspace.edit.common import (
     Edit,
     by_name,
@@ -44,7 +44,7 @@ def are_labels(words: Sequence[str], n_workspaces: int) -> bool:
 def combine_all(
     subjects: Sequence[Subject],
     labels: Sequence[str],
-    join: Join,
+    join: str,
     merge_channels: bool,
     scheme: Scheme | None,
 ) -> Edit:
@@ -122,7 +122,7 @@ def _renamed(
     return _Side(edit.document, edit.presentation or presentation, label)
 
 
-def _with_one_measurement(sides: Sequence[_Side], join: Join, notes: list[str]) -> list[_Side]:
+def _with_one_measurement(sides: Sequence[_Side], join: str, notes: list[str]) -> list[_Side]:
     """Give the measurements one name, all the POIs, and the settings of the side that wins."""
     measurements = [each.document["measurements"][0] for each in sides]
     pois = dict.fromkeys(

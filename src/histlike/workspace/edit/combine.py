@@ -1,9 +1,9 @@
 """Combining two workspaces. Modifiers of one name are correlated, except for MC statistics."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import Literal, NamedTuple, get_args
+from typing import NamedTuple
 
-from histlike._util.errors import WorkspaceError, listing
+from histlike._util.errors import WorkspaceError, listing, suggestion
 from histlike._util.values import Json, counted, unused_name
 from histlike.workspace.edit.common import (
     Edit,
@@ -31,8 +31,7 @@ from histlike.workspace.marks import blinded_like, marks_of, mask_counts, withou
 from histlike.workspace.presentation import Presentation
 from histlike.workspace.validate.schema import EXTENDED
 
-Join = Literal["none", "outer", "left outer", "right outer"]
-
+_JOINS = ("none", "outer", "left outer", "right outer")
 _CHOOSE = "or let one side win with the join 'left outer' or 'right outer'"
 
 
@@ -51,7 +50,7 @@ class _Sides(NamedTuple):
 def combine(
     left: Json,
     right: Json,
-    join: Join,
+    join: str,
     merge_channels: bool,
     titles: tuple[str, str] | None = None,
     unite: bool = False,
@@ -149,9 +148,11 @@ def _observation_notes(sides: _Sides) -> Iterator[str]:
         )
 
 
-def _check_options(join: Join, merge_channels: bool) -> None:
-    if join not in get_args(Join):
-        raise WorkspaceError(f"There is no join {join!r}, only {listing(get_args(Join))}.")
+def _check_options(join: str, merge_channels: bool) -> None:
+    if join not in _JOINS:
+        raise WorkspaceError(
+            f"There is no join {join!r}, only {listing(_JOINS)}.{suggestion(join, _JOINS)}"
+        )
     if merge_channels and join == "none":
         raise WorkspaceError(
             "Channels cannot be merged with the join 'none'. "
@@ -257,7 +258,7 @@ def _correlation_note(first: Json, added: Json) -> str:
 
 
 def _measurements(
-    sides: _Sides, result: Json, apart: Mapping[str, str], join: Join, notes: list[str]
+    sides: _Sides, result: Json, apart: Mapping[str, str], join: str, notes: list[str]
 ) -> list[Json]:
     old = {apart.get(name, name): bins for name, bins in component_bins(sides.second).items()}
     new, first, second = component_bins(result), sides.first["measurements"], []
