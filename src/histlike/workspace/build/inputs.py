@@ -85,6 +85,10 @@ class BinContents(NamedTuple):
     underflow: float = 0.0
     overflow: Floats | float = 0.0  # of an unrolled histogram, what folding adds to each bin
 
+    @property
+    def has_flow(self) -> bool:
+        return bool(self.underflow or np.any(self.overflow))
+
     def within(self, flow: Flow | None) -> Floats:
         if flow != "fold":
             return self.inside
@@ -121,7 +125,7 @@ class Binning(NamedTuple):
             )
         if histogram.axis and self.axis:
             _compare(histogram.axis, self.axis, origin.about(side))
-        if self.flow is None and (values.underflow or np.any(values.overflow)):
+        if self.flow is None and values.has_flow:
             raise origin.about(side).error(
                 f"has entries in its {'underflow' if values.underflow else 'overflow'} bin. Give "
                 'the channel flow="fold" to add them to its outer bins, or flow="drop".'

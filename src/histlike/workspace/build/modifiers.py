@@ -300,6 +300,6 @@ def _uncertainties(value: object, origin: Origin) -> Histogram:
     histogram = read_histogram(value, origin)
     if (least := histogram.values.inside.min()) < 0:
         raise origin.error(f"has the uncertainty {least:g}. Give 0 or more.")
-    if histogram.values.underflow or histogram.values.overflow:
+    if histogram.values.has_flow:
         raise origin.error("has uncertainties in flow bins. Give an array, with one for each bin.")
     return histogram
