@@ -69,7 +69,7 @@ def test_structure_beyond_the_mc_errors_stays(feature):
 def test_empty_bins_rows_and_symmetry_are_kept():
     nominal = np.where(np.isin(range(20), [3, 4, 19]), [-1, 1e-9] * 10, NOMINAL)
     ratio = np.where(X < 0, 0.1, -0.1) + 0.02 * (-1) ** np.arange(20)
-    side = {"channels": {"SR": {"breaks": [10]}}}
+    side = {"channels": {"SR": {"breaks": [10.0]}}}
     up, down = shifts(varied(ratio, -ratio, 0.05 * (nominal > 1), nominal, side).smooth())
     assert up == pytest.approx(-down)
     assert up[nominal < 1] == pytest.approx(ratio[nominal < 1])

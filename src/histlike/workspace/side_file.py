@@ -109,6 +109,8 @@ def read_presentation(
     if faults:
         raise validation_error(document, side.origin, faults, whole="the side file")
     document["channels"] = {n: c for n, c in _entries(document, "channels").items() if n in n_bins}
+    for style in (each for each in document["channels"].values() if "breaks" in each):
+        style["breaks"] = [int(each) for each in style["breaks"]]
     samples = {sample.name for channel in checked.channels for sample in channel.samples}
     labels = checked.defaults.labels
     warnings = (
@@ -154,7 +156,7 @@ def _channel_faults(
 
 def _are_inner(breaks: list[float], n_bins: int) -> bool:
     rise = all(low < high for low, high in pairwise([0, *breaks, n_bins]))
-    return rise and all(type(each) is int for each in breaks)
+    return rise and all(each == int(each) for each in breaks)
 
 
 def _edge_messages(edges: Json, channel: str, n_bins: int) -> Iterator[str]:
