@@ -8,7 +8,7 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 import histlike as hl
-from benchmarks import commands, datacards, formulas, models, report, scale, verbs
+from benchmarks import commands, datacards, formulas, models, report, scale, shapes, verbs
 from benchmarks.combination import combination
 from benchmarks.peers import PEERS
 from benchmarks.race import race
@@ -24,7 +24,17 @@ def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add, tasks = (
         parser.add_argument,
-        [*TASKS, "processes", "memory", "verbs", "small", "formulas", "scale", "datacards"],
+        [
+            *TASKS,
+            "processes",
+            "memory",
+            "verbs",
+            "small",
+            "formulas",
+            "scale",
+            "datacards",
+            "shapes",
+        ],
     )
     add("--tasks", nargs="+", choices=tasks, default=tasks)
     add("--peers", nargs="*", choices=PEERS, default=list(PEERS))
@@ -34,6 +44,8 @@ def arguments() -> argparse.Namespace:
     add("--published", type=Path, default=default, metavar="FOLDER", help="of published files")
     cards = default.with_name("combine")
     add("--cards", type=Path, default=cards, metavar="FOLDER", help="with Combine's reference.json")
+    folder = default.with_name("shapes")
+    add("--shapes", type=Path, default=folder, metavar="FOLDER", help="of workspaces with shapes")
     return parser.parse_args()
 
 
@@ -51,6 +63,8 @@ def tables_without_a_race(found):
     yield "formulas", "Formulas", header, lambda: formulas.cost_of_formulas(found)
     header = ["Channels × bins", "Parameters", "load", *scale.STEPS, "Peak memory"]
     yield "scale", "Combinations", header, scale.combinations
+    header = ["Events", "Time", "ns per event", "Memory beside the events"]
+    yield "shapes", "Shapes: events given as an array", header, shapes.scaling
 
 
 def main() -> None:
@@ -84,6 +98,9 @@ def main() -> None:
         for text in datacards.against_combine(args.cards) if args.cards.is_dir() else ():
             print("\n" + text, flush=True)
         print("\n" + datacards.reading(), flush=True)
+
+    if "shapes" in args.tasks:
+        print("\n" + shapes.against_peers(args.shapes), flush=True)
 
     for task, title, header, lines in tables_without_a_race(found):
         if task in args.tasks:

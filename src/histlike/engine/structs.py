@@ -62,6 +62,7 @@ class Struct:
     def __init_subclass__(cls) -> None:
         dataclass(cls, frozen=True, eq=False)
         cls._numba = _StructType(cls)
+        cls._numba_type_ = cls._numba  # type: ignore[attr-defined]  # A call then skips `typeof`.
         cls._fields = [
             (name, np.dtype(_DTYPES[kind]) if kind in _DTYPES else kind)
             for name, kind in cls.__annotations__.items()

@@ -118,7 +118,12 @@ def confirms(evaluator: Evaluator, data: Dataset, values: Floats, direction: Flo
 
     They see only values of the likelihood along that line, and none of our derivatives.
     """
-    minuit = Minuit(lambda z: evaluator.value(data, values + z * direction), z=_FIRST_STEP)
+
+    def cost(z: float) -> float:
+        return evaluator.value(data, values + z * direction)
+
+    vars(cost)["_parameters"] = {"z": None}  # This spares iminuit a slow look at the signature.
+    minuit = Minuit(cost, _FIRST_STEP)
     minuit.errordef, minuit.errors, minuit.tol = Minuit.LIKELIHOOD, 1.0, 1e-3
     minuit.migrad(iterate=1)
     is_minimum = minuit.valid and minuit.values[0] ** 2 / 2 < tol.DEEPER

@@ -184,7 +184,7 @@ def posterior(
     stated = stated_priors(problem, ranges, priors or {})
     libraries()
     best = problem.minimize(problem.data, ranges, problem.start, "thorough")
-    samplers, weights, several_modes = [], [], False
+    samplers, weights, several_modes = list[Sampler](), [], False
     for weight, held, fit in weighty_choices(problem, ranges, best):
         modes = Modes(problem, held, fit, powers(model.labels, stated))
         check_proper(problem, held, fit, modes.found[0].chart)

@@ -151,14 +151,17 @@ class LogPosterior:
         counts, n = self._data.counts, len(self._state.chart.free)
         if n * len(counts) > _LARGEST_SHEARED:
             return self
-        rates = self._at(np.zeros(n)).engine.rates.copy()
+        rates = self._at(np.zeros(n)).engine.rates[: len(counts)].copy()
         model = self._model
         weights = np.where(
             model.likelihood.gaussian, 1 / model.likelihood.sigmas, np.maximum(rates, 1) ** -0.5
         )
         weights *= ~np.isnan(counts)
         steps = 1e-3 * np.eye(n)
-        up, down = (np.array([self._at(z).engine.rates.copy() for z in s]) for s in (steps, -steps))
+        up, down = (
+            np.array([self._at(z).engine.rates[: len(counts)].copy() for z in s])
+            for s in (steps, -steps)
+        )
         response = (up - down) / 2e-3
         # Each singular value, squared, is the share of a direction's curvature that the bins give.
         directions, sizes, bins = np.linalg.svd(response * weights, full_matrices=False)
