@@ -22,33 +22,50 @@ from histlike.model.model import Model, recompiled
 _log = logging.getLogger("histlike.convert.plugin")  # the name that the manual gives
 
 # These tune pyhf's own optimisers, and are ignored here.
-_TUNING = {"do_grad", "do_stitch", "maxiter", "verbose", "tolerance"}
-_TUNING |= {"method", "solver_options", "strategy"}
-_RETURNS = ("correlations", "fitted_val", "result_obj", "uncertainties")
+_TUNING = {"maxiter", "verbose", "tolerance", "method", "solver_options", "strategy"}
+_PYHF_MAXITER = 100_000  # its default
 
 
 @checked
-def pyhf_optimizer(*, deepest: bool = True, fallback: Any = None) -> "PyhfOptimizer":
+def pyhf_optimizer(
+    *,
+    deepest: bool = True,
+    fallback: Any = None,
+    maxiter: int = _PYHF_MAXITER,
+    verbose: int | bool = 0,
+    tolerance: float | None = None,
+) -> "PyhfOptimizer":
     """Return an optimiser for `pyhf.set_backend("numpy", hl.pyhf_optimizer())`.
 
     - `deepest`: also search for deeper minima than the one that the start leads to.
     - `fallback`: the optimiser for what histlike cannot represent. By default pyhf's SciPy one,
       or its Minuit one where uncertainties are asked for.
+    - `maxiter`, `verbose`, `tolerance`: attributes, as of pyhf's optimisers, which tune the default
+      fallback. histlike's own fits always run until they converge.
     """
     require("pyhf", "pyhf")
-    return PyhfOptimizer(deepest, fallback)
+    return PyhfOptimizer(deepest, fallback, maxiter, verbose, tolerance)
 
 
 class PyhfOptimizer:
     name = "histlike"
 
-    def __init__(self, deepest: bool, fallback: Any) -> None:
+    def __init__(
+        self, deepest: bool, fallback: Any, maxiter: int, verbose: int, tolerance: float | None
+    ) -> None:
         self.deepest, self.fallback = deepest, fallback
+        self.maxiter, self.verbose, self.tolerance = maxiter, verbose, tolerance
         # An entry lives as long as its pyhf model. None marks one that is left to pyhf.
         self._models: WeakKeyDictionary[Any, Model | None] = WeakKeyDictionary()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return PyhfOptimizer, (self.deepest, self.fallback)
+        return PyhfOptimizer, (
+            self.deepest,
+            self.fallback,
+            self.maxiter,
+            self.verbose,
+            self.tolerance,
+        )
 
     def minimize(
         self,
@@ -58,26 +75,45 @@ class PyhfOptimizer:
         init_pars: Any,
         par_bounds: Any,
         fixed_vals: Sequence[tuple[int, float]] | None = None,
+        return_fitted_val: bool = False,
+        return_result_obj: bool = False,
+        return_uncertainties: bool = False,
+        return_correlations: bool = False,
+        do_grad: bool | None = None,
+        do_stitch: bool = False,
         **options: Any,
     ) -> Any:
         """Minimise `objective`, with the arguments and results of pyhf's own optimisers."""
         pyhf = require("pyhf", "pyhf")
-        asked = {key for key in _RETURNS if options.get(f"return_{key}")}
-        known = options.keys() <= _TUNING | {f"return_{key}" for key in _RETURNS}
+        returns = {
+            "fitted_val": return_fitted_val,
+            "result_obj": return_result_obj,
+            "uncertainties": return_uncertainties,
+            "correlations": return_correlations,
+        }
+        asked, known = {key for key in returns if returns[key]}, options.keys() <= _TUNING
         is_plain = objective is pyhf.infer.mle.twice_nll and isinstance(pdf, pyhf.Model)
         if known and is_plain and (model := self._compiled(pdf)):
             try:
-                bounds = _bounds(model, par_bounds, fixed_vals or ())
+                bounds = given_bounds(model, par_bounds, fixed_vals or ())
                 with serial_blas:
                     result = self._fit(model, pdf, as_array(data), bounds, init_pars, asked)
                 return _as_asked(result, asked, pyhf.tensorlib.astensor)
             except HistlikeError as error:
                 _log.warning("This fit is left to pyhf's own optimiser. %s", str(error))
         needs_minuit = asked & {"uncertainties", "correlations"} or "strategy" in options
-        own = self.fallback or (
-            pyhf.optimize.minuit_optimizer() if needs_minuit else pyhf.optimize.scipy_optimizer()
-        )
+        own = self.fallback or self._own_optimizer(pyhf, bool(needs_minuit))
+        options |= {f"return_{key}": True for key in asked}
+        options |= {"do_grad": do_grad, "do_stitch": do_stitch}
         return own.minimize(objective, data, pdf, init_pars, par_bounds, fixed_vals, **options)
+
+    def _own_optimizer(self, pyhf: Any, minuit: bool) -> Any:
+        tuning: dict[str, float] = {"maxiter": self.maxiter, "verbose": self.verbose}
+        if self.tolerance is not None:
+            tuning["tolerance"] = self.tolerance
+        return (pyhf.optimize.minuit_optimizer if minuit else pyhf.optimize.scipy_optimizer)(
+            **tuning
+        )
 
     def _compiled(self, pdf: Any) -> Model | None:
         if pdf not in self._models:
@@ -108,10 +144,12 @@ class PyhfOptimizer:
         result: dict[str, Any] = {"x": values, "fun": twice_nll}
         if asked - {"fitted_val"}:
             result |= _curvature(fitter, dataset, bounds, values)
+            result["jac"] = 2 * fitter.gradient(dataset, values)
         return result
 
 
-def _bounds(model: Model, limits: Any, fixed: Sequence[tuple[int, float]]) -> Bounds:
+def given_bounds(model: Model, limits: Any, fixed: Sequence[tuple[int, float]]) -> Bounds:
+    """Return the bounds of a pair of limits for each parameter, with some values fixed."""
     pairs = np.array(limits, dtype=np.float64)  # SciPy's None, for no bound, becomes NaN
     if pairs.shape != (len(model.labels), 2):
         raise HistlikeError(f"The model needs {len(model.labels)} pairs of bounds.")

@@ -17,9 +17,12 @@ from histlike.infer.hypotest.hypothesis import HypothesisTest
 from histlike.infer.hypotest.limit import LimitResult, limit_of
 from histlike.infer.options import Options
 from histlike.infer.problem import Problem
+from histlike.model.model import Model
+from histlike.model.signal import with_signal
 from histlike.searches.signals import Backgrounds, Point, Values
 from histlike.workspace.document import Workspace
 from histlike.workspace.parameters import is_label
+from histlike.workspace.signal import Signal
 from histlike.workspace.structure import HistosysCode, NormsysCode
 
 NO_SIGNAL = "Its patches add no signal"
@@ -101,6 +104,7 @@ class PointTest:
 
     backgrounds: Backgrounds
     settings: Settings
+    _compiled_backgrounds: dict[str, Model] = field(default_factory=dict)  # for rows of a table
 
     def __call__(self, point: Point) -> GridPoint:
         settings = self.settings
@@ -108,14 +112,10 @@ class PointTest:
         tests, results, blanks = {}, {}, {}
         for region in point.patches:
             try:
-                workspace = point.workspace(self.backgrounds, region, settings.measurement)
-                background = self.backgrounds[region]
-                if blank := without_signal(
-                    workspace, background, settings.measurement, settings.poi, settings.options
-                ):
-                    blanks[region] = blank
+                if isinstance(model := self._model(point, region), NoSignal):
+                    blanks[region] = model
                     continue
-                tests[region] = self._test(workspace)
+                tests[region] = self._test(model)
                 result = cls_at(tests[region], 1.0, settings.test_stat)
                 results[region] = tests[region].problem.completed(result)
             except HistlikeError as error:
@@ -169,9 +169,23 @@ class PointTest:
             minimizer=cls.minimizer,
         )
 
-    def _test(self, workspace: Workspace) -> HypothesisTest:
+    def _model(self, point: Point, region: str) -> "Model | NoSignal":
+        s, background = self.settings, self.backgrounds[region]
+        if isinstance(signal := point.patches[region], Signal):
+            if region not in self._compiled_backgrounds:
+                self._compiled_backgrounds[region] = self._compiled(background)
+            signal = replace(signal, poi=s.poi) if s.poi else signal
+            return with_signal(self._compiled_backgrounds[region], signal)
+        workspace = point.workspace(self.backgrounds, region, s.measurement)
+        blank = without_signal(workspace, background, s.measurement, s.poi, s.options)
+        return blank or self._compiled(workspace)
+
+    def _compiled(self, workspace: Workspace) -> Model:
         s = self.settings
-        model = workspace.model(s.measurement, normsys=s.normsys, histosys=s.histosys)
+        return workspace.model(s.measurement, normsys=s.normsys, histosys=s.histosys)
+
+    def _test(self, model: Model) -> HypothesisTest:
+        s = self.settings
         test = exclusion_test(Problem(model, s.options), s.poi, s.test_stat, toys_option=_TOYS)
         test.check_range(1.0, "tested value")
         return test
@@ -233,12 +247,12 @@ def by_kind(points: Sequence[_Tested]) -> dict[str, dict[str, str]]:
     return kinds
 
 
-def point_warnings(points: Sequence[_Tested]) -> list[str]:
+def point_warnings(points: Sequence[_Tested], noun: str = "point") -> list[str]:
     """Return one sentence for each kind of warning, and then one for each cause of failure."""
     sentences: list[str] = []
     for wordings in by_kind(points).values():
         name, warning = next(iter(wordings.items()))
-        many = f"{counted(len(wordings), 'point')}, such as " if len(wordings) > 1 else ""
+        many = f"{counted(len(wordings), noun)}, such as " if len(wordings) > 1 else ""
         everywhere = len(wordings) == len(points) and len(set(wordings.values())) == 1
         located = CodedWarning(f"At {many}{name!r}: {warning}", coded(warning).code, wordings)
         sentences.append(warning if everywhere else located)

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from histlike._util.arguments import checked
 from histlike._util.errors import HistlikeError, WorkspaceError, listing, suggestion
@@ -22,10 +22,13 @@ from histlike.searches.documents import (
     values_in,
 )
 from histlike.searches.signals import Point, Release, Values
+from histlike.searches.table import file_of, is_table, points_of
 from histlike.workspace.datacards import card_options
 from histlike.workspace.digest import has_digest
-from histlike.workspace.document import Workspace
+from histlike.workspace.document import Workspace, as_workspace
 from histlike.workspace.patches import Patch
+
+_ONLY_REGION = "main"
 
 
 class _Signal(NamedTuple):
@@ -55,6 +58,8 @@ def load_release(
 
     Each source is a folder, a tar or zip archive, a workspace, a patchset, a patch file or a
     datacard. Datacards have their masses in their paths, as 125/card.txt or card_m125.txt do.
+    A background may instead come with a table of yields, which has a row for each point: a CSV
+    file, arrays by heading, a data frame or a structured array.
 
     - `regions`: read only these regions.
     - `labels`: names for the points' values. The values of loose patch files are the numbers in
@@ -63,6 +68,11 @@ def load_release(
     - `masses`: read the same datacards with each of these as $MASS.
     - `keywords`, `signal_maps`: for datacards, as in `load`.
     """
+    if tables := [source for source in sources if is_table(source)]:
+        if list(masses) or keywords or list(signal_maps):
+            raise HistlikeError("A table of signals takes no masses, keywords or signal maps.")
+        _check_regions(one_or_many(regions), [_ONLY_REGION])
+        return _release_of_table(tables, [s for s in sources if not is_table(s)], labels)
     cards, options = find_cards(sources), card_options(None, keywords, signal_maps)
     documents = read_documents(each for each in sources if str(each) not in cards)
     if cards and not (documents.patchsets or documents.patches):
@@ -99,6 +109,24 @@ def load_release(
     )
 
 
+def _release_of_table(
+    tables: Sequence[Any], others: Sequence[Any], labels: Sequence[str] | None
+) -> Release:
+    if (len(tables), len(others)) != (1, 1):
+        raise HistlikeError("Give one background-only workspace, and one table of its signals.")
+    if hasattr(others[0], "likelihood"):
+        raise HistlikeError("A grid takes the background as a workspace or its file, not a Model.")
+    background = as_workspace(others[0])
+    headings, points = points_of(tables[0], background, _ONLY_REGION)
+    given = _given_labels(None if labels is None else one_or_many(labels), len(headings))
+    return Release(
+        labels=given or tuple(headings),
+        backgrounds={_ONLY_REGION: background},
+        points=tuple(points),
+        files=(*background.files, *file_of(tables[0])),
+    )
+
+
 def _check_regions(chosen: Iterable[str], known: Collection[str]) -> None:
     for name in chosen:
         if name not in known:
@@ -132,7 +160,7 @@ def _patch_files(documents: Documents) -> dict[str, list[Path]]:
         raise WorkspaceError(f"{twins[0]} is there both gzipped and not. Name the one to use.")
     groups |= {folder / "patch files": paths for folder, paths in loose.items()}
     if len(groups) == 1:
-        return {"main": groups.popitem()[1]}
+        return {_ONLY_REGION: groups.popitem()[1]}
     # A region is named after its folder, or after its file if the folder holds several.
     crowding = Counter(path.parent for path in groups)
     places = [Path(os.path.abspath(p if crowding[p.parent] > 1 else p.parent)) for p in groups]  # noqa: PTH100

@@ -14,6 +14,7 @@ from histlike.searches.signals import Release
 from histlike.workspace.digest import digest
 from histlike.workspace.document import Workspace
 from histlike.workspace.patches import Patch
+from histlike.workspace.signal import Signal
 
 _OTHER_INPUTS = "it belongs to other inputs: the backgrounds, patches or points differ"
 _RESUME_FILE = Kind("histlike-grid-resume", 2, "a resume file", {"inputs": _OTHER_INPUTS})
@@ -46,9 +47,14 @@ def _digest(release: Release) -> str:
     ]
     for point in release:
         patches = (point.patches.get(region) for region in release.regions)
-        digests = [digest(p.operations) if isinstance(p, Patch) else None for p in patches]
-        inputs.append([point.name, point.values, digests])
+        inputs.append([point.name, point.values, list(map(_signal_digest, patches))])
     return digest(inputs)
+
+
+def _signal_digest(signal: object) -> str | None:
+    if isinstance(signal, Signal):
+        return digest(plain([signal.yields, signal.uncertainties, signal.normsys]))
+    return digest(signal.operations) if isinstance(signal, Patch) else None
 
 
 def _marks(background: Workspace) -> list[Json]:

@@ -12,6 +12,7 @@ from histlike._util.errors import HistlikeError, WorkspaceError, listing, sugges
 from histlike._util.values import counted
 from histlike.workspace.document import Workspace
 from histlike.workspace.patches import Patch
+from histlike.workspace.signal import Signal
 
 Backgrounds = Mapping[str, Workspace]  # by region
 
@@ -35,7 +36,8 @@ class Point:
 
     name: str
     values: Values  # one per label
-    patches: Mapping[str, Patch | WorkspaceError]  # by region; an error if the file is unreadable
+    # By region: a patch, a row of a table, or an error if the patch's file is unreadable.
+    patches: Mapping[str, Patch | Signal | WorkspaceError]
 
     def workspace(
         self, backgrounds: Backgrounds, region: str, measurement: str | None = None
@@ -43,6 +45,8 @@ class Point:
         patch = self.patches[region]
         if isinstance(patch, WorkspaceError):
             raise patch
+        if isinstance(patch, Signal):
+            patch = patch.patch(backgrounds[region], measurement)
         return backgrounds[region].patched(patch, measurement=measurement)
 
 

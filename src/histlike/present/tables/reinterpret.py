@@ -1,0 +1,63 @@
+"""The model-independent table of a search."""
+
+from __future__ import annotations
+
+import math
+
+import histlike as hl
+from histlike._util.errors import listing
+from histlike.present.table import Cell, Estimate, Number, Table
+
+
+def model_independent_tables(result: hl.ModelIndependentResult) -> list[Table]:
+    level, blind = f"{100 * result.cl:g}", all(each.s95_obs is None for each in result.regions)
+    rows = [_cells(each, f"S{level}") for each in result.regions]
+    unwanted = {"observed", f"S{level} obs", "σvis obs [fb]", "CLb", "p₀", "z"} if blind else set()
+    if result.luminosity is None:
+        unwanted |= {"σvis obs [fb]", "σvis exp [fb]"}
+    header = [name for name in rows[0] if name not in unwanted]
+    title = f"Model-independent upper limits at {level}% CL"
+    return [
+        Table(title, header, [[row[name] for name in header] for row in rows], _caption(result))
+    ]
+
+
+def _cells(region: hl.RegionLimits, limit: str) -> dict[str, Cell]:
+    _, low, median, high, _ = region.s95_exp
+    return {
+        "region": region.name,
+        "observed": _number(region.observed, ".10g", 2),
+        "background": Estimate(region.background, region.background_uncertainty),
+        "σvis obs [fb]": _number(region.visible_cross_section_obs, "#.3g"),
+        "σvis exp [fb]": _number(region.visible_cross_section_exp, "#.3g"),
+        f"{limit} obs": _number(region.s95_obs, ".1f"),
+        f"{limit} exp": Number(median, ".1f"),
+        "+1σ": Number(high - median, "+.1f"),
+        "−1σ": Number(low - median, "+.1f"),
+        "CLb": _number(region.clb, ".2f"),
+        "p₀": f"< {region.p0:.2g}" if region.p0_is_bound else _number(region.p0, "#.2g"),
+        "z": f"> {region.z:.2f}" if region.p0_is_bound else _number(region.z, ".2f"),
+    }
+
+
+def _number(value: float | None, spec: str, decimals: int | None = None) -> Number:
+    if value is None:
+        return Number(math.nan)
+    return Number(value if decimals is None else round(value, decimals), spec)
+
+
+def _caption(result: hl.ModelIndependentResult) -> str:
+    controls, *others = {each.control_regions for each in result.regions}
+    source = f"a fit of {'the control regions' if others else listing(controls, 8)} alone"
+    toys = (
+        f"From {result.toys:,} {result.sampling} toys of seed {result.seed}" if result.toys else ""
+    )
+    sentences = [
+        f"{toys or 'Asymptotic'}.",
+        f"The background is from {source}." if controls or others else "The background is pre-fit.",
+    ]
+    if result.luminosity:
+        sentences.append(f"σvis is the limit on the events over {result.luminosity:g}/fb.")
+    if any(each.s95_obs is not None for each in result.regions):
+        sentences.append("CLb is at the observed limit, and p₀ is 0.5 for a deficit.")
+    return " ".join(sentences)

@@ -1,0 +1,297 @@
+"""The model-independent table of a search: limits on the events of any signal, region by region."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Unpack
+
+import numpy as np
+
+from histlike._util.arguments import checked
+from histlike._util.arrays import Mask
+from histlike._util.errors import ArgumentError, HistlikeError, listing
+from histlike._util.parallel import Workers
+from histlike._util.result import ByName
+from histlike._util.values import one_or_many
+from histlike._util.warnings import coded
+from histlike.infer.dependence import is_signal_strength
+from histlike.infer.hypotest.cls import cls
+from histlike.infer.hypotest.limit import LimitResult, limit
+from histlike.infer.hypotest.significance import significance
+from histlike.infer.measure.yields import yields
+from histlike.infer.options import FitKeywords, Options, Sampling
+from histlike.infer.problem import Problem
+from histlike.infer.result import FittedResult, minimizer_of
+from histlike.infer.toys.run import chosen_seed
+from histlike.infer.verb import as_model
+from histlike.model.model import Model
+from histlike.model.signal import NO_SIGNAL_CODES
+from histlike.searches.point import point_warnings
+from histlike.workspace.document import Workspace
+from histlike.workspace.parameters import matching, split_label
+from histlike.workspace.signal import binned_sizes, bins_named
+
+_Source = Model | Workspace
+_SIGNAL = "model-independent signal"  # the name of the sample
+_POI = "signal events"
+_LARGEST_P0 = 0.5  # that of any deficit
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class RegionLimits:
+    """One row of the table. What rests on the observed count is None in a blind test."""
+
+    name: str
+    control_regions: tuple[str, ...]
+    observed: float | None
+    background: float  # from the fit of the control regions alone
+    background_uncertainty: float
+    s95_obs: float | None  # the upper limit on the signal's events
+    s95_exp: tuple[float, ...]  # −2σ to +2σ
+    visible_cross_section_obs: float | None  # S95 over the luminosity, if that is given
+    visible_cross_section_exp: float | None
+    clb: float | None  # at the observed limit
+    p0: float | None  # at most 0.5
+    z: float | None
+    toy_uncertainties: Mapping[str, Any] | None  # standard deviations, by the names above
+    p0_is_bound: bool  # whether the toys could only give an upper bound on p0
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ModelIndependentResult(FittedResult, ByName[RegionLimits]):
+    """The rows of the table. `result[name]` gives one region."""
+
+    regions: tuple[RegionLimits, ...]
+    cl: float
+    luminosity: float | None  # in fb⁻¹
+    toys: int | None
+    seed: int | None
+    sampling: Sampling | None
+
+    def _entries(self) -> Sequence[RegionLimits]:
+        return self.regions
+
+
+class _Tested(NamedTuple):
+    """A row, with what its fits have to report."""
+
+    row: RegionLimits
+    fits: Sequence[FittedResult]
+    error: None = None
+
+    @property
+    def name(self) -> str:
+        return self.row.name
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        found = (coded(warning) for fit in self.fits for warning in fit.warnings)
+        return tuple(each for each in found if each.code not in NO_SIGNAL_CODES)
+
+
+@checked
+def model_independent(
+    models: _Source | Sequence[_Source] | Mapping[str, _Source],
+    regions: Iterable[str] | None = None,
+    *,
+    luminosity: float | None = None,
+    cl: float = 0.95,
+    toys: int | None = None,
+    seed: int | None = None,
+    sampling: Sampling = "frequentist",
+    workers: Workers = None,
+    **options: Unpack[FitKeywords],
+) -> ModelIndependentResult:
+    """Return each signal region's events, background, upper limits on a signal, CLb and p₀.
+
+    Each bin of a signal region is tested alone with the control regions, which have no signal.
+
+    - `models`: one, or several that each have their own regions. Any signal in them is held at 0.
+    - `regions`: names, patterns such as "SR*", bins such as "SR[2]", or roles. By default the
+      channels with the role "signal", or else the one channel in which the POI acts.
+    - `luminosity`: in fb⁻¹, for the limits on the visible cross-section in fb.
+    - `cl`: the confidence level.
+    - `channels`: the control regions. By default all that are no signal or validation regions.
+    - `toys`, `seed`, `sampling`, `workers`, `data`, `asimov`, `fixed`, `optimizer`: as for `limit`.
+
+    Baak et al., HistFitter, arXiv:1410.1280.
+    """
+    if luminosity is not None and not 0 < luminosity < math.inf:
+        raise ArgumentError(f"luminosity is {luminosity}. Give a positive number, in fb⁻¹.")
+    by_toys: dict[str, Any] = {}
+    if Options(toys=toys, seed=seed).wants_toys():
+        by_toys = {
+            "toys": toys,
+            "seed": chosen_seed(seed),
+            "sampling": sampling,
+            "workers": workers,
+        }
+    labelled = _labelled(models)
+    chosen = _signal_bins(labelled, None if regions is None else one_or_many(regions))
+    tested = [
+        (label, each)
+        for label, model in labelled.items()
+        for each in _rows(model, chosen[label], Options(**options), cl, luminosity, by_toys)
+    ]
+    names = [each.name for _, each in tested]
+    rows = [
+        each._replace(row=replace(each.row, name=f"{label}: {each.name}"))
+        if names.count(each.name) > 1
+        else each
+        for label, each in tested
+    ]
+    return ModelIndependentResult(
+        regions=tuple(each.row for each in rows),
+        cl=cl,
+        luminosity=luminosity,
+        toys=toys,
+        seed=by_toys.get("seed"),
+        sampling=by_toys.get("sampling"),
+        warnings=tuple(point_warnings(rows, "region")),
+        minimizer=minimizer_of(fit.minimizer for each in rows for fit in each.fits),
+    )
+
+
+def _labelled(models: _Source | Sequence[_Source] | Mapping[str, _Source]) -> dict[str, Model]:
+    if not isinstance(models, Mapping):
+        listed = [models] if isinstance(models, _Source) else models
+        models = {f"model {number}": each for number, each in enumerate(listed, start=1)}
+    if not models:
+        raise ArgumentError("The list of models is empty. Give at least one.")
+    return {label: as_model(each) for label, each in models.items()}
+
+
+def _signal_bins(models: Mapping[str, Model], wanted: Sequence[str] | None) -> dict[str, list[int]]:
+    """Return the positions in each model's data of the bins to test, in the order asked for."""
+    for pattern in wanted or ():
+        if not any(_matching_bins(model, pattern) for model in models.values()):
+            sizes = {n: s for m in models.values() for n, s in binned_sizes(m.channels).items()}
+            bins_named(pattern, sizes)  # raises the error that suggests a name
+    found = {}
+    for label, model in models.items():
+        patterns = _default_regions(model) if wanted is None else wanted
+        found[label] = list(dict.fromkeys(b for p in patterns for b in _matching_bins(model, p)))
+        if not found[label]:
+            raise HistlikeError(
+                f"Cannot tell the signal regions{f' of {label}' * (len(models) > 1)}. Name them "
+                f"with --region, or regions=. The channels are {listing(model.bins, 12)}."
+            )
+    return found
+
+
+def _matching_bins(model: Model, pattern: str) -> list[int]:
+    sizes, labels = binned_sizes(model.channels), model.likelihood.bin_labels
+    if pattern not in sizes and pattern in labels and split_label(pattern)[0] in sizes:
+        return [labels.index(pattern)]
+    names = matching([pattern], sizes) or [n for n in _with_role(model, pattern) if n in sizes]
+    return [b for name in names for b in range(len(labels))[model.bins[name]]]
+
+
+def _with_role(model: Model, role: str) -> list[str]:
+    return [
+        each.name
+        for each in model.channels
+        if role == ("validation" if each.validation else model.presentation.channel(each.name).role)
+    ]
+
+
+def _default_regions(model: Model) -> list[str]:
+    scaled = model.measurement.signal_factors
+    with_signal = [
+        channel.name
+        for channel in model.channels
+        if any(f.name in scaled for s in channel.samples if s.nominal.any() for f in s.factors)
+    ]
+    return _with_role(model, "signal") or with_signal * (len(with_signal) == 1)
+
+
+def _rows(
+    model: Model,
+    bins: Sequence[int],
+    options: Options,
+    cl: float,
+    luminosity: float | None,
+    by_toys: Mapping[str, Any],
+) -> Iterator[_Tested]:
+    fitting: Any = options.fit_keywords() | {"fixed": _without_signal(model, options)}
+    controls = _names(model, _control_bins(model, bins, options))
+    predicted = yields(model, **fitting | {"channels": controls or _names_of(model, bins)})
+    for b, name in zip(bins, _names_of(model, bins), strict=True):
+        channel = model.likelihood.channel_of(b).name
+        events, index = predicted[channel], b - model.bins[channel].start
+        background = (events.postfit if controls else events.prefit).total
+        signal = model.with_signal({name: 1}, name=_SIGNAL, poi=_POI, lumi=False)
+        asked = {**fitting, **by_toys, "channels": [*controls, name]}
+        upper = limit(signal, cl=cl, **asked)
+        at_limit = None if upper.observed is None else cls(signal, upper.observed, **asked)
+        excess = None if upper.observed is None else significance(signal, **asked)
+        count = math.nan if options.asimov or events.observed is None else events.observed[index]
+        row = RegionLimits(
+            name=name,
+            control_regions=tuple(controls),
+            observed=None if math.isnan(count) else float(count),
+            background=float(background.values[index]),
+            background_uncertainty=float(background.uncertainties[index]),
+            s95_obs=upper.observed,
+            s95_exp=upper.expected,
+            visible_cross_section_obs=_per(upper.observed, luminosity),
+            visible_cross_section_exp=_per(upper.expected[2], luminosity),
+            clb=at_limit.clb if at_limit else None,
+            p0=min(excess.p0 or 0, _LARGEST_P0) if excess else None,
+            z=max(excess.observed or 0.0, 0.0) if excess else None,
+            toy_uncertainties=_toy_uncertainties(upper, at_limit, excess),
+            p0_is_bound=bool(excess and excess.toys and "p0" in excess.toys.bounds),
+        )
+        yield _Tested(row, [each for each in (upper, excess, predicted) if each])
+
+
+def _per(events: float | None, luminosity: float | None) -> float | None:
+    return None if events is None or luminosity is None else events / luminosity
+
+
+def _toy_uncertainties(upper: LimitResult, *others: Any) -> dict[str, Any] | None:
+    if upper.toys is None:
+        return None
+    found = {k: v for each in (upper, *others) if each for k, v in each.toys.uncertainties.items()}
+    keys = {"s95_obs": "limit_obs", "s95_exp": "limit_exp", "clb": "CLb", "p0": "p0", "z": "z"}
+    return {name: found.get(key) for name, key in keys.items()}
+
+
+def _without_signal(model: Model, options: Options) -> dict[str, Any]:
+    """Return the parameters to fix: those of the option, and each signal strength at 0."""
+    if derived := [poi for poi in model.pois if poi in model.parameters.formulas]:
+        raise HistlikeError(
+            f"The POI {derived[0]!r} is a formula, so it cannot be held at 0. Prune the signal's "
+            "samples, to leave the background alone."
+        )
+    strengths = (poi for poi in model.pois if is_signal_strength(model, poi))
+    return {**dict.fromkeys(strengths, 0.0), **options.fixed_values}
+
+
+def _control_bins(model: Model, tested: Sequence[int], options: Options) -> Mask:
+    if options.channels is None:
+        controls = ~model.likelihood.validation
+        own = [model.likelihood.channel_of(b).name for b in tested]
+        for name in (*own, *_with_role(model, "signal")):
+            controls[model.bins[name]] = False
+    else:
+        controls = ~Problem(model, {"channels": options.channels}).unchosen
+        controls[list(tested)] = False
+    return controls
+
+
+def _names(model: Model, bins: Mask) -> list[str]:
+    """Return the channels that a mask has whole, and the labels of its other bins."""
+    labels = np.array(model.likelihood.bin_labels, dtype=object)
+    return [
+        each
+        for name, span in model.bins.items()
+        for each in ([name] if bins[span].all() else labels[span][bins[span]])
+    ]
+
+
+def _names_of(model: Model, bins: Sequence[int]) -> list[str]:
+    """Return each bin's label, or the name of its channel if that has no other bin."""
+    channels = map(model.likelihood.channel_of, bins)
+    labels = model.likelihood.bin_labels
+    return [c.name if c.n_bins == 1 else labels[b] for c, b in zip(channels, bins, strict=True)]
