@@ -107,7 +107,7 @@ def test_new_yields_give_the_model_of_a_workspace_that_has_them():
     [
         ("s", {"SR": [1]}, "needs 2 numbers"),
         ("t", {"SR": [1, 2]}, "no sample 't'"),
-        ("s", {"SR": [0, 2]}, "to or from a yield of 0"),
+        ("s", {"SR": [-1, 2]}, "from a yield of 0, or across it"),
     ],
 )
 def test_new_yields_that_have_no_clear_meaning_are_refused(sample, yields, message):

@@ -60,5 +60,10 @@ patchset = {
 }
 (HERE / "BkgOnly.json").write_text(json.dumps(background, indent=1) + "\n")
 (HERE / "patchset.json").write_text(json.dumps(patchset) + "\n")
+rows = ["m1,m2,SR[0],SR[1],SR[2],sys_jet_scale"]
+for each in patchset["patches"]:
+    numbers = *each["metadata"]["values"], *each["patch"][0]["value"]["data"], 0.05
+    rows.append(",".join(map(str, numbers)))
+(HERE / "signals.csv").write_text("\n".join(rows) + "\n")
 table = "".join(f"{m1},{cross_section(m1)}\n" for m1 in masses)
 (HERE / "cross_sections.csv").write_text(f"m1,cross-section in pb\n{table}")

@@ -37,6 +37,9 @@ def model_independent(
         Option("--luminosity", "--lumi", metavar="L", help="In 1/fb, for visible cross-sections."),
     ] = None,
     cl: ConfidenceLevel = 0.95,
+    fit_regions: Annotated[
+        bool, Option("--fit-regions", help="Show each background as fitted with its own region.")
+    ] = False,
 ) -> None:
     """Tabulate each signal region's background, S95, visible cross-section, CLb and p0.
 
@@ -51,6 +54,7 @@ def model_independent(
         region or None,
         luminosity=luminosity,
         cl=cl,
+        fit_regions=fit_regions,
         **options,  # type: ignore[misc]
     )
     output.show(result)

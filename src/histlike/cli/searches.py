@@ -48,8 +48,8 @@ class _Signals(SignalOptions):
         list[str],
         Argument(
             metavar="FILES...",
-            help="An archive or a folder, a background and its patchset or patch files, or "
-            "datacards by mass.",
+            help="An archive or a folder, a background and its patchset, patch files or "
+            "CSV table of yields, or datacards by mass.",
         ),
         Access.READ,
     ]

@@ -78,11 +78,13 @@ class SpeyBackend(BackendBase):  # type: ignore[misc]
         """Return the parameters' settings. The POI's upper bound only serves spey's own fits."""
         problem, lowest = self._problem, self._minimum_poi if allow_negative_signal else 0.0
         bounds = problem.bounds.with_limits(self._poi, lowest, poi_upper_bound or math.inf)
+        # spey fixes a parameter by a constraint, which is singular if its bounds are equal too.
+        lower, upper = bounds.lower - ~bounds.free, bounds.upper + ~bounds.free
         return ModelConfig(
             poi_index=self._poi,
             minimum_poi=self._minimum_poi,
             suggested_init=bounds.clip(problem.start).tolist(),
-            suggested_bounds=list(zip(bounds.lower.tolist(), bounds.upper.tolist(), strict=True)),
+            suggested_bounds=list(zip(lower.tolist(), upper.tolist(), strict=True)),
             parameter_names=list(self.model.labels),
             suggested_fixed=(~bounds.free).tolist(),
         )

@@ -48,10 +48,15 @@ def _scaled(channel: Channel, name: str, new: Floats) -> Sample:
         hint = suggestion(name, samples) or f" Its samples are {listing(samples)}."
         raise HistlikeError(f"Channel {channel.name!r} has no sample {name!r}.{hint}")
     old = samples[name]
-    if old.terms.names or old.shape:
+    if old.shape is not None:
         raise HistlikeError(
-            f"Sample {name!r} {where} has {'a shape' if old.shape else 'terms'}, which new yields "
-            "would not describe. Apply a patch that replaces both."
+            f"Sample {name!r} {where} has a shape, which gives its yields. "
+            "Hold the shape's parameters at other values, or apply a patch."
+        )
+    if old.terms.names:
+        raise HistlikeError(
+            f"Sample {name!r} {where} has terms, which new yields would not describe. "
+            "Apply a patch that replaces both."
         )
     if old.keep_total and not new.sum() > 0:
         raise HistlikeError(
@@ -184,7 +189,7 @@ def _widths(channels: Sequence[Channel], uses: list[tuple[str, Factor]]) -> tupl
 
 
 def _with_numbers(compiled: CompiledModel, changes: list[_Change]) -> CompiledModel | None:
-    """Return the compiled model with the changed samples, or None if its tables cannot hold them."""
+    """Return the compiled model with the changes, or None if its tables cannot hold them."""
     has_yield = compiled.has_yield
     nominal, scales = np.full(len(has_yield), np.nan), np.ones(len(has_yield))
     for each in changes:

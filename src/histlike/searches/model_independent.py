@@ -44,7 +44,7 @@ class RegionLimits:
     name: str
     control_regions: tuple[str, ...]
     observed: float | None
-    background: float  # from the fit of the control regions alone
+    background: float  # from a fit without signal; see `fit_regions`
     background_uncertainty: float
     s95_obs: float | None  # the upper limit on the signal's events
     s95_exp: tuple[float, ...]  # −2σ to +2σ
@@ -64,6 +64,7 @@ class ModelIndependentResult(FittedResult, ByName[RegionLimits]):
     regions: tuple[RegionLimits, ...]
     cl: float
     luminosity: float | None  # in fb⁻¹
+    fit_regions: bool  # whether each background is from a fit with its region, or without
     toys: int | None
     seed: int | None
     sampling: Sampling | None
@@ -96,6 +97,7 @@ def model_independent(
     *,
     luminosity: float | None = None,
     cl: float = 0.95,
+    fit_regions: bool = False,
     toys: int | None = None,
     seed: int | None = None,
     sampling: Sampling = "frequentist",
@@ -111,6 +113,8 @@ def model_independent(
       channels with the role "signal", or else the one channel in which the POI acts.
     - `luminosity`: in fb⁻¹, for the limits on the visible cross-section in fb.
     - `cl`: the confidence level.
+    - `fit_regions`: if True, the background that is shown for a region is from a fit that has that
+      region too, and not from the control regions alone. It changes no limit.
     - `channels`: the control regions. By default all that are no signal or validation regions.
     - `toys`, `seed`, `sampling`, `workers`, `data`, `asimov`, `fixed`, `optimizer`: as for `limit`.
 
@@ -126,12 +130,13 @@ def model_independent(
             "sampling": sampling,
             "workers": workers,
         }
+    settings = _Settings(cl, luminosity, fit_regions, Options(**options), by_toys)
     labelled = _labelled(models)
     chosen = _signal_bins(labelled, None if regions is None else one_or_many(regions))
     tested = [
         (label, each)
         for label, model in labelled.items()
-        for each in _rows(model, chosen[label], Options(**options), cl, luminosity, by_toys)
+        for each in _rows(model, chosen[label], settings)
     ]
     names = [each.name for _, each in tested]
     rows = [
@@ -144,6 +149,7 @@ def model_independent(
         regions=tuple(each.row for each in rows),
         cl=cl,
         luminosity=luminosity,
+        fit_regions=fit_regions,
         toys=toys,
         seed=by_toys.get("seed"),
         sampling=by_toys.get("sampling"),
@@ -205,44 +211,62 @@ def _default_regions(model: Model) -> list[str]:
     return _with_role(model, "signal") or with_signal * (len(with_signal) == 1)
 
 
-def _rows(
-    model: Model,
-    bins: Sequence[int],
-    options: Options,
-    cl: float,
-    luminosity: float | None,
-    by_toys: Mapping[str, Any],
-) -> Iterator[_Tested]:
+class _Settings(NamedTuple):
+    cl: float
+    luminosity: float | None
+    fit_regions: bool
+    options: Options
+    toys: Mapping[str, Any]  # the options of toys, if any
+
+
+def _rows(model: Model, bins: Sequence[int], settings: _Settings) -> Iterator[_Tested]:
+    options = settings.options
     fitting: Any = options.fit_keywords() | {"fixed": _without_signal(model, options)}
     controls = _names(model, _control_bins(model, bins, options))
-    predicted = yields(model, **fitting | {"channels": controls or _names_of(model, bins)})
-    for b, name in zip(bins, _names_of(model, bins), strict=True):
-        channel = model.likelihood.channel_of(b).name
-        events, index = predicted[channel], b - model.bins[channel].start
-        background = (events.postfit if controls else events.prefit).total
-        signal = model.with_signal({name: 1}, name=_SIGNAL, poi=_POI, lumi=False)
-        asked = {**fitting, **by_toys, "channels": [*controls, name]}
-        upper = limit(signal, cl=cl, **asked)
-        at_limit = None if upper.observed is None else cls(signal, upper.observed, **asked)
-        excess = None if upper.observed is None else significance(signal, **asked)
+    predicted = None
+    for b in bins:
+        channel = model.likelihood.channel_of(b)
+        name = channel.name if channel.n_bins == 1 else model.likelihood.bin_labels[b]
+        with_region = fitting | {"channels": [*controls, name]}
+        if settings.fit_regions or not controls:
+            predicted = yields(model, **with_region)
+        elif predicted is None:
+            predicted = yields(model, **fitting | {"channels": controls})
+        events, index = predicted[channel.name], b - model.bins[channel.name].start
+        background = (events.postfit if controls or settings.fit_regions else events.prefit).total
         count = math.nan if options.asimov or events.observed is None else events.observed[index]
+        signal = model.with_signal({name: 1}, name=_SIGNAL, poi=_POI, lumi=False)
+        tests, fits = _tests(signal, settings, with_region | settings.toys)
         row = RegionLimits(
             name=name,
             control_regions=tuple(controls),
             observed=None if math.isnan(count) else float(count),
             background=float(background.values[index]),
             background_uncertainty=float(background.uncertainties[index]),
-            s95_obs=upper.observed,
-            s95_exp=upper.expected,
-            visible_cross_section_obs=_per(upper.observed, luminosity),
-            visible_cross_section_exp=_per(upper.expected[2], luminosity),
-            clb=at_limit.clb if at_limit else None,
-            p0=min(excess.p0 or 0, _LARGEST_P0) if excess else None,
-            z=max(excess.observed or 0.0, 0.0) if excess else None,
-            toy_uncertainties=_toy_uncertainties(upper, at_limit, excess),
-            p0_is_bound=bool(excess and excess.toys and "p0" in excess.toys.bounds),
+            **tests,
         )
-        yield _Tested(row, [each for each in (upper, excess, predicted) if each])
+        yield _Tested(row, [*fits, predicted])
+
+
+def _tests(
+    signal: Model, settings: _Settings, options: Any
+) -> tuple[dict[str, Any], list[FittedResult]]:
+    """Return the fields of a row that come from tests of one signal event, and those tests."""
+    upper = limit(signal, cl=settings.cl, **options)
+    at_limit = None if upper.observed is None else cls(signal, upper.observed, **options)
+    excess = None if upper.observed is None else significance(signal, **options)
+    fields = {
+        "s95_obs": upper.observed,
+        "s95_exp": upper.expected,
+        "visible_cross_section_obs": _per(upper.observed, settings.luminosity),
+        "visible_cross_section_exp": _per(upper.expected[2], settings.luminosity),
+        "clb": at_limit.clb if at_limit else None,
+        "p0": min(excess.p0 or 0.0, _LARGEST_P0) if excess else None,
+        "z": max(excess.observed or 0.0, 0.0) if excess else None,
+        "toy_uncertainties": _toy_uncertainties(upper, at_limit, excess),
+        "p0_is_bound": bool(excess and excess.toys and "p0" in excess.toys.bounds),
+    }
+    return fields, [upper, excess] if excess else [upper]
 
 
 def _per(events: float | None, luminosity: float | None) -> float | None:
@@ -288,10 +312,3 @@ def _names(model: Model, bins: Mask) -> list[str]:
         for name, span in model.bins.items()
         for each in ([name] if bins[span].all() else labels[span][bins[span]])
     ]
-
-
-def _names_of(model: Model, bins: Sequence[int]) -> list[str]:
-    """Return each bin's label, or the name of its channel if that has no other bin."""
-    channels = map(model.likelihood.channel_of, bins)
-    labels = model.likelihood.bin_labels
-    return [c.name if c.n_bins == 1 else labels[b] for c, b in zip(channels, bins, strict=True)]

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 
 import histlike as hl
-from histlike._util.errors import listing
 from histlike.present.table import Cell, Estimate, Number, Table
+
+_MAX_NAMES = 8
 
 
 def model_independent_tables(result: hl.ModelIndependentResult) -> list[Table]:
@@ -46,16 +47,22 @@ def _number(value: float | None, spec: str, decimals: int | None = None) -> Numb
     return Number(value if decimals is None else round(value, decimals), spec)
 
 
-def _caption(result: hl.ModelIndependentResult) -> str:
+def _background(result: hl.ModelIndependentResult) -> str:
     controls, *others = {each.control_regions for each in result.regions}
-    source = f"a fit of {'the control regions' if others else listing(controls, 8)} alone"
-    toys = (
-        f"From {result.toys:,} {result.sampling} toys of seed {result.seed}" if result.toys else ""
-    )
-    sentences = [
-        f"{toys or 'Asymptotic'}.",
-        f"The background is from {source}." if controls or others else "The background is pre-fit.",
-    ]
+    names = ", ".join(controls) if len(controls) <= _MAX_NAMES and not others else ""
+    if not (controls or others):
+        return "from a fit of its region" if result.fit_regions else "pre-fit"
+    fitted = f"the control regions ({names})" if names else "the control regions"
+    return f"from a fit of {fitted} {'and its own region' if result.fit_regions else 'alone'}"
+
+
+def _caption(result: hl.ModelIndependentResult) -> str:
+    method = "Asymptotic"
+    if result.toys:
+        method = (
+            f"From {result.toys:,} {result.sampling} toys for each hypothesis, seed {result.seed}"
+        )
+    sentences = [f"{method}.", f"Each background is {_background(result)}."]
     if result.luminosity:
         sentences.append(f"σvis is the limit on the events over {result.luminosity:g}/fb.")
     if any(each.s95_obs is not None for each in result.regions):
