@@ -1,8 +1,10 @@
 """The contents of a side file: labels, bin edges, colours and groups of parameters."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, is_dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any, Literal, Self
+
+from histlike.workspace.structure import Channel
 
 Role = Literal["control", "validation", "signal"]
 
@@ -26,6 +28,7 @@ class ChannelStyle:
     role: Role | None = None
     edges: tuple[float, ...] | None = None
     axis: str | None = None  # the title of the binned variable
+    breaks: tuple[int, ...] = ()  # the bins that do not adjoin the one before, as in a new row
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -86,6 +89,17 @@ class Presentation:
         )
 
 
+def with_observables(presentation: Presentation, channels: Iterable[Channel]) -> Presentation:
+    """Return the presentation with the observables' names and edges, where it has none."""
+    styles = dict(presentation.channels)
+    for channel in channels:
+        if observable := channel.observable:
+            style = presentation.channel(channel.name)
+            edges = style.edges or (tuple(observable.edges.tolist()) if observable.binned else None)
+            styles[channel.name] = replace(style, edges=edges, axis=style.axis or observable.name)
+    return replace(presentation, channels=styles)
+
+
 def _from_json(value: Any) -> Any:
     if isinstance(value, dict) and "math" in value:
         return MathLabel(**value)
@@ -99,7 +113,7 @@ def _as_json(value: Any) -> Any:
         return {"text": str(value), "math": value.math}
     if is_dataclass(value):
         items = ((each.name, getattr(value, each.name)) for each in fields(value))
-        value = {key: item for key, item in items if item not in (None, False, {})}
+        value = {key: item for key, item in items if item not in (None, False, {}, ())}
     if isinstance(value, Mapping):
         return {key: _as_json(item) for key, item in value.items()}
     return list(value) if isinstance(value, tuple) else value

@@ -100,7 +100,7 @@ def read_presentation(
     document = sanitized(side.document)
     if member(document, "observations") is not None:
         raise WorkspaceError(f"Expected a side file in {side.origin}, but found a workspace.")
-    n_bins = {channel.name: channel.n_bins for channel in checked.channels}
+    n_bins = {each.name: 0 if each.events else each.n_bins for each in checked.channels}
     faults = [
         *schema_faults(document, "side-file"),
         *_channel_faults(document, n_bins, side.unpatched),
@@ -137,15 +137,32 @@ def _channel_faults(
         if name in n_bins:
             for message in _edge_messages(member(style, "edges"), name, n_bins[name]):
                 yield Fault((*path, "edges"), message)
+            breaks = member(style, "breaks")
+            if (
+                length(breaks)
+                and all(map(is_finite, breaks))
+                and not _are_inner(breaks, n_bins[name])
+            ):
+                message = (
+                    f"has the breaks {breaks!r:.40}. Give rising bins from 1 to {n_bins[name] - 1}."
+                )
+                yield Fault((*path, "breaks"), message)
         elif name not in unpatched:
             hint = suggestion(name, n_bins) or f" The channels are {listing(n_bins)}."
             yield Fault(path, f"names the channel {name!r}, which the workspace lacks.{hint}")
 
 
+def _are_inner(breaks: list[float], n_bins: int) -> bool:
+    rise = all(low < high for low, high in pairwise([0, *breaks, n_bins]))
+    return rise and all(type(each) is int for each in breaks)
+
+
 def _edge_messages(edges: Json, channel: str, n_bins: int) -> Iterator[str]:
     if type(edges) is not list or not all(map(is_finite, edges)):
         return  # which the schema reports
-    if length(edges) != n_bins + 1:
+    if not n_bins:
+        yield f"has edges, but channel {channel!r} is unbinned. Remove them, and use --n-bins."
+    elif length(edges) != n_bins + 1:
         yield (
             f"has {counted(len(edges), 'edge')}, but channel {channel!r} has "
             f"{counted(n_bins, 'bin')}. Give {n_bins + 1}: each lower edge, then the last upper."

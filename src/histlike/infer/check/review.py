@@ -1,7 +1,7 @@
 """The review of a model, and the findings that come from fits to Asimov data."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import Unpack
 
@@ -33,11 +33,16 @@ def check(problem: Problem, *, poi: str | None = None, **_: Unpack[FitKeywords])
     Every fit is to pre-fit Asimov data. The observed counts serve only to find events where none
     are expected, and not in blinded bins or with `asimov`.
     """
-    model = problem.model
     problem.drop_warning("blinded")  # No fit here would have used those counts.
+    unbinned = {channel.name for channel in problem.model.channels if channel.events}
+    problem = problem.in_fine_bins(problem.start)
+    model = problem.model
     pois = model.likelihood.poi_positions if poi is None else [model.poi(poi)]
     strengths = [j for j in pois if is_signal_strength(model, model.labels[j])]
-    reference = Reference(problem, _underlying(problem, pois), _underlying(problem, strengths))
+    reference, *other_choices = (
+        Reference(each, _underlying(problem, pois), _underlying(problem, strengths))
+        for each in _by_choice(problem)
+    )
     unseen = np.full(len(problem.unchosen), np.nan)
     findings = [
         *bin_findings(reference, unseen if problem.asimov else problem.data.counts),
@@ -45,14 +50,40 @@ def check(problem: Problem, *, poi: str | None = None, **_: Unpack[FitKeywords])
         *parameter_findings(reference),
         *closure_findings(reference),
     ]
+    named = {finding.parameter for finding in findings}
+    for finding in (finding for other in other_choices for finding in parameter_findings(other)):
+        findings += [finding] * (finding.parameter not in named)
+        named.add(finding.parameter)
     try:
         blind = Problem(model, replace(problem.options, asimov=True, data=None))
         findings += event_count_findings(reference, blind)
     except HistlikeError as error:
         problem.warn(f"The number of events was not checked. {error}", "events-not-checked")
     return CheckResult(
-        findings=ranked(findings), pois=tuple(model.labels[j] for j in reference.pois)
+        findings=ranked(_without_fine_bins(findings, unbinned)),
+        pois=tuple(model.labels[j] for j in reference.pois),
     )
+
+
+def _without_fine_bins(findings: Iterable[Finding], unbinned: Collection[str]) -> Iterator[Finding]:
+    """Leave out the bins that stand in for unbinned channels, which are not the user's to merge."""
+    for finding in findings:
+        if finding.channel not in unbinned:
+            yield finding
+        elif finding.kind != "empty-bin":
+            yield replace(finding, bin=None)
+
+
+def _by_choice(problem: Problem) -> Iterator[Problem]:
+    """Yield the problem with its envelopes held at their first choices, and then at each other."""
+    likelihood, bounds = problem.model.likelihood, problem.bounds
+    starts = [problem.start]
+    for envelope in likelihood.envelopes:
+        at = envelope.position
+        others = {*range(int(bounds.lower[at]), int(bounds.upper[at]) + 1)} - {problem.start[at]}
+        starts += (bounds.fix(at, choice).clip(problem.start) for choice in sorted(others))
+    for start in starts:
+        yield problem.replace(bounds=bounds.fix_all(likelihood.idle(start), start), start=start)
 
 
 def _underlying(problem: Problem, pois: list[int]) -> list[int]:

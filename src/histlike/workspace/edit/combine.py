@@ -24,15 +24,15 @@ from histlike.workspace.edit.common import (
     with_names,
     with_settings,
 )
+from histlike.workspace.edit.mc_errors import MC_STATISTICS
 from histlike.workspace.edit.rename import new_parameter_name
+from histlike.workspace.edit.shapes import with_renamed_shapes, with_shape_settings
 from histlike.workspace.marks import blinded_like, marks_of, mask_counts, without_marks
-from histlike.workspace.modifiers import ONE_BIN_TYPES
 from histlike.workspace.presentation import Presentation
 from histlike.workspace.validate.schema import EXTENDED
 
 Join = Literal["none", "outer", "left outer", "right outer"]
 
-_MC_STATISTICS = ("staterror", "shapesys", *ONE_BIN_TYPES)
 _CHOOSE = "or let one side win with the join 'left outer' or 'right outer'"
 
 
@@ -48,28 +48,45 @@ class _Sides(NamedTuple):
         return f"Dropped {what} of {self.second_title}, in favour of {self.first_title}."
 
 
-def combine(left: Json, right: Json, join: Join, merge_channels: bool) -> Edit:
+def combine(
+    left: Json,
+    right: Json,
+    join: Join,
+    merge_channels: bool,
+    titles: tuple[str, str] | None = None,
+    unite: bool = False,
+) -> Edit:
+    """Join two documents.
+
+    With `titles` for the two this is one step of several, and the caller says what is correlated.
+    With `unite`, measurements of one name are united whatever the join.
+    """
     _check_options(join, merge_channels)
     # A count that either side blinds is blind on both, whichever side wins.
     left, right = blinded_like(left, right), blinded_like(right, left)
-    sides = _Sides(left, right, "the left workspace", "the right workspace")
+    sides = _Sides(left, right, *(titles or ("the left workspace", "the right workspace")))
     if join == "right outer":
         sides = _Sides(right, left, sides.second_title, sides.first_title)
     if join == "none":
-        _refuse_overlap(left, right)
+        _refuse_overlap(left, right | {"measurements": []} if unite else right)
     if join == "outer":
         _refuse_differences(left, right, merge_channels)
+
+    if merge_channels:
+        _refuse_other_observables(left, right)
 
     notes: list[str] = []
     added = _added_channels(sides, merge_channels, notes)
     apart = _mc_stat_renames(sides, added)
     added = with_modifiers(added, lambda each: [rename_entry(m, apart) for m in each["modifiers"]])
     if apart:
+        added = with_renamed_shapes(added, lambda name: new_parameter_name(name, apart, apart))
         pairs = ", ".join(f"{old!r} to {new!r}" for old, new in apart.items())
         notes.append(
             f"To keep MC statistics independent, renamed in {sides.second_title}: {pairs}."
         )
-    notes.append(_correlation_note(sides.first, added))
+    if not titles:
+        notes.append(_correlation_note(sides.first, added))
 
     channels = by_name(sides.first["channels"])
     for each in added["channels"]:
@@ -80,7 +97,7 @@ def combine(left: Json, right: Json, join: Join, merge_channels: bool) -> Edit:
     notes += _observation_notes(sides)
     for key, names in _differing_switches(left, right, merge_channels):
         notes.append(sides.dropped(f"the different {key!r} in {list_all(names)}"))
-    result["measurements"] = _measurements(sides, result, apart, join, notes)
+    result["measurements"] = _measurements(sides, result, apart, "outer" if unite else join, notes)
     if sides.second["version"] == EXTENDED:
         result["version"] = EXTENDED
     return Edit(result, notes)
@@ -151,6 +168,15 @@ def _refuse_overlap(left: Json, right: Json) -> None:
             )
 
 
+def _refuse_other_observables(left: Json, right: Json) -> None:
+    a, b = ({c["name"]: c.get("observable") for c in each["channels"]} for each in (left, right))
+    if names := [name for name in a if a[name] != b.get(name, a[name])]:
+        raise WorkspaceError(
+            f"The channels {listing(names)} have different observables in the two workspaces, so "
+            "their samples cannot be merged. Give both the same, or rename the channels in one."
+        )
+
+
 def _refuse_differences(left: Json, right: Json, merge_channels: bool) -> None:
     channels = _differing(left["channels"], right["channels"], sorted_channel)
     if channels and not merge_channels:
@@ -198,7 +224,7 @@ def _mc_stat_renames(sides: _Sides, added: Json) -> dict[str, str]:
     """Return new names for the added MC statistics whose names the first side uses."""
 
     def uses(channel: str, sample: Json) -> set[tuple[str, str]]:
-        return {(m["name"], channel) for m in sample["modifiers"] if m["type"] in _MC_STATISTICS}
+        return {(m["name"], channel) for m in sample["modifiers"] if m["type"] in MC_STATISTICS}
 
     # A staterror on a sample that is identical on both sides stays one parameter.
     present = {(channel, each["name"]): each for channel, each in samples_of(sides.first)}
@@ -248,6 +274,12 @@ def _measurements(
     elif clashing := _differing(first, second):
         notes.append(sides.dropped(f"the different measurements {list_all(clashing)}"))
 
+    for side, own in (sides.first, first), (sides.second, second):
+        kept = _kept_samples(side, result)
+        measurements = [
+            with_shape_settings(each, by_name(own).get(each["name"], own[0]), kept, notes)
+            for each in measurements
+        ]
     parameters = parameters_in(result)
     for each in measurements:
         for title, own in (sides.first_title, first), (sides.second_title, second):
@@ -261,6 +293,17 @@ def _measurements(
             if each in measurements or join == "outer":
                 notes += _adoption_notes(each, foreign)
     return measurements
+
+
+def _kept_samples(side: Json, result: Json) -> Json:
+    """Return a document with those samples of one side that are in the result."""
+    kept = {(channel, each["name"]): each.get("shape") for channel, each in samples_of(result)}
+
+    def stay(channel: Json) -> list[Json]:
+        samples = channel["samples"]
+        return [s for s in samples if kept.get((channel["name"], s["name"])) == s.get("shape")]
+
+    return {"channels": [each | {"samples": stay(each)} for each in side["channels"]]}
 
 
 def _merge_measurements(left: Json, right: Json) -> Json:
