@@ -220,3 +220,25 @@ def test_a_published_signal_takes_new_yields():
                 each["data"] = {key: (scale * row).tolist() for key, row in each["data"].items()}
     wanted = hl.cls(hl.load(document)).observed
     assert hl.cls(original.with_yields(name, yields)).observed == pytest.approx(wanted, rel=1e-6)
+
+
+@pytest.mark.parametrize("example", ["shape_analysis", "couplings", "eft", "unfolding", "diphoton"])
+def test_any_kind_of_model_takes_a_further_signal(example):
+    workspace = hl.load(h.EXAMPLES / f"{example}.json")
+    model, channel = workspace.model(), workspace.channels[0]
+    yields = {channel.name: np.linspace(1, 3, channel.n_bins)}
+    if channel.events is not None:
+        with pytest.raises(hl.HistlikeError, match="is unbinned"):
+            model.with_signal(yields, poi="new")
+        return
+    found = model.with_signal(yields, yields, systematics={"new_sys": 0.5}, name="a", poi="new")
+    modifiers = h.normfactor("new"), h.normsys("new_sys", 1.5, 0.5)
+    errors = h.staterror(f"staterror_a_{channel.name}", yields[channel.name])
+    sample = h.sample(
+        "a", yields[channel.name], *modifiers, errors, *[h.lumi()] * ("lumi" in model.labels)
+    )
+    wanted = hl.load(by_hand(workspace.to_json(), **{channel.name: sample})).model()
+    assert found.labels == wanted.labels
+    assert found.twice_nll(1.01 * found.nominal) == pytest.approx(
+        wanted.twice_nll(1.01 * found.nominal)
+    )

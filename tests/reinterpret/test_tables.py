@@ -112,6 +112,7 @@ def test_a_row_of_zeros_is_not_excluded():
         ("6.25", "6,25", "Line 3 .* has 7 cells"),
         ("6.25", '"6,25"', "'6,25' in line 3"),
         ("50.5", '"50,5"', "'50,5' in line 3"),
+        ("50.5", "n/a", "'m2' is 'n/a' in line 3"),
         ("6.25", "", "is '' in line 3"),
         ("6.25", "1e999", "is inf in line 3"),
         ("m2", "", "Column 2 .* has no heading"),

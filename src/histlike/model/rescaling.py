@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from histlike._util.arrays import Floats, read_only
+from histlike._util.arrays import Floats, Mask, read_only
 from histlike._util.errors import HistlikeError, listing, suggestion
 from histlike.engine.compiled import Block, CompiledModel
 from histlike.engine.norms import Norms, code4_polynomial
 from histlike.model.compiler import compile_model, constraints_of
 from histlike.model.likelihood import Likelihood
-from histlike.workspace.modifiers import TYPES
 from histlike.workspace.parameters import Measurement, Parameters
 from histlike.workspace.structure import Channel, Factor, Sample, Variations
 
@@ -141,25 +140,26 @@ def _with_widths(
     p = measurement.parameters
     if not (uses := [(each.channel, f) for each in changes for f in _with_errors(each.old)]):
         return p
-    components, follows, keeps_auxdata, always_fixed = [], [], [], []
-    for channel, factor in uses:
-        first, size = p.by_name[factor.name].first_in_channel[channel], len(factor.uncertainties)  # type: ignore[arg-type]
-        entry = measurement.settings.get(factor.name, {})
-        components += range(first, first + size)
-        follows += [not entry.keys() & {"sigmas", "factors"}] * size
-        keeps_auxdata += ["auxdata" in entry] * size
-        always_fixed += [entry.get("fixed", False)] * size
-    at = np.array(components)
+    n_bins = {channel.name: channel.n_bins for channel in old}
+    bins = [
+        (p.by_name[f.name].first_in_channel[channel] + b, measurement.settings.get(f.name, {}))
+        for channel, f in uses
+        for b in range(n_bins[channel])
+    ]
+    at = np.array([position for position, _ in bins])
+    has_width, has_auxdata, is_fixed = np.array(
+        [("sigmas" in e or "factors" in e, "auxdata" in e, e.get("fixed", False)) for _, e in bins]
+    ).T
     (before, was_degenerate), (after, degenerate) = (_widths(c, uses) for c in (old, new))
     with np.errstate(divide="ignore"):
         declared = np.where(p.tau[at] > 0, p.tau[at] ** -0.5, p.sigma[at])
-    follow = follows & (np.abs(declared - before) <= _ROUNDING * before)
+    follow = ~has_width & (np.abs(declared - before) <= _ROUNDING * before)
     changed = {"sigma": np.where(follow & (p.sigma[at] > 0), after, p.sigma[at])}
     if (poisson := follow & (p.tau[at] > 0)).any():
         changed["tau"] = np.where(poisson, after**-2, p.tau[at])
-        changed["auxdata"] = np.where(poisson & ~np.array(keeps_auxdata), after**-2, p.auxdata[at])
+        changed["auxdata"] = np.where(poisson & ~has_auxdata, after**-2, p.auxdata[at])
     if (was_degenerate != degenerate).any():
-        held = degenerate | always_fixed | (p.lower[at] == p.upper[at])
+        held = degenerate | is_fixed | (p.lower[at] == p.upper[at])
         changed["fixed"] = np.where(was_degenerate != degenerate, held, p.fixed[at])
     arrays: dict[str, Any] = {key: getattr(p, key).copy() for key in changed}
     for key, array in arrays.items():
@@ -169,7 +169,7 @@ def _with_widths(
 
 
 @np.errstate(all="ignore")
-def _widths(channels: Sequence[Channel], uses: list[tuple[str, Factor]]) -> tuple[Floats, Any]:
+def _widths(channels: Sequence[Channel], uses: list[tuple[str, Factor]]) -> tuple[Floats, Mask]:
     """Return the relative width in each bin of some per-bin factors, and which are degenerate."""
     samples, totals, errors = {c.name: c.samples for c in channels}, [], []
     for channel, factor in uses:
@@ -177,13 +177,13 @@ def _widths(channels: Sequence[Channel], uses: list[tuple[str, Factor]]) -> tupl
             (sample.nominal, each.uncertainties)
             for sample in samples[channel]
             for each in sample.factors
-            if each.name == factor.name
+            if each.name == factor.name and each.uncertainties is not None
         ]
         for nominal, uncertainties in others:
             total, error = total + nominal, np.hypot(error, uncertainties)
         totals.append(np.maximum(total, 0) if factor.type == "shapesys" else total)
         errors.append(error)
-    widths = TYPES["staterror"].strength(np.concatenate(totals), np.concatenate(errors))  # type: ignore[misc]
+    widths = np.concatenate(errors) / np.abs(np.concatenate(totals))
     degenerate = ~(np.isfinite(widths) & (widths > 0))
     return np.where(degenerate, 1.0, widths), degenerate
 

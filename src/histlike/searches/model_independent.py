@@ -15,9 +15,9 @@ from histlike._util.result import ByName
 from histlike._util.values import one_or_many
 from histlike._util.warnings import coded
 from histlike.infer.dependence import is_signal_strength
-from histlike.infer.hypotest.cls import cls
+from histlike.infer.hypotest.cls import CLsResult, cls
 from histlike.infer.hypotest.limit import LimitResult, limit
-from histlike.infer.hypotest.significance import significance
+from histlike.infer.hypotest.significance import SignificanceResult, significance
 from histlike.infer.measure.yields import yields
 from histlike.infer.options import FitKeywords, Options, Sampling
 from histlike.infer.problem import Problem
@@ -273,10 +273,13 @@ def _per(events: float | None, luminosity: float | None) -> float | None:
     return None if events is None or luminosity is None else events / luminosity
 
 
-def _toy_uncertainties(upper: LimitResult, *others: Any) -> dict[str, Any] | None:
+def _toy_uncertainties(
+    upper: LimitResult, *others: CLsResult | SignificanceResult | None
+) -> dict[str, Any] | None:
     if upper.toys is None:
         return None
-    found = {k: v for each in (upper, *others) if each for k, v in each.toys.uncertainties.items()}
+    summaries = (each.toys for each in (upper, *others) if each and each.toys)
+    found = {key: sigma for each in summaries for key, sigma in each.uncertainties.items()}
     keys = {"s95_obs": "limit_obs", "s95_exp": "limit_exp", "clb": "CLb", "p0": "p0", "z": "z"}
     return {name: found.get(key) for name, key in keys.items()}
 

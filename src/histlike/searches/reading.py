@@ -69,7 +69,7 @@ def load_release(
     - `keywords`, `signal_maps`: for datacards, as in `load`.
     """
     if tables := [source for source in sources if is_table(source)]:
-        if list(masses) or keywords or list(signal_maps):
+        if [*masses, *signal_maps] or keywords:
             raise HistlikeError("A table of signals takes no masses, keywords or signal maps.")
         _check_regions(one_or_many(regions), [_ONLY_REGION])
         return _release_of_table(tables, [s for s in sources if not is_table(s)], labels)

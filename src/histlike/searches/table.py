@@ -25,7 +25,7 @@ _SEPARATORS = ",;\t "
 _UNCERTAINTY = re.compile(r"(.+?)[ _.:-]*(?:err|error|unc|uncertainty|stat)", re.IGNORECASE)
 _SYSTEMATIC = re.compile(r"(?:syst?|systematic)[ _.:-]+(.+)", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
-_NUMBER_WITH_COMMA = re.compile(r"[-+]?[\d.]*\d,[\d,.]+([eE][-+]?\d+)?")
+_LIKE_A_NUMBER = re.compile(r"[-+]?\.?\d[\d,.]*([eE][-+]?\d+)?")
 # How like a channel's name a heading may be, as `difflib` measures it, and still be a label.
 _LIKE_BEFORE_YIELDS, _LIKE_AFTER_YIELDS = 0.8, 0.6
 
@@ -70,7 +70,7 @@ def points_of(source: Any, background: Workspace, region: str) -> tuple[list[str
             names = [str(cell) for cell in cells]
         else:
             _refuse_misspelt(table, heading, sizes, after_yields=bool(yields))
-            labels[heading] = [_value(table, heading, row, cell) for row, cell in enumerate(cells)]
+            labels[heading] = _values(table, heading)
     if stray := errors.keys() - yields.keys():
         raise HistlikeError(
             f"There are uncertainties but no yields for {listing(stray)} in {table.origin}."
@@ -158,7 +158,11 @@ def _numbers(
     if cells.dtype.kind not in "iuf":
         for position, cell in enumerate(map(str, cells.ravel().tolist())):
             if not _NUMBER.fullmatch(cell):
-                raise _not_a_number(table, heading, position * len(cells) // cells.size, cell)
+                raise HistlikeError(
+                    f"{heading!r} is {cell!r:.60} in "
+                    f"{table.place(position * len(cells) // cells.size)}. Give a number, with a "
+                    "decimal point and no separator of thousands."
+                )
     numbers = cells.astype(np.float64).reshape(len(cells), -1)
     if numbers.shape[1] != width or cells.ndim > 2:
         raise HistlikeError(
@@ -174,22 +178,13 @@ def _numbers(
     return numbers
 
 
-def _not_a_number(table: _Table, heading: str, row: int, cell: object) -> HistlikeError:
-    return HistlikeError(
-        f"{heading!r} is {cell!r:.60} in {table.place(row)}. Give a number, with a decimal point "
-        "and no separator of thousands."
-    )
-
-
-def _value(table: _Table, heading: str, row: int, cell: Any) -> Value:
-    """Return a cell of a label as a number, or as text."""
-    cell = cell.item() if isinstance(cell, np.generic) else cell
-    if isinstance(cell, str) and not _NUMBER.fullmatch(cell):
-        if cell and not _NUMBER_WITH_COMMA.fullmatch(cell):
-            return cell
-    elif isinstance(cell, str | int | float) and np.isfinite(number := float(cell)):
-        return int(number) if number.is_integer() else number
-    raise _not_a_number(table, heading, row, cell)
+def _values(table: _Table, heading: str) -> list[Value]:
+    """Return the column of a label: as text if no cell is a number, and otherwise as numbers."""
+    cells = [str(cell) for cell in table.columns[heading]]
+    if np.ndim(table.columns[heading]) == 1 and not any(map(_LIKE_A_NUMBER.fullmatch, cells)):
+        return [cell or None for cell in cells]
+    numbers = _numbers(table, heading, 1).ravel().tolist()
+    return [int(each) if each.is_integer() else each for each in numbers]
 
 
 def _names(table: _Table, given: list[str] | None, values: list[tuple[Value, ...]]) -> list[str]:

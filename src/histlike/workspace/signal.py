@@ -190,6 +190,12 @@ def checked_signal(
     ):
         check_argument(option, value, hint)
     sizes = binned_sizes(channels)
+    for channel in channels:
+        if channel.name not in sizes and isinstance(yields, Mapping) and channel.name in yields:
+            raise HistlikeError(
+                f"Channel {channel.name!r} is unbinned, so its signal needs a shape. Add that with "
+                "a patch, or bin the channel."
+            )
     if not (nominal := checked_yields(sizes, yields, "The yields")):
         raise HistlikeError(f"The signal has no yields. Give some for any of {listing(sizes)}.")
 
