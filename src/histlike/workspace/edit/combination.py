@@ -1,5 +1,6 @@
 """Combining any number of workspaces, one after another, under a correlation scheme."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
@@ -7,7 +8,7 @@ from typing import NamedTuple
 
 from histlike._util.errors import WorkspaceError, listing
 from histlike._util.values import Json, counted
-from histlike.workspace.edit.combine import Join, combine, combine_presentations
+from histlike.workspace.edit.combine import combine, combine_presentations
 from histlike.workspace.edit.common import (
     Edit,
     by_name,
@@ -34,20 +35,26 @@ class _Side(NamedTuple):
     label: str
 
 
+def are_labels(words: Sequence[str], n_workspaces: int) -> bool:
+    """Tell whether each workspace has a word of its own, which can be part of a POI's name."""
+    usable = {each for each in words if re.fullmatch(r"[^\s,]+", each)}
+    return len(words) == len(usable) == n_workspaces
+
+
 def combine_all(
     subjects: Sequence[Subject],
     labels: Sequence[str],
-    join: Join,
+    join: str,
     merge_channels: bool,
     scheme: Scheme | None,
 ) -> Edit:
     """Combine documents from the left. With a scheme, their default measurements become one."""
     if len(subjects) < 2:
         raise WorkspaceError("There is nothing to combine. Give two or more workspaces.")
-    if not len(subjects) == len(labels) == len({each for each in labels if each.strip()}):
+    if not are_labels(labels, len(subjects)):
         raise WorkspaceError(
             f"The labels are {listing(labels) or 'empty'}. Give {len(subjects)} different words, "
-            "one for each workspace."
+            "one for each workspace, without spaces or commas."
         )
     notes, apart = list[str](), list[str]()
     sides = [_Side(s.document, s.presentation, n) for s, n in zip(subjects, labels, strict=True)]
@@ -115,7 +122,7 @@ def _renamed(
     return _Side(edit.document, edit.presentation or presentation, label)
 
 
-def _with_one_measurement(sides: Sequence[_Side], join: Join, notes: list[str]) -> list[_Side]:
+def _with_one_measurement(sides: Sequence[_Side], join: str, notes: list[str]) -> list[_Side]:
     """Give the measurements one name, all the POIs, and the settings of the side that wins."""
     measurements = [each.document["measurements"][0] for each in sides]
     pois = dict.fromkeys(
