@@ -113,6 +113,9 @@ from .searches.grid import grid as grid
 from .searches.look_elsewhere.points import LocalPoint as LocalPoint
 from .searches.look_elsewhere.search import LookElsewhereResult as LookElsewhereResult
 from .searches.look_elsewhere.search import look_elsewhere as look_elsewhere
+from .searches.model_independent import ModelIndependentResult as ModelIndependentResult
+from .searches.model_independent import RegionLimits as RegionLimits
+from .searches.model_independent import model_independent as model_independent
 from .searches.point import GridPoint as GridPoint
 from .searches.reading import load_release as load_release
 from .searches.signals import Release as Release

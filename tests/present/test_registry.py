@@ -12,7 +12,7 @@ from histlike.present.registry import REGISTRY, plot_function, table_function
 
 def result_classes():
     for module in pkgutil.walk_packages(hl.__path__, "histlike."):
-        if not module.name.endswith("__main__"):
+        if not module.name.endswith(("__main__", "spey_plugin")):
             importlib.import_module(module.name)
     classes = Result.__subclasses__()
     for each in classes:

@@ -31,6 +31,7 @@ _ROWS = (
     ("Publishing", "publishing", "publish verify simplify"),
     ("Beyond asymptotics", "infer", "posterior poisson-interval binomial-interval"),
     ("Published searches", "searches", "grid look-elsewhere fetch"),
+    ("Published searches", "reinterpret", "model-independent"),
     ("Writing a model", "workspace", "init schema"),
     ("Writing a model", "infer", "check"),
     ("Workspaces", "workspace", "validate inspect"),

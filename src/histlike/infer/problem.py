@@ -351,6 +351,9 @@ def _unchosen_bins(model: Model, channels: Iterable[str] | None) -> Mask:
         return model.likelihood.validation
     unchosen = np.ones(len(model.likelihood.observed.counts), dtype=bool)
     for wanted in one_or_many(channels):
+        if wanted not in model.bins and wanted in model.likelihood.bin_labels:
+            unchosen[model.likelihood.bin_labels.index(wanted)] = False
+            continue
         by_role = [
             channel.name
             for channel in model.channels

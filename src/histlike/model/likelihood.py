@@ -16,14 +16,12 @@ from histlike.model.compiler import Choices, compile_model
 from histlike.model.corners import corners
 from histlike.model.events import observed_events
 from histlike.model.fingerprint import fingerprint
-from histlike.model.rescaling import with_yields
 from histlike.model.shapes import parameters as of_shapes
 from histlike.model.shapes.compiler import Shapes
 from histlike.workspace.parameters import Parameters
 from histlike.workspace.structure import Channel
 
 _PLACEHOLDER = 0.01  # in events. Smaller yields vary by much without moving anything.
-_SAME_FOR_ANY_YIELDS = ("background_factors", "formula_inputs", "gaussian", "largest_variation")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -253,19 +251,6 @@ class Likelihood:
         choices = self.choices._replace(**changes)
         compiled = compile_model(self.channels, self.parameters, choices)
         return replace(self, choices=choices, compiled=compiled)
-
-    def with_yields(self, sample: str, yields: dict[str, Floats]) -> "Likelihood":
-        """Return the likelihood with new yields for one sample, by channel."""
-        channels, compiled = with_yields(self.channels, self.compiled, sample, yields)
-        if compiled is None:
-            return replace(self, channels=channels).recompiled()
-        changed = replace(self, channels=channels, compiled=compiled)
-        for name in _SAME_FOR_ANY_YIELDS:  # These are worked out once, and not for every copy.
-            getattr(self, name)
-        vars(changed).update(vars(self) | vars(changed))
-        for name in "fingerprint", "compiled_everywhere":
-            vars(changed).pop(name, None)
-        return changed
 
 
 def _shares(evaluator: Evaluator) -> Iterator[dict[int, float]]:

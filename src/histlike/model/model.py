@@ -14,9 +14,11 @@ from histlike.engine.evaluator import Dataset, Evaluator, saturated_nll
 from histlike.model.compiler import Choices, compile_model
 from histlike.model.events import as_given, given_events, unbinned
 from histlike.model.likelihood import Likelihood
+from histlike.model.rescaling import with_yields
 from histlike.model.sampling import draw
 from histlike.workspace.parameters import Measurement, Parameters, is_label
 from histlike.workspace.presentation import Presentation
+from histlike.workspace.signal import Systematic, Yields, checked_signal
 from histlike.workspace.structure import Channel, HistosysCode, NormsysCode
 from histlike.workspace.validate.measurements import poi_advice
 
@@ -83,9 +85,35 @@ class Model:
         """Return the model with new yields for one sample, by channel, without compiling again.
 
         The sample's variations and per-bin uncertainties keep their size relative to its yields.
+        A staterror that it shares gets the width that the new yields imply.
         """
         checked = {name: self._of_channel(name, numbers) for name, numbers in yields.items()}
-        return replace(self, likelihood=self.likelihood.with_yields(sample, checked))
+        return with_yields(self, sample, checked)
+
+    def with_signal(
+        self,
+        yields: Yields,
+        uncertainties: Yields | None = None,
+        *,
+        systematics: Mapping[str, Systematic] | None = None,
+        name: str = "signal",
+        poi: str | None = None,
+        lumi: bool = True,
+    ) -> "Model":
+        """Return a background-only model with a signal added, which its POI scales.
+
+        - `yields`: by channel, or by bin as in "SR[1]". What is left out has no signal.
+        - `uncertainties`: likewise, the absolute errors that are independent from bin to bin.
+        - `systematics`: by name, a relative uncertainty; or a pair for +1σ and −1σ, of factors or
+          of yields. One that has the name of a systematic of the model is correlated with it.
+        - `name`: that of the new sample.
+        - `poi`: the normfactor that scales it, and becomes the POI. By default the measurement's.
+        - `lumi`: whether it has the model's lumi modifier, if there is one.
+        """
+        from histlike.model.signal import with_signal
+
+        signal = checked_signal(self.channels, yields, uncertainties, systematics, name, poi, lumi)
+        return with_signal(self, signal)
 
     def twice_nll(self, values: Values | None = None, *, data: Data | None = None) -> float:
         """Return −2 ln L with all its constants. It is infinite where L is 0.

@@ -52,6 +52,7 @@ REGISTRY: dict[str, tuple[str, str | None]] = {
     "BumpHuntResult": ("spectra.bump_hunt_tables", "spectra.bump_hunt_plot"),
     "FTestResult": ("spectra.f_test_tables", None),
     "BiasResult": ("spectra.bias_tables", "spectra.bias_plot"),
+    "ModelIndependentResult": ("reinterpret.model_independent_tables", None),
     "PublishResult": ("publishing.publish_tables", None),
     "VerifyResult": ("publishing.verify_tables", None),
     "SimplifyResult": ("publishing.simplify_tables", None),

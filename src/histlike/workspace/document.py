@@ -136,6 +136,7 @@ class Workspace(Editable):
             pois=checked.pois,
             parameters=resolve(defaults, checked, self._checked.fitted_layout),
             warnings=(*self.warnings, *measurement_warnings(checked)),
+            settings=checked.entries,
             **checked.interpolation,
         )
 

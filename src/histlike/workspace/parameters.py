@@ -180,6 +180,8 @@ class Measurement:
     warnings: tuple[str, ...]  # all that a user of this measurement should know, as sentences
     normsys: NormsysCode = "code4"
     histosys: HistosysCode = "code4p"
+    # Its entries by name, with those for parameters that only a signal would add.
+    settings: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def signal_factors(self) -> set[str]:

@@ -40,6 +40,7 @@ class CheckedMeasurement:
     parameters: Mapping[str, Parameter]  # those of the modifiers, and any that formulas add
     formulas: Mapping[str, Formula]
     interpolation: Json
+    entries: Mapping[str, Json]  # those of `settings` and of `absent`
 
 
 def check_measurement(
@@ -97,7 +98,10 @@ def check_measurement(
         )
         faults.append(Fault(path, message))
     name, codes = member(source, "name"), member(config, "interpolation") or {}
-    return CheckedMeasurement(name, pois, settings, absent, faults, parameters, formulas, codes)
+    entries = {key: entry for _, key, entry in named(config, "parameters")}
+    return CheckedMeasurement(
+        name, pois, settings, absent, faults, parameters, formulas, codes, entries
+    )
 
 
 def _components(poi: str, parameters: Mapping[str, Parameter]) -> list[str]:
