@@ -122,3 +122,9 @@ def test_a_choice_is_a_whole_number_and_has_no_profile():
         hl.fit(envelope(), fixed={CHOICE: 0.5})
     with pytest.raises(hl.HistlikeError, match="is a discrete choice"):
         hl.interval(envelope(), CHOICE)
+
+
+def test_a_fixed_parameter_costs_no_penalty():
+    ours = hl.fit(envelope(), fixed={CHOICE: 1, "b": 0.1})
+    alone = hl.fit(workspace(*CHOICES["parabola"]), fixed={"b": 0.1})
+    assert ours.twice_nll == pytest.approx(alone.twice_nll + 1, abs=1e-6)

@@ -1,6 +1,9 @@
 """The likelihood of every shape against SciPy's, and its derivatives against numerical ones."""
 
 import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import helpers as h
 import numpy as np
@@ -146,3 +149,18 @@ def test_the_likelihood_is_zero_where_a_shape_is_undefined():
 def test_a_model_with_events_can_be_pickled():
     model = s.peak(s.peak_events(500, 4000)).model()
     assert hl.fit(pickle.loads(pickle.dumps(model))).twice_nll == hl.fit(model).twice_nll
+
+
+def test_a_model_without_shapes_imports_none_of_their_kernels():
+    program = (
+        "import sys, histlike as hl; hl.limit(hl.load(sys.argv[1]));"
+        "print('histlike.engine.shapes.lanes' in sys.modules)"
+    )
+    command = [sys.executable, "-c", program, h.EXAMPLES / "counting.json"]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "False\n"
+
+
+def test_threads_may_share_the_calls_of_a_model():
+    model, values = s.peak(EVENTS).model(), [{"mean": x} for x in np.linspace(115, 135, 400)]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(model.twice_nll, values)) == list(map(model.twice_nll, values))

@@ -1,6 +1,7 @@
 """The kernels as Python sees them."""
 
 import math
+import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -18,6 +19,9 @@ from histlike.engine.tolerances import KINK_WIDTH
 
 if TYPE_CHECKING:
     from histlike.engine.shapes.events import EventSet
+
+
+_MAX_KEPT = 1_000_000  # numbers in the Jacobians and the Hessian of an evaluator that is kept
 
 
 class Dataset(NamedTuple):
@@ -139,6 +143,17 @@ class Evaluator:
             for position, run in zip(formulas.position.tolist(), runs, strict=True)
             if position < len(theta)
         }
+
+
+def spare_evaluator(compiled: CompiledModel) -> Evaluator:
+    """Return an evaluator for one call. That of a small model is kept, one for each thread."""
+    if (kept := vars(compiled).get("_spare")) is None:
+        kept = vars(compiled).setdefault("_spare", threading.local())
+    if (evaluator := getattr(kept, "evaluator", None)) is None:
+        evaluator = Evaluator(compiled)
+        size = sum(block.n_bins * block.n_columns for block in compiled.blocks)
+        kept.evaluator = evaluator if size + len(compiled.shared) ** 2 < _MAX_KEPT else None
+    return evaluator
 
 
 def _with_additions(block: BlockState) -> Floats:

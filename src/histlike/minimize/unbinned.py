@@ -7,7 +7,7 @@ from histlike._util.arrays import Floats
 from histlike._util.errors import FitError
 from histlike.engine.evaluator import Dataset, Evaluator
 from histlike.engine.shapes import fitted
-from histlike.engine.shapes.positivity import STIFFNESSES
+from histlike.engine.tolerances import STIFFNESSES
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.minimum import Minimum
 from histlike.minimize.restarts import Effort

@@ -33,6 +33,7 @@ class Likelihood:
     poi_positions: list[int]  # of those of the measurement's POIs that exist
     choices: Choices
     compiled: CompiledModel
+    held: tuple[int, ...] = ()  # the parameters of envelopes that are fixed, though not declared so
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -107,7 +108,7 @@ class Likelihood:
 
     @cached_property
     def envelopes(self) -> tuple[of_shapes.Envelope, ...]:
-        return tuple(of_shapes.envelopes_of(self.channels, self.parameters))
+        return tuple(of_shapes.envelopes_of(self.channels, self.parameters, self.held))
 
     @cached_property
     def in_choices_only(self) -> Mask:

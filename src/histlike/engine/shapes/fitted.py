@@ -1,6 +1,7 @@
 """What Python asks of the event terms of an evaluator."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -8,24 +9,32 @@ from histlike._util.arrays import Floats, Indices, Mask
 from histlike.engine import entry
 from histlike.engine.covariance import Covariance
 from histlike.engine.evaluator import Dataset, Evaluator
-from histlike.engine.shapes.asimov import panel_edges
-from histlike.engine.shapes.positivity import DEEPEST, N_DIPS, STIFFNESS
-from histlike.engine.shapes.unbinned import MAY_EXPAND, EventTermState
+from histlike.engine.parts import PartState
+
+if TYPE_CHECKING:
+    from histlike.engine.shapes.unbinned import EventTermState
 
 
-def _terms(evaluator: Evaluator) -> list[tuple[EventTermState, Indices]]:
+class DensityTerm(PartState):
+    """Marks the state of an event term, whose kernels only a model with one imports."""
+
+
+def _terms(evaluator: Evaluator) -> list[tuple["EventTermState", Indices]]:
     """Return each event term, with the shared parameters of its block."""
     return [
-        (link.state, block.model.value[: block.model.n_shared].astype(np.intp))
+        (
+            cast("EventTermState", link.state),
+            block.model.value[: block.model.n_shared].astype(np.intp),
+        )
         for block in evaluator.state.blocks
         for link in block.links
-        if isinstance(link.state, EventTermState)
+        if isinstance(link.state, DensityTerm)
     ]
 
 
 def has_densities(evaluator: Evaluator) -> bool:
     """Tell whether a model has an unbinned channel, or a shape that can turn negative."""
-    return any(isinstance(part, EventTermState) for part in evaluator.parts)
+    return any(isinstance(part, DensityTerm) for part in evaluator.parts)
 
 
 def compressed(data: Dataset) -> Dataset:
@@ -39,21 +48,20 @@ def is_weighted(data: Dataset) -> bool:
 
 
 def allow_expansions(evaluator: Evaluator) -> None:
-    """Let one sum over many events serve all the points that are within rounding errors of it."""
     for term, _ in _terms(evaluator):
-        term.status[MAY_EXPAND] = True
+        term.allow_expansions()
 
 
 def set_stiffness(evaluator: Evaluator, stiffness: float) -> None:
     """Set the stiffness of the penalty on a negative density."""
     for term, _ in _terms(evaluator):
-        term.dips.status[STIFFNESS] = stiffness
+        term.dips.set_stiffness(stiffness)
 
 
 def smooth_panels(evaluator: Evaluator, theta: Floats) -> list[Floats]:
     """Return for each unbinned channel the edges of panels on which its densities are smooth."""
     evaluator.compute(entry.VALUE, None, theta)
-    return [panel_edges(term.mixture) for term, _ in _terms(evaluator) if not term.model.is_guard]
+    return [term.panel_edges() for term, _ in _terms(evaluator) if not term.model.is_guard]
 
 
 def dips(evaluator: Evaluator) -> dict[int, tuple[float, float]]:
@@ -63,10 +71,9 @@ def dips(evaluator: Evaluator) -> dict[int, tuple[float, float]]:
     """
     found: dict[int, tuple[float, float]] = {}
     for term, _ in _terms(evaluator):
-        n, (_, to_beat) = int(term.dips.status[N_DIPS]), found.get(term.model.first_bin, (0, 0))
-        if n and term.dips.status[DEEPEST] > to_beat:
-            place = term.dips.place[term.dips.depth[:n].argmax()]
-            found[term.model.first_bin] = float(place), float(term.dips.status[DEEPEST])
+        _, to_beat = found.get(term.model.first_bin, (0.0, 0.0))
+        if (deepest := term.dips.deepest) and deepest[1] > to_beat:
+            found[term.model.first_bin] = deepest
     return found
 
 
@@ -74,7 +81,7 @@ def moving_dips(evaluator: Evaluator) -> Mask:
     """Return the parameters that move a density where it is held at 0, given the last Jacobian."""
     moving = np.zeros(len(evaluator.state.theta), dtype=bool)
     for term, shared in _terms(evaluator):
-        if term.dips.status[N_DIPS]:
+        if term.dips.deepest:
             forces = term.dips.penalty.information @ term.jacobian * term.jacobian
             moving[shared] |= forces.sum(axis=0) > 0
     return moving
@@ -112,7 +119,7 @@ def score_covariances(
     found = []
     for term, shared in _terms(evaluator):
         if term.is_fitted:
-            penalty = term.dips.penalty.information * bool(term.dips.status[N_DIPS])
+            penalty = term.dips.penalty.information * bool(term.dips.deepest)
             found.append(
                 (shared, term.jacobian.T @ (term.total.information + penalty) @ term.jacobian)
             )

@@ -33,9 +33,8 @@ from histlike.engine.shapes.mixture import (
 )
 from histlike.engine.shapes.program import CHUNK
 from histlike.engine.structs import Matrix, Struct
+from histlike.engine.tolerances import STIFFNESSES
 
-# A steep, curved wall is slow to follow. So a fit passes through these stiffnesses in turn.
-STIFFNESSES = (10.0, 1e3, 1e5)
 # The penalty begins this far above 0, for a negative part as large as the mean density. That is
 # more than it gives way, so that the fitted density is positive.
 _MARGIN = 1e-3
@@ -44,7 +43,7 @@ _MAX_DIPS = STRIDE // 3
 _CURVATURE_STEP = 0.01  # of the distance between the neighbours of a minimum on the grid
 _ZOOMS = 5  # Each narrows the place of a minimum by a factor of 15.
 # The places in `Dips.status`. `PER_EVENT` is the depth of a ν that would integrate to 1.
-N_DIPS, DEEPEST, N_EVENTS, STIFFNESS, PER_EVENT = range(5)
+N_DIPS, N_EVENTS, STIFFNESS, PER_EVENT = range(4)
 
 
 class Dips(Struct):
@@ -59,16 +58,26 @@ class Dips(Struct):
     x: Floats
     height: Floats
 
+    @property
+    def deepest(self) -> tuple[float, float] | None:
+        """The place and the depth of the deepest minimum at the last point, if there is any."""
+        if not (n := int(self.status[N_DIPS])):
+            return None
+        return float(self.place[self.depth[:n].argmax()]), float(self.depth[:n].max())
+
+    def set_stiffness(self, stiffness: float) -> None:
+        self.status[STIFFNESS] = stiffness
+
 
 def new_dips(n_variables: int) -> Dips:
     shapes: dict[str, tuple[int, ...]] = {
         **dict.fromkeys(("place", "depth", "step"), (_MAX_DIPS,)),
         **dict.fromkeys(("x", "height"), (_MAX_PANELS * _POINTS_PER_PANEL,)),
-        "status": (5,),
+        "status": (4,),
         "edges": (_MAX_PANELS,),
     }
     dips = Dips.with_buffers(shapes, penalty=new_sum(n_variables))
-    dips.status[STIFFNESS] = STIFFNESSES[-1]
+    dips.set_stiffness(STIFFNESSES[-1])
     return dips
 
 
@@ -88,7 +97,7 @@ def _unit(mixture: Mixture, dips: Dips) -> float:
 @routine
 def find_dips(mixture: Mixture, dips: Dips) -> float:
     """Find the minima of ν that are below the margin, and return the penalty."""
-    dips.status[N_DIPS] = dips.status[DEEPEST] = penalty = 0.0
+    dips.status[N_DIPS] = penalty = 0.0
     n, x, height = _fill_grid(mixture, dips), dips.x, dips.height
     for first in range(0, n, CHUNK):
         size = min(CHUNK, n - first)
@@ -108,7 +117,6 @@ def find_dips(mixture: Mixture, dips: Dips) -> float:
                 dips.step[found] = _CURVATURE_STEP * (x[after] - x[before])
                 penalty += dips.status[STIFFNESS] * lowest * lowest / 2
                 dips.status[N_DIPS] = found + 1
-                dips.status[DEEPEST] = max(dips.status[DEEPEST], -lowest)
     return penalty
 
 

@@ -23,12 +23,12 @@ from histlike.engine.parts import (
     WHITEN,
     Link,
     Part,
-    PartState,
     linked,
 )
-from histlike.engine.shapes.asimov import asimov_events
+from histlike.engine.shapes.asimov import asimov_events, panel_edges
 from histlike.engine.shapes.density import IS_ON, Density, set_variables
 from histlike.engine.shapes.events import EventSet
+from histlike.engine.shapes.fitted import DensityTerm
 from histlike.engine.shapes.lanes import LANES, load, log, long_dot, store
 from histlike.engine.shapes.mixture import (
     FORCE,
@@ -64,7 +64,7 @@ if TYPE_CHECKING:
     from histlike.engine.evaluator import Dataset
 
 # The places in `EventTermState.status`.
-_IS_FITTED, _HAS_SUM, MAY_EXPAND, _EXPANDS = range(4)
+_IS_FITTED, _HAS_SUM, _MAY_EXPAND, _EXPANDS = range(4)
 # Within this squared distance, in standard deviations, a Taylor expansion errs by below 1e-8.
 _EXPANSION_REACH = 1e-5
 _LEAST_INFORMATION = 0.01  # on a coefficient, as a share of that which the count alone gives
@@ -120,9 +120,7 @@ class EventTerm(Part):
         return sum(events.offset for _, events in self.fitted(data))
 
 
-class EventTermState(PartState):
-    """With `MAY_EXPAND`, a sum over many events is not redone for a step that is negligible."""
-
+class EventTermState(DensityTerm):
     model: EventTerm
     mixture: Mixture
     dips: Dips
@@ -149,13 +147,20 @@ class EventTermState(PartState):
                 self.addresses.view(np.int64)[b] = events._address
             self.status[_IS_FITTED], self.status[_HAS_SUM] = bool(fitted), False
             is_large = any(events.is_large for _, events in fitted)
-            self.status[_EXPANDS] = self.status[MAY_EXPAND] and is_large
+            self.status[_EXPANDS] = self.status[_MAY_EXPAND] and is_large
             self.dips.status[N_EVENTS] = n_events = sum(events.size for _, events in fitted)
             self.dips.status[PER_EVENT] = 1 / math.sqrt(1 + n_events)
 
     @property
     def is_fitted(self) -> bool:
         return bool(self.status[_IS_FITTED])
+
+    def allow_expansions(self) -> None:
+        """Let one sum over many events serve all the points at a negligible distance from it."""
+        self.status[_MAY_EXPAND] = True
+
+    def panel_edges(self) -> Floats:
+        return panel_edges(self.mixture)
 
     def expected_events(self) -> list[EventSet]:
         return [] if self.model.is_guard else asimov_events(self.mixture)

@@ -6,19 +6,13 @@ density that can turn negative.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from histlike._util.arrays import Floats
 from histlike.engine.parts import Part
-from histlike.engine.shapes.bins import ShapeBins
-from histlike.engine.shapes.density import Density
-from histlike.engine.shapes.unbinned import EventTerm
-from histlike.engine.structs import Index, index
-from histlike.model.shapes.library import Form, program_of
+from histlike.engine.structs import Index
+from histlike.model.shapes.records import ChannelShapes, Form, Hidden, Leaf, Term
 from histlike.model.shapes.signs import may_be_negative
-from histlike.model.tables import starts
 from histlike.workspace.formula import Formula, parse, quote_name
 from histlike.workspace.parameters import Parameters
 from histlike.workspace.shapes import Argument, Observable, Shape
@@ -26,51 +20,6 @@ from histlike.workspace.structure import Channel, Factor, Sample, Variations
 
 _UNNAMED = "\1"  # No parameter or channel has a name that begins so.
 _NO_VARIATIONS = Variations((), np.empty(0), np.empty(0))
-
-
-class _Leaf(NamedTuple):
-    """A density. Variables are given by name."""
-
-    form: Form
-    arguments: tuple[float | str, ...]
-    switch: tuple[str, ...]
-    choice: int
-    needs_guard: bool
-
-
-class _Term(NamedTuple):
-    sample: int  # in its channel
-    density: int
-    scale: float
-    fraction: str | None
-
-
-class _Spectrum(NamedTuple):
-    """The shapes of one channel."""
-
-    edges: Floats
-    leaves: list[_Leaf]
-    terms: list[_Term]
-
-    @property
-    def arguments(self) -> list[str]:
-        """The variables that the densities read."""
-        given = (each for leaf in self.leaves for each in (*leaf.arguments, *leaf.switch))
-        return list(dict.fromkeys(each for each in given if isinstance(each, str)))
-
-    @property
-    def variables(self) -> list[str]:
-        fractions = (term.fraction for term in self.terms if term.fraction)
-        return list(dict.fromkeys([*self.arguments, *fractions]))
-
-
-class _Hidden(NamedTuple):
-    """What the `EventTerm` of a hidden channel is made of."""
-
-    spectrum: _Spectrum
-    channel: int
-    first_set: int
-    is_guard: bool
 
 
 def is_hidden(channel: Channel) -> bool:
@@ -84,8 +33,8 @@ class Shapes:
         self.formulas: dict[str, Formula] = {}
         self.hidden: list[Channel] = []
         self._parameters = parameters
-        self._in_bins: dict[int, _Spectrum] = {}  # by channel
-        self._terms: dict[int, _Hidden] = {}  # by hidden channel
+        self._in_bins: dict[int, ChannelShapes] = {}  # by channel
+        self._terms: dict[int, Hidden] = {}  # by hidden channel
         first_set = 0
         for c, channel in enumerate(channels):
             if channel.observable is None:
@@ -93,17 +42,17 @@ class Shapes:
             spectrum = self._spectrum(channel, channel.observable)
             if spectrum.terms and channel.n_bins > 1:
                 self._in_bins[c] = spectrum
-            hidden = [_Hidden(spectrum, c, first_set, False)] * (channel.events is not None)
+            hidden = [Hidden(spectrum, c, first_set, False)] * (channel.events is not None)
             first_set += channel.n_bins * len(hidden)
             for leaf in (leaf for leaf in spectrum.leaves if leaf.needs_guard):
-                alone = _Spectrum(spectrum.edges[[0, -1]], [leaf], [_Term(0, 0, 1.0, None)])
-                hidden.append(_Hidden(alone, c, 0, True))
+                alone = ChannelShapes(spectrum.edges[[0, -1]], [leaf], [Term(0, 0, 1.0, None)])
+                hidden.append(Hidden(alone, c, 0, True))
             for each in hidden:
                 self._terms[len(channels) + len(self.hidden)] = each
                 self.hidden.append(_hidden_channel(channel, each.spectrum, each.is_guard))
 
-    def _spectrum(self, channel: Channel, observable: Observable) -> _Spectrum:
-        leaves, terms = dict[_Leaf, int](), list[_Term]()
+    def _spectrum(self, channel: Channel, observable: Observable) -> ChannelShapes:
+        leaves, terms = dict[Leaf, int](), list[Term]()
         for s, sample in enumerate(channel.samples):
             if sample.shape is None or not (sample.total or channel.events):
                 continue
@@ -113,13 +62,13 @@ class Shapes:
             ):
                 for share, simple in shape.terms():
                     signed = may_be_negative(simple, observable, self._parameters)
-                    leaf = _Leaf(*self._form(simple, observable), switch, choice, signed)
+                    leaf = Leaf(*self._form(simple, observable), switch, choice, signed)
                     density, fraction = leaves.setdefault(leaf, len(leaves)), self._named(share)
                     if isinstance(fraction, str):
-                        terms.append(_Term(s, density, sample.total, fraction))
+                        terms.append(Term(s, density, sample.total, fraction))
                     else:
-                        terms.append(_Term(s, density, sample.total * fraction, None))
-        return _Spectrum(observable.edges, list(leaves), terms)
+                        terms.append(Term(s, density, sample.total * fraction, None))
+        return ChannelShapes(observable.edges, list(leaves), terms)
 
     def _form(self, shape: Shape, observable: Observable) -> tuple[Form, tuple[float | str, ...]]:
         given = dict(shape.arguments) | {str(k): c for k, c in enumerate(shape.coefficients)}
@@ -154,59 +103,23 @@ class Shapes:
         input_of: Index,
     ) -> Iterator[Part]:
         """Yield the parts of the block of some channels, whose input of each value is given."""
+        if not (self._in_bins or self._terms):
+            return
+        from histlike.model.shapes.parts import event_term, shape_bins  # which import the kernels
+
         first_sample, first_bin = sample_start[channels.start], bin_start[channels.start]
         for c, spectrum in self._in_bins.items():
             if c in channels:
                 inputs = input_of[[value[name] for name in spectrum.variables]]
-                yield self._bins(spectrum, sample_start[c] - first_sample, inputs)
-        for c, (spectrum, shown, first_set, is_guard) in self._terms.items():
+                yield shape_bins(spectrum, sample_start[c] - first_sample, inputs)
+        for c, hidden in self._terms.items():
             if c in channels:
-                variables = [*[""] * len(spectrum.leaves), *spectrum.arguments]
-                yield EventTerm(
-                    edges=spectrum.edges,
-                    densities=tuple(
-                        _density(each, variables, is_guard) for each in spectrum.leaves
-                    ),
-                    first_bin=bin_start[shown],
-                    n_bins=bin_start[shown + 1] - bin_start[shown],
-                    is_guard=is_guard,
-                    first_set=first_set,
-                    first_row=bin_start[c] - first_bin,
-                    first_sample=sample_start[c] - first_sample,
-                    stop_sample=sample_start[c + 1] - first_sample,
-                    n_variables=len(variables),
-                )
-
-    def _bins(self, spectrum: _Spectrum, first_sample: int, inputs: Index) -> ShapeBins:
-        variables, terms = spectrum.variables, spectrum.terms
-        samples, counts = np.unique([term.sample for term in terms], return_counts=True)
-        return ShapeBins(
-            edges=spectrum.edges,
-            densities=tuple(_density(leaf, variables) for leaf in spectrum.leaves),
-            input=inputs,
-            sample=index(first_sample + samples),
-            term_start=index(starts(counts)),
-            density=index([term.density for term in terms]),
-            scale=np.array([term.scale for term in terms]),
-            fraction=index([1 + variables.index(t.fraction) if t.fraction else 0 for t in terms]),
-        )
+                bins = range(*bin_start[hidden.channel : hidden.channel + 2])
+                samples = range(sample_start[c] - first_sample, sample_start[c + 1] - first_sample)
+                yield event_term(hidden, bins, bin_start[c] - first_bin, samples)
 
 
-def _density(leaf: _Leaf, variables: list[str], is_guard: bool = False) -> Density:
-    # A Bernstein polynomial needs no guard within its bounds, but may be held beyond them.
-    is_unguarded = leaf.form.type == "bernstein" and not leaf.needs_guard
-    return Density(
-        program=program_of(leaf.form),
-        arguments=np.array([np.nan if isinstance(a, str) else a for a in leaf.arguments]),
-        variable=index([variables.index(a) for a in leaf.arguments if isinstance(a, str)]),
-        switch=index([variables.index(name) for name in leaf.switch]),
-        choice=leaf.choice,
-        is_signed=is_guard or is_unguarded,
-        has_margin=is_guard and leaf.form.type != "formula",  # whose tails may be near 0 anyway
-    )
-
-
-def _hidden_channel(channel: Channel, spectrum: _Spectrum, is_guard: bool) -> Channel:
+def _hidden_channel(channel: Channel, spectrum: ChannelShapes, is_guard: bool) -> Channel:
     """Return the channel whose rates are each density's coefficient, and then the arguments."""
     arguments = spectrum.arguments
     unit = np.eye(len(spectrum.leaves) + len(arguments))

@@ -3,30 +3,18 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
 from histlike.engine.shapes.program import Program
 from histlike.model.shapes.graph import Graph, Node
-from histlike.workspace.formula import OPERATORS, Formula
+from histlike.model.shapes.records import Form
+from histlike.workspace.formula import OPERATORS
 
 # Quadrature panels end at these distances from a peak, in its widths, so that none can miss it.
 _CORE = (0.0, *(side * t for t in (1.5, 3.0, 4.5, 6.0, 8.5) for side in (-1, 1)))
 _TAILS = tuple(side * t for t in (14.0, 25.0, 50.0) for side in (-1, 1))
 _FORMULA_PANELS = 16  # Their nodes see a peak as narrow as a thousandth of the range.
-
-
-class Form(NamedTuple):
-    """All that a density's program depends on. The values of its arguments are not part of that."""
-
-    type: str
-    keys: tuple[str, ...]  # of the arguments; those of a formula are its names
-    varied: tuple[int, ...]
-    low: float
-    high: float
-    formula: Formula | None
-    observable: str
 
 
 Arguments = Mapping[str, Node]

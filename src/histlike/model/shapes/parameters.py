@@ -49,10 +49,13 @@ def shaped(channels: Sequence[Channel]) -> Iterator[tuple[Channel, Sample, Shape
             yield from ((channel, each, each.shape) for each in channel.samples if each.shape)
 
 
-def envelopes_of(channels: Sequence[Channel], parameters: Parameters) -> Iterator[Envelope]:
+def envelopes_of(
+    channels: Sequence[Channel], parameters: Parameters, held: Sequence[int]
+) -> Iterator[Envelope]:
     for _, sample, shape in shaped(channels):
         if sample.choice:
             free = ~(parameters.fixed | parameters.constrained)
+            free[list(held)] = False
             own = (sources(parameters, part.names) & free for part in shape.parts.values())
             positions = tuple(np.flatnonzero(each).tolist() for each in own)
             index = parameters.index(sample.choice)
