@@ -7,7 +7,8 @@ from pathlib import Path
 import histlike as hl
 
 REPOSITORY = Path(__file__).resolve().parents[1]
-NOT_WORKSPACES = ("patch", ".meta.", "-root-")  # patches, side files and ROOT's HS3 exports
+# Patches, side files, ROOT's HS3 exports, and the predictions for an unfolding.
+NOT_WORKSPACES = ("patch", ".meta.", "-root-", "predictions")
 PEERS_DEFAULT_BOUND = 10  # of a normfactor; histlike has none
 # Background-only workspaces that are timed with a signal patched in.
 PATCHES = {"sbottom/RegionA/BkgOnly": "sbottom/RegionA/patch.sbottom_1300_205_60.json"}

@@ -36,6 +36,10 @@ KINK_WIDTH = 1e-8  # in events. A rate this close to 0 is on the kink.
 LEVEL_SLOPE = 1e-20  # A slope below this is what rounding leaves of a clipped rate's 0.
 MULTIPLIER_GOAL = 1e-4  # the change of a kink's Lagrange multiplier at which it has settled
 
+# Densities that touch 0. A steep, curved wall is slow to follow, so a fit passes through these
+# stiffnesses of the penalty in turn; see `shapes.positivity`.
+STIFFNESSES = (10.0, 1e3, 1e5)
+
 # Several minima
 DEEPER = 5e-5  # A minimum is better than another if it lies at least this much lower.
 EQUALLY_DEEP = 1e-4

@@ -27,7 +27,7 @@ from histlike.minimize.restarts import Effort
 from histlike.model.binning import FineBins
 from histlike.model.events import unbinned, with_variances_of
 from histlike.model.likelihood import Likelihood
-from histlike.model.model import Model
+from histlike.model.model import Model, with_fixed
 from histlike.workspace.formula import inputs_of
 from histlike.workspace.parameters import is_label, matching
 
@@ -64,8 +64,8 @@ class Problem:
     def __init__(self, model: Model, options: Options | Mapping[str, Any]) -> None:
         self.options = options = options if isinstance(options, Options) else Options(**options)
         self.asimov, self.optimizer = options.asimov, options.optimizer
-        self.profiled = ProfiledFormulas(model, self.optimizer)
         self.bounds = _bounds(model, options)
+        self.profiled = ProfiledFormulas(with_fixed(model, ~self.bounds.free), self.optimizer)
         self.start = self.bounds.clip(model.nominal if self.asimov else model.parameters.init)
         self.unchosen = _unchosen_bins(model, options.channels)
         self._log = _Log(dict.fromkeys(map(coded, model.measurement.warnings)), set())
