@@ -68,7 +68,50 @@ def test_the_fit_matches_a_dense_grid_even_on_a_corner(method, seed):
     t = 2 * (rates - counts * np.log(rates)).sum(axis=1)
     found = hl.interval(workspace)
     assert found.value == pytest.approx(grid[t.argmin()], abs=3e-3)
-    assert found.pieces[0] == pytest.approx(grid[t < t.min() + 1][[0, -1]], abs=3e-3)
+    ends = grid[t < t.min() + 1][[0, -1]]
+    assert found.pieces[0] == pytest.approx(ends, abs=3e-3)
+
+
+@pytest.mark.parametrize("counts", [[200, 100], [215, 100]])
+def test_the_uncertainty_on_a_corner_is_half_the_profile_interval(counts):
+    templates = {0: [100, 100], 1: [200, 100], 2: [190, 160]}
+    workspace = b.workspace(
+        b.channel("x", counts), b.morphing("s", "m", templates, method="linear")
+    )
+    grid = np.linspace(0, 2, 20001)
+    rates = make_interp_spline([0, 1, 2], list(templates.values()), k=1)(grid)
+    t = 2 * (rates - counts * np.log(rates)).sum(axis=1)
+    found = hl.fit(workspace)
+    assert found["m"] == pytest.approx(1)
+    assert found.uncertainty("m") == pytest.approx(np.ptp(grid[t < t.min() + 1]) / 2, abs=2e-4)
+
+
+@pytest.mark.parametrize(
+    ("formula", "function", "count"),
+    [
+        ("max(a, b)", np.maximum, 40),
+        ("max(a, b)", np.maximum, 96),  # with a minimum on either side of the corner
+        ("min(a, b)", np.minimum, 110),
+        ("abs(a - b)", lambda a, b: abs(a - b), 12),
+        ("max(a * b, 1)", lambda a, b: np.maximum(a * b, 1), 20),
+    ],
+)
+def test_a_corner_in_two_parameters_does_not_stall_a_fit(formula, function, count):
+    counts, templates = [63, 66, count], {"a": [32, 1, 0], "b": [0, 32, 3], "both": [2, 2, 42]}
+    workspace = b.workspace(
+        b.channel("x", counts),
+        b.sample("background", [20, 20, 20]),
+        [[b.sample(n, each), b.normfactor(n, samples=n)] for n, each in templates.items()],
+        b.measurement("m", "a", formulas={"both": formula}),
+    )
+
+    def twice_nll(a, b):
+        rates = 20 + np.stack([a, b, function(a, b)], axis=-1) @ list(templates.values())
+        return 2 * (rates - counts * np.log(rates)).sum(axis=-1)
+
+    found = hl.fit(workspace)
+    lowest = twice_nll(*np.meshgrid(*[np.linspace(0.5, 2, 601)] * 2)).min()
+    assert twice_nll(found["a"], found["b"]) < lowest + 1e-6
 
 
 @pytest.mark.parametrize(

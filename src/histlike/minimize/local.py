@@ -1,6 +1,8 @@
 """From a start to the nearest minimum, whatever is in the way."""
 
 import math
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Literal
 
@@ -17,6 +19,7 @@ from histlike.minimize.bounds import Bounds
 from histlike.minimize.minimum import Minimizer, Minimum
 from histlike.minimize.minuit import MAX_RESCUED_PARAMETERS, migrad
 from histlike.minimize.start import feasible_start
+from histlike.model.corners import has_corners, with_rounded_corners
 from histlike.model.likelihood import Likelihood
 
 Optimizer = Literal["auto", "newton", "minuit"]
@@ -26,6 +29,8 @@ _BESIDE_KINK = 1e-200  # tells the kernels on which side of α = 0 to take the s
 _BESIDE_CORNER = 1e-13  # the same for a kink elsewhere, as a share of its position
 _DOWNHILL, _PROGRESS = 1e-5, 1e-10  # the least slope and the least gain that count
 _NEAR_KINK = 1e-3  # in events
+_CORNER_WIDTHS = tuple(0.03**n for n in range(1, 9))
+_AS_IF_SHARP = 1e-7  # the change of ΔNLL by the rounding of corners that counts as none
 _SADDLE_STEPS = np.outer([1, -1], 0.3 ** np.arange(8)).ravel()  # in natural ranges
 
 
@@ -39,6 +44,7 @@ class LocalMinimizer:
         self._threads, self._is_piecewise = threads, bool(len(likelihood.kinks[0]))
         # Whether the compiled loop is all that an untroubled fit needs.
         self.is_plain = optimizer != "minuit" and not self._is_piecewise
+        self._rounded: dict[float, LocalMinimizer] = {}  # by the width of the corners
 
     @cached_property
     def with_clipped_samples(self) -> "LocalMinimizer":
@@ -80,6 +86,8 @@ class LocalMinimizer:
             elif outcome == newton.SADDLE:
                 if (theta := self._off_saddle(data, bounds, fit)) is fit.values:
                     return _minimum(fit, minimizer)
+            elif minimizer == "newton" and (found := self._on_corner(data, bounds, theta)):
+                return found
             elif minimizer == "newton" and len(theta) <= MAX_RESCUED_PARAMETERS:
                 end, _ = migrad(self._solver, self._likelihood.labels, data, bounds, theta)
                 theta = end if self._solver.value(data, end) <= fit.summary.delta_nll else theta
@@ -89,6 +97,24 @@ class LocalMinimizer:
         raise self._failure(
             data, bounds, theta, "The fit reached no minimum that could be certified"
         )
+
+    def _on_corner(self, data: Dataset, bounds: Bounds, theta: Floats) -> Minimum | None:
+        """Follow a minimum as the rounded corners of formulas sharpen, until they are as good."""
+        with suppress(FitError):
+            for width in _CORNER_WIDTHS if has_corners(self._likelihood.parameters) else ():
+                found = self._with_rounded_corners(width).minimize(data, bounds, theta)
+                theta, sharp = found.values, self._solver.value(data, found.values)
+                if abs(sharp - found.delta_nll) < _AS_IF_SHARP:
+                    return found._replace(delta_nll=sharp)
+        return None
+
+    def _with_rounded_corners(self, width: float) -> "LocalMinimizer":
+        if width not in self._rounded:
+            parameters = with_rounded_corners(self._likelihood.parameters, width)
+            rounded = replace(self._likelihood, parameters=parameters).recompiled()
+            solver = Solver(rounded.compiled)
+            self._rounded[width] = LocalMinimizer(rounded, solver, "newton", self._threads)
+        return self._rounded[width]
 
     def _by_minuit(self, data: Dataset, bounds: Bounds, start: Floats) -> Minimum:
         theta = bounds.clip(start)
