@@ -35,7 +35,7 @@ def test_a_card_that_is_written_again_has_the_same_likelihood(seed, tmp_path):
     assert rises(second, points) == pytest.approx(rises(first.model(), points), rel=1e-4, abs=1e-3)
 
 
-def test_all_of_histfactory_but_normsys_and_staterror_is_written_exactly(tmp_path):
+def test_all_of_histfactory_but_normsys_is_written_exactly(tmp_path):
     signal = h.sample("my signal", [3, 1], h.normfactor(), h.lumi())
     shifted = h.sample(
         "top", [20, 9], h.histosys("2 jets", [23, 9], [18, 8]), h.shapesys("mc", [2, 0])
@@ -62,6 +62,26 @@ def test_all_of_histfactory_but_normsys_and_staterror_is_written_exactly(tmp_pat
     renamed = [{names.get(name, name): value for name, value in p.items()} for p in points]
     assert rises(after, renamed) == pytest.approx(rises(before.model(), points), abs=1e-4)
     assert result.effect.limits[1].observed == pytest.approx(hl.limit(after).observed, rel=1e-5)
+
+
+@pytest.mark.parametrize("constraint", ["gaussian", "poisson"])
+def test_a_staterror_does_not_grow_with_the_signal_in_a_card(constraint, tmp_path):
+    signal = h.sample("signal", [1, 0.2], h.normfactor(), h.staterror("stat", [0.5, 0.2]))
+    background = h.sample("top", [20, 9], h.staterror("stat", [1.5, 1]))
+    settings = [{"name": "stat", "constraint": constraint}]
+    document = h.workspace(h.channel("SR", [22, 8], signal, background), parameters=settings)
+    before = hl.load(document | {"version": "histlike-1"})
+    hl.convert_file(before, tmp_path / "card.txt")
+    limits = [hl.limit(each.model()) for each in (before, hl.load(tmp_path / "card.txt"))]
+    assert limits[1].observed == pytest.approx(limits[0].observed, rel=1e-5)
+    assert limits[1].expected == pytest.approx(limits[0].expected, rel=1e-5)
+
+
+def test_a_range_that_moves_the_limit_of_a_card_is_named(tmp_path):
+    background = h.sample("top", [1000], h.normsys("xsec", 1.02, 1 / 1.02))
+    channel = h.channel("SR", [1400], h.sample("signal", [400], h.normfactor()), background)
+    result = hl.convert_file(hl.load(h.workspace(channel)), tmp_path / "card.txt")
+    assert "ends of the ranges of 'xsec'" in result.warnings[-1]
 
 
 def test_the_effect_of_writing_a_card_is_that_of_the_file(tmp_path, histlike):

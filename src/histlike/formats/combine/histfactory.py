@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from histlike._util.arrays import Floats
 from histlike._util.errors import HistlikeError, listing
 from histlike._util.values import Json, unused_name
 from histlike.formats.combine.mc_statistics import PREFIX
@@ -17,6 +16,7 @@ from histlike.workspace.document import Workspace
 from histlike.workspace.formula import inputs_of
 from histlike.workspace.modifiers import ONE_BIN_TYPES
 from histlike.workspace.parameters import Measurement
+from histlike.workspace.reshaping import templates_at_one
 from histlike.workspace.structure import Channel, Sample
 from histlike.workspace.validate.schema import TEMPLATE_KEYS
 
@@ -62,24 +62,6 @@ def is_from_card(workspace: Workspace, name: str) -> bool:
     """Tell whether a measurement was read from a datacard, or has the modifiers of one."""
     forms = datacard_forms(workspace.channels, workspace.measurement(name).parameters)
     return name == MEASUREMENT or any(forms)
-
-
-def templates_at_one(sample: Sample) -> tuple[Floats, Floats, Floats]:
-    """Return a sample's yields at the start, and with each histosys alone at +1 and at −1."""
-
-    def finished(shifted: Floats) -> Floats:
-        if sample.log_shifts:
-            acts = (shifted > 0) & (sample.nominal > 0)
-            shifted = np.where(acts, shifted, np.maximum(sample.nominal, 0))
-        elif sample.floor is not None:
-            shifted = np.maximum(shifted, sample.floor)
-        if sample.keep_total:
-            shifted = shifted * (sample.nominal.sum() / shifted.sum(axis=-1, keepdims=True))
-        is_floored = sample.log_shifts and sample.floor is not None
-        return np.maximum(shifted, sample.floor or 0) if is_floored else shifted
-
-    hi, lo = (v.reshape(-1, len(sample.nominal)) for v in (sample.histosys.hi, sample.histosys.lo))
-    return finished(sample.nominal), finished(hi), finished(lo)
 
 
 def as_histfactory(workspace: Workspace, name: str) -> tuple[Json, Approximation]:

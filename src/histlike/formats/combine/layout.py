@@ -12,17 +12,20 @@ from histlike._util.arrays import Floats
 from histlike._util.values import unused_name
 from histlike.formats.combine.card import McStatistics
 from histlike.formats.combine.channels import LOG_SMOOTH_WITHIN
-from histlike.formats.combine.histfactory import Changes, templates_at_one
+from histlike.formats.combine.histfactory import Changes
 from histlike.formats.combine.morphing import FLOOR, MIN_NORM_CHANGE
 from histlike.workspace.parameters import Measurement
+from histlike.workspace.reshaping import templates_at_one
 from histlike.workspace.structure import Channel, Sample, Variations
 
 MINUS_ONE = " minus one"  # the constant factor of a negative template; no label begins like this
+# autoMCStats cannot stand for a staterror: its width follows the signal strength, and a
+# staterror's does not. That moves the limits of published workspaces by 40% and more.
+_PER_BIN = ("staterror", "shapesys", "shapefactor")
 _CHANGES = {
     "normsys": "Each normsys becomes an lnN, which interpolates differently within ±1σ.",
     "histosys": "Each sample that has a histosys is cropped at 0.",
     "code0": "Each histosys is smoothed within ±1σ, as with code4p.",
-    "staterror": "Each staterror becomes autoMCStats, which adds to the yields of a bin.",
     "split": "Each bin of {} becomes a channel, for its factors per bin or its negative yields.",
 }
 
@@ -82,7 +85,7 @@ class OutChannel:
 def lay_out(channel: Channel, measurement: Measurement, changes: Changes) -> Iterator[OutChannel]:
     """Yield the channel as a card has it: whole, or as one channel for each bin."""
     samples = channel.samples
-    has_bin_factors = any(f.type in ("shapesys", "shapefactor") for s in samples for f in s.factors)
+    has_bin_factors = any(f.type in _PER_BIN for s in samples for f in s.factors)
     is_negative = any(sample.nominal.min() < 0 and not sample.is_reshaped for sample in samples)
     is_split = channel.n_bins > 1 and (has_bin_factors or is_negative)
     columns = [_column(sample, channel, measurement, is_split, changes) for sample in samples]
@@ -106,19 +109,13 @@ def lay_out(channel: Channel, measurement: Measurement, changes: Changes) -> Ite
 def _column(
     sample: Sample, channel: Channel, measurement: Measurement, is_split: bool, changes: Changes
 ) -> OutColumn:
-    p, errors = measurement.parameters, np.zeros(channel.n_bins)
+    errors = np.zeros(channel.n_bins)
     start, hi, lo = templates_at_one(sample)
     nominal = start if is_split or not sample.histosys.names else sample.nominal
     if not is_split:
         hi, lo = sample.histosys.hi, sample.histosys.lo
     errors[sample.additive.bins] = sample.additive.sizes
     errors[sample.counted.bins] = start[sample.counted.bins] / sample.counted.sizes**0.5
-    for factor in (each for each in sample.factors if each.type == "staterror"):
-        first = p.by_name[factor.name].first_in_channel[channel.name]
-        errors = np.hypot(
-            errors, np.asarray(factor.uncertainties) * ~p.fixed[first : first + channel.n_bins]
-        )
-        changes.add(_CHANGES["staterror"])
     scalars = [each.name for each in sample.factors if each.type in ("normfactor", "lumi")]
     column = OutColumn(sample.name, nominal, errors, scalars)
     normsys = sample.normsys
@@ -158,9 +155,9 @@ def _towards(nominal: Floats, varied: Floats, share: float, is_logarithmic: bool
 def _bin_labels(
     sample: Sample, channel: Channel, measurement: Measurement, index: int
 ) -> list[str]:
-    """Return the labels of the shapesys and shapefactors of a sample in one bin."""
+    """Return the labels of a sample's per-bin factors in one bin."""
     p = measurement.parameters
-    per_bin = (each.name for each in sample.factors if each.type in ("shapesys", "shapefactor"))
+    per_bin = (each.name for each in sample.factors if each.type in _PER_BIN)
     positions = (p.by_name[name].first_in_channel[channel.name] + index for name in per_bin)
     return [p.labels[i] for i in positions if not (p.fixed[i] and p.init[i] == 1)]
 
