@@ -40,7 +40,8 @@ def test_the_script_writes_the_large_example():
 
 def test_the_schema_and_the_table_list_the_same_types():
     modifier = h.read(schema_path())["$defs"]["modifier"]
-    assert modifier["properties"]["type"]["enum"] == list(TYPES)
+    # The parameters that only terms name have a type, but no modifier has it.
+    assert modifier["properties"]["type"]["enum"] == [kind for kind in TYPES if kind != "term"]
 
 
 def test_records_are_sorted_and_read_only():

@@ -300,7 +300,7 @@ class Problem:
         if bins := [model.likelihood.bin_labels[b] for b in sorted(log.clipped_bins)]:
             yield CodedWarning(
                 f"The rate is clipped at 0 in {listing(bins)}, where there are no events. "
-                "ROOT does the same; pyhf lets it go negative, unless it is given clip_bin_data.",
+                "Without that, the fit would gain from a negative rate there.",
                 "clipped-rate",
                 bins,
             )

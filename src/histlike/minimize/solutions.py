@@ -15,6 +15,7 @@ from histlike.engine.evaluator import Dataset
 from histlike.engine.solver import Solver
 from histlike.engine.structs import Index
 from histlike.minimize.bounds import Bounds
+from histlike.model.corners import has_corners
 from histlike.model.likelihood import Likelihood
 
 # The least numbers of scattered starts for one parameter, for two, and for more.
@@ -56,9 +57,9 @@ def solution_starts(
     limits = Bounds(bounds.lower[inputs], bounds.upper[inputs])
     scattered = np.tile(np.where(free, likelihood.nominal, theta), (count, 1))
     scattered[:, inputs] = _in_boxes(theta[inputs], near, far, limits, count)
-    return (
-        likely if _is_linear(solver, theta, inputs, scattered) else np.vstack([likely, scattered])
-    )
+    if _is_linear(solver, theta, inputs, scattered) and not has_corners(likelihood.parameters):
+        return likely
+    return np.vstack([likely, scattered])
 
 
 def _budget(likelihood: Likelihood, n_parameters: int, thorough: bool) -> int:

@@ -31,11 +31,14 @@ from histlike.infer.result import FittedResult
 from histlike.infer.verb import verb
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.minimum import Minimum
+from histlike.model.corners import on_corners
 from histlike.model.model import Model
 from histlike.workspace.parameters import Parameters
 
 Status = Literal["converged", "confirmed"]
 
+_AT_CORNER = 1e-3  # of an uncertainty
+_CORRELATED = 0.2  # A parameter with less correlation adds under 2% to another's uncertainty.
 _HESSE_AGREEMENT = 0.05  # of an uncertainty
 _MORE_DAMPING = 100.0  # the factor by which `BestFit.dampings` differ
 _NO_EFFECT = 0.01  # a change of the yields, in σ, over a parameter's whole range
@@ -224,18 +227,20 @@ def best_fit(problem: Problem, bounds: Bounds, start: Floats | None = None) -> B
     covariance = fitter.sandwich(data, minimum.values, response)
     sigmas = np.sqrt(curvature.variances if covariance is response else covariance.variances())
     is_flat = exact.flat & ~_at_edge_of_plateau(problem, minimum, exact)
-    for index in np.flatnonzero(on_bound | exact.flat | exact.near_kink).tolist():
+    cornered = _at_corners(problem, minimum, exact)
+    halved = exact.near_kink | cornered
+    for index in np.flatnonzero(on_bound | exact.flat | halved).tolist():
         profile = Profile(problem, data, bounds, index, minimum)
-        sigmas[index] = _profile_uncertainty(profile, exact.near_kink[index], is_flat[index])
+        sigmas[index] = _profile_uncertainty(profile, halved[index], is_flat[index])
         if profile.best is not minimum:  # The profile has led to a deeper minimum.
             return best_fit(problem, bounds, profile.best.values)
-    _mend_turning_points(problem, bounds, minimum, sigmas, on_bound | exact.flat | exact.near_kink)
+    _mend_turning_points(problem, bounds, minimum, sigmas, on_bound | exact.flat | halved)
     undetermined = is_flat | np.isinf(sigmas)
     if (one_sided := exact.flat & ~undetermined).any():
         response = _with_prior(problem, bounds, minimum.values, one_sided, sigmas**2)
         covariance = fitter.sandwich(data, minimum.values, response)
-    _warn(problem, on_bound, undetermined, exact.near_kink)
-    checked = problem.optimizer == "auto" and not minimum.on_kink
+    _warn(problem, on_bound, undetermined, exact.near_kink, cornered)
+    checked = problem.optimizer == "auto" and not (minimum.on_kink or cornered.any())
     confirmed = checked and fitter.is_confirmed(data, minimum.values, exact)
     return BestFit(
         bounds,
@@ -247,6 +252,18 @@ def best_fit(problem: Problem, bounds: Bounds, start: Floats | None = None) -> B
         *_unmeasured(problem, bounds, minimum.values, exact._replace(flat=is_flat), sigmas),
         response,
     )
+
+
+def _at_corners(problem: Problem, minimum: Minimum, exact: Curvature) -> Mask:
+    """Return the parameters that are on a corner of a formula, and those correlated with them."""
+    sigmas = np.sqrt(exact.variances) * exact.covariance.varied
+    # Where the Hessian is flat on one side of a corner, its uncertainty is no scale.
+    steps = _AT_CORNER * np.where(exact.flat, _AT_CORNER * (1 + np.abs(minimum.values)), sigmas)
+    found = on_corners(problem.model.parameters, minimum.values, steps)
+    if len(on := np.flatnonzero(found)):
+        limits = _CORRELATED * np.outer(sigmas, sigmas[on])
+        found |= (np.abs(exact.covariance.columns(on)) > limits).any(axis=1) & (sigmas > 0)
+    return found
 
 
 def _mend_turning_points(
@@ -384,8 +401,16 @@ def _profile_uncertainty(profile: Profile, two_sided: bool, flat: bool) -> float
     return sum(finite) / len(finite) if two_sided else max(finite)
 
 
-def _warn(problem: Problem, on_bound: Mask, undetermined: Mask, near_kink: Mask) -> None:
+def _warn(
+    problem: Problem, on_bound: Mask, undetermined: Mask, near_kink: Mask, cornered: Mask
+) -> None:
     labelled = problem.model.parameters.labelled
+    problem.warn_of(
+        labelled(cornered),
+        "on-corner",
+        "The fit ends on a corner of a formula, where the Hessian describes only one side. The "
+        "uncertainties of {} are half of their profile intervals.",
+    )
     problem.warn_of(
         labelled(near_kink),
         "on-kink",

@@ -22,6 +22,7 @@ from histlike.minimize.bounds import Bounds
 from histlike.model.model import Model
 from histlike.workspace.document import Workspace
 from histlike.workspace.presentation import Presentation
+from histlike.workspace.reshaping import templates_at_one
 from histlike.workspace.structure import Channel, Sample
 
 
@@ -148,9 +149,9 @@ def _unusual(model: Model, values: Floats, widths: Floats) -> Mask:
         if shifted or sample.nominal.min() < 0:  # The sample may be clipped to begin with.
             unusual |= model.parameters.mask(sample.histosys.names)
     samples = [sample for channel in model.channels for sample in channel.samples]
-    unusual |= model.parameters.mask(
-        {n for s in samples if s.is_reshaped for n in s.histosys.names}
-    )
+    for sample in (s for s in samples if s.is_reshaped and shifted):
+        if values[moved := model.parameters.mask(sample.histosys.names)].any():
+            unusual |= moved
     unusual &= ~model.parameters.mask({name for s in samples for name in s.additive.names})
     return unusual & (widths > 0)
 
@@ -180,9 +181,12 @@ def _of_templates(
     normsys, histosys = sample.normsys, sample.histosys
     rows = {name: row for row, name in enumerate(dict.fromkeys(histosys.names + normsys.names))}
     sides = []
-    for templates, factors in (histosys.hi, normsys.hi), (histosys.lo, normsys.lo):
+    start, hi, lo = templates_at_one(sample)
+    if sample.is_reshaped:  # The engine's multiplier is 0 in a bin that is on its floor.
+        multiplier = np.divide(events, start, out=np.zeros_like(events), where=start > 0)
+    for templates, factors in (hi, normsys.hi), (lo, normsys.lo):
         varied = np.tile(events, (len(rows), 1))
-        varied[: len(templates)] += multiplier * (templates - sample.nominal)
+        varied[: len(templates)] += multiplier * (templates - start)
         if channel.clip_samples and histosys.names:
             varied[varied * multiplier < 0] = 0
         varied[[rows[name] for name in normsys.names]] *= factors[:, None]

@@ -166,13 +166,14 @@ class _OriginFinder(NamedTuple):
 
 def _flatten(parts: Iterable[object], origin: Origin) -> Iterator[Part]:
     for part in parts:
-        single = isinstance(part, str | Part)  # which can be iterated too
-        for each in part if isinstance(part, Iterable) and not single else [part]:
-            if not isinstance(each, Part):
-                raise origin.error(
-                    f"was given {each!r:.40}. Give what channel(), sample() and the others return."
-                )
-            yield each
+        if isinstance(part, Part):
+            yield part
+        elif isinstance(part, Iterable) and not isinstance(part, str):
+            yield from _flatten(part, origin)
+        else:
+            raise origin.error(
+                f"was given {part!r:.40}. Give what channel(), sample() and the others return."
+            )
 
 
 def _by_name(parts: Iterable[Part], kind: type[_Named]) -> dict[str, _Named]:
