@@ -1,13 +1,17 @@
 """A HEPData submission: the recorded results as tables, and the archive as a resource."""
 
 import html
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import yaml
 
 from histlike._util.values import Json
-from histlike.publishing.package import ARCHIVE
+from histlike.publishing.package import ARCHIVE, archive_bytes
+
+# HEPData's limits, in bytes: UPLOAD_MAX_SIZE of its server, and that of its validator for a table.
+MAX_UPLOAD, MAX_TABLE = 52_000_000, 10 * 2**20
 
 
 class DataTable(NamedTuple):
@@ -68,12 +72,34 @@ def submission_files(head: Json, tables: Iterable[DataTable]) -> dict[str, bytes
     """Return submission.yaml, whose first document is `head`, and a file for each table."""
     documents, files = [head], {}
     for table in tables:
-        file = f"{table.name.lower().replace(' ', '_')}.yaml"
+        stem = re.sub("[^a-z0-9]+", "_", table.name.lower()).strip("_")
+        file = f"{stem}.yaml"
         entry = {"name": table.name, "description": table.description, "keywords": []}
         documents.append(entry | {"data_file": file})
         data = {"independent_variables": table.axes, "dependent_variables": table.columns}
         files[file] = _yaml([data])
     return files | {"submission.yaml": _yaml(documents)}
+
+
+def size_faults(files: Mapping[str, bytes]) -> Iterator[str]:
+    """Yield a sentence for each of HEPData's limits that a submission's files exceed."""
+    # Compressing takes time, and adds at most a few kB to files that are compressed already.
+    is_near = sum(map(len, files.values())) > 0.99 * MAX_UPLOAD
+    if is_near and (size := len(archive_bytes(files))) > MAX_UPLOAD:
+        yield (
+            f"The submission is {size / 1e6:.1f} MB when compressed, and HEPData takes at most "
+            f"{MAX_UPLOAD / 1e6:g} MB. Publish fewer signal points or results in each upload."
+        )
+    for name, content in files.items():
+        if name.endswith(".yaml") and len(content) > MAX_TABLE:
+            yield (
+                f"The table {name} is {len(content) / 2**20:.1f} MiB, and HEPData takes at most "
+                f"{MAX_TABLE / 2**20:g} MiB. Write fewer rows."
+            )
+
+
+def rounded(number: float, digits: int) -> float:
+    return float(f"{number:.{digits}g}")
 
 
 def _axes(record: Json) -> list[Json]:

@@ -16,8 +16,12 @@ from histlike.searches.cross_sections import CrossSections, Theory, cross_sectio
 from histlike.searches.grid import GridResult
 from histlike.searches.plane import Edge, Mesh, place, triangulate
 from histlike.searches.point import GridPoint
+from histlike.searches.scales import Scale, ScaleName, scale_of
+from histlike.searches.surface import smoothed
+from histlike.searches.theory import TheoryUncertainty, fractions_at, shifted_margins
 
 EXPECTED = ("expected_-2", "expected_-1", "expected", "expected_+1", "expected_+2")  # as CLs_exp
+THEORY = {"theory_-1": -1, "theory_+1": 1}  # the main curve, for a cross-section off by these σ
 
 # Significances are clipped here, or one point would drag the contour up to its neighbour.
 _MAX_SIGMAS = 5.0
@@ -31,9 +35,10 @@ _COARSE_RATIO = (
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ExclusionResult(FittedResult):
-    """Lines of CLs = 1 − `cl`, by curve: "observed" (unless blind), and those of `EXPECTED`."""
+    """Lines of CLs = 1 − `cl`, by curve: "observed" (unless blind), `EXPECTED` and any `THEORY`."""
 
     axes: tuple[str, ...]
+    labels: tuple[str, ...]  # of the points' values
     cl: float
     lines: Mapping[str, tuple[Floats, ...]]  # each [vertex, axis]
     coarse: Floats  # [gap, end, axis]: the pairs of points between which more are needed
@@ -41,6 +46,8 @@ class ExclusionResult(FittedResult):
     failed: Floats  # [point, axis]
     mesh: Mesh
     margins: Mapping[str, Floats]  # by how many σ each point is excluded
+    fine: Mesh  # on which the lines are traced
+    fine_margins: Mapping[str, Floats]
 
     @property
     def leading(self) -> str:
@@ -55,8 +62,9 @@ class ExclusionResult(FittedResult):
 
     def _fields(self) -> dict[str, Any]:
         return {
-            "version": 1,
+            "version": 2,
             "axes": self.axes,
+            "scales": [scale.name for scale in self.mesh.scales],
             "cl": self.cl,
             "contours": self.lines,
             "reach": {curve: self.reach(curve) for curve in self.lines},
@@ -65,11 +73,23 @@ class ExclusionResult(FittedResult):
 
 
 @checked
-def exclusion(grid: GridResult, *, x: str | None = None, y: str | None = None) -> ExclusionResult:
+def exclusion(
+    grid: GridResult,
+    *,
+    x: str | None = None,
+    y: str | None = None,
+    x_scale: ScaleName | None = None,
+    y_scale: ScaleName | None = None,
+    theory_uncertainty: TheoryUncertainty | None = None,
+) -> ExclusionResult:
     """Return the observed and expected exclusion contours.
 
-    The significance Φ⁻¹(1 − CLs) is interpolated linearly on triangles, and never extrapolated.
-    `x` and `y` choose the axes. Each is a label, or the difference of two as in "m1-m2".
+    The significance Φ⁻¹(1 − CLs) is interpolated by a thin-plate spline, and never extrapolated.
+
+    - `x`, `y`: the axes. Each is a label, or the difference of two as in "m1-m2".
+    - `x_scale`, `y_scale`: "linear" or "log". By default an axis that spans decades is logarithmic.
+    - `theory_uncertainty`: that of the cross-section, as a fraction or a mapping from x to one. It
+      adds the curves "theory_-1" and "theory_+1", and needs a grid with limits.
     """
     axes, coordinates, warnings = place(grid.points, grid.labels, x, y)
     answered = np.array([point.cls is not None for point in grid])
@@ -83,23 +103,33 @@ def exclusion(grid: GridResult, *, x: str | None = None, y: str | None = None) -
     if not answered.all():
         lacking = listing(point.name for point in grid if not point.cls)
         warnings += (f"The contours leave out {lacking}, which failed.",)
-    mesh, sigmas = triangulate(kept), _significances(points)
+    scales = tuple(map(scale_of, kept.T, axes, (x_scale, y_scale)))
+    mesh, sigmas = triangulate(kept, scales), _significances(points)
     threshold = float(ndtri(grid.cl))
     most = max(_MAX_SIGMAS, threshold + 2)
     margins = {curve: read_only(z.clip(-most, most) - threshold) for curve, z in sigmas.items()}
-    paths = {curve: list(mesh.contours(margin)) for curve, margin in margins.items()}
-    main = [curve for curve in ("observed", "expected") if curve in paths]
-    gaps = sorted({gap for c in main for gap in _gaps(mesh, paths[c], margins[c])})
+    main = [curve for curve in ("observed", "expected") if curve in margins]
+    if theory_uncertainty is not None:
+        fractions, limits = fractions_at(kept[:, 0], theory_uncertainty), limits_of(points, main[0])
+        for curve, side in THEORY.items():
+            margins[curve] = read_only(shifted_margins(margins[main[0]], limits, 1 + side * fractions))
+    fine, rows = smoothed(mesh, np.array([*margins.values()]))
+    surfaces = dict(zip(margins, rows, strict=True))
+    gaps = sorted({gap for curve in main for gap in _gaps(mesh, margins[curve])})
     return ExclusionResult(
         minimizer=grid.minimizer,
         axes=axes,
         cl=grid.cl,
-        lines={c: tuple(mesh.line(path, margins[c]) for path in paths[c]) for c in paths},
+        labels=grid.labels,
+        presentation=grid.presentation,
+        lines={c: tuple(fine.line(path, z) for path in fine.contours(z)) for c, z in surfaces.items()},
         coarse=read_only(kept[np.array(gaps, dtype=int).reshape(-1, 2)]),
         points=points,
         failed=read_only(coordinates[~answered]),
         mesh=mesh,
         margins=margins,
+        fine=fine,
+        fine_margins=surfaces,
         warnings=(
             *warnings,
             *_gap_warning(mesh, gaps),
@@ -116,8 +146,16 @@ def _significances(points: Sequence[GridPoint]) -> dict[str, Floats]:
     return {curve: -ndtri_exp(np.minimum(log, 0) * math.log(10)) for curve, log in logs.items()}
 
 
-def _gaps(mesh: Mesh, paths: Sequence[Sequence[Edge]], margin: Floats) -> Iterator[Edge]:
-    for a, b in (edge for path in paths for edge in path):
+def limits_of(points: Sequence[GridPoint], curve: str) -> Floats:
+    """Return each point's "observed" or "expected" upper limit, or NaN where that failed."""
+    if not any(limits := [point.limit for point in points]):
+        raise HistlikeError("The grid has no limits. Run it with --limits, or limits=True.")
+    found = (each and (each.observed if curve == "observed" else each.expected[2]) for each in limits)
+    return np.array(list(found), dtype=float)
+
+
+def _gaps(mesh: Mesh, margin: Floats) -> Iterator[Edge]:
+    for a, b in (edge for path in mesh.contours(margin) for edge in path):
         if abs(margin[a] - margin[b]) > _COARSE_SIGMAS or mesh.length((a, b)) > _COARSE_LENGTH:
             yield a, b
 
@@ -153,24 +191,28 @@ class LimitCurveResult(FittedResult):
     """Limits on the POI, or on the cross-section if `theory` is given, by rising mass."""
 
     axis: str
+    scale: Scale
     poi: str
     cl: float
     masses: Floats
     observed: Floats | None  # None in a blind test
     expected: Floats  # [mass, −2σ to +2σ]
     theory: Floats | None  # the cross-section at POI = 1
+    theory_uncertainty: Floats | None  # as a fraction
     unit: str
     crossings: Mapping[str, tuple[float, ...]]  # where the limit on the POI is 1, by curve
 
     def _fields(self) -> dict[str, Any]:
         return {
-            "version": 1,
+            "version": 2,
             "axis": self.axis,
+            "scale": self.scale.name,
             "cl": self.cl,
             "masses": self.masses,
             "limit_obs": self.observed,
             "limit_exp": self.expected,
             "theory": self.theory,
+            "theory_uncertainty": self.theory_uncertainty,
             "unit": None if self.theory is None else self.unit,
             "crossings": self.crossings,
         }
@@ -183,6 +225,8 @@ def limit_curve(
     x: str | None = None,
     cross_sections: CrossSections | None = None,
     unit: str | None = None,
+    x_scale: ScaleName | None = None,
+    theory_uncertainty: TheoryUncertainty | None = None,
 ) -> LimitCurveResult:
     """Return the limits of a grid whose points lie on a line, and the masses that they exclude.
 
@@ -190,6 +234,7 @@ def limit_curve(
     - `cross_sections`: those that the signals were normalised to, as a mapping from the mass or
       as a text table. They and the limits are interpolated in their logarithms.
     - `unit`: the unit to show. By default it is the one that the table names, or else pb.
+    - `x_scale`, `theory_uncertainty`: as for `exclusion`.
     """
     axes, coordinates, warnings = place(grid.points, grid.labels, x, None)
     if len(axes) > 1:
@@ -207,7 +252,12 @@ def limit_curve(
     curves = {"expected": expected[:, 2]}
     if all(limit.observed is not None for limit in limits):
         curves["observed"] = np.array([limit.observed for limit in limits])
-    crossings = {curve: _crossings(masses, mu) for curve, mu in curves.items()}
+    along = scale_of(masses, axes[0], x_scale)
+    fractions = None
+    if theory_uncertainty is not None:
+        fractions, main = read_only(fractions_at(masses, theory_uncertainty)), [*curves.values()][-1]
+        curves |= {curve: main / (1 + side * fractions) for curve, side in THEORY.items()}
+    crossings = {curve: _crossings(masses, mu, along) for curve, mu in curves.items()}
     coarse = sorted({gap for _, gaps in crossings.values() for gap in gaps})
     warnings += tuple(
         f"The grid is too coarse to place the crossing between {axes[0]} = {low:g} and {high:g}. "
@@ -221,22 +271,25 @@ def limit_curve(
         minimizer=grid.minimizer,
         axis=axes[0],
         poi=limits[0].poi,
+        scale=along,
+        presentation=grid.presentation,
         cl=grid.cl,
         masses=read_only(masses),
         observed=read_only(curves["observed"] * scale) if "observed" in curves else None,
         expected=read_only(expected * scale[:, None]),
         theory=None if cross_sections is None else scale,
+        theory_uncertainty=fractions,
         unit=unit,
         crossings={curve: found for curve, (found, _) in crossings.items()},
         warnings=(*warnings, *doubts),
     )
 
 
-def _crossings(masses: Floats, mu: Floats) -> tuple[tuple[float, ...], list[tuple[float, float]]]:
+def _crossings(masses: Floats, mu: Floats, scale: Scale) -> tuple[tuple[float, ...], list[tuple[float, float]]]:
     """Return where the limit passes 1, and the intervals in which that is poorly known."""
     log = np.log(np.minimum(mu, 1e300))  # The limit is infinite where there is no signal.
     before = np.flatnonzero((log[:-1] < 0) != (log[1:] < 0))
     low, high, step = masses[before], masses[before + 1], np.diff(log)[before]
     coarse = np.abs(step) > np.log(_COARSE_RATIO)
-    found = low - (high - low) * log[before] / step
+    found = scale.between(low, high, -log[before] / step)
     return tuple(found.tolist()), list(zip(low[coarse], high[coarse], strict=True))

@@ -11,6 +11,7 @@ from scipy.spatial import Delaunay
 
 from histlike._util.arrays import Floats, Indices, read_only
 from histlike._util.errors import HistlikeError, listing
+from histlike.searches.scales import Scale
 from histlike.searches.signals import NamedPoint, quantity
 
 Edge = tuple[int, int]  # two points, the lower index first
@@ -93,6 +94,12 @@ class Mesh:
 
     points: Floats  # [point, axis]
     triangles: Indices  # [triangle, corner]
+    scales: tuple[Scale, ...]  # Sides are straight on these.
+
+    @property
+    def unit_points(self) -> Floats:
+        """The points on their scales, where the grid is 1 wide and 1 high."""
+        return _in_unit_square(self.points, self.scales)
 
     @property
     def edges(self) -> Counter[Edge]:
@@ -101,24 +108,27 @@ class Mesh:
 
     def length(self, edge: Edge) -> float:
         """Return the length of an edge, where the grid is 1 wide and 1 high."""
-        step = self.points[edge[0]] - self.points[edge[1]]
-        return float(np.linalg.norm(step / np.ptp(self.points, axis=0)))
+        start, end = self.unit_points[list(edge)]
+        return float(np.linalg.norm(end - start))
+
+    def between(self, starts: Indices, ends: Indices, shares: Floats) -> Floats:
+        """Return the positions at a share of the way from some points to others."""
+        pairs = zip(self.scales, self.points.T, strict=True)
+        return np.column_stack([scale.between(x[starts], x[ends], shares) for scale, x in pairs])
 
     def line(self, edges: Sequence[Edge], heights: Floats) -> Floats:
         """Return the position on each edge at which the height is 0, as [vertex, axis]."""
-        ends = np.transpose(edges)
-        (a, b), (at_a, at_b) = self.points[ends], heights[ends, None]
-        vertices: Floats = a + (b - a) * at_a / (at_a - at_b)
-        return read_only(vertices)
+        a, b = np.transpose(edges)
+        return read_only(self.between(a, b, heights[a] / (heights[a] - heights[b])))
 
     def contours(self, heights: Floats) -> Iterator[list[Edge]]:
         """Yield the edges that each line of height 0 crosses. A loop ends where it began."""
         links: dict[Edge, list[Edge]] = defaultdict(list)
-        above = (heights > 0).tolist()
-        for corners in self.triangles.tolist():
-            if crossed := [(a, b) for a, b in _sides(corners) if above[a] != above[b]]:
-                links[crossed[0]].append(crossed[1])
-                links[crossed[1]].append(crossed[0])
+        above = heights > 0
+        for corners in self.triangles[above[self.triangles].sum(axis=1) % 3 > 0].tolist():
+            one, other = ((a, b) for a, b in _sides(corners) if above[a] != above[b])
+            links[one].append(other)
+            links[other].append(one)
         # Open lines come first, so that each is walked from one of its ends.
         for start in sorted(links, key=lambda edge: (len(links[edge]), edge)):
             line = [start]
@@ -130,12 +140,19 @@ class Mesh:
                 yield line
 
 
-def triangulate(points: Floats) -> Mesh:
+def _in_unit_square(points: Floats, scales: Sequence[Scale]) -> Floats:
+    even = np.column_stack([scale.forward(x) for scale, x in zip(scales, points.T, strict=True)])
+    return np.asarray((even - even.min(axis=0)) / np.ptp(even, axis=0))
+
+
+def triangulate(points: Floats, scales: tuple[Scale, ...] = (Scale(), Scale())) -> Mesh:
     """Return the Delaunay triangulation, without the slivers that bridge a concave border."""
-    scaled = (points - points.min(axis=0)) / np.ptp(points, axis=0)
+    scaled = _in_unit_square(points, scales)
+    if _rank(list(scaled.T)) < 2:
+        raise HistlikeError("On these scales the points lie on a line. Choose linear scales.")
     triangles = Delaunay(scaled).simplices
     while True:
-        mesh = Mesh(read_only(points), read_only(triangles))
+        mesh = Mesh(read_only(points), read_only(triangles), scales)
         edges = mesh.edges
         slivers = np.array([_is_sliver(corners, scaled, edges) for corners in triangles.tolist()])
         if not slivers.any() or slivers.all():

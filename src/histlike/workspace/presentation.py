@@ -1,14 +1,15 @@
 """The contents of a side file: labels, bin edges, colours and groups of parameters."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields, is_dataclass, replace
+from dataclasses import asdict, dataclass, field, fields, is_dataclass, replace
 from typing import Any, Literal, Self
 
 from histlike.workspace.structure import Channel
 
 Role = Literal["control", "validation", "signal"]
 
-VERSION = "histlike-meta-1"
+# A file has the first version unless it needs a key that the second added.
+FIRST_VERSION, VERSION = "histlike-meta-1", "histlike-meta-2"
 
 
 class MathLabel(str):
@@ -38,6 +39,17 @@ class SampleStyle:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Style:
+    """The experiment's label on every figure, and whether figures are meant for a paper."""
+
+    experiment: str | None = None
+    status: str | None = None  # such as "Preliminary"
+    energy: float | str | None = None  # in TeV, or a text with its unit
+    luminosity: float | str | None = None  # in 1/fb, or a text with its unit
+    paper: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Presentation:
     """The contents of a side file, `NAME.meta.json`. All of it is optional."""
 
@@ -47,6 +59,7 @@ class Presentation:
     parameters: Mapping[str, str] = field(default_factory=dict)  # labels, by name
     groups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # patterns of names
     spectrum: ChannelStyle | None = None  # of the truth bins that the POIs of an unfolding measure
+    style: Style = Style()
 
     def channel(self, name: str) -> ChannelStyle:
         return self.channels.get(name, ChannelStyle())
@@ -66,7 +79,10 @@ class Presentation:
 
     def to_json(self) -> dict[str, Any]:
         """Return the side file, without the keys that have their default values."""
-        return {"version": VERSION, **_as_json(self)}
+        document = {key: value for key, value in _as_json(self).items() if value != {}}
+        has_breaks = any(each.breaks for each in self.channels.values())
+        is_first = not (has_breaks or document.keys() & {"spectrum", "style"})
+        return {"version": FIRST_VERSION if is_first else VERSION, **document}
 
     @classmethod
     def from_checked_json(cls, document: Mapping[str, Any]) -> Self:
@@ -86,7 +102,15 @@ class Presentation:
             parameters=entries("parameters"),
             groups=entries("groups"),
             spectrum=ChannelStyle(**entries("spectrum")) if entries("spectrum") else None,
+            style=Style(**entries("style")),
         )
+
+
+def shared_style(first: Style, second: Style) -> Style:
+    """Return the style of a combination: what both agree on, if both have a style."""
+    if Style() in (first, second):
+        return second if first == Style() else first
+    return Style(**{key: own for key, own in asdict(first).items() if own == getattr(second, key)})
 
 
 def with_observables(presentation: Presentation, channels: Iterable[Channel]) -> Presentation:

@@ -6,6 +6,7 @@ A side file whose name is slightly wrong is not read. If it would blind a channe
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import asdict
 from difflib import SequenceMatcher
 from itertools import pairwise
 from pathlib import Path, PurePath
@@ -24,7 +25,7 @@ from histlike._util.files import (
 )
 from histlike._util.values import Json, counted, is_finite, length, member, named, plain
 from histlike.workspace.marks import Marks, marks_of
-from histlike.workspace.presentation import Presentation
+from histlike.workspace.presentation import Presentation, Style
 from histlike.workspace.validate.faults import Fault, validation_error
 from histlike.workspace.validate.schema import sanitized, schema_faults
 from histlike.workspace.validate.workspace import CheckedWorkspace
@@ -124,6 +125,16 @@ def read_presentation(
     for name in fitted.intersection(side_marks(document).validation):
         document["channels"][name]["role"] = None
     return Presentation.from_checked_json(document), warnings
+
+
+def restyled(style: Style, changes: Mapping[str, Any]) -> Style:
+    """Return a style with the keys of an option, checked as a side file's. None removes a key."""
+    given = plain({key: value for key, value in changes.items() if value is not None})
+    document = sanitized({"style": given})
+    if faults := schema_faults(document, "side-file"):
+        raise validation_error(document, "the option style", faults, whole="the option")
+    kept = {key: value for key, value in asdict(style).items() if key not in changes}
+    return Style(**kept, **document["style"])
 
 
 def _entries(document: Json, key: str) -> dict[str, Json]:

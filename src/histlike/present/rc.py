@@ -1,0 +1,89 @@
+"""The rcParams of histlike's figures, which only the thread that draws one can see."""
+
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import matplotlib
+from matplotlib.font_manager import findSystemFonts, fontManager
+
+# Petroff's ten colours (arXiv:2107.02270), which readers with any colour vision can tell apart.
+PALETTE = (
+    *("#3f90da", "#ffa90e", "#bd1f01", "#94a4a2", "#832db6"),
+    *("#a96b59", "#e76300", "#b9ac70", "#717581", "#92dadd"),
+)
+FONT_SIZE = 11
+
+_FONT = "TeX Gyre Heros"  # mplhep's Helvetica
+_STYLE: dict[str, Any] = {
+    "axes.prop_cycle": f"cycler('color', {list(PALETTE)})",
+    "font.family": [_FONT, "DejaVu Sans"],  # the second has the symbols that the first lacks
+    "font.size": FONT_SIZE,
+    "mathtext.fontset": "custom",
+    **{f"mathtext.{face}": _FONT for face in ("rm", "sf", "tt", "cal")},
+    "mathtext.it": f"{_FONT}:italic",
+    "mathtext.bf": f"{_FONT}:bold",
+    "mathtext.bfit": f"{_FONT}:italic:bold",
+    "axes.axisbelow": False,
+    "axes.formatter.limits": (-4, 6),
+    "axes.formatter.useoffset": False,
+    "axes.labelpad": 5,
+    "axes.labelsize": "large",
+    "axes.linewidth": 1,
+    "axes.titlelocation": "left",
+    "axes.titlesize": "medium",
+    "axes.xmargin": 0,
+    "legend.fontsize": 10,
+    "legend.frameon": False,
+    "lines.linewidth": 1.6,
+    "lines.markersize": 4.5,
+    "xaxis.labellocation": "right",
+    "yaxis.labellocation": "top",
+    "xtick.top": True,
+    "ytick.right": True,
+    **{f"{axis}tick.direction": "in" for axis in "xy"},
+    **{f"{axis}tick.major.size": 7 for axis in "xy"},
+    **{f"{axis}tick.minor.size": 3.5 for axis in "xy"},
+    **{f"{axis}tick.minor.visible": True for axis in "xy"},
+    "svg.hashsalt": "histlike",  # so that the same figure gives the same file
+}
+# matplotlib's parser of formulas is shared between threads, and so one thread draws at a time.
+_DRAWING = threading.RLock()
+
+
+@cache
+def _settings() -> dict[str, Any]:
+    for font in findSystemFonts(str(files("mplhep_data") / "fonts" / "texgyreheros")):
+        fontManager.addfont(font)
+    settings = dict(dict.items(matplotlib.rcParamsDefault)) | dict(matplotlib.RcParams(_STYLE))
+    return {key: value for key, value in settings.items() if key != "backend"}
+
+
+@contextmanager
+def house_style(changes: Mapping[str, Any] | None = None) -> Iterator[None]:
+    """Make matplotlib read histlike's rcParams, with these `changes`, in this thread alone.
+
+    matplotlib's own contexts write to the global rcParams, where every thread sees the change and
+    may restore the wrong values. Here nothing is written. All reading goes through
+    `rcParams._get`, which matplotlib keeps stable, and that is redirected.
+    """
+    with _DRAWING:
+        owner, attributes = threading.get_ident(), vars(matplotlib.rcParams)
+        is_nested, outer = "_get" in attributes, matplotlib.rcParams._get
+        settings = ({} if is_nested else _settings()) | dict(changes or {})
+
+        def get(key: Any) -> Any:
+            is_ours = key in settings and threading.get_ident() == owner
+            return settings[key] if is_ours else outer(key)
+
+        attributes["_get"] = get
+        try:
+            yield
+        finally:
+            if is_nested:
+                attributes["_get"] = outer
+            else:
+                del attributes["_get"]
