@@ -1,4 +1,4 @@
-"""The commands against reference values: hard small cases, and published likelihoods."""
+"""The commands against reference values: hard small cases, and other people's likelihoods."""
 
 import json
 
@@ -14,7 +14,10 @@ SUPERSEDED = {("1Lbb-impacts", "impacts/singletopInterference/prefit_up")}
 
 
 def checks():
-    for folder in (h.CASES, h.PUBLISHED):
+    for folder in (
+        h.CASES,
+        *(h.PUBLISHED.with_name(n) for n in ("published", "shapes", "combine")),
+    ):
         if not (folder / "checks.json").exists():
             yield pytest.param(None, None, marks=pytest.mark.skip(f"{folder} is absent"))
             continue

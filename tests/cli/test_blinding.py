@@ -41,6 +41,11 @@ SCRIPTS = {
     "correlations": ["correlations w.json --fix mu"],
     "summary": ["summary w.json --poi ttbar_norm --fix mu --workers 1"],
     "compatibility": ["compatibility w.json --poi ttbar_norm --fix mu"],
+    "eft": ["eft w.json --poi ttbar_norm --fix mu"],
+    "fisher": ["fisher w.json"],
+    "linearize": ["linearize w.json | cls -"],
+    "unfold": ["unfold w.json --poi ttbar_norm --fix mu"],
+    "model-independent": ["model-independent bkg.json --region SR --lumi 139 --workers 1"],
     "gof": ["gof w.json --fix mu --fix ttbar_norm", f"gof w.json --fix mu {TOYS}"],
     "yields": [
         "yields w.json --background-only --plot out.svg",
@@ -118,6 +123,8 @@ WITHOUT_MARKS = {
     *("poisson-interval", "binomial-interval", "fetch", "init", "schema", "completions"),
     *("xml2json", "patchset extract", "patchset inspect"),
 }
+# These need shapes, and tests/spectra/test_blinded_range.py has them.
+WITH_SHAPES = {"bump-hunt", "f-test", "bias"}
 SLOW = ("report", "posterior", "yields")  # which run for one form of the mark only
 # Each reads the workspace IN, and prints one.
 EDITS = (
@@ -223,7 +230,7 @@ def test_every_command_has_a_script():
         for name, command in commands.items()
         for action in getattr(command, "commands", [""])
     }
-    assert names == SCRIPTS.keys() | WITHOUT_MARKS
+    assert names == SCRIPTS.keys() | WITHOUT_MARKS | WITH_SHAPES
 
 
 @pytest.mark.parametrize(

@@ -88,3 +88,9 @@ def test_of_mirror_images_that_nearer_to_the_start_is_returned(init):
     best = hl.fit(hl.load(document))
     assert best["k"] == pytest.approx(3 * np.sign(init))
     assert [each.values["k"] for each in best.solutions] == pytest.approx([-best["k"]])
+
+
+def test_minuit_prints_nothing_where_its_first_matrix_is_indefinite(capfd):
+    for seed in range(6):
+        hl.fit(hl.load(random_eft(seed).workspace()), optimizer="minuit")
+    assert not capfd.readouterr().out

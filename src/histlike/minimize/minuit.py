@@ -1,6 +1,7 @@
 """iminuit as a minimiser of its own, and as a check of Newton's minimum."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 from iminuit import Minuit
@@ -19,6 +20,16 @@ _MAX_ROUNDS, _CALLS_PER_ROUND = 10, 300
 _ON_BOUND, _OFF_BOUND, _FIRST_STEP = 1e-3, 1e-2, 0.1
 _OUT_OF_REACH = 1e6
 _CURVATURE_AGREEMENT = 0.01
+
+
+@contextmanager
+def _silent(minuit: Minuit) -> Iterator[None]:
+    """Keep Minuit's own messages out of standard output, where a command writes its JSON."""
+    level, minuit.print_level = minuit.print_level, -1
+    try:
+        yield
+    finally:
+        minuit.print_level = level  # It holds for all of a thread's Minuits.
 
 
 def migrad(
@@ -50,7 +61,8 @@ def migrad(
         limits = _within_reach(bounds, theta, sigmas).fix_all(held, theta)
         minuit = new_minuit(evaluator, data, labels, theta, *limits, exact_hessian=exact_hessian)
         minuit.errors, minuit.tol = np.fmax(_FIRST_STEP * margin[~held], 1e-300), 100 * tol.EDM_GOAL
-        minuit.migrad(ncall=_CALLS_PER_ROUND if exact_hessian else None, iterate=1).hesse()
+        with _silent(minuit):
+            minuit.migrad(ncall=_CALLS_PER_ROUND if exact_hessian else None, iterate=1).hesse()
         valid = minuit.valid and minuit.fmin.edm < tol.EDM_GOAL
         if minuit.fval / 2 < evaluator.value(data, theta) + tol.EDM_GOAL:
             theta[~held] = minuit.values
@@ -83,8 +95,9 @@ def hesse(evaluator: Evaluator, data: Dataset, values: Floats, varied: Mask) -> 
     if varied.any():
         minuit = Minuit(cost, np.zeros(len(sigmas)))
         minuit.errordef, minuit.errors = Minuit.LIKELIHOOD, 1.0
-        if minuit.hesse().fmin.hesse_failed:
-            return None
+        with _silent(minuit):
+            if minuit.hesse().fmin.hesse_failed:
+                return None
         matrix[np.ix_(varied, varied)] = np.array(minuit.covariance) * np.outer(sigmas, sigmas)
     return Covariance(varied, np.arange(len(values)), matrix, ())
 
@@ -103,10 +116,11 @@ def minos(
     limits = _within_reach(bounds, values, sigmas)
     minuit = new_minuit(evaluator, data, labels, values, *limits, exact_hessian=False)
     minuit.errors, minuit.tol = sigmas[bounds.free], 1e-3
-    if not minuit.migrad().valid:
-        return None, None
     name = labels[index]
-    found, centre = minuit.minos(name, cl=cl).merrors[name], minuit.values[name]
+    with _silent(minuit):
+        if not minuit.migrad().valid:
+            return None, None
+        found, centre = minuit.minos(name, cl=cl).merrors[name], minuit.values[name]
     return (
         centre + found.lower if found.lower_valid and not found.at_lower_limit else None,
         centre + found.upper if found.upper_valid and not found.at_upper_limit else None,
@@ -125,6 +139,7 @@ def confirms(evaluator: Evaluator, data: Dataset, values: Floats, direction: Flo
     vars(cost)["_parameters"] = {"z": None}  # This spares iminuit a slow look at the signature.
     minuit = Minuit(cost, _FIRST_STEP)
     minuit.errordef, minuit.errors, minuit.tol = Minuit.LIKELIHOOD, 1.0, 1e-3
-    minuit.migrad(iterate=1)
+    with _silent(minuit):
+        minuit.migrad(iterate=1)
     is_minimum = minuit.valid and minuit.values[0] ** 2 / 2 < tol.DEEPER
     return bool(is_minimum and abs(minuit.errors[0] - 1) < _CURVATURE_AGREEMENT)

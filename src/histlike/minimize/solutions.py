@@ -85,10 +85,11 @@ def _cube(count: int, n_parameters: int) -> Floats:
     return read_only((rows * [[1], [-1]]).reshape(count, n_parameters))
 
 
+@np.errstate(all="ignore")  # Far starts may overflow.
 def _is_linear(solver: Solver, theta: Floats, inputs: Index, starts: Floats) -> bool:
     """Tell whether the rates are linear between two far starts, so that there is one solution."""
     points = np.tile(theta, (3, 1))
-    points[:, inputs] = [[1, 0], [0, 1], [0.3, 0.7]] @ starts[[-1, -4]][:, inputs]
+    points[:, inputs] = np.array([[1, 0], [0, 1], [0.3, 0.7]]) @ starts[[-1, -4]][:, inputs]
     first, second, between = map(solver.rates, points)
     departure = np.abs(0.3 * first + 0.7 * second - between)
     return bool(np.all(departure <= _LINEAR * (np.abs(first) + np.abs(second))))

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
-from itertools import chain, compress
+from itertools import chain
 
 import numpy as np
 
@@ -115,7 +115,7 @@ def _turning(parameters: Parameters, inputs: list[int], acting: list[int]) -> se
     points[range(len(inputs)), :, inputs] = grids
     changes = np.diff(parameters.with_derived(points)[..., acting], axis=1)
     turns = (changes > 0).any(axis=1) & (changes < 0).any(axis=1)
-    return set(compress(inputs, turns.any(axis=1)))
+    return set(np.compress(turns.any(axis=1), inputs).tolist())
 
 
 def _grid(parameters: Parameters, j: int) -> Floats:
