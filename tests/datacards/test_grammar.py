@@ -126,6 +126,17 @@ def test_an_archive_of_cards_is_no_card(card):
         hl.load("cards.tar.gz")
 
 
+@pytest.mark.parametrize("name", ["a-b", "lambda", "pi", "sf.2016"])
+def test_the_argument_of_a_formula_may_have_any_name(name, card):
+    lines = f"a extArg 7\nb extArg 5\n{name} extArg 3\nf rateParam a bkg 2*@0 {name}"
+    assert hl.load(card(lines)).model().expected_yields()["a"]["bkg"] == pytest.approx([60])
+
+
+def test_a_range_may_have_an_open_end(card):
+    p = hl.load(card("k rateParam a bkg 1 [0,inf]")).model().parameters
+    assert (p.lower[p.index("k")], p.upper[p.index("k")]) == (0, float("inf"))
+
+
 def test_formulas_refer_to_one_another_in_any_order(card):
     name = card("""\
         outer rateParam a bkg TMath::Power(@0,2)+1/2 inner

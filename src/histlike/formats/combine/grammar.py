@@ -27,6 +27,7 @@ from histlike.formats.combine.rows import N_ARGUMENTS, check_type, parameter_nam
 
 _PARAM_SIGMAS = 4  # the default range of a `param`
 _MAX_COUNT = 1e12  # of a gmN
+_INFINITE = re.compile(r"(?i)[-+]?inf(inity)?")
 _BRACKETS = re.compile(r"\[[^][]*\]")
 
 
@@ -63,7 +64,8 @@ def parse_range(word: str, name: str) -> tuple[float, float]:
     ends = word[1:-1].split(",")
     if not _BRACKETS.fullmatch(word) or len(ends) != 2:
         raise CardError(f"the range of {name!r} is {word[:40]!r}. Write it as [0,5].")
-    lower, upper = (number(end, f"an end of the range of {name!r}") for end in ends)
+    what = f"an end of the range of {name!r}"
+    lower, upper = (float(end) if _INFINITE.fullmatch(end) else number(end, what) for end in ends)
     if lower > upper:
         raise CardError(f"the range of {name!r} is {word}. Give the lower end first.")
     return lower, upper

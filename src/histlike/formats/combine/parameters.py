@@ -95,7 +95,7 @@ class Parameters:
         def label(word: str) -> str:
             if word not in by_word:
                 raise FormulaError(f"uses {word}, which is not among its arguments. Add it there.")
-            return by_word[word]
+            return quote_name(by_word[word])
 
         for name in formula.arguments:
             # A line with a fault of its own leaves only a label, and needs no second report.
