@@ -40,6 +40,15 @@ def test_templates_are_interpolated_and_continued_along_the_tangent(method, n_va
             assert [parse(w).evaluate({"m-t": x}) for w in weights.values()] @ templates == expected
 
 
+def test_samples_may_have_templates_at_different_values():
+    given = {"top": {0: [10], 1: [20], 5: [40]}, "single": {2: [5], 8: [8]}}
+    parts = [b.morphing(name, "m", each, method="linear") for name, each in given.items()]
+    model = b.workspace(b.channel("x", [36]), parts).model()
+    p, index = model.parameters, model.parameters.index("m")
+    assert (p.lower[index], p.init[index], p.upper[index]) == (2, 2, 5)
+    assert hl.fit(model)["m"] == pytest.approx(2 + 6 / 5.5)
+
+
 def test_a_systematic_keeps_its_relative_size():
     parts = b.morphing("s", "m", {1: [10, 10], 2: [40, 5]})
     model = b.workspace(b.channel("x", [1, 1]), parts, b.histosys("sys", [11, 8])).model()

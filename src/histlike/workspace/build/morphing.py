@@ -95,6 +95,20 @@ def morphing_weights(
     return {value: formula(j) for j, value in enumerate(points)}
 
 
+def in_common_range(first: ModifierSpec, second: ModifierSpec) -> ModifierSpec:
+    """Return the first of two morphings in one parameter, with the bounds that both allow."""
+    assert first.settings
+    assert second.settings
+    lowers, uppers = zip(*first.settings["bounds"], *second.settings["bounds"], strict=True)
+    lower, upper = max(lowers), min(uppers)
+    if lower >= upper:
+        raise second.origin.error(
+            f"has no range in common with {first.origin.name!r}. Give both the same bounds."
+        )
+    start = float(np.clip(first.settings["inits"][0], lower, upper))
+    return first._replace(settings=read_settings(first.origin, init=start, bounds=(lower, upper)))
+
+
 def _values(given: Iterable[float], origin: Origin) -> list[float]:
     values = sorted(number(value, origin) for value in given)
     if len(set(values)) < max(len(values), 2):
