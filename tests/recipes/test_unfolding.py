@@ -205,3 +205,10 @@ def test_bins_that_the_data_cannot_tell_apart_need_regularisation():
 def test_mistakes_name_their_line(response, truth, message):
     with pytest.raises(hl.WorkspaceError, match=rf"test_unfolding.py:\d+: unfolding .*{message}"):
         b.unfolding("s", response, truth)
+
+
+def test_small_cross_sections_leave_the_title_of_the_plot_clear():
+    signal = b.unfolding("signal", [[80, 10], [10, 60]], [2e-6, 1e-6])
+    figure = hl.plot(hl.unfold(b.workspace(b.channel("x", [95, 66]), signal)))
+    figure.draw_without_rendering()
+    assert not any(axes.yaxis.get_offset_text().get_text() for axes in figure.axes)

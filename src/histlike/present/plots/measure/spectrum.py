@@ -121,5 +121,6 @@ def _set_ranges(
         leave_room(main, positive.min() / 2, positive.max(), room)
     else:
         leave_room(main, min(1.1 * heights.min(), 0), heights.max(), room)
+        main.yaxis.set_major_formatter("{x:g}")  # A common power of ten would cover the title.
     spread = np.nan_to_num(np.abs(drawn / _divisor(spectrum) - 1)).max()
     panels.centre_ratio(ratio, 1, min(1.2 * spread, _MAX_RATIO_REACH) or 1, "Ratio to data")
