@@ -27,7 +27,7 @@ from histlike.minimize.restarts import Effort
 from histlike.model.binning import FineBins
 from histlike.model.events import unbinned, with_variances_of
 from histlike.model.likelihood import Likelihood
-from histlike.model.model import Model
+from histlike.model.model import Model, with_fixed
 from histlike.workspace.formula import inputs_of
 from histlike.workspace.parameters import is_label, matching
 
@@ -64,8 +64,8 @@ class Problem:
     def __init__(self, model: Model, options: Options | Mapping[str, Any]) -> None:
         self.options = options = options if isinstance(options, Options) else Options(**options)
         self.asimov, self.optimizer = options.asimov, options.optimizer
-        self.profiled = ProfiledFormulas(model, self.optimizer)
         self.bounds = _bounds(model, options)
+        self.profiled = ProfiledFormulas(with_fixed(model, ~self.bounds.free), self.optimizer)
         self.start = self.bounds.clip(model.nominal if self.asimov else model.parameters.init)
         self.unchosen = _unchosen_bins(model, options.channels)
         self._log = _Log(dict.fromkeys(map(coded, model.measurement.warnings)), set())
@@ -300,7 +300,7 @@ class Problem:
         if bins := [model.likelihood.bin_labels[b] for b in sorted(log.clipped_bins)]:
             yield CodedWarning(
                 f"The rate is clipped at 0 in {listing(bins)}, where there are no events. "
-                "ROOT does the same; pyhf lets it go negative, unless it is given clip_bin_data.",
+                "Without that, the fit would gain from a negative rate there.",
                 "clipped-rate",
                 bins,
             )
