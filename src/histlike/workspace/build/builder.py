@@ -22,6 +22,7 @@ from histlike.workspace.build.declarations import (
 )
 from histlike.workspace.build.inputs import Binning, Histogram, Origin, mc_uncertainties
 from histlike.workspace.build.modifiers import TERMS, ModifierSpec, NominalSample
+from histlike.workspace.build.morphing import in_common_range
 from histlike.workspace.edit.common import names_in_formulas
 from histlike.workspace.formula import FormulaError, parse
 from histlike.workspace.modifiers import TYPES, ModifierType, Sharing
@@ -207,7 +208,10 @@ def setters_of(applied: Iterable[tuple[ModifierSpec, list[str]]]) -> dict[str, M
     setters: dict[str, ModifierSpec] = {}
     for modifier, names in applied:
         for name in names if modifier.settings else ():
-            if (first := setters.setdefault(name, modifier)).settings != modifier.settings:
+            first = setters.setdefault(name, modifier)
+            if first.origin.noun == modifier.origin.noun == "morphing":
+                setters[name] = in_common_range(first, modifier)
+            elif first.settings != modifier.settings:
                 where = f"{first.origin.file}:{first.origin.line}"
                 raise modifier.origin.error(f"has other settings than at {where}. Give them once.")
     return setters
