@@ -52,6 +52,17 @@ def test_a_profiled_square_is_warned_of_only_if_it_moves_with_the_parameter():
     assert (warned("x"), warned("x + y**2")) == ([], [("y",)])
 
 
+@pytest.mark.parametrize("method", ["linear", "smooth"])
+def test_a_bin_that_expects_nothing_raises_no_warning(method):
+    templates = {170: [300, 200, 0], 172.5: [250, 250, 0], 175: [200, 300, 2]}
+    workspace = hl.build.workspace(
+        hl.build.channel("x", [251, 249, 0]),
+        hl.build.morphing("top", "m", templates, method=method),
+        hl.build.normfactor("yield"),
+    )
+    assert not fails(hl.interval(workspace))
+
+
 def test_a_mirror_image_beyond_the_bounds_is_not_warned_of():
     assert not fails(hl.interval(oracles.example("couplings"), "kV", cl=0.95))
 

@@ -27,6 +27,7 @@ _TOLERANCE = 0.15  # the relative error of 1 − coverage from which users are w
 _STRAIGHT = 1e-3  # in σ. A parabola that leaves its tangent by less over 1σ is a line.
 _ABSORBED = 1e-3  # the share of a change of the yields below which other parameters undo it
 _NUDGE = 1e-3  # the share of a change that is made, so that no count turns negative
+_EMPTY = 0.01  # in events. A bin that expects fewer has no σ, and nearly always no count.
 _UNBOUNDED = -math.inf, math.inf
 _STEPS = np.linspace(-10, 10, 200)  # along the parabola, in about σ
 _ANGLES = (np.arange(64) + 0.5) * 2 * np.pi / 64
@@ -92,6 +93,7 @@ class _Truth:
     def __init__(self, problem: Problem, values: Floats, index: int) -> None:
         self._problem, self._values, self._index = problem, values, index
         asimov, left_out = problem.expected(values), np.isnan(problem.data.counts)
+        left_out |= problem.model.likelihood.poisson & (asimov.counts < _EMPTY)
         self._data = data = asimov._replace(counts=np.where(left_out, np.nan, asimov.counts))
         self._weights = np.where(left_out, 0, inverse_variances(problem.model, data.counts))
         lower, upper = [each[index] - values[index] for each in problem.bounds]
