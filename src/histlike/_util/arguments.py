@@ -40,6 +40,7 @@ _RANGES = {
     "chains": _whole(2),
     "cl": _Rule(lambda x: 0 < 1 - x < 1, "a confidence level as a fraction, such as 0.95"),
     "draws": _whole(100),
+    "inject": _Rule(math.isfinite, "a finite number, or one for each name"),
     "inner_toys": _whole(1, 1_000_000),
     "mu": _Rule(
         lambda x: 0 <= x < math.inf,

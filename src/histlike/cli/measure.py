@@ -2,10 +2,11 @@
 
 from typing import Annotated, Literal
 
-from typer import BadParameter, Option
+from typer import Option
 
 import histlike as hl
 from histlike.cli.options import (
+    Groups,
     Level,
     ModelFitting,
     Ordering,
@@ -16,6 +17,7 @@ from histlike.cli.options import (
     ToyFitting,
     Workers,
     name_and_value,
+    named_lists,
 )
 from histlike.cli.output import Log, Output, OutputWithPlot, plot_option
 from histlike.infer.confidence import LEVELS, ONE_SIGMA
@@ -124,23 +126,12 @@ def impacts(
 def breakdown(
     fitting: ModelFitting,
     output: OutputWithPlot,
-    group: Annotated[
-        list[str] | None,
-        Option(
-            metavar="NAME=PATTERN,...",
-            help="A group, such as 'Jets=JES*,JER*', in place of the side file's. Repeatable.",
-        ),
-    ] = None,
+    group: Groups = None,
     poi: Poi = None,
 ) -> None:
     """Split the POI's uncertainty into statistical, systematic and groups."""
-    groups: dict[str, list[str]] = {}
-    for text in group or ():
-        name, _, patterns = text.partition("=")
-        if not (name and patterns):
-            raise BadParameter(f"{text!r} is not NAME=PATTERN.", param_hint="--group")
-        groups.setdefault(name, []).extend(pattern.strip() for pattern in patterns.split(","))
-    result = hl.breakdown(fitting.model(), groups=groups or None, poi=poi, **fitting.options)
+    groups = named_lists(group, "--group")
+    result = hl.breakdown(fitting.model(), groups=groups, poi=poi, **fitting.options)
     output.show_and_plot(result)
 
 
@@ -171,6 +162,18 @@ def yields(
     background_only: Annotated[
         bool, Option("--background-only", help="Fix the POI at 0 in the fit.")
     ] = False,
+    sums: Annotated[
+        list[str] | None,
+        Option("--sum", metavar="NAME=SAMPLE,...", help="Add this sum of samples. Repeatable."),
+    ] = None,
+    by_source: Annotated[
+        bool, Option("--by-source", help="Split the uncertainty of each channel's background.")
+    ] = False,
+    group: Groups = None,
+    show: Annotated[
+        Literal["yields", "differences", "sources"],
+        plot_option(help="Draw the significances outside the fit, or the uncertainty by source."),
+    ] = "yields",
     plot_channel: _PlotChannels = None,
     summary: Annotated[
         bool | None,
@@ -188,9 +191,16 @@ def yields(
     ] = False,
 ) -> None:
     """Compute pre-fit and post-fit yields with their uncertainties."""
-    model = fitting.model()
-    result = hl.yields(model, background_only=background_only, n_bins=n_bins, **fitting.options)
-    drawn = {"summary": summary, "prefit": prefit, "log": log, "residuals": residuals}
+    result = hl.yields(
+        fitting.model(),
+        background_only=background_only,
+        sums=named_lists(sums, "--sum"),
+        by_source=by_source or show == "sources",
+        groups=named_lists(group, "--group"),
+        n_bins=n_bins,
+        **fitting.options,
+    )
+    drawn = {"summary": summary, "prefit": prefit, "log": log, "residuals": residuals, "show": show}
     output.show_and_plot(result, channel=plot_channel, **drawn)
 
 

@@ -1,6 +1,7 @@
 """Options that several commands share: the input, the fit and the toys."""
 
 import math
+import re
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -40,6 +41,13 @@ Parameter = Annotated[
         "--poi",
         metavar="NAME",
         help="The parameter, if not the POI. Per bin: NAME[0].",
+    ),
+]
+Groups = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAME=PATTERN,...",
+        help="A group, such as 'Jets=JES*,JER*', in place of the side file's. Repeatable.",
     ),
 ]
 Workers = Annotated[
@@ -110,17 +118,35 @@ class Fitting:
     asimov: Annotated[
         bool, _fit_option("--asimov", help="Fit the pre-fit Asimov data, to stay blind.")
     ] = False
+    asimov_in: Annotated[
+        list[str] | None,
+        _fit_option(
+            metavar="NAME",
+            help="Give this channel, and the blinded bins, the Asimov data of a background-only "
+            "fit to the real data of the others. Spelt as for --channel, or 'blinded'. Repeatable.",
+        ),
+    ] = None
+    inject: Annotated[
+        list[str] | None,
+        _fit_option(
+            metavar="[NAME=]VALUE",
+            help="The value of the POI, or of NAME, in the Asimov data. Repeatable.",
+        ),
+    ] = None
     channel: Annotated[
         list[str] | None,
         _fit_option(
-            metavar="NAME", help="Fit only this channel: a name, a pattern or a role. Repeatable."
+            metavar="NAME",
+            help="Fit only this channel: a name, a pattern, a role, or bins as in 'SR[2-5]'. "
+            "'!NAME' leaves it out. Repeatable.",
         ),
     ] = None
     fix: Annotated[
         list[str] | None,
         _fit_option(
             metavar="NAME[=VALUE]",
-            help="Fix a parameter or a group, by default at its nominal value. Repeatable.",
+            help="Fix a parameter, a pattern, a group or 'systematics', by default at its nominal "
+            "value. '!NAME' makes an exception. Repeatable.",
         ),
     ] = None
     optimizer: Annotated[
@@ -147,6 +173,8 @@ class Fitting:
     def options(self) -> "FitKeywords":
         return {
             "asimov": self.asimov,
+            "asimov_in": self.asimov_in or None,
+            "inject": _injected(self.inject) if self.inject else None,
             "channels": self.channel or None,
             "fixed": dict(name_and_value(text, "--fix") for text in self.fix or ()),
             "optimizer": "auto" if self.optimizer == "scipy" else self.optimizer,
@@ -219,6 +247,35 @@ class ToyFitting(ModelFitting):
             "merge": self.merge,
             "workers": self.workers,
         }
+
+
+def injected_number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise BadParameter(f"{text!r} is not a number.", param_hint="--inject") from None
+
+
+def _injected(texts: list[str]) -> float | dict[str, float]:
+    """Parse one VALUE for the POI, or any number of NAME=VALUE."""
+    if len(texts) == 1 and "=" not in texts[0]:
+        return injected_number(texts[0])
+    pairs = dict(name_and_value(text, "--inject") for text in texts)
+    if None in pairs.values():
+        raise BadParameter("Give one number, or NAME=VALUE each time.", param_hint="--inject")
+    return {name: value for name, value in pairs.items() if value is not None}
+
+
+def named_lists(texts: list[str] | None, option: str, *, bare: bool = False) -> Any:
+    """Parse each NAME=PATTERN,... into a mapping, or None. A `bare` pattern is its own name."""
+    lists: dict[str, list[str]] = {}
+    for text in texts or ():
+        name, equals, patterns = text.partition("=")
+        if not (name and (patterns or (bare and not equals))):
+            raise BadParameter(f"{text!r} is not NAME=PATTERN.", param_hint=option)
+        parts = re.split(r",(?![^[]*\])", patterns or name)  # not at a comma in SR[0,2]
+        lists.setdefault(name, []).extend(part.strip() for part in parts)
+    return lists or None
 
 
 def comma_separated(text: str | None) -> list[str] | None:

@@ -72,19 +72,23 @@ class YieldSpread(NamedTuple):
     sum: float
 
 
-def yield_spreads(
-    evaluator: Evaluator, theta: Floats, covariance: Covariance, shapes: Sequence[tuple[int, int]]
-) -> Iterator[list[YieldSpread]]:
-    """Yield for each channel the spread of each sample, and then of their total.
+class SampleSums(NamedTuple):
+    """The sums of a channel's samples that are wanted."""
 
-    `shapes` has the number of samples and of bins of each channel.
-    """
+    members: Mask  # [sum, sample]
+    n_bins: int
+
+
+def yield_spreads(
+    evaluator: Evaluator, theta: Floats, covariance: Covariance, sums: Sequence[SampleSums]
+) -> Iterator[list[YieldSpread]]:
+    """Yield for each channel the spread of each of its sums of samples."""
     evaluator.compute(entry.GRADIENT, None, theta)
-    for block, rows, samples in _places(evaluator, shapes):
+    for block, rows, samples in _places(evaluator, sums):
         spreads, own = [], covariance.blocks[block.number] if covariance.blocks else None
         shared = covariance.among(own.shared if own else block.model.parameters)
-        for first, stop in samples:
-            fill_jacobian(evaluator.state, block, first, stop)
+        for runs in samples:
+            _fill(evaluator, block, runs)
             spreads.append(_spread(shared, *_slopes(block, rows, own)))
         yield spreads
 
@@ -93,7 +97,7 @@ def channel_spreads(
     evaluator: Evaluator,
     theta: Floats,
     covariance: Covariance,
-    shapes: Sequence[tuple[int, int]],
+    sums: Sequence[SampleSums],
     number: int,
 ) -> list[YieldSpread]:
     """Return what `yield_spreads` does for one channel, which has no per-bin parameter.
@@ -101,28 +105,56 @@ def channel_spreads(
     The covariance may be that of any model with the same parameters.
     """
     evaluator.compute(entry.GRADIENT, None, theta)
-    block, rows, samples = next(islice(_places(evaluator, shapes), number, None))
+    block, rows, samples = next(islice(_places(evaluator, sums), number, None))
     parameters, slopes = block.model.value[: block.model.n_shared], []
-    for first, stop in samples:
-        fill_jacobian(evaluator.state, block, first, stop)
+    for runs in samples:
+        _fill(evaluator, block, runs)
         slopes.append(block.jacobian[rows, : len(parameters)].copy())
     acts = np.any(slopes, axis=(0, 1))
     among = covariance.columns(parameters[acts].astype(np.intp))[parameters[acts]]
     return [_spread(among, each[:, acts], np.zeros(len(each))) for each in slopes]
 
 
+def sum_gradients(evaluator: Evaluator, theta: Floats, sums: Sequence[SampleSums]) -> Floats:
+    """Return a row for each sum of each channel: the gradient of its events in all the bins."""
+    evaluator.compute(entry.GRADIENT, None, theta)
+    gradients = []
+    for block, rows, samples in _places(evaluator, sums):
+        model = block.model
+        own = (rows.start <= model.per_bin.bin) & (model.per_bin.bin < rows.stop)
+        for runs in samples:
+            _fill(evaluator, block, runs)
+            gradients.append(row := np.zeros(len(theta)))
+            row[model.value[: model.n_shared]] = block.jacobian[rows, : model.n_shared].sum(axis=0)
+            row[model.value[model.n_columns :]] = block.per_bin_jacobian * own
+    return exact_zeros(np.array(gradients))
+
+
 def _places(
-    evaluator: Evaluator, shapes: Sequence[tuple[int, int]]
-) -> Iterator[tuple[BlockState, slice, list[tuple[int, int]]]]:
-    """Yield each channel's block, its rows, and the range of each sample and then of them all."""
+    evaluator: Evaluator, sums: Sequence[SampleSums]
+) -> Iterator[tuple[BlockState, slice, list[list[tuple[int, int]]]]]:
+    """Yield each channel's block, its rows, and for each sum the runs of its samples."""
     blocks, sample, row = iter(evaluator.state.blocks), 0, 0
     block = next(blocks)
-    for n_samples, n_bins in shapes:
+    for members, n_bins in sums:
         if row == block.model.n_bins:
             block, sample, row = next(blocks), 0, 0
-        singles = [(s, s + 1) for s in range(sample, sample + n_samples)]
-        yield block, slice(row, row + n_bins), [*singles, (sample, sample + n_samples)]
-        sample, row = sample + n_samples, row + n_bins
+        runs: list[list[tuple[int, int]]] = [[] for _ in members]
+        ends = np.argwhere(np.diff(members, prepend=False, append=False)).reshape(-1, 4)
+        for number, first, _, stop in ends.tolist():
+            runs[number].append((sample + first, sample + stop))
+        yield block, slice(row, row + n_bins), runs
+        sample, row = sample + members.shape[1], row + n_bins
+
+
+def _fill(evaluator: Evaluator, block: BlockState, runs: list[tuple[int, int]]) -> None:
+    """Write the block's Jacobian for the sum of several runs of samples."""
+    fill_jacobian(evaluator.state, block, *(runs[0] if runs else (0, 0)))
+    for first, stop in runs[1:]:
+        shared, per_bin = block.jacobian.copy(), block.per_bin_jacobian.copy()
+        fill_jacobian(evaluator.state, block, first, stop)
+        block.jacobian[:] += shared
+        block.per_bin_jacobian[:] += per_bin
 
 
 def _slopes(block: BlockState, rows: slice, own: PerBinCovariance | None) -> tuple[Floats, Floats]:

@@ -11,7 +11,6 @@ import numpy as np
 
 from histlike._util.arrays import Floats, Mask
 from histlike._util.errors import HistlikeError, listing
-from histlike._util.values import one_or_many
 from histlike._util.warnings import CodedWarning, coded
 from histlike.engine.evaluator import Dataset, Evaluator
 from histlike.engine.shapes.fitted import is_weighted
@@ -19,8 +18,10 @@ from histlike.engine.tolerances import EQUALLY_DEEP, WORTH_REPORTING
 from histlike.infer.derived import other_solutions
 from histlike.infer.options import Options
 from histlike.infer.profiled_formulas import ProfiledFormulas
+from histlike.infer.pseudo_data import mixed, replaced_bins, true_values
 from histlike.infer.result import FittedResult, minimizer_of
-from histlike.minimize.bounds import Bounds, declared_bounds
+from histlike.infer.selection import channels_with, fixed_bounds, unchosen_bins
+from histlike.minimize.bounds import Bounds
 from histlike.minimize.fitter import Fitter
 from histlike.minimize.minimum import Minimizer, Minimum
 from histlike.minimize.restarts import Effort
@@ -29,7 +30,6 @@ from histlike.model.events import unbinned, with_variances_of
 from histlike.model.likelihood import Likelihood
 from histlike.model.model import Model, with_fixed
 from histlike.workspace.formula import inputs_of
-from histlike.workspace.parameters import is_label, matching
 
 _R = TypeVar("_R", bound=FittedResult)
 
@@ -63,12 +63,20 @@ class Problem:
 
     def __init__(self, model: Model, options: Options | Mapping[str, Any]) -> None:
         self.options = options = options if isinstance(options, Options) else Options(**options)
-        self.asimov, self.optimizer = options.asimov, options.optimizer
-        self.bounds = _bounds(model, options)
+        self.optimizer = options.optimizer
+        self.asimov = options.asimov and options.inject is None  # so only expected values exist
+        self.bounds = fixed_bounds(model, options.fixed_values)
         self.profiled = ProfiledFormulas(with_fixed(model, ~self.bounds.free), self.optimizer)
-        self.start = self.bounds.clip(model.nominal if self.asimov else model.parameters.init)
-        self.unchosen = _unchosen_bins(model, options.channels)
+        self.unchosen = unchosen_bins(model, options.channels)
         self._log = _Log(dict.fromkeys(map(coded, model.measurement.warnings)), set())
+        # The bins that have Asimov data, and the parameters at which those are expected.
+        self.replaced = replaced_bins(self)
+        self.truth: Floats | None = None
+        self.start = self.bounds.clip(model.parameters.init)
+        if self.replaced.any():
+            self.start = self.truth = self.bounds.clip(model.nominal)
+            self.truth = true_values(self)
+            self.start = self.bounds.clip(self.truth)
         # Whether some of the observed data that the answer would rest on must stay unseen.
         self.blind = self.asimov or self._warn_of_blinded_bins()
 
@@ -83,12 +91,20 @@ class Problem:
     @cached_property
     def shown(self) -> Dataset:
         """The data of every channel, whether or not it is fitted."""
-        if self.asimov:
-            return self._asimov(self.start)
-        return self._given
+        if self.truth is None:
+            return self.given
+        asimov = self._asimov(self.truth)
+        if self.options.asimov_in is not None:
+            return mixed(self.model.likelihood, self.given, asimov, self.replaced)
+        if self.options.inject is None:
+            return asimov
+        # The constraints stay at their centres, so that an injected nuisance parameter is pulled.
+        prefit = self._asimov(self.bounds.clip(self.model.nominal))
+        return asimov._replace(auxdata=prefit.auxdata)
 
     @cached_property
-    def _given(self) -> Dataset:
+    def given(self) -> Dataset:
+        """The observed data, or those of the option `data`."""
         return self.model.dataset(self.options.data)
 
     @cached_property
@@ -102,8 +118,8 @@ class Problem:
 
     def _asimov(self, values: Floats) -> Dataset:
         data = self.fitter.expected(values)
-        if is_weighted(self._given):
-            return with_variances_of(data, self._given, self.model.channels)
+        if is_weighted(self.given):
+            return with_variances_of(data, self.given, self.model.channels)
         return data
 
     def require_unweighted(self, what: str, remedy: str) -> None:
@@ -126,11 +142,16 @@ class Problem:
         vars(changed).update(attributes)
         return changed
 
+    def leaving_out(self, bins: Mask) -> Self:
+        """Return the problem of fitting the same data without some of their bins."""
+        data = self.data._replace(counts=np.where(bins, np.nan, self.data.counts))
+        return self.replace(unchosen=self.unchosen | bins, data=data)
+
     def rebinned(self, likelihood: Likelihood, data: Dataset) -> Self:
         """Return the problem of fitting `data` with the same parameters in other bins."""
         profiled = ProfiledFormulas(replace(self.model, likelihood=likelihood), self.optimizer)
         profiled.widths.update(self.profiled.widths)
-        datasets = dict.fromkeys(("data", "shown", "_given"), data)
+        datasets = dict.fromkeys(("data", "shown", "given"), data)
         return self.replace(profiled=profiled, unchosen=np.isnan(data.counts), **datasets)
 
     def in_fine_bins(self, thetas: Floats) -> Self:
@@ -160,7 +181,7 @@ class Problem:
             profiled = ProfiledFormulas(self.model, self.optimizer)
             profiled.widths.update(self.profiled.widths)
             bounds = profiled.add(index, self.data, self.bounds, best)
-            start = self.start if self.asimov else best
+            start = best if self.truth is None else self.start
             problem = self.replace(profiled=profiled, bounds=bounds, start=start)
         if not problem.bounds.free[index]:
             raise HistlikeError(
@@ -236,6 +257,7 @@ class Problem:
             warnings=result.warnings or self.warnings,
             minimizer=minimizer_of([requested, result.minimizer, *self._log.minimizers]),
             presentation=self.model.presentation,
+            pseudo_data=self.options.pseudo_data,
         )
 
     @property
@@ -277,7 +299,7 @@ class Problem:
     def _warn_of_blinded_bins(self) -> bool:
         if not (hidden := np.isnan(self.shown.counts) & ~self.unchosen).any():
             return False
-        names = (name for name, bins in self.model.bins.items() if hidden[bins].any())
+        names = channels_with(self.model, hidden)
         self.warn_of(names, "blinded", "The workspace blinds {}, so the blinded data are not used.")
         return True
 
@@ -339,43 +361,3 @@ def _negative_samples(model: Model, values: Floats) -> Iterator[str]:
         for sample in channel.samples:
             if np.any((by_sample[channel.name][sample.name] > 0) & (sample.nominal >= 0)):
                 yield f"{channel.name}/{sample.name}"
-
-
-def _unchosen_bins(model: Model, channels: Iterable[str] | None) -> Mask:
-    if channels is None:
-        if model.likelihood.validation.all():
-            raise HistlikeError(
-                "Every channel is a validation region, so there is nothing to fit. "
-                "Name those to fit with --channel, or channels=."
-            )
-        return model.likelihood.validation
-    unchosen = np.ones(len(model.likelihood.observed.counts), dtype=bool)
-    for wanted in one_or_many(channels):
-        if wanted not in model.bins and wanted in model.likelihood.bin_labels:
-            unchosen[model.likelihood.bin_labels.index(wanted)] = False
-            continue
-        by_role = [
-            channel.name
-            for channel in model.channels
-            if wanted == model.presentation.channel(channel.name).role
-            or (wanted == "validation" and channel.validation)
-        ]
-        for name in matching([wanted], model.bins) or by_role or [wanted]:
-            unchosen[model.channel_bins(name)] = False
-    if unchosen.all():
-        raise HistlikeError("The list of channels to fit is empty. Name at least one.")
-    return unchosen
-
-
-def _bounds(model: Model, options: Options) -> Bounds:
-    """Return the declared bounds, with the parameters of the option `fixed` held."""
-    bounds, parameters = declared_bounds(model.parameters), model.parameters
-    if not (fixed := options.fixed_values):
-        return bounds
-    held = np.zeros(len(model.labels), dtype=bool)
-    for name in fixed:
-        group = None if is_label(name, parameters.by_name) else model.presentation.groups.get(name)
-        held[parameters.matching(group) if group else parameters.components(name)] = True
-    # A formula goes to `vector` even without a value, which refuses it with an explanation.
-    given: Any = {n: v for n, v in fixed.items() if v is not None or n in parameters.formulas}
-    return bounds.fix_all(held, model.vector(given))

@@ -27,6 +27,15 @@ def as_model(source: Model | Workspace) -> Model:
     return source if isinstance(source, Model) else source.model()
 
 
+def within(problem: Problem, public: Callable[..., _R], *args: Any, **kwargs: Any) -> _R:
+    """Do the work of a verb on a problem that is set up, and which takes its warnings.
+
+    The verb must make all its fits through that problem, and not by passing its options on.
+    """
+    result: _R = inspect.unwrap(public)(problem, *args, **kwargs)
+    return result
+
+
 def verb(
     work: Callable[Concatenate[Problem, _P], _R],
 ) -> Callable[Concatenate[Model | Workspace, _P], _R]:

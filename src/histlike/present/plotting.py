@@ -4,6 +4,7 @@ import inspect
 import io
 import re
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from histlike._util.files import FilePath, expanded, write_atomically
 from histlike._util.result import Result
 from histlike.present.registry import plot_function
 from histlike.present.table import printable
-from histlike.workspace.presentation import Presentation
+from histlike.workspace.presentation import MathLabel, Presentation
 
 # Petroff's ten colours (arXiv:2107.02270), which readers with any colour vision can tell apart.
 PALETTE: tuple[str, ...] = tuple(mplhep.styles.atlas.color_sequence1)
@@ -109,6 +110,21 @@ def image_format(file: FilePath) -> str:
     return form
 
 
+def _naming_the_data(presentation: Presentation, result: Result) -> Presentation:
+    """Say in the title if the data are not the observed, as a figure travels without its result."""
+    if (pseudo_data := getattr(result, "pseudo_data", None)) is None:
+        return presentation
+    if not (title := presentation.title):
+        return replace(presentation, title=pseudo_data.label.capitalize())
+    words = f" ({pseudo_data.label})"
+    return replace(
+        presentation,
+        title=MathLabel(title + words, title.math + words)
+        if isinstance(title, MathLabel)
+        else title + words,
+    )
+
+
 @checked
 def plot(result: Result, file: FilePath | None = None, **options: Any) -> Figure:
     """Return a result as a matplotlib figure, and save it if `file` is given.
@@ -122,6 +138,8 @@ def plot(result: Result, file: FilePath | None = None, **options: Any) -> Figure
     - `channel`, `sample`: names or patterns to draw (yields has `channel`, templates both).
     - `summary`, `prefit`: one bin per channel, and the yields before the fit (yields).
     - `residuals`: the data less the background, in place of pulls (yields of shapes).
+    - `show`: "differences" for the significances of the regions outside the fit, or "sources" for
+      the uncertainty by source (yields).
     - `log`: a logarithmic y axis (yields, cls_scan, limit, unfold).
     - `normalised`: draw only the normalised spectrum, or if False the absolute one (unfold).
     - `x`, `y`: the axes (grid, look_elsewhere).
@@ -139,7 +157,8 @@ def plot(result: Result, file: FilePath | None = None, **options: Any) -> Figure
                 f"The plot of a {type(result).__name__} has no option {name!r}.{hint}"
             )
     if "presentation" in known:
-        options.setdefault("presentation", getattr(result, "presentation", Presentation()))
+        presentation = options.get("presentation", getattr(result, "presentation", Presentation()))
+        options["presentation"] = _naming_the_data(presentation, result)
     with house_style():
         figure = draw(result, **options)
     if file is not None:

@@ -5,6 +5,7 @@ import html
 import io
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Literal
 
 from histlike._util.arguments import checked
@@ -31,7 +32,11 @@ def tables_of(result: Result) -> Sequence[Table]:
 @checked
 def table(result: Result, form: Format = "text") -> str:
     """Return a result's tables. `form` is "text", "markdown", "csv", "latex" or "html"."""
-    return render(tables_of(result), form)
+    tables = list(tables_of(result))
+    if tables and (pseudo_data := getattr(result, "pseudo_data", None)):
+        caption = f"{tables[-1].caption} For {pseudo_data.description}."
+        tables[-1] = replace(tables[-1], caption=caption.strip())
+    return render(tables, form)
 
 
 def text_with_warnings(result: Result) -> str:

@@ -17,6 +17,7 @@ from histlike.infer.options import FitKeywords
 from histlike.infer.problem import Problem
 from histlike.infer.profile import Profile
 from histlike.infer.result import FittedResult
+from histlike.infer.selection import MC_STATISTICS
 from histlike.infer.verb import verb
 
 DEFINITION = (
@@ -25,7 +26,7 @@ DEFINITION = (
     "(arXiv:2307.04007): cov(POI, θ)/σ₀ summed in quadrature over the group; statistical shifts "
     "each count by its own uncertainty. Only these add up."
 )
-MC_STATISTICS, OTHER = "MC statistics", "other systematics"
+OTHER = "other systematics"
 _MAX_MISMATCH = 0.1  # between the total by shifted observables and the Hessian's
 
 

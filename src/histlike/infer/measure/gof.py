@@ -4,19 +4,20 @@ import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal, Unpack
+from typing import Any, Literal, NamedTuple, Unpack
 
 import numpy as np
 from scipy.special import chdtrc, xlogy
 
 from histlike._util.arrays import Floats, Mask
 from histlike._util.errors import HistlikeError
-from histlike.engine.evaluator import Evaluator
+from histlike._util.warnings import CodedWarning
 from histlike.engine.propagation import RateSlopes
 from histlike.infer.dependence import inverse_variances, jacobian_at, rank, weighted_by_data
 from histlike.infer.hypotest.hypothesis import TOYS_OPTION
 from histlike.infer.options import Options, ToyKeywords
 from histlike.infer.problem import Problem
+from histlike.infer.pseudo_data import without_nodes
 from histlike.infer.result import FittedResult
 from histlike.infer.toys.run import Distribution, ToyRun, ToySummary, toy_fields
 from histlike.infer.toys.tails import tail
@@ -29,18 +30,23 @@ from histlike.model.model import Model
 Calctype = Literal["asymptotics", "toybased"]
 
 _PLACEHOLDER = 1e-3  # A bin that neither has nor expects more events than this tests nothing.
-_PERFECT_FIT = 1e-6  # A statistic below this has a p-value of 1 in any distribution.
+PERFECT_FIT = 1e-6  # A statistic below this has a p-value of 1 in any distribution.
 # χ² holds if at most this share of the bins expect few events, and if the mean of the statistic
 # is off by at most this many of its standard deviations.
 _FEW_EVENTS, _MAX_SHARE_OF_FEW, _MAX_BIAS = 5, 0.1, 0.05
 _NOT_STATIONARY = 0.05  # A free factor is on a bound if the data pull on it by this many σ.
 
 # Unless the user gives a number, toys are doubled until the p-value has this relative precision.
-_SEED, _PRECISION = 0, 0.08
+SEED, _PRECISION = 0, 0.08
 _MIN_TOYS, _FIRST_TOYS, _MAX_TOYS = 100, 2000, 32_000
 _FIRST_SECONDS, _MAX_SECONDS = 0.2, 3.0  # as `_seconds_per_toy` estimates them
 
-_ENSEMBLE = Ensemble("saturated", 0.0, "best fit")
+ENSEMBLE = Ensemble("saturated", 0.0, "best fit")
+CHI2_DOES_NOT_HOLD = CodedWarning(
+    "The χ² distribution does not hold, as events are few or a parameter is on its bound. "
+    f"Check it with {TOYS_OPTION}, or toys= in Python.",
+    "chi2-does-not-hold",
+)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -89,30 +95,14 @@ def gof(
 
     Baker and Cousins, Nucl. Instrum. Meth. 221 (1984) 437.
     """
-    problem = _testable(problem)
-    model, options = problem.model, problem.options
-    # The toys that are thrown by default take a seed too.
-    toys_given = (
-        options if calctype == "asymptotics" else replace(options, seed=None)
-    ).wants_toys()
-    if toys_given and calctype == "asymptotics":
-        raise HistlikeError("Toys need calctype='toybased'. Leave out the calctype, or the toys.")
-    data = without_fixed_pulls(model, problem.bounds, problem.data)
-    best = problem.fit(data, problem.bounds, problem.start, "thorough")
-    statistic = max(0.0, 2 * (best.delta_nll - model.likelihood.penalty(best.values)))
-    jacobian = jacobian_at(model, best.values)
-    informative = _informative_bins(problem, best)
-    weights = inverse_variances(model, best.rates) * informative
-    factors = problem.bounds.free & ~model.parameters.constrained
-    ndof = int(informative.sum()) - rank(jacobian, factors, np.sqrt(weights))
-    holds = statistic < _PERFECT_FIT or _chi2_holds(problem, best, jacobian, weights, ndof)
-
+    problem = testable(problem)
+    options, toys_given = problem.options, asks_for_toys(problem.options, calctype)
+    statistic, ndof, holds, best, jacobian, idle = saturated_test(problem)
     p_value, summary = None, None
     if toys_given or calctype == "toybased" or not (holds or calctype):
         if not toys_given:
-            options = replace(options, toys=_MIN_TOYS, seed=options.seed or _SEED)
-        sizes = None if toys_given else _toy_counts(model, jacobian)
-        idle = ~jacobian.is_shared & jacobian.acts_on(~informative)
+            options = replace(options, toys=_MIN_TOYS, seed=options.seed or SEED)
+        sizes = None if toys_given else toy_counts(problem.model, jacobian)
         run = _toy_run(problem, idle, best.values, options)
         p_value, summary = _by_toys(problem, run, best.values, statistic, ndof, sizes)
     elif ndof < 1:
@@ -123,15 +113,44 @@ def gof(
     else:
         p_value = float(chdtrc(ndof, statistic))
         if not holds:
-            problem.warn(
-                "The χ² distribution does not hold, as events are few or a parameter is on "
-                f"its bound. Check it with {TOYS_OPTION}, or toys= in Python.",
-                "chi2-does-not-hold",
-            )
+            problem.warn(CHI2_DOES_NOT_HOLD)
     return GofResult(statistic=statistic, ndof=ndof, p_value=p_value, toys=summary)
 
 
-def _testable(problem: Problem) -> Problem:
+def asks_for_toys(options: Options, calctype: Calctype | None) -> bool:
+    """Tell whether a number of toys is given. Those thrown by default take a seed too."""
+    given = (options if calctype == "asymptotics" else replace(options, seed=None)).wants_toys()
+    if given and calctype == "asymptotics":
+        raise HistlikeError("Toys need calctype='toybased'. Leave out the calctype, or the toys.")
+    return given
+
+
+class SaturatedTest(NamedTuple):
+    statistic: float
+    ndof: int
+    holds: bool  # whether the statistic is distributed as χ²
+    best: Minimum
+    jacobian: RateSlopes
+    idle: Mask  # the per-bin parameters of the bins that test nothing
+
+
+def saturated_test(problem: Problem) -> SaturatedTest:
+    """Fit a problem that is `testable`, and compare it with the saturated model."""
+    model = problem.model
+    data = without_fixed_pulls(model, problem.bounds, problem.data)
+    best = problem.fit(data, problem.bounds, problem.start, "thorough")
+    statistic = max(0.0, 2 * (best.delta_nll - model.likelihood.penalty(best.values)))
+    jacobian = jacobian_at(model, best.values)
+    informative = _informative_bins(problem, best)
+    weights = inverse_variances(model, best.rates) * informative
+    factors = problem.bounds.free & ~model.parameters.constrained
+    ndof = int(informative.sum()) - rank(jacobian, factors, np.sqrt(weights))
+    holds = statistic < PERFECT_FIT or _chi2_holds(problem, best, jacobian, weights, ndof)
+    idle = ~jacobian.is_shared & jacobian.acts_on(~informative)
+    return SaturatedTest(statistic, ndof, holds, best, jacobian, idle)
+
+
+def testable(problem: Problem) -> Problem:
     """Return the problem with its discrete choices made, and its unbinned channels in bins."""
     likelihood = problem.model.likelihood
     if not (likelihood.envelopes or problem.data.events):
@@ -141,10 +160,8 @@ def _testable(problem: Problem) -> Problem:
     if not problem.data.events:
         return problem
     binned, data = in_even_counts(likelihood, problem.data, values)
-    if problem.asimov:  # A histogram of quadrature nodes is uneven.
-        expected = Evaluator(binned.compiled).expected(values).counts
-        data = data._replace(counts=np.where(np.isnan(data.counts), np.nan, expected))
-    return problem.rebinned(binned, data)
+    counts = without_nodes(problem, binned, data.counts)
+    return problem.rebinned(binned, data._replace(counts=counts))
 
 
 def _informative_bins(problem: Problem, best: Minimum) -> Mask:
@@ -184,6 +201,13 @@ def _chi2_holds(
     return bool(bias <= _MAX_BIAS * math.sqrt(2 * ndof))
 
 
+def has_few_events(problem: Problem, test: SaturatedTest, bins: Mask) -> bool:
+    """Tell whether too many of these bins expect few events for χ² to hold in them."""
+    tested = bins & _informative_bins(problem, test.best)
+    few = tested & ~problem.model.likelihood.gaussian & (test.best.rates < _FEW_EVENTS)
+    return bool(few.sum() > _MAX_SHARE_OF_FEW * tested.sum())
+
+
 def _on_bound(problem: Problem, best: Minimum, jacobian: RateSlopes, weights: Floats) -> Mask:
     """Return the parameters on a bound, including the turning point of a formula, as k² at 0."""
     model, held = problem.model, problem.bounds.on_bound(best.values)
@@ -198,7 +222,7 @@ def _on_bound(problem: Problem, best: Minimum, jacobian: RateSlopes, weights: Fl
     return held
 
 
-def _toy_counts(model: Model, jacobian: RateSlopes) -> list[int]:
+def toy_counts(model: Model, jacobian: RateSlopes) -> list[int]:
     """Return the numbers of toys to try in turn. No clock is read, so that results repeat."""
     seconds = _seconds_per_toy(model, int(jacobian.is_shared.sum()))
     counts = [max(_MIN_TOYS, min(_FIRST_TOYS, int(round(_FIRST_SECONDS / seconds, -2))))]
@@ -243,8 +267,8 @@ def _by_toys(
 ) -> tuple[float, ToySummary]:
     """Throw the toys of the run, or else each of `sizes` until p is precise."""
     for size in sizes or [run.toys]:
-        run.throw({_ENSEMBLE: truth}, size)
-        toys = run.statistics(_ENSEMBLE)[:, 0]
+        run.throw({ENSEMBLE: truth}, size)
+        toys = run.statistics(ENSEMBLE)[:, 0]
         p = tail(toys, statistic)
         if p.uncertainty <= _PRECISION * p.value:
             break

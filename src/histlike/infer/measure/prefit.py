@@ -4,8 +4,9 @@ A pre-fit uncertainty is half the distance between the yields at ±1σ. For most
 read from the templates in one pass. Only the others need the whole model to be evaluated.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,11 +17,13 @@ from histlike._util.errors import HistlikeError
 from histlike._util.result import Result
 from histlike._util.warnings import CodedWarning
 from histlike.engine.evaluator import Evaluator
-from histlike.engine.propagation import YieldSpread
+from histlike.engine.propagation import SampleSums, YieldSpread
+from histlike.infer.problem import Problem
 from histlike.infer.verb import as_model
 from histlike.minimize.bounds import Bounds
 from histlike.model.model import Model
 from histlike.workspace.document import Workspace
+from histlike.workspace.parameters import Parameters
 from histlike.workspace.presentation import Presentation
 from histlike.workspace.reshaping import templates_at_one
 from histlike.workspace.structure import Channel, Sample
@@ -80,23 +83,37 @@ def templates(model: Model | Workspace, parameter: str) -> TemplatesResult:
     )
 
 
-class Spread(NamedTuple):
-    events: Floats  # by bin
-    variances: YieldSpread
+class Shifts(NamedTuple):
+    """Some yields, and their half distances as a row of bins for each parameter."""
 
-
-class _Shifts(NamedTuple):
-    """Half distances, as a row of bins for each parameter."""
-
+    events: Floats
     positions: Indices  # in θ. A per-bin parameter has that of its component in the first bin.
     halves: Floats
     is_per_bin: Mask
 
+    def spread(self) -> YieldSpread:
+        shared, squares = self.halves[~self.is_per_bin], self.halves**2
+        of_sum = float(np.sum(shared.sum(axis=1) ** 2) + squares[self.is_per_bin].sum())
+        return YieldSpread(squares.sum(axis=0), of_sum)
 
-def prefit_spreads(
-    model: Model, bounds: Bounds, widths: Floats
-) -> Iterator[tuple[Spread, dict[str, Spread]]]:
-    """Yield the total and the samples of each channel. `widths` is σ₀, or 0 for what is held."""
+    def sum_variances(self, parameters: Parameters) -> Floats:
+        """Return what each component of θ adds to the variance of the sum over the bins."""
+        variances, shared = np.zeros(len(parameters.labels)), ~self.is_per_bin
+        variances[self.positions[shared]] = self.halves[shared].sum(axis=1) ** 2
+        for first, row in zip(self.positions[~shared], self.halves[~shared], strict=True):
+            if parameters.labels[first] in parameters.by_name:  # a scalar that acts on one bin
+                variances[first] = row @ row
+            else:
+                variances[first : first + len(row)] = row**2
+        return variances
+
+
+def prefit_shifts(
+    model: Model, problem: Problem, sums: Sequence[SampleSums]
+) -> Iterator[list[Shifts]]:
+    """Yield for each channel the shifts of each of its sums, by what the problem leaves free."""
+    bounds = problem.bounds
+    widths = model.parameters.widths(problem.data.auxdata) * bounds.free
     values = bounds.clip(model.nominal)
     unusual = _unusual(model, values, widths)
     evaluated = {
@@ -106,8 +123,8 @@ def prefit_spreads(
     nominal, multipliers = model.expected_yields(values), _multipliers(model, values)
     one_bin_slopes = model.likelihood.one_bin_slopes(values)
     position = {name: p.components.start for name, p in model.parameters.by_name.items()}
-    for channel in model.channels:
-        of_samples, events_of = {}, nominal[channel.name]
+    for channel, (members, n_bins) in zip(model.channels, sums, strict=True):
+        of_samples, events_of = [], nominal[channel.name]
         for sample in channel.samples:
             events = events_of[sample.name]
             names, halves = _of_templates(channel, sample, events, next(multipliers))
@@ -117,22 +134,29 @@ def prefit_spreads(
             rows += _of_factors(model, channel, sample, events, values, usual_widths)
             for j, (b, slope) in one_bin_slopes[channel.name, sample.name].items():
                 rows.append((j, slope * usual_widths[j] * (np.arange(len(events)) == b), True))
-            of_samples[sample.name] = _Shifts(
+            shifts = Shifts(
+                events,
                 np.concatenate([at[usual], [row[0] for row in rows]]).astype(np.intp),
                 np.vstack([halves[usual], *(row[1] for row in rows)]),
                 np.array([False] * np.count_nonzero(usual) + [row[2] for row in rows], dtype=bool),
             )
-        total = _spread(np.sum(list(events_of.values()), axis=0), _added(of_samples.values()))
-        yield total, {name: _spread(events_of[name], each) for name, each in of_samples.items()}
+            of_samples.append(shifts)
+        yield [_added(list(compress(of_samples, row)), n_bins) for row in members.tolist()]
 
 
-def _added(of_samples: Iterable[_Shifts]) -> _Shifts:
-    """Return the half distances of the samples' sum."""
-    positions, halves, is_per_bin = map(np.concatenate, zip(*of_samples, strict=True))
+def _added(of_samples: Sequence[Shifts], n_bins: int) -> Shifts:
+    """Return the yields and the half distances of the samples' sum."""
+    if not of_samples:
+        none = np.empty(0, np.intp)
+        return Shifts(np.zeros(n_bins), none, np.empty((0, n_bins)), none.astype(bool))
+    if len(of_samples) == 1:
+        return of_samples[0]
+    events, *rows = zip(*of_samples, strict=True)
+    positions, halves, is_per_bin = map(np.concatenate, rows)
     distinct, first, row = np.unique(positions, return_index=True, return_inverse=True)
     total = np.zeros((len(distinct), halves.shape[1]))
     np.add.at(total, row, halves)
-    return _Shifts(distinct, total, is_per_bin[first])
+    return Shifts(np.sum(events, axis=0), distinct, total, is_per_bin[first])
 
 
 def _unusual(model: Model, values: Floats, widths: Floats) -> Mask:
@@ -197,7 +221,7 @@ def _of_templates(
 def _of_factors(
     model: Model, channel: Channel, sample: Sample, events: Floats, values: Floats, widths: Floats
 ) -> Iterator[tuple[int, Floats, bool]]:
-    """Yield a row of `_Shifts` for each factor. The yields are linear in those."""
+    """Yield a row of `Shifts` for each factor. The yields are linear in those."""
     for factor in sample.factors:
         parameter = model.parameters.by_name[factor.name]
         first = parameter.first_in_channel.get(channel.name, parameter.components.start)
@@ -205,9 +229,3 @@ def _of_factors(
         if widths[at].any():
             half = events * widths[at] / np.where(widths[at] > 0, values[at], 1)
             yield first, half, bool(parameter.first_in_channel)
-
-
-def _spread(events: Floats, shifts: _Shifts) -> Spread:
-    shared, squares = shifts.halves[~shifts.is_per_bin], shifts.halves**2
-    of_sum = float(np.sum(shared.sum(axis=1) ** 2) + squares[shifts.is_per_bin].sum())
-    return Spread(events, YieldSpread(squares.sum(axis=0), of_sum))

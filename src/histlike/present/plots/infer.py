@@ -51,7 +51,8 @@ def toys_plot(
             # The first bin takes all that lies below, such as the spike at 0.
             shares = -np.diff([1.0, *(float(tail(edge)) for edge in edges[1:])])
             axes.plot((edges[1:] + edges[:-1]) / 2, shares, "--", color=colour, lw=1.2)
-    entries += [(axes.axvline(each, 0, 0.8, color="black"), "Observed") for each in observed]
+    name = result.observed_as.capitalize()
+    entries += [(axes.axvline(each, 0, 0.8, color="black"), name) for each in observed]
     axes.set(xlim=edges[[0, -1]], yscale="log", ylabel="Probability per bin")
     axes.set_xlabel(_NAMES.get(toys.statistic, literal(toys.statistic)))
     leave_room(axes, floor, 1, 0.15)
@@ -106,7 +107,7 @@ def _cls_curves(
     inner = axes.fill_between(mu, band[1], band[3], color=GREEN, lw=0)
     entries: list[Entry] = []
     for name, cls, crossing, style in (
-        ("Observed", observed, limit.observed, "-"),
+        (limit.observed_as.capitalize(), observed, limit.observed, "-"),
         ("Expected", expected[2], limit.expected[2], "--"),
     ):
         if cls is not None and crossing is not None:
@@ -172,7 +173,13 @@ def interval_plot(result: hl.IntervalResult, *, presentation: Presentation) -> F
     note = f"{method(result.toys)}. The belt spans the estimates of the toys that are accepted."
     if len(result.pieces) > 1:
         note += " A piece beside the belt is that of another solution."
-    return _belt(result.toys.belt, result.pieces, note=note, title=presentation.title)
+    return _belt(
+        result.toys.belt,
+        result.pieces,
+        note=note,
+        title=presentation.title,
+        seen_as=result.observed_as,
+    )
 
 
 def exact_plot(result: hl.ExactIntervalResult) -> Figure:
@@ -191,7 +198,12 @@ def _in_brackets(pieces: Sequence[tuple[float, float]]) -> str:
 
 
 def _belt(
-    belt: Belt, pieces: Sequence[tuple[float, float]], *, note: str = "", title: str | None = None
+    belt: Belt,
+    pieces: Sequence[tuple[float, float]],
+    *,
+    note: str = "",
+    title: str | None = None,
+    seen_as: str = "observed",
 ) -> Figure:
     """Draw a belt with the observable on x and the parameter on y. Mark the interval `pieces`."""
     how = f"Neyman construction with {ORDERING_NAMES[belt.ordering]} ordering. {note}"
@@ -213,7 +225,7 @@ def _belt(
     entries: list[Entry] = [(band, f"{100 * belt.cl:.4g}% CL belt")]
     bottom, top = belt.values[[0, -1]]
     for observed in seen:
-        entries.append((axes.axvline(observed, color="black", lw=1, ls="--"), "Observed"))
+        entries.append((axes.axvline(observed, color="black", lw=1, ls="--"), seen_as.capitalize()))
         for piece in pieces:
             shown = np.clip(piece, bottom, top)
             (bar,) = axes.plot([observed] * 2, shown, color=_RED, lw=4)

@@ -38,19 +38,20 @@ def _cell(asymptotic: Cell, value: float, toys: ToySummary | None, key: str) -> 
 
 
 def _with_band(
-    name: str, values: Sequence[float | None], cells: Sequence[Cell], toys: ToySummary | None
+    name: str, result: hl.CLsResult | hl.LimitResult, cells: Sequence[Cell]
 ) -> list[tuple[str, Cell]]:
+    titles, values = (result.observed_as, *_BAND), (result.observed, *result.expected)
     keys = [f"{name}_obs", *(f"{name}_exp/{index}" for index in range(len(_BAND)))]
     return [
-        (title, _cell(cell, value, toys, key))
-        for title, key, value, cell in zip(("observed", *_BAND), keys, values, cells, strict=True)
+        (title, _cell(cell, value, result.toys, key))
+        for title, key, value, cell in zip(titles, keys, values, cells, strict=True)
         if value is not None
     ]
 
 
 def cls_tables(result: hl.CLsResult) -> list[Table]:
     cells = [_probability(log10 or 0) for log10 in (result.log10_observed, *result.log10_expected)]
-    rows = _with_band("CLs", (result.observed, *result.expected), cells, result.toys)
+    rows = _with_band("CLs", result, cells)
     caption = f"{method(result.toys)}, with the statistic {result.test_stat}."
     if result.observed is not None:
         caption += f" CLs+b = {result.clsb:.4g}, CLb = {result.clb:.4g}."
@@ -59,11 +60,11 @@ def cls_tables(result: hl.CLsResult) -> list[Table]:
 
 def limit_tables(result: hl.LimitResult) -> list[Table]:
     values = (result.observed, *result.expected)
-    rows = _with_band("limit", values, [Number(value or 0) for value in values], result.toys)
+    rows = _with_band("limit", result, [Number(value or 0) for value in values])
     title = f"Upper limit on {result.poi} at {100 * result.cl:g}% CL"
     caption = f"{method(result.toys)}: CLs, with the statistic {result.test_stat}."
     tables = [Table(title, ("", result.poi), rows, caption)]
-    by_curve = {"observed": result.excluded, _BAND[2]: result.expected_excluded}
+    by_curve = {result.observed_as: result.excluded, _BAND[2]: result.expected_excluded}
     ranges: list[list[Cell]] = [
         [name, Number(low), Number(high)] for name, found in by_curve.items() for low, high in found
     ]
@@ -82,7 +83,7 @@ def significance_tables(result: hl.SignificanceResult) -> list[Table]:
     ]
     if result.observed is not None and result.p0 is not None:
         shown = _probability(result.log10_p0 or 0)
-        rows.insert(0, row("observed", result.observed, result.p0, shown, ""))
+        rows.insert(0, row(result.observed_as, result.observed, result.p0, shown, ""))
     caption = (
         f"{method(result.toys)}, with the statistic q0. "
         f"Expected is the median for {result.poi} = 1."
@@ -91,7 +92,7 @@ def significance_tables(result: hl.SignificanceResult) -> list[Table]:
 
 
 def cls_scan_tables(result: hl.CLsScanResult) -> list[Table]:
-    observed = {} if result.observed is None else {"observed": result.observed}
+    observed = {} if result.observed is None else {result.observed_as: result.observed}
     columns = {
         result.limit.poi: result.mu,
         **observed,

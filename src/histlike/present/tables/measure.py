@@ -1,4 +1,4 @@
-"""Tables of the results of `infer.measure`: fits, impacts, intervals, scans and yields."""
+"""Tables of the results of `infer.measure`: fits, impacts, intervals and scans."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from collections.abc import Sequence
 import numpy as np
 
 import histlike as hl
+from histlike._util.arrays import Floats
 from histlike.infer.measure import breakdown, compatibility, impacts, pulls, summary
 from histlike.infer.measure.interval import piece_around
-from histlike.infer.measure.yields import DEFINITION, ChannelYields, Yield
 from histlike.infer.toys.run import method
 from histlike.present.table import Cell, Estimate, Number, Table, by_uncertainty, of_columns
 from histlike.present.tabulate import tables_of
@@ -115,22 +115,29 @@ def correlations_tables(result: hl.CorrelationsResult) -> list[Table]:
 
 
 def summary_tables(result: hl.SummaryResult) -> list[Table]:
-    names = [poi.name for poi in result.pois]
-    errors = ("up", "down", "stat. up", "stat. down", "syst. up", "syst. down")
-    header = ("parameter", "value", *errors)
-    rows = [_poi_row(poi) for poi in result.pois]
-    if not any(row[-1] for row in rows):
-        tables = [Table("Joint fit", header, [row[:-1] for row in rows], summary.DEFINITION)]
-    else:
-        tables = [Table("Joint fit", (*header, "also allowed"), rows, summary.DEFINITION)]
-    if len(names) > 1:
-        matrix: list[list[Cell]] = [
-            [name, *(Number(value, "+.2f") for value in row)]
-            for name, row in zip(names, result.correlation.tolist(), strict=True)
-        ]
-        tables.append(Table("Correlations of the POIs", ("", *names), matrix))
+    tables = [estimates_table("Joint fit", "parameter", result.pois, summary.DEFINITION)]
+    if len(result) > 1:
+        tables.append(correlation_table("Correlations of the POIs", [*result], result.correlation))
     parts = (*result.breakdowns.values(), *result.impacts.values())
     return tables + [table for each in parts for table in tables_of(each)]
+
+
+def estimates_table(
+    title: str, noun: str, pois: Sequence[summary.PoiEstimate], caption: str
+) -> Table:
+    header = (noun, "value", "up", "down", "stat. up", "stat. down", "syst. up", "syst. down")
+    rows = [_poi_row(poi) for poi in pois]
+    if any(row[-1] for row in rows):
+        return Table(title, (*header, "also allowed"), rows, caption)
+    return Table(title, header, [row[:-1] for row in rows], caption)
+
+
+def correlation_table(title: str, names: Sequence[str], matrix: Floats) -> Table:
+    rows: list[list[Cell]] = [
+        [name, *(Number(value, "+.2f") for value in row)]
+        for name, row in zip(names, matrix.tolist(), strict=True)
+    ]
+    return Table(title, ("", *names), rows)
 
 
 def rounding_scale(poi: summary.PoiEstimate) -> float:
@@ -153,16 +160,16 @@ def _poi_row(poi: summary.PoiEstimate) -> list[Cell]:
 
 def compatibility_tables(result: hl.CompatibilityResult) -> list[Table]:
     rows = [(name, Number(best), Number(result.tested[name])) for name, best in result.best.items()]
+    header = ("parameter", "best fit", "common" if result.common else "tested")
+    return [Table("Values", header, rows), ratio_test_table(result)]
+
+
+def ratio_test_table(result: hl.CompatibilityResult) -> Table:
     numbers = [Number(result.statistic), Number(result.ndof, "d"), Number(result.p_value, ".3g")]
-    return [
-        Table("Values", ("parameter", "best fit", "common" if result.common else "tested"), rows),
-        Table(
-            "Compatibility",
-            ("statistic", "degrees of freedom", "p-value", "z"),
-            [[*numbers, Number(result.z, ".2f")]],
-            compatibility.DEFINITION,
-        ),
-    ]
+    header = ("statistic", "degrees of freedom", "p-value", "z")
+    return Table(
+        "Compatibility", header, [[*numbers, Number(result.z, ".2f")]], compatibility.DEFINITION
+    )
 
 
 def interval_tables(result: hl.IntervalResult) -> list[Table]:
@@ -188,7 +195,7 @@ def interval_tables(result: hl.IntervalResult) -> list[Table]:
 
 def scan_tables(result: hl.ScanResult) -> list[Table]:
     columns = {result.parameter: result.values}
-    for name, curves in (("observed", result.observed), ("expected", result.expected)):
+    for name, curves in ((result.observed_as, result.observed), ("expected", result.expected)):
         if curves is not None:
             columns |= {name: curves.total, f"{name}, statistical": curves.statistical}
     caption = (
@@ -211,46 +218,6 @@ def contour_tables(result: hl.ContourResult) -> list[Table]:
     return [Table(title, ("CL", "outline", result.x, result.y), rows, caption)]
 
 
-def yields_tables(result: hl.YieldsResult) -> list[Table]:
-    fit = "background-only fit" if result.background_only else "fit"
-    header = ("", "pre-fit", "post-fit")
-    tables = []
-    for channel in result.channels:
-        title = f"Yields in {channel.name}" + ("" if channel.fitted else f", not in the {fit}")
-        bins = range(len(channel.prefit.total.values))
-        per_bin = [f"post-fit, bin {b}" for b in bins] if len(bins) > 1 else []
-        rows = _yield_rows(channel, "Asimov data" if result.asimov else "data", len(per_bin))
-        last = channel is result.channels[-1]
-        caption = f"Before and after the {fit}. {DEFINITION}" if last else ""
-        tables.append(Table(title, (*header, *per_bin), rows, caption))
-    return tables
-
-
-def _yield_rows(channel: ChannelYields, data_name: str, n_bins: int) -> list[Sequence[Cell]]:
-    def row(name: str, before: Yield, after: Yield) -> list[Cell]:
-        sums = [Estimate(each.sum, each.sum_uncertainty) for each in (before, after)]
-        return [name, *sums, *map(Estimate, after.values[:n_bins], after.uncertainties)]
-
-    before, after, counts = channel.prefit, channel.postfit, channel.observed
-    largest_first = sorted(after.samples, key=lambda name: -after.samples[name].sum)
-    data: list[Cell] = ["blinded"] * (2 + n_bins)
-    if counts is not None:
-        sigmas = channel.observed_uncertainties
-        data = [_count(counts.sum(), sigmas.sum if sigmas else None)] * 2
-        data += [_count(counts[b], sigmas.bins[b] if sigmas else None) for b in range(n_bins)]
-    return [
-        *(row(name, before.samples[name], after.samples[name]) for name in largest_first),
-        row("total", before.total, after.total),
-        [data_name, *data],
-    ]
-
-
-def _count(n: float, sigma: float | None) -> Cell:
-    if math.isnan(n):
-        return "blinded"
-    return Number(n, ".10g" if n % 1 == 0 else ".2f") if sigma is None else Estimate(n, sigma)
-
-
 def templates_tables(result: hl.TemplatesResult) -> list[Table]:
     rows: list[list[Cell]] = [
         [each.channel, each.sample, Number(b, "d"), *map(Number, events)]
@@ -259,25 +226,3 @@ def templates_tables(result: hl.TemplatesResult) -> list[Table]:
     ]
     header = ("channel", "sample", "bin", "nominal", "+1σ", "−1σ")
     return [Table(f"Variations of {result.parameter}", header, rows, "Pre-fit yields.")]
-
-
-def comparison_tables(result: hl.Comparison) -> list[Table]:
-    def row(title: str, before: float, after: float, sigma: float | None = None) -> list[Cell]:
-        scale, unit = (sigma, "σ") if sigma is not None else (before / 100, "%")
-        known = 0 < scale < math.inf and math.isfinite(after)
-        change = f"{Number((after - before) / scale, '+.3f')}{unit}" if known else ""
-        return [title, Number(before, ".5g"), Number(after, ".5g"), change]
-
-    old, new = result.fits
-    rows = []
-    for name in result.names:
-        rows.append(row(name, old[name], new[name], old.uncertainty(name)))
-        rows.append(row(f"uncertainty of {name}", old.uncertainty(name), new.uncertainty(name)))
-    if result.limits:
-        first, second = result.limits
-        if first.observed is not None and second.observed is not None:
-            rows.append(row("observed limit", first.observed, second.observed))
-        rows.append(row("expected limit", first.expected[2], second.expected[2]))
-    title = f"Effect on the results: {len(old.labels)} parameters before, {len(new.labels)} after"
-    caption = "σ is the uncertainty before." + " Limits are at 95% CL." * bool(result.limits)
-    return [Table(title, ("", "before", "after", "change"), rows, caption)]

@@ -44,11 +44,11 @@ def headlines(result: hl.ReportResult, presentation: Presentation) -> Iterator[H
             value = with_signs(Estimate(factor.value, factor.uncertainty))
             yield Headline(presentation.parameter(factor.name), value, "Free factor")
     if (z := result.significance) is not None:
-        yield _with_expected("Significance", "{:.1f}σ", z.observed, z.expected, "q0")
+        yield _with_expected("Significance", "{:.1f}σ", z, z.expected, "q0")
     if result.limit is not None:
         limit = result.limit.limit
         name = f"Upper limit at {100 * limit.cl:g}% CL"
-        yield _with_expected(name, "{:#.3g}", limit.observed, limit.expected[2], "CLs")
+        yield _with_expected(name, "{:#.3g}", limit, limit.expected[2], "CLs")
     if (gof := result.gof) is not None and gof.p_value is not None:
         degrees = counted(gof.ndof, "degree")
         detail = f"Saturated model: {gof.statistic:.1f} for {degrees} of freedom"
@@ -57,11 +57,17 @@ def headlines(result: hl.ReportResult, presentation: Presentation) -> Iterator[H
 
 
 def _with_expected(
-    name: str, form: str, observed: float | None, expected: float, method: str
+    name: str,
+    form: str,
+    result: hl.SignificanceResult | hl.LimitResult,
+    expected: float,
+    method: str,
 ) -> Headline:
+    observed = result.observed
     median, seen = (form.format(x or 0).rstrip(".") for x in (expected, observed))
     if observed is None:
         return Headline(f"{name}, expected", median, f"Asymptotic {method}")
+    name += f", {result.observed_as}" if result.pseudo_data else ""
     return Headline(name, seen, f"Expected {median}. Asymptotic {method}")
 
 

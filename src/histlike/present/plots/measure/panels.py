@@ -168,9 +168,19 @@ def layers(
 
 
 def draw_stack(
-    main: Axes, ratio: Axes, stack: Stack, order: Sequence[Layer], *, log: bool | None, room: float
+    main: Axes,
+    ratio: Axes,
+    stack: Stack,
+    order: Sequence[Layer],
+    *,
+    log: bool | None,
+    room: float,
+    data: str,
 ) -> None:
-    """Draw both panels, and keep the fraction `room` at the top of the main one clear."""
+    """Draw both panels, and keep the fraction `room` at the top of the main one clear.
+
+    `data` is the word for the points.
+    """
     edges, total, zero = stack.edges, stack.total, np.zeros_like(stack.total)
     heights = [
         sum((stack.samples.get(name, zero) for name in each.samples), zero) for each in order
@@ -197,7 +207,7 @@ def draw_stack(
     label_y_axis(main)
     if not np.isnan(stack.sigmas).any():
         main.set_ylabel("Value")
-    _ratio(ratio, stack, low, high)
+    _ratio(ratio, stack, low, high, data)
 
 
 def _fill(axes: Axes, edges: Floats, low: Floats, high: Floats, **style: Any) -> None:
@@ -237,7 +247,7 @@ def scale_y_axis(axes: Axes, highest: float, values: Floats, log: bool | None, r
         leave_room(axes, 0, highest, room)
 
 
-def _ratio(axes: Axes, stack: Stack, low: Floats, high: Floats) -> None:
+def _ratio(axes: Axes, stack: Stack, low: Floats, high: Floats, data: str) -> None:
     edges, total = stack.edges, np.where(stack.total > 0, stack.total, np.nan)
     ratio, band = stack.observed / total, np.nan_to_num(stack.uncertainty / total, posinf=1e30)
     needed = np.concatenate([high / total - 1, 1 - low / total, band])
@@ -248,7 +258,7 @@ def _ratio(axes: Axes, stack: Stack, low: Floats, high: Floats) -> None:
     draw_data(axes, edges, ratio, low / total, high / total)
     centres, beyond = (edges[1:] + edges[:-1]) / 2, (ratio > top) | (np.isnan(total) & (low > 0))
     axes.plot(centres[beyond], np.full(beyond.sum(), top - 0.12 * reach), "^", color=PALETTE[2])
-    centre_ratio(axes, 1, reach, "Data / pred.")
+    centre_ratio(axes, 1, reach, f"{data} / pred.")
     axes.set_ylim(bottom=bottom)
     mark_blinded(axes, edges, np.isnan(stack.observed))
 

@@ -41,7 +41,7 @@ from histlike.workspace.presentation import Presentation
 
 _UP, _DOWN, _FLAGGED = "#3f7fd0", "#7fd6db", "#bd1f01"
 NAME_SIZE = 9.5
-_PULL_AXIS = "Pull, (θ − θ₀)/σ₀"
+PULL_AXIS = "Pull, (θ − θ₀)/σ₀"
 _WIDTH, _ROW, _TOP = 4.0, 0.42, 0.42  # of the plot of POIs, in inches
 
 
@@ -76,7 +76,7 @@ def impacts_plot(
     axes.tick_params(which="both", top=False)
     for pull in (-1, 0, 1):
         axes.axvline(pull, color=GREY, lw=0.8, ls="--" if pull else ":")
-    _pull_points(axes, impacts, _pull_range(impacts, minimum=2))
+    _pull_points(axes, impacts, pull_range(impacts, minimum=2))
     for row, (impact, remark) in enumerate(zip(impacts, remarks, strict=True)):
         if remark:
             row_text(
@@ -143,14 +143,14 @@ def _names(entries: Sequence[Pull], presentation: Presentation) -> list[str]:
     return labels([presentation.parameter(entry.name) for entry in entries])
 
 
-def _pull_range(entries: Sequence[Pull], minimum: float) -> float:
+def pull_range(entries: Sequence[Pull], minimum: float) -> float:
     ends = (abs(e.pull) + min(e.constraint or 0, 2.5) for e in entries if e.pull is not None)
     return max(minimum, max(ends, default=0)) * 1.08
 
 
 def _pull_points(axes: Axes, entries: Sequence[Pull], reach: float) -> None:
     points = [(e.pull, e.constraint, row) for row, e in enumerate(entries) if e.pull is not None]
-    axes.set(xlim=(-reach, reach), xlabel=_PULL_AXIS)
+    axes.set(xlim=(-reach, reach), xlabel=PULL_AXIS)
     axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, symmetric=True))
     _points(axes, *np.array(points).reshape(-1, 3).T)
 
@@ -204,7 +204,7 @@ def pulls_plot(
         axes.axvspan(-1, 1, color=GREEN, lw=0)
         axes.axvline(0, color="black", lw=0.8, ls=":")
         axes.tick_params(labeltop=len(entries) > 45)
-        _pull_points(axes, entries, _pull_range(shown, minimum=2.8))
+        _pull_points(axes, entries, pull_range(shown, minimum=2.8))
     return sheet.figure
 
 
@@ -286,14 +286,21 @@ def correlations_plot(
 
 
 def summary_plot(result: hl.SummaryResult, *, presentation: Presentation) -> Figure:
-    pois, rows = result.pois, np.arange(len(result.pois))
-    names = labels([presentation.parameter(poi.name) for poi in pois])
+    names = [presentation.parameter(poi.name) for poi in result.pois]
+    return estimates_plot(result.pois, names, presentation.title, OF_INTERVALS)
+
+
+def estimates_plot(
+    pois: Sequence[PoiEstimate], names: Sequence[str], title: str | None, note: str
+) -> Figure:
+    """Draw a row for each estimate, with its total and statistical intervals and their numbers."""
+    names, rows = labels(names), np.arange(len(pois))
     texts = list(map(_numbers, pois))
     left, height = widest(names, NAME_SIZE) + 0.25, _ROW * (len(pois) + 0.2)
     numbers = (line for row in texts for text in row for line in text.split())
     column = max(widest(numbers, 9.5), 0.4) + 0.2
     width = left + _WIDTH + 4 * column + 0.2
-    sheet = Sheet(width, _TOP + height + 0.6, title=presentation.title, note=OF_INTERVALS)
+    sheet = Sheet(width, _TOP + height + 0.6, title=title, note=note)
     axes = sheet.axes(left, _TOP, _WIDTH, height, xlabel="Fitted value")
     ends = np.array([x for poi in pois for x in (poi.value, poi.prefit, *np.ravel(poi.pieces))])
     low, high = ends[np.isfinite(ends)].min(), ends[np.isfinite(ends)].max()
@@ -314,8 +321,8 @@ def summary_plot(result: hl.SummaryResult, *, presentation: Presentation) -> Fig
         for k, text in enumerate(cells):
             x = 1 + (k + 1) * column / _WIDTH
             row_text(axes, x, row, text, ha="right", va="center", size=8.5 if k else 9.5)
-    for k, title in enumerate(("Value", "Total", "Stat.", "Syst."), start=1):
-        sheet.text(left + _WIDTH + k * column, _TOP - 0.2, title, ha="right", size=9.5)
+    for k, head in enumerate(("Value", "Total", "Stat.", "Syst."), start=1):
+        sheet.text(left + _WIDTH + k * column, _TOP - 0.2, head, ha="right", size=9.5)
     entries: list[Entry] = [
         (Line2D([], [], color="black", marker="o", lw=1.2), "Total"),
         (bars, "Statistical"),

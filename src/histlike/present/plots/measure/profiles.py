@@ -26,7 +26,8 @@ def scan_plot(result: hl.ScanResult, *, presentation: Presentation) -> Figure:
         + " Thin lines each hold one choice of the envelope, penalty included."
         * bool(result.choices),
     )
-    datasets = (("Observed", result.observed, "black"), ("Expected", result.expected, PALETTE[0]))
+    fitted = result.observed_as.capitalize()
+    datasets = ((fitted, result.observed, "black"), ("Expected", result.expected, PALETTE[0]))
     totals = np.array([curves.total for _, curves, _ in datasets if curves])
     highest = min(max(totals[np.isfinite(totals)].max(initial=0), 1.2), 100)
     # If one curve is much narrower than the other, the range still shows both up to 2σ.

@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby
+from typing import Literal, get_args
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,7 +15,7 @@ from matplotlib.patches import Patch
 
 import histlike as hl
 from histlike._util.arrays import Floats
-from histlike._util.errors import HistlikeError
+from histlike._util.errors import HistlikeError, check_choice
 from histlike.infer.measure.prefit import Template
 from histlike.infer.measure.yields import DEFINITION, ChannelYields
 from histlike.present.layout import (
@@ -27,12 +28,15 @@ from histlike.present.layout import (
     truncation_note,
     widest,
 )
-from histlike.present.plots.measure import curves, panels
+from histlike.present.plots.measure import curves, panels, regions
 from histlike.present.plots.measure.panels import ABOVE, LEFT, MAIN_HEIGHT, Layer, Stack
 from histlike.present.plotting import GREY, PALETTE, Figure
+from histlike.present.tables.yields import data_name
 from histlike.workspace.presentation import Presentation
 
 MAX_PANELS = 12  # beyond which the summary is the default
+
+Shown = Literal["yields", "differences", "sources"]
 
 _LEGEND_ROW = 0.195
 _ROLES = ("control", "validation", "signal", None)
@@ -47,11 +51,17 @@ def yields_plot(
     prefit: bool = False,
     log: bool | None = None,
     residuals: bool = False,
+    show: Shown = "yields",
 ) -> Figure:
     names = panels.select_names(
         "channel", channel, [each.name for each in result.channels], presentation
     )
     channels = [result[name] for name in names]
+    check_choice("show", show, get_args(Shown))
+    if show == "differences":
+        return regions.differences_plot(result, channels, presentation, summed=summary is not False)
+    if show == "sources":
+        return regions.sources_plot(channels, presentation, prefit=prefit)
     if summary is None:
         summary = len(names) > MAX_PANELS or (
             len(names) > 1 and not any(map(has_distribution, channels))
@@ -60,20 +70,22 @@ def yields_plot(
     stacks = [_stack(each, presentation, prefit, overlaid, summed=summary) for each in channels]
     order = panels.layers(_shares(result), result.signals, presentation)
     smooth = [None if summary else curves.curves_of(each, prefit, overlaid) for each in channels]
-    entries = _legend_entries(result, stacks, smooth, order)
+    entries = _legend_entries(result, data_name(result, channels), stacks, smooth, order)
     stage = "Pre-fit" if prefit else "Background-only fit" if result.background_only else "Post-fit"
     errors = (
         "68% Poisson intervals" if np.isnan((curve or stack).sigmas).all() else "±1σ errors"
         for stack, curve in zip(stacks, smooth, strict=True)
     )
     lower: curves.Lower = "residuals" if residuals else "pulls"
-    note = f"{DEFINITION} Data have {' or '.join(sorted(set(errors)))}."
+    note = f"{DEFINITION} The points have {' or '.join(sorted(set(errors)))}."
+    if result.pseudo_data:
+        note += f" They are {result.pseudo_data.description}."
     note += f" {curves.NOTES[lower]}" * any(smooth)
     if summary:
         marked = result.validation_regions
         roles = ["validation" if n in marked else presentation.channel(n).role for n in names]
         return _region_summary(
-            channels, roles, stacks, order, entries, presentation, stage, note, log
+            result, channels, roles, stacks, order, entries, presentation, stage, note, log
         )
     lone = len(stacks) == 1
     width = 4.9 if lone else 3.5
@@ -87,17 +99,25 @@ def yields_plot(
     for each, stack, curve, (left, top) in zip(channels, stacks, smooth, corners, strict=False):
         top += legend * (not lone)
         main, ratio = panels.panel_pair(sheet, left, top, width, height, (curve or stack).edges)
+        data = _word(result, [each])
         if curve:
             signals = result.signals
-            curves.draw_curves(main, ratio, curve, order, signals, lower=lower, log=log, room=room)
+            curves.draw_curves(
+                main, ratio, curve, order, signals, lower=lower, log=log, room=room, data=data
+            )
         else:
-            panels.draw_stack(main, ratio, stack, order, log=log, room=room)
+            panels.draw_stack(main, ratio, stack, order, log=log, room=room, data=data)
             panels.draw_breaks((main, ratio), presentation, each.name, stack.edges, room)
         observable = each.spectrum.observable if each.spectrum else None
         panels.label_x_axis(ratio, presentation, each.name, observable)
         name = presentation.channel(each.name).label or each.name
         panels.panel_title(main, name, stage if prefit or each.fitted else "Extrapolated", width)
     return sheet.figure
+
+
+def _word(result: hl.YieldsResult, channels: Sequence[ChannelYields]) -> str:
+    """Return "Data", or for pseudo-data their kind in one word."""
+    return data_name(result, channels).split()[0].capitalize()
 
 
 def has_distribution(channel: ChannelYields) -> bool:
@@ -145,6 +165,7 @@ def _stack(
 
 def _legend_entries(
     result: hl.YieldsResult,
+    data: str,
     stacks: Sequence[Stack],
     smooth: Sequence[curves.Curves | None],
     order: Sequence[Layer],
@@ -152,7 +173,7 @@ def _legend_entries(
     entries: list[Entry] = []
     if any(np.isfinite(each.observed).any() for each in stacks):
         point = Line2D([], [], color="black", marker="o", lw=1.1)
-        entries.append((point, "Asimov data" if result.asimov else "Data"))
+        entries.append((point, data.capitalize()))
     if drawn := [each for each in smooth if each]:
         entries += curves.legend_entries(drawn, order, result.signals)
     if not (stacks := [stack for stack, curve in zip(stacks, smooth, strict=True) if not curve]):
@@ -174,6 +195,7 @@ def _legend_shape(entries: Sequence[Entry], width: float) -> tuple[int, float]:
 
 
 def _region_summary(
+    result: hl.YieldsResult,
     channels: Sequence[ChannelYields],
     roles: Sequence[str | None],
     stacks: Sequence[Stack],
@@ -201,7 +223,15 @@ def _region_summary(
     )
     joined = _joined([stacks[i] for i in by_role])
     main, ratio = panels.panel_pair(sheet, LEFT, ABOVE, width, height, joined.edges)
-    panels.draw_stack(main, ratio, joined, order, log=log, room=0.15 + legend / height)
+    panels.draw_stack(
+        main,
+        ratio,
+        joined,
+        order,
+        log=log,
+        room=0.15 + legend / height,
+        data=_word(result, channels),
+    )
     sheet.legend(LEFT + 0.2, ABOVE + 0.16, entries, columns)
     panels.panel_title(main, "Summary of the regions", stage, width)
     ratio.set_xticks([])
