@@ -74,6 +74,7 @@ def required(tmp_path_factory):
         **{"file": folder / "a.html", "target": folder / "a.json", "directory": folder / "a"},
         **{"x": "mu", "y": "lumi", "parameter": "lumi", "result": hl.fit(model), "grid": grid},
         **{"observed": 3, "successes": 1, "trials": 2, "distribution": norm},
+        **{"fits": {"all": model}, "workspace": hl.load(EXAMPLE)},
         "doi": "",  # which is no DOI, so that nothing is ever fetched
     }
 

@@ -27,6 +27,8 @@ _ROWS = (
     ("Measurements", "infer", "coverage"),
     ("EFT and unfolding", "recipes", "eft fisher linearize unfold"),
     ("Measurements", "present", "report"),
+    ("Cross-checks", "variations", "compare compare-fits leave-one-out"),
+    ("Cross-checks", "variations", "poi-by-channel gof-by-channel"),
     ("Parametric shapes", "spectra", "bump-hunt f-test bias"),
     ("Publishing", "publishing", "publish verify simplify"),
     ("Beyond asymptotics", "infer", "posterior poisson-interval binomial-interval"),

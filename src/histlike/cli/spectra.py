@@ -9,7 +9,7 @@ from typer import BadParameter, Option
 import histlike as hl
 from histlike._util.errors import HistlikeError, listing
 from histlike.cli.command import Access
-from histlike.cli.options import ConfidenceLevel, ModelFitting, Poi, Seed, Workers
+from histlike.cli.options import ConfidenceLevel, ModelFitting, Poi, Seed, Workers, injected_number
 from histlike.cli.output import Output, OutputWithPlot
 
 _MASS = Option(metavar="NAME", help="The mass parameter, which is held at each value in turn.")
@@ -114,17 +114,18 @@ def bias(
         ),
         Access.READ,
     ] = None,
-    inject: Annotated[
-        list[float] | None,
-        Option(metavar="X", help="The value of the POI to inject, if not 0. Repeatable."),
-    ] = None,
     scan: Annotated[str | None, _MASS] = None,
     poi: Poi = None,
 ) -> None:
-    """Fit data from another background, for the spurious signal and the bias of the pull."""
+    """Fit data from another background, for the spurious signal and the bias of the pull.
+
+    Each --inject VALUE is one test, and by default the only value is 0.
+    """
     names = [Path(file).name for file in truth or ()]
     names = names if len(set(names)) == len(names) else truth or []
     truths = dict(zip(names, map(hl.load, truth or ()), strict=True))
-    arguments: dict[str, Any] = {**grid.arguments, **vars(throwing), **fitting.options}
-    result = hl.bias(fitting.model(), truths, inject=inject or [0], scan=scan, poi=poi, **arguments)
+    arguments: dict[str, Any] = {**grid.arguments, **vars(throwing)}
+    arguments |= replace(fitting, inject=None).options
+    arguments["inject"] = [injected_number(text) for text in fitting.inject or ["0"]]
+    result = hl.bias(fitting.model(), truths, scan=scan, poi=poi, **arguments)
     output.show_and_plot(result)

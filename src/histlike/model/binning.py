@@ -61,6 +61,17 @@ def rebinned(
     return replace(likelihood, channels=tuple(channels)).recompiled()
 
 
+def parent_bins(likelihood: Likelihood, binned: Likelihood) -> Indices:
+    """Return the model's bin that holds each bin of `binned`, which only splits unbinned ones."""
+    parents = []
+    for channel, other in zip(likelihood.channels, binned.channels, strict=True):
+        own = np.arange(other.n_bins)
+        if channel.events is not None and channel.observable and other.observable:
+            own = channel.observable.edges.searchsorted(other.observable.edges[:-1], "right") - 1
+        parents.append(likelihood.bins[channel.name].start + own)
+    return np.concatenate(parents)
+
+
 def _in_bins(sample: Sample, n_bins: int, parameters: Parameters) -> Sample:
     factors = tuple(f for f in sample.factors if not parameters.by_name[f.name].first_in_channel)
     none = Variations((), np.empty((0, n_bins)), np.empty((0, n_bins)))

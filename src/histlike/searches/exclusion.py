@@ -92,6 +92,7 @@ def exclusion(grid: GridResult, *, x: str | None = None, y: str | None = None) -
     gaps = sorted({gap for c in main for gap in _gaps(mesh, paths[c], margins[c])})
     return ExclusionResult(
         minimizer=grid.minimizer,
+        pseudo_data=grid.pseudo_data,
         axes=axes,
         cl=grid.cl,
         lines={c: tuple(mesh.line(path, margins[c]) for path in paths[c]) for c in paths},
@@ -219,6 +220,7 @@ def limit_curve(
         scale, unit, doubts = cross_sections_at(masses, cross_sections, unit)
     return LimitCurveResult(
         minimizer=grid.minimizer,
+        pseudo_data=grid.pseudo_data,
         axis=axes[0],
         poi=limits[0].poi,
         cl=grid.cl,

@@ -21,6 +21,7 @@ from histlike.infer.hypotest.significance import SignificanceResult, significanc
 from histlike.infer.measure.yields import yields
 from histlike.infer.options import FitKeywords, Options, Sampling
 from histlike.infer.problem import Problem
+from histlike.infer.pseudo_data import generated_data
 from histlike.infer.result import FittedResult, minimizer_of
 from histlike.infer.toys.run import chosen_seed
 from histlike.infer.verb import as_model
@@ -116,7 +117,7 @@ def model_independent(
     - `fit_regions`: if True, the background that is shown for a region is from a fit that has that
       region too, and not from the control regions alone. It changes no limit.
     - `channels`: the control regions. By default all that are no signal or validation regions.
-    - `toys`, `seed`, `sampling`, `workers`, `data`, `asimov`, `fixed`, `optimizer`: as for `limit`.
+    - `toys`, `seed`, `sampling`, `workers`, and the other options of the fit: as for `limit`.
 
     Baak et al., HistFitter, arXiv:1410.1280.
     """
@@ -150,6 +151,7 @@ def model_independent(
         cl=cl,
         luminosity=luminosity,
         fit_regions=fit_regions,
+        pseudo_data=settings.options.pseudo_data,
         toys=toys,
         seed=by_toys.get("seed"),
         sampling=by_toys.get("sampling"),
@@ -223,6 +225,10 @@ def _rows(model: Model, bins: Sequence[int], settings: _Settings) -> Iterator[_T
     options = settings.options
     fitting: Any = options.fit_keywords() | {"fixed": _without_signal(model, options)}
     controls = _names(model, _control_bins(model, bins, options))
+    if options.generates_data:  # The model's own signal is injected, once for all the regions.
+        tested = [model.likelihood.channel_of(b).name for b in bins]
+        data = generated_data(Problem(model, fitting | {"channels": [*controls, *tested]}))
+        fitting |= {"data": data, "asimov": False, "asimov_in": None, "inject": None}
     predicted = None
     for b in bins:
         channel = model.likelihood.channel_of(b)
@@ -234,7 +240,7 @@ def _rows(model: Model, bins: Sequence[int], settings: _Settings) -> Iterator[_T
             predicted = yields(model, **fitting | {"channels": controls})
         events, index = predicted[channel.name], b - model.bins[channel.name].start
         background = (events.postfit if controls or settings.fit_regions else events.prefit).total
-        count = math.nan if options.asimov or events.observed is None else events.observed[index]
+        count = math.nan if fitting["asimov"] or events.observed is None else events.observed[index]
         signal = model.with_signal({name: 1}, name=_SIGNAL, poi=_POI, lumi=False)
         tests, fits = _tests(signal, settings, with_region | settings.toys)
         row = RegionLimits(

@@ -55,7 +55,7 @@ def check(problem: Problem, *, poi: str | None = None, **_: Unpack[FitKeywords])
         findings += [finding] * (finding.parameter not in named)
         named.add(finding.parameter)
     try:
-        blind = Problem(model, replace(problem.options, asimov=True, data=None))
+        blind = Problem(model, problem.options.on_prefit_asimov())
         findings += event_count_findings(reference, blind)
     except HistlikeError as error:
         problem.warn(f"The number of events was not checked. {error}", "events-not-checked")

@@ -99,7 +99,8 @@ class HypothesisTest:
     @cached_property
     def asimov(self) -> Profile:
         problem, at = self.problem, self._generated_at
-        values = problem.start_at(self.index, at) if problem.asimov else self._generator.values
+        is_real = problem.truth is None
+        values = self._generator.values if is_real else problem.start_at(self.index, at)
         return asimov_profile(self.problem, self.bounds, self.index, values)
 
     def q(self, profile: Profile, mu: float) -> tuple[float, float]:

@@ -116,11 +116,13 @@ def _result(
     limits = [each[-1] for each in crossings]
     expected = excluded_ranges(crossings[MEDIAN])
     observed = excluded_ranges(crossings[OBSERVED]) if len(crossings) > OBSERVED else ()
+    pseudo_data = test.problem.options.pseudo_data
     for which, ranges in ("observed", observed), ("median expected", expected):
         if ranges:
+            curve = f"{pseudo_data.label}'s" if pseudo_data and which == "observed" else which
             shown = " and ".join(f"from {low:.4g} to {high:.4g}" for low, high in ranges)
             test.problem.warn(
-                f"The {which} CLs crosses its level more than once, and the limit is the last "
+                f"The {curve} CLs crosses its level more than once, and the limit is the last "
                 f"crossing. Below it, {test.name!r} is also excluded {shown}.",
                 f"{which.split()[-1]}-excluded-ranges",
                 [test.name],

@@ -152,6 +152,7 @@ def eft(
         warnings=(*shown, *_warnings(fits, results)),
         minimizer=minimizer_of(each.minimizer for each in results),
         presentation=model.presentation,
+        pseudo_data=results[0].pseudo_data,
     )
 
 

@@ -167,14 +167,9 @@ def finding(warning: str) -> tuple[str, tuple[str, ...]]:
 
 def _attention(found: _Gatherer, problem: Problem) -> Iterator[str]:
     """Yield the warnings of the report, the most important first."""
-    if problem.asimov:
-        yield CodedWarning(
-            "Every result is for the pre-fit Asimov data, and not for the observed data.", "asimov"
-        )
-    elif problem.options.data is not None:
-        yield CodedWarning(
-            "Every result is for data that were given in place of the workspace's.", "other-data"
-        )
+    if pseudo := problem.options.pseudo_data:
+        code = "other-data" if problem.truth is None else "asimov"
+        yield CodedWarning(f"Every result is for {pseudo.description}.", code)
     elif problem.blind:
         yield CodedWarning(
             "The fitted POI and its impacts rest on the unblinded data alone. For those "

@@ -175,7 +175,7 @@ def _discovery_summary(
     bounds = tuple(f"{key}{end}" for end, p in found.items() if p.is_bound for key in ("p0", "z"))
     if bounds:
         run.problem.warn(
-            "The observed or expected signal is too extreme for the toys to measure, so its p0 is "
+            "The signal, fitted or expected, is too extreme for the toys to measure, so its p0 is "
             "an upper bound and its z a lower bound."
         )
     return run.summary(

@@ -21,6 +21,7 @@ from histlike._util.arrays import Floats
 from histlike._util.errors import HistlikeError
 from histlike.present.layout import row_text
 from histlike.present.plotting import GREEN, GREY, YELLOW, Figure, literal
+from histlike.present.tables.searches import curve_name
 from histlike.searches.plane import Mesh
 from histlike.searches.projection import project_grid, project_significances
 
@@ -66,7 +67,7 @@ def exclusion_plot(
         for line in result.lines.get(curve, ()):
             axes.plot(*line.T, **style, zorder=3)
         if curve in result.lines:
-            legend[curve.capitalize()] = Line2D([], [], **style)
+            legend[curve_name(result, curve).capitalize()] = Line2D([], [], **style)
     legend |= (
         _colour_limits(axes, result, triangles) if limit_map else _band(axes, result, triangles)
     )
@@ -133,7 +134,7 @@ def _colour_limits(axes: Axes, result: hl.ExclusionResult, triangles: Triangulat
     bar = axes.figure.colorbar(filled, ax=axes, pad=0.02)
     bar.set_ticks(np.log10(ticks).tolist(), labels=[f"{tick:g}" for tick in ticks])
     bar.minorticks_off()
-    bar.set_label(f"{curve.capitalize()} upper limit on {literal(poi)}")
+    bar.set_label(f"{curve_name(result, curve).capitalize()} upper limit on {literal(poi)}")
     return {}
 
 
@@ -164,7 +165,7 @@ def limit_curve_plot(
     figure = Figure(figsize=(6.4, 4.8), layout="constrained")
     axes = figure.subplots()
     theory = np.ones(len(result.masses)) if result.theory is None else result.theory
-    draw_limits(axes, result.masses, result.observed, result.expected, theory)
+    draw_limits(axes, result.masses, result.observed, result.expected, theory, result.observed_as)
     what = result.poi if result.theory is None else f"σ [{result.unit}]"
     axes.set_xlabel(_axis_title(x_label, result.axis))
     axes.set_ylabel(_axis_title(y_label, f"{100 * result.cl:g}% CL upper limit on {what}"))
@@ -172,7 +173,12 @@ def limit_curve_plot(
 
 
 def draw_limits(
-    axes: Axes, masses: Floats, observed: Floats | None, expected: Floats, theory: Floats | None
+    axes: Axes,
+    masses: Floats,
+    observed: Floats | None,
+    expected: Floats,
+    theory: Floats | None,
+    observed_as: str,
 ) -> None:
     """Draw limits against mass. `expected` has a row for each mass."""
     shown = np.hstack([*expected, *(each for each in (theory, observed) if each is not None)])
@@ -182,7 +188,7 @@ def draw_limits(
     if observed is not None:
         style = "o-" if len(masses) < MANY_MASSES else "-"
         observed = np.minimum(observed, 10 * top)
-        axes.plot(masses, observed, style, color="black", label="Observed", zorder=4)
+        axes.plot(masses, observed, style, color="black", label=observed_as.capitalize(), zorder=4)
     axes.plot(masses, band[2], **_CURVES["expected"], label="Expected", zorder=3)
     axes.fill_between(masses, band[1], band[3], color=GREEN, lw=0, label="Expected ±1σ", zorder=2)
     axes.fill_between(masses, band[0], band[4], color=YELLOW, lw=0, label="Expected ±2σ")
@@ -253,7 +259,8 @@ def _significance_map(axes: Axes, mesh: Mesh, z: Floats, label: str) -> None:
 def excess_headline(result: hl.LookElsewhereResult) -> str:
     if result.best is None:
         return "Expected for a signal strength of 1"
-    headline, found = f"Largest excess: {result.best.z:.2f}σ local", result.from_toys
+    where = f" in {result.observed_as}" if result.pseudo_data else ""
+    headline, found = f"Largest excess{where}: {result.best.z:.2f}σ local", result.from_toys
     if found := found or result.from_crossings:
         method = "toys" if result.from_toys or not result.crossings else result.crossings.method
         z = f"{found.z:.2f}"

@@ -30,7 +30,14 @@ def bump_hunt_plot(result: hl.BumpHuntResult, *, presentation: Presentation) -> 
     sheet = Sheet(6.9, 4.25 + lower, title=presentation.title, note=note)
     bottom = top = sheet.axes(0.95, 0.35, 5.5, 3.25)
     observed = np.array([limit.observed for limit in limits]) if result.best else None
-    draw_limits(top, masses, observed, np.array([limit.expected for limit in limits]), None)
+    draw_limits(
+        top,
+        masses,
+        observed,
+        np.array([limit.expected for limit in limits]),
+        None,
+        result.observed_as,
+    )
     poi = label(presentation.parameter(result.poi), 24)
     top.set_ylabel(f"{100 * result.cl:g}% CL limit on {poi}")
     if result.best:

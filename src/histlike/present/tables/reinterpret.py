@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 
 import histlike as hl
 from histlike.present.table import Cell, Estimate, Number, Table
@@ -18,9 +19,10 @@ def model_independent_tables(result: hl.ModelIndependentResult) -> list[Table]:
         unwanted |= {"σvis obs [fb]", "σvis exp [fb]"}
     header = [name for name in rows[0] if name not in unwanted]
     title = f"Model-independent upper limits at {level}% CL"
-    return [
-        Table(title, header, [[row[name] for name in header] for row in rows], _caption(result))
-    ]
+    cells = [[row[name] for name in header] for row in rows]
+    if result.pseudo_data:
+        header = [re.sub(r"\bobs(erved)?\b", result.observed_as, name) for name in header]
+    return [Table(title, header, cells, _caption(result))]
 
 
 def _cells(region: hl.RegionLimits, limit: str) -> dict[str, Cell]:
@@ -66,5 +68,5 @@ def _caption(result: hl.ModelIndependentResult) -> str:
     if result.luminosity:
         sentences.append(f"σvis is the limit on the events over {result.luminosity:g}/fb.")
     if any(each.s95_obs is not None for each in result.regions):
-        sentences.append("CLb is at the observed limit, and p₀ is 0.5 for a deficit.")
+        sentences.append(f"CLb is at the {result.observed_as} limit, and p₀ is 0.5 for a deficit.")
     return " ".join(sentences)

@@ -17,6 +17,14 @@ from histlike.searches.signals import Values
 BAND = ("obs", "exp −2σ", "exp −1σ", "exp", "exp +1σ", "exp +2σ")
 
 
+def band_titles(result: hl.FittedResult) -> tuple[str, ...]:
+    return (result.observed_as, *BAND[1:]) if result.pseudo_data else BAND
+
+
+def curve_name(result: hl.FittedResult, curve: str) -> str:
+    return result.observed_as if curve == "observed" else curve
+
+
 def with_band(observed: float | None, expected: Sequence[float]) -> list[Cell]:
     return [Number(math.nan if value is None else value) for value in (observed, *expected)]
 
@@ -36,7 +44,7 @@ def grid_tables(result: hl.GridResult) -> list[Table]:
         return [*cells, _verdict(point, 1 - result.cl)]
 
     quantities = ("CLs", "limit")[: 1 + result.has_limits]
-    numbers = [f"{quantity} {curve}" for quantity in quantities for curve in BAND]
+    numbers = [f"{quantity} {curve}" for quantity in quantities for curve in band_titles(result)]
     header = ["name", *result.labels, *["region"] * several, *numbers, "status"]
     caption = f"Asymptotic CLs at a signal strength of 1; excluded at {100 * result.cl:g}% CL."
     caption += " Each point takes the region with the lowest expected CLs." * several
@@ -51,7 +59,7 @@ def _verdict(point: GridPoint, alpha: float) -> str:
 
 def exclusion_tables(result: hl.ExclusionResult) -> list[Table]:
     rows = [
-        (curve, Number(index, "d"), Number(x, ".6g"), Number(y, ".6g"))
+        (curve_name(result, curve), Number(index, "d"), Number(x, ".6g"), Number(y, ".6g"))
         for curve, lines in result.lines.items()
         for index, line in enumerate(lines)
         for x, y in line.tolist()
@@ -68,9 +76,10 @@ def limit_curve_tables(result: hl.LimitCurveResult) -> list[Table]:
         theory = [] if result.theory is None else [Number(result.theory[i])]
         rows.append([Number(mass, ".10g"), *with_band(observed, result.expected[i]), *theory])
     what = result.poi if result.theory is None else f"the cross-section in {result.unit}"
-    header = [result.axis, *BAND, *["theory"] * (result.theory is not None)]
+    header = [result.axis, *band_titles(result), *["theory"] * (result.theory is not None)]
     caption = " ".join(
-        f"The {curve} limit meets the theory at {', '.join(f'{mass:.4g}' for mass in masses)}."
+        f"The {curve_name(result, curve)} limit meets the theory at "
+        f"{', '.join(f'{mass:.4g}' for mass in masses)}."
         for curve, masses in result.crossings.items()
         if masses
     )

@@ -7,7 +7,7 @@ import math
 import histlike as hl
 from histlike.infer.toys.run import method
 from histlike.present.table import Cell, Estimate, Number, Table, by_uncertainty
-from histlike.present.tables.searches import BAND, look_elsewhere_tables, toy_cell, with_band
+from histlike.present.tables.searches import band_titles, look_elsewhere_tables, toy_cell, with_band
 
 
 def _number(value: float | None, spec: str = ".4g") -> Number:
@@ -22,7 +22,7 @@ def bump_hunt_tables(result: hl.BumpHuntResult) -> list[Table]:
             [Number(mass, ".6g"), *limits, _number(point.z, ".2f"), _number(point.p0, ".3g")]
         )
     title = f"Upper limits on {result.poi} at {100 * result.cl:g}% CL, and local significances"
-    scan = Table(title, [*result.labels, *BAND, "z", "p0"], rows, "Asymptotic.")
+    scan = Table(title, [*result.labels, *band_titles(result), "z", "p0"], rows, "Asymptotic.")
     return [scan, *look_elsewhere_tables(result)[1:]]
 
 

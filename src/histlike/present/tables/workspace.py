@@ -158,7 +158,7 @@ def conversion_tables(result: hl.ConversionResult) -> list[Table]:
     if result.changes:
         tables.append(Table("Changes", ("what",), [(change,) for change in result.changes]))
     if result.effect:
-        from histlike.present.tables.measure import comparison_tables
+        from histlike.present.tables.variations import comparison_tables
 
         return [*comparison_tables(result.effect), *tables[1:]]
     return tables

@@ -156,6 +156,11 @@ def look_elsewhere(
     """
     shared = Options(**options, toys=toys, seed=seed)
     shared.wants_toys()
+    if shared.generates_data and shared.inject != 0:
+        raise HistlikeError(
+            "Each point would put its own signal in the data, but a search needs one dataset. Use "
+            "--inject 0 for the background alone, or give one point's Asimov data with data=."
+        )
     seed = chosen_seed(seed)
     release = as_release(sources)
     search = Search(
@@ -176,9 +181,10 @@ def look_elsewhere(
         fits, heard = common_backgrounds(search, fits)
         warnings, thrown = [*warnings, *heard], SharedToys(search, fits, seed, toys)
     positions = [fit.position for fit in fits]
-    return global_result(
+    result = global_result(
         points, positions, release.labels, release.regions, thrown, workers, warnings
     )
+    return replace(result, pseudo_data=shared.pseudo_data)
 
 
 def global_result(

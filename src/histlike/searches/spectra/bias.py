@@ -14,7 +14,7 @@ from histlike._util.errors import ArgumentError, HistlikeError
 from histlike._util.parallel import Workers, run_tasks, stop_if_abandoned
 from histlike._util.warnings import coded
 from histlike.infer.dependence import is_signal_strength
-from histlike.infer.options import FitKeywords, Options
+from histlike.infer.options import KeywordsWithoutInject, Options
 from histlike.infer.problem import Problem
 from histlike.infer.profile import Profile
 from histlike.infer.result import FittedResult, minimizer_of
@@ -117,7 +117,7 @@ def bias(
     toys: int | None = None,
     seed: int | None = None,
     workers: Workers = None,
-    **options: Unpack[FitKeywords],
+    **options: Unpack[KeywordsWithoutInject],
 ) -> BiasResult:
     """Fit a model to data that another background makes, and return the signal that it finds.
 
@@ -152,7 +152,7 @@ def bias(
     if scan is not None:
         held = [(scan, each) for each in mass_points(model, scan, index, masses, between, points)]
     found, warnings = backgrounds(model, truth, template, model.labels[index], Options(**options))
-    fitting = replace(Options(**options), data=None, asimov=False)
+    fitting = Options(**options).on_prefit_asimov()
     cases = [
         _Case(background, fitting, poi, at, value, (seed, number), toys or 0)
         for number, (background, at, value) in enumerate(product(found, held, injected))

@@ -1,7 +1,7 @@
 """Limits and local p-values against a mass parameter, and the global significance."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple, Unpack
 
@@ -146,6 +146,12 @@ def bump_hunt(
     shared.wants_toys()
     if scan in shared.fixed_values:
         raise HistlikeError(f"{scan!r} is scanned, so it cannot be fixed too. Leave that out.")
+    has_mass = isinstance(shared.inject, Mapping) and scan in shared.inject
+    if shared.generates_data and shared.inject != 0 and not has_mass:
+        raise HistlikeError(
+            f"The Asimov data need a signal at one mass. Add --inject {scan}=VALUE, and give the "
+            "POI as NAME=VALUE too, or use --inject 0 for the background alone."
+        )
     grid = mass_points(model, scan, model.poi(poi), masses, between, points)
     hunt = _Scan(model, scan, poi, cl, shared)
     problem = hunt.discovery(grid[0]).problem  # This raises for options that no mass can use.
@@ -159,7 +165,7 @@ def bump_hunt(
     thrown = _toys(hunt, [grid[i] for i in positions], chosen_seed(seed), toys) if toys else None
     local = [each.point for each in found]
     result = global_result(local, positions, (scan,), (), thrown, workers, warnings)
-    result = replace(result, presentation=model.presentation)
+    result = replace(result, presentation=model.presentation, pseudo_data=shared.pseudo_data)
     return BumpHuntResult(
         **{field.name: getattr(result, field.name) for field in fields(result)},
         poi=model.labels[model.poi(poi)],

@@ -109,7 +109,7 @@ def f_test(
     """
     shared = Options(**options, toys=toys, seed=seed)
     shared.wants_toys()
-    if shared.asimov:
+    if shared.asimov or shared.generates_data:
         raise HistlikeError(
             "Each function fits its own Asimov data, so there is nothing to test. To stay blind, "
             "blind a range, and the sidebands are fitted."

@@ -124,6 +124,7 @@ def draw_curves(
     lower: Lower,
     log: bool | None,
     room: float,
+    data: str,
 ) -> None:
     """Draw both panels, and keep the fraction `room` at the top of the main one clear."""
     x, band, scale = curves.x, curves.band, curves.per_unit
@@ -148,6 +149,7 @@ def draw_curves(
         _pulls(below, curves)
     else:
         _residuals(below, curves, signals, low, high)
+        below.set_ylabel(f"{data} − bkg.", size=10.5)
     panels.mark_blinded(below, curves.edges, np.isnan(curves.observed))
 
 
@@ -189,4 +191,3 @@ def _residuals(
     margin = 0.08 * (top - bottom) or 1
     axes.set_ylim(bottom - margin, top + margin)
     axes.locator_params(axis="y", nbins=3, prune="upper")
-    axes.set_ylabel("Data − bkg.", size=10.5)

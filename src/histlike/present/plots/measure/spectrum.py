@@ -50,16 +50,19 @@ def unfold_plot(
     if log is None:
         heights = result.absolute.values / result.widths
         log = bool(heights.min() > 0 and heights.max() > _LOG_FROM * heights.min())
+    data = result.observed_as.capitalize() if result.pseudo_data else "Data"
     columns, size = panels.grid_size(len(spectra), _WIDTH, panels.MAIN_HEIGHT)
     sheet = Sheet(*size, title=presentation.title, note=_NOTE)
     for (kind, each), corner in zip(spectra, panels.panel_corners(columns, _WIDTH), strict=False):
         main, ratio = panels.panel_pair(sheet, *corner, _WIDTH, panels.MAIN_HEIGHT, edges)
         entries = [
-            *_draw_data(main, ratio, edges, each),
+            *_draw_data(main, ratio, edges, each, data),
             *_draw_predictions(main, ratio, edges, each),
         ]
         legend(main, entries, columns=1)
         _set_ranges(main, ratio, each, result.widths, log, len(entries))
+        if result.pseudo_data:
+            ratio.set_ylabel("Ratio")
         panels.panel_title(main, kind.capitalize(), "", _WIDTH)
         quantity = label(style.label or "Value", 24) if each is result.absolute else "Share"
         main.set_ylabel(quantity + " / bin width" * (result.edges is not None))
@@ -75,13 +78,15 @@ def _divisor(spectrum: hl.Spectrum) -> Floats:
     return np.where(spectrum.values > 0, spectrum.values, np.nan)
 
 
-def _draw_data(main: Axes, ratio: Axes, edges: Floats, spectrum: hl.Spectrum) -> Iterator[Entry]:
+def _draw_data(
+    main: Axes, ratio: Axes, edges: Floats, spectrum: hl.Spectrum, name: str
+) -> Iterator[Entry]:
     values, widths, centres = spectrum.values, np.diff(edges), (edges[1:] + edges[:-1]) / 2
     main.plot(
         centres, values / widths, "o", color="black", zorder=4, ms=min(4.5, 150 / len(values))
     )
     ratio.axhline(1, color="black", lw=0.8, zorder=2)
-    yield Line2D([], [], color="black", marker="o", ls=""), "Data"
+    yield Line2D([], [], color="black", marker="o", ls=""), name
     for sigmas, colour, words in (
         (spectrum.uncertainties, _TOTAL_COLOUR, "Total uncertainty"),
         (spectrum.uncertainties_from(STATISTICAL), _STATISTICAL_COLOUR, "Statistical"),
