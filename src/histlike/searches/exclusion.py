@@ -118,6 +118,7 @@ def exclusion(
     gaps = sorted({gap for curve in main for gap in _gaps(mesh, margins[curve])})
     return ExclusionResult(
         minimizer=grid.minimizer,
+        pseudo_data=grid.pseudo_data,
         axes=axes,
         cl=grid.cl,
         labels=grid.labels,
@@ -269,6 +270,7 @@ def limit_curve(
         scale, unit, doubts = cross_sections_at(masses, cross_sections, unit)
     return LimitCurveResult(
         minimizer=grid.minimizer,
+        pseudo_data=grid.pseudo_data,
         axis=axes[0],
         poi=limits[0].poi,
         scale=along,
