@@ -26,6 +26,7 @@ from histlike.cli.options import (
 from histlike.cli.output import (
     Output,
     OutputWithPlot,
+    Styling,
     as_json,
     check_image_file,
     plot_option,
@@ -38,6 +39,10 @@ _points_option = partial(Option, rich_help_panel="Points")
 _figure_option = partial(plot_option, metavar="FILE")
 _axis_option = partial(plot_option, metavar="LABEL")
 _title_option = partial(plot_option, metavar="TEXT")
+_Scale = Annotated[
+    Literal["linear", "log"] | None,
+    plot_option(help="By default, log if the values span decades. The interpolation follows it."),
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -153,6 +158,49 @@ class _Figures(_Axes):
     unit: Annotated[
         str | None, _title_option(help="The cross-section unit, if not the table's or pb.")
     ] = None
+    x_scale: _Scale = None
+    y_scale: _Scale = None
+    theory_uncertainty: Annotated[
+        str | None,
+        plot_option(
+            metavar="FRACTION",
+            help="That of the cross-section, such as 0.15, or by mass: 200=0.1,900=0.2.",
+        ),
+    ] = None
+    forbidden: Annotated[
+        list[str] | None,
+        plot_option(metavar="CONDITION", help="Shade a region such as 'm1<m2+125'. Repeatable."),
+    ] = None
+    forbidden_label: Annotated[str | None, _title_option(help="The words along its border.")] = None
+    published: Annotated[
+        list[str] | None,
+        _figure_option(help="Overlay this contour or limit, as from HEPData. Repeatable."),
+        Access.READ,
+    ] = None
+    published_label: Annotated[
+        list[str] | None, _title_option(help="The legend's entry for each of those.")
+    ] = None
+
+    @property
+    def _theory(self) -> float | dict[float, float] | None:
+        if (text := self.theory_uncertainty) is None:
+            return None
+        try:
+            pairs = (part.split("=") for part in text.split(","))
+            return {float(m): float(share) for m, share in pairs} if "=" in text else float(text)
+        except ValueError:
+            message = f"{text!r} is no fraction, and no list such as 200=0.1,900=0.2."
+            raise BadParameter(message, param_hint="--theory-uncertainty") from None
+
+    @property
+    def _overlays(self) -> dict[str, str]:
+        files = self.published or []
+        names = self.published_label or (["Published"] if len(files) == 1 else files)
+        if not len(set(names)) == len(names) == len(files):
+            raise BadParameter(
+                "Give one for each --published, all different.", param_hint="--published-label"
+            )
+        return dict(zip(names, files, strict=True))
 
     @property
     def files(self) -> Iterator[Path]:
@@ -161,11 +209,17 @@ class _Figures(_Axes):
     def need_limits(self, release: "hl.Release") -> bool:
         """Check that the figures can be drawn, and return whether they need upper limits."""
         from histlike.searches.cross_sections import cross_sections_at
+        from histlike.searches.forbidden import half_plane
         from histlike.searches.plane import place
+        from histlike.searches.published import published_lines
+        from histlike.searches.scales import scale_of
+        from histlike.searches.theory import fractions_at
 
         if not any(self.files):
-            if self.cross_sections:
-                raise BadParameter("--cross-sections is for --plot or --contours. Add one.")
+            for name in ("cross_sections", "theory_uncertainty", "forbidden", "published"):
+                if getattr(self, name):
+                    option = f"--{name.replace('_', '-')}"
+                    raise BadParameter(f"{option} is for --plot or --contours. Add one.")
             return False
         check_image_file(self.plot, "--plot")
         check_image_file(self.limit_map, "--limit-map")
@@ -178,31 +232,50 @@ class _Figures(_Axes):
             raise HistlikeError("Cross-sections are for points on a line. Choose one with --where.")
         if self.cross_sections:
             cross_sections_at(coordinates[:, 0], self.cross_sections, self.unit)
-        return len(axes) == 1 or self.limit_map is not None
+        if self.forbidden and len(axes) == 1:
+            raise HistlikeError("The points lie on a line, so leave out --forbidden.")
+        for condition in self.forbidden or ():
+            half_plane(condition, release.labels, release.points, coordinates)
+        for file in self._overlays.values():
+            published_lines(file, axes)
+        for values, axis, scale in zip(coordinates.T, axes, self._scales, strict=False):
+            scale_of(values, axis, scale)
+        if (theory := self._theory) is not None:
+            fractions_at(coordinates[:, 0], theory)
+        return len(axes) == 1 or self.limit_map is not None or theory is not None
 
-    def save(self, grid: "hl.GridResult") -> None:
+    @property
+    def _scales(self) -> tuple[_Scale, _Scale]:
+        return self.x_scale, self.y_scale
+
+    def save(self, grid: "hl.GridResult", styling: Styling) -> None:
         from histlike.present.tabulate import warning_line
         from histlike.searches.projection import project_grid
 
         if not any(self.files):
             return
-        shape = project_grid(grid, self.x, self.y, self.cross_sections, self.unit)
+        shape = project_grid(
+            grid, self.x, self.y, self._scales, self._theory, self.cross_sections, self.unit
+        )
         for warning in shape.warnings:
             say(warning_line(warning))
         if self.contours:
             is_csv = self.contours.suffix.lower() == ".csv"
             write(hl.table(shape, "csv") if is_csv else as_json(shape.to_json()), self.contours)
-        titles = {"x_label": self.x_label, "y_label": self.y_label}
+        names = ("x_label", "y_label", *["forbidden", "forbidden_label"] * bool(self.forbidden))
+        options = {name: value for name in names if (value := getattr(self, name)) is not None}
+        options |= {"published": self._overlays, **styling.plot_keywords}
         if self.plot:
-            hl.plot(shape, self.plot, **titles)
+            hl.plot(shape, self.plot, **options)
         if self.limit_map:
-            hl.plot(shape, self.limit_map, limit_map=True, **titles)
+            hl.plot(shape, self.limit_map, limit_map=True, **options)
 
 
 def grid(
     search: _Search,
     output: Output,
     figures: _Figures,
+    styling: Styling,
     limits: Annotated[bool, Option("--limits", help="Add the upper limits on the POI.")] = False,
     resume: Annotated[
         Path | None,
@@ -221,7 +294,7 @@ def grid(
     )
     output.show(result)
     if any(point.cls for point in result):
-        figures.save(result)
+        figures.save(result, styling)
     _raise_if_failed(result)
 
 

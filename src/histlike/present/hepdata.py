@@ -16,7 +16,7 @@ from histlike.present.latex import formula_pieces
 from histlike.present.table import Cell, Estimate, Number, Table, printable
 from histlike.present.tables.searches import contour_tables
 from histlike.present.tables.yields import bin_table
-from histlike.present.tabulate import finished, presentation_of, tables_of
+from histlike.present.tabulate import presentation_of, tables_of
 from histlike.publishing.hepdata import DataTable, escaped, rounded, size_faults, submission_files
 from histlike.publishing.package import archive_bytes
 from histlike.publishing.spectrum import spectrum_tables
@@ -29,8 +29,8 @@ _MAX_NAME = 64  # characters, in HEPData's schema
 def to_hepdata(result: Result, file: FilePath) -> Path:
     """Write a result's tables as an archive to upload to HEPData, and return its path.
 
-    `file` ends in .tar.gz. Yields have a table for each region, by bin, and an exclusion has one for
-    each contour. An unfolded spectrum comes with its covariance.
+    `file` ends in .tar.gz. Yields have a table for each region, by bin, and an exclusion has one
+    for each contour. An unfolded spectrum comes with its covariance.
     """
     if not (path := expanded(file)).name.endswith(".tar.gz"):
         raise HistlikeError(f"Cannot write a HEPData archive as {file}. End its name in .tar.gz.")
@@ -49,19 +49,20 @@ def _data_tables(result: Result) -> list[DataTable]:
         return spectrum_tables(result)
     if isinstance(result, hl.YieldsResult):
         return list(_yields(result))
-    is_contour = isinstance(result, hl.ExclusionResult)
-    tables = finished(contour_tables(result), result) if is_contour else tables_of(result)  # type: ignore[arg-type]
+    tables = contour_tables(result) if isinstance(result, hl.ExclusionResult) else tables_of(result)
     filled = (table for table in tables if table.rows)
     return [_data_table(number, table, result) for number, table in enumerate(filled, start=1)]
 
 
 def _yields(result: hl.YieldsResult) -> Iterator[DataTable]:
     for number, channel in enumerate(result.channels, start=1):
-        (table,) = finished([bin_table(result, channel)], result)
+        table = bin_table(result, channel)
         found, style = _data_table(number, table, result), result.presentation.channel(channel.name)
         if style.edges:
             bins = [{"low": low, "high": high} for low, high in pairwise(style.edges)]
-            found = found._replace(axes=[{"header": {"name": _text(style.axis or "x")}, "values": bins}])
+            found = found._replace(
+                axes=[{"header": {"name": _text(style.axis or "x")}, "values": bins}]
+            )
         yield found
 
 
@@ -73,7 +74,9 @@ def _data_table(number: int, table: Table, result: Result) -> DataTable:
     data = getattr(result, "pseudo_data", None)
     qualifiers = [{"name": "Data", "value": _text(data.description)}] if data else []
     if isinstance(energy := presentation_of(result).style.energy, int | float):
-        qualifiers.append({"name": "SQRT(S)", "units": "GeV", "value": rounded(1000 * energy, _DIGITS)})
+        qualifiers.append(
+            {"name": "SQRT(S)", "units": "GeV", "value": rounded(1000 * energy, _DIGITS)}
+        )
     # A table's name is part of addresses, and is shown as it is.
     name = re.sub(r"[^\w .,=+−%()-]+", " ", f"{number}. {table.title.partition(' = ')[0]}")
     return DataTable(
@@ -105,7 +108,11 @@ def _value(cell: Cell) -> Json:
     if not math.isfinite(cell.value):
         return {"value": str(Number(cell.value)) or "-"}
     if isinstance(cell, Number):
-        return {"value": int(cell.value) if cell.value % 1 == 0 and abs(cell.value) < 2**53 else _precise(cell)}
+        return {
+            "value": int(cell.value)
+            if cell.value % 1 == 0 and abs(cell.value) < 2**53
+            else _precise(cell)
+        }
     if not 0 < cell.uncertainty < math.inf:  # HEPData refuses an uncertainty of 0.
         return {"value": rounded(cell.value, _DIGITS)}
     return {"value": _precise(cell), "errors": [{"symerror": rounded(cell.uncertainty, _DIGITS)}]}

@@ -3,10 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 
 from histlike.present.markup import ACCENTS, SYMBOLS, has_single_scripts
-from histlike.present.table import Cell, Estimate, Heading, Number, Table, printable
+from histlike.present.table import Cell, Estimate, Number, Table, printable
 from histlike.workspace.presentation import MathLabel
 
 _ESCAPES = (
@@ -64,11 +63,7 @@ def _float(table: Table, rows: Sequence[Sequence[Cell]], caption: str) -> str:
         "r" if table.is_numeric(i) else r"p{0.4\linewidth}" if length > _WRAPPED_FROM else "l"
         for i, length in enumerate(table.lengths())
     )
-    groups = [each.group if isinstance(each, Heading) else "" for each in table.header]
-    spans = (
-        rf"\multicolumn{{{len(list(columns))}}}{{c}}{{{_cell(group)}}}"
-        for group, columns in groupby(groups)
-    )
+    spans = (rf"\multicolumn{{{len(own)}}}{{c}}{{{_cell(group)}}}" for group, own in table.groups)
     lines = [
         r"\begin{table}[!htbp]",
         r"  \centering\small",
@@ -77,8 +72,8 @@ def _float(table: Table, rows: Sequence[Sequence[Cell]], caption: str) -> str:
         rf"  \caption{{{escaped(caption)}}}\smallskip",
         rf"  \begin{{tabular}}{{{alignment}}}",
         r"    \toprule",
-        *["    " + " & ".join(spans) + r" \\"] * any(groups),
-        line([each.own if isinstance(each, Heading) else each for each in table.header]),
+        *["    " + " & ".join(spans) + r" \\"] * any(group for group, _ in table.groups),
+        line(table.own_titles),
         r"    \midrule",
         *map(line, rows),
         r"    \bottomrule",

@@ -15,7 +15,11 @@ _GREEK = {
 # The commands that mathtext and LaTeX both have without packages, and the character of each.
 SYMBOLS = {
     **_GREEK,
-    **{name.capitalize(): letter.upper() for name, letter in _GREEK.items() if letter in "γδθλξπσυφψω"},
+    **{
+        name.capitalize(): letter.upper()
+        for name, letter in _GREEK.items()
+        if letter in "γδθλξπσυφψω"
+    },
     **{"varepsilon": "ϵ", "vartheta": "ϑ", "varphi": "ϕ", "varsigma": "ς", "ell": "ℓ"},
     **{"pm": "±", "mp": "∓", "times": "×", "cdot": "·", "div": "÷", "oplus": "⊕", "otimes": "⊗"},
     **{"leq": "≤", "geq": "≥", "neq": "≠", "approx": "≈", "sim": "∼", "equiv": "≡", "propto": "∝"},
@@ -54,7 +58,9 @@ def typeset(label: str) -> str:
     tokens = _TOKEN.finditer(label)
     try:
         pieces = [
-            f"${_formula(token, tokens, 'mathrm')}$" if token["open"] or token["symbol"] else token[0]
+            f"${_formula(token, tokens, 'mathrm')}$"
+            if token["open"] or token["symbol"]
+            else token[0]
             for token in tokens
         ]
     except (_NoMarkupError, RecursionError):
@@ -109,7 +115,9 @@ def with_formulas(presentation: Presentation) -> Presentation:
 
     def converted(value: Any) -> Any:
         if is_dataclass(value) and not isinstance(value, type):
-            return replace(value, **{f.name: converted(getattr(value, f.name)) for f in fields(value)})
+            return replace(
+                value, **{f.name: converted(getattr(value, f.name)) for f in fields(value)}
+            )
         if isinstance(value, dict):
             return {key: converted(item) for key, item in value.items()}
         return typeset(value) if isinstance(value, str) else value

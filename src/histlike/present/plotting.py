@@ -1,71 +1,32 @@
-"""`histlike.plot`, and the style of its figures. It uses neither pyplot nor users' rcParams."""
+"""`histlike.plot`, and its figures. It neither reads nor changes users' rcParams."""
 
 import inspect
 import io
-import re
-from contextlib import AbstractContextManager
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
 import matplotlib.figure
-import matplotlib.style
-import mplhep
 from matplotlib.backend_bases import RendererBase
 
-from histlike._util.arguments import checked
+from histlike._util.arguments import check_argument, checked
 from histlike._util.errors import HistlikeError, listing, suggestion
 from histlike._util.files import FilePath, expanded, write_atomically
 from histlike._util.result import Result
+from histlike.present.markup import with_formulas
+from histlike.present.names import followed_by
+from histlike.present.rc import house_style
 from histlike.present.registry import plot_function
-from histlike.present.table import printable
-from histlike.workspace.presentation import MathLabel, Presentation
+from histlike.present.tabulate import presentation_of
+from histlike.workspace.presentation import Presentation
+from histlike.workspace.side_file import restyled
 
-# Petroff's ten colours (arXiv:2107.02270), which readers with any colour vision can tell apart.
-PALETTE: tuple[str, ...] = tuple(mplhep.styles.atlas.color_sequence1)
 GREEN, YELLOW = "#4cb85c", "#ffdf55"  # the 1σ and 2σ bands
 GREY = "#555555"
-FONT_SIZE = 11
 
-_FONT = "TeX Gyre Heros"  # mplhep's Helvetica
-_STYLE: dict[str, Any] = {
-    **mplhep.style.ATLAS,
-    "axes.prop_cycle": f"cycler('color', {list(PALETTE)})",
-    "font.family": [_FONT, "DejaVu Sans"],  # the second has the symbols that the first lacks
-    "font.size": FONT_SIZE,
-    "mathtext.fontset": "custom",
-    "mathtext.default": "it",
-    **{f"mathtext.{face}": _FONT for face in ("rm", "sf", "tt", "cal")},
-    "mathtext.it": f"{_FONT}:italic",
-    "mathtext.bf": f"{_FONT}:bold",
-    "mathtext.bfit": f"{_FONT}:italic:bold",
-    "axes.autolimit_mode": "data",
-    "axes.formatter.limits": (-4, 6),
-    "axes.formatter.use_mathtext": False,
-    "axes.formatter.useoffset": False,
-    "axes.labelpad": 5,
-    "axes.labelsize": "large",
-    "axes.titlelocation": "left",
-    "axes.titlesize": "medium",
-    "axes.unicode_minus": True,
-    "legend.fontsize": 10,
-    "legend.frameon": False,
-    "lines.linewidth": 1.6,
-    "lines.markersize": 4.5,
-    **{f"{axis}tick.labelsize": "medium" for axis in "xy"},
-    **{f"{axis}tick.major.size": 7 for axis in "xy"},
-    **{f"{axis}tick.minor.size": 3.5 for axis in "xy"},
-    "savefig.bbox": None,
-    "savefig.dpi": 150,
-    "savefig.transparent": False,
-    "svg.hashsalt": "histlike",  # so that the same figure gives the same file
-}
 _UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
-
-
-def house_style() -> AbstractContextManager[None]:
-    """Return a context manager that applies histlike's rcParams."""
-    return matplotlib.style.context(_STYLE, after_reset=True)
+_CHECKED_LATER = ("published", "show", "top")  # by functions that can say more
 
 
 class Figure(matplotlib.figure.Figure):
@@ -73,22 +34,11 @@ class Figure(matplotlib.figure.Figure):
 
     def draw(self, renderer: RendererBase) -> None:
         # matplotlib creates ticks and mathtext at this point, from the current rcParams.
-        fonttype = matplotlib.rcParams["svg.fonttype"]
-        with house_style():
-            matplotlib.rcParams["svg.fonttype"] = fonttype
+        with house_style({"svg.fonttype": matplotlib.rcParams["svg.fonttype"]}):
             super().draw(renderer)
 
     def _repr_png_(self) -> bytes:
         return image(self, "png", dpi=100)
-
-
-def literal(text: str) -> str:
-    r"""Escape a user's text, so that matplotlib does not read it as mathtext.
-
-    >>> print(literal("$x_1$ at 5%"))
-    \$x_1\$ at 5%
-    """
-    return printable(re.sub("[\u00a0\u2000-\u200a\u202f]", " ", text)).replace("$", r"\$")
 
 
 def image(
@@ -96,8 +46,7 @@ def image(
 ) -> bytes:
     """Return the bytes of a figure's image. Without `outlines`, SVG keeps text as text."""
     buffer = io.BytesIO()
-    with house_style():
-        matplotlib.rcParams["svg.fonttype"] = "path" if outlines else "none"
+    with house_style({"svg.fonttype": "path" if outlines else "none"}):
         figure.savefig(buffer, format=form, dpi=dpi, metadata=_UNDATED.get(form))
     return buffer.getvalue()
 
@@ -116,27 +65,47 @@ def _naming_the_data(presentation: Presentation, result: Result) -> Presentation
         return presentation
     if not (title := presentation.title):
         return replace(presentation, title=pseudo_data.label.capitalize())
-    words = f" ({pseudo_data.label})"
-    return replace(
-        presentation,
-        title=MathLabel(title + words, title.math + words)
-        if isinstance(title, MathLabel)
-        else title + words,
-    )
+    return replace(presentation, title=followed_by(title, f" ({pseudo_data.label})"))
+
+
+def _styled(
+    presentation: Presentation, changes: Mapping[str, Any] | None, paper: bool | None
+) -> Presentation:
+    changes = {**(changes or {}), **({} if paper is None else {"paper": paper})}
+    style = restyled(presentation.style, changes) if changes else presentation.style
+    title = None if style.paper else presentation.title
+    return with_formulas(replace(presentation, style=style, title=title))
 
 
 @checked
-def plot(result: Result, file: FilePath | None = None, **options: Any) -> Figure:
+def plot(
+    result: Result,
+    file: FilePath | None = None,
+    *,
+    presentation: Presentation | None = None,
+    style: Mapping[str, Any] | None = None,
+    paper: bool | None = None,
+    **options: Any,
+) -> Figure:
     """Return a result as a matplotlib figure, and save it if `file` is given.
 
-    The file's suffix chooses the format: .pdf, .png or .svg. Which options apply depends on the
-    result; docs/plots.md has their defaults.
+    The file's suffix chooses the format: .pdf, .png or .svg.
 
     - `presentation`: labels, colours and binning, in place of those of the model's side file.
+    - `style`: any of `experiment`, `status`, `energy` and `luminosity`, over the side file's.
+    - `paper`: whether to leave out the title, the footnote and the diagnostic marks.
+
+    Which other options apply depends on the result; docs/plots.md has their defaults.
+
     - `top`: how many entries to draw (impacts, pulls, correlations, templates), or None for all.
     - `per_bin`: whether to draw per-bin parameters (pulls).
     - `channel`, `sample`: names or patterns to draw (yields has `channel`, templates both).
     - `summary`, `prefit`: one bin per channel, and the yields before the fit (yields).
+    - `order`: names or labels of samples, from the top of the stack down (yields).
+    - `per_width`: the width of bin to which yields are scaled, or False (yields, templates).
+    - `x_range`, `y_range`, `ratio_range`: the two ends of an axis (yields).
+    - `signal_scale`: overlay the pre-fit signal times this factor (yields).
+    - `significance`: whether the summary has a panel of significances (yields).
     - `residuals`: the data less the background, in place of pulls (yields of shapes).
     - `show`: "differences" for the significances of the regions outside the fit, or "sources" for
       the uncertainty by source (yields).
@@ -144,23 +113,27 @@ def plot(result: Result, file: FilePath | None = None, **options: Any) -> Figure
     - `normalised`: draw only the normalised spectrum, or if False the absolute one (unfold).
     - `x`, `y`: the axes (grid, look_elsewhere).
     - `x_label`, `y_label`: their titles (also exclusion and limit_curve).
+    - `x_scale`, `y_scale`, `theory_uncertainty`: as for `exclusion` (grid).
+    - `published`: a file or vertices to overlay, or several by label (also limit_curve).
+    - `forbidden`, `forbidden_label`: inequalities to shade, and the words along them (exclusion).
     - `limit_map`: colour the plane by the upper limit (exclusion).
     """
     if file is not None:
         image_format(file)
     draw = plot_function(result)
-    known = inspect.getfullargspec(draw).kwonlyargs
-    for name in options:
+    known = [name for name in inspect.getfullargspec(draw).kwonlyargs if name != "presentation"]
+    for name, value in options.items():
         if name not in known:
-            hint = suggestion(name, known) or f" Its options are: {listing(known) or 'none'}."
+            every = [*known, "presentation", "style", "paper"]
+            hint = suggestion(name, every) or f" Its options are: {listing(every, len(every))}."
             raise HistlikeError(
                 f"The plot of a {type(result).__name__} has no option {name!r}.{hint}"
             )
-    if "presentation" in known:
-        presentation = options.get("presentation", getattr(result, "presentation", Presentation()))
-        options["presentation"] = _naming_the_data(presentation, result)
+        if name not in _CHECKED_LATER:
+            check_argument(name, value, get_type_hints(draw)[name])
+    presentation = _styled(presentation or presentation_of(result), style, paper)
     with house_style():
-        figure = draw(result, **options)
+        figure = draw(result, presentation=_naming_the_data(presentation, result), **options)
     if file is not None:
         write_atomically(expanded(file), image(figure, image_format(file)))
     return figure

@@ -1,5 +1,6 @@
 """The rcParams of histlike's figures, which only the thread that draws one can see."""
 
+import logging
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -52,6 +53,12 @@ _STYLE: dict[str, Any] = {
 }
 # matplotlib's parser of formulas is shared between threads, and so one thread draws at a time.
 _DRAWING = threading.RLock()
+_MATHTEXT_LOG = logging.getLogger("matplotlib.mathtext")
+
+
+def _is_wanted(record: logging.LogRecord) -> bool:
+    """matplotlib 3.11 logs that the font lacks a larger root sign, which it does not need."""
+    return "radicalbig" not in record.getMessage()
 
 
 @cache
@@ -80,6 +87,7 @@ def house_style(changes: Mapping[str, Any] | None = None) -> Iterator[None]:
             return settings[key] if is_ours else outer(key)
 
         attributes["_get"] = get
+        _MATHTEXT_LOG.addFilter(_is_wanted)
         try:
             yield
         finally:
@@ -87,3 +95,4 @@ def house_style(changes: Mapping[str, Any] | None = None) -> Iterator[None]:
                 attributes["_get"] = outer
             else:
                 del attributes["_get"]
+                _MATHTEXT_LOG.removeFilter(_is_wanted)

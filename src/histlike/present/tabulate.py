@@ -6,27 +6,36 @@ import io
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, get_args
 
 from histlike._util.arguments import checked
 from histlike._util.errors import check_choice
 from histlike._util.result import Result
+from histlike.present.latex import latex
+from histlike.present.names import labels_of
 from histlike.present.registry import table_function
-from histlike.present.table import Cell, Estimate, Number, Table, printable
+from histlike.present.table import Cell, Estimate, Table, printable
+from histlike.workspace.presentation import Presentation
 
 Format = Literal["text", "markdown", "csv", "latex", "html"]
-_LATEX = str.maketrans(
-    {character: "\\" + character for character in "#$%&_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
-    | {"−": "$-$", "±": r"$\pm$", "×": r"$\times$", "≥": r"$\geq$", "≤": r"$\leq$", "₀": "$_0$"}
-    | {"σ": r"$\sigma$", "μ": r"$\mu$", "θ": r"$\theta$", "χ": r"$\chi$", "Δ": r"$\Delta$"}
-    | {"²": "$^2$", "α": r"$\alpha$", "γ": r"$\gamma$"}
-)
+_TERMINAL_WIDTH = 110  # beyond which groups of columns go below each other
+
+
+def presentation_of(result: Result) -> Presentation:
+    found: Presentation = getattr(result, "presentation", Presentation())
+    return found
 
 
 def tables_of(result: Result) -> Sequence[Table]:
-    return table_function(result)(result)
+    """Return a result's tables, with the side file's labels in place of names."""
+
+    def labelled(table: Table) -> Table:
+        columns: list[Sequence[Cell]] = list(zip(*table.rows, strict=True))
+        for i, kind in enumerate(table.names if columns else ()):
+            columns[i] = labels_of(presentation_of(result), kind, map(str, columns[i]))
+        return replace(table, rows=list(zip(*columns, strict=True)), names=())
+
+    return [labelled(each) if each.names else each for each in table_function(result)(result)]
 
 
 @checked
@@ -53,15 +62,28 @@ def warning_line(warning: str) -> str:
 
 
 def render(tables: Sequence[Table], form: Format = "text") -> str:
-    check_choice("The format", form, _RENDERERS)
-    return "\n".join(map(_RENDERERS[form], tables))
+    check_choice("The format", form, get_args(Format))
+    return latex(tables) if form == "latex" else "\n".join(map(_RENDERERS[form], tables))
 
 
 def _text(table: Table) -> str:
+    """Groups of columns that do not fit side by side go below each other."""
+    if not any(group for group, _ in table.groups):
+        return _text_block(table)
+    *parts, last = table.split(table.lengths(), _TERMINAL_WIDTH)
+    return "\n".join(map(_text_block, [*(replace(each, caption="") for each in parts), last]))
+
+
+def _text_block(table: Table) -> str:
     from rich.cells import cell_len
 
-    lines = [[printable(str(cell)) for cell in row] for row in (table.header, *table.rows)]
+    lines = [[printable(str(cell)) for cell in row] for row in (table.own_titles, *table.rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    above = []
+    for group, columns in table.groups:
+        spare = sum(widths[i] + 2 for i in columns) - 2 - cell_len(printable(group))
+        widths[columns[0]] += max(-spare, 0)
+        above.append(" " * spare + printable(group))
     lines.insert(1, ["─" * width for width in widths])
     numeric = [table.is_numeric(i) for i in range(len(widths))]
 
@@ -70,8 +92,9 @@ def _text(table: Table) -> str:
         return padding + text if right else text + padding
 
     body = ["  " + "  ".join(map(aligned, line, widths, numeric)).rstrip() for line in lines]
+    groups = ["  " + "  ".join(above)] * any(group for group, _ in table.groups)
     caption = [printable(table.caption)] if table.caption else []
-    return "\n".join([printable(table.title), *body, *caption]) + "\n"
+    return "\n".join([printable(table.title), *groups, *body, *caption]) + "\n"
 
 
 def _markdown(table: Table) -> str:
@@ -112,39 +135,6 @@ def _csv(table: Table) -> str:
     return output.getvalue()
 
 
-def _latex(table: Table) -> str:
-    """The table needs the booktabs package."""
-
-    def number(value: Number) -> str:
-        text = re.sub(r"e\+?(-?)0*(\d+)", r"\\times10^{\1\2}", str(value))
-        return text.replace("inf", r"\infty")
-
-    def typeset(cell: Cell) -> str:
-        if isinstance(cell, str):
-            return printable(cell).translate(_LATEX)
-        numbers = cell.rounded() if isinstance(cell, Estimate) else [cell]
-        return "$" + r" \pm ".join(map(number, numbers)) + "$" if str(cell) else ""
-
-    def line(cells: Sequence[Cell]) -> str:
-        return "    " + " & ".join(map(typeset, cells)) + r" \\"
-
-    alignment = "".join("r" if table.is_numeric(i) else "l" for i in range(len(table.header)))
-    lines = [
-        r"\begin{table}",
-        r"  \centering",
-        rf"  \caption{{{typeset(f'{table.title}. {table.caption}'.strip())}}}",
-        rf"  \begin{{tabular}}{{{alignment}}}",
-        r"    \toprule",
-        line(table.header),
-        r"    \midrule",
-        *map(line, table.rows),
-        r"    \bottomrule",
-        r"  \end{tabular}",
-        r"\end{table}",
-    ]
-    return "\n".join(lines) + "\n"
-
-
 def _html(table: Table) -> str:
     sides = ["right" if table.is_numeric(i) else "left" for i in range(len(table.header))]
 
@@ -167,6 +157,5 @@ _RENDERERS: Mapping[Format, Callable[[Table], str]] = {
     "text": _text,
     "markdown": _markdown,
     "csv": _csv,
-    "latex": _latex,
     "html": _html,
 }

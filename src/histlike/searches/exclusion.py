@@ -112,7 +112,9 @@ def exclusion(
     if theory_uncertainty is not None:
         fractions, limits = fractions_at(kept[:, 0], theory_uncertainty), limits_of(points, main[0])
         for curve, side in THEORY.items():
-            margins[curve] = read_only(shifted_margins(margins[main[0]], limits, 1 + side * fractions))
+            margins[curve] = read_only(
+                shifted_margins(margins[main[0]], limits, 1 + side * fractions)
+            )
     fine, rows = smoothed(mesh, np.array([*margins.values()]))
     surfaces = dict(zip(margins, rows, strict=True))
     gaps = sorted({gap for curve in main for gap in _gaps(mesh, margins[curve])})
@@ -123,7 +125,9 @@ def exclusion(
         cl=grid.cl,
         labels=grid.labels,
         presentation=grid.presentation,
-        lines={c: tuple(fine.line(path, z) for path in fine.contours(z)) for c, z in surfaces.items()},
+        lines={
+            c: tuple(fine.line(path, z) for path in fine.contours(z)) for c, z in surfaces.items()
+        },
         coarse=read_only(kept[np.array(gaps, dtype=int).reshape(-1, 2)]),
         points=points,
         failed=read_only(coordinates[~answered]),
@@ -151,7 +155,9 @@ def limits_of(points: Sequence[GridPoint], curve: str) -> Floats:
     """Return each point's "observed" or "expected" upper limit, or NaN where that failed."""
     if not any(limits := [point.limit for point in points]):
         raise HistlikeError("The grid has no limits. Run it with --limits, or limits=True.")
-    found = (each and (each.observed if curve == "observed" else each.expected[2]) for each in limits)
+    found = (
+        each and (each.observed if curve == "observed" else each.expected[2]) for each in limits
+    )
     return np.array(list(found), dtype=float)
 
 
@@ -256,7 +262,10 @@ def limit_curve(
     along = scale_of(masses, axes[0], x_scale)
     fractions = None
     if theory_uncertainty is not None:
-        fractions, main = read_only(fractions_at(masses, theory_uncertainty)), [*curves.values()][-1]
+        fractions, main = (
+            read_only(fractions_at(masses, theory_uncertainty)),
+            [*curves.values()][-1],
+        )
         curves |= {curve: main / (1 + side * fractions) for curve, side in THEORY.items()}
     crossings = {curve: _crossings(masses, mu, along) for curve, mu in curves.items()}
     coarse = sorted({gap for _, gaps in crossings.values() for gap in gaps})
@@ -287,7 +296,9 @@ def limit_curve(
     )
 
 
-def _crossings(masses: Floats, mu: Floats, scale: Scale) -> tuple[tuple[float, ...], list[tuple[float, float]]]:
+def _crossings(
+    masses: Floats, mu: Floats, scale: Scale
+) -> tuple[tuple[float, ...], list[tuple[float, float]]]:
     """Return where the limit passes 1, and the intervals in which that is poorly known."""
     log = np.log(np.minimum(mu, 1e300))  # The limit is infinite where there is no signal.
     before = np.flatnonzero((log[:-1] < 0) != (log[1:] < 0))

@@ -23,12 +23,16 @@ def half_plane(
     for label, factor in _terms(condition, labels):
         values = [1 if label is None else point.values[labels.index(label)] for point in points]
         if not all(isinstance(value, int | float) for value in values):
-            raise HistlikeError(f"{label} is no number at some points. Leave it out of {condition!r}.")
+            raise HistlikeError(
+                f"{label} is no number at some points. Leave it out of {condition!r}."
+            )
         heights += factor * np.array(values)
     sizes = np.append(np.abs(coordinates).max(axis=0), 1)
     design = np.column_stack([coordinates, np.ones(len(points))]) / sizes
     solution = np.linalg.lstsq(design, heights)[0]
-    if not np.ptp(heights) > 0 or np.abs(design @ solution - heights).max() > 1e-6 * np.ptp(heights):
+    if not np.ptp(heights) > 0 or np.abs(design @ solution - heights).max() > 1e-6 * np.ptp(
+        heights
+    ):
         raise HistlikeError(
             f"{condition!r} is no straight line across this plane. Write it in terms of the axes."
         )

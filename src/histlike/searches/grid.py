@@ -134,6 +134,7 @@ def grid(
         regions=release.regions,
         cl=cl,
         has_limits=limits,
+        presentation=release.presentation,
         pseudo_data=settings.options.pseudo_data,
         points=points,
         warnings=(*point_warnings(points), *release.warnings),

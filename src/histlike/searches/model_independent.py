@@ -151,6 +151,7 @@ def model_independent(
         cl=cl,
         luminosity=luminosity,
         fit_regions=fit_regions,
+        presentation=next(iter(labelled.values())).presentation,
         pseudo_data=settings.options.pseudo_data,
         toys=toys,
         seed=by_toys.get("seed"),

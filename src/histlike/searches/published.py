@@ -35,7 +35,15 @@ def published_lines(source: Vertices, axes: Sequence[str]) -> list[Floats]:
         lines = [np.array(line, dtype=float) for line in found]
     except WorkspaceError:
         raise
-    except (ValueError, TypeError, LookupError, AttributeError, RecursionError, csv.Error, yaml.YAMLError):
+    except (
+        ValueError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        RecursionError,
+        csv.Error,
+        yaml.YAMLError,
+    ):
         raise HistlikeError(f"Cannot read x and y from {origin}. {_REMEDY}") from None
     is_line = (x.ndim == 2 and x.shape[1] == 2 and np.isfinite(x).all() for x in lines)
     if not (lines and all(is_line) and sum(map(len, lines)) > 1):

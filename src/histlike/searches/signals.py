@@ -12,6 +12,7 @@ from histlike._util.errors import HistlikeError, WorkspaceError, listing, sugges
 from histlike._util.values import counted
 from histlike.workspace.document import Workspace
 from histlike.workspace.patches import Patch
+from histlike.workspace.presentation import Presentation
 from histlike.workspace.signal import Signal
 
 Backgrounds = Mapping[str, Workspace]  # by region
@@ -66,6 +67,12 @@ class Release:
     @property
     def regions(self) -> tuple[str, ...]:
         return tuple(self.backgrounds)
+
+    @property
+    def presentation(self) -> Presentation:
+        """The side file of the first background that has one."""
+        found = (background.presentation for background in self.backgrounds.values())
+        return next((each for each in found if each != Presentation()), Presentation())
 
     def __len__(self) -> int:
         return len(self.points)

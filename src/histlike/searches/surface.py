@@ -25,7 +25,9 @@ def smoothed(mesh: Mesh, heights: Floats) -> tuple[Mesh, Floats]:
     if fine is mesh:
         return mesh, heights
     n_points, unit = len(mesh.points), fine.unit_points
-    between = RBFInterpolator(unit[:n_points], heights.T, kernel="thin_plate_spline")(unit[n_points:])
+    between = RBFInterpolator(unit[:n_points], heights.T, kernel="thin_plate_spline")(
+        unit[n_points:]
+    )
     sides = _sides(fine)
     rows = [_levelled(row, sides, n_points) for row in np.hstack([heights, between.T])]
     return fine, read_only(np.array(rows))

@@ -14,9 +14,12 @@ from histlike._util.arrays import Floats
 from histlike._util.errors import HistlikeError
 from histlike.infer.confidence import ORDERING_NAMES, Belt
 from histlike.infer.toys.run import Distribution, method
-from histlike.present.layout import Entry, Sheet, label, leave_room, legend, single_panel
-from histlike.present.plotting import GREEN, GREY, PALETTE, YELLOW, Figure, literal
+from histlike.present.experiment import share_of
+from histlike.present.layout import Entry, Sheet, leave_room, legend, single_panel
+from histlike.present.plotting import GREEN, GREY, YELLOW, Figure
+from histlike.present.rc import PALETTE
 from histlike.present.table import by_uncertainty, with_signs
+from histlike.present.text import label, literal
 from histlike.workspace.presentation import Presentation
 
 _NAMES = {"qtilde": r"$\tilde{q}_\mu$", "q": r"$q_\mu$", "q0": "$q_0$"}
@@ -52,7 +55,9 @@ def toys_plot(
             shares = -np.diff([1.0, *(float(tail(edge)) for edge in edges[1:])])
             axes.plot((edges[1:] + edges[:-1]) / 2, shares, "--", color=colour, lw=1.2)
     name = result.observed_as.capitalize()
-    entries += [(axes.axvline(each, 0, 0.8, color="black"), name) for each in observed]
+    entries += [
+        (axes.axvline(each, 0, 0.8 - share_of(axes), color="black"), name) for each in observed
+    ]
     axes.set(xlim=edges[[0, -1]], yscale="log", ylabel="Probability per bin")
     axes.set_xlabel(_NAMES.get(toys.statistic, literal(toys.statistic)))
     leave_room(axes, floor, 1, 0.15)
@@ -143,8 +148,10 @@ def posterior_plot(result: hl.PosteriorResult, *, presentation: Presentation) ->
     edges = np.linspace(min(low, result.lower), max(high, result.upper), 41)
     by_chain = [np.histogram(chain, edges)[0] / (len(chain) * np.diff(edges)) for chain in draws]
     density = np.mean(by_chain, axis=0)
-    for own in by_chain:
-        chain = axes.stairs(own, edges, color=GREY, lw=0.5, alpha=0.5)
+    paper = presentation.style.paper
+    chains = [
+        axes.stairs(own, edges, color=GREY, lw=0.5, alpha=0.5) for own in by_chain if not paper
+    ]
     within = np.clip(edges, result.lower, result.upper)
     band = axes.stairs(density, within, fill=True, color=to_rgba(PALETTE[0], 0.35), lw=0)
     curve = axes.stairs(density, edges, color="black", lw=1.6)
@@ -160,7 +167,8 @@ def posterior_plot(result: hl.PosteriorResult, *, presentation: Presentation) ->
         (band, f"{level} {result.interval} interval [{shown('lower')}, {shown('upper')}]"),
         (limit, f"{level} upper limit {shown('upper_limit')}"),
     ]
-    legend(axes, [*entries, (curve, "All chains"), (chain, "Each chain")], 2)
+    curves = [(curve, "Posterior")] if paper else [(curve, "All chains"), (chains[0], "Each chain")]
+    legend(axes, [*entries, *curves], 2)
     axes.set(xlim=edges[[0, -1]], ylabel="Posterior density")
     axes.set_xlabel(label(presentation.parameter(result.parameter), 50))
     leave_room(axes, 0, highest, 0.18)
@@ -176,18 +184,18 @@ def interval_plot(result: hl.IntervalResult, *, presentation: Presentation) -> F
     return _belt(
         result.toys.belt,
         result.pieces,
+        presentation,
         note=note,
-        title=presentation.title,
         seen_as=result.observed_as,
     )
 
 
-def exact_plot(result: hl.ExactIntervalResult) -> Figure:
+def exact_plot(result: hl.ExactIntervalResult, *, presentation: Presentation) -> Figure:
     lower, upper = result.lower, result.upper
     if lower is None or upper is None:
-        return _belt(result.belt, [], note="The interval is empty.")
+        return _belt(result.belt, [], presentation, note="The interval is empty.")
     raised = "The upper end is that of their tables." * (upper > result.pieces[-1][1])
-    return _belt(result.belt, [(lower, upper)], note=raised)
+    return _belt(result.belt, [(lower, upper)], presentation, note=raised)
 
 
 def _in_brackets(pieces: Sequence[tuple[float, float]]) -> str:
@@ -200,14 +208,14 @@ def _in_brackets(pieces: Sequence[tuple[float, float]]) -> str:
 def _belt(
     belt: Belt,
     pieces: Sequence[tuple[float, float]],
+    presentation: Presentation,
     *,
     note: str = "",
-    title: str | None = None,
     seen_as: str = "observed",
 ) -> Figure:
     """Draw a belt with the observable on x and the parameter on y. Mark the interval `pieces`."""
     how = f"Neyman construction with {ORDERING_NAMES[belt.ordering]} ordering. {note}"
-    sheet = Sheet(6.2, 5.05, title=title, note=how.strip())
+    sheet = Sheet(6.2, 5.05, presentation, note=how.strip())
     axes = sheet.axes(0.95, 0.4, 5.0, 4.05)
     seen = [] if belt.observed is None else [belt.observed]
     ends = np.concatenate([belt.lower, belt.upper, seen])

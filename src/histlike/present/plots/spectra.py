@@ -12,9 +12,17 @@ from matplotlib.ticker import MaxNLocator
 
 import histlike as hl
 from histlike.infer.toys.run import method
-from histlike.present.layout import Entry, Sheet, label, leave_room, legend, single_panel
-from histlike.present.plots.searches import MANY_MASSES, draw_limits, excess_headline, p_value_curve
-from histlike.present.plotting import GREY, PALETTE, Figure
+from histlike.present.layout import Entry, Sheet, align_y_titles, leave_room, legend, single_panel
+from histlike.present.plots.searches import (
+    MANY_MASSES,
+    draw_limits,
+    excess_headline,
+    fit_limits,
+    p_value_curve,
+)
+from histlike.present.plotting import GREY, Figure
+from histlike.present.rc import PALETTE
+from histlike.present.text import label
 from histlike.workspace.presentation import Presentation
 
 _USUAL_LIMIT = 0.2  # the share of its uncertainty below which a spurious signal is often accepted
@@ -27,28 +35,23 @@ def bump_hunt_plot(result: hl.BumpHuntResult, *, presentation: Presentation) -> 
     note = "Limits and local p-values are asymptotic."
     note += f" {method(result.toys)}." * bool(result.toys)
     lower = 2.0 if result.best else 0
-    sheet = Sheet(6.9, 4.25 + lower, title=presentation.title, note=note)
+    sheet = Sheet(6.9, 4.25 + lower, presentation, note=note)
     bottom = top = sheet.axes(0.95, 0.35, 5.5, 3.25)
     observed = np.array([limit.observed for limit in limits]) if result.best else None
-    draw_limits(
-        top,
-        masses,
-        observed,
-        np.array([limit.expected for limit in limits]),
-        None,
-        result.observed_as,
-    )
+    expected = np.array([limit.expected for limit in limits])
+    entries = draw_limits(top, masses, observed, expected, result.observed_as)
+    fit_limits(top, [*expected.T, *[observed] * (observed is not None)], room=0.22)
+    legend(top, entries, 2)
     poi = label(presentation.parameter(result.poi), 24)
     top.set_ylabel(f"{100 * result.cl:g}% CL limit on {poi}")
     if result.best:
         top.tick_params(labelbottom=False)
-        top.set_title(excess_headline(result), fontsize="medium")
+        top.set_title(excess_headline(result), y=1)
         bottom = sheet.axes(0.95, 3.68, 5.5, lower - 0.08, sharex=top)
         z = np.array([point.z for point in result.points if point.significance], dtype=float)
         p_value_curve(bottom, masses, z, "o-" if len(z) < MANY_MASSES else "-")
         bottom.set_ylabel("Local p-value")
-    for axes in {top, bottom}:
-        axes.yaxis.set_label_coords(-0.115, 1)
+    align_y_titles(top, bottom)
     bottom.set_xlabel(label(presentation.parameter(result.labels[0]), 50))
     return sheet.figure
 

@@ -12,6 +12,7 @@ from histlike._util.values import counted
 from histlike.infer.check.findings import KINDS, SEVERITIES, Finding
 from histlike.infer.confidence import ORDERING_NAMES
 from histlike.infer.toys.run import ToySummary, method
+from histlike.present.names import label_of
 from histlike.present.table import Cell, Estimate, Number, Table, by_uncertainty, of_columns
 
 _BAND = ("expected −2σ", "expected −1σ", "expected median", "expected +1σ", "expected +2σ")
@@ -55,15 +56,24 @@ def cls_tables(result: hl.CLsResult) -> list[Table]:
     caption = f"{method(result.toys)}, with the statistic {result.test_stat}."
     if result.observed is not None:
         caption += f" CLs+b = {result.clsb:.4g}, CLb = {result.clb:.4g}."
-    return [Table(f"CLs at {result.poi} = {result.mu:g}", ("", "CLs"), rows, caption)]
+    return [
+        Table(
+            f"CLs at {result.presentation.parameter(result.poi)} = {result.mu:g}",
+            ("", "CLs"),
+            rows,
+            caption,
+        )
+    ]
 
 
 def limit_tables(result: hl.LimitResult) -> list[Table]:
     values = (result.observed, *result.expected)
     rows = _with_band("limit", result, [Number(value or 0) for value in values])
-    title = f"Upper limit on {result.poi} at {100 * result.cl:g}% CL"
+    title = f"Upper limit on {result.presentation.parameter(result.poi)} at {100 * result.cl:g}% CL"
     caption = f"{method(result.toys)}: CLs, with the statistic {result.test_stat}."
-    tables = [Table(title, ("", result.poi), rows, caption)]
+    tables = [
+        Table(title, ("", label_of(result.presentation, "parameter", result.poi)), rows, caption)
+    ]
     by_curve = {result.observed_as: result.excluded, _BAND[2]: result.expected_excluded}
     ranges: list[list[Cell]] = [
         [name, Number(low), Number(high)] for name, found in by_curve.items() for low, high in found
@@ -86,15 +96,22 @@ def significance_tables(result: hl.SignificanceResult) -> list[Table]:
         rows.insert(0, row(result.observed_as, result.observed, result.p0, shown, ""))
     caption = (
         f"{method(result.toys)}, with the statistic q0. "
-        f"Expected is the median for {result.poi} = 1."
+        f"Expected is the median for {result.presentation.parameter(result.poi)} = 1."
     )
-    return [Table(f"Significance of {result.poi} > 0", ("", "z", "p0"), rows, caption)]
+    return [
+        Table(
+            f"Significance of {result.presentation.parameter(result.poi)} > 0",
+            ("", "z", "p0"),
+            rows,
+            caption,
+        )
+    ]
 
 
 def cls_scan_tables(result: hl.CLsScanResult) -> list[Table]:
     observed = {} if result.observed is None else {result.observed_as: result.observed}
     columns = {
-        result.limit.poi: result.mu,
+        label_of(result.presentation, "parameter", result.limit.poi): result.mu,
         **observed,
         **dict(zip(_BAND, result.expected, strict=True)),
     }
@@ -122,9 +139,16 @@ def coverage_tables(result: hl.CoverageResult) -> list[Table]:
         for point in result.points
     ]
     title = f"Coverage of {result.intervals} {100 * result.cl:.4g}% CL intervals"
-    header = (f"true {result.parameter}", "coverage", "bias", "spread", "pull mean", "pull width")
+    header = (
+        f"true {result.presentation.parameter(result.parameter)}",
+        "coverage",
+        "bias",
+        "spread",
+        "pull mean",
+        "pull width",
+    )
     caption = f"{method(result.toys)}. The pull is the signed root of −2Δln L at the truth."
-    return [Table(title, header, rows, caption)]
+    return [Table(title, header, rows, caption, n_keys=1)]
 
 
 def posterior_tables(result: hl.PosteriorResult) -> list[Table]:
@@ -152,8 +176,13 @@ def posterior_tables(result: hl.PosteriorResult) -> list[Table]:
     ]
     others = "Every other parameter has its constraint as its prior."
     return [
-        Table(f"Posterior of {result.parameter}", ("quantity", "value"), rows, caption),
-        Table("Priors", ("parameter", "prior", "from", "to"), priors, others),
+        Table(
+            f"Posterior of {result.presentation.parameter(result.parameter)}",
+            ("quantity", "value"),
+            rows,
+            caption,
+        ),
+        Table("Priors", ("parameter", "prior", "from", "to"), priors, others, names=["parameter"]),
     ]
 
 

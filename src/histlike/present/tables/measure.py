@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,7 +13,8 @@ from histlike._util.arrays import Floats
 from histlike.infer.measure import breakdown, compatibility, impacts, pulls, summary
 from histlike.infer.measure.interval import piece_around
 from histlike.infer.toys.run import method
-from histlike.present.table import Cell, Estimate, Number, Table, by_uncertainty, of_columns
+from histlike.present.names import label_of, labels_of
+from histlike.present.table import Cell, Estimate, Kind, Number, Table, by_uncertainty, of_columns
 from histlike.present.tabulate import tables_of
 
 _STRONGEST_PAIRS = 50
@@ -31,11 +33,15 @@ def fit_tables(result: hl.FitResult) -> list[Table]:
     shown = np.flatnonzero(~result.parameters.of_terms).tolist()
     order = sorted(shown, key=lambda i: (rows[i][0] not in result.pois, ~free_factor[i]))
     title = f"Best fit: −2 ln L = {result.twice_nll:.4f} ({result.status})"
-    tables = [Table(title, ("parameter", "value", "note"), [rows[i] for i in order])]
+    tables = [
+        Table(title, ("parameter", "value", "note"), [rows[i] for i in order], names=["parameter"])
+    ]
     others = [
         (
             Number(each.delta_twice_nll, ".2f"),
-            ", ".join(f"{n} = {v:.4g}" for n, v in each.values.items()),
+            ", ".join(
+                f"{result.presentation.parameter(n)} = {v:.4g}" for n, v in each.values.items()
+            ),
         )
         for each in result.solutions
     ]
@@ -55,8 +61,14 @@ def pulls_tables(result: hl.PullsResult) -> list[Table]:
         for p in result.pulls
     ]
     tables = [
-        Table("Free factors", ("parameter", "value", "note"), factors),
-        Table("Pulls", ("parameter", "pull", "constraint", "note"), constrained, pulls.DEFINITION),
+        Table("Free factors", ("parameter", "value", "note"), factors, names=["parameter"]),
+        Table(
+            "Pulls",
+            ("parameter", "pull", "constraint", "note"),
+            constrained,
+            pulls.DEFINITION,
+            names=["parameter"],
+        ),
     ]
     return [table for table in tables if table.rows]
 
@@ -78,10 +90,11 @@ def impacts_tables(result: hl.ImpactsResult) -> list[Table]:
             ", ".join(impact.flags),
         ]
 
-    title = f"Impacts on {result.poi} = {Estimate(result.value, result.uncertainty)}"
+    poi = result.presentation.parameter(result.poi)
+    title = f"Impacts on {poi} = {Estimate(result.value, result.uncertainty)}"
     header = ("parameter", "pull", "constraint", "free factor", *columns.values(), "note")
     caption = f"{result.definition} Here {pulls.DEFINITION}"
-    return [Table(title, header, list(map(row, result.impacts)), caption)]
+    return [Table(title, header, list(map(row, result.impacts)), caption, names=["parameter"])]
 
 
 def breakdown_tables(result: hl.BreakdownResult) -> list[Table]:
@@ -95,7 +108,8 @@ def breakdown_tables(result: hl.BreakdownResult) -> list[Table]:
         )
         for each in (*result.groups, result.systematic, result.statistical, result.total)
     ]
-    title = f"Uncertainty of {result.poi} = {Estimate(result.value, sigma)}"
+    poi = result.presentation.parameter(result.poi)
+    title = f"Uncertainty of {poi} = {Estimate(result.value, sigma)}"
     header = ("source", "up, by fixing", "down, by fixing", "by shifted observables")
     return [Table(title, header, rows, breakdown.DEFINITION)]
 
@@ -110,26 +124,51 @@ def correlations_tables(result: hl.CorrelationsResult) -> list[Table]:
     ]
     caption = "From the inverse of the Hessian. The JSON holds the whole matrix."
     return [
-        Table("The strongest correlations", ("parameter", "with", "correlation"), rows, caption)
+        Table(
+            "The strongest correlations",
+            ("parameter", "with", "correlation"),
+            rows,
+            caption,
+            ("parameter", "parameter"),
+        )
     ]
 
 
 def summary_tables(result: hl.SummaryResult) -> list[Table]:
     tables = [estimates_table("Joint fit", "parameter", result.pois, summary.DEFINITION)]
     if len(result) > 1:
-        tables.append(correlation_table("Correlations of the POIs", [*result], result.correlation))
-    parts = (*result.breakdowns.values(), *result.impacts.values())
-    return tables + [table for each in parts for table in tables_of(each)]
+        tables.append(
+            correlation_table(
+                "Correlations of the POIs",
+                labels_of(result.presentation, "parameter", result),
+                result.correlation,
+            )
+        )
+    parts: tuple[hl.FittedResult, ...] = (*result.breakdowns.values(), *result.impacts.values())
+    return tables + [
+        table
+        for each in parts
+        for table in tables_of(replace(each, presentation=result.presentation))
+    ]
 
 
 def estimates_table(
-    title: str, noun: str, pois: Sequence[summary.PoiEstimate], caption: str
+    title: str, kind: Kind, pois: Sequence[summary.PoiEstimate], caption: str
 ) -> Table:
-    header = (noun, "value", "up", "down", "stat. up", "stat. down", "syst. up", "syst. down")
+    header = (
+        "region" if kind == "channel" else kind,
+        "value",
+        "up",
+        "down",
+        "stat. up",
+        "stat. down",
+        "syst. up",
+        "syst. down",
+    )
     rows = [_poi_row(poi) for poi in pois]
     if any(row[-1] for row in rows):
-        return Table(title, (*header, "also allowed"), rows, caption)
-    return Table(title, header, [row[:-1] for row in rows], caption)
+        return Table(title, (*header, "also allowed"), rows, caption, [kind])
+    return Table(title, header, [row[:-1] for row in rows], caption, [kind])
 
 
 def correlation_table(title: str, names: Sequence[str], matrix: Floats) -> Table:
@@ -161,7 +200,7 @@ def _poi_row(poi: summary.PoiEstimate) -> list[Cell]:
 def compatibility_tables(result: hl.CompatibilityResult) -> list[Table]:
     rows = [(name, Number(best), Number(result.tested[name])) for name, best in result.best.items()]
     header = ("parameter", "best fit", "common" if result.common else "tested")
-    return [Table("Values", header, rows), ratio_test_table(result)]
+    return [Table("Values", header, rows, names=["parameter"]), ratio_test_table(result)]
 
 
 def ratio_test_table(result: hl.CompatibilityResult) -> Table:
@@ -182,7 +221,9 @@ def interval_tables(result: hl.IntervalResult) -> list[Table]:
         errors = [by_uncertainty(end - result.value, scale, "+") for end in (lower, upper)]
         best = [by_uncertainty(result.value, scale), *errors]
         rows.append([*ends, *(best if lower <= result.value <= upper else [""] * 3)])
-    title = f"{100 * result.cl:.4g}% CL interval of {result.parameter}"
+    title = (
+        f"{100 * result.cl:.4g}% CL interval of {result.presentation.parameter(result.parameter)}"
+    )
     if result.toys and result.toys.belt:
         caption = f"{method(result.toys)}, with the {result.toys.belt.ordering} ordering."
     else:
@@ -194,7 +235,7 @@ def interval_tables(result: hl.IntervalResult) -> list[Table]:
 
 
 def scan_tables(result: hl.ScanResult) -> list[Table]:
-    columns = {result.parameter: result.values}
+    columns = {label_of(result.presentation, "parameter", result.parameter): result.values}
     for name, curves in ((result.observed_as, result.observed), ("expected", result.expected)):
         if curves is not None:
             columns |= {name: curves.total, f"{name}, statistical": curves.statistical}
@@ -202,7 +243,11 @@ def scan_tables(result: hl.ScanResult) -> list[Table]:
         "The profiled −2Δln L. Statistical holds the other constrained parameters at the best "
         "fit. Expected is for the pre-fit Asimov data."
     )
-    return [of_columns(f"Profile of {result.parameter}", columns, caption)]
+    return [
+        of_columns(
+            f"Profile of {result.presentation.parameter(result.parameter)}", columns, caption
+        )
+    ]
 
 
 def contour_tables(result: hl.ContourResult) -> list[Table]:
@@ -215,14 +260,26 @@ def contour_tables(result: hl.ContourResult) -> list[Table]:
     title = "Contours around the best fit, ({:.4g}, {:.4g})".format(*result.best)
     thresholds = " and ".join(f"{level.threshold:.2f}" for level in result.levels)
     caption = f"Where the profiled −2Δln L is {thresholds}."
-    return [Table(title, ("CL", "outline", result.x, result.y), rows, caption)]
+    axes = labels_of(result.presentation, "parameter", (result.x, result.y))
+    return [Table(title, ("CL", "outline", *axes), rows, caption, n_keys=3)]
 
 
 def templates_tables(result: hl.TemplatesResult) -> list[Table]:
     rows: list[list[Cell]] = [
         [each.channel, each.sample, Number(b, "d"), *map(Number, events)]
         for each in result.templates
-        for b, events in enumerate(zip(each.nominal, each.up, each.down, strict=True))
+        for b, events in enumerate(
+            zip(each.nominal, each.up, each.down, each.mc_uncertainty, strict=True)
+        )
     ]
-    header = ("channel", "sample", "bin", "nominal", "+1σ", "−1σ")
-    return [Table(f"Variations of {result.parameter}", header, rows, "Pre-fit yields.")]
+    header = ("channel", "sample", "bin", "nominal", "+1σ", "−1σ", "MC stat.")
+    return [
+        Table(
+            f"Variations of {result.presentation.parameter(result.parameter)}",
+            header,
+            rows,
+            "Pre-fit yields.",
+            ("channel", "sample"),
+            n_keys=3,
+        )
+    ]

@@ -9,7 +9,9 @@ from itertools import pairwise
 import histlike as hl
 from histlike.infer.measure.eft import DEFINITION as OF_EFT
 from histlike.infer.measure.unfold import DEFINITION as OF_UNFOLDING
+from histlike.present.names import labels_of
 from histlike.present.table import Cell, Estimate, Number, Table, by_uncertainty
+from histlike.present.tables.measure import correlation_table
 
 
 def eft_tables(result: hl.EftResult) -> list[Table]:
@@ -19,6 +21,7 @@ def eft_tables(result: hl.EftResult) -> list[Table]:
             ("coefficient", "best fit", "68% CL", "95% CL", "note"),
             list(map(_coefficient_row, fit.coefficients)),
             OF_EFT if fit is result.fits[-1] else "",
+            names=["parameter"],
         )
         for fit in result.fits
     ]
@@ -74,7 +77,9 @@ def unfold_tables(result: hl.UnfoldResult) -> list[Table]:
             )
         ]
         header = ("bin", *["range"] * bool(spans), "value", *spectrum.breakdown)
-        tables.append(Table(title, header, rows, caption * (spectrum is result.absolute)))
+        tables.append(
+            Table(title, header, rows, caption * (spectrum is result.absolute), names=["parameter"])
+        )
         tables += [_correlations(kind, result, spectrum), *_impacts(kind, spectrum)]
         tests += [
             (name, kind, Number(p.chi2, ".2f"), Number(p.ndof, "d"), Number(p.p_value, ".3g"))
@@ -85,11 +90,8 @@ def unfold_tables(result: hl.UnfoldResult) -> list[Table]:
 
 
 def _correlations(kind: str, result: hl.UnfoldResult, spectrum: hl.Spectrum) -> Table:
-    rows: list[list[Cell]] = [
-        [name, *(Number(value, "+.2f") for value in row)]
-        for name, row in zip(result.bins, spectrum.correlation.tolist(), strict=True)
-    ]
-    return Table(f"Correlations of the {kind} spectrum", ("", *result.bins), rows)
+    names = labels_of(result.presentation, "parameter", result.bins)
+    return correlation_table(f"Correlations of the {kind} spectrum", names, spectrum.correlation)
 
 
 def _impacts(kind: str, spectrum: hl.Spectrum) -> list[Table]:
@@ -100,4 +102,6 @@ def _impacts(kind: str, spectrum: hl.Spectrum) -> list[Table]:
     ]
     caption = "The change of the bin if the parameter is raised by its post-fit uncertainty."
     title = f"Leading impacts on the {kind} spectrum"
-    return [Table(title, ("bin", "parameter", "impact"), rows, caption)] * bool(rows)
+    return [
+        Table(title, ("bin", "parameter", "impact"), rows, caption, ("parameter", "parameter"))
+    ] * bool(rows)

@@ -22,7 +22,7 @@ def model_independent_tables(result: hl.ModelIndependentResult) -> list[Table]:
     cells = [[row[name] for name in header] for row in rows]
     if result.pseudo_data:
         header = [re.sub(r"\bobs(erved)?\b", result.observed_as, name) for name in header]
-    return [Table(title, header, cells, _caption(result))]
+    return [Table(title, header, cells, _caption(result), ["channel"])]
 
 
 def _cells(region: hl.RegionLimits, limit: str) -> dict[str, Cell]:

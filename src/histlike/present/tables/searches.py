@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import histlike as hl
 from histlike._util.values import counted
 from histlike.infer.toys.run import method
+from histlike.present.names import labels_of
 from histlike.present.table import Cell, Estimate, Number, Table
 from histlike.searches.look_elsewhere.points import LocalPoint
 from histlike.searches.look_elsewhere.search import Global
@@ -16,6 +17,8 @@ from histlike.searches.signals import Values
 
 BAND = ("obs", "exp −2σ", "exp −1σ", "exp", "exp +1σ", "exp +2σ")
 
+_INTERPOLATED = "The significance of CLs is interpolated by a thin-plate spline."
+
 
 def band_titles(result: hl.FittedResult) -> tuple[str, ...]:
     return (result.observed_as, *BAND[1:]) if result.pseudo_data else BAND
@@ -23,6 +26,15 @@ def band_titles(result: hl.FittedResult) -> tuple[str, ...]:
 
 def curve_name(result: hl.FittedResult, curve: str) -> str:
     return result.observed_as if curve == "observed" else curve
+
+
+def _in_words(result: hl.FittedResult, curve: str) -> str:
+    kind, _, sigmas = curve.partition("_")
+    return f"{kind} {sigmas.replace('-', '−')}σ" if sigmas else curve_name(result, curve)
+
+
+def axis_labels(result: hl.FittedResult, names: Sequence[str]) -> list[str]:
+    return labels_of(result.presentation, "parameter", names)
 
 
 def with_band(observed: float | None, expected: Sequence[float]) -> list[Cell]:
@@ -45,10 +57,17 @@ def grid_tables(result: hl.GridResult) -> list[Table]:
 
     quantities = ("CLs", "limit")[: 1 + result.has_limits]
     numbers = [f"{quantity} {curve}" for quantity in quantities for curve in band_titles(result)]
-    header = ["name", *result.labels, *["region"] * several, *numbers, "status"]
+    header = [
+        "name",
+        *axis_labels(result, result.labels),
+        *["region"] * several,
+        *numbers,
+        "status",
+    ]
     caption = f"Asymptotic CLs at a signal strength of 1; excluded at {100 * result.cl:g}% CL."
     caption += " Each point takes the region with the lowest expected CLs." * several
-    return [Table(counted(len(result), "signal point"), header, list(map(row, result)), caption)]
+    title, rows = counted(len(result), "signal point"), list(map(row, result))
+    return [Table(title, header, rows, caption, n_keys=1 + len(result.labels))]
 
 
 def _verdict(point: GridPoint, alpha: float) -> str:
@@ -65,8 +84,23 @@ def exclusion_tables(result: hl.ExclusionResult) -> list[Table]:
         for x, y in line.tolist()
     ]
     title = f"Exclusion contours at {100 * result.cl:g}% CL"
-    caption = "The significance of CLs is interpolated linearly between the points."
-    return [Table(title, ("curve", "line", *result.axes), rows, caption)]
+    return [Table(title, ("curve", "line", *result.axes), rows, _INTERPOLATED)]
+
+
+def contour_tables(result: hl.ExclusionResult) -> list[Table]:
+    """Return a table of x and y for each line, which is how HEPData holds contours."""
+    return [
+        Table(
+            f"{_in_words(result, curve).capitalize()} contour"
+            + f", part {number}" * (len(lines) > 1),
+            axis_labels(result, result.axes),
+            [[Number(x), Number(y)] for x, y in line.tolist()],
+            f"The exclusion at {100 * result.cl:g}% CL. {_INTERPOLATED}",
+            n_keys=1,
+        )
+        for curve, lines in result.lines.items()
+        for number, line in enumerate(lines, start=1)
+    ]
 
 
 def limit_curve_tables(result: hl.LimitCurveResult) -> list[Table]:
@@ -75,15 +109,22 @@ def limit_curve_tables(result: hl.LimitCurveResult) -> list[Table]:
         observed = None if result.observed is None else result.observed[i]
         theory = [] if result.theory is None else [Number(result.theory[i])]
         rows.append([Number(mass, ".10g"), *with_band(observed, result.expected[i]), *theory])
-    what = result.poi if result.theory is None else f"the cross-section in {result.unit}"
-    header = [result.axis, *band_titles(result), *["theory"] * (result.theory is not None)]
+    what = result.presentation.parameter(result.poi)
+    what = what if result.theory is None else f"the cross-section in {result.unit}"
+    header = [
+        *axis_labels(result, [result.axis]),
+        *band_titles(result),
+        *["theory"] * (result.theory is not None),
+    ]
     caption = " ".join(
-        f"The {curve_name(result, curve)} limit meets the theory at "
+        f"The {_in_words(result, curve)} limit meets the theory at "
         f"{', '.join(f'{mass:.4g}' for mass in masses)}."
         for curve, masses in result.crossings.items()
         if masses
     )
-    return [Table(f"Upper limits on {what} at {100 * result.cl:g}% CL", header, rows, caption)]
+    return [
+        Table(f"Upper limits on {what} at {100 * result.cl:g}% CL", header, rows, caption, n_keys=1)
+    ]
 
 
 def look_elsewhere_tables(result: hl.LookElsewhereResult) -> list[Table]:
@@ -108,10 +149,11 @@ def _points(result: hl.LookElsewhereResult) -> Table:
         return cells + ([toy_cell(*point.p0_toys)] if point.p0_toys else [])
 
     numbers = ["z", "z exp", "p0", *["p0 from toys"] * by_toys]
-    header = ["name", *result.labels, *["region"] * several, *numbers]
+    header = ["name", *axis_labels(result, result.labels), *["region"] * several, *numbers]
     caption = "Local and asymptotic; z exp is for a signal strength of 1."
     caption += " Each point takes the region with the highest z exp." * several
-    return Table(counted(len(result), "signal point"), header, list(map(row, result)), caption)
+    title, rows = counted(len(result), "signal point"), list(map(row, result))
+    return Table(title, header, rows, caption, n_keys=1 + len(result.labels))
 
 
 def _excess(result: hl.LookElsewhereResult, best: LocalPoint) -> Table:

@@ -7,7 +7,13 @@ import math
 import histlike as hl
 from histlike.infer.toys.run import method
 from histlike.present.table import Cell, Estimate, Number, Table, by_uncertainty
-from histlike.present.tables.searches import band_titles, look_elsewhere_tables, toy_cell, with_band
+from histlike.present.tables.searches import (
+    axis_labels,
+    band_titles,
+    look_elsewhere_tables,
+    toy_cell,
+    with_band,
+)
 
 
 def _number(value: float | None, spec: str = ".4g") -> Number:
@@ -21,8 +27,15 @@ def bump_hunt_tables(result: hl.BumpHuntResult) -> list[Table]:
         rows.append(
             [Number(mass, ".6g"), *limits, _number(point.z, ".2f"), _number(point.p0, ".3g")]
         )
-    title = f"Upper limits on {result.poi} at {100 * result.cl:g}% CL, and local significances"
-    scan = Table(title, [*result.labels, *band_titles(result), "z", "p0"], rows, "Asymptotic.")
+    poi = result.presentation.parameter(result.poi)
+    title = f"Upper limits on {poi} at {100 * result.cl:g}% CL, and local significances"
+    scan = Table(
+        title,
+        [*axis_labels(result, result.labels), *band_titles(result), "z", "p0"],
+        rows,
+        "Asymptotic.",
+        n_keys=1,
+    )
     return [scan, *look_elsewhere_tables(result)[1:]]
 
 
@@ -69,9 +82,17 @@ def bias_tables(result: hl.BiasResult) -> list[Table]:
 
     header = ["truth", *filter(None, [result.scan]), "injected", "spurious", "σ", "spurious / σ"]
     header += ["mean pull", "width", "within ±1"] * bool(result.toys)
+    poi = result.presentation.parameter(result.poi)
     caption = (
-        f"The spurious signal is the fitted {result.poi} less the injected one, on the truth's "
+        f"The spurious signal is the fitted {poi} less the injected one, on the truth's "
         f"Asimov data. The largest is {abs(result.largest.ratio):.2f}σ."
     )
     caption += f" A pull is ±√t at the injected value. {method(result.toys)}." * bool(result.toys)
-    return [Table(f"Bias of {result.poi}", header, list(map(row, result.tests)), caption)]
+    return [
+        Table(
+            f"Bias of {poi}",
+            header,
+            list(map(row, result.tests)),
+            caption,
+        )
+    ]

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 import histlike as hl
 from histlike.infer.measure import leave_one_out, poi_by_channel, pulls
+from histlike.present.names import label_of, labels_of
 from histlike.present.table import Cell, Estimate, Number, Table, by_uncertainty
 from histlike.present.tables.measure import correlation_table, estimates_table, ratio_test_table
 
@@ -21,8 +22,9 @@ def comparison_tables(result: hl.Comparison) -> list[Table]:
     old, new = result.fits
     rows = []
     for name in result.names:
-        rows.append(row(name, old[name], new[name], old.uncertainty(name)))
-        rows.append(row(f"uncertainty of {name}", old.uncertainty(name), new.uncertainty(name)))
+        label = label_of(old.presentation, "parameter", name)
+        rows.append(row(label, old[name], new[name], old.uncertainty(name)))
+        rows.append(row(f"uncertainty of {label}", old.uncertainty(name), new.uncertainty(name)))
     if result.limits:
         first, second = result.limits
         if first.observed is not None and second.observed is not None:
@@ -63,8 +65,14 @@ def fits_tables(result: hl.FitsComparison) -> list[Table]:
     header, data = ("parameter", *result.fits), data_of_fits(result.fits)
     caption = f"Each is pull ± constraint: {pulls.DEFINITION} A blank is fixed or absent.{data}"
     tables = [
-        Table("Free factors", header, factors, "" if constrained else data.strip()),
-        Table("Pulls", header, constrained, caption),
+        Table(
+            "Free factors",
+            header,
+            factors,
+            "" if constrained else data.strip(),
+            names=["parameter"],
+        ),
+        Table("Pulls", header, constrained, caption, names=["parameter"]),
     ]
     return [table for table in tables if table.rows]
 
@@ -84,18 +92,33 @@ def leave_one_out_tables(result: hl.LeaveOneOutResult) -> list[Table]:
             fitted[2] = by_uncertainty(entry.expected_shift or 0, scale)
         values = ((getattr(entry, key), ".2f" if key[0] == "z" else "#.3g") for key in tests)
         name = "nothing" if entry is result.whole else entry.name
+        name = label_of(result.presentation, "channel", name) if entry in result.regions else name
         return [name, *fitted, *("" if x is None else Number(x, s) for x, s in values), entry.note]
 
-    header = ("left out", result.poi, "shift", "by chance", *tests.values(), "note")
-    title = f"{result.poi} with one part left out"
+    header = (
+        "left out",
+        label_of(result.presentation, "parameter", result.poi),
+        "shift",
+        "by chance",
+        *tests.values(),
+        "note",
+    )
+    title = f"{result.presentation.parameter(result.poi)} with one part left out"
     return [Table(title, header, list(map(row, entries)), leave_one_out.DEFINITION)]
 
 
 def poi_by_channel_tables(result: hl.PoiByChannelResult) -> list[Table]:
-    title, rows = f"{result.poi} by region", (*result.channels, result.combined)
+    title, rows = (
+        f"{result.presentation.parameter(result.poi)} by region",
+        (*result.channels, result.combined),
+    )
     tables = [
-        estimates_table(title, "region", rows, poi_by_channel.DEFINITION),
-        correlation_table("Correlations of the regions", list(result), result.correlation),
+        estimates_table(title, "channel", rows, poi_by_channel.DEFINITION),
+        correlation_table(
+            "Correlations of the regions",
+            labels_of(result.presentation, "channel", result),
+            result.correlation,
+        ),
     ]
     return [*tables, ratio_test_table(result.compatibility)] if result.compatibility else tables
 
@@ -119,4 +142,4 @@ def gof_by_channel_tables(result: hl.GofByChannelResult) -> list[Table]:
         for each in (*result.channels, result.total)
     ]
     header = ("region", "bins", "deviance", "statistic", "degrees of freedom", "p-value")
-    return [Table("Goodness of fit by region", header, rows, result.definition)]
+    return [Table("Goodness of fit by region", header, rows, result.definition, ["channel"])]

@@ -3,29 +3,112 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import histlike as hl
 from histlike.infer.measure import differences
-from histlike.infer.measure.sample_sums import OF_SOURCES
-from histlike.infer.measure.yields import DEFINITION, ChannelYields, Yield
-from histlike.present.table import Cell, Estimate, Number, Table, by_uncertainty
+from histlike.infer.measure.sample_sums import OF_SOURCES, shared_labels
+from histlike.infer.measure.yields import DEFINITION, ChannelYields, Prediction, Yield
+from histlike.present.names import label_of, labels_of
+from histlike.present.table import Cell, Estimate, Heading, Number, Table, by_uncertainty
 
 
 def yields_tables(result: hl.YieldsResult) -> list[Table]:
     fit = "background-only fit" if result.background_only else "fit"
-    header = ("", "pre-fit", "post-fit")
-    tables = []
-    for channel in result.channels:
-        title = f"Yields in {channel.name}" + ("" if channel.fitted else f", not in the {fit}")
-        bins = range(len(channel.prefit.total.values))
-        per_bin = [f"post-fit, bin {b}" for b in bins] if len(bins) > 1 else []
-        rows = _yield_rows(channel, data_name(result, [channel]), len(per_bin))
-        last = channel is result.channels[-1]
-        caption = f"Before and after the {fit}. {DEFINITION}" if last else ""
-        tables.append(Table(title, (*header, *per_bin), rows, caption))
-    return [*tables, *_difference_tables(result, fit), *_source_tables(result)]
+    by_bin = [
+        bin_table(result, each) for each in result.channels if len(each.prefit.total.values) > 1
+    ]
+    return [
+        _region_table(result, fit),
+        *by_bin,
+        *_difference_tables(result, fit),
+        *_source_tables(result),
+    ]
+
+
+def _region_table(result: hl.YieldsResult, fit: str) -> Table:
+    """Return the yields with regions as columns, each before and after the fit."""
+    regions = labels_of(result.presentation, "channel", result)
+    order = {name: place for place, name in enumerate(result.presentation.channels)}
+    pairs = sorted(
+        zip(regions, result.channels, strict=True), key=lambda p: order.get(p[1].name, len(order))
+    )
+    channels = [channel for _, channel in pairs]
+    predictions = [each for channel in channels for each in (channel.prefit, channel.postfit)]
+    rows: list[list[Cell]] = [
+        [name, *(Estimate(each.sum, each.sum_uncertainty) if each else "" for each in found)]
+        for name, found in _rows(result, predictions)
+    ]
+    rows.append(
+        [data_name(result, channels), *(_count(c, None) for c in channels for _ in range(2))]
+    )
+    header = [Heading(region, stage) for region, _ in pairs for stage in ("pre-fit", "post-fit")]
+    outside = ", ".join(region for region, channel in pairs if not channel.fitted)
+    caption = f"Before and after the {fit}. {DEFINITION}" + f" Not in the {fit}: {outside}." * bool(
+        outside
+    )
+    return Table("Yields by region", ["", *header], rows, caption)
+
+
+def bin_table(result: hl.YieldsResult, channel: ChannelYields) -> Table:
+    """Return a region's post-fit yields, with a row for each bin."""
+    columns = [(name, each) for name, (each,) in _rows(result, [channel.postfit]) if each]
+    edges = result.presentation.channel(channel.name).edges
+    rows: list[list[Cell]] = [
+        [
+            f"{edges[b]:g} to {edges[b + 1]:g}" if edges else Number(b, "d"),
+            *(Estimate(each.values[b], each.uncertainties[b]) for _, each in columns),
+            _count(channel, b),
+        ]
+        for b in range(len(channel.postfit.total.values))
+    ]
+    stage = "background-only fit" if result.background_only else "fit"
+    title = f"Yields in {result.presentation.channel(channel.name).label or channel.name}"
+    caption = f"After the {stage}" + ("." if channel.fitted else ", which leaves out this region.")
+    header = ["bin", *(name for name, _ in columns), data_name(result, [channel])]
+    return Table(title, header, rows, caption, n_keys=1)
+
+
+def _rows(
+    result: hl.YieldsResult, predictions: Sequence[Prediction]
+) -> Iterator[tuple[str, list[Yield | None]]]:
+    """Yield the label of each sample or sum, and its yield in each prediction that has it.
+
+    Samples that share a label are one row. Backgrounds come first, in the side file's order and
+    then by size, and the signal follows their total.
+    """
+    presentation, shared = result.presentation, shared_labels(result.presentation)
+    sizes: dict[str, float] = defaultdict(float)
+    for prediction in predictions:
+        for name, each in prediction.samples.items():
+            sizes[name] += abs(each.sum)
+    listed = [name for name in presentation.samples if name in sizes]
+    members: dict[tuple[str, bool], list[str]] = defaultdict(list)
+    for name in dict.fromkeys([*listed, *sorted(sizes, key=lambda name: -sizes[name])]):
+        is_summed = (own := presentation.sample(name).label) in shared and own in predictions[
+            0
+        ].sums
+        members[(own, True) if own and is_summed else (name, False)].append(name)
+
+    def samples(*, signals: bool) -> Iterator[tuple[str, list[Yield | None]]]:
+        for (key, is_sum), names in members.items():
+            if any(name in result.signals for name in names) == signals:
+                present = ((p, p.samples.keys() & names) for p in predictions)
+                found = [
+                    (p.sums if is_sum else p.samples)[key] if own else None for p, own in present
+                ]
+                yield label_of(presentation, "sample", names[0]), found
+
+    yield from samples(signals=False)
+    for name in predictions[0].sums:
+        if name not in shared:
+            yield name, [each.sums[name] for each in predictions]
+    yield "total background", [each.background for each in predictions]
+    if result.signals or any(each.background.sum != each.total.sum for each in predictions):
+        yield from samples(signals=True)
+        yield "total", [each.total for each in predictions]
 
 
 def data_name(result: hl.YieldsResult, channels: Sequence[ChannelYields]) -> str:
@@ -34,23 +117,6 @@ def data_name(result: hl.YieldsResult, channels: Sequence[ChannelYields]) -> str
     if n_asimov == sum(len(each.prefit.total.values) for each in channels):
         return "Asimov data"
     return "mixed data" if n_asimov else "given data" if result.given_data else "data"
-
-
-def _yield_rows(channel: ChannelYields, data_name: str, n_bins: int) -> list[Sequence[Cell]]:
-    def row(name: str, before: Yield, after: Yield) -> list[Cell]:
-        sums = [Estimate(each.sum, each.sum_uncertainty) for each in (before, after)]
-        return [name, *sums, *map(Estimate, after.values[:n_bins], after.uncertainties)]
-
-    before, after, counts = channel.prefit, channel.postfit, channel.observed
-    largest_first = sorted(after.samples, key=lambda name: -after.samples[name].sum)
-    rows = [row(name, before.samples[name], after.samples[name]) for name in largest_first]
-    rows += [row(name, each, after.sums[name]) for name, each in before.sums.items()]
-    if any(each.background.sum != each.total.sum for each in (before, after)):
-        rows.append(row("total background", before.background, after.background))
-    data: list[Cell] = ["blinded"] * (2 + n_bins)
-    if counts is not None:
-        data = [_count(channel, None)] * 2 + [_count(channel, b) for b in range(n_bins)]
-    return [*rows, row("total", before.total, after.total), [data_name, *data]]
 
 
 def _count(channel: ChannelYields, b: int | None) -> Cell:
@@ -95,7 +161,7 @@ def _difference_tables(result: hl.YieldsResult, fit: str) -> Iterator[Table]:
         ]
         data = data_name(result, [each.channel for each in found])
         header = ("region", data, "prediction", "significance")
-        yield Table(f"Regions outside the {fit}", header, rows, differences.DEFINITION)
+        yield Table(f"Regions outside the {fit}", header, rows, differences.DEFINITION, ["channel"])
 
 
 def _source_tables(result: hl.YieldsResult) -> Iterator[Table]:
@@ -115,10 +181,12 @@ def _source_tables(result: hl.YieldsResult) -> Iterator[Table]:
             ]
             for each in (*channel.sources, whole)
         ]
+        region = label_of(result.presentation, "channel", channel.name)
         background = Estimate(after.sum, after.sum_uncertainty)
         yield Table(
-            f"Uncertainty of the background in {channel.name}, {background}",
+            f"Uncertainty of the background in {region}, {background}",
             ("source", "pre-fit", "post-fit", "post-fit, %"),
             rows,
             OF_SOURCES if channel is channels[-1] else "",
+            names=["parameter"],
         )

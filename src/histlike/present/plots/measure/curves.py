@@ -13,10 +13,12 @@ from scipy.special import xlogy
 
 from histlike._util.arrays import Floats
 from histlike.infer.measure.yields import ChannelYields, Prediction
-from histlike.present.layout import Entry, labels
+from histlike.present.layout import Entry
 from histlike.present.plots.measure import panels
 from histlike.present.plots.measure.panels import Layer
-from histlike.present.plotting import GREY, PALETTE
+from histlike.present.plotting import GREY
+from histlike.present.rc import PALETTE
+from histlike.present.text import labels
 
 Lower = Literal["pulls", "residuals"]
 
@@ -30,7 +32,6 @@ _DASHES = ("--", "-.", (0, (5, 1.2)), ":")
 _MAX_PULL = 6.0  # Larger ones are marked at the edge.
 _VISIBLE = 0.05  # the share by which a bin may differ from the curve, beyond its noise
 _UNMEASURED = 1e30  # drawn in place of an infinite uncertainty
-_OVERLAY = "Pre-fit signal"
 
 
 class Curves(NamedTuple):
@@ -106,11 +107,9 @@ def legend_entries(
 ) -> list[Entry]:
     present = {name for each in every for name, curve in each.samples.items() if curve.any()}
     lines = zip(order, _styles(order, signals), labels([e.label for e in order], 32), strict=True)
-    overlaid = any(each.overlay is not None for each in every)
     return [
         ((Patch(**_BAND), Line2D([], [], **_TOTAL)), "Total ± 1σ"),
         *((Line2D([], [], **style), name) for e, style, name in lines if present & {*e.samples}),
-        *[(Line2D([], [], **panels.OVERLAY), _OVERLAY)] * overlaid,
     ]
 
 
@@ -125,6 +124,7 @@ def draw_curves(
     log: bool | None,
     room: float,
     data: str,
+    axis: str | None,
 ) -> None:
     """Draw both panels, and keep the fraction `room` at the top of the main one clear."""
     x, band, scale = curves.x, curves.band, curves.per_unit
@@ -144,7 +144,7 @@ def draw_curves(
     # A peak's tails fall without end, so the bins and not the curves set the axis.
     heights = np.append(scale * curves.expected.total.values, scale * curves.observed)
     panels.scale_y_axis(main, np.nanmax([*tops, *scale * high]) or 1.0, heights, log, room)
-    panels.label_y_axis(main, f"Events / {curves.unit:.3g}")
+    panels.label_y_axis(main, panels.events_per(curves.unit, axis))
     if lower == "pulls":
         _pulls(below, curves)
     else:

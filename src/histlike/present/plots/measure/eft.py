@@ -12,11 +12,13 @@ from matplotlib.ticker import MaxNLocator
 
 import histlike as hl
 from histlike.infer.measure.eft import DEFINITION
-from histlike.present.layout import Entry, Sheet, column_text, labels, row_text, widest
+from histlike.present.layout import Entry, Sheet, column_text, row_text
 from histlike.present.plots.measure.parameters import NAME_SIZE, name_rows
-from histlike.present.plotting import GREY, PALETTE, Figure
+from histlike.present.plotting import GREY, Figure
+from histlike.present.rc import PALETTE
 from histlike.present.table import by_uncertainty, with_signs
 from histlike.present.tables.recipes import pieces_in_words
+from histlike.present.text import labels, widest
 from histlike.workspace.presentation import Presentation
 
 _COLOURS = {
@@ -42,7 +44,7 @@ def eft_plot(result: hl.EftResult, *, presentation: Presentation) -> Figure:
     top, height = 0.2 + 0.2 * (1 + math.ceil(n_fits / 2)), _LINE * (n_fits + 1) * (len(rows) + 0.2)
     width = left + _WIDTH + max(widest(np.ravel(texts).tolist(), _TEXT_SIZE), 0.6) + 0.3
     note = DEFINITION + " Arrows mark ends that are bounds."
-    sheet = Sheet(width, top + height + 0.6, title=presentation.title, note=note)
+    sheet = Sheet(width, top + height + 0.6, presentation, note=note)
     limit = 1.1 * (reaches / 10**powers).max()
     axes = sheet.axes(left, top, _WIDTH, height, xlim=(-limit, limit), xlabel="Value")
     axes.xaxis.set_major_locator(MaxNLocator(7, symmetric=True, steps=[1, 2, 5, 10]))
@@ -96,7 +98,7 @@ def fisher_plot(result: hl.FisherResult, *, presentation: Presentation) -> Figur
     sheet = Sheet(
         max(left + width + 1.1, 4.5),
         0.15 + height + below,
-        title=presentation.title,
+        presentation,
         note=result.definition,
     )
     axes = sheet.axes(left, 0.15, width, height, xticks=[])

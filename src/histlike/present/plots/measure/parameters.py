@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 import histlike as hl
 from histlike._util.arrays import Floats
@@ -27,16 +27,16 @@ from histlike.present.layout import (
     Sheet,
     column_text,
     first,
-    label,
-    labels,
     natural_key,
     row_text,
     truncation_note,
-    widest,
 )
-from histlike.present.plotting import GREEN, GREY, PALETTE, YELLOW, Figure
+from histlike.present.plots.measure.factors import Group, are_unlike, by_size, stacked
+from histlike.present.plotting import GREEN, GREY, YELLOW, Figure
+from histlike.present.rc import PALETTE
 from histlike.present.table import Estimate, by_uncertainty, with_signs
 from histlike.present.tables.measure import other_pieces, rounding_scale
+from histlike.present.text import label, labels, widest
 from histlike.workspace.presentation import Presentation
 
 _UP, _DOWN, _FLAGGED = "#3f7fd0", "#7fd6db", "#bd1f01"
@@ -49,14 +49,15 @@ def impacts_plot(
     result: hl.ImpactsResult, *, presentation: Presentation, top: int | None = 20
 ) -> Figure:
     impacts, poi = first(result.impacts, top), label(presentation.parameter(result.poi), 30)
-    names, remarks = _names(impacts, presentation), list(map(_remark, impacts))
+    paper = presentation.style.paper
+    names, remarks = _names(impacts, presentation), [_remark(each, paper) for each in impacts]
     left = max(widest(names, NAME_SIZE) + 0.25, 0.4)
     width, height = 4.4, 0.27 * max(len(impacts), 2)
     note = f"{result.definition} Error bars are σ/σ₀. Free factors have a value and no pull."
     sheet = Sheet(
         max(left + width + widest(remarks, 8.5) + 0.3, 6.4),
         1.35 + height + 0.55,
-        title=presentation.title,
+        presentation,
         note=note + truncation_note(impacts, result.impacts, "largest") + _release(result),
     )
     changes = sheet.axes(left, 1.35, width, height)
@@ -80,7 +81,12 @@ def impacts_plot(
     for row, (impact, remark) in enumerate(zip(impacts, remarks, strict=True)):
         if remark:
             row_text(
-                axes, 1.015, row, remark, size=8.5, color=_FLAGGED if impact.flags else "black"
+                axes,
+                1.015,
+                row,
+                remark,
+                size=8.5,
+                color=_FLAGGED if impact.flags and not paper else "black",
             )
     sheet.text(0.12, 0.05, f"{poi} = {with_signs(Estimate(result.value, result.uncertainty))}")
     entries.append((Line2D([], [], color="black", marker="o", lw=1.2), "Pull"))
@@ -122,9 +128,9 @@ def _bar_pairs(
     return entries
 
 
-def _remark(entry: Pull) -> str:
+def _remark(entry: Pull, paper: bool) -> str:
     value = [f"free: {with_signs(Estimate(entry.value, entry.uncertainty))}"] * (entry.pull is None)
-    return ", ".join([*value, *entry.flags])
+    return ", ".join([*value, *(() if paper else entry.flags)])
 
 
 def name_rows(axes: Axes, names: Sequence[str], *, shaded: bool = False) -> None:
@@ -180,26 +186,33 @@ def pulls_plot(
     margins = [widest(names[column], NAME_SIZE) + 0.35 for column in columns] or [0]
     margins[0] = max(margins[0], widest(factor_names, NAME_SIZE) + 0.25)
     width = 3.2
-    above = 0.1 + (row * 1.2 * (len(factors) + 0.5) + 0.75 if factors else 0)
-    values = list(map(_remark, factors))
+    groups = by_size({each.name: [(each.value, each.uncertainty)] for each in factors})
+    places, of_factors = stacked((len(each.names) for each in groups), 1.2 * row)
+    above, paper = 0.15 + (of_factors + 0.75 if factors else 0), presentation.style.paper
+    values = [_remark(each, paper).removeprefix("free: ") for each in factors]
     sheet = Sheet(
         max(sum(margins) + width * len(margins), margins[0] + width + widest(values, 9)) + 0.3,
         above + (row * (length + 0.5) + 0.6 if shown else 0),
-        title=presentation.title,
+        presentation,
         note=f"Points and error bars: {pulls.DEFINITION} Bands are ±σ₀ and ±2σ₀. Names in red "
         f"are flagged in the table.{truncation_note(shown, wanted, 'largest pulls')}"
         + truncation_note(factors, result.factors, "first free factors"),
     )
-    if factors:
-        axes = sheet.axes(margins[0], 0.1, width, above - 0.85, xlabel="Free factors: fitted value")
-        name_rows(axes, factor_names, shaded=True)
-        _factor_points(axes, factors, values)
+    index = {each.name: i for i, each in enumerate(factors)}
+    for group, (place, height) in zip(groups, places, strict=True):
+        own, axes = (
+            [index[n] for n in group.names],
+            sheet.axes(margins[0], 0.15 + place, width, height),
+        )
+        name_rows(axes, [factor_names[i] for i in own], shaded=True)
+        _factor_points(axes, [factors[i] for i in own], [values[i] for i in own], group.near_one)
+        axes.set_xlabel("Free factors: fitted value" * (group is groups[-1]))
     for number, column in enumerate(columns):
         left, entries = sum(margins[: number + 1]) + number * width, shown[column]
         axes = sheet.axes(left, above, width, row * (len(entries) + 0.5))
         name_rows(axes, names[column])
         for text, entry in zip(axes.texts, entries, strict=True):
-            text.set_color(_FLAGGED if entry.flags else "black")
+            text.set_color(_FLAGGED if entry.flags and not paper else "black")
         axes.axvspan(-2, 2, color=YELLOW, lw=0)
         axes.axvspan(-1, 1, color=GREEN, lw=0)
         axes.axvline(0, color="black", lw=0.8, ls=":")
@@ -212,17 +225,31 @@ def _natural_order(entry: Pull) -> tuple[bool, str]:
     return entry.per_bin, natural_key(entry.name)
 
 
-def _factor_points(axes: Axes, factors: Sequence[Pull], remarks: Sequence[str]) -> None:
-    x, error = np.array([(factor.value, factor.uncertainty) for factor in factors]).T
-    finite = np.where(np.isfinite(error), error, 1)
-    low, high = min((x - finite).min(), 1), max((x + finite).max(), 1)
-    margin = 0.1 * (high - low) or 1
+def set_value_range(axes: Axes, shown: Floats) -> None:
+    """Show these values on the x axis, with as many ticks as their digits leave room for."""
+    low, high = shown[np.isfinite(shown)].min(), shown[np.isfinite(shown)].max()
+    margin = 0.1 * (high - low) or 0.1 * abs(high) or 1
     axes.set_xlim(low - margin, high + margin)
-    axes.xaxis.set_major_locator(MaxNLocator(5))
-    axes.axvline(1, color=GREY, lw=0.8, ls=":")
+    ticks = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(*axes.get_xlim())
+    is_long = max(len(f"{tick:.10g}") for tick in ticks) > 5
+    axes.xaxis.set_major_locator(MaxNLocator(4 if is_long else 6, steps=[1, 2, 5, 10]))
+    # A common factor would be written over the next axes.
+    axes.xaxis.set_major_formatter(
+        FuncFormatter(lambda x, _: with_signs(f"{x * (abs(x) > 1e-9 * margin) + 0:.9g}"))
+    )
+
+
+def _factor_points(
+    axes: Axes, factors: Sequence[Pull], remarks: Sequence[str], near_one: bool
+) -> None:
+    x, error = np.array([(factor.value, factor.uncertainty) for factor in factors]).T
+    finite = np.where(np.isfinite(error), error, 1 if near_one else np.abs(x))
+    set_value_range(axes, np.concatenate([x - finite, x + finite, [1] * near_one]))
+    if near_one:
+        axes.axvline(1, color=GREY, lw=0.8, ls=":")
     _points(axes, x, error, np.arange(len(x), dtype=float))
     for row, remark in enumerate(remarks):
-        row_text(axes, 1.015, row, remark.removeprefix("free: "), size=9)
+        row_text(axes, 1.015, row, remark, size=9)
 
 
 def breakdown_plot(result: hl.BreakdownResult, *, presentation: Presentation) -> Figure:
@@ -230,7 +257,7 @@ def breakdown_plot(result: hl.BreakdownResult, *, presentation: Presentation) ->
     names = labels([part.name[:1].upper() + part.name[1:] for part in parts])
     left, height = widest(names, NAME_SIZE) + 0.25, 0.3 * len(parts)
     note = breakdown.DEFINITION + _release(result)
-    sheet = Sheet(left + 4.7, height + 1, title=presentation.title, note=note)
+    sheet = Sheet(left + 4.7, height + 1, presentation, note=note)
     axes = sheet.axes(left, 0.4, 4.4, height)
     sizes = np.array([(part.down, part.up, part.shifted) for part in parts])
     reach = 1.1 * (sizes[np.isfinite(sizes)].max(initial=0) or 1)
@@ -262,7 +289,7 @@ def correlations_plot(
     sheet = Sheet(
         max(margin + side + 1.1, 4.5),
         0.1 + side + margin,
-        title=presentation.title,
+        presentation,
         note="Correlations from the inverse of the Hessian."
         + " Cells under 5% carry no number." * numbered
         + truncation_note(kept, result.labels, "most correlated"),
@@ -287,49 +314,71 @@ def correlations_plot(
 
 def summary_plot(result: hl.SummaryResult, *, presentation: Presentation) -> Figure:
     names = [presentation.parameter(poi.name) for poi in result.pois]
-    return estimates_plot(result.pois, names, presentation.title, OF_INTERVALS)
+    sizes = {poi.name: [(poi.value, rounding_scale(poi))] for poi in result.pois}
+    # Measurements of one kind are compared, and so they stay on one axis.
+    groups = by_size(sizes) if are_unlike(sizes) else None
+    return estimates_plot(result.pois, names, presentation, OF_INTERVALS, groups)
 
 
 def estimates_plot(
-    pois: Sequence[PoiEstimate], names: Sequence[str], title: str | None, note: str
+    pois: Sequence[PoiEstimate],
+    names: Sequence[str],
+    presentation: Presentation,
+    note: str,
+    groups: Sequence[Group] | None = None,
 ) -> Figure:
     """Draw a row for each estimate, with its total and statistical intervals and their numbers."""
-    names, rows = labels(names), np.arange(len(pois))
-    texts = list(map(_numbers, pois))
-    left, height = widest(names, NAME_SIZE) + 0.25, _ROW * (len(pois) + 0.2)
-    numbers = (line for row in texts for text in row for line in text.split())
+    names, index = labels(names), {poi.name: i for i, poi in enumerate(pois)}
+    rows = (
+        [[index[name] for name in each.names] for each in groups]
+        if groups
+        else [[*range(len(pois))]]
+    )
+    places, height = stacked(map(len, rows), _ROW)
+    left = widest(names, NAME_SIZE) + 0.25
+    numbers = (line for poi in pois for text in _numbers(poi) for line in text.split())
     column = max(widest(numbers, 9.5), 0.4) + 0.2
-    width = left + _WIDTH + 4 * column + 0.2
-    sheet = Sheet(width, _TOP + height + 0.6, title=title, note=note)
-    axes = sheet.axes(left, _TOP, _WIDTH, height, xlabel="Fitted value")
-    ends = np.array([x for poi in pois for x in (poi.value, poi.prefit, *np.ravel(poi.pieces))])
-    low, high = ends[np.isfinite(ends)].min(), ends[np.isfinite(ends)].max()
-    margin = 0.08 * (high - low) or 1
-    axes.set_xlim(limits := (low - margin, high + margin))
-    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    name_rows(axes, names, shaded=True)
-
-    spans = [(p.value - p.statistical.down, p.value + p.statistical.up) for p in pois]
-    lower, upper = np.clip(spans, *limits).T
-    bars = axes.barh(rows, upper - lower, 0.45, left=lower, color=YELLOW, zorder=1)
-    axes.vlines([poi.prefit for poi in pois], rows - 0.5, rows + 0.5, color=GREY, lw=1, ls="--")
-    axes.plot([poi.value for poi in pois], rows, "o", color="black", zorder=3)
-    for row, (poi, cells) in enumerate(zip(pois, texts, strict=True)):
-        for piece in poi.pieces:
-            colour = GREY if piece in other_pieces(poi) else "black"
-            axes.plot(np.clip(piece, *limits), [row, row], "|-", color=colour, lw=1.2, ms=7)
-        for k, text in enumerate(cells):
-            x = 1 + (k + 1) * column / _WIDTH
-            row_text(axes, x, row, text, ha="right", va="center", size=8.5 if k else 9.5)
+    sheet = Sheet(left + _WIDTH + 4 * column + 0.2, _TOP + height + 0.6, presentation, note=note)
+    for own, (top, own_height) in zip(rows, places, strict=True):
+        axes = sheet.axes(left, _TOP + top, _WIDTH, own_height)
+        name_rows(axes, [names[i] for i in own], shaded=True)
+        _estimates(axes, [pois[i] for i in own], column, with_prefit=not groups)
+    axes.set_xlabel("Fitted value")
     for k, head in enumerate(("Value", "Total", "Stat.", "Syst."), start=1):
         sheet.text(left + _WIDTH + k * column, _TOP - 0.2, head, ha="right", size=9.5)
     entries: list[Entry] = [
         (Line2D([], [], color="black", marker="o", lw=1.2), "Total"),
-        (bars, "Statistical"),
+        (Patch(color=YELLOW), "Statistical"),
         (Line2D([], [], color=GREY, lw=1, ls="--"), "Pre-fit"),
     ]
-    sheet.legend(left, 0.12, entries, columns=3)
+    sheet.legend(left, 0.16, entries, columns=3)
     return sheet.figure
+
+
+def _estimates(
+    axes: Axes, pois: Sequence[PoiEstimate], column: float, *, with_prefit: bool
+) -> None:
+    """The range holds the pre-fit values too if `with_prefit`, or if they are near."""
+    rows, starts = np.arange(len(pois)), [poi.prefit for poi in pois]
+    near = [
+        p.prefit for p in pois if with_prefit or abs(p.prefit - p.value) < 8 * rounding_scale(p)
+    ]
+    set_value_range(
+        axes, np.array([*near, *(x for p in pois for x in (p.value, *np.ravel(p.pieces)))])
+    )
+    limits = axes.get_xlim()
+    spans = [(p.value - p.statistical.down, p.value + p.statistical.up) for p in pois]
+    lower, upper = np.clip(spans, *limits).T
+    axes.barh(rows, upper - lower, 0.45, left=lower, color=YELLOW, zorder=1)
+    axes.vlines(starts, rows - 0.5, rows + 0.5, color=GREY, lw=1, ls="--")
+    axes.plot([poi.value for poi in pois], rows, "o", color="black", zorder=3)
+    for row, poi in enumerate(pois):
+        for piece in poi.pieces:
+            colour = GREY if piece in other_pieces(poi) else "black"
+            axes.plot(np.clip(piece, *limits), [row, row], "|-", color=colour, lw=1.2, ms=7)
+        for k, text in enumerate(_numbers(poi)):
+            x = 1 + (k + 1) * column / _WIDTH
+            row_text(axes, x, row, text, ha="right", va="center", size=8.5 if k else 9.5)
 
 
 def _numbers(poi: PoiEstimate) -> list[str]:

@@ -13,8 +13,11 @@ from matplotlib.path import Path
 
 import histlike as hl
 from histlike._util.arrays import Floats
-from histlike.present.layout import Entry, label, labels, leave_room, legend, row_text, single_panel
-from histlike.present.plotting import GREY, PALETTE, Figure
+from histlike.present.experiment import share_of
+from histlike.present.layout import Entry, leave_room, legend, row_text, single_panel
+from histlike.present.plotting import GREY, Figure
+from histlike.present.rc import PALETTE
+from histlike.present.text import label, labels
 from histlike.workspace.presentation import Presentation
 
 
@@ -52,7 +55,7 @@ def scan_plot(result: hl.ScanResult, *, presentation: Presentation) -> Figure:
     columns = min((len(entries) + 1) // 2, 3)
     room = 0.05 + 0.055 * math.ceil(len(entries) / columns)
     leave_room(axes, 0, highest, room)
-    below_legend = Rectangle((0, 0), 1, 1 - room, transform=axes.transAxes)  # where the curves stop
+    below_legend = Rectangle((0, 0), 1, 1 - room - share_of(axes), transform=axes.transAxes)
     for line in axes.lines:
         line.set_clip_path(below_legend)
     legend(axes, entries, columns)

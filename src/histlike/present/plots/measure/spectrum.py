@@ -15,9 +15,11 @@ import histlike as hl
 from histlike._util.arrays import Floats
 from histlike._util.errors import HistlikeError
 from histlike.infer.measure.unfold import STATISTICAL
-from histlike.present.layout import Entry, Sheet, label, leave_room, legend
+from histlike.present.layout import Entry, Sheet, align_y_titles, leave_room, legend
 from histlike.present.plots.measure import panels
-from histlike.present.plotting import PALETTE, Figure
+from histlike.present.plotting import Figure
+from histlike.present.rc import PALETTE
+from histlike.present.text import label
 from histlike.workspace.presentation import ChannelStyle, Presentation
 
 _WIDTH = 4.4
@@ -52,7 +54,7 @@ def unfold_plot(
         log = bool(heights.min() > 0 and heights.max() > _LOG_FROM * heights.min())
     data = result.observed_as.capitalize() if result.pseudo_data else "Data"
     columns, size = panels.grid_size(len(spectra), _WIDTH, panels.MAIN_HEIGHT)
-    sheet = Sheet(*size, title=presentation.title, note=_NOTE)
+    sheet = Sheet(*size, presentation, note=_NOTE)
     for (kind, each), corner in zip(spectra, panels.panel_corners(columns, _WIDTH), strict=False):
         main, ratio = panels.panel_pair(sheet, *corner, _WIDTH, panels.MAIN_HEIGHT, edges)
         entries = [
@@ -67,6 +69,7 @@ def unfold_plot(
         quantity = label(style.label or "Value", 24) if each is result.absolute else "Share"
         main.set_ylabel(quantity + " / bin width" * (result.edges is not None))
         ratio.set_xlabel(label(style.axis or "", 44) if result.edges is not None else "Bin")
+        align_y_titles(main, ratio)
         ratio.xaxis.set_major_locator(
             MaxNLocator(6, integer=result.edges is None, steps=[1, 2, 5, 10])
         )

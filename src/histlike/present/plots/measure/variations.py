@@ -15,27 +15,21 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 import histlike as hl
 from histlike._util.errors import HistlikeError
 from histlike.infer.measure import leave_one_out, poi_by_channel, pulls
-from histlike.present.layout import (
-    Entry,
-    Sheet,
-    first,
-    label,
-    labels,
-    natural_key,
-    row_text,
-    truncation_note,
-    widest,
-)
+from histlike.present.layout import Entry, Sheet, first, natural_key, row_text, truncation_note
+from histlike.present.plots.measure.factors import by_size, stacked
 from histlike.present.plots.measure.parameters import (
     NAME_SIZE,
     PULL_AXIS,
     estimates_plot,
     name_rows,
     pull_range,
+    set_value_range,
 )
-from histlike.present.plotting import GREEN, GREY, PALETTE, YELLOW, Figure
+from histlike.present.plotting import GREEN, GREY, YELLOW, Figure
+from histlike.present.rc import PALETTE
 from histlike.present.table import Estimate, with_signs
 from histlike.present.tables.variations import data_of_fits, p_value_cell
+from histlike.present.text import label, labels, widest
 from histlike.workspace.presentation import Presentation
 
 _WIDTH, _ROW = 3.6, 0.27  # in inches
@@ -76,11 +70,16 @@ def fits_plot(
     names = labels([_with_data(name, fit) for name, fit in result.fits.items()], 48)
     n_across = max(int((width - 0.3) / (widest(names, 10) + 0.55)), 1)
     legend = 0.2 * math.ceil(len(names) / n_across) + 0.2
-    above = legend + (row * (len(factors) + 0.5) + 0.7 if factors else 0)
+    estimates = {
+        n: [(each.value, each.uncertainty) for each in wanted[n].values()] for n in factors
+    }
+    groups = by_size(estimates)
+    places, of_factors = stacked((len(each.names) for each in groups), row)
+    above = legend + (of_factors + 0.7 if factors else 0)
     sheet = Sheet(
         width,
         above + (row * (length + 0.5) + 0.6 if shown else 0),
-        title=presentation.title,
+        presentation,
         note=f"Points and error bars: {pulls.DEFINITION} Bands are ±σ₀ and ±2σ₀."
         + truncation_note(shown, constrained, "largest pulls")
         + truncation_note(factors, free, "first free factors")
@@ -88,14 +87,16 @@ def fits_plot(
     )
     handles = (Line2D([], [], **style) for style in styles.values())
     sheet.legend(0.15, 0.08, list(zip(handles, names, strict=True)), n_across)
-    if factors:
-        height = row * (len(factors) + 0.5)
-        axes = sheet.axes(margin, legend, _WIDTH, height, xlabel="Free factors: fitted value")
-        entries = [each for name in factors for each in wanted[name].values()]
-        _set_range(axes, [(each.value, each.uncertainty) for each in entries], 1)
-        axes.axvline(1, color=GREY, lw=0.8, ls=":")
-        name_rows(axes, [texts[name] for name in factors], shaded=True)
-        _points_of_fits(axes, [wanted[name] for name in factors], styles, pulled=False)
+    for group, (place, height) in zip(groups, places, strict=True):
+        axes = sheet.axes(margin, legend + place, _WIDTH, height)
+        axes.set_xlabel("Free factors: fitted value" * (group is groups[-1]))
+        _set_range(
+            axes, [e for name in group.names for e in estimates[name]], *[1] * group.near_one
+        )
+        if group.near_one:
+            axes.axvline(1, color=GREY, lw=0.8, ls=":")
+        name_rows(axes, [texts[name] for name in group.names], shaded=True)
+        _points_of_fits(axes, [wanted[name] for name in group.names], styles, pulled=False)
     reach = pull_range([each for name in shown for each in wanted[name].values()], minimum=2.8)
     for number, column in enumerate(columns):
         left, height = margin + number * (margin + _WIDTH), row * (len(column) + 0.5)
@@ -147,10 +148,7 @@ def _set_range(axes: Axes, estimates: Sequence[tuple[float, float]], *also: floa
     x, sigma = np.array(estimates).T
     usual = np.median(sigma[np.isfinite(sigma)]) if np.isfinite(sigma).any() else 1
     ends = np.array([x - sigma, x + sigma])[:, sigma <= _DWARFS * usual]
-    low, high = min([*ends.flat, *also]), max([*ends.flat, *also])
-    margin = 0.08 * (high - low) or 1
-    axes.set_xlim(low - margin, high + margin)
-    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    set_value_range(axes, np.array([*ends.flat, *also] or x))
 
 
 def _region_label(presentation: Presentation, name: str) -> str:
@@ -171,7 +169,7 @@ def leave_one_out_plot(result: hl.LeaveOneOutResult, *, presentation: Presentati
     ]
     left, height = widest(names, NAME_SIZE) + 0.25, _ROW * (len(entries) + 0.2)
     width = max(left + _WIDTH + widest(texts, 9) + 0.3, 5.6)
-    sheet = Sheet(width, height + 1, title=presentation.title, note=leave_one_out.DEFINITION)
+    sheet = Sheet(width, height + 1, presentation, note=leave_one_out.DEFINITION)
     axes = sheet.axes(left, 0.4, _WIDTH, height)
     axes.set_xlabel(f"{label(presentation.parameter(result.poi), 30)}, with one part left out")
     fitted = [
@@ -209,7 +207,7 @@ def poi_by_channel_plot(result: hl.PoiByChannelResult, *, presentation: Presenta
             f"Compatibility: −2Δln L / ndof = {test.statistic:.2f} / {test.ndof}, "
             f"p = {test.p_value:.2g}. {note}"
         )
-    figure = estimates_plot([*result.channels, result.combined], names, presentation.title, note)
+    figure = estimates_plot([*result.channels, result.combined], names, presentation, note)
     axes = figure.axes[0]
     axes.axhline(len(result) - 0.5, color=GREY, lw=0.8)
     axes.axvline(result.combined.value, color=PALETTE[0], lw=1, zorder=1.5)
@@ -224,7 +222,7 @@ def gof_by_channel_plot(result: hl.GofByChannelResult, *, presentation: Presenta
     left, height = widest(names, NAME_SIZE) + 0.25, _ROW * (len(entries) + 0.2)
     width = left + _WIDTH + widest(texts, 9) + 0.3
     note = f"{result.definition} The numbers are the statistic and its degrees of freedom."
-    sheet = Sheet(width, height + 1, title=presentation.title, note=note)
+    sheet = Sheet(width, height + 1, presentation, note=note)
     tested = [(row, each.p_value) for row, each in enumerate(entries) if each.p_value is not None]
     rows, p_values = np.array(tested).reshape(-1, 2).T
     lowest = float(np.clip(p_values.min(initial=1) / 3, 1e-7, _POOR_FIT / 5))

@@ -1,12 +1,11 @@
-"""Plots of yields against data, by bin or by region, and of one systematic's templates."""
+"""Plots of yields against data, by bin or by region."""
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, TypeVar, get_args
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -16,30 +15,65 @@ from matplotlib.patches import Patch
 import histlike as hl
 from histlike._util.arrays import Floats
 from histlike._util.errors import HistlikeError, check_choice
-from histlike.infer.measure.prefit import Template
 from histlike.infer.measure.yields import DEFINITION, ChannelYields
+from histlike.present import experiment
 from histlike.present.layout import (
     Entry,
     Sheet,
+    align_y_titles,
     column_text,
-    first,
-    label,
-    labels,
-    truncation_note,
-    widest,
+    legend_shape,
+    top_of_frame,
 )
 from histlike.present.plots.measure import curves, panels, regions
-from histlike.present.plots.measure.panels import ABOVE, LEFT, MAIN_HEIGHT, Layer, Stack
-from histlike.present.plotting import GREY, PALETTE, Figure
+from histlike.present.plots.measure.panels import (
+    ABOVE,
+    LEFT,
+    MAIN_HEIGHT,
+    RATIO_HEIGHT,
+    Layer,
+    Stack,
+)
+from histlike.present.plotting import GREY, Figure
 from histlike.present.tables.yields import data_name
+from histlike.present.text import label, labels, widest
 from histlike.workspace.presentation import Presentation
 
 MAX_PANELS = 12  # beyond which the summary is the default
 
 Shown = Literal["yields", "differences", "sources"]
 
-_LEGEND_ROW = 0.195
+_Panel = TypeVar("_Panel", Stack, curves.Curves)
 _ROLES = ("control", "validation", "signal", None)
+_FRAME_TOP = 0.1  # in inches, of a lone frame
+
+
+class _Drawing(NamedTuple):
+    """What the panels and the summary are both drawn from."""
+
+    result: hl.YieldsResult
+    presentation: Presentation
+    channels: Sequence[ChannelYields]
+    stacks: Sequence[Stack]
+    order: Sequence[Layer]
+    entries: Sequence[Entry]
+    stage: str
+    note: str
+    log: bool | None
+    y_range: tuple[float, float] | None
+    ratio_range: tuple[float, float] | None
+
+    def draw_stack(self, main: Axes, ratio: Axes, stack: Stack, room: float, data: str) -> None:
+        panels.draw_stack(
+            main,
+            ratio,
+            stack,
+            self.order,
+            log=self.log,
+            room=room,
+            data=data,
+            ratio_range=self.ratio_range,
+        )
 
 
 def yields_plot(
@@ -52,10 +86,15 @@ def yields_plot(
     log: bool | None = None,
     residuals: bool = False,
     show: Shown = "yields",
+    order: str | Iterable[str] = (),
+    per_width: bool | float | None = None,
+    signal_scale: float | None = None,
+    significance: bool = True,
+    x_range: tuple[float, float] | None = None,
+    y_range: tuple[float, float] | None = None,
+    ratio_range: tuple[float, float] | None = None,
 ) -> Figure:
-    names = panels.select_names(
-        "channel", channel, [each.name for each in result.channels], presentation
-    )
+    names = panels.select_names("channel", channel, list(result), presentation)
     channels = [result[name] for name in names]
     check_choice("show", show, get_args(Shown))
     if show == "differences":
@@ -66,52 +105,146 @@ def yields_plot(
         summary = len(names) > MAX_PANELS or (
             len(names) > 1 and not any(map(has_distribution, channels))
         )
-    overlaid = result.signals if result.background_only and not prefit else ()
-    stacks = [_stack(each, presentation, prefit, overlaid, summed=summary) for each in channels]
-    order = panels.layers(_shares(result), result.signals, presentation)
+    if summary and x_range:
+        raise HistlikeError("The summary has no x range. Choose its regions, or draw the panels.")
+    if y_range and y_range[0] <= 0 and log:
+        raise HistlikeError(
+            f"A logarithmic axis cannot start at {y_range[0]:g}. Raise the y range."
+        )
+    if signal_scale and not result.signals:
+        raise HistlikeError("No sample is scaled by a POI, so there is no signal to overlay.")
+    overlaid = result.signals if signal_scale or (result.background_only and not prefit) else ()
+    stacks = [
+        _stack(each, presentation, prefit, overlaid, per_width, summed=summary) for each in channels
+    ]
     smooth = [None if summary else curves.curves_of(each, prefit, overlaid) for each in channels]
-    entries = _legend_entries(result, data_name(result, channels), stacks, smooth, order)
+    if signal_scale:
+        stacks = [_with_scaled_overlay(each, signal_scale) for each in stacks]
+        smooth = [each and _with_scaled_overlay(each, signal_scale) for each in smooth]
+    layers = panels.layers(_shares(result), result.signals, presentation, order)
+    entries = _legend_entries(result, data_name(result, channels), stacks, smooth, layers)
+    if any(
+        (curve or stack).overlay is not None for stack, curve in zip(stacks, smooth, strict=True)
+    ):
+        entries.append(
+            (Line2D([], [], **panels.OVERLAY), _overlay_name(result, layers, signal_scale))
+        )
     stage = "Pre-fit" if prefit else "Background-only fit" if result.background_only else "Post-fit"
+    lower: curves.Lower = "residuals" if residuals else "pulls"
+    note = _note(result, stacks, smooth, lower)
+    log = False if y_range and y_range[0] <= 0 else log
+    drawing = _Drawing(
+        result,
+        presentation,
+        channels,
+        stacks,
+        layers,
+        entries,
+        stage,
+        note,
+        log,
+        y_range,
+        ratio_range,
+    )
+    return (
+        _region_summary(drawing, significance)
+        if summary
+        else _panels(drawing, smooth, lower, x_range)
+    )
+
+
+def _with_scaled_overlay(panel: _Panel, factor: float) -> _Panel:
+    return panel if panel.overlay is None else panel._replace(overlay=factor * panel.overlay)
+
+
+def _overlay_name(result: hl.YieldsResult, layers: Sequence[Layer], factor: float | None) -> str:
+    if factor is None:
+        return "Pre-fit signal"
+    own = [layer.label for layer in layers if set(layer.samples) <= set(result.signals)]
+    return f"{label(own[0], 32) if len(own) == 1 else 'Signal'} × {factor:g} (pre-fit)"
+
+
+def _note(
+    result: hl.YieldsResult,
+    stacks: Sequence[Stack],
+    smooth: Sequence[curves.Curves | None],
+    lower: curves.Lower,
+) -> str:
     errors = (
         "68% Poisson intervals" if np.isnan((curve or stack).sigmas).all() else "±1σ errors"
         for stack, curve in zip(stacks, smooth, strict=True)
     )
-    lower: curves.Lower = "residuals" if residuals else "pulls"
     note = f"{DEFINITION} The points have {' or '.join(sorted(set(errors)))}."
     if result.pseudo_data:
         note += f" They are {result.pseudo_data.description}."
-    note += f" {curves.NOTES[lower]}" * any(smooth)
-    if summary:
-        marked = result.validation_regions
-        roles = ["validation" if n in marked else presentation.channel(n).role for n in names]
-        return _region_summary(
-            result, channels, roles, stacks, order, entries, presentation, stage, note, log
-        )
-    lone = len(stacks) == 1
+    return note + f" {curves.NOTES[lower]}" * any(smooth)
+
+
+def _panels(
+    drawing: _Drawing,
+    smooth: Sequence[curves.Curves | None],
+    lower: curves.Lower,
+    x_range: tuple[float, float] | None,
+) -> Figure:
+    """A lone panel holds its name and the legend, and grows to do so. Several have them above."""
+    presentation, channels, lone = (
+        drawing.presentation,
+        drawing.channels,
+        len(drawing.channels) == 1,
+    )
+    names = [presentation.channel(each.name).label or each.name for each in channels]
+    stages = [
+        drawing.stage if drawing.stage == "Pre-fit" or c.fitted else "Extrapolated"
+        for c in channels
+    ]
     width = 4.9 if lone else 3.5
-    n_columns, size = panels.grid_size(len(stacks), width, MAIN_HEIGHT)
-    columns, legend = _legend_shape(entries, (size[0] - LEFT - panels.RIGHT) - 0.3 * lone)
-    # A lone panel holds the legend, and grows to do so. Several have it above them.
-    sheet = Sheet(size[0], size[1] + legend, title=presentation.title, note=note)
-    height, room = MAIN_HEIGHT + legend * lone, 0.08 + lone * legend / (MAIN_HEIGHT + legend)
-    sheet.legend(LEFT + 0.2 * lone, 0.08 + (ABOVE + 0.08) * lone, entries, columns)
-    corners = panels.panel_corners(n_columns, width)
-    for each, stack, curve, (left, top) in zip(channels, stacks, smooth, corners, strict=False):
-        top += legend * (not lone)
-        main, ratio = panels.panel_pair(sheet, left, top, width, height, (curve or stack).edges)
-        data = _word(result, [each])
+    n_columns, size = panels.grid_size(len(channels), width, MAIN_HEIGHT)
+    if lone:
+        top = top_of_frame(
+            presentation.style, [label(names[0], 56), *stages], drawing.entries, width
+        )
+        height, corners = MAIN_HEIGHT + top.height, iter([(LEFT, _FRAME_TOP)])
+        body = size[1] + top.height + _FRAME_TOP - ABOVE
+        sheet = Sheet(size[0], body, presentation, note=drawing.note, framed=True)
+        top.draw(sheet, LEFT, _FRAME_TOP)
+    else:
+        columns, legend = legend_shape(drawing.entries, size[0] - LEFT - panels.RIGHT)
+        height = MAIN_HEIGHT
+        corners = ((x, y + legend + 0.1) for x, y in panels.panel_corners(n_columns, width))
+        sheet = Sheet(size[0], size[1] + legend + 0.1, presentation, note=drawing.note)
+        sheet.legend(LEFT, 0.18, drawing.entries, columns)
+    for each, stack, curve, name, stage in zip(
+        channels, drawing.stacks, smooth, names, stages, strict=True
+    ):
+        main, ratio = panels.panel_pair(
+            sheet, *next(corners), width, height, (curve or stack).edges
+        )
+        room = 1.06 - MAIN_HEIGHT / height - experiment.share_of(main)
+        data = _word(drawing.result, [each])
         if curve:
-            signals = result.signals
+            axis, signals = presentation.channel(each.name).axis, drawing.result.signals
             curves.draw_curves(
-                main, ratio, curve, order, signals, lower=lower, log=log, room=room, data=data
+                main,
+                ratio,
+                curve,
+                drawing.order,
+                signals,
+                lower=lower,
+                log=drawing.log,
+                room=room,
+                data=data,
+                axis=axis,
             )
+            panels.set_lower_range(ratio, drawing.ratio_range)
         else:
-            panels.draw_stack(main, ratio, stack, order, log=log, room=room, data=data)
+            drawing.draw_stack(main, ratio, stack, room, data)
             panels.draw_breaks((main, ratio), presentation, each.name, stack.edges, room)
+        main.set(xlim=x_range or main.get_xlim(), ylim=drawing.y_range or main.get_ylim())
         observable = each.spectrum.observable if each.spectrum else None
         panels.label_x_axis(ratio, presentation, each.name, observable)
-        name = presentation.channel(each.name).label or each.name
-        panels.panel_title(main, name, stage if prefit or each.fitted else "Extrapolated", width)
+        align_y_titles(main, ratio)
+        if not lone:
+            panels.panel_title(main, name, stage, width)
     return sheet.figure
 
 
@@ -139,6 +272,7 @@ def _stack(
     presentation: Presentation,
     prefit: bool,
     overlaid: Collection[str],
+    per_width: bool | float | None,
     *,
     summed: bool,
 ) -> Stack:
@@ -152,8 +286,14 @@ def _stack(
     sigmas = binned(total.values) * np.nan
     if given := channel.observed_uncertainties:
         sigmas = np.array([given.sum]) if summed else given.bins
+    edges = panels.bin_edges(presentation, channel.name, len(total.values))
+    # Gaussian data need not be events, and may be divided by the widths already.
+    as_they_are = summed or (given is not None and not per_width)
+    scale, title = panels.per_bin_width(presentation, channel.name, edges, per_width)
     return Stack(
-        edges=panels.bin_edges(presentation, channel.name, len(total.values)),
+        edges=edges,
+        scale=1.0 if as_they_are else scale,
+        title=("Value" if given else "Events") if as_they_are else title,
         samples={name: binned(each.values) for name, each in prediction.samples.items()},
         total=binned(total.values),
         uncertainty=np.array([total.sum_uncertainty]) if summed else total.uncertainties,
@@ -182,63 +322,57 @@ def _legend_entries(
     shown = [layer for layer in order if present.intersection(layer.samples)]
     for layer, name in zip(shown, labels([layer.label for layer in shown], 32), strict=True):
         entries.append((Patch(facecolor=layer.color, edgecolor="black", lw=0.4), name))
-    if any(each.overlay is not None for each in stacks) and not drawn:
-        entries.append((Line2D([], [], **panels.OVERLAY), "Pre-fit signal"))
     return [*entries, (Patch(**panels.BAND), "Uncertainty")]
 
 
-def _legend_shape(entries: Sequence[Entry], width: float) -> tuple[int, float]:
-    """Return the most columns that fit in a width, and the height that the legend then has."""
-    columns = max(int(width / (widest((name for _, name in entries), 10) + 0.45)), 1)
-    rows = math.ceil(len(entries) / columns)
-    return math.ceil(len(entries) / rows), _LEGEND_ROW * rows + 0.1
-
-
-def _region_summary(
-    result: hl.YieldsResult,
-    channels: Sequence[ChannelYields],
-    roles: Sequence[str | None],
-    stacks: Sequence[Stack],
-    order: Sequence[Layer],
-    entries: Sequence[Entry],
-    presentation: Presentation,
-    stage: str,
-    note: str,
-    log: bool | None,
-) -> Figure:
-    styles = [presentation.channel(each.name) for each in channels]
-    by_role = sorted(range(len(styles)), key=lambda i: _ROLES.index(roles[i]))
-    outside = [stage != "Pre-fit" and not each.fitted for each in channels]
-    names = labels([styles[i].label or channels[i].name for i in by_role], 48)
-    names = [name + " *" * outside[i] for name, i in zip(names, by_role, strict=True)]
+def _region_summary(drawing: _Drawing, significance: bool) -> Figure:
+    presentation, stage, marked = (
+        drawing.presentation,
+        drawing.stage,
+        drawing.result.validation_regions,
+    )
+    roles = [
+        "validation" if c.name in marked else presentation.channel(c.name).role
+        for c in drawing.channels
+    ]
+    by_role = sorted(range(len(roles)), key=lambda i: _ROLES.index(roles[i]))
+    channels, joined = (
+        [drawing.channels[i] for i in by_role],
+        _joined([drawing.stacks[i] for i in by_role]),
+    )
+    outside = [
+        stage != "Pre-fit" and not c.fitted and not presentation.style.paper for c in channels
+    ]
+    names = labels([presentation.channel(c.name).label or c.name for c in channels], 48)
+    names = [name + " *" * is_outside for name, is_outside in zip(names, outside, strict=True)]
     width, longest = max(5.6, 0.21 * len(names)), widest(names, 9.5)
     upright = longest < 0.95 * width / len(names)
-    columns, legend = _legend_shape(entries, width - 0.3)
-    height = MAIN_HEIGHT + legend
+    top = top_of_frame(presentation.style, [stage], drawing.entries, width)
+    height, lower = MAIN_HEIGHT + top.height, (RATIO_HEIGHT + 0.06) * (1 + significance)
+    note = f"Each region is summed over its bins. {drawing.note}"
     sheet = Sheet(
         LEFT + width + panels.RIGHT,
-        ABOVE + height + panels.RATIO_HEIGHT + (0.45 if upright else longest + 0.3),
-        title=presentation.title,
-        note=f"Each region is summed over its bins. {note}" + " * Not in the fit." * any(outside),
+        _FRAME_TOP + height + lower + (0.4 if upright else longest + 0.25),
+        presentation,
+        note=note + f" {regions.OF_PANEL}" * significance + " * Not in the fit." * any(outside),
+        framed=True,
     )
-    joined = _joined([stacks[i] for i in by_role])
-    main, ratio = panels.panel_pair(sheet, LEFT, ABOVE, width, height, joined.edges)
-    panels.draw_stack(
-        main,
-        ratio,
-        joined,
-        order,
-        log=log,
-        room=0.15 + legend / height,
-        data=_word(result, channels),
-    )
-    sheet.legend(LEFT + 0.2, ABOVE + 0.16, entries, columns)
-    panels.panel_title(main, "Summary of the regions", stage, width)
+    main, ratio = panels.panel_pair(sheet, LEFT, _FRAME_TOP, width, height, joined.edges)
+    room = (top.height + 0.15 + 0.25 * any(roles)) / height - experiment.share_of(main)
+    drawing.draw_stack(main, ratio, joined, room, _word(drawing.result, channels))
+    main.set_ylim(drawing.y_range or main.get_ylim())
+    top.draw(sheet, LEFT, _FRAME_TOP)
+    below = [ratio]
+    if significance:
+        place = _FRAME_TOP + height + lower - RATIO_HEIGHT
+        below.append(sheet.axes(LEFT, place, width, RATIO_HEIGHT, sharex=main))
+        regions.significance_panel(below[-1], joined, channels, prefit=stage == "Pre-fit")
     ratio.set_xticks([])
     ratio.xaxis.minorticks_off()
     for x, name in enumerate(names):
-        column_text(ratio, x + 0.5, -0.08, name, size=9.5, rotation=0 if upright else 90)
-    _mark_roles(main, ratio, [roles[i] for i in by_role], 0.93 - legend / height)
+        column_text(below[-1], x + 0.5, -0.08, name, size=9.5, rotation=0 if upright else 90)
+    _mark_roles(main, below, [roles[i] for i in by_role], 1 - (top.height + 0.03) / height)
+    align_y_titles(main, *below)
     return sheet.figure
 
 
@@ -257,72 +391,19 @@ def _joined(stacks: Sequence[Stack]) -> Stack:
         observed=np.concatenate([each.observed for each in stacks]),
         sigmas=np.concatenate([each.sigmas for each in stacks]),
         overlay=np.concatenate(overlays) if np.any(overlays) else None,
+        title="Value" if all(each.title == "Value" for each in stacks) else "Events",
     )
 
 
-def _mark_roles(main: Axes, ratio: Axes, roles: Sequence[str | None], height: float) -> None:
+def _mark_roles(
+    main: Axes, below: Sequence[Axes], roles: Sequence[str | None], height: float
+) -> None:
     start = 0
     for role, members in groupby(roles):
         if start:
             main.axvline(start, ymax=height, color="black", lw=0.8, ls="--")
-            ratio.axvline(start, color="black", lw=0.8, ls="--")
+            for axes in below:
+                axes.axvline(start, color="black", lw=0.8, ls="--")
         end = start + len(list(members))
         column_text(main, (start + end) / 2, height, (role or "").capitalize(), color=GREY, size=10)
         start = end
-
-
-def templates_plot(
-    result: hl.TemplatesResult,
-    *,
-    presentation: Presentation,
-    channel: str | Iterable[str] | None = None,
-    sample: str | Iterable[str] | None = None,
-    top: int | None = 6,
-) -> Figure:
-    every = result.templates
-    channels = panels.select_names("channel", channel, {t.channel for t in every}, presentation)
-    samples = panels.select_names("sample", sample, {t.sample for t in every}, presentation)
-    wanted = [t for t in every if t.channel in channels and t.sample in samples]
-    if not wanted:
-        raise HistlikeError(
-            f"There is nothing to plot: {result.parameter!r} changes no such yield."
-        )
-    shown = first(sorted(wanted, key=_variation_chi2, reverse=True), top)
-    width, height = 3.5, 2.0
-    columns, size = panels.grid_size(len(shown), width, height)
-    note = "Pre-fit yields at θ₀ and θ₀ ± σ₀, normalisation and shape together."
-    note += truncation_note(shown, wanted, "most significant variations")
-    sheet = Sheet(size[0], size[1] + 0.55, title=presentation.title, note=note)
-    sheet.text(LEFT, 0.05, label(presentation.parameter(result.parameter), 40 * columns), size=12)
-    for each, (left, above) in zip(
-        shown, panels.panel_corners(columns, width, height), strict=False
-    ):
-        edges = panels.bin_edges(presentation, each.channel, len(each.nominal))
-        main, ratio = panels.panel_pair(sheet, left, above + 0.55, width, height, edges)
-        lines = _variations(main, ratio, edges, each)
-        panels.draw_breaks((main, ratio), presentation, each.channel, edges)
-        panels.label_x_axis(ratio, presentation, each.channel)
-        name = presentation.channel(each.channel).label or each.channel
-        aside = label(presentation.sample(each.sample).label or each.sample, 22)
-        panels.panel_title(main, name, aside, width)
-    sheet.legend(LEFT, 0.32, list(zip(lines, ("Nominal", "+1σ", "−1σ"), strict=True)), 3)
-    return sheet.figure
-
-
-def _variation_chi2(each: Template) -> float:
-    change = np.maximum(np.abs(each.up - each.nominal), np.abs(each.down - each.nominal))
-    return float(np.sum(change**2 / np.maximum(np.abs(each.nominal), 1)))
-
-
-def _variations(main: Axes, ratio: Axes, edges: Floats, each: Template) -> list[Line2D]:
-    events = np.array([each.nominal, each.up, each.down])
-    percent = 100 * (events - each.nominal) / np.where(each.nominal, np.abs(each.nominal), np.nan)
-    x, lines = np.repeat(edges, 2)[1:-1], []
-    for row, (colour, style) in enumerate((("black", "-"), (PALETTE[2], "-"), (PALETTE[0], "--"))):
-        lines += main.plot(x, np.repeat(events[row], 2), style, color=colour, lw=1.3)
-        ratio.plot(x, np.repeat(percent[row], 2), style, color=colour, lw=1.3)
-    reach = 1.35 * (np.abs(np.nan_to_num(percent)).max() or 1)
-    main.set(ylim=(1.15 * min(events.min(), 0), 1.15 * max(events.max(), 1e-30)))
-    panels.label_y_axis(main)
-    panels.centre_ratio(ratio, 0, reach, "Change [%]")
-    return lines
