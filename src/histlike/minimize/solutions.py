@@ -15,6 +15,7 @@ from histlike.engine.evaluator import Dataset
 from histlike.engine.solver import Solver
 from histlike.engine.structs import Index
 from histlike.minimize.bounds import Bounds
+from histlike.model.corners import has_corners
 from histlike.model.likelihood import Likelihood
 
 # The least numbers of scattered starts for one parameter, for two, and for more.
@@ -56,9 +57,9 @@ def solution_starts(
     limits = Bounds(bounds.lower[inputs], bounds.upper[inputs])
     scattered = np.tile(np.where(free, likelihood.nominal, theta), (count, 1))
     scattered[:, inputs] = _in_boxes(theta[inputs], near, far, limits, count)
-    return (
-        likely if _is_linear(solver, theta, inputs, scattered) else np.vstack([likely, scattered])
-    )
+    if _is_linear(solver, theta, inputs, scattered) and not has_corners(likelihood.parameters):
+        return likely
+    return np.vstack([likely, scattered])
 
 
 def _budget(likelihood: Likelihood, n_parameters: int, thorough: bool) -> int:
@@ -84,10 +85,11 @@ def _cube(count: int, n_parameters: int) -> Floats:
     return read_only((rows * [[1], [-1]]).reshape(count, n_parameters))
 
 
+@np.errstate(all="ignore")  # Far starts may overflow.
 def _is_linear(solver: Solver, theta: Floats, inputs: Index, starts: Floats) -> bool:
     """Tell whether the rates are linear between two far starts, so that there is one solution."""
     points = np.tile(theta, (3, 1))
-    points[:, inputs] = [[1, 0], [0, 1], [0.3, 0.7]] @ starts[[-1, -4]][:, inputs]
+    points[:, inputs] = np.array([[1, 0], [0, 1], [0.3, 0.7]]) @ starts[[-1, -4]][:, inputs]
     first, second, between = map(solver.rates, points)
     departure = np.abs(0.3 * first + 0.7 * second - between)
     return bool(np.all(departure <= _LINEAR * (np.abs(first) + np.abs(second))))
