@@ -98,6 +98,19 @@ def test_asimov_data_are_not_shown_as_observed():
     assert "obs" not in hl.table(result)
 
 
+def test_pseudo_data_hold_the_injected_signal_and_are_not_called_observed():
+    workspace = hl.load(search(19, 4, h.sample("s", [3, 4], h.normfactor())))
+    result = hl.model_independent(workspace, "SRA", channels="CR", asimov_in="SRA", inject=2)
+    assert [row.observed for row in result.regions] == pytest.approx([11 + 6, 5.5 + 8], rel=1e-4)
+    assert "obs" not in hl.table(result)
+
+
+def test_no_pattern_of_fixed_parameters_brings_the_signal_back():
+    workspace = hl.load(search(19, 4, h.sample("s", [3, 4], h.normfactor())))
+    result = hl.model_independent(workspace, ["SR*", "!SRA[1]"], channels="CR", fixed=["mu", "m*"])
+    assert [row.background for row in result.regions] == pytest.approx([11, 6.6], rel=1e-4)
+
+
 def test_roles_name_the_regions_and_keep_them_out_of_the_controls():
     side = {"channels": {name: {"role": "signal"} for name in ("SRA", "SRB")}}
     workspace = hl.load(search(), side_file=side)
@@ -120,7 +133,7 @@ def test_the_command_takes_several_workspaces(histlike, tmp_path, monkeypatch):
     [
         ({}, "Name them with --region"),
         ({"regions": ["SRB", "SRAA"]}, "Did you mean 'SRA'"),
-        ({"regions": "SRA[2]"}, "counted from 0"),
+        ({"regions": "SRA[2]"}, "from 0 to 1"),
         ({"regions": "SRB", "luminosity": 0}, "a positive number"),
         ({"regions": "SRB", "seed": 1}, "Only toys use 'seed'"),
     ],

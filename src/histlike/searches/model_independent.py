@@ -23,14 +23,13 @@ from histlike.infer.options import FitKeywords, Options, Sampling
 from histlike.infer.problem import Problem
 from histlike.infer.pseudo_data import generated_data
 from histlike.infer.result import FittedResult, minimizer_of
+from histlike.infer.selection import in_words, selected_bins
 from histlike.infer.toys.run import chosen_seed
 from histlike.infer.verb import as_model
 from histlike.model.model import Model
 from histlike.model.signal import NO_SIGNAL_CODES
 from histlike.searches.point import point_warnings
 from histlike.workspace.document import Workspace
-from histlike.workspace.parameters import matching, split_label
-from histlike.workspace.signal import binned_sizes, bins_named
 
 _Source = Model | Workspace
 _SIGNAL = "model-independent signal"  # the name of the sample
@@ -110,8 +109,8 @@ def model_independent(
     Each bin of a signal region is tested alone with the control regions, which have no signal.
 
     - `models`: one, or several that each have their own regions. Any signal in them is held at 0.
-    - `regions`: names, patterns such as "SR*", bins such as "SR[2]", or roles. By default the
-      channels with the role "signal", or else the one channel in which the POI acts.
+    - `regions`: names, patterns such as "SR*", bins such as "SR[2]", or roles, as for `channels`.
+      By default the channels with the role "signal", or else the one in which the POI acts.
     - `luminosity`: in fb⁻¹, for the limits on the visible cross-section in fb.
     - `cl`: the confidence level.
     - `fit_regions`: if True, the background that is shown for a region is from a fit that has that
@@ -170,37 +169,33 @@ def _labelled(models: _Source | Sequence[_Source] | Mapping[str, _Source]) -> di
 
 
 def _signal_bins(models: Mapping[str, Model], wanted: Sequence[str] | None) -> dict[str, list[int]]:
-    """Return the positions in each model's data of the bins to test, in the order asked for."""
-    for pattern in wanted or ():
-        if not any(_matching_bins(model, pattern) for model in models.values()):
-            sizes = {n: s for m in models.values() for n, s in binned_sizes(m.channels).items()}
-            bins_named(pattern, sizes)  # raises the error that suggests a name
+    """Return the positions of the bins to test in each model. A selector need not suit them all."""
+    for selector in wanted or ():
+        if all(errors := [_error_of(model, selector) for model in models.values()]):
+            raise HistlikeError(errors[0])
     found = {}
     for label, model in models.items():
-        patterns = _default_regions(model) if wanted is None else wanted
-        found[label] = list(dict.fromkeys(b for p in patterns for b in _matching_bins(model, p)))
-        if not found[label]:
+        own = _default_regions(model) if wanted is None else wanted
+        bins = selected_bins(model, [each for each in own if not _error_of(model, each)])
+        if not bins.any():
             raise HistlikeError(
                 f"Cannot tell the signal regions{f' of {label}' * (len(models) > 1)}. Name them "
                 f"with --region, or regions=. The channels are {listing(model.bins, 12)}."
             )
+        found[label] = np.flatnonzero(bins).tolist()
     return found
 
 
-def _matching_bins(model: Model, pattern: str) -> list[int]:
-    sizes, labels = binned_sizes(model.channels), model.likelihood.bin_labels
-    if pattern not in sizes and pattern in labels and split_label(pattern)[0] in sizes:
-        return [labels.index(pattern)]
-    names = matching([pattern], sizes) or [n for n in _with_role(model, pattern) if n in sizes]
-    return [b for name in names for b in range(len(labels))[model.bins[name]]]
+def _error_of(model: Model, selector: str) -> str | None:
+    try:
+        selected_bins(model, selector)
+    except HistlikeError as error:
+        return str(error)
+    return None
 
 
-def _with_role(model: Model, role: str) -> list[str]:
-    return [
-        each.name
-        for each in model.channels
-        if role == ("validation" if each.validation else model.presentation.channel(each.name).role)
-    ]
+def _with_signal_role(model: Model) -> list[str]:
+    return [name for name in model.bins if model.presentation.channel(name).role == "signal"]
 
 
 def _default_regions(model: Model) -> list[str]:
@@ -210,7 +205,7 @@ def _default_regions(model: Model) -> list[str]:
         for channel in model.channels
         if any(f.name in scaled for s in channel.samples if s.nominal.any() for f in s.factors)
     ]
-    return _with_role(model, "signal") or with_signal * (len(with_signal) == 1)
+    return _with_signal_role(model) or with_signal * (len(with_signal) == 1)
 
 
 class _Settings(NamedTuple):
@@ -224,7 +219,7 @@ class _Settings(NamedTuple):
 def _rows(model: Model, bins: Sequence[int], settings: _Settings) -> Iterator[_Tested]:
     options = settings.options
     fitting: Any = options.fit_keywords() | {"fixed": _without_signal(model, options)}
-    controls = _names(model, _control_bins(model, bins, options))
+    controls = in_words(model, _control_bins(model, bins, options))
     if options.generates_data:  # The model's own signal is injected, once for all the regions.
         tested = [model.likelihood.channel_of(b).name for b in bins]
         data = generated_data(Problem(model, fitting | {"channels": [*controls, *tested]}))
@@ -297,27 +292,18 @@ def _without_signal(model: Model, options: Options) -> dict[str, Any]:
             f"The POI {derived[0]!r} is a formula, so it cannot be held at 0. Prune the signal's "
             "samples, to leave the background alone."
         )
-    strengths = (poi for poi in model.pois if is_signal_strength(model, poi))
-    return {**dict.fromkeys(strengths, 0.0), **options.fixed_values}
+    strengths = [poi for poi in model.pois if is_signal_strength(model, poi)]
+    others = {name: value for name, value in options.fixed_values.items() if name not in strengths}
+    return others | dict.fromkeys(strengths, 0.0)  # The last entry wins over any pattern.
 
 
 def _control_bins(model: Model, tested: Sequence[int], options: Options) -> Mask:
     if options.channels is None:
         controls = ~model.likelihood.validation
         own = [model.likelihood.channel_of(b).name for b in tested]
-        for name in (*own, *_with_role(model, "signal")):
+        for name in (*own, *_with_signal_role(model)):
             controls[model.bins[name]] = False
     else:
-        controls = ~Problem(model, {"channels": options.channels}).unchosen
+        controls = selected_bins(model, options.channels)
         controls[list(tested)] = False
     return controls
-
-
-def _names(model: Model, bins: Mask) -> list[str]:
-    """Return the channels that a mask has whole, and the labels of its other bins."""
-    labels = np.array(model.likelihood.bin_labels, dtype=object)
-    return [
-        each
-        for name, span in model.bins.items()
-        for each in ([name] if bins[span].all() else labels[span][bins[span]])
-    ]
