@@ -115,7 +115,7 @@ def _turning(parameters: Parameters, inputs: list[int], acting: list[int]) -> se
     points[range(len(inputs)), :, inputs] = grids
     changes = np.diff(parameters.with_derived(points)[..., acting], axis=1)
     turns = (changes > 0).any(axis=1) & (changes < 0).any(axis=1)
-    return set(np.compress(turns.any(axis=1), inputs).tolist())
+    return {inputs[row] for row in np.nonzero(turns)[0]}
 
 
 def _grid(parameters: Parameters, j: int) -> Floats:
