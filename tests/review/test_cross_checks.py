@@ -67,11 +67,26 @@ def test_mixed_data_stay_the_same_while_regions_are_left_out():
     assert found["low"].value == pytest.approx(wanted["mu"], abs=1e-4)
 
 
+def test_a_parameter_on_its_bound_stays_there_for_the_expected_shift():
+    document = measurements([2, 1], [1, 1]).to_json()
+    document["channels"][1]["samples"].append(h.sample("rare", [1], h.normfactor("k")))
+    found = hl.leave_one_out(hl.load(document))["c1"]
+    assert (found.shift, found.expected_shift) == pytest.approx((0.5, np.sqrt(0.5)), rel=1e-4)
+
+
 def test_a_fit_that_measures_nothing_has_a_note():
     found = hl.leave_one_out(oracles.example("control_region"))
     assert (found["SR"].value, found["SR"].note) == (None, "the POI is not measured")
-    assert hl.leave_one_out(oracles.example("counting"))["SR"].note == "no data are left"
+    assert (
+        hl.leave_one_out(oracles.example("counting"), regions="SR")["SR"].note == "no data are left"
+    )
     hl.plot(found)
+    saturated = hl.gof_by_channel(
+        hl.load(h.workspace(h.channel("SR", [90], h.sample("s", [80], h.normfactor()))))
+    )
+    assert saturated["SR"].p_value is None
+    assert "not testable" in hl.table(saturated)
+    assert not hl.plot(saturated).axes[0].lines[-1].get_xdata().size
 
 
 def test_the_poi_by_channel_is_each_measurement_and_their_chi2():
@@ -84,6 +99,13 @@ def test_the_poi_by_channel_is_each_measurement_and_their_chi2():
     assert found.to_json()["p_value"] == pytest.approx(stats.chi2.sf(chi2, 2), rel=1e-4)
     paired = hl.poi_by_channel(measurements(X, SIGMAS), regions={"a b": "c[01]", "c": "c2"})
     assert paired["a b"].value == pytest.approx(mean([0, 1])[0], abs=1e-4)
+
+
+def test_a_channel_that_says_next_to_nothing_gets_a_poi_only_on_request():
+    workspace = measurements([1, 2, 50], [1, 1, 100])
+    found = hl.poi_by_channel(workspace)
+    assert (list(found), found.warnings[0].names) == (["c0", "c1"], ("c2",))
+    assert hl.poi_by_channel(workspace, regions=["c0", "c2"])["c2"].value == pytest.approx(50, 1e-3)
 
 
 def test_formulas_follow_the_poi_of_their_channel():
@@ -245,6 +267,7 @@ def test_the_options_of_one_fit_are_checked(histlike, tmp_path):
     assert (misspelt.status, "--channel" in misspelt.stderr) == (2, True)
     assert histlike("compare-fits", file, "--fit", "--asimov").status == 2
     assert histlike("compare", file).status == 2
+    assert histlike("compare-fits", file, other, "--fit", "a").status == 2
     before = other.read_bytes()
     assert histlike("compare-fits", file, "--fit", f"b: {other}", "-o", other).status == 1
     assert other.read_bytes() == before

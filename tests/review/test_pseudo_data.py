@@ -1,4 +1,5 @@
 import base64
+import json
 import re
 
 import helpers as h
@@ -149,6 +150,21 @@ def test_a_grid_has_the_signal_of_each_point():
     assert grid["b"].limit.observed > 1
     assert "limit Asimov data" in hl.table(grid)
     assert "Observed" not in texts(grid, x="m")
+
+
+def test_a_point_without_a_signal_has_nothing_to_inject(tmp_path):
+    hl.load(r.document()).prune(samples="signal").blind("SR*").save(tmp_path / "bkg.json")
+    empty = {"metadata": {"name": "empty", "values": [1]}, "patch": []}
+    digests = {"sha256": hl.load(tmp_path / "bkg.json").digest()}
+    metadata = {
+        "description": "",
+        "digests": digests,
+        "labels": ["m"],
+        "references": {"hepdata": "ins1234567"},
+    }
+    patchset = {"metadata": metadata, "patches": [empty], "version": "1.0.0"}
+    (tmp_path / "patchset.json").write_text(json.dumps(patchset))
+    assert hl.grid(tmp_path, inject=1, workers=1)["empty"].cls.observed == 1
 
 
 def test_a_factor_that_only_the_signal_region_measures_is_reported():

@@ -2,12 +2,12 @@
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
-from typer import BadParameter, Option
+from typer import Argument, BadParameter, Option
 
 import histlike as hl
 from histlike.cli.command import Access, command
@@ -21,6 +21,21 @@ _Regions = Annotated[
         help="A region in place of the single channels, such as 'Top=CR_top*'. Repeatable.",
     ),
 ]
+
+
+@dataclass(frozen=True)
+class Compared(ModelFitting):
+    """The options of a command that fits each of its workspaces apart."""
+
+    files: Annotated[
+        list[str],
+        Argument(
+            metavar="WORKSPACES",
+            help="Workspaces, HS3 files or datacards, or - for standard input.",
+            show_default=False,
+        ),
+        Access.READ,
+    ] = ("-",)  # type: ignore[assignment]
 
 
 def _with_own(shared: ModelFitting, text: str | None, option: str, output: Output) -> ModelFitting:
@@ -65,7 +80,7 @@ def _each_file(fitting: ModelFitting) -> list[ModelFitting]:
 
 
 def compare(
-    fitting: ModelFitting,
+    fitting: Compared,
     output: Output,
     before: Annotated[
         str | None, Option(metavar="OPTIONS", help="Options for the first fit alone, in quotes.")
@@ -91,7 +106,7 @@ def compare(
 
 
 def compare_fits(
-    fitting: ModelFitting,
+    fitting: Compared,
     output: OutputWithPlot,
     fit: Annotated[
         list[str] | None,
@@ -110,6 +125,11 @@ def compare_fits(
     For example: histlike compare-fits ws.json --fit all --fit 'CR only: --channel control'
     """
     if fit:
+        if len(fitting.files) > 1:
+            raise BadParameter(
+                "With it, give one workspace, and name another as in 'LABEL: FILE'.",
+                param_hint="--fit",
+            )
         parts = [text.partition(":") for text in fit]
         labels = [label.strip() for label, _, _ in parts]
         if odd := [label for label in labels if not label or label.startswith("-")]:

@@ -224,6 +224,8 @@ def without_signal(
         return None
     if not _yields(workspace) <= _yields(background):
         return None
+    if options.generates_data:  # These fill the blinded bins, and there is no signal to inject.
+        return NoSignal(pois[0], False)
     # The option `fixed` may name a parameter that only a signal has.
     problem = Problem(workspace.model(measurement), replace(options, fixed=None))
     return NoSignal(pois[0], problem.blind)

@@ -425,7 +425,10 @@ def _warn(
     )
     remedy = "Fix one of them, or add a region that measures it."
     if problem.blind and not problem.asimov:
-        remedy = "For expected results with the blinded channels, use --asimov, or asimov=True."
+        remedy = (
+            "For expected results with the blinded channels, use --asimov or --asimov-in blinded, "
+            "or in Python asimov=True or asimov_in='blinded'."
+        )
     problem.warn_of(
         labelled(undetermined),
         "undetermined",

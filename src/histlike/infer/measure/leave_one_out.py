@@ -8,14 +8,14 @@ from typing import Literal, Unpack
 import numpy as np
 
 from histlike._util.arrays import Floats
-from histlike._util.errors import HistlikeError
+from histlike._util.errors import FitError, HistlikeError
 from histlike._util.progress import track
 from histlike._util.result import ByName
 from histlike.infer.dependence import gradients_at, is_signal_strength
 from histlike.infer.hypotest.limit import limit
 from histlike.infer.hypotest.significance import significance
 from histlike.infer.measure.breakdown import group_members
-from histlike.infer.measure.fit import fit_unbounded_poi
+from histlike.infer.measure.fit import best_fit, fit_unbounded_poi
 from histlike.infer.measure.sample_sums import Groups
 from histlike.infer.options import FitKeywords
 from histlike.infer.problem import Problem
@@ -80,7 +80,7 @@ def leave_one_out(
 
     - `over`: "regions", "groups" or "both".
     - `regions`: what to leave out in turn, spelt as in `channels`: a list, or lists by name.
-      By default that is each fitted channel.
+      By default that is each fitted channel, if there are several.
     - `groups`: patterns of parameter names for each group, as for `breakdown`.
     - `poi`: the parameter to follow, if it is not the measurement's POI.
     """
@@ -93,7 +93,8 @@ def leave_one_out(
         row = _attempt(variant := variant.without_warnings(), label, name)
         if row.value is not None and whole.value is not None:
             expected = math.sqrt(abs(_expected_variance(variant, name, best) - variance))
-            row = replace(row, shift=row.value - whole.value, expected_shift=expected)
+            known = expected if math.isfinite(expected) else None
+            row = replace(row, shift=row.value - whole.value, expected_shift=known)
         rows.append(row)
     problem.warn_of(
         (row.name for row in rows if _is_large(row, whole)),
@@ -111,7 +112,9 @@ def leave_one_out(
 def _without_regions(problem: Problem, regions: Regions | None) -> Iterator[tuple[str, Problem]]:
     model = problem.model
     fitted = channels_with(model, ~problem.unchosen)
-    for name, bins in named_regions(model, fitted if regions is None else regions).items():
+    if regions is None:
+        regions = fitted if len(fitted) > 1 else []
+    for name, bins in named_regions(model, regions).items():
         if (problem.unchosen | ~bins).all():
             raise HistlikeError(
                 f"No bin of {name!r} is in the fit, so it cannot be left out. To fit it, name it "
@@ -133,7 +136,11 @@ def _without_groups(
 def _results(problem: Problem, name: str, poi: str) -> tuple[LeftOut, Floats]:
     """Return the numbers of one fit, and its parameters."""
     profiled, index = problem.with_poi(poi)
-    best = fit_unbounded_poi(profiled, index)
+    try:
+        best = fit_unbounded_poi(profiled, index)
+    except FitError:  # A POI that the data do not measure can run off without its bounds.
+        if not (best := best_fit(profiled, profiled.bounds)).unmeasured[index]:
+            raise
     if best.unmeasured[index]:
         return LeftOut(name=name, note="the POI is not measured"), best.minimum.values
     value, sigma = profiled.profiled.value(best.minimum, index), float(best.uncertainties[index])
@@ -164,16 +171,21 @@ def _expected_variance(problem: Problem, poi: str, values: Floats) -> float:
     The difference of two such variances is free of the noise that those of real data have.
     """
     index, free = problem.model.parameters.index(poi), problem.bounds.free
+    # As in a fit, a parameter on its bound is held there. The POI has no bounds.
+    free &= ~problem.bounds.on_bound(values) | (np.arange(len(free)) == index)
     data = problem.expected(values)
     data = data._replace(counts=np.where(np.isnan(problem.data.counts), np.nan, data.counts))
     bounds = Bounds(np.where(free, -math.inf, values), np.where(free, math.inf, values))
-    covariance = problem.fitter.curvature(data, bounds, values).covariance
+    curvature = problem.fitter.curvature(data, bounds, values)
     gradient = gradients_at(problem.model, values, [index]).T
-    return float(
-        np.sum(gradient * problem.fitter.sandwich(data, values, covariance).times(gradient))
-    )
+    if curvature.flat[index]:  # Only the bounds of other parameters let the data measure it.
+        return math.inf
+    covariance = problem.fitter.sandwich(data, values, curvature.covariance)
+    return float(np.sum(gradient * covariance.times(gradient)))
 
 
 def _is_large(row: LeftOut, whole: LeftOut) -> bool:
-    least = max(_LARGE_SHIFT * (row.expected_shift or 0), _NOTICEABLE * (whole.uncertainty or 0))
-    return abs(row.shift or 0) > least
+    if row.shift is None or row.expected_shift is None:
+        return False
+    least = max(_LARGE_SHIFT * row.expected_shift, _NOTICEABLE * (whole.uncertainty or 0))
+    return abs(row.shift) > least

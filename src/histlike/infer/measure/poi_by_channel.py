@@ -11,14 +11,13 @@ from histlike._util.arrays import Floats, read_only
 from histlike._util.blas import serial_blas
 from histlike._util.errors import ArgumentError, HistlikeError, listing
 from histlike._util.result import ByName
-from histlike._util.values import Json
 from histlike.infer.measure.compatibility import CompatibilityResult, compatibility
 from histlike.infer.measure.fit import BestFit, fit_unbounded_poi
 from histlike.infer.measure.summary import PoiEstimate, estimates
 from histlike.infer.options import FitKeywords
-from histlike.infer.problem import Problem
+from histlike.infer.problem import BOUND_RELEASED, Problem
 from histlike.infer.result import FittedResult
-from histlike.infer.selection import Regions, channels_with, named_regions
+from histlike.infer.selection import Regions, channels_with, named_regions, selected_bins
 from histlike.infer.verb import within
 from histlike.minimize.bounds import Bounds
 from histlike.model.model import Model
@@ -32,6 +31,7 @@ DEFINITION = (
     "parameter at its fitted value; systematic is the rest in quadrature."
 )
 COMBINED = "combined"
+_NEGLIGIBLE = 1e-3  # a channel's share of the Fisher information on the POI
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -70,8 +70,8 @@ def poi_by_channel(
     """Give each channel a POI of its own, fit them together, and test whether they are equal.
 
     - `regions`: the channels that get a POI each, or lists by name of those that share one. By
-      default that is each fitted channel that has the POI and is no control region. In all others
-      the POI is held at its combined value.
+      default that is each fitted channel that is sensitive to the POI and is no control region. In
+      all others the POI is held at its combined value.
     - `poi`: the parameter to split, if it is not the measurement's POI.
     - `measurement`, `normsys`, `histosys`: as for `Workspace.model`.
     - `data`, `asimov`, `asimov_in`, `inject`, `channels`, `fixed`, `optimizer`: as for `fit`.
@@ -85,13 +85,19 @@ def poi_by_channel(
     with serial_blas:
         whole = Problem(model, options)
         name = _splittable(whole, poi)
-        members = _members(whole, document, name, regions)
         best, (combined,) = _measured(whole, [name])
+        reading = channels_reading(document, model.measurement, name)
+        usable = [n for n in channels_with(model, ~np.isnan(whole.data.counts)) if n in reading]
+        if regions is None:
+            regions = _sensitive(whole, usable, name, best.minimum.values)
+        members = _members(whole, usable, name, regions)
         document, names = split_poi(document, model.measurement, name, members)
         split = Workspace(document).model(normsys=normsys, histosys=histosys)
         problem = _same_fit(whole, split, dict.fromkeys(names, name), best.minimum.values)
         best, found = _measured(problem, names)
         test = _compatibility(problem.replace(bounds=best.bounds), names)
+    for code in BOUND_RELEASED.values():  # The definition says so once for all regions.
+        problem.drop_warning(code)
     for warning in problem.warnings:
         whole.warn(warning)
     result = PoiByChannelResult(
@@ -122,14 +128,27 @@ def _splittable(problem: Problem, poi: str | None) -> str:
     return name
 
 
+def _sensitive(problem: Problem, usable: list[str], poi: str, values: Floats) -> list[str]:
+    """Return the channels that are no control regions, and have some information on the POI."""
+    model, index, information = problem.model, problem.model.parameters.index(poi), {}
+    for name in usable:
+        if model.presentation.channel(name).role != "control":
+            own = problem.leaving_out(~selected_bins(model, [name])).data
+            information[name] = problem.fitter.scales(own, values).information[index]
+    least = _NEGLIGIBLE * sum(information.values())
+    problem.warn_of(
+        (name for name, each in information.items() if each < least),
+        "insensitive-channels",
+        "The POI is held at its combined value in {}, where the data say next to nothing about it.",
+    )
+    return [name for name, each in information.items() if each >= least]
+
+
 def _members(
-    problem: Problem, document: Json, poi: str, regions: Regions | None
+    problem: Problem, usable: list[str], poi: str, regions: Regions
 ) -> dict[str, list[str]]:
-    """Return the channels of each region that are fitted and read the POI."""
-    model, reading = problem.model, channels_reading(document, problem.model.measurement, poi)
-    usable = [n for n in channels_with(model, ~np.isnan(problem.data.counts)) if n in reading]
-    if regions is None:
-        regions = [name for name in usable if model.presentation.channel(name).role != "control"]
+    """Return the channels of each region that are `usable`: fitted, and reading the POI."""
+    model = problem.model
     members: dict[str, list[str]] = {}
     for region, bins in named_regions(model, regions).items():
         names = channels_with(model, bins)
