@@ -72,6 +72,8 @@ def test_every_number_must_be_a_finite_number(bad):
     numbers = [place for place, value in places(FULL) if type(value) in (int, float)]
     assert len(numbers) > 20
     for place in numbers:
+        if bad is None and "bounds" in place:  # This is an open bound.
+            continue
         message = validation_error(replaced(FULL, place, bad))
         assert "Found a fault" in message
         assert f"{pointer(place)}: " in message

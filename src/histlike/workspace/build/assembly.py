@@ -11,11 +11,9 @@ from histlike._util.errors import MAX_FAULTS_SHOWN, WorkspaceError
 from histlike._util.values import Json, JsonPath, fewer_collections
 from histlike.workspace.build.builder import Builder, measurement_json, setters_of
 from histlike.workspace.build.declarations import (
-    ChannelSample,
     ChannelSpec,
     Label,
     MeasurementSpec,
-    Names,
     ParameterSpec,
     SampleSpec,
     measurement,
@@ -23,6 +21,7 @@ from histlike.workspace.build.declarations import (
 )
 from histlike.workspace.build.inputs import Binning, Origin, origin_of_call
 from histlike.workspace.build.modifiers import ModifierSpec
+from histlike.workspace.build.selection import ChannelSample, Names
 from histlike.workspace.build.terms import PoiSpec
 from histlike.workspace.build.unfolding import RegularisationSpec, SpectrumSpec
 from histlike.workspace.document import Workspace

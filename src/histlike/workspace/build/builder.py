@@ -10,18 +10,20 @@ from histlike._util.arrays import Floats
 from histlike._util.errors import listing, suggestion
 from histlike._util.values import Json
 from histlike.workspace.build.declarations import (
-    ChannelSample,
     ChannelSpec,
     MeasurementSpec,
     ParameterSpec,
-    SampleIndex,
     SampleSpec,
     ShapeSpec,
-    Values,
-    require_same_pairs,
 )
 from histlike.workspace.build.inputs import Binning, Histogram, Origin, mc_uncertainties
 from histlike.workspace.build.modifiers import TERMS, ModifierSpec, NominalSample
+from histlike.workspace.build.selection import (
+    ChannelSample,
+    SampleIndex,
+    Values,
+    require_same_pairs,
+)
 from histlike.workspace.edit.common import names_in_formulas
 from histlike.workspace.formula import FormulaError, parse
 from histlike.workspace.modifiers import TYPES, ModifierType, Sharing

@@ -9,7 +9,7 @@ import numpy as np
 from histlike._util.arrays import Floats
 from histlike._util.errors import listing
 from histlike._util.values import counted, one_or_many
-from histlike.workspace.build.declarations import Each, SampleSpec, Values, each, read_settings
+from histlike.workspace.build.declarations import SampleSpec, read_settings
 from histlike.workspace.build.inputs import (
     Binned,
     Origin,
@@ -19,6 +19,7 @@ from histlike.workspace.build.inputs import (
     read_with_variances,
 )
 from histlike.workspace.build.modifiers import ModifierSpec
+from histlike.workspace.build.selection import Each, Values, each
 from histlike.workspace.build.terms import (
     PoiSpec,
     SampleOptions,

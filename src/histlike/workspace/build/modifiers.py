@@ -11,15 +11,9 @@ from histlike._util.arrays import Floats
 from histlike._util.errors import listing, suggestion
 from histlike._util.values import Json
 from histlike.workspace.build.declarations import (
-    Each,
     Label,
-    Names,
-    Scope,
     Settings,
-    Values,
     constrained,
-    each,
-    names,
     read_label,
     read_settings,
 )
@@ -34,6 +28,7 @@ from histlike.workspace.build.inputs import (
     origin_of_call,
     read_histogram,
 )
+from histlike.workspace.build.selection import Each, Names, Scope, Values, each, names
 from histlike.workspace.edit.symmetrize import Symmetry, symmetrize_templates
 
 Effect = tuple[str, Json]  # the type and the data of a modifier

@@ -12,7 +12,7 @@ import numpy as np
 
 from histlike._util.arrays import Floats
 from histlike._util.errors import listing
-from histlike.workspace.build.declarations import Each, SampleSpec, each, read_settings
+from histlike.workspace.build.declarations import SampleSpec, read_settings
 from histlike.workspace.build.inputs import (
     Binned,
     Origin,
@@ -22,6 +22,7 @@ from histlike.workspace.build.inputs import (
     read_with_variances,
 )
 from histlike.workspace.build.modifiers import ModifierSpec
+from histlike.workspace.build.selection import Each, each
 from histlike.workspace.build.terms import PoiSpec, SampleOptions, sample_with_terms, term_effects
 from histlike.workspace.formula import quote_name
 

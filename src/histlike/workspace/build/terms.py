@@ -7,16 +7,7 @@ import numpy as np
 
 from histlike._util.arrays import Floats
 from histlike._util.errors import listing, suggestion
-from histlike.workspace.build.declarations import (
-    Each,
-    Label,
-    Names,
-    SampleSpec,
-    Settings,
-    Values,
-    each,
-    sample,
-)
+from histlike.workspace.build.declarations import Label, SampleSpec, Settings, sample
 from histlike.workspace.build.inputs import (
     Binned,
     Histogram,
@@ -32,6 +23,7 @@ from histlike.workspace.build.modifiers import (
     NominalSample,
     new_modifier,
 )
+from histlike.workspace.build.selection import Each, Names, Values, each
 from histlike.workspace.formula import Formula, FormulaError, parse
 
 # Some templates, and the function that makes terms of them.

@@ -9,13 +9,7 @@ from numpy.typing import ArrayLike
 
 from histlike._util.arrays import Floats
 from histlike._util.values import Json, counted, plain
-from histlike.workspace.build.declarations import (
-    Label,
-    Names,
-    SampleSpec,
-    read_label,
-    sample,
-)
+from histlike.workspace.build.declarations import Label, SampleSpec, read_label, sample
 from histlike.workspace.build.inputs import (
     Binned,
     Histogram,
@@ -29,6 +23,7 @@ from histlike.workspace.build.inputs import (
     weighted_sum,
 )
 from histlike.workspace.build.modifiers import ModifierSpec, histosys, normfactor
+from histlike.workspace.build.selection import Names
 from histlike.workspace.build.terms import PoiSpec
 from histlike.workspace.formula import quote_name
 from histlike.workspace.presentation import ChannelStyle
