@@ -9,6 +9,7 @@ import numpy as np
 from histlike._util.arrays import Floats
 from histlike._util.errors import HistlikeError
 from histlike.workspace.formula import Formula
+from histlike.workspace.landmarks import landmarks
 from histlike.workspace.shapes import TAILS, Argument, Observable, Shape
 
 Values = Mapping[str, Any]  # of the parameters and expressions, by name
@@ -21,6 +22,10 @@ _TOLERANCE = 1e-11  # of a panel's integral, relative to its bin's
 _NEGLIGIBLE = 1e-19  # the same, relative to the whole range's
 # Panels start at these distances from a peak, in σ, so that no narrow peak falls between nodes.
 _AROUND_A_PEAK = np.outer([-1, 1], 2.0 ** np.arange(-1, 24)).ravel()
+_FINEST = 2.0**-28  # of the range. It stands in for the σ of a shape that has none.
+# A singular density is followed until its panels are this narrow, relative to |x| and the range.
+_NARROWEST = 1e-12
+_INTEGRABLE = 1e-6  # It has no integral if its relative error is then larger than this.
 
 
 class NoIntegralError(HistlikeError):
@@ -77,10 +82,21 @@ def _gaussian_with_tails(t: Floats, given: Mapping[str, float]) -> Floats:
 def integrals(shape: Shape, observable: Observable, edges: Floats, values: Values) -> Floats:
     """Return the integrals of `unnormalised` between successive edges, or raise an error."""
     cuts = np.linspace(edges[0], edges[-1], _FIRST_PANELS + 1)
-    if "sigma" in shape.arguments:
-        mean, sigma = (value_of(shape.arguments[key], values) for key in ("mean", "sigma"))
-        cuts = np.append(cuts, np.clip(mean + sigma * _AROUND_A_PEAK, edges[0], edges[-1]))
+    cuts = np.append(cuts, np.clip(near_features(shape, observable, values), edges[0], edges[-1]))
     return _adaptive(lambda x: unnormalised(shape, observable, x, values), edges, cuts)
+
+
+@np.errstate(all="ignore")
+def near_features(shape: Shape, observable: Observable, values: Values) -> Floats:
+    """Return points of the range that crowd around wherever a density may change abruptly."""
+    places, width = observable.edges[[0, -1]], _FINEST * (observable.high - observable.low)
+    if "sigma" in shape.arguments:
+        places, width = (value_of(shape.arguments[key], values) for key in ("mean", "sigma"))
+    elif shape.density is not None:
+        found = landmarks(shape.density, observable.name)
+        places = np.append(places, [each.evaluate(values) for each in found])
+    points = np.add.outer(places, width * _AROUND_A_PEAK).ravel()
+    return np.asarray(points[(points > observable.low) & (points < observable.high)])
 
 
 def _adaptive(function: Callable[[Floats], Floats], edges: Floats, cuts: Floats) -> Floats:
@@ -93,7 +109,7 @@ def _adaptive(function: Callable[[Floats], Floats], edges: Floats, cuts: Floats)
     cuts = np.union1d(edges, cuts)
     start, width, n_bins = cuts[:-1], np.diff(cuts), len(edges) - 1
     bins = np.searchsorted(edges, start, side="right") - 1
-    total = np.zeros(n_bins)
+    total, doubt, span = np.zeros(n_bins), 0.0, edges[-1] - edges[0]
     coarse = rule(start, width)
     for _ in range(_MAX_HALVINGS):
         width = width / 2
@@ -104,6 +120,10 @@ def _adaptive(function: Callable[[Floats], Floats], edges: Floats, cuts: Floats)
             break
         scale = np.abs(total) + np.bincount(bins, np.abs(left + right), n_bins)
         again = error > _TOLERANCE * scale[bins] + _NEGLIGIBLE * scale.sum()
+        at_limit = again & (width < _NARROWEST * (np.abs(start) + span))
+        again, doubt = again & ~at_limit, doubt + error[at_limit].sum()
+        if doubt > _INTEGRABLE * scale.sum():
+            break
         total += np.bincount(bins, np.where(again, 0, left + right), n_bins)
         if not again.any():
             return total

@@ -145,12 +145,24 @@ class Graph:
             "erf": lambda: apply("exp", -(a * a)) * (2 / math.sqrt(math.pi)),
         }[y.operation]()
 
+    def _moving_ends(self, density: Node, varied: Sequence[int]) -> set[int]:
+        """Return those of `varied` that move the end of a root, as in sqrt(max(end - x, 0)).
+
+        The second derivative by them has no integral. It is left out of the sum over the data and
+        of the normalisation alike, where its two terms cancel on average.
+        """
+        roots = (n.operands[0] for n in _beneath([density]) if n.operation in ("sqrt", "log"))
+        read = _beneath(each for each in roots if each.operation == "max" and each.has_x)
+        return {j for j, k in enumerate(varied) if self.arguments[k] in read}
+
     def program(self, density: Node, varied: Sequence[int], cuts: Sequence[Node]) -> Program:
         """Return the program of a density, with the derivatives by the `varied` arguments."""
         slopes = [self.slope(density, self.arguments[k]) for k in varied]
+        ends = self._moving_ends(density, varied)
         seconds = {
             (j, k): second
             for j, k in combinations_with_replacement(range(len(varied)), 2)
+            if not {j, k} <= ends
             if (second := self.slope(slopes[j], self.arguments[varied[k]])).number != 0
         }
         rows: list[Node] = []

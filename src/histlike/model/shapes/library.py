@@ -10,11 +10,14 @@ import numpy as np
 from histlike.engine.shapes.program import Program
 from histlike.model.shapes.graph import Graph, Node
 from histlike.workspace.formula import OPERATORS, Formula
+from histlike.workspace.landmarks import landmarks
 
 # Quadrature panels end at these distances from a peak, in its widths, so that none can miss it.
 _CORE = (0.0, *(side * t for t in (1.5, 3.0, 4.5, 6.0, 8.5) for side in (-1, 1)))
 _TAILS = tuple(side * t for t in (14.0, 25.0, 50.0) for side in (-1, 1))
 _FORMULA_PANELS = 16  # Their nodes see a peak as narrow as a thousandth of the range.
+_AROUND_A_LANDMARK = (0.0, -1e-3, 1e-3, -1e-5, 1e-5)  # of the range, for narrower ones
+_DECAYED = 36.0  # An exponential has fallen to nothing in this many lifetimes.
 
 
 class Form(NamedTuple):
@@ -81,7 +84,9 @@ def _exponential_of(graph: Graph, slope: Node, x: Node, low: float, high: float)
 
 
 def _exponential(graph: Graph, given: Arguments, form: Form) -> Drawn:
-    return _exponential_of(graph, given["slope"], graph.x, form.low, form.high), []
+    reach = graph.apply("inverse", given["slope"]) * _DECAYED
+    density = _exponential_of(graph, given["slope"], graph.x, form.low, form.high)
+    return density, [form.low - reach, form.high - reach]
 
 
 def _power(graph: Graph, given: Arguments, form: Form) -> Drawn:
@@ -106,11 +111,21 @@ def _chebyshev(graph: Graph, given: Arguments, form: Form) -> Drawn:
 
 
 def _formula(graph: Graph, given: Arguments, form: Form) -> Drawn:
+    assert form.formula is not None
+    even = np.linspace(form.low, form.high, _FORMULA_PANELS + 1)[1:-1]
+    cuts, span = list(map(graph.constant, even.tolist())), form.high - form.low
+    for landmark in landmarks(form.formula, form.observable):
+        # The larger of a number and NaN is the number.
+        place = graph.apply("max", form.low - span, _node_of(landmark, graph, given))
+        cuts += (place + span * each for each in _AROUND_A_LANDMARK)
+    return _node_of(form.formula, graph, {**given, form.observable: graph.x}), cuts
+
+
+def _node_of(formula: Formula, graph: Graph, given: Arguments) -> Node:
     stack: list[Node] = []
-    for operation, number, name, _ in form.formula.nodes if form.formula else ():
+    for operation, number, name, _ in formula.nodes:
         if operation in ("number", "name"):
-            known = graph.x if name == form.observable else given.get(name)
-            stack.append(known if known and operation == "name" else graph.constant(number))
+            stack.append(given[name] if operation == "name" else graph.constant(number))
         elif operation in OPERATORS:
             a, b = stack[-2:]
             special = {"/": Node.__truediv__, "**": Node.__pow__}.get(operation)
@@ -119,8 +134,7 @@ def _formula(graph: Graph, given: Arguments, form: Form) -> Drawn:
             stack[-1] = graph.apply("max", stack[-1], -stack[-1])
         else:
             stack[-1] = graph.apply(operation, stack[-1])
-    cuts = np.linspace(form.low, form.high, _FORMULA_PANELS + 1)[1:-1]
-    return stack[0], list(map(graph.constant, cuts.tolist()))
+    return stack[0]
 
 
 _DENSITIES: Mapping[str, Callable[[Graph, Arguments, Form], Drawn]] = {

@@ -11,6 +11,7 @@ from histlike._util.errors import listing
 from histlike.workspace.densities import (
     NoIntegralError,
     Values,
+    near_features,
     normalisation,
     shares,
     unnormalised,
@@ -130,6 +131,7 @@ def lowest(argument: Argument, parameters: Parameters) -> tuple[float, dict[str,
 
 def _density_faults(shape: Shape, observable: Observable, starts: Values) -> Iterator[Fault]:
     x = np.linspace(observable.low, observable.high, _GRID)
+    x = np.union1d(x, near_features(shape, observable, starts))
     values = unnormalised(shape, observable, x, starts)
     remedy = f"Change the starts of {listing(starts)}" if starts else "Correct the shape"
     remedy += f", or the range of {observable.name!r}."
