@@ -25,7 +25,7 @@ from histlike.minimize.minimum import Minimizer
 from histlike.model.model import Model
 from histlike.model.sampling import draw
 from histlike.searches.look_elsewhere.search import plain_summary
-from histlike.searches.spectra.masses import mass_points, signal_shape_parameters
+from histlike.searches.spectra.masses import fine_edges, mass_points, signal_shape_parameters
 from histlike.searches.spectra.truths import Background, Truth, backgrounds
 from histlike.workspace.document import Workspace
 
@@ -151,8 +151,12 @@ def bias(
     held: list[tuple[str, float] | None] = [None]
     if scan is not None:
         held = [(scan, each) for each in mass_points(model, scan, index, masses, between, points)]
-    found, warnings = backgrounds(model, truth, template, model.labels[index], Options(**options))
     fitting = replace(Options(**options), data=None, asimov=False)
+    thetas = np.tile(Problem(model, fitting).start_at(index, 1.0), (len(held), 1))
+    if scan is not None:
+        thetas[:, model.parameters.index(scan)] = [each[1] for each in held if each]
+    fine, name = fine_edges(model, thetas), model.labels[index]
+    found, warnings = backgrounds(model, truth, template, fine, name, Options(**options))
     cases = [
         _Case(background, fitting, poi, at, value, (seed, number), toys or 0)
         for number, (background, at, value) in enumerate(product(found, held, injected))

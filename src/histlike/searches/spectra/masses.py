@@ -1,52 +1,53 @@
 """The masses at which a signal is tested, and fine bins that stand in for unbinned channels."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice, pairwise
 
 import numpy as np
 
 from histlike._util.arrays import Floats, Mask
 from histlike._util.errors import ArgumentError, HistlikeError
 from histlike.engine.evaluator import Evaluator
+from histlike.engine.shapes.fitted import smooth_panels
 from histlike.infer.dependence import is_signal_strength
 from histlike.infer.options import Options
 from histlike.infer.problem import Problem
 from histlike.model.binning import rebinned
 from histlike.model.model import Model
-from histlike.workspace.densities import value_of
 from histlike.workspace.formula import inputs_of
-from histlike.workspace.shapes import Shape
-from histlike.workspace.structure import Channel
-from histlike.workspace.validate.shape_values import starts_of
 
-_BINS_PER_SIGMA = 8  # which widens a peak's variance by 0.13%
+# A quadrature panel of a peak is 1.5σ wide. Bins of σ/8 widen its variance by 0.13%.
+_BINS_PER_PANEL = 12
 _MIN_BINS, _MAX_BINS = 500, 20_000
 # The Bhattacharyya angle between two Gaussians that are half of their σ apart.
 _STEP = 0.25
-_TRIALS = (101, 401, 1601)  # the ever finer grids on which that angle is summed
-_MIN_POINTS, _MAX_POINTS = 11, 1001
+# That angle is summed over this many steps. A step that is too long is cut up, again and again.
+_PIECES = (100, 8, 8, 8, 8, 8)
+_MIN_POINTS, _MAX_POINTS = 11, 10_000
 
 
-def fine_edges(model: Model, channel: Channel) -> Floats:
-    """Return equal bins for an unbinned channel, which resolve its narrowest peak."""
-    assert channel.observable is not None
-    low, high = channel.observable.low, channel.observable.high
-    sigmas = (s for each in channel.samples if each.shape for s in _sigmas(each.shape, model))
-    wanted = _BINS_PER_SIGMA * (high - low) / min(sigmas, default=math.inf)
-    return np.linspace(low, high, int(np.clip(wanted, _MIN_BINS, _MAX_BINS)) + 1)
+def fine_edges(model: Model, thetas: Floats, per_panel: int = _BINS_PER_PANEL) -> dict[str, Floats]:
+    """Return bins for each unbinned channel, which resolve its shapes at each row of parameters."""
+    evaluator, found = Evaluator(model.likelihood.compiled), {}
+    names = [each.name for each in model.channels if each.events]
+    by_channel = zip(*(smooth_panels(evaluator, theta) for theta in thetas), strict=True)
+    for name, rows in zip(names, by_channel, strict=True):
+        ends = np.unique(np.concatenate(rows))
+        per_unit = np.full(len(ends) - 1, _MIN_BINS / np.ptp(ends))
+        for panels in rows:
+            widths = np.diff(panels)[panels.searchsorted(ends[:-1], "right") - 1]
+            per_unit = np.maximum(per_unit, per_panel / widths)
+        bins = np.append(0, np.cumsum(per_unit * np.diff(ends)))
+        steps = np.linspace(0, bins[-1], 1 + min(round(bins[-1]), _MAX_BINS))
+        found[name] = np.unique(np.interp(steps, bins, ends))
+    return found
 
 
 def in_bins(model: Model, edges: Mapping[str, Floats]) -> Model:
     """Return the model with these bins in some unbinned channels, which then have no data."""
     return replace(model, likelihood=rebinned(model.likelihood, edges)) if edges else model
-
-
-def _sigmas(shape: Shape, model: Model) -> Iterable[float]:
-    if "sigma" in shape.arguments:
-        yield float(value_of(shape.arguments["sigma"], starts_of(shape, model.parameters)))
-    for part in shape.parts.values():
-        yield from _sigmas(part, model)
 
 
 def mass_points(
@@ -84,30 +85,44 @@ def mass_points(
 
 def _resolving(model: Model, index: int, poi: int, low: float, high: float) -> Floats:
     """Return masses between which the signal moves by half of its width."""
-    edges = {each.name: fine_edges(model, each) for each in model.channels if each.events}
-    fine = in_bins(model, edges)
-    for size in _TRIALS:
-        trials = np.linspace(low, high, size)
-        angles = _angles(fine, index, poi, trials)
-        if angles.max() < 2 * _STEP:
-            break
+    steps = list(islice(_steps(model, index, poi, low, high, _PIECES), 8 * _MAX_POINTS))
+    trials, angles = np.array([(low, 0.0), *steps]).T
     if not angles.any():
         raise HistlikeError(
             f"The signal's shape does not depend on {model.labels[index]!r}. Name the parameter "
             "that moves it, or give the number of masses with --points, or points=."
         )
-    distance = np.append(0, np.cumsum(angles))
-    count = int(np.clip(math.ceil(distance[-1] / _STEP) + 1, _MIN_POINTS, _MAX_POINTS))
+    distance = np.cumsum(angles)
+    count = max(math.ceil(distance[-1] / _STEP) + 1, _MIN_POINTS)
+    if count > _MAX_POINTS or trials[-1] < high:
+        raise HistlikeError(
+            f"The signal is so narrow that a scan from {low:g} to {high:g} takes more than "
+            f"{_MAX_POINTS:,} masses. Narrow the range with --between, or give --points."
+        )
     grid = np.interp(np.linspace(0, distance[-1], count), distance, trials)
     digits = 1 - math.floor(math.log10(np.diff(grid).min()))
     return np.concatenate([[low], grid[1:-1].round(digits), [high]])
+
+
+def _steps(
+    model: Model, index: int, poi: int, low: float, high: float, pieces: Sequence[int]
+) -> Iterator[tuple[float, float]]:
+    """Yield rising masses, each with the angle between its signal and that of the one before."""
+    trials = np.linspace(low, high, pieces[0] + 1)
+    for (before, mass), angle in zip(
+        pairwise(trials), _angles(model, index, poi, trials), strict=True
+    ):
+        if angle > 2 * _STEP and pieces[1:]:
+            yield from _steps(model, index, poi, before, mass, pieces[1:])
+        else:
+            yield mass, angle
 
 
 def _angles(model: Model, index: int, poi: int, trials: Floats) -> Floats:
     """Return the Bhattacharyya angle between the signal's shapes at successive masses."""
     thetas = np.tile(model.nominal, (2, len(trials), 1))
     thetas[:, :, index], thetas[:, :, poi] = trials, [[0], [1]]
-    evaluator = Evaluator(model.likelihood.compiled)
+    evaluator = Evaluator(in_bins(model, fine_edges(model, thetas[1], 4)).likelihood.compiled)
     background, total = map(evaluator.expected_counts, thetas)
     roots = np.sqrt(np.abs(np.nan_to_num(total - background)))
     roots /= np.maximum(np.linalg.norm(roots, axis=1, keepdims=True), 1e-300)

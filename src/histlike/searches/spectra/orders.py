@@ -158,8 +158,12 @@ def _fit(name: str, model: Model, signal: bool, options: Options) -> _Fitted:
     options = options if signal else without_signal(model, options)
     problem = Problem(model, options)
     problem.require_unweighted("the F-test needs", "Bin them, and give the bins sigmas.")
-    if any(problem.bounds.free[each.position] for each in model.likelihood.envelopes):
-        raise HistlikeError(f"{name} has an envelope, which has no one order. Fix its choice.")
+    for at in (each.position for each in model.likelihood.envelopes):
+        if problem.bounds.free[at]:
+            raise HistlikeError(
+                f"The model has an envelope, which has no one order. Hold its choice, as with "
+                f"--fix {model.labels[at]}=0."
+            )
     minimum = problem.fit(problem.data, problem.bounds, problem.start, "thorough")
     test = gof(model, calctype="asymptotics", **options.fit_keywords())
     order = Order(

@@ -13,7 +13,7 @@ from histlike.infer.options import Options
 from histlike.infer.problem import Problem
 from histlike.infer.verb import as_model
 from histlike.model.model import Model
-from histlike.searches.spectra.masses import fine_edges, in_bins, without_signal
+from histlike.searches.spectra.masses import in_bins, without_signal
 from histlike.workspace.build.inputs import Origin, read_histogram, read_numbers
 from histlike.workspace.document import Workspace
 from histlike.workspace.structure import Channel
@@ -38,10 +38,14 @@ def backgrounds(
     model: Model,
     truth: Truth | None,
     template: Mapping[str, Any] | None,
+    fine: Mapping[str, Floats],
     poi: str,
     options: Options,
 ) -> tuple[list[Background], list[str]]:
-    """Return each true background, and the warnings of the fits that made them."""
+    """Return each true background, and the warnings of the fits that made them.
+
+    `fine` has the edges for the channels that are unbinned in a truth too.
+    """
     named = truth if isinstance(truth, Mapping) else {"truth": truth} if truth else {}
     if not (named or template):
         named = {"itself": model}
@@ -50,10 +54,10 @@ def backgrounds(
     for name, source in named.items():
         for choice, fixed in _choices(source := as_model(source)):
             title = choice if choice and len(named) == 1 else " ".join(filter(None, (name, choice)))
-            spectra.append((title, _fitted(model, source, fixed, poi, options, warnings)))
+            spectra.append((title, _fitted(model, source, fixed, fine, poi, options, warnings)))
     # The model's own fit stands in for the channels that a truth lacks.
     complete = all(found.keys() == model.bins.keys() for _, found in spectra)
-    own = {} if complete else _fitted(model, model, {}, poi, options, warnings)
+    own = {} if complete else _fitted(model, model, {}, fine, poi, options, warnings)
     return [_background(name, model, own | found) for name, found in spectra], warnings
 
 
@@ -73,6 +77,7 @@ def _fitted(
     model: Model,
     truth: Model,
     choice: Mapping[str, float],
+    fine: Mapping[str, Floats],
     poi: str,
     options: Options,
     warnings: list[str],
@@ -95,7 +100,7 @@ def _fitted(
         if not channel.observable:
             raise HistlikeError(f"Channel {channel.name!r} needs an observable, as in the truth.")
         own = channel.observable.edges
-        edges[channel.name] = fine_edges(model, channel) if channel.events else own
+        edges[channel.name] = fine.get(channel.name, own)
         _require_same(channel, own[[0, -1]], _edges(truth, theirs[channel.name])[[0, -1]])  # type: ignore[index]
     unbinned: Any = {name: each for name, each in edges.items() if theirs[name].events}
     binned = in_bins(truth, unbinned)
