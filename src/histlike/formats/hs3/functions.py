@@ -57,6 +57,17 @@ def polynomial(function: Node, operand: Operand) -> str:
     )
 
 
+def weighted_sum(pdf: Node, operand: Operand) -> str:
+    """Return the formula of a `RooRealSumPdf`. A last term without a coefficient takes the rest."""
+    terms, sizes = (list(map(operand, pdf.each(key))) for key in ("samples", "coefficients"))
+    if len(terms) - len(sizes) not in (0, 1) or not terms:
+        raise pdf.error(
+            f"The sum {pdf.name!r} needs a coefficient for all or all but the last term."
+        )
+    sizes.append(f"({' - '.join(['1', *sizes])})")
+    return " + ".join(f"{size}*{term}" for size, term in zip(sizes, terms, strict=False))
+
+
 def variations(function: Node) -> Iterator[tuple[Node, float, float, int]]:
     """Yield each α of a `FlexibleInterpVar`, with its factors at +1 and −1 and its code."""
     alphas, nominal = list(function.each("vars")), function.get("nom").number

@@ -12,7 +12,7 @@ from histlike.formats.hs3.dialect import UNBOUNDED, can_be_negative
 from histlike.formats.hs3.modifiers import Modifiers
 from histlike.formats.hs3.node import MAX_BINS, Node
 from histlike.formats.hs3.shapes_in import ParametricChannel
-from histlike.formats.hs3.variables import Variables, entry_of
+from histlike.formats.hs3.variables import Variables, entry_of, names_in
 from histlike.workspace.files import RawWorkspace
 from histlike.workspace.modifiers import TYPES
 from histlike.workspace.presentation import ChannelStyle, Presentation
@@ -33,15 +33,10 @@ class Imported(NamedTuple):
 
 def read_hs3(root: Node, *, from_xml: bool = False) -> Imported:
     """Return the first analysis that is not on Asimov data, with any others on its likelihood."""
-    likelihoods, warnings = root.by_name("likelihoods"), []
+    likelihoods, warnings = root.by_name("likelihoods") or _implied_likelihood(root), []
     analyses = list(root.each("analyses")) or [
         root._replace(value={"name": name, "likelihood": name}) for name in likelihoods
     ]
-    if not analyses:
-        raise root.error(
-            "It is HS3, but has no likelihood that pairs its distributions with data. "
-            "Export a RooWorkspace that has a ModelConfig and a dataset."
-        )
     for analysis in analyses:
         if (name := analysis.get("likelihood")).text not in likelihoods:
             raise name.error(f"There is no likelihood {name.text!r}, only {listing(likelihoods)}.")
@@ -58,6 +53,30 @@ def read_hs3(root: Node, *, from_xml: bool = False) -> Imported:
     except RecursionError:
         raise root.error("A distribution or a function in it contains itself.") from None
     return merge_measurements(measurements, warnings)
+
+
+def _implied_likelihood(root: Node) -> dict[str, Node]:
+    """Pair the one model and the one dataset of a RooWorkspace that has no ModelConfig."""
+    distributions, datasets = root.by_name("distributions"), list(root.by_name("data"))
+    users = [*distributions.values(), *root.each("functions")]
+    used = {name for each in users for name in names_in(each.value | {"name": None})}
+    pdfs = [name for name in distributions if name not in used]
+    internal = root.get("misc", {}).get("ROOT_internal", {})
+    models, combined = (
+        list(internal.get(f"combined_{key}", {}).members()) for key in ("distributions", "datasets")
+    )
+    is_paired = len(pdfs) == len(datasets) == 1
+    if len(models) == len(combined) == 1:  # a RooSimultaneous
+        (_, model), (stem, _) = models[0], combined[0]
+        named = [f"{stem}_{label.text}" for label in model.each("labels")]
+        if is_paired := sorted(named) == sorted(datasets):
+            pdfs, datasets = [each.text for each in model.each("distributions")], named
+    if not is_paired:
+        raise root.error(
+            "It is HS3, but has no likelihood that pairs its distributions with data. Export a "
+            "RooWorkspace that has a ModelConfig and a dataset, or just one model and one dataset."
+        )
+    return {"main": root._replace(value={"name": "main", "distributions": pdfs, "data": datasets})}
 
 
 def merge_measurements(measurements: list[Imported], warnings: list[str]) -> Imported:

@@ -17,6 +17,7 @@ from histlike.formats.hs3.functions import (
     polynomial,
     variations,
     voigt_arguments,
+    weighted_sum,
 )
 from histlike.formats.hs3.modifiers import Modifiers
 from histlike.formats.hs3.node import Node
@@ -127,12 +128,13 @@ class ParametricChannel:
         if pdf.kind != "product_dist":
             return pdf
         factors = list(self._factors(pdf))
-        if len(main := [each for each in factors if self._varies(each)]) != 1:
+        if not (main := [each for each in factors if self._varies(each)]):
             raise pdf.error(
-                f"The product {pdf.name!r} has {len(main)} factors that depend on {self._x!r}. "
-                "histlike reads one such factor with constraints. Write it as one generic_dist."
+                f"No factor of the product {pdf.name!r} depends on {self._x!r}. Add a density."
             )
-        self._constraints += [each for each in factors if each is not main[0]]
+        self._constraints += [each for each in factors if each not in main]
+        if len(main) > 1:
+            return pdf._replace(value=pdf.value | {"factors": [each.text for each in main]})
         return self._unwrapped(self._pdf(main[0]))
 
     def _factors(self, product: Node) -> Iterator[Node]:
@@ -350,6 +352,12 @@ class ParametricChannel:
         match pdf.kind:
             case "generic_dist":
                 return self._formula(pdf, pdf)
+            case "product_dist":
+                return " * ".join(f"({self._density(self._pdf(f))})" for f in pdf.each("factors"))
+            case "efficiency_product_pdf_dist":
+                return f"({self._density(self._pdf(pdf.get('pdf')))}) * {operand(pdf.get('eff'))}"
+            case "weighted_sum_dist" if not pdf.get("extended", False).value:
+                return weighted_sum(pdf, operand)
             case "polynomial_dist":
                 return polynomial(pdf, operand)
             case "legacy_exp_poly_dist":

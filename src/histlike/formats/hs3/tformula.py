@@ -45,7 +45,12 @@ _CALLS = {
     ("cosh", 1): "((exp({0})+exp(-({0})))/2)",
     ("asin", 1): f"({_ARCSINE})",
     ("acos", 1): f"(pi/2-{_ARCSINE})",
+    ("asinh", 1): "log(({0})+sqrt(({0})**2+1))",
+    ("acosh", 1): "log(({0})+sqrt(({0})**2-1))",
+    ("atanh", 1): "(log((1+({0}))/(1-({0})))/2)",
     ("erfc", 1): "(1-erf({0}))",
+    ("gaus", 3): "exp(-((({0})-({1}))/({2}))**2/2)",
+    ("breitwigner", 3): "(({2})/(2*pi)/((({0})-({1}))**2+({2})**2/4))",
 }
 # What C++ keeps in integers, if its operands are.
 _INTEGRAL: dict[str, Callable[..., int]] = {
