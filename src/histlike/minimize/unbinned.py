@@ -10,7 +10,7 @@ from histlike._util.errors import FitError, ZeroLikelihoodError, listing
 from histlike.engine.evaluator import Dataset, Evaluator
 from histlike.engine.shapes import fitted
 from histlike.engine.shapes.events import EventSet, event_set
-from histlike.engine.shapes.positivity import STIFFNESSES
+from histlike.engine.tolerances import STIFFNESSES
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.minimum import Minimum
 from histlike.minimize.restarts import Effort
