@@ -74,6 +74,7 @@ def required(tmp_path_factory):
         **{"file": folder / "a.html", "target": folder / "a.json", "directory": folder / "a"},
         **{"x": "mu", "y": "lumi", "parameter": "lumi", "result": hl.fit(model), "grid": grid},
         **{"observed": 3, "successes": 1, "trials": 2, "distribution": norm},
+        **{"scan": "lumi", "models": [model, model]},
         "doi": "",  # which is no DOI, so that nothing is ever fetched
     }
 
@@ -114,6 +115,7 @@ def test_numpy_scalars_and_generators_are_ordinary_arguments():
 
 
 QUICK = {
+    "bump_hunt": {"scan": "lumi", "masses": [0.99, 1.01], "workers": 1},
     "contour": {"x": "mu", "y": "lumi", "cl": 0.68},
     "coverage": {"toys": 20, "seed": 1, "workers": 1},
     "templates": {"parameter": "lumi"},
@@ -129,7 +131,8 @@ def test_a_verb_takes_a_workspace_and_names_its_minimizer(name):
         assert result.minimizer == result.to_json()["minimizer"] == "newton"
         assert "`optimizer`" in function.__doc__
         small = hl.load(h.EXAMPLES / "counting.json")
-        axes = {"y": small.model().labels[1]} if name == "contour" else {}
+        other = small.model().labels[1]
+        axes = {"contour": {"y": other}, "bump_hunt": {"scan": other}}.get(name, {})
         by_minuit = function(small, **QUICK.get(name, {}) | axes, optimizer="minuit")
         assert by_minuit.minimizer == by_minuit.to_json()["minimizer"] == "minuit"
 

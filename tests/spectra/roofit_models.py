@@ -31,6 +31,14 @@ MODELS = {
     "powers": ["PowerSum::sig(x,{a[0.3,0.1,1],2},{k[-2,-3,0],0.5})", YIELDS],
     "of-a-function": ["expr::y('log(x/9)*k',x,k[2,1,3])", "EXPR::sig('1/(1+y*y)',y)", YIELDS],
     "voigtian": ["EXPR::sig('TMath::Voigt(x-m,s,0.7,5)',x,m,s)", YIELDS],
+    "tmath": [
+        "EXPR::sig('TMath::Gaus(x,m,s) + TMath::BreitWigner(x,4,s) + asinh(x*s)*atanh(1/x)"
+        " + acosh(x)/9',x,m,s)",
+        YIELDS,
+    ],
+    "efficiency": ["expr::turn('0.5+0.5*tanh(x-m)',x,m)", "EffProd::sig(g,turn)", YIELDS],
+    "product": ["PROD::sig(g,Exponential::fall(x,k[-0.5,-1,0]))", YIELDS],
+    "functions": ["ASUM::sig(f[0.3,0.1,0.9]*expr::up('x',x),expr::down('1/x',x))", YIELDS],
     "fractions": [
         "SUM::sig(f[0.3,0.1,0.5]*g,h[0.2,0.1,0.4]*Uniform::u(x),Gaussian::w(x,m,2))",
         YIELDS,

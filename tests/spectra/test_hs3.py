@@ -200,3 +200,17 @@ def test_pyhf_and_simplify_refuse_shapes():
 def test_json_keeps_a_blinded_range(tmp_path):
     hl.convert_file(s.spectrum(blind=[[120, 130]]), tmp_path / "copy.json")
     assert hl.load(tmp_path / "copy.json").blinded_ranges == {"gg": ((120, 130),)}
+
+
+def test_a_workspace_without_a_model_config_is_read_if_it_has_one_model():
+    def strip(_, document):
+        del document["likelihoods"], document["analyses"]
+
+    plain = changed(strip)
+    expected = hl.fit(hl.load(s.spectrum()))
+    assert hl.fit(hl.load(plain)).twice_nll == pytest.approx(expected.twice_nll, abs=1e-6)
+    plain.pop("misc", None)
+    assert hl.fit(hl.load(plain))["mu"] == pytest.approx(expected["mu"], abs=1e-3)
+    plain["distributions"].append({"name": "other", "type": "uniform_dist", "x": ["m"]})
+    with pytest.raises(hl.WorkspaceError, match="just one model and one dataset"):
+        hl.load(plain)

@@ -15,6 +15,7 @@ from histlike._util.values import (
     is_finite,
     length,
     member,
+    named,
 )
 from histlike._util.warnings import CodedWarning
 from histlike.workspace.formula import Formula, inputs_of
