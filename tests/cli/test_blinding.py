@@ -41,11 +41,21 @@ SCRIPTS = {
     "correlations": ["correlations w.json --fix mu"],
     "summary": ["summary w.json --poi ttbar_norm --fix mu --workers 1"],
     "compatibility": ["compatibility w.json --poi ttbar_norm --fix mu"],
+    "eft": ["eft w.json --poi ttbar_norm --fix mu"],
+    "fisher": ["fisher w.json"],
+    "linearize": ["linearize w.json | cls -"],
+    "unfold": ["unfold w.json --poi ttbar_norm --fix mu"],
+    "model-independent": ["model-independent bkg.json --region SR --lumi 139 --workers 1"],
     "gof": ["gof w.json --fix mu --fix ttbar_norm", f"gof w.json --fix mu {TOYS}"],
     "yields": [
         "yields w.json --background-only --plot out.svg",
         "yields w.json --background-only --table text --summary --plot out.svg",
     ],
+    "compare": ["compare w.json --after '--asimov-in blinded --inject 2'"],
+    "compare-fits": ["compare-fits w.json --fit a --fit 'b: --asimov-in blinded'"],
+    "leave-one-out": ["leave-one-out w.json", "leave-one-out w.json --asimov-in blinded"],
+    "poi-by-channel": ["poi-by-channel w.json --poi ttbar_norm --asimov-in blinded"],
+    "gof-by-channel": [f"gof-by-channel w.json --fix mu {TOYS}"],
     "templates": ["templates w.json --parameter jet_scale"],
     "coverage": [f"coverage w.json --parameter ttbar_norm --fix mu {TOYS}"],
     "report": ["report w.json -o out.html --workers 1"],
@@ -118,6 +128,8 @@ WITHOUT_MARKS = {
     *("poisson-interval", "binomial-interval", "fetch", "init", "schema", "completions"),
     *("xml2json", "patchset extract", "patchset inspect"),
 }
+# These need shapes, and tests/spectra/test_blinded_range.py has them.
+WITH_SHAPES = {"bump-hunt", "f-test", "bias"}
 SLOW = ("report", "posterior", "yields")  # which run for one form of the mark only
 # Each reads the workspace IN, and prints one.
 EDITS = (
@@ -223,7 +235,7 @@ def test_every_command_has_a_script():
         for name, command in commands.items()
         for action in getattr(command, "commands", [""])
     }
-    assert names == SCRIPTS.keys() | WITHOUT_MARKS
+    assert names == SCRIPTS.keys() | WITHOUT_MARKS | WITH_SHAPES
 
 
 @pytest.mark.parametrize(

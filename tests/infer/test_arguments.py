@@ -75,6 +75,7 @@ def required(tmp_path_factory):
         **{"x": "mu", "y": "lumi", "parameter": "lumi", "result": hl.fit(model), "grid": grid},
         **{"observed": 3, "successes": 1, "trials": 2, "distribution": norm},
         **{"scan": "lumi", "models": [model, model]},
+        **{"fits": {"all": model}, "workspace": hl.load(EXAMPLE)},
         "doi": "",  # which is no DOI, so that nothing is ever fetched
     }
 

@@ -14,7 +14,7 @@ from histlike._util.errors import ArgumentError, HistlikeError
 from histlike._util.parallel import Workers, run_tasks, stop_if_abandoned
 from histlike._util.warnings import coded
 from histlike.infer.dependence import is_signal_strength
-from histlike.infer.options import FitKeywords, Options
+from histlike.infer.options import KeywordsWithoutInject, Options
 from histlike.infer.problem import Problem
 from histlike.infer.profile import Profile
 from histlike.infer.result import FittedResult, minimizer_of
@@ -117,7 +117,7 @@ def bias(
     toys: int | None = None,
     seed: int | None = None,
     workers: Workers = None,
-    **options: Unpack[FitKeywords],
+    **options: Unpack[KeywordsWithoutInject],
 ) -> BiasResult:
     """Fit a model to data that another background makes, and return the signal that it finds.
 
@@ -151,7 +151,7 @@ def bias(
     held: list[tuple[str, float] | None] = [None]
     if scan is not None:
         held = [(scan, each) for each in mass_points(model, scan, index, masses, between, points)]
-    fitting = replace(Options(**options), data=None, asimov=False)
+    fitting = Options(**options).on_prefit_asimov()
     thetas = np.tile(Problem(model, fitting).start_at(index, 1.0), (len(held), 1))
     if scan is not None:
         thetas[:, model.parameters.index(scan)] = [each[1] for each in held if each]
