@@ -109,7 +109,7 @@ def test_the_end_of_an_argus_function_can_float():
     assert binned.twice_nll == pytest.approx(deepest.fun, abs=1e-4)
     assert unbinned["end"] == pytest.approx(5.291, abs=3 * unbinned.uncertainty("end"))
     assert unbinned.uncertainty("k") == pytest.approx(binned.uncertainty("k"), rel=0.05)
-    assert not (binned.warnings or unbinned.warnings)
+    assert binned.warnings == unbinned.warnings == ()
 
 
 def subtracted(seed):
@@ -182,3 +182,37 @@ def test_templates_show_what_moves_an_unbinned_shape():
     assert found.edges[[0, -1]] == pytest.approx([49.45, 50.55], abs=0.02)
     for yields, mean in (found.nominal, 50), (found.up, 50.1), (found.down, 49.9):
         assert yields == pytest.approx(100 * np.diff(stats.norm.cdf(found.edges, mean, 0.2)))
+
+
+def dijet(density, **parameters):
+    edges = np.geomspace(1.1, 8, 81)
+    return edges, b.workspace(
+        b.channel("c", np.ones(80), edges=edges, observable="x"),
+        b.sample("qcd", 7e6, shape=formula(density)),
+        b.normfactor("n", samples="qcd"),
+        *(b.parameter(name, init=p, bounds=(-50, 50)) for name, p in parameters.items()),
+        poi="n",
+    )
+
+
+def test_coefficients_near_zero_are_measured_however_correlated():
+    starts = {"p2": 8, "p3": 5, "p4": 0, "p5": 0}
+    edges, given = dijet(
+        "(1 - x/13)**p2 * (x/13)**(-p3 - p4*log(x/13) - p5*log(x/13)**2)", **starts
+    )
+    nodes, weights = np.polynomial.legendre.leggauss(10)
+    z = (edges[:-1, None] + np.diff(edges)[:, None] * (nodes + 1) / 2) / 13
+    density = (1 - z) ** 8 * z**-5 * weights * np.diff(edges)[:, None]
+    terms = [np.log(1 - z), np.log(z), np.log(z) ** 2, np.log(z) ** 3]
+    scores = [(density * each).sum(axis=1) / density.sum(axis=1) for each in terms]
+    information = 7e6 * np.cov(scores, aweights=density.sum(axis=1), ddof=0)
+    best = hl.fit(given, asimov=True)
+    expected = np.sqrt(np.linalg.inv(information).diagonal())
+    assert list(map(best.uncertainty, starts)) == pytest.approx(expected, rel=1e-3)
+    assert not best.warnings
+    assert "undetermined" not in {f.kind for f in hl.check(given).findings if f.severity != "minor"}
+
+
+def test_coefficients_that_only_come_as_a_sum_are_still_flat():
+    best = hl.fit(dijet("x**(p - 5) * x**q", p=0, q=0)[1], asimov=True)
+    assert "do not determine 'p', 'q'" in best.warnings[0]

@@ -9,7 +9,7 @@ import numpy as np
 from histlike._util.arrays import Floats, Mask
 from histlike._util.errors import FitError, ZeroLikelihoodError
 from histlike.engine import entry, newton
-from histlike.engine.covariance import Covariance, Curvature, invert_damped
+from histlike.engine.covariance import Covariance, Curvature, curvature, invert_damped
 from histlike.engine.evaluator import Dataset, Scales
 from histlike.engine.jacobian import NO_INFORMATION
 from histlike.engine.shapes import fitted
@@ -28,6 +28,9 @@ from histlike.minimize.solutions import solution_starts
 from histlike.minimize.unbinned import fit_events
 from histlike.model.model import Model
 
+# The coefficients of a smooth function may be near 0 and yet correlated to within 1e-7, as those of
+# a dijet spectrum are. So they count as flat only over this many times their natural range.
+_SHAPE_RANGE = 100.0
 _MAX_RETRIES = 2
 
 
@@ -158,6 +161,9 @@ class Fitter:
         bounds = self.held(bounds, values)
         varied = bounds.free & ~bounds.on_bound(values)
         found = self._solver.curvature(data, *bounds, values, varied, on_kink)
+        if found.flat.any() and (in_shapes := self._likelihood.in_shapes & found.flat).any():
+            self._solver.state.natural_precision[np.flatnonzero(in_shapes)] /= _SHAPE_RANGE**2
+            found = curvature(self._solver, varied)
         if self._has_densities:
             found.near_kink[fitted.moving_dips(self._solver) & varied] = True
         return found

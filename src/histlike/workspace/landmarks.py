@@ -37,7 +37,7 @@ def landmarks(density: Formula, observable: str) -> tuple[Formula, ...]:
     >>> [float(each.evaluate({"a": 9.0, "b": 4.0})) for each in found][:2]
     [0.0, 3.0]
     """
-    stack, found = list[_Part](), [_ZERO]
+    stack, found = list[_Part](), list[_Code]([_ZERO])
     for node in density.nodes:
         step = (node._replace(span=(0, 0)),)
         if node.operation == "name" and node.name == observable:

@@ -211,7 +211,9 @@ def _run(case: _Case) -> _Outcome:
         uncertainty=sum(reaches) / 2,
         pulls=None,
     )
-    outcome = _Outcome(test, problem.warnings, best.minimizer)
+    # A rate that is clipped at 0 is in bins that the user has never seen, and is no fault here.
+    heard = tuple(each for each in problem.warnings if coded(each).code != "clipped-rate")
+    outcome = _Outcome(test, heard, best.minimizer)
     if not case.toys:
         return outcome
     generator = ToyGenerator(
