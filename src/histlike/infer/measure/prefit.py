@@ -18,6 +18,7 @@ from histlike._util.result import Result
 from histlike._util.warnings import CodedWarning
 from histlike.engine.evaluator import Evaluator
 from histlike.engine.propagation import SampleSums, YieldSpread
+from histlike.infer.measure.shape_templates import in_own_bins
 from histlike.infer.problem import Problem
 from histlike.infer.verb import as_model
 from histlike.minimize.bounds import Bounds
@@ -36,6 +37,8 @@ class Template:
     nominal: Floats
     up: Floats
     down: Floats
+    observable: str | None = None
+    edges: Floats | None = None  # in the observable. An unbinned sample gets bins of its own.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -59,19 +62,7 @@ def templates(model: Model | Workspace, parameter: str) -> TemplatesResult:
     shifts = [side * chosen * parameters.widths(parameters.auxdata, side) for side in (0, 1, -1)]
     if not shifts[1].any():
         raise HistlikeError(f"{parameter!r} is a free factor, so it has no ±1σ variations.")
-    nominal, up, down = (model.expected_yields(model.nominal + shift) for shift in shifts)
-    found = tuple(
-        Template(
-            channel=channel,
-            sample=sample,
-            nominal=read_only(events),
-            up=read_only(up[channel][sample]),
-            down=read_only(down[channel][sample]),
-        )
-        for channel, samples in nominal.items()
-        for sample, events in samples.items()
-        if np.any(up[channel][sample] != events) or np.any(down[channel][sample] != events)
-    )
+    found = tuple(_changed(model, model.nominal + np.array(shifts)))
     idle = (
         ()
         if found
@@ -81,6 +72,27 @@ def templates(model: Model | Workspace, parameter: str) -> TemplatesResult:
     return TemplatesResult(
         parameter=parameter, templates=found, presentation=model.presentation, warnings=warnings
     )
+
+
+def _changed(model: Model, thetas: Floats) -> Iterator[Template]:
+    """Yield the samples that differ between the nominal, the up and the down row of parameters."""
+    yields = list(map(model.expected_yields, thetas))
+    for channel, sample in ((c, s.name) for c in model.channels for s in c.samples):
+        rows = np.array([each[channel.name][sample] for each in yields])
+        edges = channel.observable.edges if channel.observable else None
+        if channel.events:
+            edges, rows = in_own_bins(model.likelihood, channel.name, sample, thetas)
+        if np.any(rows != rows[0]):
+            nominal, up, down = map(read_only, rows)
+            yield Template(
+                channel=channel.name,
+                sample=sample,
+                nominal=nominal,
+                up=up,
+                down=down,
+                observable=channel.observable.name if channel.observable else None,
+                edges=edges,
+            )
 
 
 class Shifts(NamedTuple):

@@ -298,10 +298,11 @@ def templates_plot(
         shown, panels.panel_corners(columns, width, height), strict=False
     ):
         edges = panels.bin_edges(presentation, each.channel, len(each.nominal))
+        edges = edges if each.edges is None else each.edges
         main, ratio = panels.panel_pair(sheet, left, above + 0.55, width, height, edges)
         lines = _variations(main, ratio, edges, each)
         panels.draw_breaks((main, ratio), presentation, each.channel, edges)
-        panels.label_x_axis(ratio, presentation, each.channel)
+        panels.label_x_axis(ratio, presentation, each.channel, each.observable)
         name = presentation.channel(each.channel).label or each.channel
         aside = label(presentation.sample(each.sample).label or each.sample, 22)
         panels.panel_title(main, name, aside, width)
