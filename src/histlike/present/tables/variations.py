@@ -81,7 +81,8 @@ def leave_one_out_tables(result: hl.LeaveOneOutResult) -> list[Table]:
             fitted[0] = Estimate(entry.value, entry.uncertainty or 0)
         if entry.shift is not None:
             fitted[1] = by_uncertainty(entry.shift, scale, "+")
-            fitted[2] = by_uncertainty(entry.expected_shift or 0, scale)
+        if entry.expected_shift is not None:
+            fitted[2] = by_uncertainty(entry.expected_shift, scale)
         values = ((getattr(entry, key), ".2f" if key[0] == "z" else "#.3g") for key in tests)
         name = "nothing" if entry is result.whole else entry.name
         return [name, *fitted, *("" if x is None else Number(x, s) for x, s in values), entry.note]

@@ -233,7 +233,7 @@ def gof_by_channel_plot(result: hl.GofByChannelResult, *, presentation: Presenta
     name_rows(axes, names, shaded=True)
     axes.axhline(len(result) - 0.5, color=GREY, lw=0.8)
     poor = axes.axvspan(lowest, _POOR_FIT, color=PALETTE[2], alpha=0.15, lw=0)
-    is_beyond = (p_values < lowest) | [entries[int(row)].p_is_bound for row in rows]
+    is_beyond = (p_values < lowest) | np.array([entries[row].p_is_bound for row, _ in tested], bool)
     for chosen, marker in (~is_beyond, "o"), (is_beyond, "<"):
         x = np.maximum(p_values[chosen], lowest)
         axes.plot(x, rows[chosen], marker, color="black", ms=6, clip_on=False, zorder=3)
