@@ -25,7 +25,7 @@ from histlike.minimize.minimum import Minimizer
 from histlike.model.model import Model
 from histlike.model.sampling import draw
 from histlike.searches.look_elsewhere.search import plain_summary
-from histlike.searches.spectra.masses import mass_points, signal_shape_parameters
+from histlike.searches.spectra.masses import fine_edges, mass_points, signal_shape_parameters
 from histlike.searches.spectra.truths import Background, Truth, backgrounds
 from histlike.workspace.document import Workspace
 
@@ -151,8 +151,12 @@ def bias(
     held: list[tuple[str, float] | None] = [None]
     if scan is not None:
         held = [(scan, each) for each in mass_points(model, scan, index, masses, between, points)]
-    found, warnings = backgrounds(model, truth, template, model.labels[index], Options(**options))
     fitting = Options(**options).on_prefit_asimov()
+    thetas = np.tile(Problem(model, fitting).start_at(index, 1.0), (len(held), 1))
+    if scan is not None:
+        thetas[:, model.parameters.index(scan)] = [each[1] for each in held if each]
+    fine, name = fine_edges(model, thetas), model.labels[index]
+    found, warnings = backgrounds(model, truth, template, fine, name, Options(**options))
     cases = [
         _Case(background, fitting, poi, at, value, (seed, number), toys or 0)
         for number, (background, at, value) in enumerate(product(found, held, injected))
@@ -207,7 +211,9 @@ def _run(case: _Case) -> _Outcome:
         uncertainty=sum(reaches) / 2,
         pulls=None,
     )
-    outcome = _Outcome(test, problem.warnings, best.minimizer)
+    # A rate that is clipped at 0 is in bins that the user has never seen, and is no fault here.
+    heard = tuple(each for each in problem.warnings if coded(each).code != "clipped-rate")
+    outcome = _Outcome(test, heard, best.minimizer)
     if not case.toys:
         return outcome
     generator = ToyGenerator(
