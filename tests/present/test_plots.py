@@ -1,19 +1,19 @@
 import io
 import json
-from xml.etree import ElementTree
 
 import helpers as h
 import matplotlib
+import matplotlib.pyplot
 import numpy as np
 import pytest
-from matplotlib.text import Text
+from figures import assert_text_is_legible, drawn_text, markers
 from scipy.stats import chi2
 from typer.testing import CliRunner
 
 import histlike as hl
 from histlike.cli.app import app
-from histlike.present.layout import labels
-from histlike.present.plotting import house_style, image
+from histlike.present.plotting import image
+from histlike.present.text import labels
 
 EXAMPLE = h.EXAMPLES / "shape_analysis.json"
 
@@ -21,29 +21,6 @@ EXAMPLE = h.EXAMPLES / "shape_analysis.json"
 @pytest.fixture(scope="module")
 def model():
     return hl.load(EXAMPLE).model()
-
-
-def drawn_text(figure):
-    """Return the strings in the figure's SVG. A formula would be in pieces."""
-    root = ElementTree.fromstring(image(figure, "svg", outlines=False))
-    return [element.text or "" for element in root.iterfind(".//{*}text")]
-
-
-def markers(axes):
-    return np.concatenate([line.get_xydata() for line in axes.lines if line.get_marker() == "o"])
-
-
-def assert_text_is_legible(figure):
-    """No text leaves the figure, and no two of the texts placed by hand overlap."""
-    with house_style():
-        figure.draw_without_rendering()
-        texts = [*figure.texts, *(text for axes in figure.axes for text in axes.texts)]
-        texts += [text for legend in figure.legends for text in legend.findobj(Text)]
-        boxes = np.array([t.get_window_extent().extents for t in texts if t.get_text()])
-    assert boxes.min() >= 0
-    assert np.all(boxes[:, 2:] <= figure.bbox.max)
-    overlaps = np.all(boxes[:, None, :2] + 1 < boxes[None, :, 2:], axis=2)
-    assert np.sum(overlaps & overlaps.T) == len(boxes)
 
 
 def test_the_ranking_draws_each_number_and_no_pull_for_a_free_factor(model):
@@ -221,8 +198,8 @@ def test_a_channel_marked_for_validation_is_drawn_as_a_validation_region(roles):
     document["observations"][1]["validation"] = True
     side_file = {"channels": {name: {"role": role} for name, role in roles.items()}}
     result = hl.yields(hl.load(document, side_file=side_file).model())
-    main, ratio = hl.plot(result, summary=True).axes
+    main, _, lowest = hl.plot(result, summary=True).axes
     order = ["C", "B *", "A"] if roles else ["B *", "A", "C"]
-    assert [text.get_text() for text in ratio.texts] == order
+    assert [text.get_text() for text in lowest.texts] == order
     (heading,) = (text for text in main.texts if text.get_text() == "Validation")
     assert heading.get_position()[0] == order.index("B *") + 0.5

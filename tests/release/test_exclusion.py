@@ -17,24 +17,6 @@ Z95 = NormalDist().inv_cdf(0.95)
 SQUARE = [(x, y) for x in range(0, 1001, 100) for y in range(0, 1001, 100)]
 
 
-@pytest.fixture(scope="module")
-def with_significance():
-    """Return a maker of grids whose significance is a given function of the values."""
-    real = hl.grid(background(), patchset(background(), {(0, 0): signal(5)}))
-    (model,) = real
-
-    def point(values, z):
-        log = math.log10(NormalDist().cdf(-z))
-        cls = replace(model.cls, log10_observed=log, log10_expected=(log,) * 5)
-        return replace(model, name=str(values), values=values, by_region={model.region: cls})
-
-    def make(positions, z):
-        labels = ("m1", "m2", "m3")[: len(positions[0])]
-        return replace(real, labels=labels, points=tuple(point(v, z(*v)) for v in positions))
-
-    return make
-
-
 def test_a_significance_that_is_linear_gives_the_exact_line(with_significance):
     result = hl.exclusion(with_significance(SQUARE, lambda x, y: Z95 + (730 - x - 2 * y) / 400))
     (line,) = result.lines["observed"]

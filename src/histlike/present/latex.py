@@ -32,7 +32,7 @@ _COMMANDS |= {"tan", "min", "max", "rm", " ", ",", ";", "!", "%", "_"}
 _SCRIPTS = {"<super>": "^", "<sub>": "_"}
 
 _MAX_ROWS = 38  # on a page, below a caption
-_MAX_WIDTH = 78  # in characters of \small, in the narrow text of the class `article`
+_MAX_WIDTH = 75  # in characters of \small, in the narrow text of the class `article`
 _WRAPPED_FROM = 36  # characters, beyond which a column of text is a paragraph
 _MAX_FLOATS = 10  # LaTeX fails if too many wait for a page.
 
@@ -56,17 +56,20 @@ def _floats(table: Table) -> Iterator[str]:
 
 
 def _float(table: Table, rows: Sequence[Sequence[Cell]], caption: str) -> str:
+    wrapped = [n > _WRAPPED_FROM and not table.is_numeric(i) for i, n in enumerate(table.lengths())]
+
     def line(cells: Sequence[Cell]) -> str:
-        return "    " + " & ".join(map(_cell, cells)) + r" \\"
+        texts = (_ragged(c) if own else _cell(c) for c, own in zip(cells, wrapped, strict=True))
+        return "    " + " & ".join(texts) + r" \\"
 
     alignment = "".join(
-        "r" if table.is_numeric(i) else r"p{0.4\linewidth}" if length > _WRAPPED_FROM else "l"
-        for i, length in enumerate(table.lengths())
+        "r" if table.is_numeric(i) else r"p{0.45\linewidth}" if own else "l"
+        for i, own in enumerate(wrapped)
     )
     spans = (rf"\multicolumn{{{len(own)}}}{{c}}{{{_cell(group)}}}" for group, own in table.groups)
     lines = [
         r"\begin{table}[!htbp]",
-        r"  \centering\small",
+        r"  \centering\small\setlength\tabcolsep{4pt}",
         # These stand in for the rules of booktabs, if that is not loaded.
         "  " + "".join(rf"\providecommand\{n}rule{{\hline}}" for n in ("top", "mid", "bottom")),
         rf"  \caption{{{escaped(caption)}}}\smallskip",
@@ -81,6 +84,13 @@ def _float(table: Table, rows: Sequence[Sequence[Cell]], caption: str) -> str:
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _ragged(cell: Cell) -> str:
+    """Return a paragraph with a ragged right edge, in which a long name may break."""
+    return r"\rightskip0pt plus1fil\relax " + re.sub(
+        r"(\\_|[/=])", r"\1\\allowbreak{}", _cell(cell)
+    )
 
 
 def _cell(cell: Cell) -> str:

@@ -50,9 +50,7 @@ def templates_plot(
     note = "Pre-fit yields at θ₀ and θ₀ ± σ₀, normalisation and shape together."
     note += truncation_note(shown, wanted, "most significant variations")
     sheet = Sheet(size[0], size[1] + 0.55, presentation, note=note)
-    sheet.text(
-        LEFT - 0.3, 0.1, label(presentation.parameter(result.parameter), 40 * columns), size=12
-    )
+    sheet.text(LEFT, 0.1, label(presentation.parameter(result.parameter), 40 * columns), size=12)
     for each, (left, above) in zip(
         shown, panels.panel_corners(columns, width, height), strict=False
     ):
@@ -70,7 +68,7 @@ def templates_plot(
         panels.panel_title(main, name, aside, width)
     entries: list[Entry] = list(zip(lines, ("Nominal", "+1σ", "−1σ"), strict=True))
     entries += [(Patch(**_MC_BAND), "MC stat.")] * any(t.mc_uncertainty.any() for t in shown)
-    sheet.legend(LEFT - 0.3, 0.32, entries, 4)
+    sheet.legend(LEFT, 0.32, entries, 4)
     return sheet.figure
 
 
