@@ -72,7 +72,7 @@ def test_each_row_has_the_workspace_that_was_tested():
         TEXT.replace("\n", ",\n"),
         "".join(f"{index},{line}\n" for index, line in zip(["", 0, 1], TEXT.split(), strict=True)),
         TEXT.replace("SR[2]_err", '"SR[2] uncertainty"'),
-        gzip.compress(TEXT.encode()),
+        gzip.compress(TEXT.encode(), mtime=0),
     ],
 )
 def test_every_spelling_of_a_table_gives_the_same_points(text, tmp_path):
