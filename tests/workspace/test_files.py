@@ -47,7 +47,7 @@ def test_encodings_and_gzip(encoding, pack):
         (b'{"a": [{"hi": 1, "hi": 2}]}', "/a/0: the object has 'hi' more than once"),
         (b"[" * 200_000, "nested"),
         (b"9" * 5000, "thousands of digits"),
-        (gzip.compress(b"[1, 2, 3]")[:-6], "cut short"),
+        (gzip.compress(b"[1, 2, 3]", mtime=0)[:-6], "cut short"),
         (b"PK\x03\x04", "an archive"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
