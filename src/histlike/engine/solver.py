@@ -151,6 +151,11 @@ class Solver(Evaluator):
             self.compute(entry.HESSIAN, data, theta)
         return curvature(self, varied)
 
+    def curvature_over(self, varied: Mask, wider: Mask, factor: float) -> Curvature:
+        """Return the last curvature again, with some natural ranges wider by a factor."""
+        self.state.natural_precision[np.flatnonzero(wider)] /= factor**2
+        return curvature(self, varied)
+
     def factorise_at(self, data: Dataset, theta: Floats, varied: Mask) -> None:
         """Prepare for fits near a minimum, if they can then take quasi-Newton steps."""
         if len(self.state.history):

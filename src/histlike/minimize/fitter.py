@@ -9,7 +9,7 @@ import numpy as np
 from histlike._util.arrays import Floats, Mask
 from histlike._util.errors import FitError, ZeroLikelihoodError
 from histlike.engine import entry, newton
-from histlike.engine.covariance import Covariance, Curvature, curvature, invert_damped
+from histlike.engine.covariance import Covariance, Curvature, invert_damped
 from histlike.engine.evaluator import Dataset, Scales
 from histlike.engine.jacobian import NO_INFORMATION
 from histlike.engine.shapes import fitted
@@ -162,8 +162,7 @@ class Fitter:
         varied = bounds.free & ~bounds.on_bound(values)
         found = self._solver.curvature(data, *bounds, values, varied, on_kink)
         if found.flat.any() and (in_shapes := self._likelihood.in_shapes & found.flat).any():
-            self._solver.state.natural_precision[np.flatnonzero(in_shapes)] /= _SHAPE_RANGE**2
-            found = curvature(self._solver, varied)
+            found = self._solver.curvature_over(varied, in_shapes, _SHAPE_RANGE)
         if self._has_densities:
             found.near_kink[fitted.moving_dips(self._solver) & varied] = True
         return found
