@@ -47,9 +47,11 @@ _RANGES = {
         "one number from 0 up, as in cls(model, mu). For a curve, use histlike.cls_scan",
     ),
     "n_bins": _whole(1, 100_000),
+    "per_width": _Rule(lambda x: 0 < x < math.inf, "True, False or a positive width"),
     "points": _whole(2, 100_000),
     "precision": _Rule(lambda x: 1e-3 <= x < 1, "a fraction from 0.001 up, such as 0.01"),
     "seed": _Rule(lambda n: 0 <= n <= 2**63, "a whole number, 0 or more and at most 2**63"),
+    "signal_scale": _Rule(lambda x: 0 < x < math.inf, "a positive factor"),
     "target_accept": _Rule(lambda x: 0 < x < 1, "a fraction, such as 0.95"),
     "timeout": _Rule(lambda x: 0 < x < math.inf, "a positive number of seconds"),
     "tolerance": _Rule(lambda x: 0 <= x < math.inf, "a fraction, such as 0.001"),
@@ -57,6 +59,10 @@ _RANGES = {
     "top_impacts": _whole(1),
     "toys": _whole(1, 100_000_000),
     "values": _Rule(math.isfinite, "names, or a finite number for each name"),
+    **dict.fromkeys(
+        ("x_range", "y_range", "ratio_range"),
+        _Rule(math.isfinite, "two finite numbers, the lower first"),
+    ),
 }
 # These replace the annotation. Documents are checked by their readers, which can name the place.
 _BY_NAME = {

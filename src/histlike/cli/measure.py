@@ -16,6 +16,7 @@ from histlike.cli.options import (
     Source,
     ToyFitting,
     Workers,
+    comma_separated,
     name_and_value,
     named_lists,
 )
@@ -23,6 +24,13 @@ from histlike.cli.output import Log, Output, OutputWithPlot, plot_option
 from histlike.infer.confidence import LEVELS, ONE_SIGMA
 
 _PlotTop = Annotated[int | None, plot_option(min=1, metavar="N", help="Draw only the first N.")]
+_PerWidth = Annotated[
+    float | None,
+    plot_option(metavar="WIDTH", min=0, help="Draw events per this width, or with 0 per bin."),
+]
+_Range = Annotated[
+    tuple[float, float] | None, plot_option(metavar="LOW HIGH", help="The ends of this axis.")
+]
 _PlotChannels = Annotated[
     list[str] | None, plot_option(metavar="NAME", help="Draw this channel or pattern. Repeatable.")
 ]
@@ -189,6 +197,19 @@ def yields(
     residuals: Annotated[
         bool, plot_option("--residuals", help="Below shapes, subtract the background.")
     ] = False,
+    order: Annotated[
+        str | None, plot_option(metavar="A,B", help="Samples or labels, from the top of the stack.")
+    ] = None,
+    per_width: _PerWidth = None,
+    signal_scale: Annotated[
+        float | None, plot_option(metavar="FACTOR", help="Overlay the pre-fit signal times this.")
+    ] = None,
+    significance: Annotated[
+        bool, plot_option("--significance/--no-significance", help="A panel in the summary.")
+    ] = True,
+    x_range: _Range = None,
+    y_range: _Range = None,
+    ratio_range: _Range = None,
 ) -> None:
     """Compute pre-fit and post-fit yields with their uncertainties."""
     result = hl.yields(
@@ -201,7 +222,17 @@ def yields(
         **fitting.options,
     )
     drawn = {"summary": summary, "prefit": prefit, "log": log, "residuals": residuals, "show": show}
-    output.show_and_plot(result, channel=plot_channel, **drawn)
+    ranges = {"x_range": x_range, "y_range": y_range, "ratio_range": ratio_range}
+    output.show_and_plot(
+        result,
+        channel=plot_channel,
+        order=comma_separated(order),
+        per_width=False if per_width == 0 else per_width,
+        signal_scale=signal_scale,
+        significance=significance,
+        **drawn,
+        **ranges,
+    )
 
 
 def templates(
@@ -214,10 +245,14 @@ def templates(
         plot_option(metavar="NAME", help="Draw this sample or pattern. Repeatable."),
     ] = None,
     plot_top: _PlotTop = None,
+    per_width: _PerWidth = None,
 ) -> None:
     """Show one systematic's ±1σ variations of each sample."""
     result = hl.templates(source.load().model(source.measurement), parameter)
-    output.show_and_plot(result, channel=plot_channel, sample=plot_sample, top=plot_top)
+    width = False if per_width == 0 else per_width
+    output.show_and_plot(
+        result, channel=plot_channel, sample=plot_sample, top=plot_top, per_width=width
+    )
 
 
 def summary(

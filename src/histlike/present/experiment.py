@@ -43,7 +43,7 @@ def draw_label(axes: Axes, style: Style, *, inside: bool) -> None:
     from mplhep.label import exp_text  # which takes long to import, as it brings pyplot
 
     name, status, beams = _texts(style)
-    width, height = axes.bbox.size / axes.figure.dpi
+    width, height = axes.bbox.width / axes.figure.dpi, axes.bbox.height / axes.figure.dpi
     needed = max(_widths(style)) + 2 * _LEFT if inside else sum(_widths(style)) + 0.3
     sizes = [min(width / needed, 1) * size for size in _SIZES]
     slants = ["italic" if style.experiment == "ATLAS" else "normal"]

@@ -72,7 +72,7 @@ def _data_table(number: int, table: Table, result: Result) -> DataTable:
     if n_keys is None:  # The text before the first number names a row.
         n_keys = next((i for i in range(len(columns)) if table.is_numeric(i)), 1)
     data = getattr(result, "pseudo_data", None)
-    qualifiers = [{"name": "Data", "value": _text(data.description)}] if data else []
+    qualifiers: list[Json] = [{"name": "Data", "value": _text(data.description)}] if data else []
     if isinstance(energy := presentation_of(result).style.energy, int | float):
         qualifiers.append(
             {"name": "SQRT(S)", "units": "GeV", "value": rounded(1000 * energy, _DIGITS)}

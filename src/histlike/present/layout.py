@@ -218,5 +218,8 @@ def single_panel(presentation: Presentation, note: str) -> tuple[Figure, Axes]:
 def legend(axes: Axes, entries: list[Entry], columns: int) -> None:
     """Draw a legend in the top right corner, below the experiment's label."""
     handles, names = zip(*entries, strict=True)
-    corner = {"loc": "upper right", "bbox_to_anchor": (1, 1 - experiment.share_of(axes))}
+    corner: dict[str, Any] = {
+        "loc": "upper right",
+        "bbox_to_anchor": (1, 1 - experiment.share_of(axes)),
+    }
     axes.legend(handles, names, borderaxespad=1.1, ncols=columns, **corner, **LEGEND)

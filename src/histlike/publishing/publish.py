@@ -18,7 +18,7 @@ from histlike._util.parallel import Workers
 from histlike._util.result import Result
 from histlike._util.values import counted, one_or_many
 from histlike.publishing import package
-from histlike.publishing.hepdata import submission
+from histlike.publishing.hepdata import size_faults, submission
 from histlike.publishing.package import UNLABELLED, readme
 from histlike.publishing.split import Split, split
 from histlike.publishing.verify import Stored, as_release, make_record, read_stored
@@ -128,6 +128,7 @@ def publish(
     known = None if reference == NO_INSPIRE else reference
     files = _files(stored, title or metadata["description"], known)
     package.write_package(folder, files, overwrite)
+    warnings += size_faults({n: files[n] for n in files if n.startswith(f"{package.SUBMISSION}/")})
     if known is None:
         warnings.append(
             f"There is no INSPIRE number, so the patchset has the blank {NO_INSPIRE}. "

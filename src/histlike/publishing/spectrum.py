@@ -1,39 +1,27 @@
-"""An unfolded spectrum and its covariance as a HEPData submission."""
+"""An unfolded spectrum and its covariance as tables for HEPData."""
 
 from collections.abc import Iterator
 from itertools import pairwise, product
-from pathlib import Path
 
 import numpy as np
 
-from histlike._util.arguments import checked
 from histlike._util.arrays import Floats
-from histlike._util.errors import HistlikeError
-from histlike._util.files import FilePath, expanded, write_atomically
 from histlike._util.values import Json
 from histlike.infer.measure.unfold import DEFINITION, Spectrum, UnfoldResult
-from histlike.publishing.hepdata import DataTable, escaped, submission_files
-from histlike.publishing.package import archive_bytes
+from histlike.publishing.hepdata import DataTable, escaped, rounded
 from histlike.workspace.presentation import ChannelStyle
 
 # A normalised spectrum's covariance is singular, which too few digits would hide.
 _DIGITS = 10
 
 
-@checked
-def to_hepdata(result: UnfoldResult, file: FilePath) -> Path:
-    """Write the result of `unfold` as an archive to upload to HEPData, and return its path.
+def spectrum_tables(result: UnfoldResult) -> list[DataTable]:
+    """Return two tables for each of the absolute and the normalised spectrum.
 
-    `file` ends in .tar.gz. Each of the absolute and the normalised spectrum has a table with its
-    uncertainties by source and the predictions, and one of its covariance. Where the bins have
-    edges, all are divided by their widths.
+    One has its uncertainties by source and the predictions, and one its covariance. Where the bins
+    have edges, all are divided by their widths.
     """
-    if not (path := expanded(file)).name.endswith(".tar.gz"):
-        raise HistlikeError(f"Cannot write a HEPData archive as {file}. End its name in .tar.gz.")
-    comment = result.presentation.title or "Unfolded spectrum"
-    tables = (t for kind, each in result.spectra.items() for t in _tables(result, kind, each))
-    write_atomically(path, archive_bytes(submission_files({"comment": escaped(comment)}, tables)))
-    return path
+    return [t for kind, each in result.spectra.items() for t in _tables(result, kind, each)]
 
 
 def _tables(result: UnfoldResult, kind: str, spectrum: Spectrum) -> Iterator[DataTable]:
@@ -78,18 +66,16 @@ def _column(
     def entry(b: int) -> Json:
         # HEPData refuses a value whose uncertainties are all 0.
         sizes = [
-            {"label": escaped(name), "symerror": _rounded(each[b] / widths[b])}
+            {"label": escaped(name), "symerror": rounded(each[b] / widths[b], _DIGITS)}
             for name, each in errors.items()
             if any(other[b] for other in errors.values())
         ]
-        return {"value": _rounded(values[b] / widths[b])} | ({"errors": sizes} if sizes else {})
+        return {"value": rounded(values[b] / widths[b], _DIGITS)} | (
+            {"errors": sizes} if sizes else {}
+        )
 
     return {
         "header": {"name": title},
         "qualifiers": [{"name": "Source", "value": escaped(source)}],
         "values": list(map(entry, range(len(values)))),
     }
-
-
-def _rounded(number: float) -> float:
-    return float(f"{number:.{_DIGITS}g}")

@@ -70,7 +70,7 @@ def _from_json(document: Json) -> tuple[Sequence[str], Sequence[Any]]:
 
 
 def _from_hepdata(table: Json) -> tuple[Sequence[str], Sequence[Any]]:
-    x, y, *_ = *table["independent_variables"], *table["dependent_variables"]
+    x, y = (table["independent_variables"] + table["dependent_variables"])[:2]
     if len(table["independent_variables"]) > 1 and table["dependent_variables"]:
         raise ValueError  # It is a map over the plane.
     columns = ([entry["value"] for entry in each["values"]] for each in (x, y))

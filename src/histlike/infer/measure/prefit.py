@@ -37,6 +37,7 @@ class Template:
     nominal: Floats
     up: Floats
     down: Floats
+    mc_uncertainty: Floats  # of the nominal yields, from the sample's per-bin modifiers
     observable: str | None = None
     edges: Floats | None = None  # in the observable. An unbinned sample gets bins of its own.
 
@@ -77,22 +78,45 @@ def templates(model: Model | Workspace, parameter: str) -> TemplatesResult:
 def _changed(model: Model, thetas: Floats) -> Iterator[Template]:
     """Yield the samples that differ between the nominal, the up and the down row of parameters."""
     yields = list(map(model.expected_yields, thetas))
-    for channel, sample in ((c, s.name) for c in model.channels for s in c.samples):
-        rows = np.array([each[channel.name][sample] for each in yields])
+    for channel, sample in ((c, s) for c in model.channels for s in c.samples):
+        rows = np.array([each[channel.name][sample.name] for each in yields])
         edges = channel.observable.edges if channel.observable else None
         if channel.events:
-            edges, rows = in_own_bins(model.likelihood, channel.name, sample, thetas)
-        if np.any(rows != rows[0]):
+            edges, rows = in_own_bins(model.likelihood, channel.name, sample.name, thetas)
+        if _differ(*rows):
             nominal, up, down = map(read_only, rows)
             yield Template(
                 channel=channel.name,
-                sample=sample,
+                sample=sample.name,
                 nominal=nominal,
                 up=up,
                 down=down,
+                mc_uncertainty=read_only(0 * nominal)
+                if channel.events
+                else _mc_uncertainty(sample, nominal),
                 observable=channel.observable.name if channel.observable else None,
                 edges=edges,
             )
+
+
+def _differ(nominal: Floats, up: Floats, down: Floats) -> bool:
+    """Tell whether a variation is more than rounding, in ROOT's single precision or of a sum."""
+    noise = 2 * np.finfo(np.float32).eps * np.abs(nominal) + 1e-12 * np.abs(nominal).max(initial=1)
+    return bool(np.any(np.abs([up - nominal, down - nominal]) > noise))
+
+
+def _mc_uncertainty(sample: Sample, events: Floats) -> Floats:
+    """Return the uncertainty of `events`, which are the sample's yields times its free factors."""
+    variances = np.zeros(len(events))
+    for factor in sample.factors:
+        variances += 0 if factor.uncertainties is None else factor.uncertainties**2
+    np.add.at(variances, sample.additive.bins, sample.additive.sizes**2)
+    counted = sample.counted
+    np.add.at(
+        variances, counted.bins, sample.nominal[counted.bins] ** 2 / np.maximum(counted.sizes, 1)
+    )
+    scale = np.divide(events, sample.nominal, out=np.ones(len(events)), where=sample.nominal != 0)
+    return read_only(np.abs(scale) * np.sqrt(variances))
 
 
 class Shifts(NamedTuple):

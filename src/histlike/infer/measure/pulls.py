@@ -84,7 +84,9 @@ def pulls_of(problem: Problem, best: BestFit) -> dict[int, Pull]:
     for i in np.flatnonzero(bounds.free).tolist():
         value, sigma, width = float(values[i]), float(best.uncertainties[i]), float(widths[i])
         pull, constraint = ((value - float(centres[i])) / width, sigma / width) if width else (0, 1)
-        flags = {LARGE_PULL: abs(pull) > _LARGE, OVER_CONSTRAINED: constraint < _NARROW}
+        # A bin with more data than simulated events narrows its own parameter, as it should.
+        is_narrow = constraint < _NARROW and not per_bin[i]
+        flags = {LARGE_PULL: abs(pull) > _LARGE, OVER_CONSTRAINED: is_narrow}
         entries[i] = Pull(
             name=parameters.labels[i],
             value=value,

@@ -17,6 +17,7 @@ from histlike.infer.measure.prefit import prefit_shifts
 from histlike.infer.problem import Problem
 from histlike.model.model import Model
 from histlike.workspace.parameters import matching
+from histlike.workspace.presentation import Presentation
 
 OF_SOURCES = (
     "The uncertainty of the background in all bins together. Post-fit, a source has the covariance "
@@ -35,7 +36,7 @@ class Source:
 
 
 def summed_samples(model: Model, sums: Groups | None) -> dict[str, set[str]]:
-    """Return the names of the samples that the patterns of each sum select."""
+    """Return the names of the samples that each sum selects, or that share a label."""
     known = dict.fromkeys(sample.name for channel in model.channels for sample in channel.samples)
     patterns = {name: one_or_many(given) for name, given in (sums or {}).items()}
     for name, given in patterns.items():
@@ -43,7 +44,19 @@ def summed_samples(model: Model, sums: Groups | None) -> dict[str, set[str]]:
             if not matching([pattern], known):
                 hint = suggestion(pattern, known) or f" The samples are {listing(known)}."
                 raise HistlikeError(f"The sum {name!r} has no sample {pattern!r}.{hint}")
-    return {name: set(matching(given, known)) for name, given in patterns.items()}
+    found = {name: set(matching(given, known)) for name, given in patterns.items()}
+    for label, names in shared_labels(model.presentation).items():
+        if len(present := names & known.keys()) > 1 and found.setdefault(label, present) != present:
+            raise HistlikeError(f"The sum {label!r} has the label of other samples. Rename it.")
+    return found
+
+
+def shared_labels(presentation: Presentation) -> dict[str, set[str]]:
+    """Return the samples of each label that several have. Tables show their sum."""
+    samples: dict[str, set[str]] = {}
+    for name, style in presentation.samples.items():
+        samples.setdefault(str(style.label or ""), set()).add(name)
+    return {label: names for label, names in samples.items() if label and len(names) > 1}
 
 
 def backgrounds(model: Model) -> list[Mask]:

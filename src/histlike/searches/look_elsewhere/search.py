@@ -184,7 +184,7 @@ def look_elsewhere(
     result = global_result(
         points, positions, release.labels, release.regions, thrown, workers, warnings
     )
-    return replace(result, pseudo_data=shared.pseudo_data)
+    return replace(result, pseudo_data=shared.pseudo_data, presentation=release.presentation)
 
 
 def global_result(

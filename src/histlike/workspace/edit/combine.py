@@ -28,7 +28,7 @@ from histlike.workspace.edit.mc_errors import MC_STATISTICS
 from histlike.workspace.edit.rename import new_parameter_name
 from histlike.workspace.edit.shapes import with_renamed_shapes, with_shape_settings
 from histlike.workspace.marks import blinded_like, marks_of, mask_counts, without_marks
-from histlike.workspace.presentation import Presentation
+from histlike.workspace.presentation import Presentation, shared_style
 from histlike.workspace.validate.schema import EXTENDED
 
 _JOINS = ("none", "outer", "left outer", "right outer")
@@ -386,6 +386,7 @@ def combine_presentations(
         samples={**second.samples, **first.samples},
         parameters={**second.parameters, **first.parameters},
         spectrum=first.spectrum or second.spectrum,
+        style=shared_style(first.style, second.style),
         groups={
             name: tuple(dict.fromkeys(first.groups.get(name, ()) + second.groups.get(name, ())))
             for name in {**first.groups, **second.groups}

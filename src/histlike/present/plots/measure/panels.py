@@ -143,7 +143,7 @@ def events_per(width: float, axis: str | None) -> str:
     ('Events / 50 GeV', 'Events / GeV', 'Events / 0.1')
     """
     unit = _unit(axis)
-    return f"Events / {unit}" if width == 1 and unit else f"Events / {width:.4g} {unit}".strip()
+    return f"Events / {unit or '1.0'}" if width == 1 else f"Events / {width:.4g} {unit}".strip()
 
 
 def _unit(axis: str | None) -> str:
