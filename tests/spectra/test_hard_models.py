@@ -216,3 +216,29 @@ def test_coefficients_near_zero_are_measured_however_correlated():
 def test_coefficients_that_only_come_as_a_sum_are_still_flat():
     best = hl.fit(dijet("x**(p - 5) * x**q", p=0, q=0)[1], asimov=True)
     assert "do not determine 'p', 'q'" in best.warnings[0]
+
+
+@pytest.mark.parametrize("n_background", [500, 5000])
+@pytest.mark.parametrize(
+    ("peak", "unit"),
+    [
+        (b.shape("gaussian", mean="m", sigma="s"), 1),
+        (b.shape("gaussian", mean="10 - 2*m", sigma="s"), -2),
+        (formula(BELL), 1),
+    ],
+)
+def test_a_very_narrow_peak_is_found_far_from_its_start(peak, unit, n_background):
+    random = np.random.default_rng(1)
+    signal = random.normal(3.3123, 1e-4, 40)
+    events = np.append(signal, random.uniform(0, 10, n_background))
+    shapes = {"ns": peak, "nb": FLAT}
+    best = hl.fit(workspace(events, (0, 10), shapes, m=(1, 0, 10), s=(2e-4, 5e-5, 1e-3)))
+    assert 10 * (unit < 0) + unit * best["m"] == pytest.approx(signal.mean(), abs=1e-5)
+    assert best["ns"] == pytest.approx(40, abs=1.5)
+
+
+def test_a_bias_test_names_no_bins_of_its_own():
+    shapes = {"ns": b.shape("gaussian", mean=5, sigma=0.2), "nb": FLAT}
+    found = hl.bias(workspace([1.0, 5.1, 8.0], (0, 10), shapes), workers=1)
+    assert found.largest.spurious == pytest.approx(0, abs=1e-3)
+    assert not any("c[" in warning for warning in found.warnings)

@@ -14,6 +14,7 @@ from histlike.model.shapes.parameters import Peak, scan_points
 _MAX_STARTS = 3
 # With its yield held, a peak of z standard deviations is worse by z·(z − z′) on an excess of z′.
 _WORTH_A_FIT = 12.0
+_VICINITY = 30  # A cluster of events is compared with a stretch this many times as long.
 _UNSEEN = 3.0  # A peak that no place makes worse by this has too small a yield to scan with.
 
 
@@ -30,9 +31,12 @@ def peak_starts(
         if not bounds.free[j]:
             continue
         points = _points(likelihood, peak, bounds, best.values[j])
+        spacing = points[1] - points[0]
+        if not spacing < peak.step < np.inf:  # The peak may be too narrow for these points.
+            points = np.union1d(points, np.clip(_clusters(peak, data, spacing), *points[[0, -1]]))
         theta, ceiling = best.values, best.delta_nll + _WORTH_A_FIT
         heights = _heights(evaluator, data, theta, j, points)
-        is_own = np.abs(points - theta[j]) < points[1] - points[0]
+        is_own = np.abs(points - theta[j]) < min(spacing, peak.step)
         if heights.max() < best.delta_nll + _UNSEEN:
             theta, ceiling = _with_nominal_peak(likelihood, bounds, theta), np.inf
             heights = _heights(evaluator, data, theta, j, points)
@@ -48,6 +52,27 @@ def _points(likelihood: Likelihood, peak: Peak, bounds: Bounds, value: float) ->
     lower, upper = np.clip([declared.lower[j], declared.upper[j]], bounds.lower[j], bounds.upper[j])
     value = min(max(value, lower), upper)
     return scan_points(peak, max(lower, value - peak.reach), min(upper, value + peak.reach))
+
+
+def _clusters(peak: Peak, data: Dataset, spacing: float) -> list[float]:
+    """Return the values that put a peak where the events crowd most above their vicinity."""
+    found, reach = [], min(2 * peak.step, spacing / _VICINITY)
+    for events in (each for row in data.events for each in row if len(each.values)):
+        x, weights, _ = events.columns
+        order = np.argsort(places := peak.origin + peak.per_x * x)
+        places, below = places[order], np.append(0, weights[order].cumsum())
+        near, around = (
+            below[places.searchsorted(places + each, "right")]
+            - below[places.searchsorted(places - each)]
+            for each in (reach, _VICINITY * reach)
+        )
+        expected = np.abs(around) / _VICINITY
+        excess = (near - expected) / np.sqrt(1 + expected)
+        for _ in range(_MAX_STARTS):
+            is_near = np.abs(places - places[excess.argmax()]) <= 2 * reach
+            found.append(float(np.median(places[is_near])))
+            excess[is_near] = -np.inf
+    return found
 
 
 def _heights(evaluator: Evaluator, data: Dataset, theta: Floats, j: int, points: Floats) -> Floats:

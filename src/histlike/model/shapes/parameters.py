@@ -36,6 +36,9 @@ class Peak(NamedTuple):
     position: int
     step: float  # in the parameter. A scan in such steps misses no excess.
     reach: float  # a change of the parameter that moves the peak across the whole range
+    # To first order, the parameter that puts the peak at x is `origin` + `per_x`·x.
+    origin: float = 0.0
+    per_x: float = 1.0
 
 
 def sources(parameters: Parameters, names: Collection[str]) -> Mask:
@@ -111,10 +114,12 @@ def _peak(shape: Shape, parameters: Parameters, j: int, span: float) -> Peak:
         return np.broadcast_to(argument, 2)
 
     width = values(shape.arguments["sigma"])[0] + values(shape.arguments.get("width", 0.0))[0] / 2
-    moved = abs(np.diff(values(shape.arguments["mean"]))[0])
-    if not moved > 0:
+    means = values(shape.arguments["mean"])
+    if not abs(moved := means[1] - means[0]) > 0:
         return unknown
-    return Peak(j, float(width / _POINTS_PER_WIDTH * shift / moved), float(span * shift / moved))
+    per_x = float(shift / moved)
+    step, origin = width / _POINTS_PER_WIDTH * abs(per_x), parameters.init[j] - per_x * means[0]
+    return Peak(j, float(step), float(span * abs(per_x)), float(origin), per_x)
 
 
 def _locations(density: Formula, observable: str) -> tuple[str, ...]:
