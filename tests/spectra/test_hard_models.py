@@ -242,3 +242,26 @@ def test_a_bias_test_names_no_bins_of_its_own():
     found = hl.bias(workspace([1.0, 5.1, 8.0], (0, 10), shapes), workers=1)
     assert found.largest.spurious == pytest.approx(0, abs=1e-3)
     assert not any("c[" in warning for warning in found.warnings)
+
+
+def peak_on_flat(weight=1.0, **starts):
+    random = np.random.default_rng(1)
+    events = np.append(random.normal(3, 0.05, 100), random.uniform(0, 10, 1000))
+    shapes = {"ns": b.shape("gaussian", mean="m", sigma="s"), "nb": FLAT}
+    weights = np.full(len(events), weight)
+    return workspace(events, (0, 10), shapes, weights=weights, s=(0.05, 0.01, 1), **starts)
+
+
+@pytest.mark.parametrize("start", [-1, 5])
+def test_a_peak_whose_bounds_let_it_leave_the_range_is_found(start):
+    near, far = (hl.fit(peak_on_flat(m=each)) for each in ((3, 2, 4), (start, -1000, 1000)))
+    assert far.twice_nll == pytest.approx(near.twice_nll, abs=1e-5)
+
+
+def test_the_common_size_of_the_weights_changes_no_relative_uncertainty():
+    def relative(weight):
+        given = peak_on_flat(weight, m=(3, 2, 4))
+        found = hl.interval(given)
+        return np.array([found.lower, found.upper, hl.fit(given).uncertainty("ns")]) / weight
+
+    assert relative(1e-5) == pytest.approx(relative(2), rel=3e-3)

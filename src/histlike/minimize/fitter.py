@@ -161,9 +161,11 @@ class Fitter:
         bounds = self.held(bounds, values)
         varied = bounds.free & ~bounds.on_bound(values)
         found = self._solver.curvature(data, *bounds, values, varied, on_kink)
-        if found.flat.any() and (in_shapes := self._likelihood.in_shapes & found.flat).any():
-            self._solver.state.natural_precision[np.flatnonzero(in_shapes)] /= _SHAPE_RANGE**2
-            found = curvature(self._solver, varied)
+        if found.flat.any():
+            ranges = np.where(self._likelihood.in_shapes & found.flat, _SHAPE_RANGE, 1.0)
+            if (softer := _weight(data) / ranges**2).min() < 1:
+                self._solver.state.natural_precision[: len(softer)] *= softer
+                found = curvature(self._solver, varied)
         if self._has_densities:
             found.near_kink[fitted.moving_dips(self._solver) & varied] = True
         return found
@@ -193,7 +195,7 @@ class Fitter:
         inner = bounds.fix_all(bounds.on_bound(values), values).with_limits(
             index, -math.inf, math.inf
         )
-        damping = MIN_DAMPING * self.scales(data, values).natural_precision
+        damping = MIN_DAMPING * _weight(data) * self.scales(data, values).natural_precision
         plain = self.stiffened_covariance(data, inner, values, damping)
         ratio = plain.variances()[index] / self.sandwich(data, values, plain).variances()[index]
         return float(ratio) if 0 < ratio < math.inf else 1.0
@@ -245,6 +247,12 @@ class Fitter:
     def expected(self, values: Floats) -> Dataset:
         """Return the Asimov dataset of these values."""
         return self._solver.expected(values)
+
+
+def _weight(data: Dataset) -> float:
+    """Return the events' typical weight, or 1 if that is less. Small ones flatten all of −ln L."""
+    sets = [each for row in data.events for each in row if each.is_weighted]
+    return min([1.0, *(float(each.variances.sum()) / each.size for each in sets)])
 
 
 def _row(data: Dataset, bounds: Bounds, i: int) -> tuple[Dataset, Bounds]:

@@ -1,12 +1,15 @@
 """Starts for the other places that a peak may take: each excess in the data is a local minimum."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
 from histlike._util.arrays import Floats
+from histlike._util.errors import FitError, ZeroLikelihoodError
 from histlike.engine.evaluator import Dataset, Evaluator
 from histlike.minimize.bounds import Bounds
+from histlike.minimize.local import LocalMinimizer
 from histlike.minimize.minimum import Minimum
 from histlike.model.likelihood import Likelihood
 from histlike.model.shapes.parameters import Peak, scan_points
@@ -22,22 +25,51 @@ def has_peaks(likelihood: Likelihood, bounds: Bounds) -> bool:
     return any(bounds.free[..., peak.position].any() for peak in likelihood.peaks)
 
 
+def first_fit(
+    likelihood: Likelihood,
+    evaluator: Evaluator,
+    local: LocalMinimizer,
+    data: Dataset,
+    bounds: Bounds,
+    start: Floats,
+) -> Minimum:
+    """Return the minimum nearest to a start or, if the fit fails there, that on some excess.
+
+    A peak that starts where there is none can leave the range, and mimic a slope ever further out.
+    """
+    try:
+        return local.minimize(data, bounds, start)
+    except FitError as error:
+        if isinstance(error, ZeroLikelihoodError) or not has_peaks(likelihood, bounds):
+            raise
+        start = bounds.clip(start)
+        for other in peak_starts(likelihood, evaluator, data, bounds, start, np.inf):
+            with suppress(FitError):
+                return local.minimize(data, bounds, other)
+        raise
+
+
 def peak_starts(
-    likelihood: Likelihood, evaluator: Evaluator, data: Dataset, bounds: Bounds, best: Minimum
+    likelihood: Likelihood,
+    evaluator: Evaluator,
+    data: Dataset,
+    bounds: Bounds,
+    values: Floats,
+    depth: float,
 ) -> Iterator[Floats]:
-    """Yield a start at each of the deepest dips of the likelihood along a peak's place."""
+    """Yield starts at the deepest dips along a peak's place, given a point and its ΔNLL."""
     for peak in likelihood.peaks:
         j = peak.position
         if not bounds.free[j]:
             continue
-        points = _points(likelihood, peak, bounds, best.values[j])
+        points = _points(likelihood, peak, bounds, values[j])
         spacing = points[1] - points[0]
         if not spacing < peak.step < np.inf:  # The peak may be too narrow for these points.
             points = np.union1d(points, np.clip(_clusters(peak, data, spacing), *points[[0, -1]]))
-        theta, ceiling = best.values, best.delta_nll + _WORTH_A_FIT
+        theta, ceiling = values, depth + _WORTH_A_FIT
         heights = _heights(evaluator, data, theta, j, points)
         is_own = np.abs(points - theta[j]) < min(spacing, peak.step)
-        if heights.max() < best.delta_nll + _UNSEEN:
+        if np.all((heights < depth + _UNSEEN) | np.isinf(heights)):  # inf: far beyond the range
             theta, ceiling = _with_nominal_peak(likelihood, bounds, theta), np.inf
             heights = _heights(evaluator, data, theta, j, points)
         padded = np.pad(heights, 1, constant_values=np.inf)
