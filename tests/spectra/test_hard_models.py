@@ -265,3 +265,17 @@ def test_the_common_size_of_the_weights_changes_no_relative_uncertainty():
         return np.array([found.lower, found.upper, hl.fit(given).uncertainty("ns")]) / weight
 
     assert relative(1e-5) == pytest.approx(relative(2), rel=3e-3)
+
+
+def test_a_peak_is_found_from_any_start_however_wide_it_may_become():
+    random = np.random.default_rng(1)
+    events = np.append(random.normal(0.9, 0.18, 50), random.exponential(6, 150))
+    peak = b.shape("crystal_ball", mean="m", sigma="s", alpha_left=1.5, n_left=3)
+    shapes = {"ns": peak, "nb": b.shape("exponential", slope="k")}
+
+    def depth(m, s):
+        starts = {"m": (m, -100, 100), "s": (s, 0.04, 1.8), "k": (0, -5, 5)}
+        return hl.fit(workspace(events[events < 10], (0, 10), shapes, **starts)).twice_nll
+
+    found = [depth(m, s) for m in (3, 6, 9) for s in (0.3, 1.4)]
+    assert found == pytest.approx([depth(0.9, 0.18)] * 6, abs=1e-4)

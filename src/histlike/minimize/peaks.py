@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from histlike._util.arrays import Floats
+from histlike._util.arrays import Floats, Mask
 from histlike._util.errors import FitError, ZeroLikelihoodError
 from histlike.engine.evaluator import Dataset, Evaluator
 from histlike.minimize.bounds import Bounds
@@ -17,6 +17,7 @@ from histlike.model.shapes.parameters import Peak, scan_points
 _MAX_STARTS = 3
 # With its yield held, a peak of z standard deviations is worse by z·(z − z′) on an excess of z′.
 _WORTH_A_FIT = 12.0
+_BROAD, _NARROWER = 0.1, 8.0  # A σ above this share of the range is tried this many times smaller.
 _VICINITY = 30  # A cluster of events is compared with a stretch this many times as long.
 _UNSEEN = 3.0  # A peak that no place makes worse by this has too small a yield to scan with.
 
@@ -66,22 +67,52 @@ def peak_starts(
         spacing = points[1] - points[0]
         if not spacing < peak.step < np.inf:  # The peak may be too narrow for these points.
             points = np.union1d(points, np.clip(_clusters(peak, data, spacing), *points[[0, -1]]))
-        theta, ceiling = values, depth + _WORTH_A_FIT
+        is_own = np.abs(points - values[j]) < min(spacing, peak.step)
+        heights = _heights(evaluator, data, values, j, points)
+        # A height is infinite where the peak is far beyond the range.
+        is_unseen = np.all((heights < depth + _UNSEEN) | np.isinf(heights))
+        if not is_unseen:
+            yield from _dips(values, j, points, heights, ~is_own & (heights < depth + _WORTH_A_FIT))
+        # A peak that is as wide as its bounds allow may stand in for a background.
+        if is_unseen or (likelihood.in_shapes & bounds.free & bounds.on_bound(values)).any():
+            theta = _with_nominal_peak(likelihood, bounds, values)
+            yield from _dips(theta, j, points, _heights(evaluator, data, theta, j, points), ~is_own)
+        yield from _narrower(likelihood, evaluator, data, bounds, values, peak)
+
+
+def _narrower(
+    likelihood: Likelihood,
+    evaluator: Evaluator,
+    data: Dataset,
+    bounds: Bounds,
+    values: Floats,
+    peak: Peak,
+) -> Iterator[Floats]:
+    """Yield starts for a narrow peak, if the fit has made it so broad that it hides any such."""
+    j, at, theta = peak.position, peak.sigma, values.copy()
+    if at >= 0 and bounds.free[at] and values[at] * abs(peak.per_x) > _BROAD * peak.reach:
+        theta[at] = max(values[at] / _NARROWER, bounds.lower[at])
+        points = _points(
+            likelihood, peak._replace(step=theta[at] * abs(peak.per_x)), bounds, values[j]
+        )
         heights = _heights(evaluator, data, theta, j, points)
-        is_own = np.abs(points - theta[j]) < min(spacing, peak.step)
-        if np.all((heights < depth + _UNSEEN) | np.isinf(heights)):  # inf: far beyond the range
-            theta, ceiling = _with_nominal_peak(likelihood, bounds, theta), np.inf
-            heights = _heights(evaluator, data, theta, j, points)
-        padded = np.pad(heights, 1, constant_values=np.inf)
-        dips = (heights < padded[:-2]) & (heights <= padded[2:]) & (heights < ceiling) & ~is_own
-        for i in sorted(np.flatnonzero(dips), key=heights.__getitem__)[:_MAX_STARTS]:
-            yield np.where(np.arange(len(theta)) == j, points[i], theta)
+        yield from _dips(theta, j, points, heights, np.isfinite(heights))
+
+
+def _dips(theta: Floats, j: int, points: Floats, heights: Floats, wanted: Mask) -> Iterator[Floats]:
+    """Yield θ with its component j at each of the lowest local minima among the `wanted` points."""
+    padded = np.pad(heights, 1, constant_values=np.inf)
+    dips = (heights < padded[:-2]) & (heights <= padded[2:]) & wanted
+    for i in sorted(np.flatnonzero(dips), key=heights.__getitem__)[:_MAX_STARTS]:
+        yield np.where(np.arange(len(theta)) == j, points[i], theta)
 
 
 def _points(likelihood: Likelihood, peak: Peak, bounds: Bounds, value: float) -> Floats:
     """Return the points of a scan. It keeps to the declared bounds where a verb has lifted them."""
     j, declared = peak.position, likelihood.parameters
     lower, upper = np.clip([declared.lower[j], declared.upper[j]], bounds.lower[j], bounds.upper[j])
+    if abs(value - declared.init[j]) > peak.reach:  # The peak has left the range.
+        value = declared.init[j]
     value = min(max(value, lower), upper)
     return scan_points(peak, max(lower, value - peak.reach), min(upper, value + peak.reach))
 

@@ -39,6 +39,7 @@ class Peak(NamedTuple):
     # To first order, the parameter that puts the peak at x is `origin` + `per_x`·x.
     origin: float = 0.0
     per_x: float = 1.0
+    sigma: int = -1  # the position of its σ, if that is a parameter
 
 
 def sources(parameters: Parameters, names: Collection[str]) -> Mask:
@@ -119,7 +120,13 @@ def _peak(shape: Shape, parameters: Parameters, j: int, span: float) -> Peak:
         return unknown
     per_x = float(shift / moved)
     step, origin = width / _POINTS_PER_WIDTH * abs(per_x), parameters.init[j] - per_x * means[0]
-    return Peak(j, float(step), float(span * abs(per_x)), float(origin), per_x)
+    sigma = shape.arguments["sigma"]
+    at = (
+        parameters.index(sigma.names[0])
+        if isinstance(sigma, Formula) and len(sigma.nodes) == 1
+        else -1
+    )
+    return Peak(j, float(step), float(span * abs(per_x)), float(origin), per_x, at)
 
 
 def _locations(density: Formula, observable: str) -> tuple[str, ...]:
