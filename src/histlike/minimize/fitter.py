@@ -9,7 +9,7 @@ import numpy as np
 from histlike._util.arrays import Floats, Mask
 from histlike._util.errors import FitError, ZeroLikelihoodError
 from histlike.engine import entry, newton
-from histlike.engine.covariance import Covariance, Curvature, curvature, invert_damped
+from histlike.engine.covariance import Covariance, Curvature, invert_damped
 from histlike.engine.evaluator import Dataset, Scales
 from histlike.engine.jacobian import NO_INFORMATION
 from histlike.engine.shapes import fitted
@@ -161,11 +161,8 @@ class Fitter:
         bounds = self.held(bounds, values)
         varied = bounds.free & ~bounds.on_bound(values)
         found = self._solver.curvature(data, *bounds, values, varied, on_kink)
-        if found.flat.any():
-            ranges = np.where(self._likelihood.in_shapes & found.flat, _SHAPE_RANGE, 1.0)
-            if (softer := _weight(data) / ranges**2).min() < 1:
-                self._solver.state.natural_precision[: len(softer)] *= softer
-                found = curvature(self._solver, varied)
+        if found.flat.any() and (in_shapes := self._likelihood.in_shapes & found.flat).any():
+            found = self._solver.curvature_over(varied, in_shapes, _SHAPE_RANGE)
         if self._has_densities:
             found.near_kink[fitted.moving_dips(self._solver) & varied] = True
         return found
