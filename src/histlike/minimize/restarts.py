@@ -130,7 +130,7 @@ def other_solutions(question: Question) -> Iterator[Floats]:
 def other_peaks(question: Question) -> Iterator[Floats]:
     """Yield starts with a peak on each of the other excesses in the data."""
     likelihood, solver, _, data, bounds, best, *_ = question
-    return peak_starts(likelihood, solver, data, bounds, best)
+    return peak_starts(likelihood, solver, data, bounds, best.values, best.delta_nll)
 
 
 def random_starts(question: Question) -> Iterator[Floats]:

@@ -15,7 +15,7 @@ from histlike.minimize import restarts
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.local import LocalMinimizer
 from histlike.minimize.minimum import LocalMinimum, Minimum
-from histlike.minimize.peaks import has_peaks
+from histlike.minimize.peaks import first_fit, has_peaks
 from histlike.minimize.restarts import Effort, Question
 from histlike.model.likelihood import Likelihood
 
@@ -40,7 +40,7 @@ class Search:
     def deepest(self, data: Dataset, bounds: Bounds, start: Floats, effort: Effort) -> Minimum:
         """Return the best minimum that can be found, with the others that were met."""
         likelihood, local = self._likelihood, self._local
-        first = local.minimize(data, bounds, start)
+        first = first_fit(likelihood, self._solver, local, data, bounds, start)
         has_starts = restarts.has_starts(likelihood, first.summary, effort)
         if not (has_starts or has_peaks(likelihood, bounds) or restarts.has_solutions(likelihood)):
             return first
