@@ -216,3 +216,66 @@ def test_coefficients_near_zero_are_measured_however_correlated():
 def test_coefficients_that_only_come_as_a_sum_are_still_flat():
     best = hl.fit(dijet("x**(p - 5) * x**q", p=0, q=0)[1], asimov=True)
     assert "do not determine 'p', 'q'" in best.warnings[0]
+
+
+@pytest.mark.parametrize("n_background", [500, 5000])
+@pytest.mark.parametrize(
+    ("peak", "unit"),
+    [
+        (b.shape("gaussian", mean="m", sigma="s"), 1),
+        (b.shape("gaussian", mean="10 - 2*m", sigma="s"), -2),
+        (formula(BELL), 1),
+    ],
+)
+def test_a_very_narrow_peak_is_found_far_from_its_start(peak, unit, n_background):
+    random = np.random.default_rng(1)
+    signal = random.normal(3.3123, 1e-4, 40)
+    events = np.append(signal, random.uniform(0, 10, n_background))
+    shapes = {"ns": peak, "nb": FLAT}
+    best = hl.fit(workspace(events, (0, 10), shapes, m=(1, 0, 10), s=(2e-4, 5e-5, 1e-3)))
+    assert 10 * (unit < 0) + unit * best["m"] == pytest.approx(signal.mean(), abs=1e-5)
+    assert best["ns"] == pytest.approx(40, abs=1.5)
+
+
+def test_a_bias_test_names_no_bins_of_its_own():
+    shapes = {"ns": b.shape("gaussian", mean=5, sigma=0.2), "nb": FLAT}
+    found = hl.bias(workspace([1.0, 5.1, 8.0], (0, 10), shapes), workers=1)
+    assert found.largest.spurious == pytest.approx(0, abs=1e-3)
+    assert not any("c[" in warning for warning in found.warnings)
+
+
+def peak_on_flat(weight=1.0, **starts):
+    random = np.random.default_rng(1)
+    events = np.append(random.normal(3, 0.05, 100), random.uniform(0, 10, 1000))
+    shapes = {"ns": b.shape("gaussian", mean="m", sigma="s"), "nb": FLAT}
+    weights = np.full(len(events), weight)
+    return workspace(events, (0, 10), shapes, weights=weights, s=(0.05, 0.01, 1), **starts)
+
+
+@pytest.mark.parametrize("start", [-1, 5])
+def test_a_peak_whose_bounds_let_it_leave_the_range_is_found(start):
+    near, far = (hl.fit(peak_on_flat(m=each)) for each in ((3, 2, 4), (start, -1000, 1000)))
+    assert far.twice_nll == pytest.approx(near.twice_nll, abs=1e-5)
+
+
+def test_the_common_size_of_the_weights_changes_no_relative_uncertainty():
+    def relative(weight):
+        given = peak_on_flat(weight, m=(3, 2, 4))
+        found = hl.interval(given)
+        return np.array([found.lower, found.upper, hl.fit(given).uncertainty("ns")]) / weight
+
+    assert relative(1e-5) == pytest.approx(relative(2), rel=3e-3)
+
+
+def test_a_peak_is_found_from_any_start_however_wide_it_may_become():
+    random = np.random.default_rng(1)
+    events = np.append(random.normal(0.9, 0.18, 50), random.exponential(6, 150))
+    peak = b.shape("crystal_ball", mean="m", sigma="s", alpha_left=1.5, n_left=3)
+    shapes = {"ns": peak, "nb": b.shape("exponential", slope="k")}
+
+    def depth(m, s):
+        starts = {"m": (m, -100, 100), "s": (s, 0.04, 1.8), "k": (0, -5, 5)}
+        return hl.fit(workspace(events[events < 10], (0, 10), shapes, **starts)).twice_nll
+
+    found = [depth(m, s) for m in (3, 6, 9) for s in (0.3, 1.4)]
+    assert found == pytest.approx([depth(0.9, 0.18)] * 6, abs=1e-4)
