@@ -9,6 +9,7 @@ from searches import patchset
 
 import histlike as hl
 from histlike.infer.measure.gather import gather
+from histlike.present.tabulate import tables_of
 
 
 def document(blinded=30, validation=260, signal=True):
@@ -58,7 +59,10 @@ def test_yields_show_what_is_not_blinded():
     assert result["VR"].observed == 260
     best = hl.fit(hl.load(document()).model())
     assert result["VR"].postfit.total.sum == pytest.approx(200 * best["k"] + best["mu"])
-    assert "data blinded blinded 48 blinded 12" in " ".join(repr(result).split())
+    regions, *by_bin = tables_of(result)
+    assert regions.rows[-1][3:5] == ["blinded", "blinded"]
+    (own,) = (table for table in by_bin if table.title == "Yields in SR")
+    assert [str(row[-1]) for row in own.rows] == ["48", "blinded", "12"]
     hl.plot(result)
 
 

@@ -124,7 +124,8 @@ FIRST_VERSION = {"version": 1, "axes": ["m2", "m1"], "contours": {"observed": [[
     [
         ("a.yaml", HEPDATA),
         ("a.csv", '#: name: Figure 6\n#: SQRT(S),13000\n"m(a, b) [GeV]",m [GeV]\n1,2\n3.0,4e0\n\n'),
-        ("a.txt", "1  2\n3 4\n"),
+        ("a.txt", "1  2\n\n3 4\n"),
+        ("a.csv", "m2 [GeV];m1 [GeV]\n2;1\n;\n4;3\n"),
         ("a.csv", "curve,line,m1,m2\nobserved,0,1,2\nobserved,0,3,4\nexpected,0,5,6\n"),
         ("a.csv", "curve,line,m1,m2\nexpected_-2,0,5,6\nexpected,0,1,2\nexpected,0,3,4\n"),
         ("a.json", json.dumps(FIRST_VERSION)),

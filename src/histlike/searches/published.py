@@ -3,8 +3,8 @@
 import csv
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -20,6 +20,7 @@ Vertices: TypeAlias = FilePath | Sequence[Sequence[float]] | np.ndarray
 Published: TypeAlias = Vertices | Mapping[str, Vertices]  # by label
 
 _REMEDY = "Give a table of HEPData (.yaml, .csv), a file of --contours, or two columns, x and y."
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _STARTS_WITH_NUMBER = re.compile(r"[-+]?\.?\d")
 
 
@@ -48,7 +49,8 @@ def published_lines(source: Vertices, axes: Sequence[str]) -> list[Floats]:
     is_line = (x.ndim == 2 and x.shape[1] == 2 and np.isfinite(x).all() for x in lines)
     if not (lines and all(is_line) and sum(map(len, lines)) > 1):
         raise HistlikeError(f"There is no line of finite x and y in {origin}. {_REMEDY}")
-    return [line[:, ::-1] if tuple(names) == tuple(axes[::-1]) else line for line in lines]
+    without_units = [re.sub(r"\s*\[.*\]$", "", str(name)) for name in names]
+    return [line[:, ::-1] if without_units == [*axes[::-1]] else line for line in lines]
 
 
 def _read(path: Path) -> tuple[Sequence[str], Sequence[Any]]:
@@ -57,7 +59,7 @@ def _read(path: Path) -> tuple[Sequence[str], Sequence[Any]]:
     text = read_bytes(path).decode("utf-8-sig")
     if path.suffix.lower() in (".yaml", ".yml"):
         return _from_hepdata(yaml.safe_load(text))
-    return _from_text(text)
+    return _from_text(text, origin_of(path))
 
 
 def _from_json(document: Json) -> tuple[Sequence[str], Sequence[Any]]:
@@ -77,26 +79,35 @@ def _from_hepdata(table: Json) -> tuple[Sequence[str], Sequence[Any]]:
     return [each["header"]["name"] for each in (x, y)], [list(zip(*columns, strict=True))]
 
 
-def _from_text(text: str) -> tuple[Sequence[str], Sequence[Any]]:
+def _from_text(text: str, origin: str) -> tuple[Sequence[str], Sequence[Any]]:
     header: list[str] = []
-    lines: list[list[list[str]]] = [[]]  # A blank row or a heading starts another line.
-    for row in _rows(text):
-        if row and (header[:2] == ["curve", "line"] or _STARTS_WITH_NUMBER.match(row[0])):
-            lines[-1].append(row)
-        else:
-            header = row or header
-            lines.append([])
-    if header[:2] != ["curve", "line"]:
-        return header[:2], [[row[:2] for row in line] for line in lines if line]
-    rows = [row for line in lines for row in line]
-    curve = next((row[0] for row in rows if row[0] == "expected"), "")
-    curve = curve if rows[0][0].startswith("expected") else rows[0][0]
-    chosen = groupby((row for row in rows if row[0] == curve), lambda row: row[1])
-    return header[2:], [[row[2:] for row in line] for _, line in chosen]
+    lines: dict[tuple[str, str], list[list[float]]] = defaultdict(list)  # by curve and part
+    part = 0  # Each heading starts another line, as where HEPData has several columns.
+    for number, row in enumerate(_rows(text), start=1):
+        is_ours = header[:2] == ["curve", "line"]
+        if any(row) and (is_ours or _STARTS_WITH_NUMBER.match(row[0])):
+            key, cells = ((row[0], row[1]), row[2:]) if is_ours else (("", str(part)), row[:2])
+            if len(cells) < 2 or not all(map(_NUMBER.fullmatch, map(str.strip, cells))):
+                raise WorkspaceError(
+                    f"Line {number} of {origin} has {cells!r:.60}. Give two finite numbers, x and "
+                    "y, with decimal points."
+                )
+            lines[key].append([float(cell) for cell in cells])
+        elif any(row):
+            header, part = row, number
+    first = next(iter(lines), ("", ""))[0]
+    curve = "expected" if first.startswith("expected") else first
+    return header[2:] if first else header[:2], [
+        v for (name, _), v in lines.items() if name == curve
+    ]
 
 
 def _rows(text: str) -> Iterator[list[str]]:
     for line in map(str.strip, text.splitlines()):
-        if not line.startswith("#"):
-            mark = next((mark for mark in ";\t," if mark in line), " ")
-            yield next(csv.reader([line], delimiter=mark, skipinitialspace=True), [])
+        mark = next((mark for mark in ";\t," if mark in line), " ")
+        is_comment = line.startswith("#")
+        yield (
+            []
+            if is_comment
+            else next(csv.reader([line], delimiter=mark, skipinitialspace=True), [])
+        )
