@@ -267,6 +267,11 @@ def test_the_common_size_of_the_weights_changes_no_relative_uncertainty():
     assert relative(1e-5) == pytest.approx(relative(2), rel=3e-3)
 
 
+def test_weights_too_small_for_the_tolerance_of_a_fit_are_refused():
+    with pytest.raises(hl.HistlikeError, match="typically 1e-06"):
+        hl.interval(peak_on_flat(1e-6, m=(3, 2, 4)))
+
+
 def test_a_peak_is_found_from_any_start_however_wide_it_may_become():
     random = np.random.default_rng(1)
     events = np.append(random.normal(0.9, 0.18, 50), random.exponential(6, 150))

@@ -15,6 +15,7 @@ from histlike.workspace.structure import Channel
 
 _KEYS = ("events", "weights", "variances")
 _VARIANCE_CELLS = 16
+_LEAST_WEIGHT = 9e-6
 _MEASURED = 3.0  # A sum of weights is measured if it is this many standard deviations above 0.
 
 
@@ -38,11 +39,26 @@ def in_bins(
     return sets
 
 
+def _not_too_light(channel: Channel, sets: list[EventSet]) -> list[EventSet]:
+    """Return the events, unless their weights flatten −ln L to below a fit's tolerance."""
+    weighted = [each for each in sets if each.is_weighted]
+    variance, size = sum(each.variances.sum() for each in weighted), sum(s.size for s in weighted)
+    if variance < _LEAST_WEIGHT * size:
+        raise HistlikeError(
+            f"The weights of {channel.name!r} are typically {variance / size:.1g}, which makes "
+            "−ln L too flat to fit. Multiply them and the channel's yields by one factor, so "
+            "that they are near 1."
+        )
+    return sets
+
+
 def observed_events(channels: Sequence[Channel]) -> tuple[tuple[EventSet, ...], ...]:
     sets: list[EventSet] = []
     for channel, edges, _ in unbinned(channels):
         if channel.events is not None:
-            sets += in_bins(edges, channel.events.values, channel.events.weights)
+            sets += _not_too_light(
+                channel, in_bins(edges, channel.events.values, channel.events.weights)
+            )
     return (tuple(sets),) if sets else ()
 
 
@@ -73,7 +89,8 @@ def given_events(channel: Channel, edges: Floats, given: Any) -> list[EventSet]:
         )
     if np.any(columns.get("variances", 0) < 0):
         raise HistlikeError(f"{where} is given negative variances. Leave them out.")
-    return in_bins(edges, values, columns.get("weights"), columns.get("variances"))
+    sets = in_bins(edges, values, columns.get("weights"), columns.get("variances"))
+    return _not_too_light(channel, sets)
 
 
 def as_given(sets: Sequence[EventSet]) -> Floats | dict[str, Floats]:
