@@ -1,0 +1,66 @@
+// Taking tables and plots out of the page: as text on the clipboard, or as files.
+
+// A table's lines for a spreadsheet, in which an estimate takes two columns.
+function fieldsOf({ header, rows }) {
+  const doubled = header.map((_, i) => rows.some((row) => row[i].numbers?.length === 2));
+  // A leading quote stops a spreadsheet from evaluating text.
+  const text = (value) => (/^\s*[=+\-@]/.test(value) ? `'${value}` : value);
+  const fields = (cell, i) => [...(cell.numbers ?? [text(cellText(cell))]), ""].slice(0, 1 + doubled[i]);
+  const titles = header.flatMap((name, i) => [name, `${name} uncertainty`].slice(0, 1 + doubled[i]));
+  return [titles.map(text), ...rows.map((row) => row.flatMap(fields))];
+}
+
+function delimited(content, separator) {
+  const needsQuotes = (field) => field.includes(separator) || field.includes('"');
+  const quoted = (field) => (needsQuotes(field) ? `"${field.replaceAll('"', '""')}"` : field);
+  return fieldsOf(content).map((fields) => `${fields.map(quoted).join(separator)}\n`).join("");
+}
+
+// The table needs the booktabs package.
+function latex({ title, header, rows, caption = "" }) {
+  const text = (value) => Array.from(value, (character) => data.latex[character] ?? character).join("");
+  const number = (value) => value.replace(/e\+?(-?)0*(\d+)/, "\\times10^{$1$2}").replace("inf", "\\infty");
+  const typeset = (cell) => (cell.numbers ? `$${cell.numbers.map(number).join(" \\pm ")}$` : text(cellText(cell)));
+  const line = (cells) => `    ${cells.map(typeset).join(" & ")} \\\\`;
+  const alignment = header.map((_, i) => (rows.some((row) => row[i].numbers) ? "r" : "l")).join("");
+  return [
+    "\\begin{table}",
+    "  \\centering",
+    `  \\caption{${text(`${title}. ${caption}`.trim())}}`,
+    `  \\begin{tabular}{${alignment}}`,
+    "    \\toprule",
+    line(header),
+    "    \\midrule",
+    ...rows.map(line),
+    "    \\bottomrule",
+    "  \\end{tabular}",
+    "\\end{table}\n",
+  ].join("\n");
+}
+
+function save(title, suffix, type, text) {
+  const href = URL.createObjectURL(new Blob([text], { type }));
+  const name = title.replace(/[^\p{L}\p{N}]+/gu, "_").replace(/^_|_$/g, "").slice(0, 100);
+  html("a", { href, download: `${name || "histlike"}.${suffix}` }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+function saveSvg(title, drawing) {
+  const copy = drawing.cloneNode(true);
+  for (const anchor of copy.querySelectorAll("a")) anchor.replaceWith(...anchor.childNodes);
+  save(title, "svg", "image/svg+xml", new XMLSerializer().serializeToString(copy));
+}
+
+// This uses the copy event, as navigator.clipboard is absent from pages that come over plain HTTP.
+function copyButton(label, makeText) {
+  return button(label, ({ target }) => {
+    const supply = (event) => {
+      event.clipboardData.setData("text/plain", makeText());
+      event.preventDefault();
+    };
+    document.addEventListener("copy", supply);
+    target.textContent = document.execCommand("copy") ? "Copied" : "The browser refused";
+    document.removeEventListener("copy", supply);
+    setTimeout(() => (target.textContent = label), 1500);
+  });
+}

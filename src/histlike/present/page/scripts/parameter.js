@@ -1,0 +1,131 @@
+// The view of one parameter, and the tables that list several.
+
+const METHODS = { refit: "by refits", shifted: "by shifted global observables", covariance: "from the covariance" };
+const mainRanking = data.rankings[0];
+const flagsOf = (parameter) => [...new Set([...parameter.flags, ...(mainRanking?.byName.get(parameter.name)?.flags ?? [])])];
+const noteOn = (parameter) => [parameter.state ?? [], flagsOf(parameter)].flat().join(", ");
+const pullCells = (parameter) => [placesCell(parameter.pull, 2, true), placesCell(parameter.constraint, 2)];
+const changeCell = (ranking, change) => numberCell(change, (x) => byUncertainty(x, ranking.estimate[1] / 10, true));
+const IMPACT_HEADER = ["post-fit up", "post-fit down", "pre-fit up", "pre-fit down"];
+const impactCells = (ranking, row) => [row?.up, row?.down, row?.prefitUp, row?.prefitDown].map((change) => changeCell(ranking, change));
+
+function parametersTable(title, shown, caption) {
+  const impact = (parameter) => impactCells(mainRanking, mainRanking.byName.get(parameter.name)).slice(0, 2);
+  const on = mainRanking && labelOf(mainRanking.poi);
+  const header = ["parameter", "pull", "constraint", ...(mainRanking ? [`${on}, up`, `${on}, down`] : []), "value", "note"];
+  const rows = shown.map((each) => [parameterCell(each.name), ...pullCells(each), ...(mainRanking ? impact(each) : []), estimateCell(...each.estimate), noteOn(each)]);
+  caption ??= `${data.definitions.pulls}${mainRanking ? ` Up and down are the post-fit impacts on ${on}.` : ""}`;
+  return table({ title, header, rows, caption });
+}
+
+function rankingTable(ranking) {
+  const count = ranking.method === "shifted" ? 2 : 4;
+  const rows = ranking.rows.map((row) => {
+    const parameter = parameters.get(row.name);
+    const value = isFree(parameter) ? estimateCell(...parameter.estimate) : "";
+    return [parameterCell(row.name), ...impactCells(ranking, row).slice(0, count), ...pullCells(parameter), value, row.flags.join(", ")];
+  });
+  return table({
+    title: `Impacts on ${labelOf(ranking.poi)} = ${cellText(estimateCell(...ranking.estimate))}, ${METHODS[ranking.method]}`,
+    header: ["parameter", ...(count === 2 ? ["up", "down"] : IMPACT_HEADER), "pull", "constraint", "free factor", "note"],
+    rows,
+    caption: ranking.definition,
+  });
+}
+
+function findingsTable(title, shown, caption, { kinds = false } = {}) {
+  const rows = shown.map((each) => [
+    ...(kinds ? [data.kinds[each.kind].title] : []),
+    parameterCell(each.parameter),
+    regionCell(each.channel),
+    sampleCell(each.sample),
+    placesCell(each.bin, 0),
+    each.severity,
+    placesCell(each.weight, 2),
+    each.cause,
+  ]);
+  const header = [...(kinds ? ["finding"] : []), "parameter", "region", "sample", "bin", "severity", "weight", "cause"];
+  const used = header.map((_, i) => rows.some((row) => row[i] !== ""));
+  const kept = (row) => row.filter((_, i) => used[i]);
+  return table({ title, header: kept(header), rows: rows.map(kept), caption: `${data.results.check?.definition} ${caption ?? ""}`.trim() });
+}
+
+const card = (name, value, detail) => html("div", {}, html("dt", {}, name), html("dd", {}, value), html("dd", {}, detail));
+
+function parameterCards(parameter) {
+  const { pull, constraint, estimate, state, formula } = parameter;
+  const impact = mainRanking?.byName.get(parameter.name);
+  const kind = formula ? `= ${formula}` : (state ?? (parameter.poi ? "POI" : isFree(parameter) ? "Free factor" : "Constrained"));
+  return html(
+    "dl",
+    { class: "cards" },
+    isKnown(pull) && card("Pull", cellText(placesCell(pull, 2, true)), "In σ of its constraint"),
+    isKnown(pull) && card("Constraint", withPlaces(constraint, 2), "Post-fit over pre-fit width"),
+    impact &&
+      card(
+        `Impact on ${labelOf(mainRanking.poi)}`,
+        impactCells(mainRanking, impact).slice(0, 2).map((cell) => cellText(cell) || "none").join(" / "),
+        `Rank ${impact.rank} of ${mainRanking.rows.length}`,
+      ),
+    card("Value", cellText(estimateCell(...estimate)) || "undefined", [kind, parameter.group && `. Group: ${parameter.group}`]),
+  );
+}
+
+// Say where the data can tell most about a parameter.
+function whereMeasured(parameter, byRegion) {
+  const fitted = byRegion.filter((effect) => effect.region.fitted && sizeOf(effect) > 0);
+  if (parameter.effects.length === 0 && data.regions.length > 0) return note("No sample depends on it.");
+  if (fitted.length === 0) return null;
+  const [{ region }] = fitted;
+  const [sample] = largestFirst(parameter.effects.filter((effect) => effect.region === region));
+  const size = `a shift of 1σ changes the prediction by ${short(sizeOf(fitted[0]), 2)} times the data's statistical uncertainty`;
+  return html("p", {}, "Of the fitted regions it acts most on ", cellNode(regionCell(region.name)), `. There ${size}, chiefly through `, cellNode(sampleCell(sample.sample)), ".");
+}
+
+function impactsOfParameter(parameter) {
+  const rows = data.rankings.filter((ranking) => ranking.byName.has(parameter.name)).map((ranking) => {
+    const row = ranking.byName.get(parameter.name);
+    return [`${labelOf(ranking.poi)}, ${METHODS[ranking.method]}`, ...impactCells(ranking, row), placesCell(row.rank, 0)];
+  });
+  return table({ title: `Impacts of ${labelOf(parameter.name)}`, header: ["on", ...IMPACT_HEADER, "rank"], rows });
+}
+
+function correlationsOfParameter(parameter) {
+  const rows = parameter.correlations.map(([j, value]) => {
+    const other = parameters.get(data.correlations.labels[j]);
+    return [parameterCell(other.name), placesCell(value, 2, true), ...pullCells(other)];
+  });
+  return table({ title: `Strongest correlations of ${labelOf(parameter.name)}`, header: ["with", "correlation", "its pull", "its constraint"], rows });
+}
+
+function parameterEvidence(parameter) {
+  const label = labelOf(parameter.name);
+  const [effects, byRegion] = [largestFirst(parameter.effects), totalsBy(parameter.effects, (effect) => effect.region)];
+  const place = ({ region, bin }) => ({ ...regionCell(region.name), text: region.label + (isKnown(bin) ? `, bin ${bin}` : "") });
+  const count = effects.some(hasShifts) ? SHIFT_HEADER.length : 0;
+  const rows = effects.map((effect) => [place(effect), sampleCell(effect.sample), ...shiftCells(effect).slice(0, count), effect.through]);
+  const shifts = isFree(parameter) ? "Shifts are of the post-fit yields, at ± the fitted uncertainty." : "Shifts are of the pre-fit yields.";
+  const acts = { title: `Where ${label} acts`, header: ["region", "sample", ...SHIFT_HEADER.slice(0, count), "through"], rows, caption: count ? `${shifts} ${SIZE}` : "" };
+  return [
+    parameterCards(parameter),
+    whereMeasured(parameter, byRegion),
+    findingsTable(`Findings on ${label}`, findings.filter((each) => each.parameter === parameter.name), "", { kinds: true }),
+    comparedParameter(parameter.name),
+    pair(html("div", {}, impactsOfParameter(parameter), scanFigure(profileOf(parameter.name))), correlationsOfParameter(parameter)),
+    section("Against the data", templateFigures(byRegion, 2, "regions"), parameter.perBin && byRegion.slice(0, 2).map(({ region }) => beforeAndAfter(region))),
+    section("Templates", templateFigures(effects, 4, "templates"), table(acts)),
+  ];
+}
+
+const profileOf = (name) => [data.results.scan, ...data.profiles].find((scan) => scan?.parameter === name);
+
+function parameterView(name) {
+  const parameter = parameters.get(name);
+  if (!parameter) return comparedParameter(name) && [html("h2", {}, name), note(`${data.fits[0].label} has no such parameter.`), comparedParameter(name)];
+  const flags = flagsOf(parameter).map((flag) => html("mark", {}, flag));
+  return [
+    html("h2", {}, labelOf(name), parameter.label && html("small", {}, name), flags),
+    attentionList(data.attention.filter((item) => item.names.includes(name))),
+    parameterEvidence(parameter),
+  ];
+}

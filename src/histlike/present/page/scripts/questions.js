@@ -1,0 +1,129 @@
+// The main views. Each answers one question that a reviewer asks.
+
+const REGIONS_PER_SUMMARY = 24;
+
+function poisAnswer() {
+  return section("The joint fit", notesOn("summary", "compatibility"), pair(poiFigures(data.pois)), tablesOf("summary"), tablesOf("compatibility"));
+}
+
+function profileAnswer() {
+  const { scan, contour } = data.results;
+  const points = scan && fold("The points of the profile", () => tablesOf("scan"));
+  return section("Profile likelihood", notesOn("interval", "scan", "contour"), (scan || contour) && pair(scanFigure(scan), contourFigure(contour)), tablesOf("interval"), points);
+}
+
+function testsAnswer() {
+  const { limit } = data.results;
+  const tables = [tablesOf("limit", 0, 1), tablesOf("significance")].flat();
+  const points = limit && fold("The points of the CLs curves", () => tablesOf("limit", 1));
+  return section("Tests of the signal", notesOn("limit", "significance"), tables.length > 0 && pair(clsFigure(limit), html("div", {}, tables)), points);
+}
+
+function rankingAnswer(poi) {
+  const [first, ...others] = data.rankings.filter((ranking) => ranking.poi === poi);
+  const breakdown = data.breakdowns.find((each) => each.poi === poi);
+  const ranked = first?.rows.length > 0;
+  return [
+    ranked && [firstAndRest(first.rows, 20, "impacts", (rows) => rankingFigures(first, rows), { printed: false }), rankingTable(first)],
+    others.map((ranking) => ranking.rows.length > 0 && fold(`Impacts ${METHODS[ranking.method]}`, () => rankingTable(ranking))),
+    breakdown && pair(html("div", {}, breakdownFigures(breakdown)), html("div", {}, breakdown.tables.map(table))),
+  ];
+}
+
+function impactsView() {
+  const [first, ...others] = new Set([...data.rankings, ...data.breakdowns].map((each) => each.poi));
+  return [
+    notesOn("poi", "impacts", "shifted_impacts", "covariance_impacts", "breakdown"),
+    rankingAnswer(first),
+    section("The other POIs", others.map((poi) => fold(`Sources and leading impacts of ${labelOf(poi)}`, () => rankingAnswer(poi)))),
+  ];
+}
+
+// Regions are grouped by role, and cut into several figures where they are many.
+function summaryFigures(stages) {
+  const roles = ["control", "validation", "signal", ""];
+  const ordered = descending(data.regions, (region) => -roles.indexOf(region.role));
+  const count = Math.ceil(ordered.length / REGIONS_PER_SUMMARY);
+  const size = Math.ceil(ordered.length / count);
+  const blocks = Array.from({ length: count }, (_, i) => ordered.slice(i * size, (i + 1) * size));
+  const title = (i) => (count > 1 ? `Regions, part ${i + 1} of ${count}` : "All regions");
+  return ordered.length > 1 && pair(blocks.map((own, i) => stages.map((stage) => summaryFigure(own, stage, title(i)))));
+}
+
+const fitAnswer = () => [notesOn("gof", "gof_by_channel", "yields"), tablesOf("gof"), summaryFigures(["prefit", "postfit"]), regionsTable()];
+
+function regionsView(printing) {
+  const binned = data.regions.filter((region) => region.bins.observed.length > 1 || data.regions.length === 1);
+  const background = data.regions.length > 1 && data.regions[0].stages.background;
+  const whole = (region) => html("section", {}, regionHeading(region, "h3"), regionYields(region));
+  return [
+    fitAnswer(),
+    notesOn("background_yields"),
+    background && fold("After a background-only fit", () => summaryFigures(["background"])),
+    printing ? data.regions.map(whole) : section("Each region", binned.length > 0 && firstAndRest(binned, 8, "regions", (own) => own.map(beforeAndAfter))),
+    data.definitions.yields && note(data.definitions.yields),
+  ];
+}
+
+function strongestPairs() {
+  const pairs = new Map();
+  for (const { name, correlations } of data.parameters) {
+    for (const [j, value] of correlations) {
+      const names = [name, data.correlations.labels[j]];
+      pairs.set(JSON.stringify([...names].sort()), [...names.map(parameterCell), placesCell(value, 2, true)]);
+    }
+  }
+  const rows = descending([...pairs.values()], (row) => Math.abs(row[2].value)).slice(0, 50);
+  return table({ title: "The strongest correlations", header: ["parameter", "with", "correlation"], rows });
+}
+
+function parametersView() {
+  const pulled = descending(data.parameters.filter((each) => isKnown(each.pull)), (each) => Math.abs(each.pull));
+  const [shared, perBin] = [false, true].map((wanted) => pulled.filter((each) => Boolean(each.perBin) === wanted));
+  const unpulled = descending(data.parameters.filter((each) => !isKnown(each.pull)), (each) => 2 * Boolean(each.poi) + !each.perBin);
+  const valuesTable = (title, shown) => table({ title, header: ["parameter", "value", "note"], rows: shown.map((each) => [parameterCell(each.name), estimateCell(...each.estimate), noteOn(each)]) });
+  const fixed = unpulled.filter((each) => each.state === "fixed");
+  const alphabetical = [...shared].sort((a, b) => collate(labelOf(a.name), labelOf(b.name)));
+  return [
+    notesOn("fit", "pulls", "correlations"),
+    parametersTable("Flagged parameters", data.parameters.filter((each) => each.flags.length > 0)),
+    valuesTable("Free and derived parameters", unpulled.filter((each) => each.state !== "fixed")),
+    fixed.length > 0 && fold("Fixed parameters", () => valuesTable("Fixed parameters", fixed)),
+    section(
+      "Pulls",
+      shared.length > 0 && firstAndRest(alphabetical, 4 * ROWS_PER_FIGURE, "pulls", (own) => pair(pullFigures(own))),
+      perBin.length > 0 && fold(`Per-bin pulls (${perBin.length})`, () => pair(pullFigures(perBin, "Per-bin pulls")), { printed: false }),
+      parametersTable("Pulls", pulled),
+    ),
+    section("Correlations", data.correlations && matrixFigure(data.correlations), strongestPairs()),
+    section("Other minima", minimaTable()),
+  ];
+}
+
+function findingsOfKind(kind) {
+  const { title } = data.kinds[kind];
+  const item = data.attention.find((each) => each.code === `check-${kind}`);
+  const remedy = item?.advice || `Remedy, for those who made the workspace: ${data.kinds[kind].remedy}`;
+  return findingsTable(title, findings.filter((each) => each.kind === kind), remedy);
+}
+
+function inputsView() {
+  const kinds = [...new Set(findings.map((each) => each.kind))];
+  const isClear = data.results.check && kinds.length === 0;
+  return [notesOn("check"), isClear && html("p", {}, "The review of the templates and the bins found nothing doubtful."), kinds.map(findingsOfKind)];
+}
+
+// By address: the word in the navigation, the question, and what makes the answer.
+const QUESTIONS = new Map([
+  ["result", ["Result", "", () => [poisAnswer(), profileAnswer(), testsAnswer()]]],
+  ["impacts", ["Impacts", "What drives the uncertainty?", impactsView]],
+  ["regions", ["Regions", "Does the model describe the data?", regionsView]],
+  ["parameters", ["Parameters", "What did the fit do to the parameters?", parametersView]],
+  ["inputs", ["Inputs", "Are the templates and the bins sound?", inputsView]],
+  ...(data.fits.length > 0 ? [["comparison", ["Comparison", "How do the fits differ?", comparisonView]]] : []),
+]);
+
+function questionView(key, printing = false) {
+  const [, question, answer] = QUESTIONS.get(key);
+  return [question && html("h2", {}, question), answer(printing)];
+}
