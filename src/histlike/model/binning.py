@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from histlike._util.arrays import Floats, Indices, read_only
-from histlike.engine.evaluator import Dataset, Evaluator
+from histlike.engine.evaluator import Dataset, spare_evaluator
 from histlike.engine.shapes.events import EventSet, event_set
 from histlike.engine.shapes.fitted import smooth_panels
 from histlike.model.events import histogram_of, unbinned
@@ -61,6 +61,17 @@ def rebinned(
     return replace(likelihood, channels=tuple(channels)).recompiled()
 
 
+def parent_bins(likelihood: Likelihood, binned: Likelihood) -> Indices:
+    """Return the model's bin that holds each bin of `binned`, which only splits unbinned ones."""
+    parents = []
+    for channel, other in zip(likelihood.channels, binned.channels, strict=True):
+        own = np.arange(other.n_bins)
+        if channel.events is not None and channel.observable and other.observable:
+            own = channel.observable.edges.searchsorted(other.observable.edges[:-1], "right") - 1
+        parents.append(likelihood.bins[channel.name].start + own)
+    return np.concatenate(parents)
+
+
 def _in_bins(sample: Sample, n_bins: int, parameters: Parameters) -> Sample:
     factors = tuple(f for f in sample.factors if not parameters.by_name[f.name].first_in_channel)
     none = Variations((), np.empty((0, n_bins)), np.empty((0, n_bins)))
@@ -103,7 +114,7 @@ def resolving(likelihood: Likelihood, channel: Channel, thetas: Floats) -> Float
     low, high = channel.observable.edges[[0, -1]] if channel.observable else (0, 1)
     edges = np.linspace(low, high, _CURVE_POINTS + 1)
     even, is_bent = rebinned(likelihood, {channel.name: edges}), np.zeros(_CURVE_POINTS, bool)
-    evaluator = Evaluator(even.compiled)
+    evaluator = spare_evaluator(even.compiled)
     for theta in thetas:
         for curve in even.by_sample(evaluator.cells(theta)[0])[channel.name].values():
             is_bent[1:-1] |= np.abs(np.diff(curve, 2)) > _BENT * np.abs(curve).max()
@@ -135,7 +146,7 @@ class FineBins:
         self.bin: Indices = np.arange(likelihood.compiled.n_data)  # of the model, by fine bin
         if not likelihood.observed.events:
             return
-        evaluator = Evaluator(likelihood.compiled)
+        evaluator = spare_evaluator(likelihood.compiled)
         ends = thetas[sorted({0, len(thetas) // 2, len(thetas) - 1})]
         panels = zip(*(smooth_panels(evaluator, theta) for theta in ends), strict=True)
         rates, sizes = np.nan_to_num(evaluator.rates(ends[-1])), np.ones(len(self.bin), np.intp)
@@ -148,7 +159,7 @@ class FineBins:
 
     def rates(self, thetas: Floats, data: Dataset) -> Floats:
         """Return a row of rates for each row of parameters, with NaN in the bins that data lack."""
-        rates = Evaluator(self.likelihood.compiled).expected_counts(thetas)
+        rates = spare_evaluator(self.likelihood.compiled).expected_counts(thetas)
         return np.where(np.isnan(data.counts[self.bin]), np.nan, rates)
 
     def binned(self, data: Dataset) -> Dataset:
@@ -180,7 +191,7 @@ class FineBins:
 
         They are quantiles of the density, so models that are alike draw events that are alike.
         """
-        rates, columns = Evaluator(self.likelihood.compiled).expected_counts(thetas), []
+        rates, columns = spare_evaluator(self.likelihood.compiled).expected_counts(thetas), []
         for name, fine, edges in self._stretches():
             cumulative, rows = np.pad(rates[:, fine], ((0, 0), (1, 0))).cumsum(axis=1), []
             for i, count in enumerate(counts[:, self.bin[fine.start]].astype(np.intp).tolist()):

@@ -8,15 +8,17 @@ from typing import TYPE_CHECKING, Any, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from histlike._util.arrays import Floats
+from histlike._util.arrays import Floats, Mask
 from histlike._util.errors import HistlikeError, check_choice, listing, suggestion
-from histlike.engine.evaluator import Dataset, Evaluator, saturated_nll
+from histlike.engine.evaluator import Dataset, Evaluator, saturated_nll, spare_evaluator
 from histlike.model.compiler import Choices, compile_model
 from histlike.model.events import as_given, given_events, unbinned
 from histlike.model.likelihood import Likelihood
+from histlike.model.rescaling import with_yields
 from histlike.model.sampling import draw
 from histlike.workspace.parameters import Measurement, Parameters, is_label
 from histlike.workspace.presentation import Presentation
+from histlike.workspace.signal import Systematic, Yields, checked_signal
 from histlike.workspace.structure import Channel, HistosysCode, NormsysCode
 from histlike.workspace.validate.measurements import poi_advice
 
@@ -83,9 +85,35 @@ class Model:
         """Return the model with new yields for one sample, by channel, without compiling again.
 
         The sample's variations and per-bin uncertainties keep their size relative to its yields.
+        A staterror that it shares gets the width that the new yields imply.
         """
         checked = {name: self._of_channel(name, numbers) for name, numbers in yields.items()}
-        return replace(self, likelihood=self.likelihood.with_yields(sample, checked))
+        return with_yields(self, sample, checked)
+
+    def with_signal(
+        self,
+        yields: Yields,
+        uncertainties: Yields | None = None,
+        *,
+        systematics: Mapping[str, Systematic] | None = None,
+        name: str = "signal",
+        poi: str | None = None,
+        lumi: bool = True,
+    ) -> "Model":
+        """Return a background-only model with a signal added, which its POI scales.
+
+        - `yields`: by channel, or by bin as in "SR[1]". What is left out has no signal.
+        - `uncertainties`: likewise, the absolute errors that are independent from bin to bin.
+        - `systematics`: by name, a relative uncertainty; or a pair for +1σ and −1σ, of factors or
+          of yields. One that has the name of a systematic of the model is correlated with it.
+        - `name`: that of the new sample.
+        - `poi`: the normfactor that scales it, and becomes the POI. By default the measurement's.
+        - `lumi`: whether it has the model's lumi modifier, if there is one.
+        """
+        from histlike.model.signal import with_signal
+
+        signal = checked_signal(self.channels, yields, uncertainties, systematics, name, poi, lumi)
+        return with_signal(self, signal)
 
     def twice_nll(self, values: Values | None = None, *, data: Data | None = None) -> float:
         """Return −2 ln L with all its constants. It is infinite where L is 0.
@@ -95,25 +123,25 @@ class Model:
         """
         dataset, compiled = self._fitted(data), self.likelihood.compiled_everywhere
         theta = self.vector(values)
-        delta_nll = Evaluator(compiled).value(dataset, theta) + self.likelihood.penalty(theta)
+        delta_nll = spare_evaluator(compiled).value(dataset, theta) + self.likelihood.penalty(theta)
         return 2 * (delta_nll + saturated_nll(compiled, dataset))
 
     def gradient(self, values: Values | None = None, *, data: Data | None = None) -> Floats:
         """Return the exact gradient of `twice_nll`. It is 0 for what a formula gives."""
-        return 2 * Evaluator(self.likelihood.compiled_everywhere).gradient(
+        return 2 * spare_evaluator(self.likelihood.compiled_everywhere).gradient(
             self._fitted(data), self.vector(values)
         )
 
     def hessian(self, values: Values | None = None, *, data: Data | None = None) -> Floats:
         """Return the exact Hessian of `twice_nll`."""
-        return 2 * Evaluator(self.likelihood.compiled_everywhere).hessian(
+        return 2 * spare_evaluator(self.likelihood.compiled_everywhere).hessian(
             self._fitted(data), self.vector(values)
         )
 
     def expected_yields(self, values: Values | None = None) -> dict[str, dict[str, Floats]]:
         """Return the yields by channel and sample."""
         return self.likelihood.by_sample(
-            Evaluator(self.likelihood.compiled).cells(self.vector(values))[0]
+            spare_evaluator(self.likelihood.compiled).cells(self.vector(values))[0]
         )
 
     def asimov(self, values: Values | None = None) -> Floats:
@@ -121,7 +149,9 @@ class Model:
 
         These are pre-fit Asimov data by default, and post-fit ones for a fit's `values`.
         """
-        return self._flattened(Evaluator(self.likelihood.compiled).expected(self.vector(values)))
+        return self._flattened(
+            spare_evaluator(self.likelihood.compiled).expected(self.vector(values))
+        )
 
     def sample(
         self,
@@ -154,7 +184,9 @@ class Model:
 
         An unbinned channel has its density as weighted quadrature nodes.
         """
-        return self._by_channel(Evaluator(self.likelihood.compiled).expected(self.vector(values)))
+        return self._by_channel(
+            spare_evaluator(self.likelihood.compiled).expected(self.vector(values))
+        )
 
     def minuit(self, *, data: Data | None = None) -> "Minuit":
         """Return an `iminuit.Minuit` for `twice_nll` and its free parameters, ready to run."""
@@ -310,6 +342,15 @@ def new_model(
 def recompiled(model: Model, **changes: Any) -> Model:
     """Return the model with other `Choices`."""
     return replace(model, likelihood=model.likelihood.recompiled(**changes))
+
+
+def with_fixed(model: Model, fixed: Mask) -> Model:
+    """Return the model whose envelopes have no penalty for these parameters."""
+    likelihood = model.likelihood
+    held = {j for each in likelihood.envelopes for own in each.parameters for j in own if fixed[j]}
+    if not held:
+        return model
+    return replace(model, likelihood=replace(likelihood, held=(*likelihood.held, *sorted(held))))
 
 
 def checked_numbers(

@@ -11,11 +11,9 @@ from histlike._util.errors import MAX_FAULTS_SHOWN, WorkspaceError
 from histlike._util.values import Json, JsonPath, fewer_collections
 from histlike.workspace.build.builder import Builder, measurement_json, setters_of
 from histlike.workspace.build.declarations import (
-    ChannelSample,
     ChannelSpec,
     Label,
     MeasurementSpec,
-    Names,
     ParameterSpec,
     SampleSpec,
     measurement,
@@ -23,6 +21,7 @@ from histlike.workspace.build.declarations import (
 )
 from histlike.workspace.build.inputs import Binning, Origin, origin_of_call
 from histlike.workspace.build.modifiers import ModifierSpec
+from histlike.workspace.build.selection import ChannelSample, Names
 from histlike.workspace.build.terms import PoiSpec
 from histlike.workspace.build.unfolding import RegularisationSpec, SpectrumSpec
 from histlike.workspace.document import Workspace
@@ -166,13 +165,14 @@ class _OriginFinder(NamedTuple):
 
 def _flatten(parts: Iterable[object], origin: Origin) -> Iterator[Part]:
     for part in parts:
-        single = isinstance(part, str | Part)  # which can be iterated too
-        for each in part if isinstance(part, Iterable) and not single else [part]:
-            if not isinstance(each, Part):
-                raise origin.error(
-                    f"was given {each!r:.40}. Give what channel(), sample() and the others return."
-                )
-            yield each
+        if isinstance(part, Part):
+            yield part
+        elif isinstance(part, Iterable) and not isinstance(part, str):
+            yield from _flatten(part, origin)
+        else:
+            raise origin.error(
+                f"was given {part!r:.40}. Give what channel(), sample() and the others return."
+            )
 
 
 def _by_name(parts: Iterable[Part], kind: type[_Named]) -> dict[str, _Named]:

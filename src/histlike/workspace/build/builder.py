@@ -10,18 +10,21 @@ from histlike._util.arrays import Floats
 from histlike._util.errors import listing, suggestion
 from histlike._util.values import Json
 from histlike.workspace.build.declarations import (
-    ChannelSample,
     ChannelSpec,
     MeasurementSpec,
     ParameterSpec,
-    SampleIndex,
     SampleSpec,
     ShapeSpec,
-    Values,
-    require_same_pairs,
 )
 from histlike.workspace.build.inputs import Binning, Histogram, Origin, mc_uncertainties
 from histlike.workspace.build.modifiers import TERMS, ModifierSpec, NominalSample
+from histlike.workspace.build.morphing import in_common_range
+from histlike.workspace.build.selection import (
+    ChannelSample,
+    SampleIndex,
+    Values,
+    require_same_pairs,
+)
 from histlike.workspace.edit.common import names_in_formulas
 from histlike.workspace.formula import FormulaError, parse
 from histlike.workspace.modifiers import TYPES, ModifierType, Sharing
@@ -207,7 +210,10 @@ def setters_of(applied: Iterable[tuple[ModifierSpec, list[str]]]) -> dict[str, M
     setters: dict[str, ModifierSpec] = {}
     for modifier, names in applied:
         for name in names if modifier.settings else ():
-            if (first := setters.setdefault(name, modifier)).settings != modifier.settings:
+            first = setters.setdefault(name, modifier)
+            if first.origin.noun == modifier.origin.noun == "morphing":
+                setters[name] = in_common_range(first, modifier)
+            elif first.settings != modifier.settings:
                 where = f"{first.origin.file}:{first.origin.line}"
                 raise modifier.origin.error(f"has other settings than at {where}. Give them once.")
     return setters

@@ -12,7 +12,7 @@ import numpy as np
 
 from histlike._util.arrays import Floats
 from histlike._util.errors import listing
-from histlike.workspace.build.declarations import Each, SampleSpec, each, read_settings
+from histlike.workspace.build.declarations import SampleSpec, read_settings
 from histlike.workspace.build.inputs import (
     Binned,
     Origin,
@@ -22,6 +22,7 @@ from histlike.workspace.build.inputs import (
     read_with_variances,
 )
 from histlike.workspace.build.modifiers import ModifierSpec
+from histlike.workspace.build.selection import Each, each
 from histlike.workspace.build.terms import PoiSpec, SampleOptions, sample_with_terms, term_effects
 from histlike.workspace.formula import quote_name
 
@@ -93,6 +94,20 @@ def morphing_weights(
         return f"{int(j == centre)}{''.join(parts)}"
 
     return {value: formula(j) for j, value in enumerate(points)}
+
+
+def in_common_range(first: ModifierSpec, second: ModifierSpec) -> ModifierSpec:
+    """Return the first of two morphings in one parameter, with the bounds that both allow."""
+    assert first.settings
+    assert second.settings
+    lowers, uppers = zip(*first.settings["bounds"], *second.settings["bounds"], strict=True)
+    lower, upper = max(lowers), min(uppers)
+    if lower >= upper:
+        raise second.origin.error(
+            f"has no range in common with {first.origin.name!r}. Give both the same bounds."
+        )
+    start = float(np.clip(first.settings["inits"][0], lower, upper))
+    return first._replace(settings=read_settings(first.origin, init=start, bounds=(lower, upper)))
 
 
 def _values(given: Iterable[float], origin: Origin) -> list[float]:
