@@ -1,24 +1,31 @@
 """Every measurement of a model, gathered for the report."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any, TypeVar, Unpack
+
+import numpy as np
 
 from histlike._util.errors import HistlikeError, listing
 from histlike._util.parallel import Workers
 from histlike._util.result import Result
 from histlike._util.warnings import CodedWarning, coded
-from histlike.infer.check.findings import CheckResult
+from histlike.engine.tolerances import WORTH_REPORTING
+from histlike.infer.check.findings import MATTERS, CheckResult
 from histlike.infer.check.review import check
 from histlike.infer.dependence import is_signal_strength
+from histlike.infer.derived import Solution
 from histlike.infer.hypotest.hypothesis import FEW_EVENTS
 from histlike.infer.hypotest.limit import CLsScanResult, cls_scan
 from histlike.infer.hypotest.significance import SignificanceResult, significance
 from histlike.infer.measure.breakdown import BreakdownResult, breakdown
 from histlike.infer.measure.compatibility import CompatibilityResult, compatibility
 from histlike.infer.measure.contour import ContourResult, contour
+from histlike.infer.measure.effects import Effect, effects
 from histlike.infer.measure.fit import FitResult, fit
 from histlike.infer.measure.gof import GofResult, gof
+from histlike.infer.measure.gof_by_channel import GofByChannelResult, gof_by_channel
 from histlike.infer.measure.impacts import ONE_SIDED, ImpactsResult, impacts
 from histlike.infer.measure.interval import IntervalResult, interval
 from histlike.infer.measure.prefit import TemplatesResult, templates
@@ -35,8 +42,14 @@ from histlike.model.model import Model
 _Part = TypeVar("_Part", bound=Result)
 _LEADING = 10  # how many of the ranked impacts are worth a warning
 _POOR_FIT = 0.05
+# A refit for every parameter would take a time that is quadratic in the channels.
+_MANY_CHANNELS, _REFITTED = 50, 50
 # The warnings of these parts do not bear on the result, so they are shown only beside them.
-_ASIDES = ("contour", "templates", "background_yields", "shifted_impacts", "covariance_impacts")
+_ASIDES = (
+    *("contour", "templates", "background_yields", "gof_by_channel"),
+    *("shifted_impacts", "covariance_impacts"),
+)
+_MINIMA, _DIFFERING, _PROFILED = 5, 12, 4  # how many other minima, and parameters of them, are shown
 _ESTABLISHED = 10  # a significance beyond which a fit without the signal is slow, and says nothing
 
 
@@ -67,9 +80,16 @@ class ReportResult(FittedResult):
     contour: ContourResult | None = None  # of the POI and the leading parameter that is not per bin
     templates: TemplatesResult | None = None  # of the leading systematic
     notes: Mapping[str, str]  # by the name of the part
+    gof_by_channel: GofByChannelResult | None = None  # where the fit is poor
+    minima: tuple[Solution, ...] = ()  # the other minima of the best fit, the deepest first
+    profiles: tuple[ScanResult, ...] = ()  # of the parameters in which several minima differ
+    effects: Mapping[str, tuple[Effect, ...]] = field(default_factory=dict)  # not in the JSON
+    compared: Mapping[str, "ReportResult"] = field(default_factory=dict)  # other fits, by label
 
     def _fields(self) -> dict[str, Any]:
-        values = super()._fields()
+        values = {key: value for key, value in super()._fields().items() if key != "effects"}
+        values["profiles"] = [each.to_json() for each in self.profiles]
+        values["compared"] = {label: each.to_json() for label, each in self.compared.items()}
         return {k: v.to_json() if isinstance(v, Result) else v for k, v in values.items()}
 
 
@@ -108,7 +128,8 @@ def gather(
     best = found.parts["fit"] = fit(model, **options)
     if review := found.ask("check", check, poi=poi):
         found.parts["check"] = review.in_full()
-    found.ask("gof", gof, workers=workers)
+    if _is_poor(found.ask("gof", gof, workers=workers)) and len(model.channels) > 1:
+        found.ask("gof_by_channel", gof_by_channel, calctype="asymptotics")
     pulled = found.ask("pulls", pulls)
     if len(model.pois) > 1:
         found.ask("summary", summary, breakdowns=True, top_impacts=_LEADING, workers=workers)
@@ -116,7 +137,7 @@ def gather(
         poi = poi or model.pois[0]
     ranked = _ask_of_poi(found, poi, workers)
     found.ask("correlations", correlations)
-    found.ask("yields", yields)
+    events = found.ask("yields", yields)
     z = found.parts.get("significance")
     if z and (z.expected if problem.asimov else z.observed or 0) > _ESTABLISHED:
         found.notes["background_yields"] = f"Left out, as the signal exceeds {_ESTABLISHED}σ."
@@ -125,10 +146,16 @@ def gather(
     leading = ranked.impacts if ranked else pulled.pulls if pulled else ()
     if shared := [each for each in leading if each.pull is not None and not each.per_bin]:
         found.parts["templates"] = templates(model, shared[0].name)
+    warnings = tuple(dict.fromkeys(_attention(found, problem)))
+    unbinned = {channel.name for channel in model.channels if channel.events}
+    spectra = {c.name: c.spectrum for c in (events.channels if events else ()) if c.spectrum}
     return ReportResult(
         **found.parts,
+        minima=_other_minima(problem, best),
+        profiles=tuple(_profiles(model, warnings, options)),
+        effects=effects(problem, best, {n: s.edges for n, s in spectra.items() if n in unbinned}),
         notes=found.notes | found.inapplicable,
-        warnings=tuple(dict.fromkeys(_attention(found, problem))),
+        warnings=warnings,
         minimizer=minimizer_of(getattr(part, "minimizer", None) for part in found.parts.values()),
     )
 
@@ -148,12 +175,46 @@ def _ask_of_poi(found: _Gatherer, poi: str | None, workers: Workers) -> ImpactsR
         found.inapplicable |= dict.fromkeys(("significance", "limit"), note)
     found.ask("breakdown", breakdown, poi=name)
     found.ask("scan", scan, name)
-    ranked = found.ask("impacts", impacts, poi=name, workers=workers)
-    for method in ("shifted", "covariance"):
-        found.ask(f"{method}_impacts", impacts, method=method, poi=name, workers=workers)
+    top = _REFITTED if len(found.model.channels) > _MANY_CHANNELS else None
+    ranked = found.ask("impacts", impacts, poi=name, top=top, workers=workers)
+    found.ask("shifted_impacts", impacts, method="shifted", poi=name, top=top, workers=workers)
+    found.ask("covariance_impacts", impacts, method="covariance", poi=name, workers=workers)
     if ranked and ranked.impacts:
         found.ask("contour", contour, name, min(ranked.impacts, key=lambda each: each.per_bin).name)
     return ranked
+
+
+def _is_poor(tested: GofResult | None) -> bool:
+    return tested is not None and tested.p_value is not None and tested.p_value < _POOR_FIT
+
+
+def _other_minima(problem: Problem, best: FitResult) -> tuple[Solution, ...]:
+    """Return the other minima, each with the POIs and the parameters that differ most in any."""
+    if not best.solutions and SEVERAL_MINIMA not in (coded(each).code for each in best.warnings):
+        return ()
+    parameters = problem.model.parameters
+    found = problem.minimize(problem.data, problem.bounds, problem.start, "thorough")
+    others = [each for each in found.others if each.delta_nll < WORTH_REPORTING][:_MINIMA]
+    points = [parameters.with_derived(each.values) for each in others]
+    sigmas = np.where((best.uncertainties > 0) & ~parameters.of_terms, best.uncertainties, np.inf)
+    moved = np.nan_to_num(np.abs([*points, best.values] - best.values) / sigmas).max(axis=0)
+    differing = [j for j in np.argsort(-moved)[:_DIFFERING].tolist() if moved[j] > MATTERS]
+    shown = [*map(parameters.index, best.pois), *(each.parameter for each in others), *differing]
+    return tuple(
+        Solution(
+            delta_twice_nll=2 * max(other.delta_nll, 0),
+            values={parameters.labels[j]: float(point[j]) for j in shown},
+        )
+        for other, point in zip(others, points, strict=True)
+    )
+
+
+def _profiles(model: Model, warnings: Iterable[str], options: FitKeywords) -> Iterator[ScanResult]:
+    """Yield the profiles of the first parameters in which the likelihood has several minima."""
+    names = [n for each in map(coded, warnings) if each.code == SEVERAL_MINIMA for n in each.names]
+    for name in names[:_PROFILED]:
+        with suppress(HistlikeError):  # The table of the minima remains.
+            yield scan(model, name, points=21, **options)
 
 
 def finding(warning: str) -> tuple[str, tuple[str, ...]]:
@@ -177,7 +238,7 @@ def _attention(found: _Gatherer, problem: Problem) -> Iterator[str]:
             "partly-blind",
         )
     tested, ranked = found.parts["gof"], found.parts.get("impacts")
-    if tested and tested.p_value is not None and tested.p_value < _POOR_FIT:
+    if _is_poor(tested):
         yield CodedWarning(
             f"The model fits the data poorly: the goodness of fit has {tested.p_in_words}.",
             "poor-fit",

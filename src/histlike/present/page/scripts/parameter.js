@@ -2,6 +2,10 @@
 
 const METHODS = { refit: "by refits", shifted: "by shifted global observables", covariance: "from the covariance" };
 const mainRanking = data.rankings[0];
+// Where only the leading parameters are refitted, the others have their impacts from the covariance.
+const fullRanking = data.rankings.find((each) => each.poi === mainRanking.poi && each.method === "covariance");
+const rankingOf = (name) => [mainRanking, fullRanking].find((ranking) => ranking?.byName.has(name));
+const isCut = (ranking) => ranking.method === "refit" && ranking.rows.length < fullRanking?.rows.length;
 const flagsOf = (parameter) => [...new Set([...parameter.flags, ...(mainRanking?.byName.get(parameter.name)?.flags ?? [])])];
 const noteOn = (parameter) => [parameter.state ?? [], flagsOf(parameter)].flat().join(", ");
 const pullCells = (parameter) => [placesCell(parameter.pull, 2, true), placesCell(parameter.constraint, 2)];
@@ -9,12 +13,13 @@ const changeCell = (ranking, change) => numberCell(change, (x) => byUncertainty(
 const IMPACT_HEADER = ["post-fit up", "post-fit down", "pre-fit up", "pre-fit down"];
 const impactCells = (ranking, row) => [row?.up, row?.down, row?.prefitUp, row?.prefitDown].map((change) => changeCell(ranking, change));
 
-function parametersTable(title, shown, caption) {
-  const impact = (parameter) => impactCells(mainRanking, mainRanking.byName.get(parameter.name)).slice(0, 2);
+function parametersTable(title, shown) {
+  const impact = ({ name }) => impactCells(mainRanking, rankingOf(name)?.byName.get(name)).slice(0, 2);
   const on = mainRanking && labelOf(mainRanking.poi);
   const header = ["parameter", "pull", "constraint", ...(mainRanking ? [`${on}, up`, `${on}, down`] : []), "value", "note"];
   const rows = shown.map((each) => [parameterCell(each.name), ...pullCells(each), ...(mainRanking ? impact(each) : []), estimateCell(...each.estimate), noteOn(each)]);
-  caption ??= `${data.definitions.pulls}${mainRanking ? ` Up and down are the post-fit impacts on ${on}.` : ""}`;
+  let caption = `${data.definitions.pulls}${mainRanking ? ` Up and down are the post-fit impacts on ${on}.` : ""}`;
+  if (mainRanking && isCut(mainRanking)) caption += ` Beyond the leading ${mainRanking.rows.length}, they are from the covariance.`;
   return table({ title, header, rows, caption });
 }
 
@@ -29,7 +34,7 @@ function rankingTable(ranking) {
     title: `Impacts on ${labelOf(ranking.poi)} = ${cellText(estimateCell(...ranking.estimate))}, ${METHODS[ranking.method]}`,
     header: ["parameter", ...(count === 2 ? ["up", "down"] : IMPACT_HEADER), "pull", "constraint", "free factor", "note"],
     rows,
-    caption: ranking.definition,
+    caption: ranking.definition + (isCut(ranking) ? ` These are the leading ${ranking.rows.length}.` : ""),
   });
 }
 
@@ -54,7 +59,8 @@ const card = (name, value, detail) => html("div", {}, html("dt", {}, name), html
 
 function parameterCards(parameter) {
   const { pull, constraint, estimate, state, formula } = parameter;
-  const impact = mainRanking?.byName.get(parameter.name);
+  const ranking = rankingOf(parameter.name);
+  const impact = ranking?.byName.get(parameter.name);
   const kind = formula ? `= ${formula}` : (state ?? (parameter.poi ? "POI" : isFree(parameter) ? "Free factor" : "Constrained"));
   return html(
     "dl",
@@ -65,7 +71,7 @@ function parameterCards(parameter) {
       card(
         `Impact on ${labelOf(mainRanking.poi)}`,
         impactCells(mainRanking, impact).slice(0, 2).map((cell) => cellText(cell) || "none").join(" / "),
-        `Rank ${impact.rank} of ${mainRanking.rows.length}`,
+        `Rank ${impact.rank} of ${(fullRanking ?? ranking).rows.length}, ${METHODS[ranking.method]}`,
       ),
     card("Value", cellText(estimateCell(...estimate)) || "undefined", [kind, parameter.group && `. Group: ${parameter.group}`]),
   );
