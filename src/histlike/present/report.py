@@ -51,7 +51,7 @@ def report(
     histosys: HistosysCode | None = None,
     title: str | None = None,
     poi: str | None = None,
-    compare: "Mapping[str, Source | Model] | None" = None,
+    compare: Mapping[str, Any] | None = None,
     label: str = "nominal",
     workers: Workers = None,
     **options: Unpack[FitKeywords],

@@ -49,7 +49,8 @@ def effects(
     at = {(c, s): own.astype(np.intp) for c, of in positions.items() for s, own in of.items()}
     constrained = parameters.constrained
     steps = [
-        side * np.where(constrained, parameters.widths(parameters.auxdata, side), best.uncertainties)
+        side
+        * np.where(constrained, parameters.widths(parameters.auxdata, side), best.uncertainties)
         for side in (1, -1)
     ]
     shifted = ~parameters.per_bin & ~parameters.derived & np.isfinite(steps[0]) & (steps[0] > 0)

@@ -49,7 +49,11 @@ _ASIDES = (
     *("contour", "templates", "background_yields", "gof_by_channel"),
     *("shifted_impacts", "covariance_impacts"),
 )
-_MINIMA, _DIFFERING, _PROFILED = 5, 12, 4  # how many other minima, and parameters of them, are shown
+_MINIMA, _DIFFERING, _PROFILED = (
+    5,
+    12,
+    4,
+)  # how many other minima, and parameters of them, are shown
 _ESTABLISHED = 10  # a significance beyond which a fit without the signal is slow, and says nothing
 
 

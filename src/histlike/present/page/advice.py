@@ -1,5 +1,6 @@
 """What the reader of a report can do about each warning: where to look, and what to ask for."""
 
+import re
 import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from histlike._util.warnings import coded
+from histlike.infer.check.findings import KINDS
 from histlike.infer.options import Options
 
 
@@ -17,6 +19,7 @@ class Advice(NamedTuple):
 
 _BY_TOYS = "Ask for the result from toys, which does not rest on that assumption."
 _FEW_EVENTS = Advice(_BY_TOYS, "limit --toys 2000")
+_OPEN_INTERVAL = Advice("Check that the result quotes this end as a bound, and not as an error.")
 _ADVICE: Mapping[str, Advice] = {
     "large-pull": Advice(
         "See in which regions the data differ from the pre-fit prediction as this variation does. "
@@ -30,7 +33,7 @@ _ADVICE: Mapping[str, Advice] = {
     ),
     "several-minima": Advice(
         "Compare the POI between the minima. If it differs by much of its uncertainty, ask for "
-        "the one-sided variations of these parameters to be checked or symmetrised."
+        "both to be quoted, or where a one-sided variation is the cause, for that to be checked."
     ),
     "degenerate-solutions": Advice(
         "The data cannot choose among these solutions, so check that the result quotes them all."
@@ -42,6 +45,17 @@ _ADVICE: Mapping[str, Advice] = {
         "See whether both templates lie on one side of the nominal, and if so ask why."
     ),
     "on-bound": Advice("Ask whether the bound is physical. If it is not, it should be widened."),
+    "negative-sample": Advice(
+        "See how far below 0 the sample goes, against the region's total. If that matters, ask "
+        "for the result with the sample clipped at 0, as ROOT would give it."
+    ),
+    "undetermined": Advice(
+        "See where these act, and with what they are correlated. Ask for one of them to be fixed "
+        "or constrained, or for a region that measures it."
+    ),
+    "no-lower-crossing": _OPEN_INTERVAL,
+    "no-upper-crossing": _OPEN_INTERVAL,
+    "several-pieces": Advice("Check that the result quotes every piece of the interval."),
     "partly-blind": Advice(
         "For what is expected of the whole analysis, ask for the report on Asimov data.",
         "report --asimov -o expected.html",
@@ -64,10 +78,13 @@ class Adviser(NamedTuple):
         """Return the warning's `text`, the `advice` on it and a `command`; these two may be ""."""
         warning = coded(warning)
         advice, text = _ADVICE.get(warning.code, Advice("")), str(warning)
-        finding, stop, remedy = text.rpartition(". ")
-        # A closing remedy that names an option is meant for the user of another command.
-        if advice.command and stop and (" --" in remedy or "(--" in remedy):
-            text = f"{finding}."
+        finding, stop, last = text.rpartition(". ")
+        if warning.code.startswith("check-"):
+            kind = KINDS[warning.code.removeprefix("check-")]
+            text = text.removesuffix(f" {kind.remedy}")
+            advice = advice if advice.text else Advice(f"Ask the analysts: {kind.remedy}")
+        elif advice.command and stop and " --" in last:
+            text = f"{finding}."  # That remedy names an option of another command.
         command = self._command(advice.command.split(), warning.names)
         return {"text": text, "advice": advice.text, "command": command}
 
@@ -79,12 +96,18 @@ class Adviser(NamedTuple):
         return shlex.join(["histlike", verb, "WORKSPACE", *self.flags, *poi, *rest])
 
 
+def remedy(text: str) -> str:
+    """Return the remedy of a finding, without an option that it names for another command."""
+    return re.sub(r" \(--[^)]*\)", "", text)
+
+
 def flags_of(options: Options, choices: Mapping[str, str | None]) -> tuple[str, ...] | None:
     """Return the options as the command line spells them, or None if it has no way to.
 
     `choices` has further options by name, each with its value or None.
     """
-    if options.data is not None or any(np.ndim(x) for x in options.fixed_values.values()):
+    values = options.fixed_values.values()
+    if options.data is not None or any(np.ndim(x) for x in values if x is not None):
         return None
     return tuple(_flags(options.fit_keywords(), choices))
 

@@ -12,7 +12,7 @@ from histlike.infer.check.findings import KINDS
 from histlike.infer.measure import pulls
 from histlike.infer.measure.gather import finding
 from histlike.present.page import parameters, regions
-from histlike.present.page.advice import Adviser
+from histlike.present.page.advice import Adviser, remedy
 from histlike.present.page.values import plain, table_data
 from histlike.present.tables.report import headlines
 from histlike.present.tabulate import tables_of
@@ -45,7 +45,7 @@ def content(
         "notes": dict(_notes(result, parts, adviser)),
         "tables": {name: _tables(parts[name]) for name in _TABULATED if name in parts},
         "results": {name: parts[name].to_json() for name in _DRAWN if name in parts},
-        "kinds": {kind: each._asdict() for kind, each in KINDS.items()},
+        "kinds": {k: {"title": e.title, "remedy": remedy(e.remedy)} for k, e in KINDS.items()},
         "definitions": {"pulls": pulls.DEFINITION, "yields": yields and yields.definition},
         "pois": result.summary.pois if result.summary else [],
         "breakdowns": [each.to_json() | {"tables": _tables(each)} for each in breakdowns.values()],

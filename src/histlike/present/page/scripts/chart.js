@@ -6,7 +6,7 @@ const FONT = "Helvetica, Arial, 'Liberation Sans', sans-serif";
 const [BLUE, ORANGE, RED, PURPLE, BROWN] = ["#3f90da", "#e76300", "#bd1f01", "#832db6", "#a96b59"];
 const [GREEN, YELLOW, GREY] = ["#4cb85c", "#ffdf55", "#555555"];
 const SERIES = ["black", RED, BLUE, PURPLE, ORANGE, BROWN];
-const BAND = { fill: "#222222", "fill-opacity": 0.28 };
+const BAND = { fill: "url(#hatch)" };
 const DASHED = { "stroke-dasharray": "5 3" };
 const FAR = 1e4; // in pixels: where points beyond the axes are drawn
 
@@ -66,7 +66,9 @@ function scale([low, high], from, to, { log = false, integer = false } = {}) {
   const place = (x) => from + ((f(x) - f(low)) / (f(high) - f(low))) * (to - from);
   const ticks = (spacing) => {
     const count = Math.max(Math.abs(to - from) / spacing, 2);
-    return log ? linearTicks(f(low), f(high), count, 1).map((n) => 10 ** n) : linearTicks(low, high, count, +integer);
+    if (log) return linearTicks(f(low), f(high), count, 1).map((n) => 10 ** n);
+    const choices = [1, 1.6, 2.5].map((more) => linearTicks(low, high, more * count, +integer));
+    return choices.find((each) => each.length > 2) ?? choices[0];
   };
   return Object.assign((x) => Math.min(Math.max(place(x), -FAR), FAR), { low, high, from, to, ticks });
 }
@@ -155,7 +157,7 @@ function figure(title, entries, draw, { caption, log, href } = {}) {
 // A figure with one frame. `draw(X, Y)` returns its content.
 function xyFigure(title, entries, { x, y, xTitle, yTitle, caption }, draw) {
   const framed = (width, top) => {
-    const X = scale(x, 58, width - 14);
+    const X = scale(x, 58, width - 18);
     const Y = scale(y, top + Math.min(0.62 * width, 300), top + 2);
     const nodes = [panel(X, Y, draw(X, Y)), xAxis(X, Y.from, xTitle), yAxis(Y, X.from, yTitle)];
     return { nodes, bottom: Y.from + 38 };

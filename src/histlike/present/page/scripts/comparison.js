@@ -38,13 +38,13 @@ function comparedRegion(region) {
 }
 
 function comparedHeadlines() {
-  const lines = data.fits.map((fit) => new Map(fit.headlines.map(([name, value, detail]) => [name, { value, detail }])));
+  const withExpected = ([name, value, detail]) => {
+    const expected = detail.match(/^Expected (\S+)\. /);
+    return expected ? [[name, value], [`${name}, expected`, expected[1]]] : [[name, value]];
+  };
+  const lines = data.fits.map((fit) => new Map(fit.headlines.flatMap(withExpected)));
   const names = [...new Set(lines.flatMap((own) => [...own.keys()]))];
-  const rows = names.flatMap((name) => {
-    const expected = lines.map((own) => own.get(name)?.detail.match(/^Expected (\S+)\. /)?.[1] ?? "");
-    const first = [name, ...lines.map((own) => own.get(name)?.value ?? "")];
-    return expected.some(Boolean) ? [first, [`${name}, expected`, ...expected]] : [first];
-  });
+  const rows = names.map((name) => [name, ...lines.map((own) => own.get(name) ?? "")]);
   const footer = [["data", ...data.fits.map((fit) => fit.pseudoData?.description ?? "observed")]];
   return table({ title: "The result of each fit", header: ["", ...fitLabels], rows, footer });
 }
@@ -96,7 +96,7 @@ function comparisonView() {
     note(`The other views are about ${fitLabels[0]}.`),
     comparedHeadlines(),
     pair(comparedProfiles(), table({ title: "Free parameters in each fit", header, rows: free.map(row) })),
-    section("Pulls, by how much they differ", pulled.length > 0 && firstAndRest(pulled, ROWS_PER_FIGURE, "pulls", (own) => pair(comparedPullFigures(own)))),
+    section("Pulls, by how much they differ", pulled.length > 0 && firstAndRest(pulled, 2 * ROWS_PER_FIGURE, "pulls", (own) => pair(comparedPullFigures(own)))),
     table({
       title: "Pulls in each fit",
       header: [...header, "largest difference"],

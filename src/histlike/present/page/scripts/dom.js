@@ -5,7 +5,7 @@ function filled(node, attributes, children) {
     if (typeof value === "function") node.addEventListener(name, value);
     else if (value !== undefined && value !== null && value !== false) node.setAttribute(name, value);
   }
-  for (const child of children.flat(Infinity)) if (child) node.append(child);
+  for (const child of present(children)) node.append(child);
   return node;
 }
 
@@ -19,14 +19,15 @@ function svg(tag, attributes = {}, ...children) {
 
 const button = (text, click) => html("button", { type: "button", click }, text);
 const note = (...text) => html("p", { class: "note" }, text);
-const pair = (...figures) => html("div", { class: "pair" }, figures);
+const present = (nodes) => nodes.flat(Infinity).filter(Boolean);
+const pair = (...nodes) => present(nodes).length > 0 && html("div", { class: "pair" }, nodes);
+const column = (...nodes) => present(nodes).length > 0 && html("div", {}, nodes);
 const address = (view, name) => `#${view}/${encodeURIComponent(name)}`;
 const link = (href, text) => html("a", { href }, text);
 
 // A heading and its content, or nothing if there is no content.
 function section(title, ...content) {
-  const children = content.flat(Infinity).filter(Boolean);
-  return children.length > 0 && html("section", {}, html("h3", {}, title), children);
+  return present(content).length > 0 && html("section", {}, html("h3", {}, title), content);
 }
 
 // A closed fold, whose content is made when it is first opened. Printing opens it.

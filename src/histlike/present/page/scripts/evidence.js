@@ -77,7 +77,7 @@ function evidenceOf(item) {
   // A warning of the POI, or of nothing by name, is about the part that raised it.
   const part = item.code === "no-result" ? item.names[0] : item.parts[0]?.[0];
   const answer = named.every((each) => each.poi) && (ANSWERS[item.code]?.() ?? PARTS[part]?.[1]?.());
-  const found = [answer, namedEvidence(item, named)].flat(Infinity).filter(Boolean);
+  const found = present([answer, namedEvidence(item, named)]);
   return found.length > 0 ? found : fitAnswer();
 }
 

@@ -16,26 +16,36 @@ function delimited(content, separator) {
   return fieldsOf(content).map((fields) => `${fields.map(quoted).join(separator)}\n`).join("");
 }
 
-// The table needs the booktabs package.
+// Floats that each fit a page. They need no package.
 function latex({ title, header, rows, caption = "" }) {
+  const [ROWS, WIDTH, WRAPPED] = [38, 78, 36]; // on a page; the last two are in characters
   const text = (value) => Array.from(value, (character) => data.latex[character] ?? character).join("");
   const number = (value) => value.replace(/e\+?(-?)0*(\d+)/, "\\times10^{$1$2}").replace("inf", "\\infty");
   const typeset = (cell) => (cell.numbers ? `$${cell.numbers.map(number).join(" \\pm ")}$` : text(cellText(cell)));
-  const line = (cells) => `    ${cells.map(typeset).join(" & ")} \\\\`;
-  const alignment = header.map((_, i) => (rows.some((row) => row[i].numbers) ? "r" : "l")).join("");
-  return [
-    "\\begin{table}",
-    "  \\centering",
-    `  \\caption{${text(`${title}. ${caption}`.trim())}}`,
-    `  \\begin{tabular}{${alignment}}`,
-    "    \\toprule",
-    line(header),
-    "    \\midrule",
-    ...rows.map(line),
-    "    \\bottomrule",
-    "  \\end{tabular}",
-    "\\end{table}\n",
-  ].join("\n");
+  const lengths = header.map((_, i) => largest([header, ...rows].map((row) => cellText(row[i]).length)));
+  const side = (i) => (rows.some((row) => row[i].numbers) ? "r" : lengths[i] > WRAPPED ? "p{0.4\\linewidth}" : "l");
+  const floats = columnsThatFit(lengths.map((length) => Math.min(length, WRAPPED) + 2), WIDTH).flatMap((columns) => {
+    return inChunks(rows, ROWS).map((own) => [columns, own]);
+  });
+  const float = ([columns, own], n) => {
+    const line = (cells) => `    ${columns.map((i) => typeset(cells[i])).join(" & ")} \\\\`;
+    return [
+      "\\begin{table}[!htbp]",
+      "  \\centering\\small",
+      `  ${["top", "mid", "bottom"].map((rule) => `\\providecommand\\${rule}rule{\\hline}`).join("")}`,
+      `  \\caption{${text(n > 0 ? `${title}, continued.` : `${title}. ${caption}`.trim())}}\\smallskip`,
+      `  \\begin{tabular}{${columns.map(side).join("")}}`,
+      "    \\toprule",
+      line(header),
+      "    \\midrule",
+      ...own.map(line),
+      "    \\bottomrule",
+      "  \\end{tabular}",
+      "\\end{table}\n",
+    ].join("\n");
+  };
+  // LaTeX fails if too many floats wait for a page.
+  return inChunks(floats.map(float), 10).map((own) => own.join("\n")).join("\\clearpage\n");
 }
 
 function save(title, suffix, type, text) {
@@ -47,6 +57,7 @@ function save(title, suffix, type, text) {
 
 function saveSvg(title, drawing) {
   const copy = drawing.cloneNode(true);
+  copy.prepend(document.getElementById("hatch").parentNode.cloneNode(true));
   for (const anchor of copy.querySelectorAll("a")) anchor.replaceWith(...anchor.childNodes);
   save(title, "svg", "image/svg+xml", new XMLSerializer().serializeToString(copy));
 }

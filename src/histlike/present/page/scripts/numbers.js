@@ -7,6 +7,7 @@ const total = (values) => values.reduce((a, b) => a + b, 0);
 const largest = (values) => values.filter(isFiniteValue).reduce((a, b) => Math.max(a, b), -Infinity);
 const smallest = (values) => -largest(values.filter(isKnown).map((x) => -x));
 const descending = (items, key) => [...items].sort((a, b) => key(b) - key(a));
+const inChunks = (items, size) => Array.from({ length: Math.ceil(items.length / size) }, (_, i) => items.slice(i * size, (i + 1) * size));
 const withSigns = (text) => text.replaceAll("-", "−").replace("inf", "∞");
 
 function short(value, digits = 4) {

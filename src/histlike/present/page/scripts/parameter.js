@@ -50,9 +50,7 @@ function findingsTable(title, shown, caption, { kinds = false } = {}) {
     each.cause,
   ]);
   const header = [...(kinds ? ["finding"] : []), "parameter", "region", "sample", "bin", "severity", "weight", "cause"];
-  const used = header.map((_, i) => rows.some((row) => row[i] !== ""));
-  const kept = (row) => row.filter((_, i) => used[i]);
-  return table({ title, header: kept(header), rows: rows.map(kept), caption: `${data.results.check?.definition} ${caption ?? ""}`.trim() });
+  return table({ title, header, rows, caption: `${data.results.check?.definition} ${caption ?? ""}`.trim() });
 }
 
 const card = (name, value, detail) => html("div", {}, html("dt", {}, name), html("dd", {}, value), html("dd", {}, detail));
@@ -108,18 +106,18 @@ function parameterEvidence(parameter) {
   const label = labelOf(parameter.name);
   const [effects, byRegion] = [largestFirst(parameter.effects), totalsBy(parameter.effects, (effect) => effect.region)];
   const place = ({ region, bin }) => ({ ...regionCell(region.name), text: region.label + (isKnown(bin) ? `, bin ${bin}` : "") });
-  const count = effects.some(hasShifts) ? SHIFT_HEADER.length : 0;
-  const rows = effects.map((effect) => [place(effect), sampleCell(effect.sample), ...shiftCells(effect).slice(0, count), effect.through]);
+  const rows = effects.map((effect) => [place(effect), sampleCell(effect.sample), ...shiftCells(effect), effect.through]);
   const shifts = isFree(parameter) ? "Shifts are of the post-fit yields, at ± the fitted uncertainty." : "Shifts are of the pre-fit yields.";
-  const acts = { title: `Where ${label} acts`, header: ["region", "sample", ...SHIFT_HEADER.slice(0, count), "through"], rows, caption: count ? `${shifts} ${SIZE}` : "" };
+  const acts = { title: `Where ${label} acts`, header: ["region", "sample", ...SHIFT_HEADER, "through"], rows, caption: effects.some(hasShifts) ? `${shifts} ${SIZE}` : "" };
   return [
     parameterCards(parameter),
     whereMeasured(parameter, byRegion),
     findingsTable(`Findings on ${label}`, findings.filter((each) => each.parameter === parameter.name), "", { kinds: true }),
     comparedParameter(parameter.name),
-    pair(html("div", {}, impactsOfParameter(parameter), scanFigure(profileOf(parameter.name))), correlationsOfParameter(parameter)),
-    section("Against the data", templateFigures(byRegion, 2, "regions"), parameter.perBin && byRegion.slice(0, 2).map(({ region }) => beforeAndAfter(region))),
-    section("Templates", templateFigures(effects, 4, "templates"), table(acts)),
+    templateFigures(byRegion, effects),
+    parameter.perBin && byRegion.slice(0, 2).map(({ region }) => beforeAndAfter(region)),
+    pair(column(impactsOfParameter(parameter), scanFigure(profileOf(parameter.name))), correlationsOfParameter(parameter)),
+    table(acts),
   ];
 }
 

@@ -9,14 +9,14 @@ function poisAnswer() {
 function profileAnswer() {
   const { scan, contour } = data.results;
   const points = scan && fold("The points of the profile", () => tablesOf("scan"));
-  return section("Profile likelihood", notesOn("interval", "scan", "contour"), (scan || contour) && pair(scanFigure(scan), contourFigure(contour)), tablesOf("interval"), points);
+  return section("Profile likelihood", notesOn("interval", "scan", "contour"), pair(scanFigure(scan), contourFigure(contour)), tablesOf("interval"), points);
 }
 
 function testsAnswer() {
   const { limit } = data.results;
-  const tables = [tablesOf("limit", 0, 1), tablesOf("significance")].flat();
+  const tables = [tablesOf("limit", 0, 1), tablesOf("significance")];
   const points = limit && fold("The points of the CLs curves", () => tablesOf("limit", 1));
-  return section("Tests of the signal", notesOn("limit", "significance"), tables.length > 0 && pair(clsFigure(limit), html("div", {}, tables)), points);
+  return section("Tests of the signal", notesOn("limit", "significance"), pair(clsFigure(limit), column(tables)), points);
 }
 
 function rankingAnswer(poi) {
@@ -26,7 +26,7 @@ function rankingAnswer(poi) {
   return [
     ranked && [firstAndRest(first.rows, 20, "impacts", (rows) => rankingFigures(first, rows), { printed: false }), rankingTable(first)],
     others.map((ranking) => ranking.rows.length > 0 && fold(`Impacts ${METHODS[ranking.method]}`, () => rankingTable(ranking))),
-    breakdown && pair(html("div", {}, breakdownFigures(breakdown)), html("div", {}, breakdown.tables.map(table))),
+    breakdown && pair(column(breakdownFigures(breakdown)), column(breakdown.tables.map(table))),
   ];
 }
 
@@ -44,8 +44,7 @@ function summaryFigures(stages) {
   const roles = ["control", "validation", "signal", ""];
   const ordered = descending(data.regions, (region) => -roles.indexOf(region.role));
   const count = Math.ceil(ordered.length / REGIONS_PER_SUMMARY);
-  const size = Math.ceil(ordered.length / count);
-  const blocks = Array.from({ length: count }, (_, i) => ordered.slice(i * size, (i + 1) * size));
+  const blocks = inChunks(ordered, Math.ceil(ordered.length / count) || 1);
   const title = (i) => (count > 1 ? `Regions, part ${i + 1} of ${count}` : "All regions");
   return ordered.length > 1 && pair(blocks.map((own, i) => stages.map((stage) => summaryFigure(own, stage, title(i)))));
 }
@@ -102,8 +101,7 @@ function parametersView() {
 
 function findingsOfKind(kind) {
   const { title } = data.kinds[kind];
-  const item = data.attention.find((each) => each.code === `check-${kind}`);
-  const remedy = item?.advice || `Remedy, for those who made the workspace: ${data.kinds[kind].remedy}`;
+  const remedy = `What to ask of the analysts: ${data.kinds[kind].remedy}`;
   return findingsTable(title, findings.filter((each) => each.kind === kind), remedy);
 }
 

@@ -58,7 +58,7 @@ function regionsTable(shown = data.regions) {
     ["p-value", (region) => numberCell(tests.get(region.name)?.p_value, (p) => short(p, 2))],
     ["significance", (region) => placesCell(region.significance?.sum, 2, true)],
     ["note", (region) => stateOf(region).join(", ")],
-  ].filter(([, cell]) => shown.some((region) => cell(region) !== ""));
+  ];
   const caption = [
     tests.size > 0 && data.results.gof_by_channel.definition,
     shown.some((region) => region.significance) && "The significance is that of data outside the fit, above their prediction.",

@@ -4,9 +4,8 @@ const ROWS_PER_FIGURE = 30;
 
 // Long lists are cut into several figures, so that an axis is always near and each fits a page.
 function inBlocks(items, title, make) {
-  return Array.from({ length: Math.ceil(items.length / ROWS_PER_FIGURE) }, (_, block) => {
+  return inChunks(items, ROWS_PER_FIGURE).map((own, block) => {
     const start = block * ROWS_PER_FIGURE;
-    const own = items.slice(start, start + ROWS_PER_FIGURE);
     return make(own, own.length < items.length ? `${title}, ${start + 1} to ${start + own.length}` : title);
   });
 }

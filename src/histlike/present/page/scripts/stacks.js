@@ -6,6 +6,8 @@ const stairs = (X, Y, edges, values) => values.flatMap((y, b) => [b, b + 1].map(
 const ribbon = (X, Y, edges, low, high) => [...stairs(X, Y, edges, high), ...stairs(X, Y, edges, low).reverse()].filter(Boolean);
 const plus = (values, steps, sign = 1) => values.map((y, b) => y + sign * steps[b]);
 
+const upperEdge = (values, sigmas) => values.map((y, b) => y + Math.min(sigmas[b], 2 * Math.abs(y)));
+
 // A region's horizontal axis. Unequal bins are drawn per width, by the factors `perUnit`.
 function binningOf(region, unit) {
   const count = region.bins.observed.length;
@@ -34,7 +36,7 @@ function verticalRange(values, log) {
 function twoPanels(title, entries, binning, upper, lower, options) {
   const { edges, names, breaks } = binning;
   const draw = (width, top, log) => {
-    const X = scale([edges[0], edges.at(-1)], 62, width - 12, binning);
+    const X = scale([edges[0], edges.at(-1)], 62, width - 18, binning);
     const Y = scale(verticalRange(upper.values, log), top + Math.min(0.5 * width, 240), top + 2, { log });
     const R = scale(lower.range, Y.from + 92, Y.from + 12);
     const cuts = (S) => breaks.map((b) => line([[X(edges[b]), S.from], [X(edges[b]), S.to]], GREY, DASHED));
@@ -113,7 +115,8 @@ function stackedLayers(X, Y, edges, layers) {
   });
 }
 
-// `content` has `samples`, `total`, `background`, `points` and `dataName`; perhaps `curves` and `overlay`.
+// `content` has `samples`, `total`, `background`, `points` and `dataName`. It may have `curves`, an
+// `overlay`, and the yields of the plots `beside` it, which then have one scale.
 function predictionFigure(title, binning, content, options = {}) {
   const { edges, perUnit } = binning;
   const { curves, points } = content;
@@ -124,7 +127,8 @@ function predictionFigure(title, binning, content, options = {}) {
   const overlay = content.overlay && perWidth(content.overlay);
   const values = [...perWidth(content.total.values), ...perWidth(points.observed), ...perWidth(points.high)];
   const isSpread = largest(values) > Math.max(50 * smallest(values.filter((y) => y > 0)), 30) && smallest(values) >= 0;
-  values.push(...sum.map((y, b) => y + Math.min(band[b], 2 * Math.abs(y))), largest(overlay ?? []), Math.min(smallest(perWidth(points.low)), 0));
+  values.push(largest(upperEdge(sum, band)), largest(overlay ?? []), Math.min(smallest(perWidth(points.low)), 0));
+  values.push(...(content.beside ?? []).flatMap(perWidth));
   const [low, high] = [plus(sum, band, -1), plus(sum, band)];
   const draw = (X, Y) => [
     curves
@@ -161,7 +165,8 @@ function regionFigure(region, stage) {
     samples: own.samples.map(([name, events]) => [name, events.values]),
     points: region.bins,
     dataName: region.dataName,
-    overlay: signals.length > 0 && added(signals, own.total.values.length) || null,
+    overlay: signals.length > 0 ? added(signals, own.total.values.length) : null,
+    beside: [region.stages.prefit, region.stages.postfit].map((each) => upperEdge(each.total.values, each.total.sigmas)),
   };
   const title = `${region.label}, ${STAGES[stage]}${stage === "prefit" || region.fitted ? "" : " (not fitted)"}`;
   return predictionFigure(title, binningOf(region, own.curves?.unit), content, { href: address("region", region.name) });
@@ -170,12 +175,12 @@ function regionFigure(region, stage) {
 // One bin for each region.
 function summaryFigure(shown, stage, title) {
   const sums = shown.map((region) => new Map(region.stages[stage].samples));
-  const column = (key) => shown.map((region) => region.sum[key][0]);
+  const ofSums = (key) => shown.map((region) => region.sum[key][0]);
   const kinds = new Set(shown.map((region) => region.dataName));
   const content = {
     samples: data.samples.map(([name]) => [name, sums.map((own) => own.get(name)?.sum[0] ?? 0)]),
     total: { values: shown.map((r) => r.stages[stage].total.sum[0]), sigmas: shown.map((r) => r.stages[stage].total.sum[1]) },
-    points: { observed: column("observed"), low: column("low"), high: column("high") },
+    points: { observed: ofSums("observed"), low: ofSums("low"), high: ofSums("high") },
     dataName: kinds.size > 1 ? "mixed data" : shown[0].dataName,
     overlay: stage === "background" ? shown.map((region) => total(prefitSignals(region).map((events) => events.sum[0]))) : null,
   };

@@ -50,8 +50,7 @@ function tableElement({ header, rows, footer }, columns, heading = (i) => header
 }
 
 // Returns groups of columns that each fit in a width. Each group begins with the names.
-function columnsThatFit(element, width) {
-  const widths = Array.from(element.tHead.rows[0].cells, (cell) => cell.offsetWidth);
+function columnsThatFit(widths, width) {
   const groups = [[0]];
   for (let i = 1; i < widths.length; i++) {
     const used = total(groups.at(-1).map((j) => widths[j]));
@@ -61,9 +60,16 @@ function columnsThatFit(element, width) {
   return groups;
 }
 
+function withoutEmptyColumns({ header, rows, footer = [], ...rest }) {
+  const used = header.map((_, i) => [...rows, ...footer].some((row) => row[i] !== ""));
+  const kept = (row) => row.filter((_, i) => used[i]);
+  return { ...rest, header: kept(header), rows: rows.map(kept), footer: footer.map(kept) };
+}
+
 // `footer` has rows that stay last and in view, such as the total and the data.
-function table({ title, header, rows, footer = [], caption = "" }) {
-  if (rows.length + footer.length === 0) return null;
+function table(content) {
+  if (content.rows.length === 0) return null;
+  const { title, header, rows, footer, caption = "" } = withoutEmptyColumns(content);
   const state = { column: null, order: null, query: "", all: rows.length <= FIRST_ROWS + 5 };
   const columns = header.map((_, i) => i);
   const box = html("div", { class: "box" });
@@ -92,6 +98,7 @@ function table({ title, header, rows, footer = [], caption = "" }) {
     const left = box.scrollLeft;
     box.replaceChildren(element);
     box.classList.toggle("wide", element.offsetWidth > block.clientWidth);
+    box.classList.toggle("tall", element.offsetHeight > 0.8 * innerHeight);
     box.scrollLeft = left;
     more.textContent = `Show all ${kept.length} rows`;
     more.hidden = shown.length === kept.length;
@@ -114,9 +121,11 @@ function table({ title, header, rows, footer = [], caption = "" }) {
   block.layOut = (width, printing) => {
     update({ all: state.all || printing });
     if (!printing) return;
-    const groups = columnsThatFit(box.firstChild, width);
     box.classList.remove("wide");
-    box.replaceChildren(...groups.map((group) => tableElement({ header, rows, footer }, group)));
+    const filledIn = (group) => rows.filter((row) => group.slice(1).some((i) => row[i] !== ""));
+    const part = (group, n) => tableElement({ header, rows: n > 0 ? filledIn(group) : rows, footer }, group);
+    const widths = Array.from(box.querySelectorAll("th"), (cell) => cell.offsetWidth);
+    box.replaceChildren(...columnsThatFit(widths, width).map(part));
   };
   return block;
 }

@@ -16,7 +16,7 @@ function onTotal(effects) {
   const { parameter, region } = effects[0];
   const nominal = region.stages[isFree(parameter) ? "postfit" : "prefit"].total.values;
   const sum = (side) => (hasShifts(effects[0]) ? added(effects.map((effect) => effect[side]), nominal.length) : undefined);
-  return { parameter, region, nominal, up: sum("up"), down: sum("down"), samples: effects.map((effect) => effect.sample) };
+  return { parameter, region, nominal, up: sum("up"), down: sum("down") };
 }
 
 const largestFirst = (effects) => descending(effects, (effect) => sizeOf(effect) ?? -1);
@@ -53,7 +53,7 @@ function templateFigure({ parameter, region, sample, nominal, up, down }) {
   };
   const changes = [...up.map(percent), ...down.map(percent), ...seen(excess).map((y) => Math.min(Math.abs(y), 100))];
   const reach = 1.25 * largest(changes.map(Math.abs)) || 1;
-  const pale = { ...BAND, "fill-opacity": 0.15 };
+  const pale = { fill: "#dddddd" };
   const draw = (X, R) => [
     mc?.length === nominal.length && area(ribbon(X, R, edges, mc.map((y) => -y), mc), pale),
     lines(X, R, percent),
@@ -65,7 +65,15 @@ function templateFigure({ parameter, region, sample, nominal, up, down }) {
   return twoPanels(title, entries, binning, upper, lower, { log: false, href: address("region", region.name) });
 }
 
-function templateFigures(effects, count, noun) {
-  const drawn = effects.filter((effect) => hasShifts(effect) && (effect.up.some(Boolean) || effect.down.some(Boolean)));
-  return drawn.length > 0 && firstAndRest(drawn, count, noun, (own) => pair(own.map(templateFigure)), { printed: false });
+// The total of each region beside its largest template, and then the other templates.
+function templateFigures(totals, effects) {
+  const isDrawn = (effect) => hasShifts(effect) && [...effect.up, ...effect.down].some(Boolean);
+  const byRegion = grouped(effects.filter(isDrawn), (effect) => effect.region);
+  const both = (sum) => [templateFigure(sum), templateFigure(byRegion.get(sum.region)[0])];
+  const others = effects.filter((effect) => isDrawn(effect) && effect !== byRegion.get(effect.region)[0]);
+  const screen = { printed: false };
+  return [
+    firstAndRest(totals.filter((sum) => byRegion.has(sum.region)), 2, "regions", (own) => pair(own.map(both)), screen),
+    others.length > 0 && fold(`The templates of the other samples (${others.length})`, () => pair(others.map(templateFigure)), screen),
+  ];
 }
