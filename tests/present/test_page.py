@@ -376,6 +376,15 @@ def test_names_stay_text(visit, hostile, tmp_path):
         subprocess.run(["pdflatex", "-halt-on-error", "a.tex"], cwd=tmp_path, check=True, input=b"")
 
 
+def test_pseudo_data_are_never_called_observed(visit, tmp_path):
+    hl.report(h.EXAMPLES / "diphoton.json", tmp_path / "a.html", inject=2, workers=1)
+    page = visit(tmp_path / "a.html")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    texts = page.locator("#paper :is(text, th, td)").all_text_contents()
+    assert not [text for text in texts if text.lower().startswith(("observed", "data"))]
+    assert all("Asimov data" in each for each in page.locator("figure").all_text_contents())
+
+
 def partly_blind():
     document = h.read(h.EXAMPLES / "control_region.json") | {"version": "histlike-1"}
     document["observations"][0]["blind"] = [1]

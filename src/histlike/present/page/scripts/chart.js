@@ -140,8 +140,8 @@ function figure(title, entries, draw, { caption, log, href } = {}) {
   const node = html("figure", { "aria-label": title }, holder, html("figcaption", {}, tools, caption));
   node.layOut = (width) => {
     // A plot travels without its page, so it says itself if the data are not the observed.
-    const kind = data.pseudoData && text(width - 2, 10, data.pseudoData.label, anchored("end", { fill: RED }));
-    const room = 0.9 * (width - 8 - (kind ? textWidth(data.pseudoData.label) : 0));
+    const kind = report.pseudoData && text(width - 2, 10, report.pseudoData.label, anchored("end", { fill: RED }));
+    const room = 0.9 * (width - 8 - (kind ? textWidth(report.pseudoData.label) : 0));
     const heading = nameText(4, 10, href ? { text: title, href } : title, room, { "font-weight": "bold" });
     const key = legend(entries, width, 20);
     const { nodes, bottom } = draw(width, key.bottom, log);

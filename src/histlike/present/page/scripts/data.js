@@ -1,20 +1,20 @@
 // The embedded results, with look-ups by name. Maps hold users' names, which may be any string.
 
-const data = JSON.parse(document.getElementById("data").textContent);
+const report = JSON.parse(document.getElementById("data").textContent);
 const byName = (items) => new Map(items.map((item) => [item.name, item]));
-const parameters = byName(data.parameters);
-const regions = byName(data.regions);
-const sampleLabels = new Map(data.samples);
-const findings = data.results.check?.findings ?? [];
+const parameters = byName(report.parameters);
+const regions = byName(report.regions);
+const sampleLabels = new Map(report.samples);
+const findings = report.results.check?.findings ?? [];
 
 const labelOf = (name) => parameters.get(name)?.label ?? name;
 const isFree = (parameter) => !isKnown(parameter.pull) && !parameter.state;
 const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
 
-for (const region of data.regions) region.effects = [];
-for (const parameter of data.parameters) {
+for (const region of report.regions) region.effects = [];
+for (const parameter of report.parameters) {
   parameter.effects = parameter.effects.map(([r, s, through, bin, up, down]) => {
-    const region = data.regions[r];
+    const region = report.regions[r];
     const [sample, events] = region.stages[isFree(parameter) ? "postfit" : "prefit"].samples[s];
     const effect = { parameter, region, sample, through, bin, up, down, nominal: events.values };
     region.effects.push(effect);
@@ -29,8 +29,8 @@ function indexRanking(ranking) {
   ranking.byName = byName(ranking.rows);
 }
 
-data.rankings.forEach(indexRanking);
-for (const fit of data.fits) {
+report.rankings.forEach(indexRanking);
+for (const fit of report.fits) {
   fit.byName = byName(fit.parameters);
   fit.totals = new Map(fit.totals.map(([name, events, fitted]) => [name, { ...events, fitted }]));
   if (fit.ranking) indexRanking(fit.ranking);
@@ -56,5 +56,5 @@ const sampleCell = (name) => linkCell("sample", name, sampleLabels.get(name));
 const cellNode = (cell) => (cell.href ? html("a", { href: cell.href, title: cell.name }, cell.text) : cellText(cell));
 
 // The notes and the tables of a part of the result, such as "limit".
-const notesOn = (...parts) => [...new Set(parts.flatMap((part) => data.notes[part] ?? []))].map((text) => note(text));
-const tablesOf = (part, start, end) => (data.tables[part] ?? []).slice(start, end).map(table);
+const notesOn = (...parts) => [...new Set(parts.flatMap((part) => report.notes[part] ?? []))].map((text) => note(text));
+const tablesOf = (part, start, end) => (report.tables[part] ?? []).slice(start, end).map(table);

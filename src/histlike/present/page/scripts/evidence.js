@@ -25,18 +25,18 @@ const PARTS = {
 const ANSWERS = { "poor-fit": fitAnswer, "check-few-events": testsAnswer, "no-result": () => null };
 
 function attentionList(items) {
-  const entry = (item) => html("li", {}, link(`#attention/${data.attention.indexOf(item) + 1}`, item.text));
+  const entry = (item) => html("li", {}, link(`#attention/${report.attention.indexOf(item) + 1}`, item.text));
   return items.length > 0 && html("ul", { class: "attention" }, items.map(entry));
 }
 
 function minimaTable() {
-  const header = ["parameter", "best fit", ...data.minima.map((_, i) => `minimum ${i + 2}`)];
-  const others = data.minima.map((minimum) => new Map(Object.entries(minimum.values)));
+  const header = ["parameter", "best fit", ...report.minima.map((_, i) => `minimum ${i + 2}`)];
+  const others = report.minima.map((minimum) => new Map(Object.entries(minimum.values)));
   const rows = [...(others[0]?.keys() ?? [])].map((name) => {
     const [value, sigma] = parameters.get(name).estimate;
     return [parameterCell(name), estimateCell(value, sigma), ...others.map((own) => numberCell(own.get(name), (x) => byUncertainty(x, sigma)))];
   });
-  const footer = [["Δ(−2 ln L)", placesCell(0, 2), ...data.minima.map((minimum) => placesCell(minimum.delta_twice_nll, 2))]];
+  const footer = [["Δ(−2 ln L)", placesCell(0, 2), ...report.minima.map((minimum) => placesCell(minimum.delta_twice_nll, 2))]];
   return rows.length > 0 && table({ title: "The minima", header, rows, footer, caption: "The POIs, and the parameters that differ most." });
 }
 
@@ -45,7 +45,7 @@ function minimaEvidence(item) {
   const none = "The fit to the data has no other minimum. The others arise in fits with a parameter held, or to Asimov data.";
   return [
     minimaTable() || note(none),
-    pair(data.profiles.map(scanFigure)),
+    pair(report.profiles.map(scanFigure)),
     fold("The fits that met other minima", () => table({ title: "Where other minima were met", header: ["in", "warning"], rows })),
   ];
 }
@@ -92,11 +92,11 @@ function adviceOn({ advice, command }) {
 }
 
 function attentionView(number) {
-  const item = data.attention[number - 1];
+  const item = report.attention[number - 1];
   if (!item) return null;
-  const step = (to, word) => data.attention[to - 1] && link(`#attention/${to}`, word);
+  const step = (to, word) => report.attention[to - 1] && link(`#attention/${to}`, word);
   return [
-    html("h2", {}, `Needs attention: ${number} of ${data.attention.length}`, html("small", { class: "screen" }, step(+number - 1, "Previous"), " ", step(+number + 1, "Next"))),
+    html("h2", {}, `Needs attention: ${number} of ${report.attention.length}`, html("small", { class: "screen" }, step(+number - 1, "Previous"), " ", step(+number + 1, "Next"))),
     html("p", { class: "attention" }, item.text),
     adviceOn(item),
     evidenceOf(item),

@@ -19,7 +19,7 @@ function delimited(content, separator) {
 // Floats that each fit a page. They need no package.
 function latex({ title, header, rows, caption = "" }) {
   const [ROWS, WIDTH, WRAPPED] = [38, 78, 36]; // on a page; the last two are in characters
-  const text = (value) => Array.from(value, (character) => data.latex[character] ?? character).join("");
+  const text = (value) => Array.from(value, (character) => report.latex[character] ?? character).join("");
   const number = (value) => value.replace(/e\+?(-?)0*(\d+)/, "\\times10^{$1$2}").replace("inf", "\\infty");
   const typeset = (cell) => (cell.numbers ? `$${cell.numbers.map(number).join(" \\pm ")}$` : text(cellText(cell)));
   const lengths = header.map((_, i) => largest([header, ...rows].map((row) => cellText(row[i]).length)));

@@ -49,11 +49,11 @@ function searchFor(query) {
 
 // The whole report, with each item that needs attention and each region.
 function wholeReport() {
-  const items = data.attention.map((item, i) => [html("p", { class: "attention" }, `${i + 1}. ${item.text}`), adviceOn(item)]);
-  const flagged = data.parameters.filter((each) => each.flags.length > 0 && !each.perBin);
+  const items = report.attention.map((item, i) => [html("p", { class: "attention" }, `${i + 1}. ${item.text}`), adviceOn(item)]);
+  const flagged = report.parameters.filter((each) => each.flags.length > 0 && !each.perBin);
   return [
     [...QUESTIONS.keys()].map((key) => questionView(key, true)),
-    data.attention.some((item) => item.advice) && [html("h2", {}, "What to do"), items.filter(([, advice]) => advice)],
+    report.attention.some((item) => item.advice) && [html("h2", {}, "What to do"), items.filter(([, advice]) => advice)],
     flagged.map((each) => parameterView(each.name)),
   ];
 }

@@ -1,9 +1,9 @@
 // The view of one parameter, and the tables that list several.
 
 const METHODS = { refit: "by refits", shifted: "by shifted global observables", covariance: "from the covariance" };
-const mainRanking = data.rankings[0];
+const mainRanking = report.rankings[0];
 // Where only the leading parameters are refitted, the others have their impacts from the covariance.
-const fullRanking = data.rankings.find((each) => each.poi === mainRanking.poi && each.method === "covariance");
+const fullRanking = report.rankings.find((each) => each.poi === mainRanking.poi && each.method === "covariance");
 const rankingOf = (name) => [mainRanking, fullRanking].find((ranking) => ranking?.byName.has(name));
 const isCut = (ranking) => ranking.method === "refit" && ranking.rows.length < fullRanking?.rows.length;
 const flagsOf = (parameter) => [...new Set([...parameter.flags, ...(mainRanking?.byName.get(parameter.name)?.flags ?? [])])];
@@ -18,7 +18,7 @@ function parametersTable(title, shown) {
   const on = mainRanking && labelOf(mainRanking.poi);
   const header = ["parameter", "pull", "constraint", ...(mainRanking ? [`${on}, up`, `${on}, down`] : []), "value", "note"];
   const rows = shown.map((each) => [parameterCell(each.name), ...pullCells(each), ...(mainRanking ? impact(each) : []), estimateCell(...each.estimate), noteOn(each)]);
-  let caption = `${data.definitions.pulls}${mainRanking ? ` Up and down are the post-fit impacts on ${on}.` : ""}`;
+  let caption = `${report.definitions.pulls}${mainRanking ? ` Up and down are the post-fit impacts on ${on}.` : ""}`;
   if (mainRanking && isCut(mainRanking)) caption += ` Beyond the leading ${mainRanking.rows.length}, they are from the covariance.`;
   return table({ title, header, rows, caption });
 }
@@ -40,7 +40,7 @@ function rankingTable(ranking) {
 
 function findingsTable(title, shown, caption, { kinds = false } = {}) {
   const rows = shown.map((each) => [
-    ...(kinds ? [data.kinds[each.kind].title] : []),
+    ...(kinds ? [report.kinds[each.kind].title] : []),
     parameterCell(each.parameter),
     regionCell(each.channel),
     sampleCell(each.sample),
@@ -50,7 +50,7 @@ function findingsTable(title, shown, caption, { kinds = false } = {}) {
     each.cause,
   ]);
   const header = [...(kinds ? ["finding"] : []), "parameter", "region", "sample", "bin", "severity", "weight", "cause"];
-  return table({ title, header, rows, caption: `${data.results.check?.definition} ${caption ?? ""}`.trim() });
+  return table({ title, header, rows, caption: `${report.results.check?.definition} ${caption ?? ""}`.trim() });
 }
 
 const card = (name, value, detail) => html("div", {}, html("dt", {}, name), html("dd", {}, value), html("dd", {}, detail));
@@ -78,7 +78,7 @@ function parameterCards(parameter) {
 // Say where the data can tell most about a parameter.
 function whereMeasured(parameter, byRegion) {
   const fitted = byRegion.filter((effect) => effect.region.fitted && sizeOf(effect) > 0);
-  if (parameter.effects.length === 0 && data.regions.length > 0) return note("No sample depends on it.");
+  if (parameter.effects.length === 0 && report.regions.length > 0) return note("No sample depends on it.");
   if (fitted.length === 0) return null;
   const [{ region }] = fitted;
   const [sample] = largestFirst(parameter.effects.filter((effect) => effect.region === region));
@@ -87,7 +87,7 @@ function whereMeasured(parameter, byRegion) {
 }
 
 function impactsOfParameter(parameter) {
-  const rows = data.rankings.filter((ranking) => ranking.byName.has(parameter.name)).map((ranking) => {
+  const rows = report.rankings.filter((ranking) => ranking.byName.has(parameter.name)).map((ranking) => {
     const row = ranking.byName.get(parameter.name);
     return [`${labelOf(ranking.poi)}, ${METHODS[ranking.method]}`, ...impactCells(ranking, row), placesCell(row.rank, 0)];
   });
@@ -96,7 +96,7 @@ function impactsOfParameter(parameter) {
 
 function correlationsOfParameter(parameter) {
   const rows = parameter.correlations.map(([j, value]) => {
-    const other = parameters.get(data.correlations.labels[j]);
+    const other = parameters.get(report.correlations.labels[j]);
     return [parameterCell(other.name), placesCell(value, 2, true), ...pullCells(other)];
   });
   return table({ title: `Strongest correlations of ${labelOf(parameter.name)}`, header: ["with", "correlation", "its pull", "its constraint"], rows });
@@ -121,15 +121,15 @@ function parameterEvidence(parameter) {
   ];
 }
 
-const profileOf = (name) => [data.results.scan, ...data.profiles].find((scan) => scan?.parameter === name);
+const profileOf = (name) => [report.results.scan, ...report.profiles].find((scan) => scan?.parameter === name);
 
 function parameterView(name) {
   const parameter = parameters.get(name);
-  if (!parameter) return comparedParameter(name) && [html("h2", {}, name), note(`${data.fits[0].label} has no such parameter.`), comparedParameter(name)];
+  if (!parameter) return comparedParameter(name) && [html("h2", {}, name), note(`${report.fits[0].label} has no such parameter.`), comparedParameter(name)];
   const flags = flagsOf(parameter).map((flag) => html("mark", {}, flag));
   return [
     html("h2", {}, labelOf(name), parameter.label && html("small", {}, name), flags),
-    attentionList(data.attention.filter((item) => item.names.includes(name))),
+    attentionList(report.attention.filter((item) => item.names.includes(name))),
     parameterEvidence(parameter),
   ];
 }

@@ -26,7 +26,7 @@ function scanFigure(scan) {
   const choices = Object.entries(scan.choices ?? {}).map(([label, y], i) => {
     return { x, y, label, stroke: [RED, ORANGE, PURPLE, GREEN, BROWN][i % 5], style: { "stroke-width": 1 } };
   });
-  const observed = scan.observed ? both(scan.observed, capitalised(data.observedAs), "black") : [];
+  const observed = scan.observed ? both(scan.observed, capitalised(report.observedAs), "black") : [];
   const caption = "Expected is for the pre-fit Asimov data. Statistical holds the other constrained parameters.";
   return profileFigure(scan.parameter, [...observed, ...both(scan.expected, "Expected", BLUE), ...choices], caption);
 }
@@ -35,7 +35,7 @@ function clsFigure(limit) {
   if (!limit) return null;
   const { test_poi: xs, CLs_obs: observed, CLs_exp: band } = limit;
   const entries = [
-    observed && { label: capitalised(data.observedAs), stroke: "black" },
+    observed && { label: capitalised(report.observedAs), stroke: "black" },
     { label: "Expected", stroke: "black", style: DASHED },
     { label: "±1σ", fill: { fill: GREEN } },
     { label: "±2σ", fill: { fill: YELLOW } },

@@ -3,25 +3,25 @@
 const REGIONS_PER_SUMMARY = 24;
 
 function poisAnswer() {
-  return section("The joint fit", notesOn("summary", "compatibility"), pair(poiFigures(data.pois)), tablesOf("summary"), tablesOf("compatibility"));
+  return section("The joint fit", notesOn("summary", "compatibility"), pair(poiFigures(report.pois)), tablesOf("summary"), tablesOf("compatibility"));
 }
 
 function profileAnswer() {
-  const { scan, contour } = data.results;
+  const { scan, contour } = report.results;
   const points = scan && fold("The points of the profile", () => tablesOf("scan"));
   return section("Profile likelihood", notesOn("interval", "scan", "contour"), pair(scanFigure(scan), contourFigure(contour)), tablesOf("interval"), points);
 }
 
 function testsAnswer() {
-  const { limit } = data.results;
+  const { limit } = report.results;
   const tables = [tablesOf("limit", 0, 1), tablesOf("significance")];
   const points = limit && fold("The points of the CLs curves", () => tablesOf("limit", 1));
   return section("Tests of the signal", notesOn("limit", "significance"), pair(clsFigure(limit), column(tables)), points);
 }
 
 function rankingAnswer(poi) {
-  const [first, ...others] = data.rankings.filter((ranking) => ranking.poi === poi);
-  const breakdown = data.breakdowns.find((each) => each.poi === poi);
+  const [first, ...others] = report.rankings.filter((ranking) => ranking.poi === poi);
+  const breakdown = report.breakdowns.find((each) => each.poi === poi);
   const ranked = first?.rows.length > 0;
   return [
     ranked && [firstAndRest(first.rows, 20, "impacts", (rows) => rankingFigures(first, rows), { printed: false }), rankingTable(first)],
@@ -31,7 +31,7 @@ function rankingAnswer(poi) {
 }
 
 function impactsView() {
-  const [first, ...others] = new Set([...data.rankings, ...data.breakdowns].map((each) => each.poi));
+  const [first, ...others] = new Set([...report.rankings, ...report.breakdowns].map((each) => each.poi));
   return [
     notesOn("poi", "impacts", "shifted_impacts", "covariance_impacts", "breakdown"),
     rankingAnswer(first),
@@ -42,7 +42,7 @@ function impactsView() {
 // Regions are grouped by role, and cut into several figures where they are many.
 function summaryFigures(stages) {
   const roles = ["control", "validation", "signal", ""];
-  const ordered = descending(data.regions, (region) => -roles.indexOf(region.role));
+  const ordered = descending(report.regions, (region) => -roles.indexOf(region.role));
   const count = Math.ceil(ordered.length / REGIONS_PER_SUMMARY);
   const blocks = inChunks(ordered, Math.ceil(ordered.length / count) || 1);
   const title = (i) => (count > 1 ? `Regions, part ${i + 1} of ${count}` : "All regions");
@@ -52,23 +52,23 @@ function summaryFigures(stages) {
 const fitAnswer = () => [notesOn("gof", "gof_by_channel", "yields"), tablesOf("gof"), summaryFigures(["prefit", "postfit"]), regionsTable()];
 
 function regionsView(printing) {
-  const binned = data.regions.filter((region) => region.bins.observed.length > 1 || data.regions.length === 1);
-  const background = data.regions.length > 1 && data.regions[0].stages.background;
+  const binned = report.regions.filter((region) => region.bins.observed.length > 1 || report.regions.length === 1);
+  const background = report.regions.length > 1 && report.regions[0].stages.background;
   const whole = (region) => html("section", {}, regionHeading(region, "h3"), regionYields(region));
   return [
     fitAnswer(),
     notesOn("background_yields"),
     background && fold("After a background-only fit", () => summaryFigures(["background"])),
-    printing ? data.regions.map(whole) : section("Each region", binned.length > 0 && firstAndRest(binned, 8, "regions", (own) => own.map(beforeAndAfter))),
-    data.definitions.yields && note(data.definitions.yields),
+    printing ? report.regions.map(whole) : section("Each region", binned.length > 0 && firstAndRest(binned, 8, "regions", (own) => own.map(beforeAndAfter))),
+    report.definitions.yields && note(report.definitions.yields),
   ];
 }
 
 function strongestPairs() {
   const pairs = new Map();
-  for (const { name, correlations } of data.parameters) {
+  for (const { name, correlations } of report.parameters) {
     for (const [j, value] of correlations) {
-      const names = [name, data.correlations.labels[j]];
+      const names = [name, report.correlations.labels[j]];
       pairs.set(JSON.stringify([...names].sort()), [...names.map(parameterCell), placesCell(value, 2, true)]);
     }
   }
@@ -77,15 +77,15 @@ function strongestPairs() {
 }
 
 function parametersView() {
-  const pulled = descending(data.parameters.filter((each) => isKnown(each.pull)), (each) => Math.abs(each.pull));
+  const pulled = descending(report.parameters.filter((each) => isKnown(each.pull)), (each) => Math.abs(each.pull));
   const [shared, perBin] = [false, true].map((wanted) => pulled.filter((each) => Boolean(each.perBin) === wanted));
-  const unpulled = descending(data.parameters.filter((each) => !isKnown(each.pull)), (each) => 2 * Boolean(each.poi) + !each.perBin);
+  const unpulled = descending(report.parameters.filter((each) => !isKnown(each.pull)), (each) => 2 * Boolean(each.poi) + !each.perBin);
   const valuesTable = (title, shown) => table({ title, header: ["parameter", "value", "note"], rows: shown.map((each) => [parameterCell(each.name), estimateCell(...each.estimate), noteOn(each)]) });
   const fixed = unpulled.filter((each) => each.state === "fixed");
   const alphabetical = [...shared].sort((a, b) => collate(labelOf(a.name), labelOf(b.name)));
   return [
     notesOn("fit", "pulls", "correlations"),
-    parametersTable("Flagged parameters", data.parameters.filter((each) => each.flags.length > 0)),
+    parametersTable("Flagged parameters", report.parameters.filter((each) => each.flags.length > 0)),
     valuesTable("Free and derived parameters", unpulled.filter((each) => each.state !== "fixed")),
     fixed.length > 0 && fold("Fixed parameters", () => valuesTable("Fixed parameters", fixed)),
     section(
@@ -94,20 +94,20 @@ function parametersView() {
       perBin.length > 0 && fold(`Per-bin pulls (${perBin.length})`, () => pair(pullFigures(perBin, "Per-bin pulls")), { printed: false }),
       parametersTable("Pulls", pulled),
     ),
-    section("Correlations", data.correlations && matrixFigure(data.correlations), strongestPairs()),
+    section("Correlations", report.correlations && matrixFigure(report.correlations), strongestPairs()),
     section("Other minima", minimaTable()),
   ];
 }
 
 function findingsOfKind(kind) {
-  const { title } = data.kinds[kind];
-  const remedy = `What to ask of the analysts: ${data.kinds[kind].remedy}`;
+  const { title } = report.kinds[kind];
+  const remedy = `What to ask of the analysts: ${report.kinds[kind].remedy}`;
   return findingsTable(title, findings.filter((each) => each.kind === kind), remedy);
 }
 
 function inputsView() {
   const kinds = [...new Set(findings.map((each) => each.kind))];
-  const isClear = data.results.check && kinds.length === 0;
+  const isClear = report.results.check && kinds.length === 0;
   return [notesOn("check"), isClear && html("p", {}, "The review of the templates and the bins found nothing doubtful."), kinds.map(findingsOfKind)];
 }
 
@@ -118,7 +118,7 @@ const QUESTIONS = new Map([
   ["regions", ["Regions", "Does the model describe the data?", regionsView]],
   ["parameters", ["Parameters", "What did the fit do to the parameters?", parametersView]],
   ["inputs", ["Inputs", "Are the templates and the bins sound?", inputsView]],
-  ...(data.fits.length > 0 ? [["comparison", ["Comparison", "How do the fits differ?", comparisonView]]] : []),
+  ...(report.fits.length > 0 ? [["comparison", ["Comparison", "How do the fits differ?", comparisonView]]] : []),
 ]);
 
 function questionView(key, printing = false) {

@@ -48,11 +48,11 @@ function stateOf(region) {
   return [region.role, region.unbinned && "unbinned", blinded, !region.fitted && "not fitted"].filter(Boolean);
 }
 
-function regionsTable(shown = data.regions) {
-  const tests = byName(data.results.gof_by_channel?.channels ?? []);
+function regionsTable(shown = report.regions) {
+  const tests = byName(report.results.gof_by_channel?.channels ?? []);
   const columns = [
     ["region", (region) => regionCell(region.name)],
-    [data.pseudoData?.label ?? "data", (region) => countCell(region.sum, 0)],
+    [report.pseudoData?.label ?? "data", (region) => countCell(region.sum, 0)],
     ["post-fit", (region) => sumCell(region.stages.postfit.total)],
     ["pre-fit", (region) => sumCell(region.stages.prefit.total)],
     ["p-value", (region) => numberCell(tests.get(region.name)?.p_value, (p) => short(p, 2))],
@@ -60,7 +60,7 @@ function regionsTable(shown = data.regions) {
     ["note", (region) => stateOf(region).join(", ")],
   ];
   const caption = [
-    tests.size > 0 && data.results.gof_by_channel.definition,
+    tests.size > 0 && report.results.gof_by_channel.definition,
     shown.some((region) => region.significance) && "The significance is that of data outside the fit, above their prediction.",
   ];
   const rows = shown.map((region) => columns.map(([, cell]) => cell(region)));
@@ -98,9 +98,9 @@ function regionView(name) {
   const perBin = [...new Set(region.effects.map((effect) => effect.parameter))].filter((each) => each.perBin);
   return [
     regionHeading(region),
-    attentionList(data.attention.filter((item) => item.names.some((each) => regionNamed(each) === region))),
+    attentionList(report.attention.filter((item) => item.names.some((each) => regionNamed(each) === region))),
     regionYields(region),
-    note(data.definitions.yields),
+    note(report.definitions.yields),
     findingsTable(`Findings in ${region.label}`, findings.filter((each) => each.channel === name), "", { kinds: true }),
     actingTable(region),
     perBin.length > 0 && fold("Its per-bin parameters", () => parametersTable(`Per-bin parameters of ${region.label}`, perBin)),
@@ -109,11 +109,11 @@ function regionView(name) {
 
 // The region in a name such as "SR", "SR[2]" or "SR/ttbar".
 function regionNamed(name) {
-  return regions.get(name) ?? regions.get(name.replace(/\[\d+\]$/, "")) ?? data.regions.find((region) => name.startsWith(`${region.name}/`));
+  return regions.get(name) ?? regions.get(name.replace(/\[\d+\]$/, "")) ?? report.regions.find((region) => name.startsWith(`${region.name}/`));
 }
 
 function sampleYields(name) {
-  const rows = data.regions.flatMap((region) => {
+  const rows = report.regions.flatMap((region) => {
     const [before, after] = ["prefit", "postfit"].map((stage) => new Map(region.stages[stage].samples).get(name));
     if (!before) return [];
     const share = (100 * after.sum[0]) / region.stages.postfit.total.sum[0];
@@ -125,7 +125,7 @@ function sampleYields(name) {
 function sampleView(name) {
   if (!sampleLabels.has(name)) return null;
   const label = sampleLabels.get(name);
-  const acting = data.parameters.filter((each) => !each.perBin && each.effects.some((effect) => effect.sample === name));
+  const acting = report.parameters.filter((each) => !each.perBin && each.effects.some((effect) => effect.sample === name));
   return [
     html("h2", {}, label, label !== name && html("small", {}, name)),
     sampleYields(name),

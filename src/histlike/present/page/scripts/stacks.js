@@ -6,6 +6,7 @@ const stairs = (X, Y, edges, values) => values.flatMap((y, b) => [b, b + 1].map(
 const ribbon = (X, Y, edges, low, high) => [...stairs(X, Y, edges, high), ...stairs(X, Y, edges, low).reverse()].filter(Boolean);
 const plus = (values, steps, sign = 1) => values.map((y, b) => y + sign * steps[b]);
 
+const dataWord = (dataName) => capitalised(dataName.split(" ")[0]);
 const upperEdge = (values, sigmas) => values.map((y, b) => y + Math.min(sigmas[b], 2 * Math.abs(y)));
 
 // A region's horizontal axis. Unequal bins are drawn per width, by the factors `perUnit`.
@@ -79,11 +80,11 @@ function ratioPanel({ edges }, { total: { values, sigmas }, points, dataName }) 
     level(X, R, 1),
     dataPoints(X, R, edges, points, ratio),
   ];
-  return { range: [Math.max(1 - reach, 0), 1 + reach], title: `${capitalised(dataName.split(" ")[0])} / pred.`, draw };
+  return { range: [Math.max(1 - reach, 0), 1 + reach], title: `${dataWord(dataName)} / pred.`, draw };
 }
 
 // The data less the background, over which a smooth signal shows.
-function residualPanel({ edges, perUnit }, { background, points }, signal) {
+function residualPanel({ edges, perUnit }, { background, points, dataName }, signal) {
   const less = (y, b) => (y - background.values[b]) * perUnit[b];
   const ends = [points.low, points.high].flatMap((ys) => ys.map((y, b) => (isKnown(y) ? less(y, b) : 0)));
   const band = background.sigmas.map((sigma, b) => sigma * perUnit[b]);
@@ -94,13 +95,13 @@ function residualPanel({ edges, perUnit }, { background, points }, signal) {
     line(through(X, R, signal.x, signal.y), RED, THICK),
     dataPoints(X, R, edges, points, less),
   ];
-  return { range: padded([...ends, ...signal.y]), title: "Data − bkg.", draw };
+  return { range: padded([...ends, ...signal.y]), title: `${dataWord(dataName)} − bkg.`, draw };
 }
 
 // The layers that have events, from the top down, each with the sum of its samples as `values`.
 function layersOf(samples, length) {
   const own = new Map(samples);
-  return data.layers
+  return report.layers
     .map((layer) => ({ ...layer, values: added(layer.samples.filter((name) => own.has(name)).map((name) => own.get(name)), length) }))
     .filter((layer) => layer.values.some(Boolean));
 }
@@ -149,12 +150,12 @@ function predictionFigure(title, binning, content, options = {}) {
     { label: "Uncertainty", fill: BAND },
     !points.observed.every(isKnown) && { label: "Blinded", fill: { fill: "#ececec" } },
   ];
-  const signal = curves && { x: curves.x, y: added(curves.samples.filter(([name]) => data.signals.includes(name)).map(([, y]) => y), curves.x.length) };
+  const signal = curves && { x: curves.x, y: added(curves.samples.filter(([name]) => report.signals.includes(name)).map(([, y]) => y), curves.x.length) };
   const lower = curves ? residualPanel(binning, content, signal) : ratioPanel(binning, content);
   return twoPanels(title, entries, binning, { values, draw }, lower, { log: isSpread, ...options });
 }
 
-const prefitSignals = (region) => region.stages.prefit.samples.filter(([name]) => data.signals.includes(name)).map(([, events]) => events);
+const prefitSignals = (region) => region.stages.prefit.samples.filter(([name]) => report.signals.includes(name)).map(([, events]) => events);
 
 function regionFigure(region, stage) {
   const own = region.stages[stage];
@@ -178,7 +179,7 @@ function summaryFigure(shown, stage, title) {
   const ofSums = (key) => shown.map((region) => region.sum[key][0]);
   const kinds = new Set(shown.map((region) => region.dataName));
   const content = {
-    samples: data.samples.map(([name]) => [name, sums.map((own) => own.get(name)?.sum[0] ?? 0)]),
+    samples: report.samples.map(([name]) => [name, sums.map((own) => own.get(name)?.sum[0] ?? 0)]),
     total: { values: shown.map((r) => r.stages[stage].total.sum[0]), sigmas: shown.map((r) => r.stages[stage].total.sum[1]) },
     points: { observed: ofSums("observed"), low: ofSums("low"), high: ofSums("high") },
     dataName: kinds.size > 1 ? "mixed data" : shown[0].dataName,
