@@ -64,6 +64,23 @@ def _with_own(shared: ModelFitting, text: str | None, option: str, output: Outpu
     return found[0]
 
 
+def labelled_fits(
+    shared: ModelFitting, texts: Sequence[str], option: str, output: Output
+) -> dict[str, ModelFitting]:
+    """Return the options of each 'LABEL: OPTIONS', by its label."""
+    parts = [text.partition(":") for text in texts]
+    labels = [label.strip() for label, _, _ in parts]
+    if odd := [label for label in labels if not label or label.startswith("-")]:
+        raise BadParameter(f"{odd[0]!r} is no label. Write 'LABEL: OPTIONS'.", param_hint=option)
+    _refuse_repeats(labels, option)
+    return {label.strip(): _with_own(shared, text, option, output) for label, _, text in parts}
+
+
+def _refuse_repeats(labels: Sequence[str], option: str) -> None:
+    if len(set(labels)) < len(labels):
+        raise BadParameter("Two fits have the same label. Give each its own.", param_hint=option)
+
+
 def _models(fits: Sequence[ModelFitting]) -> list["hl.Model"]:
     """Compile each model once, so that standard input can serve several fits."""
     models: dict[str, hl.Model] = {}
@@ -130,18 +147,12 @@ def compare_fits(
                 "With it, give one workspace, and name another as in 'LABEL: FILE'.",
                 param_hint="--fit",
             )
-        parts = [text.partition(":") for text in fit]
-        labels = [label.strip() for label, _, _ in parts]
-        if odd := [label for label in labels if not label or label.startswith("-")]:
-            raise BadParameter(
-                f"{odd[0]!r} is no label. Write 'LABEL: OPTIONS'.", param_hint="--fit"
-            )
-        fits = [_with_own(fitting, text, "--fit", output) for _, _, text in parts]
+        by_label = labelled_fits(fitting, fit, "--fit", output)
+        fits, labels = list(by_label.values()), list(by_label)
     else:
         fits, labels = _each_file(fitting), [Path(file).stem for file in fitting.files]
         labels = labels if len(set(labels)) == len(labels) else list(fitting.files)
-    if len(set(labels)) < len(labels):
-        raise BadParameter("Two fits have the same label. Give each its own.", param_hint="--fit")
+        _refuse_repeats(labels, "--fit")
     results: dict[str, Any] = {
         label: hl.pulls(model, **each.options)
         for label, each, model in zip(labels, fits, _models(fits), strict=True)
