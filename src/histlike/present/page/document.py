@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 import histlike
 from histlike.present.page.values import plain
-from histlike.present.tabulate import _LATEX
+from histlike.present.latex import escaped
 
 # These share one scope. Each may use those before it as it loads, and any other afterwards.
 _SCRIPTS = (
@@ -31,7 +31,7 @@ def document(data: dict[str, Any], **texts: Any) -> str:
     environment.policies["json.dumps_kwargs"] = _COMPACT
     # The scripts write LaTeX by the rules of `histlike.table`, one character at a time.
     characters = sorted(set(json.dumps(data, **_COMPACT) + script))
-    latex = {each: own for each in characters if (own := each.translate(_LATEX)) != each}
+    latex = {each: own for each in characters if (own := escaped(each)) != each}
     return environment.from_string(_asset("report.html.jinja")).render(
         plain(texts),
         attention=data["attention"],
