@@ -1,6 +1,7 @@
 """Merging samples, and scaling a model for a projection."""
 
 import math
+from dataclasses import replace
 
 import datacard_models as d
 import edit_models as m
@@ -81,7 +82,7 @@ def test_scale_as_by_hand(seed):
         data.update({side: (np.add(data[side], sample["data"]) / 2).tolist() for side in data})
     wanted["measurements"][0]["config"]["parameters"] = [h.lumi_settings(0.01)]
     m.assert_as_pyhf(result, wanted)
-    assert result.presentation == m.loaded(document).presentation
+    assert result.presentation == replace(m.loaded(document).presentation, scaled_data=True)
 
 
 def test_without_uncertainties_the_error_falls_as_the_root_of_the_luminosity():

@@ -125,6 +125,15 @@ def test_pseudo_data_are_not_called_observed(options, label):
     assert not re.search(r"^ *data ", table, re.MULTILINE)
 
 
+def test_scaled_counts_are_not_called_observed(tmp_path):
+    r.search().scale(3).rename(samples={"top": "tt"}).save(tmp_path / "future.json")
+    future = hl.load(tmp_path / "future.json")
+    assert "observed" not in hl.table(hl.limit(future))
+    assert re.search(r"^ *scaled data .* 174", hl.table(hl.yields(future)), re.MULTILINE)
+    assert not any(text.startswith("Data") for text in texts(hl.yields(future)))
+    assert hl.limit(r.search().scale(3, keep_data=True)).pseudo_data is None
+
+
 def test_the_report_says_what_it_is_of(tmp_path):
     workspace = hl.load(h.EXAMPLES / "counting.json")
     result = hl.report(workspace, tmp_path / "a.html", inject=2, workers=1)

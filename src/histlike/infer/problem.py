@@ -19,7 +19,7 @@ from histlike.infer.derived import other_solutions
 from histlike.infer.options import Options
 from histlike.infer.profiled_formulas import ProfiledFormulas
 from histlike.infer.pseudo_data import mixed, replaced_bins, true_values
-from histlike.infer.result import FittedResult, minimizer_of
+from histlike.infer.result import FittedResult, PseudoData, minimizer_of
 from histlike.infer.selection import channels_with, fixed_bounds, unchosen_bins
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.fitter import Fitter
@@ -40,6 +40,7 @@ BOUND_RELEASED = {"lower": "lower-bound-released", "upper": "upper-bound-release
 _NOTICEABLE_RATE = 1e-7  # in events
 _NOTICEABLE_CLIPPING = 0.05  # the change of −ln L at which users hear of negative samples
 _MAX_SOLUTIONS_SHOWN = 4
+_SCALED = PseudoData(label="scaled data", description="counts scaled to another luminosity")
 
 
 @dataclass
@@ -87,6 +88,12 @@ class Problem:
     @property
     def model(self) -> Model:
         return self.profiled.fitter.model
+
+    @property
+    def pseudo_data(self) -> PseudoData | None:
+        """What the data are, if not the observed."""
+        scaled = _SCALED if self.model.presentation.scaled_data else None
+        return self.options.pseudo_data or scaled
 
     @cached_property
     def shown(self) -> Dataset:
@@ -257,7 +264,7 @@ class Problem:
             warnings=result.warnings or self.warnings,
             minimizer=minimizer_of([requested, result.minimizer, *self._log.minimizers]),
             presentation=self.model.presentation,
-            pseudo_data=self.options.pseudo_data,
+            pseudo_data=self.pseudo_data,
         )
 
     @property

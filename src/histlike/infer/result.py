@@ -13,7 +13,7 @@ from histlike.workspace.presentation import Presentation
 class PseudoData:
     """What a result was computed on in place of the observed data."""
 
-    label: str  # "Asimov data", "mixed data" or "given data"
+    label: str  # "Asimov data", "mixed data", "given data" or "scaled data"
     description: str  # such as "the pre-fit Asimov data, with mu = 2 injected"
 
 

@@ -276,6 +276,7 @@ def _union(old: Presentation, new: Presentation, warnings: list[str]) -> Present
         parameters={**old.parameters, **new.parameters, **old.parameters},
         groups={**old.groups, **new.groups, **old.groups},
         spectrum=old.spectrum or new.spectrum,
+        scaled_data=old.scaled_data or new.scaled_data,
         style=new.style if old.style == Presentation().style else old.style,
     )
 

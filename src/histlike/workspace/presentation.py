@@ -60,6 +60,7 @@ class Presentation:
     groups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # patterns of names
     spectrum: ChannelStyle | None = None  # of the truth bins that the POIs of an unfolding measure
     style: Style = Style()
+    scaled_data: bool = False  # True if the counts are scaled to another luminosity
 
     def channel(self, name: str) -> ChannelStyle:
         return self.channels.get(name, ChannelStyle())
@@ -81,7 +82,7 @@ class Presentation:
         """Return the side file, without the keys that have their default values."""
         document = {key: value for key, value in _as_json(self).items() if value != {}}
         has_breaks = any(each.breaks for each in self.channels.values())
-        is_first = not (has_breaks or document.keys() & {"spectrum", "style"})
+        is_first = not (has_breaks or document.keys() & {"spectrum", "style", "scaled_data"})
         return {"version": FIRST_VERSION if is_first else VERSION, **document}
 
     @classmethod
@@ -103,6 +104,7 @@ class Presentation:
             groups=entries("groups"),
             spectrum=ChannelStyle(**entries("spectrum")) if entries("spectrum") else None,
             style=Style(**entries("style")),
+            scaled_data=document.get("scaled_data", False),
         )
 
 

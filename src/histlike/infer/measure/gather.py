@@ -232,10 +232,10 @@ def finding(warning: str) -> tuple[str, tuple[str, ...]]:
 
 def _attention(found: _Gatherer, problem: Problem) -> Iterator[str]:
     """Yield the warnings of the report, the most important first."""
-    if pseudo := problem.options.pseudo_data:
+    if pseudo := problem.pseudo_data:
         code = "other-data" if problem.truth is None else "asimov"
         yield CodedWarning(f"Every result is for {pseudo.description}.", code)
-    elif problem.blind:
+    if problem.blind and not problem.asimov:
         yield CodedWarning(
             "The fitted POI and its impacts rest on the unblinded data alone. For those "
             "expected of the whole analysis, use --asimov, or asimov=True in Python.",

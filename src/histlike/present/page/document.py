@@ -10,8 +10,8 @@ import jinja2
 from markupsafe import Markup
 
 import histlike
-from histlike.present.page.values import plain
 from histlike.present.latex import escaped
+from histlike.present.page.values import plain
 
 # These share one scope. Each may use those before it as it loads, and any other afterwards.
 _SCRIPTS = (

@@ -116,7 +116,9 @@ def data_name(result: hl.YieldsResult, channels: Sequence[ChannelYields]) -> str
     n_asimov = sum(len(each.asimov_bins) for each in channels)
     if n_asimov == sum(len(each.prefit.total.values) for each in channels):
         return "Asimov data"
-    return "mixed data" if n_asimov else "given data" if result.given_data else "data"
+    if n_asimov or result.given_data:
+        return "mixed data" if n_asimov else "given data"
+    return "scaled data" if result.presentation.scaled_data else "data"
 
 
 def _count(channel: ChannelYields, b: int | None) -> Cell:

@@ -387,6 +387,7 @@ def combine_presentations(
         parameters={**second.parameters, **first.parameters},
         spectrum=first.spectrum or second.spectrum,
         style=shared_style(first.style, second.style),
+        scaled_data=first.scaled_data or second.scaled_data,
         groups={
             name: tuple(dict.fromkeys(first.groups.get(name, ()) + second.groups.get(name, ())))
             for name in {**first.groups, **second.groups}

@@ -1,6 +1,7 @@
 """Projections: scaling the yields, the systematics and the MC statistics."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -67,6 +68,7 @@ def scale(
             document, lambda each: _observation(each, lumi) if each["name"] in scaled else each
         )
         notes += _data_notes(subject, scaled, lumi)
+        return Edit(document, notes, replace(subject.presentation, scaled_data=True))
     return Edit(document, notes)
 
 
