@@ -106,6 +106,7 @@ from .infer.toys.coverage import CoverageResult as CoverageResult
 from .infer.toys.coverage import coverage as coverage
 from .infer.toys.run import ToySummary as ToySummary
 from .model.model import Model as Model
+from .present.hepdata import to_hepdata as to_hepdata
 from .present.plotting import plot as plot
 from .present.report import report as report
 from .present.tabulate import table as table
@@ -113,7 +114,6 @@ from .publishing.publish import PublishResult as PublishResult
 from .publishing.publish import publish as publish
 from .publishing.simplify import SimplifyResult as SimplifyResult
 from .publishing.simplify import simplify as simplify
-from .publishing.spectrum import to_hepdata as to_hepdata
 from .publishing.verify import VerifyResult as VerifyResult
 from .publishing.verify import verify as verify
 from .searches.exclusion import ExclusionResult as ExclusionResult

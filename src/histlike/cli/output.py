@@ -1,6 +1,7 @@
 """The output options, and the writing of results, plots, workspaces and messages."""
 
 import json
+import re
 import sys
 from dataclasses import dataclass
 from functools import partial
@@ -44,13 +45,22 @@ class Output:
     json: Annotated[bool, _output_option("--json", help="Print JSON at a terminal too.")] = False
     table: Annotated[
         TableFormat | None,
-        _output_option(help="A table instead of JSON. -o NAME.md, .csv, .tex or .html implies it."),
+        _output_option(
+            help="A table instead of JSON. -o NAME.md, .csv, .tex or .html implies it, and "
+            "NAME.tar.gz gets tables for HEPData."
+        ),
     ] = None
 
     def __post_init__(self) -> None:
         if self.json and self.table:
             raise BadParameter("Give either it or --json.", param_hint="--table")
         _check_folder(self.output_file, "--output-file")
+        if self._is_for_hepdata and (self.json or self.table):
+            raise BadParameter("A .tar.gz is for HEPData. Name another file.", param_hint="-o")
+
+    @property
+    def _is_for_hepdata(self) -> bool:
+        return str(self.output_file).endswith(".tar.gz")
 
     @property
     def _format(self) -> TableFormat | None:
@@ -65,7 +75,9 @@ class Output:
         from histlike._util.result import strict_json
         from histlike.present.tabulate import table, warning_line
 
-        if (form := self._format) is None:
+        if self._is_for_hepdata and self.output_file:
+            hl.to_hepdata(result, self.output_file)
+        elif (form := self._format) is None:
             write(as_json(result.to_json() | strict_json(more_json)), self.output_file)
         else:
             write(table(result, form), self.output_file)
@@ -74,7 +86,44 @@ class Output:
 
 
 @dataclass(frozen=True)
-class OutputWithPlot(Output):
+class Styling:
+    """The options that every plot takes."""
+
+    style: Annotated[
+        str | None,
+        plot_option(
+            metavar="KEY=VALUE,...",
+            help="Such as experiment=CMS,status=Preliminary,energy=13,luminosity=138.",
+        ),
+    ] = None
+    paper: Annotated[
+        bool | None,
+        plot_option("--paper/--no-paper", help="Leave out title, footnote and diagnostic marks."),
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.style is not None:
+            from histlike.workspace.presentation import Style
+            from histlike.workspace.side_file import restyled
+
+            restyled(Style(), self.plot_keywords["style"])  # to refuse it before any fit starts
+
+    @property
+    def plot_keywords(self) -> dict[str, Any]:
+        """The keyword arguments for `hl.plot`."""
+        style: dict[str, Any] = {}
+        for part in re.split(r",\s*(?=\w+=)", self.style) if self.style else ():
+            key, equals, value = map(str.strip, part.partition("="))
+            if not equals:
+                message = f"{part!r} is not KEY=VALUE, such as experiment=ATLAS."
+                raise BadParameter(message, param_hint="--style")
+            is_number = key in ("energy", "luminosity") and re.fullmatch(r"-?\d*\.?\d+", value)
+            style[key] = float(value) if is_number else value or None
+        return {"style": style, "paper": self.paper}
+
+
+@dataclass(frozen=True)
+class OutputWithPlot(Styling, Output):
     """The options for printing a result and saving its plot."""
 
     plot: Annotated[
@@ -84,7 +133,8 @@ class OutputWithPlot(Output):
     ] = None
 
     def __post_init__(self) -> None:
-        super().__post_init__()
+        Output.__post_init__(self)
+        Styling.__post_init__(self)
         check_image_file(self.plot, "--plot")
 
     def show_and_plot(self, result: "Result", **options: Any) -> None:
@@ -94,6 +144,7 @@ class OutputWithPlot(Output):
     def save_plot(self, result: "Result", **options: Any) -> None:
         """Save the plot if --plot was given. `options` go to `hl.plot`, unless they are None."""
         if self.plot is not None:
+            options |= self.plot_keywords
             hl.plot(result, self.plot, **{k: v for k, v in options.items() if v is not None})
 
 
