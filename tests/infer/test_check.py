@@ -117,7 +117,8 @@ def test_blinded_counts_change_nothing():
         return hl.check(workspace.model(), **options).to_json()
 
     assert result(0) != result(77)
-    assert result(0) == result(77, blind=True) == result(77, asimov=True)
+    assert result(0) == result(77, blind=True)
+    assert result(77, asimov=True) == result(0) | {"pseudo_data": "the pre-fit Asimov data"}
 
 
 def test_parameters_that_the_data_cannot_determine():
