@@ -176,7 +176,7 @@ def test_samples_that_share_a_label_are_one_layer_in_the_chosen_order():
 
 def test_ranges_and_the_marks_of_ratios_beyond_them():
     ranges = {"x_range": (0, 30), "y_range": (2, 500), "ratio_range": (1.1, 1.9)}
-    main, ratio = hl.plot(flat(), **ranges).axes
+    main, ratio = hl.plot(flat(), **{name: np.array(x) for name, x in ranges.items()}).axes
     assert (ratio.get_xlim(), main.get_ylim(), ratio.get_ylim()) == tuple(ranges.values())
     assert [len(line.get_xdata()) for line in ratio.lines if line.get_marker() == "v"] == [3]
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, get_type_hints
 
 import matplotlib.figure
+import numpy as np
 from matplotlib.backend_bases import RendererBase
 
 from histlike._util.arguments import check_argument, checked
@@ -122,6 +123,7 @@ def plot(
         image_format(file)
     draw = plot_function(result)
     known = [name for name in inspect.getfullargspec(draw).kwonlyargs if name != "presentation"]
+    options = {name: x.tolist() if isinstance(x, np.ndarray) else x for name, x in options.items()}
     for name, value in options.items():
         if name not in known:
             every = [*known, "presentation", "style", "paper"]
