@@ -26,11 +26,13 @@ function shortened(text, width) {
 }
 
 const px = (x) => Math.round(x * 10) / 10;
-const text = (x, y, words, more = {}) => svg("text", { x: px(x), y: px(y), dy: "0.35em", ...more }, words);
+const text = (x, y, words, more = {}) =>
+  svg("text", { x: px(x), y: px(y), dy: "0.35em", ...more }, words);
 const anchored = (anchor, more = {}) => ({ "text-anchor": anchor, ...more });
 const upwards = (x, y, anchor) => anchored(anchor, { transform: `rotate(-90 ${px(x)} ${px(y)})` });
 const dot = (x, y, fill = "black", r = 3) => svg("circle", { cx: px(x), cy: px(y), r, fill });
-const area = (points, style) => svg("polygon", { points: points.map((p) => p.map(px)).join(" "), ...style });
+const area = (points, style) =>
+  svg("polygon", { points: points.map((p) => p.map(px)).join(" "), ...style });
 
 // A line through points. It has a gap at each that is null.
 function line(points, stroke = "black", more = {}) {
@@ -40,7 +42,11 @@ function line(points, stroke = "black", more = {}) {
 
 function box(x0, y0, x1, y1, style, ...children) {
   const [x, y] = [px(Math.min(x0, x1)), px(Math.min(y0, y1))];
-  return svg("rect", { x, y, width: px(Math.abs(x1 - x0)), height: px(Math.abs(y1 - y0)), ...style }, children);
+  return svg(
+    "rect",
+    { x, y, width: px(Math.abs(x1 - x0)), height: px(Math.abs(y1 - y0)), ...style },
+    children,
+  );
 }
 
 // A name that links to its view, and shows in full under the pointer.
@@ -55,7 +61,10 @@ function linearTicks(low, high, count, least = 0) {
   const decade = 10 ** Math.floor(Math.log10(rough));
   const step = Math.max([1, 2, 5, 10].find((n) => n * decade >= rough) * decade, least);
   const first = Math.ceil(low / step - 1e-9);
-  return Array.from({ length: Math.floor(high / step + 1e-9) - first + 1 }, (_, i) => (first + i) * step);
+  return Array.from(
+    { length: Math.floor(high / step + 1e-9) - first + 1 },
+    (_, i) => (first + i) * step,
+  );
 }
 
 // A function from values to pixels, with its ends and its ticks.
@@ -70,7 +79,13 @@ function scale([low, high], from, to, { log = false, integer = false } = {}) {
     const choices = [1, 1.6, 2.5].map((more) => linearTicks(low, high, more * count, +integer));
     return choices.find((each) => each.length > 2) ?? choices[0];
   };
-  return Object.assign((x) => Math.min(Math.max(place(x), -FAR), FAR), { low, high, from, to, ticks });
+  return Object.assign((x) => Math.min(Math.max(place(x), -FAR), FAR), {
+    low,
+    high,
+    from,
+    to,
+    ticks,
+  });
 }
 
 function padded(values, share = 0.06) {
@@ -79,14 +94,18 @@ function padded(values, share = 0.06) {
   return [low - pad, high + pad];
 }
 
-const tickText = (value) => withSigns(short(value, Math.abs(value) < 1e5 ? 6 : 5).replace("e+", "e"));
+const tickText = (value) =>
+  withSigns(short(value, Math.abs(value) < 1e5 ? 6 : 5).replace("e+", "e"));
 
 // The ticks, the numbers and the title of a horizontal axis at `y`. `side` is 1 below, −1 above.
 function xAxis(X, y, title, side = 1, numbered = true) {
   const spacing = largest([45, ...X.ticks(55).map((x) => textWidth(tickText(x)) + 14)]);
   return [
     X.ticks(spacing).map((x) => [
-      line([[X(x), y], [X(x), y - 5 * side]]),
+      line([
+        [X(x), y],
+        [X(x), y - 5 * side],
+      ]),
       numbered && text(X(x), y + 11 * side, tickText(x), anchored("middle")),
     ]),
     title && nameText(X.to, y + 27 * side, title, X.to - 4, anchored("end")),
@@ -95,7 +114,10 @@ function xAxis(X, y, title, side = 1, numbered = true) {
 
 function yAxis(Y, x, title) {
   const numbers = Y.ticks(28).map((y) => [
-    line([[x, Y(y)], [x + 5, Y(y)]]),
+    line([
+      [x, Y(y)],
+      [x + 5, Y(y)],
+    ]),
     text(x - 4, Y(y), tickText(y), anchored("end")),
   ]);
   return [numbers, nameText(8, Y.to, title, Y.from - Y.to + 24, upwards(8, Y.to, "end"))];
@@ -118,8 +140,25 @@ function legend(entries, width, top) {
     if (x > 4 && x + 22 + own > width) [x, y] = [4, y + 16];
     const mark = [
       fill && box(x, y - 5, x + 16, y + 5, fill),
-      stroke && line([[x, y], [x + 16, y]], stroke, { "stroke-width": 1.6, ...style }),
-      point && [line([[x, y], [x + 16, y]], point), dot(x + 8, y, point)],
+      stroke &&
+        line(
+          [
+            [x, y],
+            [x + 16, y],
+          ],
+          stroke,
+          { "stroke-width": 1.6, ...style },
+        ),
+      point && [
+        line(
+          [
+            [x, y],
+            [x + 16, y],
+          ],
+          point,
+        ),
+        dot(x + 8, y, point),
+      ],
     ];
     const name = nameText(x + 20, y, label, own);
     x += own + 32;
@@ -136,19 +175,35 @@ function figure(title, entries, draw, { caption, log, href } = {}) {
     log = !log;
     node.layOut(node.clientWidth);
   });
-  const tools = html("span", { class: "tools" }, log !== undefined && toggle, button("SVG", () => saveSvg(title, holder.firstChild)));
-  const node = html("figure", { "aria-label": title }, holder, html("figcaption", {}, tools, caption));
+  const tools = html(
+    "span",
+    { class: "tools" },
+    log !== undefined && toggle,
+    button("SVG", () => saveSvg(title, holder.firstChild)),
+  );
+  const node = html(
+    "figure",
+    { "aria-label": title },
+    holder,
+    html("figcaption", {}, tools, caption),
+  );
   node.layOut = (width) => {
     // A plot travels without its page, so it says itself if the data are not the observed.
-    const kind = report.pseudoData && text(width - 2, 10, report.pseudoData.label, anchored("end", { fill: RED }));
+    const kind =
+      report.pseudoData &&
+      text(width - 2, 10, report.pseudoData.label, anchored("end", { fill: RED }));
     const room = 0.9 * (width - 8 - (kind ? textWidth(report.pseudoData.label) : 0));
-    const heading = nameText(4, 10, href ? { text: title, href } : title, room, { "font-weight": "bold" });
+    const heading = nameText(4, 10, href ? { text: title, href } : title, room, {
+      "font-weight": "bold",
+    });
     const key = legend(entries, width, 20);
     const { nodes, bottom } = draw(width, key.bottom, log);
     const [height, font] = [Math.ceil(bottom), { "font-family": FONT, "font-size": FONT_SIZE }];
     const ground = box(0, 0, width, height, { fill: "white" });
     const size = { width, height, viewBox: `0 0 ${width} ${height}` };
-    holder.replaceChildren(svg("svg", { ...size, ...font }, ground, heading, kind, key.nodes, nodes));
+    holder.replaceChildren(
+      svg("svg", { ...size, ...font }, ground, heading, kind, key.nodes, nodes),
+    );
     toggle.textContent = log ? "Linear" : "Log";
   };
   return node;

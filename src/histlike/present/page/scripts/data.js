@@ -50,11 +50,14 @@ function linkCell(view, name, label) {
   return label === undefined ? (name ?? "") : { text: label, name, href: address(view, name) };
 }
 
-const parameterCell = (name) => linkCell("parameter", name, parameters.has(name) ? labelOf(name) : undefined);
+const parameterCell = (name) =>
+  linkCell("parameter", name, parameters.has(name) ? labelOf(name) : undefined);
 const regionCell = (name) => linkCell("region", name, regions.get(name)?.label);
 const sampleCell = (name) => linkCell("sample", name, sampleLabels.get(name));
-const cellNode = (cell) => (cell.href ? html("a", { href: cell.href, title: cell.name }, cell.text) : cellText(cell));
+const cellNode = (cell) =>
+  cell.href ? html("a", { href: cell.href, title: cell.name }, cell.text) : cellText(cell);
 
 // The notes and the tables of a part of the result, such as "limit".
-const notesOn = (...parts) => [...new Set(parts.flatMap((part) => report.notes[part] ?? []))].map((text) => note(text));
+const notesOn = (...parts) =>
+  [...new Set(parts.flatMap((part) => report.notes[part] ?? []))].map((text) => note(text));
 const tablesOf = (part, start, end) => (report.tables[part] ?? []).slice(start, end).map(table);

@@ -3,7 +3,8 @@
 function filled(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") node.addEventListener(name, value);
-    else if (value !== undefined && value !== null && value !== false) node.setAttribute(name, value);
+    else if (value !== undefined && value !== null && value !== false)
+      node.setAttribute(name, value);
   }
   for (const child of present(children)) node.append(child);
   return node;

@@ -5,26 +5,40 @@ function fieldsOf({ header, rows }) {
   const doubled = header.map((_, i) => rows.some((row) => row[i].numbers?.length === 2));
   // A leading quote stops a spreadsheet from evaluating text.
   const text = (value) => (/^\s*[=+\-@]/.test(value) ? `'${value}` : value);
-  const fields = (cell, i) => [...(cell.numbers ?? [text(cellText(cell))]), ""].slice(0, 1 + doubled[i]);
-  const titles = header.flatMap((name, i) => [name, `${name} uncertainty`].slice(0, 1 + doubled[i]));
+  const fields = (cell, i) =>
+    [...(cell.numbers ?? [text(cellText(cell))]), ""].slice(0, 1 + doubled[i]);
+  const titles = header.flatMap((name, i) =>
+    [name, `${name} uncertainty`].slice(0, 1 + doubled[i]),
+  );
   return [titles.map(text), ...rows.map((row) => row.flatMap(fields))];
 }
 
 function delimited(content, separator) {
   const needsQuotes = (field) => field.includes(separator) || field.includes('"');
   const quoted = (field) => (needsQuotes(field) ? `"${field.replaceAll('"', '""')}"` : field);
-  return fieldsOf(content).map((fields) => `${fields.map(quoted).join(separator)}\n`).join("");
+  return fieldsOf(content)
+    .map((fields) => `${fields.map(quoted).join(separator)}\n`)
+    .join("");
 }
 
 // Floats that each fit a page. They need no package.
 function latex({ title, header, rows, caption = "" }) {
   const [ROWS, WIDTH, WRAPPED] = [38, 78, 36]; // on a page; the last two are in characters
-  const text = (value) => Array.from(value, (character) => report.latex[character] ?? character).join("");
-  const number = (value) => value.replace(/e\+?(-?)0*(\d+)/, "\\times10^{$1$2}").replace("inf", "\\infty");
-  const typeset = (cell) => (cell.numbers ? `$${cell.numbers.map(number).join(" \\pm ")}$` : text(cellText(cell)));
-  const lengths = header.map((_, i) => largest([header, ...rows].map((row) => cellText(row[i]).length)));
-  const side = (i) => (rows.some((row) => row[i].numbers) ? "r" : lengths[i] > WRAPPED ? "p{0.4\\linewidth}" : "l");
-  const floats = columnsThatFit(lengths.map((length) => Math.min(length, WRAPPED) + 2), WIDTH).flatMap((columns) => {
+  const text = (value) =>
+    Array.from(value, (character) => report.latex[character] ?? character).join("");
+  const number = (value) =>
+    value.replace(/e\+?(-?)0*(\d+)/, "\\times10^{$1$2}").replace("inf", "\\infty");
+  const typeset = (cell) =>
+    cell.numbers ? `$${cell.numbers.map(number).join(" \\pm ")}$` : text(cellText(cell));
+  const lengths = header.map((_, i) =>
+    largest([header, ...rows].map((row) => cellText(row[i]).length)),
+  );
+  const side = (i) =>
+    rows.some((row) => row[i].numbers) ? "r" : lengths[i] > WRAPPED ? "p{0.4\\linewidth}" : "l";
+  const floats = columnsThatFit(
+    lengths.map((length) => Math.min(length, WRAPPED) + 2),
+    WIDTH,
+  ).flatMap((columns) => {
     return inChunks(rows, ROWS).map((own) => [columns, own]);
   });
   const float = ([columns, own], n) => {
@@ -45,12 +59,17 @@ function latex({ title, header, rows, caption = "" }) {
     ].join("\n");
   };
   // LaTeX fails if too many floats wait for a page.
-  return inChunks(floats.map(float), 10).map((own) => own.join("\n")).join("\\clearpage\n");
+  return inChunks(floats.map(float), 10)
+    .map((own) => own.join("\n"))
+    .join("\\clearpage\n");
 }
 
 function save(title, suffix, type, text) {
   const href = URL.createObjectURL(new Blob([text], { type }));
-  const name = title.replace(/[^\p{L}\p{N}]+/gu, "_").replace(/^_|_$/g, "").slice(0, 100);
+  const name = title
+    .replace(/[^\p{L}\p{N}]+/gu, "_")
+    .replace(/^_|_$/g, "")
+    .slice(0, 100);
   html("a", { href, download: `${name || "histlike"}.${suffix}` }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }

@@ -1,8 +1,15 @@
 // Navigation, searching and printing. A view is made on its first visit, and then kept as it is.
 
-const DETAILS = new Map([["parameter", parameterView], ["region", regionView], ["sample", sampleView], ["attention", attentionView]]);
+const DETAILS = new Map([
+  ["parameter", parameterView],
+  ["region", regionView],
+  ["sample", sampleView],
+  ["attention", attentionView],
+]);
 const SEARCH_DELAY = 120; // in milliseconds after the last key
-const [main, search, opening, paper] = ["views", "search", "opening", "paper"].map((id) => document.getElementById(id));
+const [main, search, opening, paper] = ["views", "search", "opening", "paper"].map((id) =>
+  document.getElementById(id),
+);
 const visited = new Map();
 let current = null;
 
@@ -17,17 +24,25 @@ function decoded(text) {
 function contentAt(place, printing = false) {
   const [, kind, name] = place.match(/^([^/]*)\/?(.*)$/s);
   if (QUESTIONS.has(kind)) return questionView(kind, printing);
-  return DETAILS.get(kind)?.(decoded(name)) || html("p", {}, "This report has no such view. ", link("#result", "Go to the result."));
+  return (
+    DETAILS.get(kind)?.(decoded(name)) ||
+    html("p", {}, "This report has no such view. ", link("#result", "Go to the result."))
+  );
 }
 
-const newView = (place, content) => ({ place, node: html("div", { class: "view" }, content), scroll: 0 });
+const newView = (place, content) => ({
+  place,
+  node: html("div", { class: "view" }, content),
+  scroll: 0,
+});
 
 function show(view) {
   if (current) current.scroll = scrollY;
   current = view;
   opening.hidden = view.place !== "result";
   main.replaceChildren(view.node);
-  for (const anchor of document.querySelectorAll("nav a")) anchor.ariaCurrent = anchor.hash === `#${view.place}` ? "page" : null;
+  for (const anchor of document.querySelectorAll("nav a"))
+    anchor.ariaCurrent = anchor.hash === `#${view.place}` ? "page" : null;
   layOut(main);
   scrollTo(0, view.scroll);
 }
@@ -37,7 +52,8 @@ function route() {
   const query = history.state?.query ?? "";
   const place = query.trim() ? "search" : location.hash.slice(1) || "result";
   if (search.value !== query) search.value = query;
-  if (place === "search" && visited.get(place)?.query !== query) visited.set(place, { ...newView(place, searchView(query)), query });
+  if (place === "search" && visited.get(place)?.query !== query)
+    visited.set(place, { ...newView(place, searchView(query)), query });
   if (!visited.has(place)) visited.set(place, newView(place, contentAt(place)));
   if (visited.get(place) !== current) show(visited.get(place));
 }
@@ -49,11 +65,17 @@ function searchFor(query) {
 
 // The whole report, with each item that needs attention and each region.
 function wholeReport() {
-  const items = report.attention.map((item, i) => [html("p", { class: "attention" }, `${i + 1}. ${item.text}`), adviceOn(item)]);
+  const items = report.attention.map((item, i) => [
+    html("p", { class: "attention" }, `${i + 1}. ${item.text}`),
+    adviceOn(item),
+  ]);
   const flagged = report.parameters.filter((each) => each.flags.length > 0 && !each.perBin);
   return [
     [...QUESTIONS.keys()].map((key) => questionView(key, true)),
-    report.attention.some((item) => item.advice) && [html("h2", {}, "What to do"), items.filter(([, advice]) => advice)],
+    report.attention.some((item) => item.advice) && [
+      html("h2", {}, "What to do"),
+      items.filter(([, advice]) => advice),
+    ],
     flagged.map((each) => parameterView(each.name)),
   ];
 }
@@ -62,8 +84,11 @@ function wholeReport() {
 function beforePrinting() {
   const isWhole = QUESTIONS.has(current.place);
   paper.replaceChildren();
-  filled(paper, {}, [isWhole ? wholeReport() : current.query ? searchView(current.query) : contentAt(current.place)]);
-  for (let next; (next = paper.querySelector("details:not([open], .screen)")); next.open = true) next.fill();
+  filled(paper, {}, [
+    isWhole ? wholeReport() : current.query ? searchView(current.query) : contentAt(current.place),
+  ]);
+  for (let next; (next = paper.querySelector("details:not([open], .screen)")); next.open = true)
+    next.fill();
   opening.classList.toggle("printed", isWhole);
   layOut(paper, true);
 }
@@ -83,7 +108,11 @@ document.addEventListener("click", ({ target }) => {
   if (target.closest("a")?.getAttribute("href") === location.hash) searchFor("");
 });
 document.getElementById("print").addEventListener("click", () => print());
-filled(document.getElementById("questions"), {}, [...QUESTIONS].map(([key, [word]]) => link(`#${key}`, word)));
+filled(
+  document.getElementById("questions"),
+  {},
+  [...QUESTIONS].map(([key, [word]]) => link(`#${key}`, word)),
+);
 history.scrollRestoration = "manual";
 addEventListener("popstate", route);
 addEventListener("resize", () => layOut(main));

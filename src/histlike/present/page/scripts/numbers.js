@@ -4,16 +4,21 @@ const INFINITE = 1e300;
 const isKnown = (x) => x !== null && x !== undefined && !Number.isNaN(x);
 const isFiniteValue = (x) => isKnown(x) && Math.abs(x) < INFINITE;
 const total = (values) => values.reduce((a, b) => a + b, 0);
-const largest = (values) => values.filter(isFiniteValue).reduce((a, b) => Math.max(a, b), -Infinity);
+const largest = (values) =>
+  values.filter(isFiniteValue).reduce((a, b) => Math.max(a, b), -Infinity);
 const smallest = (values) => -largest(values.filter(isKnown).map((x) => -x));
 const descending = (items, key) => [...items].sort((a, b) => key(b) - key(a));
-const inChunks = (items, size) => Array.from({ length: Math.ceil(items.length / size) }, (_, i) => items.slice(i * size, (i + 1) * size));
+const inChunks = (items, size) =>
+  Array.from({ length: Math.ceil(items.length / size) }, (_, i) =>
+    items.slice(i * size, (i + 1) * size),
+  );
 const withSigns = (text) => text.replaceAll("-", "−").replace("inf", "∞");
 
 function short(value, digits = 4) {
   if (!isFiniteValue(value)) return value < 0 ? "-inf" : "inf";
   const kept = Number(value.toPrecision(digits));
-  const isPlain = kept === 0 || (Math.abs(kept) >= 1e-4 && Math.abs(kept) < 10 ** Math.max(digits, 6));
+  const isPlain =
+    kept === 0 || (Math.abs(kept) >= 1e-4 && Math.abs(kept) < 10 ** Math.max(digits, 6));
   return isPlain ? String(kept) : kept.toExponential();
 }
 
@@ -37,11 +42,13 @@ function byUncertainty(value, sigma, signed = false) {
 
 // A cell is a string, a link as { text, href, name }, or { value, numbers } for one or two numbers.
 const numberCell = (value, format) => (isKnown(value) ? { value, numbers: [format(value)] } : "");
-const placesCell = (value, places, signed) => numberCell(value, (x) => withPlaces(x, places, signed));
+const placesCell = (value, places, signed) =>
+  numberCell(value, (x) => withPlaces(x, places, signed));
 
 function estimateCell(value, sigma) {
   if (!isKnown(value) || !sigma) return numberCell(value, short);
   return { value, numbers: [byUncertainty(value, sigma), byUncertainty(sigma, sigma)] };
 }
 
-const cellText = (cell) => (cell.numbers ? withSigns(cell.numbers.join(" ± ")) : (cell.text ?? cell));
+const cellText = (cell) =>
+  cell.numbers ? withSigns(cell.numbers.join(" ± ")) : (cell.text ?? cell);

@@ -37,8 +37,15 @@ function sortedRows(rows, column, order) {
 }
 
 function tableElement({ header, rows, footer }, columns, heading = (i) => header[i]) {
-  const sides = header.map((_, i) => ([...rows, ...footer].some((row) => row[i].numbers) ? "number" : null));
-  const line = (row) => html("tr", {}, columns.map((i) => html("td", { class: sides[i] }, cellNode(row[i]))));
+  const sides = header.map((_, i) =>
+    [...rows, ...footer].some((row) => row[i].numbers) ? "number" : null,
+  );
+  const line = (row) =>
+    html(
+      "tr",
+      {},
+      columns.map((i) => html("td", { class: sides[i] }, cellNode(row[i]))),
+    );
   const headings = columns.map((i) => html("th", { scope: "col", class: sides[i] }, heading(i)));
   return html(
     "table",
@@ -84,7 +91,10 @@ function table(content) {
 
   function sortBy(column) {
     const orders = ordersOf(rows, column);
-    update({ column, order: orders[column === state.column ? orders.indexOf(state.order) + 1 : 0] });
+    update({
+      column,
+      order: orders[column === state.column ? orders.indexOf(state.order) + 1 : 0],
+    });
     box.querySelectorAll("th button")[column]?.focus({ preventScroll: true });
   }
 
@@ -92,7 +102,8 @@ function table(content) {
     Object.assign(state, changes);
     const kept = chosen();
     const shown = state.all ? kept : kept.slice(0, FIRST_ROWS);
-    const heading = (i) => (rows.length > 1 && header[i] ? button(header[i], () => sortBy(i)) : header[i]);
+    const heading = (i) =>
+      rows.length > 1 && header[i] ? button(header[i], () => sortBy(i)) : header[i];
     const element = tableElement({ header, rows: shown, footer }, columns, heading);
     if (state.order) element.tHead.rows[0].cells[state.column].ariaSort = ORDERS[state.order].aria;
     const left = box.scrollLeft;
@@ -110,7 +121,13 @@ function table(content) {
   const tools = html(
     "span",
     { class: "tools" },
-    rows.length > 12 && html("input", { type: "search", placeholder: "Filter", "aria-label": `Filter ${title}`, input }),
+    rows.length > 12 &&
+      html("input", {
+        type: "search",
+        placeholder: "Filter",
+        "aria-label": `Filter ${title}`,
+        input,
+      }),
     reset,
     copyButton("Copy", () => delimited(exported(), "\t")),
     button("CSV", () => save(title, "csv", "text/csv", delimited(exported(), ","))),
@@ -123,7 +140,8 @@ function table(content) {
     if (!printing) return;
     box.classList.remove("wide");
     const filledIn = (group) => rows.filter((row) => group.slice(1).some((i) => row[i] !== ""));
-    const part = (group, n) => tableElement({ header, rows: n > 0 ? filledIn(group) : rows, footer }, group);
+    const part = (group, n) =>
+      tableElement({ header, rows: n > 0 ? filledIn(group) : rows, footer }, group);
     const widths = Array.from(box.querySelectorAll("th"), (cell) => cell.offsetWidth);
     box.replaceChildren(...columnsThatFit(widths, width).map(part));
   };
