@@ -55,7 +55,7 @@ def reviewed_workspace():
 
 
 SIDE_FILE = {
-    "channels": {"SR_AllBDT": {"label": "Four tops", "role": "signal"}},
+    "channels": {"SR_AllBDT": {"label": "Four tops", "role": "signal", "axis": "m_{T}(#mu)"}},
     "samples": {"Wjets": {"label": "W+jets"}},
     "parameters": {"JES": "Jet energy scale"},
 }
@@ -259,7 +259,7 @@ def test_tables_are_copied_whole_and_plots_saved_one_by_one(visit, reviewed):
     assert list(saved) == ["top", "W+jets", "signal", "total background", "total", "data"]
     assert (saved["top"]["pre-fit"], saved["top"]["pre-fit uncertainty"]) == ("20400", "1100")
     drawing = ElementTree.fromstring(downloaded(page, page.get_by_role("button", name="SVG").first))
-    assert {"Four tops, pre-fit", "W+jets"} < set(drawing.itertext())
+    assert {"Four tops, pre-fit", "W+jets", "T", "(μ)"} < set(drawing.itertext())
     assert drawing.find(".//{*}pattern").get("id") == "hatch"
 
 

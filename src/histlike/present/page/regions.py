@@ -9,7 +9,7 @@ from matplotlib.colors import to_hex
 import histlike as hl
 from histlike._util.arrays import Floats
 from histlike.infer.measure.yields import ChannelYields, Prediction, Yield
-from histlike.present.page.values import rounded
+from histlike.present.page.values import rounded, runs
 from histlike.present.plots.measure import curves, panels
 from histlike.present.plots.measure.yields import _shares
 from histlike.present.tables.yields import data_name
@@ -49,6 +49,7 @@ def regions(
             "unbinned": channels[name].events is not None,
             "edges": spectrum.edges if spectrum else style.edges,
             "axis": style.axis or "",
+            "axisRuns": runs(style.axis or ""),
             "breaks": style.breaks,
             "dataName": data_name(result, [each]),
             "significance": each.significance,

@@ -1,12 +1,14 @@
 """Results and tables as the JSON that the page's scripts read."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
 
+from histlike.present.markup import SYMBOLS, typeset
 from histlike.present.table import Cell, Estimate, Table, printable
 
 _INFINITE = 1e300  # JSON has no infinity, so numbers.js takes this for it
@@ -48,6 +50,22 @@ def plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {plain(key): plain(item) for key, item in value.items()}
     return [plain(item) for item in value]
+
+
+def runs(label: str) -> list[list[str]] | None:
+    """Return ROOT's markup as pieces of text, each with "_", "^" or "", or None if it has none.
+
+    >>> runs("m_{T}(#mu) [GeV]"), runs("#jets"), runs("#sqrt{s}")
+    ([['', 'm'], ['_', 'T'], ['', '(μ) [GeV]']], None, None)
+    """
+    if typeset(label) is label:
+        return None
+    names = "|".join(sorted(SYMBOLS, key=len, reverse=True))
+    text = re.sub(rf"#({names})(?![a-z]{{2}})", lambda name: SYMBOLS[name[1]], label)
+    text = re.sub(r"#bar\{(.)\}", "\\1\N{COMBINING MACRON}", text)
+    pieces = re.split(r"([_^]\{[^{}]*\})", text)
+    found = [[p[0], p[2:-1]] if odd % 2 else ["", p] for odd, p in enumerate(pieces) if p]
+    return None if any(set(own) & set("#{}") for _, own in found) else found
 
 
 def table_data(table: Table) -> dict[str, Any]:

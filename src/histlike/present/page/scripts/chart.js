@@ -49,10 +49,15 @@ function box(x0, y0, x1, y1, style, ...children) {
   );
 }
 
-// A name that links to its view, and shows in full under the pointer.
+// A name that links to its view, and shows in full under the pointer. Its `runs` are
+// pieces of text with their subscripts and superscripts.
 function nameText(x, y, cell, width, more) {
   const whole = cellText(cell);
-  const node = text(x, y, [shortened(whole, width), svg("title", {}, whole)], more);
+  const SCRIPTS = { _: "sub", "^": "super" };
+  const run = ([mark, words]) =>
+    svg("tspan", mark ? { "baseline-shift": SCRIPTS[mark], "font-size": "80%" } : {}, words);
+  const shown = cell.runs?.map(run) ?? shortened(whole, width);
+  const node = text(x, y, [shown, svg("title", {}, whole)], more);
   return cell.href ? svg("a", { href: cell.href }, node) : node;
 }
 

@@ -22,12 +22,13 @@ function binningOf(region, unit) {
   const isPerWidth =
     unit !== undefined || (!isEven && !region.gaussian && region.breaks.length === 0);
   const unitName = region.axis.match(/\[([^[\]]+)\]\s*$/)?.[1] ?? "";
+  const suffix = region.edges ? "" : region.axis ? ", bin" : "Bin";
   unit ??= Number(smallest(widths).toPrecision(1));
   return {
     edges,
     breaks: region.breaks,
     integer: !region.edges,
-    xTitle: region.edges ? region.axis : region.axis ? `${region.axis}, bin` : "Bin",
+    xTitle: { text: region.axis + suffix, runs: region.axisRuns?.concat([["", suffix]]) },
     yTitle: region.gaussian
       ? "Value"
       : isPerWidth
