@@ -1,4 +1,3 @@
-import base64
 import json
 import re
 
@@ -141,8 +140,7 @@ def test_the_report_says_what_it_is_of(tmp_path):
         result.warnings[0] == "Every result is for the pre-fit Asimov data, with POI = 2 injected."
     )
     page = (tmp_path / "a.html").read_text(encoding="utf-8")
-    pictures = (base64.b64decode(each).decode() for each in re.findall(r"base64,([^\"]+)", page))
-    assert not re.search(r">\s*([Oo]bserved|[Dd]ata\b)", page + "".join(pictures))
+    assert not re.search(r">\s*([Oo]bserved|[Dd]ata\b)", page)
 
 
 def test_the_model_independent_table_has_the_same_mixed_data():

@@ -140,8 +140,7 @@ def _html(table: Table) -> str:
 
     def line(tag: str, cells: Sequence[Cell]) -> str:
         def element(cell: Cell, side: str) -> str:
-            key = "" if isinstance(cell, str) else f' data-value="{cell.value:.12g}"'
-            return f'<{tag} style="text-align:{side}"{key}>{html.escape(str(cell))}</{tag}>'
+            return f'<{tag} style="text-align:{side}">{html.escape(str(cell))}</{tag}>'
 
         return f"<tr>{''.join(map(element, cells, sides))}</tr>"
 

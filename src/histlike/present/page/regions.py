@@ -11,7 +11,7 @@ from histlike._util.arrays import Floats
 from histlike.infer.measure.yields import ChannelYields, Prediction, Yield
 from histlike.present.page.values import rounded, runs
 from histlike.present.plots.measure import curves, panels
-from histlike.present.plots.measure.yields import _shares
+from histlike.present.plots.measure.yields import sample_shares
 from histlike.present.tables.yields import data_name
 from histlike.workspace.presentation import Presentation
 from histlike.workspace.structure import Channel
@@ -23,7 +23,7 @@ def layers(result: hl.YieldsResult, presentation: Presentation) -> list[dict[str
     """Return the layers of every stack from the top down, in the colours of the figures."""
     return [
         {"label": layer.label, "color": to_hex(layer.color), "samples": layer.samples}
-        for layer in panels.layers(_shares(result), result.signals, presentation)
+        for layer in panels.layers(sample_shares(result), result.signals, presentation)
     ]
 
 

@@ -121,7 +121,7 @@ def yields_plot(
     if signal_scale:
         stacks = [_with_scaled_overlay(each, signal_scale) for each in stacks]
         smooth = [each and _with_scaled_overlay(each, signal_scale) for each in smooth]
-    layers = panels.layers(_shares(result), result.signals, presentation, order)
+    layers = panels.layers(sample_shares(result), result.signals, presentation, order)
     entries = _legend_entries(result, data_name(result, channels), stacks, smooth, layers)
     if any(
         (curve or stack).overlay is not None for stack, curve in zip(stacks, smooth, strict=True)
@@ -258,7 +258,7 @@ def has_distribution(channel: ChannelYields) -> bool:
     return len(channel.prefit.total.values) > 1 or channel.spectrum is not None
 
 
-def _shares(result: hl.YieldsResult) -> dict[str, float]:
+def sample_shares(result: hl.YieldsResult) -> dict[str, float]:
     """Sum each sample's pre-fit fractions of all channels. This orders every stack alike."""
     shares: dict[str, float] = defaultdict(float)
     for channel in result.channels:
