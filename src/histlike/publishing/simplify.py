@@ -13,8 +13,8 @@ from histlike._util.blas import serial_blas
 from histlike._util.errors import HistlikeError, listing
 from histlike._util.values import Json, plain
 from histlike.infer.dependence import jacobian_at
+from histlike.infer.measure.best_fit import best_fit
 from histlike.infer.measure.comparison import Comparison, compare
-from histlike.infer.measure.fit import best_fit
 from histlike.infer.problem import Problem
 from histlike.infer.result import FittedResult
 from histlike.model.model import Model

@@ -12,7 +12,7 @@ from histlike._util.errors import HistlikeError, listing
 from histlike._util.result import ByName
 from histlike._util.values import one_or_many
 from histlike.infer.dependence import jacobian_at, weighted_by_data
-from histlike.infer.measure.fit import BestFit, fit_unbounded_poi
+from histlike.infer.measure.best_fit import BestFit, fit_unbounded_poi
 from histlike.infer.options import FitKeywords
 from histlike.infer.problem import Problem
 from histlike.infer.profile import Profile

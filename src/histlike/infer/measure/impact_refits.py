@@ -12,7 +12,7 @@ from histlike._util.arrays import Floats, Mask
 from histlike.engine.evaluator import Dataset
 from histlike.engine.tolerances import WORTH_REPORTING
 from histlike.infer.dependence import jacobian_at
-from histlike.infer.measure.fit import BestFit
+from histlike.infer.measure.best_fit import BestFit
 from histlike.infer.measure.impact_intervals import interval_ends
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.fitter import Fitter, Optimizer

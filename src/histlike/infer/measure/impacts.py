@@ -10,7 +10,7 @@ from histlike._util.arrays import Floats
 from histlike._util.backend import SharedFunction
 from histlike._util.parallel import Workers, run_tasks
 from histlike._util.result import ByName
-from histlike.infer.measure.fit import BestFit, fit_unbounded_poi
+from histlike.infer.measure.best_fit import BestFit, fit_unbounded_poi
 from histlike.infer.measure.impact_refits import (
     Changes,
     ImpactRefitter,

@@ -14,8 +14,8 @@ from histlike._util.result import ByName
 from histlike.infer.dependence import gradients_at, is_signal_strength
 from histlike.infer.hypotest.limit import limit
 from histlike.infer.hypotest.significance import significance
+from histlike.infer.measure.best_fit import best_fit, fit_unbounded_poi
 from histlike.infer.measure.breakdown import group_members
-from histlike.infer.measure.fit import best_fit, fit_unbounded_poi
 from histlike.infer.measure.sample_sums import Groups
 from histlike.infer.options import FitKeywords
 from histlike.infer.problem import Problem

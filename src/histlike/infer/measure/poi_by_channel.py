@@ -11,8 +11,8 @@ from histlike._util.arrays import Floats, read_only
 from histlike._util.blas import serial_blas
 from histlike._util.errors import ArgumentError, HistlikeError, listing
 from histlike._util.result import ByName
+from histlike.infer.measure.best_fit import BestFit, fit_unbounded_poi
 from histlike.infer.measure.compatibility import CompatibilityResult, compatibility
-from histlike.infer.measure.fit import BestFit, fit_unbounded_poi
 from histlike.infer.measure.summary import PoiEstimate, estimates
 from histlike.infer.options import FitKeywords
 from histlike.infer.problem import BOUND_RELEASED, Problem

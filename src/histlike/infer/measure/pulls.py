@@ -10,7 +10,8 @@ import numpy as np
 from histlike._util.arrays import Floats, read_only
 from histlike._util.errors import FitError
 from histlike._util.result import ByName, Indexed, look_up
-from histlike.infer.measure.fit import BestFit, best_fit, fit, fit_unbounded_poi
+from histlike.infer.measure.best_fit import BestFit, best_fit, fit_unbounded_poi
+from histlike.infer.measure.fit import fit
 from histlike.infer.options import FitKeywords
 from histlike.infer.problem import Problem
 from histlike.infer.result import FittedResult

@@ -11,8 +11,8 @@ from histlike._util.values import one_or_many
 from histlike.engine.covariance import Covariance
 from histlike.engine.evaluator import Evaluator
 from histlike.engine.propagation import SampleSums, sum_gradients
+from histlike.infer.measure.best_fit import BestFit
 from histlike.infer.measure.breakdown import OTHER, group_members
-from histlike.infer.measure.fit import BestFit
 from histlike.infer.measure.prefit import prefit_shifts
 from histlike.infer.problem import Problem
 from histlike.model.model import Model

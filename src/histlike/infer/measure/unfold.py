@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from histlike._util.arrays import Floats, Mask, read_only
 from histlike._util.errors import HistlikeError, listing
 from histlike.infer.dependence import gradients_at, jacobian_at
+from histlike.infer.measure.best_fit import BestFit, fit_unbounded_poi
 from histlike.infer.measure.breakdown import group_members
-from histlike.infer.measure.fit import BestFit, fit_unbounded_poi
 from histlike.infer.measure.impacts import ImpactsResult, linear_impacts, nuisance_pulls
 from histlike.infer.measure.predictions import (
     Predictions,

@@ -11,8 +11,8 @@ from histlike._util.result import ByName
 from histlike.engine.covariance import Covariance
 from histlike.engine.evaluator import Evaluator, exact_zeros
 from histlike.engine.propagation import YieldSpread, channel_spreads, yield_spreads
+from histlike.infer.measure.best_fit import BestFit, best_fit
 from histlike.infer.measure.differences import count_significance, gaussian_significance
-from histlike.infer.measure.fit import BestFit, best_fit
 from histlike.infer.measure.prefit import prefit_shifts
 from histlike.infer.measure.sample_sums import Groups, Source, all_sums, sources, summed_samples
 from histlike.infer.options import FitKeywords
