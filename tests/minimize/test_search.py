@@ -112,3 +112,9 @@ def test_a_start_with_a_negative_rate_is_mended():
 def test_impossible_data_name_their_bin():
     with pytest.raises(ZeroLikelihoodError, match=r"zero at mu = 0: there are events in 'SR\[0\]'"):
         hl.cls(counting(3, 2, 0))
+
+
+def test_no_toy_stalls_far_from_its_minimum(monkeypatch):
+    """One of these toys starts at a ΔNLL of 3e9, where the Hessian takes much damping."""
+    monkeypatch.setattr("histlike.minimize.local.migrad", lambda *_: pytest.fail("A fit stalled."))
+    hl.cls(published_model("1Lbb/700_250.json.gz"), toys=40, seed=1, workers=1)

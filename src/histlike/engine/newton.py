@@ -72,7 +72,7 @@ def newton(state: State, ceiling: float, skip_hessian: bool) -> int:
             if outcome != RUNNING:
                 return outcome
         exact, slow_steps = _next_matrix(step, slow_steps, dense, skip_hessian)
-        damping, last_edm = _next_damping(step, share, as_predicted), step.edm
+        damping, last_edm = _next_damping(step, exact, share, as_predicted), step.edm
     return STALLED
 
 
@@ -142,15 +142,17 @@ def _next_matrix(
 
 
 @inline
-def _next_damping(step: Iteration, share: float, as_predicted: bool) -> float:
+def _next_damping(step: Iteration, exact: bool, share: float, as_predicted: bool) -> float:
     """Shrink the trust region after a step that was shortened, and widen it after a good one."""
     if step.edm < tol.EDM_GOAL:
         return tol.MIN_DAMPING
+    # Gauss-Newton has no need of the damping that an indefinite Hessian took.
+    damping = tol.MIN_DAMPING if step.exact and not exact else step.damping
     if share < 1:
-        return max(step.damping * min(2 / share, 30.0), tol.SETBACK_DAMPING)
+        return max(damping * min(2 / share, 30.0), tol.SETBACK_DAMPING)
     if not as_predicted:
-        return step.damping
-    return tol.MIN_DAMPING if step.damping <= tol.LIGHT_DAMPING else step.damping / 10
+        return damping
+    return tol.MIN_DAMPING if damping <= tol.LIGHT_DAMPING else damping / 10
 
 
 @kernel
