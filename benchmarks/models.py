@@ -24,7 +24,11 @@ def workspaces(published: Path) -> dict[str, hl.Workspace]:
         name = path.relative_to(folder).as_posix().removesuffix(".gz").removesuffix(".json")
         if not any(word in path.name for word in NOT_WORKSPACES):
             found[name] = hl.load(path, patches=[folder / PATCHES[name]] if name in PATCHES else [])
-    return {name: each for name, each in found.items() if each.to_json()["version"] == "1.0.0"}
+    return {
+        name: each
+        for name, each in found.items()
+        if each.to_json()["version"] == "1.0.0" and len(each.measurement().pois) <= 1
+    }
 
 
 def has_poi(workspace: hl.Workspace) -> bool:
