@@ -11,7 +11,6 @@ from scipy import optimize
 
 from histlike.engine import jit, solver
 from histlike.engine.evaluator import Dataset
-from histlike.engine.state import MIN_GRADIENTS_PER_HESSIAN
 from histlike.minimize.bounds import declared_bounds
 from histlike.minimize.fitter import Fitter
 
@@ -28,7 +27,7 @@ def large_model(with_empty_bin=False):
         document["channels"].append({"name": "edge", "samples": [sample]})
         document["observations"].append({"name": "edge", "data": [0]})
     model = e.model(document)
-    assert model.likelihood.compiled.gradients_per_hessian > MIN_GRADIENTS_PER_HESSIAN
+    assert model.likelihood.compiled.costly_hessian
     return model
 
 
@@ -126,5 +125,5 @@ def test_threads_give_the_digits_of_one_thread(name, monkeypatch):
     for found, wanted in zip(two_fits(threads=True), serial, strict=True):
         np.testing.assert_array_equal(found.values, wanted.values)
         np.testing.assert_array_equal(found.gradient, wanted.gradient)
-        assert found.summary == wanted.summary
+        np.testing.assert_equal(found.summary, wanted.summary)
     assert pools

@@ -7,7 +7,7 @@ import pytest
 from scipy import integrate, optimize, stats
 
 import histlike as hl
-from histlike.engine import newton
+from histlike.engine.outcomes import STALLED
 from histlike.engine.solver import Solver
 from histlike.formats.hs3.writer import write_hs3
 from histlike.infer.toys.mixture import Component, Mixture, MixtureSampler
@@ -53,7 +53,7 @@ def test_fits_settle_where_many_templates_meet_their_floors(seed, monkeypatch):
     hl.limit(model)
     best = fitted(model, hl.fit(model))
     assert outcomes
-    assert newton.STALLED not in outcomes
+    assert STALLED not in outcomes
     steps = (
         np.random.default_rng(0).normal(size=(60, len(best)))
         * np.geomspace(1e-6, 1e-3, 60)[:, None]

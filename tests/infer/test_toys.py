@@ -11,6 +11,7 @@ from scipy.stats import nbinom, norm, poisson
 import histlike as hl
 from histlike._util.errors import FitError
 from histlike.infer.toys.throw import ToyGenerator
+from histlike.minimize import restarts
 from histlike.minimize.fitter import Fitter
 
 
@@ -105,9 +106,7 @@ def test_failed_toys_are_retried_counted_and_reported(monkeypatch):
     model = hl.load(
         h.workspace(h.channel("SR", [0], h.sample("s", [1], h.normfactor()), h.sample("b", [1])))
     ).model()
-    monkeypatch.setattr(
-        Fitter, "_need_no_search", lambda _, fits, __: np.zeros(len(fits.outcome), bool)
-    )
+    monkeypatch.setattr(restarts, "has_own_starts", lambda *_: True)
     result = hl.cls(model, toys=400, seed=1)
     assert result.toys.retried > 0
     assert result.toys.failed > 150

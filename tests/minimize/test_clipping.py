@@ -201,7 +201,7 @@ def test_placeholder_bins_change_no_goodness_of_fit():
 
 def test_the_impacts_of_placeholder_bins_take_no_refit(monkeypatch):
     rows, fit_many = [], Solver.fit_many
-    monkeypatch.setattr(Solver, "fit_many", lambda *a: rows.append(len(a[-1])) or fit_many(*a))
+    monkeypatch.setattr(Solver, "fit_many", lambda *a: rows.append(len(a[-2])) or fit_many(*a))
     results = []
     for n in (0, 100):
         rows.clear()

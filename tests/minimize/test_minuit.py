@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import histlike as hl
-from histlike.engine import entry, newton
+from histlike.engine import entry, outcomes
 from histlike.engine.covariance import Covariance
 from histlike.engine.solver import Solver
 from histlike.minimize import local
@@ -25,7 +25,7 @@ def stall(monkeypatch, times):
         if left[0] < 0:
             return fit(self, data, lower, upper, start, *others)
         found = self.describe(data, lower, upper, start)
-        return found._replace(summary=found.summary._replace(outcome=newton.STALLED))
+        return found._replace(summary=found.summary._replace(outcome=outcomes.STALLED))
 
     monkeypatch.setattr(Solver, "fit", stalling)
 

@@ -114,4 +114,4 @@ class CompiledModel(Struct):
     n_bins: int  # with hidden ones, as for each profiled formula, after those of the data
     n_data: int
     low_rank: bool  # whether a Gauss-Newton step is best solved among the bins
-    gradients_per_hessian: float  # what filling and factorising the Hessian costs
+    costly_hessian: bool  # whether a factorisation is worth keeping for far steps and later fits

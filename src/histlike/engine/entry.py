@@ -15,16 +15,17 @@ from histlike.engine.likelihood import (
     evaluate,
 )
 from histlike.engine.linalg import copy
-from histlike.engine.newton import CERTIFIED, INFEASIBLE, RUNNING, newton
+from histlike.engine.newton import newton
+from histlike.engine.outcomes import INFEASIBLE, RETURNED, RUNNING
 from histlike.engine.quasi_newton import quasi_newton
 from histlike.engine.solvers import STEP, factorise, solve
-from histlike.engine.state import State
+from histlike.engine.state import FACTORISED, State
 from histlike.engine.structs import Matrix
 from histlike.engine.wells import mirror_costs
 
 # What `compute` can be asked for. Each of the first four includes those before it.
 VALUE, GRADIENT, JACOBIAN, HESSIAN, FORMULAS, NEW_WEIGHTS, FACTOR, SOLVE = range(8)
-# The columns of the summary of a fit.
+# The columns of the summary of a fit. The mirror cost of each parameter follows them.
 OUTCOME, DELTA_NLL, LEAST_MIRROR_COST, CHANGE_IF_CLIPPED = range(4)
 ON_KINK, ON_PLATEAU, AT_BARRIER, N_SUMMARY = range(4, 8)
 _QUASI_NEWTON_PASS, _NEWTON_PASS = range(2)
@@ -70,9 +71,9 @@ def fit_rows(
     auxdata: Matrix,
     lower: Matrix,
     upper: Matrix,
+    known: Matrix,
     thetas: Matrix,
     summaries: Matrix,
-    ceiling: float,
     skip_hessian: bool,
 ) -> None:
     """Fit each row of `thetas`. The other matrices have a row for each fit, or one for all.
@@ -82,8 +83,8 @@ def fit_rows(
     """
     for i in range(len(thetas)):
         summaries[i, OUTCOME] = RUNNING
-    first_pass = _QUASI_NEWTON_PASS if skip_hessian and len(state.history) else _NEWTON_PASS
-    for this_pass in range(first_pass, _NEWTON_PASS + 1):
+    is_prepared = skip_hessian and state.switches[FACTORISED]
+    for this_pass in range(_QUASI_NEWTON_PASS if is_prepared else _NEWTON_PASS, _NEWTON_PASS + 1):
         for i in range(len(thetas)):
             if summaries[i, OUTCOME] != RUNNING:
                 continue
@@ -91,15 +92,16 @@ def fit_rows(
             copy(state.auxdata, auxdata[i % len(auxdata)])
             copy(state.lower, lower[i % len(lower)])
             copy(state.upper, upper[i % len(upper)])
+            copy(state.known, known[i % len(known)])
             for p in range(len(state.theta)):
                 state.theta[p] = min(max(thetas[i, p], state.lower[p]), state.upper[p])
             if this_pass == _NEWTON_PASS:
-                outcome = newton(state, ceiling, skip_hessian)
+                outcome = newton(state, skip_hessian)
             else:
                 forget_kinks(state)
-                evaluate(state, AT_THETA)
-                outcome = CERTIFIED if quasi_newton(state) else RUNNING
+                outcome = quasi_newton(state) if evaluate(state, AT_THETA) < math.inf else RUNNING
             summarise(state, outcome, thetas[i], summaries[i])
+    state.switches[FACTORISED] *= state.model.costly_hessian
 
 
 @kernel
@@ -108,9 +110,9 @@ def summarise(state: State, outcome: int, theta: Floats, summary: Floats) -> Non
     formulas, n, value = state.model.formulas, len(theta), state.delta_nll[0]
     copy(theta, state.theta)
     summary[OUTCOME], summary[DELTA_NLL] = outcome, value
-    if outcome == INFEASIBLE or outcome == RUNNING:  # noqa: SIM109
+    if outcome == INFEASIBLE or outcome == RUNNING or outcome == RETURNED:  # noqa: SIM109
         return
-    summary[LEAST_MIRROR_COST] = mirror_costs(state)
+    summary[LEAST_MIRROR_COST] = mirror_costs(state, summary[N_SUMMARY:])
     summary[CHANGE_IF_CLIPPED] = change_if_clipped(state)
     summary[ON_KINK], summary[ON_PLATEAU] = is_on_kink(state), is_on_plateau(state)
     summary[AT_BARRIER] = any_barrier(state, value)

@@ -10,7 +10,7 @@ from histlike.engine.linalg import add_scaled, dot, fill
 from histlike.engine.norms import add_norm_derivatives, nonzero
 from histlike.engine.parts import ADD_JACOBIAN, WHITEN, run_parts
 from histlike.engine.shifts import add_shift_slopes
-from histlike.engine.state import N_KINKS, BlockState, State
+from histlike.engine.state import FACTORISED, LOW_RANK, N_KINKS, BlockState, State
 from histlike.engine.structs import Matrix
 from histlike.engine.terms import add_term_jacobian
 
@@ -20,6 +20,8 @@ NO_INFORMATION = 1e-100  # A parameter with less than this has no effect on any 
 @routine
 def linearise(state: State) -> None:
     """Fill the Jacobians and the scales, for the point that was last differentiated."""
+    if state.switches[FACTORISED] == LOW_RANK:  # Its solver reads the Jacobian.
+        state.switches[FACTORISED] = 0
     _linearise_blocks(state)
     _gather_scales(state)
 

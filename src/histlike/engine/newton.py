@@ -14,17 +14,29 @@ from histlike.engine.hessian import fill_hessian
 from histlike.engine.jacobian import linearise
 from histlike.engine.jit import driver, flag, inline, kernel, routine
 from histlike.engine.kinks import forget_kinks
-from histlike.engine.likelihood import AT_THETA, differentiate, evaluate
+from histlike.engine.likelihood import AT_THETA, AT_TRIAL, differentiate, evaluate
+from histlike.engine.outcomes import (
+    CERTIFIED,
+    INFEASIBLE,
+    RUNNING,
+    SADDLE,
+    STALLED,
+    early_outcome,
+)
 from histlike.engine.quasi_newton import quasi_newton
 from histlike.engine.state import FACTORISED, N_KINKS, State
-from histlike.engine.steps import bounded_step, line_search, slope_of_step, update_kinks
-
-# How a fit ends, and that it has not.
-CERTIFIED, NOT_DEEPER, SADDLE, STALLED, INFEASIBLE, RUNNING = range(6)
+from histlike.engine.steps import (
+    accept_trial,
+    bounded_step,
+    line_search,
+    slope_of_step,
+    update_kinks,
+)
 
 # Gauss-Newton gives way to the Hessian after so many steps that do not contract. A low-rank step
 # costs far less than one with the Hessian.
 _SLOW_DENSE_STEPS, _SLOW_LOW_RANK_STEPS = 3, 20
+_SHARES_OF_THE_WAY = 0.5, 0.25, 0.125, 0.0  # from the known point to a start where L is 0
 
 
 class Iteration(NamedTuple):
@@ -38,42 +50,65 @@ class Iteration(NamedTuple):
 
 
 @routine
-def newton(state: State, ceiling: float, skip_hessian: bool) -> int:
+def newton(state: State, skip_hessian: bool) -> int:
     """Move θ to a local minimum. Return how that ended.
 
-    A fit that cannot end below `ceiling` stops early, as does one that nears `state.known`.
     Gauss-Newton steps are repelled by a saddle, unless they start exactly on its ridge. So where
     the start is random, or near a certified minimum, `skip_hessian` lets their contraction
     certify the minimum.
     """
     forget_kinks(state)
-    value = evaluate(state, AT_THETA)
+    value = _first_value(state)
     if not math.isfinite(value):
         return INFEASIBLE
     exact, as_predicted = flag(False), flag(True)
-    damping, last_edm, slow_steps = tol.MIN_DAMPING, math.inf, 0
+    damping, reach, last_edm, slow_steps = tol.MIN_DAMPING, tol.STEP_SIGMAS, math.inf, 0
+    quasi_newton_from = tol.QUASI_NEWTON_EDM if state.model.low_rank else 0.0
+    quasi_newton_from = math.inf if state.model.costly_hessian else quasi_newton_from
 
     for _ in range(tol.MAX_STEPS):
-        if as_predicted and damping == tol.MIN_DAMPING and last_edm > tol.EDM_GOAL:
-            converged, value = quasi_newton(state), state.delta_nll[0]
-            if converged and (skip_hessian or value > ceiling):
-                return NOT_DEEPER if value > ceiling else CERTIFIED
-            exact = exact or converged > 0
+        is_smooth = as_predicted and damping <= tol.LIGHT_DAMPING
+        if is_smooth and tol.EDM_GOAL < last_edm <= quasi_newton_from:
+            outcome, value = quasi_newton(state), state.delta_nll[0]
+            if outcome != RUNNING and (skip_hessian or outcome != CERTIFIED):
+                return outcome
+            if outcome == CERTIFIED:
+                exact, damping = flag(True), tol.MIN_DAMPING
         dense = exact or not state.model.low_rank or _uses_kink_rows(state)
         step = _downhill_step(state, dense, exact, damping, last_edm)
         if step.damping > tol.MAX_DAMPING:
             return STALLED
         settled = update_kinks(state)
-        value, share, as_predicted = line_search(
-            state, dense, value, step.edm, slope_of_step(state)
-        )
+        value, share, as_predicted = line_search(state, dense, value, step.edm, reach)
+        is_good = as_predicted and share == 1
+        reach = min(2 * reach, tol.MAX_STEP_SIGMAS) if is_good else tol.STEP_SIGMAS
         if settled:
-            outcome = _outcome(state, step, value, ceiling, skip_hessian and not dense)
+            outcome = _outcome(state, step, skip_hessian and not dense)
             if outcome != RUNNING:
                 return outcome
         exact, slow_steps = _next_matrix(step, slow_steps, dense, skip_hessian)
         damping, last_edm = _next_damping(step, exact, share, as_predicted), step.edm
     return STALLED
+
+
+@driver
+def _first_value(state: State) -> float:
+    """Return ΔNLL at θ. Where that is infinite, look on the way to the known point."""
+    value = evaluate(state, AT_THETA)
+    for share in _SHARES_OF_THE_WAY:
+        if value == math.inf:
+            _place_between(state, share)
+            value = evaluate(state, AT_TRIAL)
+            if value < math.inf:
+                accept_trial(state)
+    return value
+
+
+@kernel
+def _place_between(state: State, share: float) -> None:
+    for p in range(len(state.theta)):
+        x = state.known[p] + share * (state.theta[p] - state.known[p])
+        state.trial[p] = min(max(x, state.lower[p]), state.upper[p])
 
 
 @inline
@@ -103,16 +138,12 @@ def _downhill_step(
 
 
 @inline
-def _outcome(
-    state: State, step: Iteration, value: float, ceiling: float, by_contraction: bool
-) -> int:
+def _outcome(state: State, step: Iteration, by_contraction: bool) -> int:
     """Return how the fit ends with this step, or `RUNNING`."""
     edm, undamped = step.edm, step.damping == tol.MIN_DAMPING
-    if value > ceiling and step.damping < tol.SETBACK_DAMPING and not step.indefinite:
-        if edm < tol.EDM_NEARBY and value > ceiling + 10 * edm:
-            return NOT_DEEPER
-        if edm < tol.ROUGH_EDM and _distance_to_known(state) < tol.SAME_POINT:
-            return NOT_DEEPER
+    outcome = early_outcome(state, edm)
+    if outcome != RUNNING and step.damping < tol.SETBACK_DAMPING and not step.indefinite:
+        return outcome
     if step.exact and undamped and edm < tol.EDM_GOAL:
         return CERTIFIED
     if step.exact and step.indefinite and max(edm, step.last_edm) < tol.EDM_GOAL:
@@ -153,11 +184,3 @@ def _next_damping(step: Iteration, exact: bool, share: float, as_predicted: bool
     if not as_predicted:
         return damping
     return tol.MIN_DAMPING if damping <= tol.LIGHT_DAMPING else damping / 10
-
-
-@kernel
-def _distance_to_known(state: State) -> float:
-    total = 0.0
-    for p in range(len(state.theta)):
-        total += state.natural_precision[p] * (state.theta[p] - state.known[p]) ** 2
-    return math.sqrt(total)

@@ -65,23 +65,32 @@ def nonzero(factor: float) -> float:
 
 @kernel
 def interpolate_norms(norms: Norms, inputs: Floats, kappa: Matrix) -> None:
-    """Write κ, κ′/κ and κ″/κ of each entry to the rows of `kappa`."""
+    """Write a, κ′/κ, κ″/κ and b of each entry to the rows of `kappa`, where κ = a·exp(b).
+
+    A sample then needs only one exponential, however many of its modifiers are beyond ±1.
+    """
     c = norms.polynomial
+    for e in range(len(norms.input)):
+        kappa[3, e] = inputs[norms.input[e]]
     # The polynomial goes first and everywhere, because a loop without branches vectorises.
     for e in range(len(norms.input)):
-        kappa[0, e] = inputs[norms.input[e]]
-    for e in range(len(norms.input)):
-        x = kappa[0, e]
+        x = kappa[3, e]
         c1, c2, c3, c4, c5, c6 = c[1, e], c[2, e], c[3, e], c[4, e], c[5, e], c[6, e]
         value = nonzero(c[0, e] + x * (c1 + x * (c2 + x * (c3 + x * (c4 + x * (c5 + x * c6))))))
         first = c1 + x * (2 * c2 + x * (3 * c3 + x * (4 * c4 + x * (5 * c5 + x * 6 * c6))))
         second = 2 * c2 + x * (6 * c3 + x * (12 * c4 + x * (20 * c5 + x * 30 * c6)))
-        kappa[0, e], kappa[1, e], kappa[2, e] = value, first / value, second / value
+        inverse = 1 / value
+        kappa[0, e], kappa[1, e], kappa[2, e] = value, first * inverse, second * inverse
     for e in range(len(norms.input)):
-        x = inputs[norms.input[e]]
+        x, kappa[3, e] = kappa[3, e], 0.0
         if abs(x) >= norms.smooth_within[e]:
             slope = norms.log_hi[e] if x >= 0 else -norms.log_lo[e]
-            kappa[0, e], kappa[1, e], kappa[2, e] = math.exp(slope * x), slope, slope * slope
+            kappa[0, e], kappa[1, e], kappa[2, e], kappa[3, e] = (
+                1.0,
+                slope,
+                slope * slope,
+                slope * x,
+            )
     for k in range(len(norms.logarithmic)):
         entry = norms.logarithmic[k]
         x, width = inputs[norms.input[entry]], norms.smooth_within[entry]
@@ -90,17 +99,18 @@ def interpolate_norms(norms: Norms, inputs: Floats, kappa: Matrix) -> None:
             even = (norms.log_hi[entry] + norms.log_lo[entry]) / 2
             q, first, second = rounded_off(x, width)
             slope = odd + even * first
-            kappa[0, entry], kappa[1, entry] = math.exp(odd * x + even * q), slope
-            kappa[2, entry] = slope * slope + even * second
+            kappa[0, entry], kappa[3, entry] = 1.0, odd * x + even * q
+            kappa[1, entry], kappa[2, entry] = slope, slope * slope + even * second
 
 
 @inline
 def norm_of(norms: Norms, kappa: Matrix, sample: int) -> float:
     """Return N, the product of a sample's κ."""
-    product = 1.0
+    product, exponent = 1.0, 0.0
     for e in range(norms.start[sample], norms.start[sample + 1]):
         product *= kappa[0, e]
-    return product
+        exponent += kappa[3, e]
+    return product * math.exp(exponent) if exponent else product
 
 
 @inline
@@ -117,6 +127,6 @@ def add_norm_parity(
     """Add scale/N times the odd and the even part of the change of N from x = 0 to x = ±1."""
     c = norms.polynomial
     for e in range(norms.start[sample], norms.start[sample + 1]):
-        per_kappa = scale / kappa[0, e]
+        per_kappa = scale * math.exp(-kappa[3, e]) if kappa[3, e] else scale / kappa[0, e]
         odd[norms.input[e]] += per_kappa * (c[1, e] + c[3, e] + c[5, e])
         even[norms.input[e]] += per_kappa * (c[2, e] + c[4, e] + c[6, e])

@@ -1,4 +1,4 @@
-"""Cheap steps from a Hessian that was factorised nearby: L-BFGS, with that as its first matrix.
+"""Cheap steps from a matrix that was factorised nearby: L-BFGS, with that as its first matrix.
 
 Nocedal, Math. Comp. 35 (1980) 773. A step costs one gradient and one back substitution. The steps
 give up at any difficulty, such as a new bound or a kink, and leave that to Newton's method.
@@ -10,8 +10,9 @@ from histlike.engine import tolerances as tol
 from histlike.engine.jit import kernel, routine
 from histlike.engine.likelihood import AT_THETA, AT_TRIAL, differentiate, evaluate
 from histlike.engine.linalg import add_scaled, copy, dot, fill
+from histlike.engine.outcomes import CERTIFIED, RUNNING, early_outcome
 from histlike.engine.solvers import RIGID, STEP, solve
-from histlike.engine.state import FACTORISED, N_KINKS, QUASI_NEWTON_MEMORY, State
+from histlike.engine.state import DENSE, FACTORISED, N_KINKS, QUASI_NEWTON_MEMORY, State
 from histlike.engine.steps import (
     accept_trial,
     longest_safe_share,
@@ -21,19 +22,20 @@ from histlike.engine.steps import (
 )
 
 _MAX_STEPS = 30
-_LAST_EDM = 100 * tol.EDM_GOAL_WITHOUT_HESSIAN  # The step that follows cuts it a hundredfold.
+_LAST_EDM = 10 * tol.EDM_GOAL_WITHOUT_HESSIAN  # The step that follows cuts it at least tenfold.
 
 
 @routine
 def quasi_newton(state: State) -> int:
-    """Move θ, which was last evaluated, downhill. Return 1 if it converged, and else 0."""
-    if not (len(state.history) and state.switches[FACTORISED]) or state.switches[N_KINKS]:
-        return 0
+    """Move θ, which was last evaluated, downhill. Return how the fit ends, or `RUNNING`."""
+    if not state.switches[FACTORISED] or state.switches[N_KINKS]:
+        return RUNNING
     for number in range(_MAX_STEPS):
         differentiate(state)
         if not _find_step(state, number):
             break
-        value, slope, t = state.delta_nll[0], slope_of_step(state), longest_safe_share(state)
+        value, slope = state.delta_nll[0], slope_of_step(state)
+        t = longest_safe_share(state, tol.STEP_SIGMAS)
         place_trial(state, t)
         found, is_last = evaluate(state, AT_TRIAL), -slope / 2 < _LAST_EDM
         if not (value - found >= -tol.SUFFICIENT_DECREASE * t * slope or is_last):
@@ -41,9 +43,12 @@ def quasi_newton(state: State) -> int:
             break
         _remember_step(state, number)
         accept_trial(state)
+        outcome = early_outcome(state, -slope / 2)
+        if number > 0 and outcome != RUNNING:
+            return outcome
         if is_last:
-            return int(math.isfinite(found))
-    return 0
+            return CERTIFIED if math.isfinite(found) else RUNNING
+    return RUNNING
 
 
 @kernel
@@ -76,7 +81,7 @@ def _find_step(state: State, number: int) -> bool:
         history[k, n + 1] = history[k, n] * dot(step, history[k])
         add_scaled(step, -history[k, n + 1], history[k + 1][:n])
     _drop_held(state)
-    solve(state, True, STEP)
+    solve(state, state.switches[FACTORISED] == DENSE, STEP)
     _drop_held(state)
     for earlier in range(oldest, number):
         k = 2 * (earlier % QUASI_NEWTON_MEMORY)

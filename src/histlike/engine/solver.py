@@ -10,7 +10,8 @@ from histlike._util.arrays import Floats, Mask
 from histlike.engine import entry, solvers
 from histlike.engine.covariance import Curvature, curvature
 from histlike.engine.evaluator import Dataset, Evaluator
-from histlike.engine.newton import CERTIFIED, newton
+from histlike.engine.newton import newton
+from histlike.engine.outcomes import CEILING, CERTIFIED, KNOWN_DELTA_NLL
 from histlike.engine.scans import FIRST_DIP, scan
 from histlike.engine.structs import Index
 
@@ -21,7 +22,7 @@ _INVERSE_ITERATIONS = 60
 
 
 class Summary(NamedTuple):
-    """How a fit ended, in the order of `entry`. For many fits, each is an array."""
+    """How a fit ended, in the order of `entry`. For many fits, each has a row for each."""
 
     outcome: Any
     delta_nll: Any
@@ -30,6 +31,7 @@ class Summary(NamedTuple):
     on_kink: Any  # This and the next two are explained in `kinks`.
     on_plateau: Any
     at_barrier: Any
+    mirror_costs: Any  # by parameter
 
 
 class LocalFit(NamedTuple):
@@ -38,8 +40,18 @@ class LocalFit(NamedTuple):
     values: Floats
     gradient: Floats
     rates: Floats
-    mirror_costs: Floats | None  # None if no systematic has two wells
     summary: Summary
+
+
+def known_point(values: Floats, delta_nll: Any = math.inf, ceiling: Any = math.inf) -> Floats:
+    """Return what a fit is told of another point, or rows of that for many fits.
+
+    A start at which the likelihood is 0 moves towards `values`. If those are a minimum with this
+    `delta_nll`, the fit stops as it nears them. It also stops once it cannot end below `ceiling`.
+    """
+    known = np.empty((*values.shape[:-1], values.shape[-1] + 2))
+    known[..., :-2], known[..., KNOWN_DELTA_NLL], known[..., CEILING] = values, delta_nll, ceiling
+    return known
 
 
 class Scans(NamedTuple):
@@ -59,21 +71,20 @@ class Solver(Evaluator):
         lower: Floats,
         upper: Floats,
         start: Floats,
-        ceiling: float = math.inf,
-        known: Floats | None = None,
+        known: Floats,
         threads: bool = False,
+        skip_hessian: bool = False,
     ) -> LocalFit:
         """Run `newton` from `start`, with `threads` if they are allowed and pay."""
-        theta, summary = start.copy(), np.zeros(entry.N_SUMMARY)
-        if known is not None:
-            self.state.known[:] = known
+        theta, summary = start.copy(), np.zeros(entry.N_SUMMARY + len(start))
         if threads and self._threads_pay:
             self._load(data, lower, upper, start)
-            entry.summarise(self.state, newton(self.state, ceiling, False), theta, summary)
+            self.state.known[:] = known
+            entry.summarise(self.state, newton(self.state, skip_hessian), theta, summary)
         else:
-            rows = _rows(data.counts), _rows(data.auxdata), _rows(lower), _rows(upper)
+            rows = _rows(data.counts), _rows(data.auxdata), _rows(lower), _rows(upper), known[None]
             self.load_parts(data)
-            entry.fit_rows(self.state, *rows, theta[None], summary[None], ceiling, False)
+            entry.fit_rows(self.state, *rows, theta[None], summary[None], skip_hessian)
         return self._result(theta, summary)
 
     @cached_property
@@ -82,7 +93,7 @@ class Solver(Evaluator):
 
     def describe(self, data: Dataset, lower: Floats, upper: Floats, minimum: Floats) -> LocalFit:
         """Return what `fit` would for a minimum that something else has found."""
-        theta, summary = minimum.copy(), np.zeros(entry.N_SUMMARY)
+        theta, summary = minimum.copy(), np.zeros(entry.N_SUMMARY + len(minimum))
         self._load(data, lower, upper, minimum)
         entry.compute(self.state, entry.GRADIENT)
         entry.summarise(self.state, CERTIFIED, theta, summary)
@@ -95,45 +106,22 @@ class Solver(Evaluator):
         state.lower[:], state.upper[:], state.theta[:] = lower, upper, np.clip(theta, lower, upper)
 
     def _result(self, theta: Floats, summary: Floats) -> LocalFit:
-        state, ended = self.state, Summary(*summary.tolist())
+        state, numbers = self.state, summary[: entry.N_SUMMARY].tolist()
         gradient, rates = state.gradient[: len(theta)], state.rates[: self.compiled.n_data]
-        costs = state.mirror_cost.copy() if ended.least_mirror_cost < math.inf else None
-        return LocalFit(theta, gradient.copy(), rates.copy(), costs, ended)
+        ended = Summary._make([*numbers, summary[entry.N_SUMMARY :]])
+        return LocalFit(theta, gradient.copy(), rates.copy(), ended)
 
     def fit_many(
-        self, data: Dataset, lower: Floats, upper: Floats, starts: Floats
+        self, data: Dataset, lower: Floats, upper: Floats, starts: Floats, known: Floats
     ) -> tuple[Floats, Summary]:
         """Fit from each row of `starts`. Return the values, and how the fits ended."""
-        return self._fit_rows(data, (lower, upper), starts, math.inf, skip_hessian=True)
-
-    def fit_roughly(
-        self,
-        data: Dataset,
-        lower: Floats,
-        upper: Floats,
-        starts: Floats,
-        ceiling: float,
-        known: Floats | float,
-    ) -> tuple[Floats, Summary]:
-        """Do as `fit_many`, but stop each fit that ends above `ceiling` early, as `fit` does."""
-        self.state.known[:] = known
-        return self._fit_rows(data, (lower, upper), starts, ceiling, skip_hessian=False)
-
-    def _fit_rows(
-        self,
-        data: Dataset,
-        bounds: tuple[Floats, Floats],
-        starts: Floats,
-        ceiling: float,
-        skip_hessian: bool,
-    ) -> tuple[Floats, Summary]:
-        thetas, summaries = np.array(starts, order="C"), np.zeros((len(starts), entry.N_SUMMARY))
-        counts, auxdata, lower, upper = map(_rows, (data.counts, data.auxdata, *bounds))
+        thetas = np.array(starts, order="C")
+        summaries = np.zeros((len(starts), entry.N_SUMMARY + thetas.shape[1]))
+        rows = _rows(data.counts), _rows(data.auxdata), _rows(lower), _rows(upper), _rows(known)
         self.load_parts(data)
-        entry.fit_rows(
-            self.state, counts, auxdata, lower, upper, thetas, summaries, ceiling, skip_hessian
-        )
-        return thetas, Summary(*summaries.T)
+        entry.fit_rows(self.state, *rows, thetas, summaries, True)
+        columns = summaries[:, : entry.N_SUMMARY].T
+        return thetas, Summary._make([*columns, summaries[:, entry.N_SUMMARY :]])
 
     def curvature(
         self,
@@ -146,7 +134,7 @@ class Solver(Evaluator):
     ) -> Curvature:
         """Return the curvature at a minimum. Its factorisation also speeds up the next fits."""
         if on_kink:  # Only a fit knows the kinks' multipliers.
-            self.fit(data, lower, upper, theta)
+            self.fit(data, lower, upper, theta, known_point(theta))
         else:
             self.compute(entry.HESSIAN, data, theta)
         return curvature(self, varied)
@@ -158,7 +146,7 @@ class Solver(Evaluator):
 
     def factorise_at(self, data: Dataset, theta: Floats, varied: Mask) -> None:
         """Prepare for fits near a minimum, if they can then take quasi-Newton steps."""
-        if len(self.state.history):
+        if self.compiled.costly_hessian:
             self.compute(entry.HESSIAN, data, theta)
             self.state.diagonal[:] = np.where(varied, self.state.constraint_second, solvers.RIGID)
             entry.compute(self.state, entry.FACTOR)

@@ -22,7 +22,7 @@ from histlike.engine.linalg import (
     dot,
     fill,
 )
-from histlike.engine.state import FACTORISED, BlockState, State
+from histlike.engine.state import DENSE, FACTORISED, LOW_RANK, BlockState, State
 
 RIGID = 2.0**400  # It outweighs any curvature, and its square root is exact.
 STEP, CORRECTION = range(2)
@@ -82,7 +82,7 @@ def _eliminate(block: BlockState, d: Floats) -> bool:
 @kernel
 def _factorise_shared(state: State) -> bool:
     matrix, several = state.shared_factor, len(state.blocks) > 1
-    state.switches[FACTORISED] = False
+    state.switches[FACTORISED] = 0
     for j in range(len(matrix) if several else 0):
         fill(matrix[j][: j + 1], 0.0)
     for number in range(len(state.blocks)):
@@ -95,7 +95,7 @@ def _factorise_shared(state: State) -> bool:
                 matrix[shared[j], shared[k]] += block.factor[j, k]
     for j in range(len(matrix)):
         matrix[j, j] += state.diagonal[state.model.shared[j]]
-    state.switches[FACTORISED] = cholesky(matrix)
+    state.switches[FACTORISED] = DENSE * cholesky(matrix)
     return bool(state.switches[FACTORISED])
 
 
@@ -150,7 +150,7 @@ def _factorise_low_rank(state: State) -> bool:
     for j in range(model.n_shared):
         width[j] = 1 / math.sqrt(d[model.value[j]])
     for b in range(model.n_bins):
-        root_weight = math.sqrt(weight[b])
+        root_weight = state.root_weight[b] = math.sqrt(weight[b])
         for j in range(model.n_shared):
             block.weighted[b, j] = root_weight * block.jacobian[b, j] * width[j]
         fill(out[b], 0.0)
@@ -159,22 +159,23 @@ def _factorise_low_rank(state: State) -> bool:
         b, slope = model.per_bin.bin[i], block.per_bin_jacobian[i]
         out[b, b] += weight[b] * slope * slope / d[model.value[model.n_columns + i]]
     add_row_products(out, block.weighted)
-    return cholesky(out)
+    state.switches[FACTORISED] = LOW_RANK * cholesky(out)
+    return bool(state.switches[FACTORISED])
 
 
 @kernel
 def _solve_low_rank(state: State, x: Floats) -> None:
     """Replace x by (diag(d) + JᵀWJ)⁻¹x = (x − Jᵀ√W C⁻¹ √W J x/d)/d."""
     block, d, scaled = state.blocks[0], state.diagonal, state.scratch
-    by_bin, weight = block.by_row[: block.model.n_bins], block.rows.weight
+    by_bin = block.by_row[: block.model.n_bins]
     for p in range(len(d)):
         scaled[p] = x[p] / d[p]
     push_forward(block, scaled, by_bin)
     for b in range(len(by_bin)):
-        by_bin[b] *= math.sqrt(weight[b])
+        by_bin[b] *= state.root_weight[b]
     cholesky_solve(state.capacitance, by_bin)
     for b in range(len(by_bin)):
-        by_bin[b] *= -math.sqrt(weight[b])
+        by_bin[b] *= -state.root_weight[b]
     pull_back(block, by_bin, x)
     for p in range(len(d)):
         x[p] /= d[p]

@@ -12,10 +12,9 @@ from histlike.engine.poisson import Rows
 from histlike.engine.structs import Index, Matrix, Struct
 
 QUASI_NEWTON_MEMORY = 8
-# Quasi-Newton steps are worth trying if a Hessian costs more gradients than this.
-MIN_GRADIENTS_PER_HESSIAN = 6.0
 # The places in `State.switches`.
 EXACT, FACTORISED, N_KINKS, DROPPED_STEPS = range(4)
+DENSE, LOW_RANK = 1, 2  # the matrix that is `FACTORISED`, if any
 
 
 class BlockState(Struct):
@@ -80,7 +79,7 @@ class State(Struct):
     lower: Floats
     upper: Floats
     theta: Floats
-    known: Floats  # a minimum that need not be found again
+    known: Floats  # a minimum that need not be found again; see `outcomes`
     # The point that was last evaluated
     values: Floats  # θ and then the formulas
     delta_nll: Floats  # one number
@@ -99,10 +98,10 @@ class State(Struct):
     trial: Floats
     shared_factor: Matrix  # the Cholesky factor of the shared parameters' Schur complement
     capacitance: Matrix  # the bins × bins matrix of Woodbury's identity
+    root_weight: Floats  # by bin: the √w that went into it
     by_shared: Floats
     history: Matrix  # the last steps of the quasi-Newton method, and the changes of the gradient
     scratch: Floats
-    mirror_cost: Floats  # see `mirror_costs`
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Copy by making new buffers, as some of them must share their memory."""
@@ -111,8 +110,8 @@ class State(Struct):
 
 _BY_VALUE = "values", "gradient", "second", "natural_precision", "information"
 _BY_PARAMETER = (
-    *("auxdata", "lower", "upper", "theta", "known", "constraint_second", "diagonal"),
-    *("step", "target", "correction", "trial", "scratch", "mirror_cost"),
+    *("auxdata", "lower", "upper", "theta", "constraint_second", "diagonal"),
+    *("step", "target", "correction", "trial", "scratch"),
 )
 
 
@@ -120,7 +119,6 @@ def new_state(model: CompiledModel) -> State:
     n, n_shared = len(model.constraints.tau), len(model.shared)
     n_values, rank = n + len(model.formulas.position), model.n_bins * model.low_rank
     blocks = tuple(map(_new_block, model.blocks, range(len(model.blocks))))
-    remembered = QUASI_NEWTON_MEMORY * (model.gradients_per_hessian > MIN_GRADIENTS_PER_HESSIAN)
     shapes: dict[str, tuple[int, ...]] = {
         **dict.fromkeys(_BY_PARAMETER, (n,)),
         **dict.fromkeys(_BY_VALUE, (n_values,)),
@@ -129,7 +127,9 @@ def new_state(model: CompiledModel) -> State:
         "of_block": (len(blocks),),
         "capacitance": (rank, rank),
         "by_shared": (n_shared,),
-        "history": (2 * remembered, n + 2),
+        "history": (2 * QUASI_NEWTON_MEMORY, n + 2),
+        "known": (n + 2,),
+        "root_weight": (rank,),
     }
     # The Schur complement of a model's only block is factorised where it is.
     factor = np.empty((n_shared, n_shared)) if len(blocks) > 1 else blocks[0].factor[:n_shared]
@@ -153,7 +153,7 @@ def _new_block(block: Block, number: int) -> BlockState:
         "scale_slopes": (n_templates, block.n_columns),
         "width": (len(block.additions.bin),),
         "share": (len(block.additions.error),),
-        "kappa": (3, len(block.norms.input)),
+        "kappa": (4, len(block.norms.input)),
         "q": (n_interpolants, 4),
         "odd_even_sums": (n_interpolants, 2),
         "jacobian": (n_rows, block.n_columns),

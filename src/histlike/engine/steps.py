@@ -18,6 +18,7 @@ from histlike.engine.solvers import CORRECTION, RIGID, STEP, factorise, solve
 from histlike.engine.state import DROPPED_STEPS, N_KINKS, State
 
 _MIN_CONSTRAINT_SHARE = 0.1  # of its constraint's curvature, which Gauss-Newton leaves a parameter
+_HELD_TOGETHER = 4.0  # times the way to the first bound: all bounds up to there hold at once
 
 
 @driver
@@ -56,8 +57,9 @@ def _fill_diagonal(state: State, exact: bool, damping: float) -> None:
         else:
             d[p] += tol.GAUSS_NEWTON_ROUNDING * state.information[p]
             d[p] += max(state.second[p], _MIN_CONSTRAINT_SHARE * constraints.precision[p])
+        state.target[p] = state.theta[p]
         if presses_on_bound(state, p):
-            d[p], state.target[p] = RIGID, state.theta[p]
+            d[p] = RIGID
 
 
 @kernel
@@ -71,16 +73,33 @@ def _solve_step(state: State, dense: bool) -> float:
 
 @kernel
 def _hold_at_bounds(state: State) -> bool:
-    """Fill `target`, and return whether it needed no further parameter to be held."""
-    theta, target, within = state.theta, state.target, True
+    """Move `target` towards θ + step, and return whether no bound was in the way.
+
+    If any was, hold the parameters that reach theirs first. The others may not once those are held.
+    """
+    theta, target, first = state.theta, state.target, 1.0
+    for p in range(len(theta)):
+        first = min(first, _share_to_bound(state, p))
     for p in range(len(theta)):
         if state.diagonal[p] != RIGID:
-            target[p] = theta[p] + state.step[p]
-            if target[p] < state.lower[p] or target[p] > state.upper[p]:
-                target[p] = min(max(target[p], state.lower[p]), state.upper[p])
-                state.diagonal[p], within = RIGID, False
+            x, share = theta[p] + state.step[p], _share_to_bound(state, p)
+            if share < 1 and share <= _HELD_TOGETHER * first:
+                state.diagonal[p] = RIGID
+            elif first < 1:
+                x = target[p] + first * (x - target[p])
+            target[p] = min(max(x, state.lower[p]), state.upper[p])
         state.step[p] = target[p] - theta[p]
-    return within
+    return first == 1
+
+
+@inline
+def _share_to_bound(state: State, p: int) -> float:
+    """Return the share of the way from `target` to θ + step that is within a parameter's bounds."""
+    x = state.theta[p] + state.step[p]
+    if state.diagonal[p] == RIGID or not (x < state.lower[p] or x > state.upper[p]):
+        return 1.0
+    bound = min(max(x, state.lower[p]), state.upper[p])
+    return float((bound - state.target[p]) / (x - state.target[p]))
 
 
 @kernel
@@ -101,7 +120,7 @@ def update_kinks(state: State) -> bool:
 
 @driver
 def line_search(
-    state: State, dense: bool, value: float, edm: float, slope: float
+    state: State, dense: bool, value: float, edm: float, reach: float
 ) -> tuple[float, float, bool]:
     """Move θ along the step: try all of it, then a corrected step, and then ever less of that.
 
@@ -110,8 +129,8 @@ def line_search(
     """
     _begin_line_search(state)
     rounding = tol.VALUE_ROUNDING * (abs(value) + 1)
-    t = first_t = longest_safe_share(state)
-    found = value
+    t = first_t = longest_safe_share(state, reach)
+    found, slope = value, slope_of_step(state)
     # A last step along a curved kink loses to second order what the next one wins back.
     tolerated = tol.EDM_GOAL * (10 if state.switches[N_KINKS] and edm < tol.EDM_GOAL else 1e-3)
     for attempt in range(tol.MAX_HALVINGS):
@@ -125,8 +144,10 @@ def line_search(
             return evaluate(state, AT_THETA), 1.0, False
         if attempt == 0 and t == 1 and math.isfinite(found):
             _correct_step(state, dense)
-        else:
+        elif attempt < 2 or not found < math.inf:
             t /= 2
+        else:  # The parabola through both values has its minimum at this share.
+            t *= min(max(-t * slope / (2 * (found - value - t * slope)), tol.SHORTEST_SHARE), 0.5)
     as_predicted = edm < tol.EDM_GOAL or value - found >= -tol.GOOD_DECREASE * t * slope
     if found < value + rounding + tolerated:
         accept_trial(state)
@@ -142,13 +163,13 @@ def _begin_line_search(state: State) -> None:
 
 
 @kernel
-def longest_safe_share(state: State) -> float:
-    """Return the share of the step that moves no systematic by more than `MAX_STEP_SIGMAS`."""
-    precision, longest = state.model.constraints.precision, tol.MAX_STEP_SIGMAS
+def longest_safe_share(state: State, reach: float) -> float:
+    """Return the share of the step that moves no systematic by more than `reach`, in σ."""
+    precision, longest = state.model.constraints.precision, reach
     for p in range(len(precision)):
         if precision[p] <= 1:
             longest = max(longest, precision[p] * abs(state.step[p]))
-    return tol.MAX_STEP_SIGMAS / longest
+    return reach / longest
 
 
 @kernel

@@ -9,6 +9,7 @@ EDM_GOAL = 1e-6  # One more Newton step follows, which leaves an error near 1e-9
 EDM_GOAL_WITHOUT_HESSIAN = 1e-10  # for the EDM that the next step is predicted to leave
 CONTRACTION = 0.3  # Steps contract if each leaves less than this share of the EDM.
 EDM_NEARBY = 1e-3  # Within this, the exact Hessian is a better guide than Gauss-Newton.
+QUASI_NEWTON_EDM = 0.1  # Within this, L-BFGS converges sooner than new Gauss-Newton matrices.
 MAX_STEPS = 500
 
 # Levenberg-Marquardt damping, as a curvature over each parameter's natural range
@@ -23,9 +24,12 @@ HESSIAN_ROUNDING = 1e-13
 GAUSS_NEWTON_ROUNDING = 1e-8
 
 # The line search
-MAX_STEP_SIGMAS = 2.0  # Interpolations are not to be trusted over more standard deviations.
+# No systematic moves by more standard deviations than the first of these. That doubles, up to the
+# second, with each step that gains as predicted.
+STEP_SIGMAS, MAX_STEP_SIGMAS = 2.0, 16.0
 SUFFICIENT_DECREASE = 0.05  # of the decrease that the slope predicts (Armijo's condition)
 GOOD_DECREASE = 0.25  # of the same. A step that achieves this lowers the damping.
+SHORTEST_SHARE = 0.1  # of a step that has failed three times, which is tried next
 MAX_HALVINGS = 60
 VALUE_ROUNDING = 1e-14  # the relative rounding error of ΔNLL
 

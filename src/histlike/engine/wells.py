@@ -12,7 +12,8 @@ Modifiers also multiply, so both conditions are applied with a margin.
 
 import math
 
-from histlike.engine.jit import inline, kernel
+from histlike._util.arrays import Floats
+from histlike.engine.jit import kernel
 from histlike.engine.linalg import fill
 from histlike.engine.norms import add_norm_parity
 from histlike.engine.state import State
@@ -20,19 +21,10 @@ from histlike.engine.state import State
 _DOUBLE_WELL = -0.2
 
 
-@inline
-def mirror_margin(delta_nll: float) -> float:
-    """Return the cost below which a mirrored well is visited.
-
-    The worse the fit, the more the modifiers' products matter, which the costs leave out.
-    """
-    return 0.1 + 0.01 * delta_nll
-
-
 @kernel
-def mirror_costs(state: State) -> float:
-    """Fill `mirror_cost` with φ(−α̂) − φ(α̂), or infinity if φ has one well. Return the least."""
-    n, odd, even = len(state.theta), state.mirror_cost, state.scratch
+def mirror_costs(state: State, out: Floats) -> float:
+    """Write φ(−α̂) − φ(α̂), or infinity if φ has one well, and return the least."""
+    n, odd, even = len(state.theta), out, state.scratch
     fill(odd, 0.0)
     fill(even, 0.0)
     for number in range(len(state.blocks)):
@@ -53,6 +45,6 @@ def mirror_costs(state: State) -> float:
         # With a kink at 0, any negative even part makes two wells.
         has_two = even[p] < (0.0 if state.model.is_piecewise[p] else _DOUBLE_WELL)
         cost = 2 * (state.auxdata[p] - odd[p]) * state.theta[p]
-        state.mirror_cost[p] = cost if has_two and state.lower[p] < state.upper[p] else math.inf
-        least = min(least, state.mirror_cost[p])
+        out[p] = cost if has_two and state.lower[p] < state.upper[p] else math.inf
+        least = min(least, out[p])
     return least

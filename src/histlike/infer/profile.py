@@ -133,7 +133,7 @@ class Profile:
                 raise
             except FitError:
                 start = self.best.values
-        return problem.fit(self.data, bounds, start)
+        return problem.fit(self.data, bounds, start, "refit")
 
     def fix(self, held: Mask) -> "Profile":
         """Return the profile with these other parameters held at the best fit."""

@@ -1,30 +1,31 @@
 """The one interface through which inference fits a model."""
 
 import math
+from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
-from histlike._util.arrays import Floats, Mask
+from histlike._util.arrays import Floats
 from histlike._util.errors import FitError, ZeroLikelihoodError
-from histlike.engine import entry, newton
+from histlike.engine import entry
 from histlike.engine.covariance import Covariance, Curvature, invert_damped
 from histlike.engine.evaluator import Dataset, Scales
 from histlike.engine.jacobian import NO_INFORMATION
 from histlike.engine.shapes import fitted
-from histlike.engine.solver import Solver, Summary
-from histlike.engine.tolerances import DEEPER, MIN_DAMPING
+from histlike.engine.solver import Solver
+from histlike.engine.tolerances import MIN_DAMPING
 from histlike.minimize import minuit
+from histlike.minimize.batch import Batch, of_rows
+from histlike.minimize.batch import Fits as Fits
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.choices import deepest_choice, with_choices_held
 from histlike.minimize.local import LocalMinimizer
 from histlike.minimize.local import Optimizer as Optimizer
-from histlike.minimize.minimum import LocalMinimum, Minimum
+from histlike.minimize.minimum import Minimum
 from histlike.minimize.peaks import has_peaks
-from histlike.minimize.restarts import Effort, has_solutions, has_starts, scattered
+from histlike.minimize.restarts import Effort, random_offsets, scattered
 from histlike.minimize.search import Search
-from histlike.minimize.solutions import solution_starts
 from histlike.minimize.unbinned import fit_events
 from histlike.model.model import Model
 
@@ -32,15 +33,6 @@ from histlike.model.model import Model
 # a dijet spectrum are. So they count as flat only over this many times their natural range.
 _SHAPE_RANGE = 100.0
 _MAX_RETRIES = 2
-
-
-class Fits(NamedTuple):
-    """Many minima, a row each."""
-
-    values: Floats
-    delta_nll: Floats  # infinite where the likelihood is 0, and NaN where the fit failed
-    retried: int  # how many needed another start
-    others: dict[int, tuple[LocalMinimum, ...]]  # by row, where a search met any
 
 
 class Fitter:
@@ -63,6 +55,21 @@ class Fitter:
         self, data: Dataset, bounds: Bounds, start: Floats, effort: Effort | None = "usual"
     ) -> Minimum:
         """Return the deepest minimum found, or with no `effort` the nearest. Raise `FitError`."""
+        try:
+            return self._fit_once(data, bounds, start, effort)
+        except FitError as error:
+            if effort is None or isinstance(error, ZeroLikelihoodError):
+                raise
+            likelihood = self._likelihood
+            offsets = random_offsets(likelihood, _MAX_RETRIES)
+            for other in scattered(likelihood, data.auxdata, likelihood.nominal, offsets):
+                with suppress(FitError):
+                    return self._fit_once(data, bounds, other, effort)._replace(retried=True)
+            raise
+
+    def _fit_once(
+        self, data: Dataset, bounds: Bounds, start: Floats, effort: Effort | None
+    ) -> Minimum:
         fit = partial(self._search_from, effort, data)
         if self._has_densities:
             fit = partial(
@@ -87,67 +94,28 @@ class Fitter:
         """Make a fit from each row of `starts`. `data` and `bounds` may have rows too."""
         likelihood = self._likelihood
         if self._local.is_plain and not (self._has_densities or likelihood.envelopes):
-            thetas, summaries = self._solver.fit_many(data, *bounds, starts)
-            if has_solutions(self._likelihood):
-                self._try_other_solutions(data, bounds, thetas, summaries)
-            finished = self._need_no_search(summaries, effort)
-            finished &= not has_peaks(likelihood, bounds)
-            values = summaries.delta_nll.copy()
-        else:
-            thetas, values = bounds.clip(starts), np.zeros(len(starts))
-            finished = np.zeros(len(starts), dtype=bool)
-        retried, others = 0, {}
-        for i in np.flatnonzero(~finished).tolist():
-            thetas[i], values[i], others[i], retries = self._fit_with_retries(
-                *_row(data, bounds, i), thetas[i], effort
+            fits, unfinished = Batch(likelihood, self._solver, data, bounds, starts).searched(
+                effort
             )
-            retried += retries > 0
-        return Fits(thetas, values, retried, {i: met for i, met in others.items() if met})
-
-    def _try_other_solutions(
-        self, data: Dataset, bounds: Bounds, thetas: Floats, fits: Summary
-    ) -> None:
-        """Replace each of many fits by any deeper one from the starts of a typical fit among them.
-
-        The fits are alike, and so are their solutions. This keeps them all in compiled loops.
-        """
-        likelihood, solver, inputs = self._likelihood, self._solver, self._likelihood.formula_inputs
-        typical = int(np.argsort(fits.delta_nll)[(np.isfinite(fits.delta_nll).sum() - 1) // 2])
-        its_data, _ = _row(data, bounds, typical)
-        lower, upper = np.atleast_2d(*bounds)
-        widest, theta = Bounds(lower.min(axis=0), upper.max(axis=0)), thetas[typical].copy()
-        for start in (theta, *solution_starts(likelihood, solver, its_data, widest, theta)):
-            starts = thetas.copy()
-            starts[:, inputs] = start[inputs]
-            ends, found = solver.fit_many(data, *bounds, starts)
-            deeper = found.delta_nll < fits.delta_nll - DEEPER
-            # Whether a minimum with negative samples is to be used is for the search to decide.
-            in_doubt = deeper & (found.change_if_clipped > fits.delta_nll - found.delta_nll)
-            fits.outcome[in_doubt], deeper = newton.RUNNING, deeper & ~in_doubt
-            thetas[deeper] = ends[deeper]
-            for old, new in zip(fits, found, strict=True):
-                old[deeper] = new[deeper]
-
-    def _need_no_search(self, fits: Summary, effort: Effort) -> Mask:
-        """Tell which fits the compiled loop has brought to their end."""
-        finished: Mask = fits.outcome == newton.CERTIFIED
-        finished &= (fits.on_plateau == 0) | (effort == "quick")  # Only a toy's ΔNLL counts.
-        finished &= ~has_starts(self._likelihood, fits, effort)
-        return finished
-
-    def _fit_with_retries(
-        self, data: Dataset, bounds: Bounds, start: Floats, effort: Effort
-    ) -> tuple[Floats, float, tuple[LocalMinimum, ...], int]:
-        """Return the values, ΔNLL and other minima of a fit, and how often it had to start anew."""
-        for retries in range(_MAX_RETRIES + 1):
+            unfinished |= has_peaks(likelihood, bounds)
+        else:
+            values, unfinished = np.zeros(len(starts)), np.ones(len(starts), dtype=bool)
+            fits = Fits(bounds.clip(starts), values, np.empty(starts.shape), values + math.inf)
+        retried = 0
+        for i in np.flatnonzero(unfinished).tolist():
+            fits.next_above[i] = math.inf
             try:
-                found = self.fit(data, bounds, start, effort)
-                return found.values, found.delta_nll, found.others, retries
+                found = self.fit(*of_rows(data, bounds, i), fits.values[i], effort)
             except ZeroLikelihoodError:
-                return start, math.inf, (), retries
+                fits.delta_nll[i] = math.inf
             except FitError:
-                start = scattered(self._likelihood, data, self._likelihood.nominal, 6)[retries]
-        return start, math.nan, (), _MAX_RETRIES
+                fits.delta_nll[i], retried = math.nan, retried + 1
+            else:
+                fits.values[i], fits.delta_nll[i] = found.values, found.delta_nll
+                retried += found.retried
+                if found.others:
+                    _, fits.next_above[i], fits.next_values[i] = found.others[0]
+        return fits._replace(retried=retried)
 
     def prepare_refits(self, data: Dataset, bounds: Bounds, values: Floats) -> None:
         """Factorise the Hessian at a minimum, so that steps of nearby fits cost one gradient."""
@@ -250,11 +218,3 @@ def _weight(data: Dataset) -> float:
     """Return the events' typical weight, or 1 if that is less. Small ones flatten all of −ln L."""
     sets = [each for row in data.events for each in row if each.is_weighted]
     return min([1.0, *(float(each.variances.sum()) / each.size for each in sets)])
-
-
-def _row(data: Dataset, bounds: Bounds, i: int) -> tuple[Dataset, Bounds]:
-    """Return the data and the bounds of one fit among many."""
-    arrays = data.counts, data.auxdata, *bounds
-    counts, auxdata, lower, upper = (x if x.ndim == 1 else x[i % len(x)] for x in arrays)
-    events = data.events and (data.events[i % len(data.events)],)
-    return Dataset(counts, auxdata, events), Bounds(lower, upper)

@@ -10,10 +10,10 @@ import numpy as np
 
 from histlike._util.arrays import Floats
 from histlike._util.errors import FitError, listing
-from histlike.engine import newton
+from histlike.engine import outcomes
 from histlike.engine.evaluator import Dataset
 from histlike.engine.propagation import rate_slopes
-from histlike.engine.solver import LocalFit, Solver
+from histlike.engine.solver import LocalFit, Solver, known_point
 from histlike.engine.tolerances import LEVEL_SLOPE
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.minimum import Minimizer, Minimum
@@ -44,6 +44,9 @@ class LocalMinimizer:
         self._threads, self._is_piecewise = threads, bool(len(likelihood.kinks[0]))
         # Whether the compiled loop is all that an untroubled fit needs.
         self.is_plain = optimizer != "minuit" and not self._is_piecewise
+        self._nominal = known_point(likelihood.nominal)
+        # A refit may start exactly on the ridge of a formula, as k = 0 is for k².
+        self._has_no_ridges = not (likelihood.formula_inputs or likelihood.has_shapes)
         self._rounded: dict[float, LocalMinimizer] = {}  # by the width of the corners
 
     @cached_property
@@ -57,33 +60,34 @@ class LocalMinimizer:
         data: Dataset,
         bounds: Bounds,
         start: Floats,
-        ceiling: float = math.inf,
         known: Floats | None = None,
+        is_refit: bool = False,
     ) -> Minimum:
-        """Return a certified minimum, or raise `FitError`.
+        """Return a certified minimum, or raise `FitError`. A `known_point` may end it early.
 
-        A minimum above `ceiling` is located only roughly, and a `known` one not at all.
+        A refit starts near a certified minimum, so steps that contract can certify it.
         """
         if self._is_piecewise:
             return self._across_kinks(data, bounds, start)
-        return self._smooth(data, bounds, start, ceiling, known)
+        known = self._nominal if known is None else known
+        return self._smooth(data, bounds, start, known, is_refit and self._has_no_ridges)
 
     def _smooth(
-        self, data: Dataset, bounds: Bounds, theta: Floats, ceiling: float, known: Floats | None
+        self, data: Dataset, bounds: Bounds, theta: Floats, known: Floats, skip_hessian: bool
     ) -> Minimum:
         if self._optimizer == "minuit":
             return self._by_minuit(data, bounds, theta)
         minimizer: Minimizer = "newton"
         for _ in range(_MAX_ATTEMPTS):
-            fit = self._solver.fit(data, *bounds, theta, ceiling, known, self._threads)
+            fit = self._solver.fit(data, *bounds, theta, known, self._threads, skip_hessian)
             theta, outcome = fit.values, fit.summary.outcome
-            if outcome == newton.CERTIFIED and fit.summary.on_plateau:
+            if outcome == outcomes.CERTIFIED and fit.summary.on_plateau:
                 return _minimum(self._at_edge_of_plateau(data, bounds, fit), minimizer)
-            if outcome in (newton.CERTIFIED, newton.NOT_DEEPER):
+            if outcome in (outcomes.CERTIFIED, outcomes.NOT_DEEPER, outcomes.RETURNED):
                 return _minimum(fit, minimizer)
-            if outcome == newton.INFEASIBLE:
+            if outcome == outcomes.INFEASIBLE:
                 theta = feasible_start(self._likelihood, data, bounds, theta)
-            elif outcome == newton.SADDLE:
+            elif outcome == outcomes.SADDLE:
                 if (theta := self._off_saddle(data, bounds, fit)) is fit.values:
                     return _minimum(fit, minimizer)
             elif minimizer == "newton" and (found := self._on_corner(data, bounds, theta)):
@@ -178,7 +182,7 @@ class LocalMinimizer:
             sign = np.where((theta[j] >= at) & (at < bounds.upper[j]), 1, -1)
             np.maximum.at(side.lower, j[sign > 0], (at + gap)[sign > 0])
             np.minimum.at(side.upper, j[sign < 0], (at - gap)[sign < 0])
-            found = self._smooth(data, side, side.clip(theta), math.inf, None)
+            found = self._smooth(data, side, side.clip(theta), self._nominal, False)
             theta, beyond = found.values.copy(), found.values.copy()
             on_kink = theta[j] == at + sign * gap
             beyond[j[on_kink & inside]] = (at - sign * gap)[on_kink & inside]
@@ -211,5 +215,5 @@ class LocalMinimizer:
 
 
 def _minimum(fit: LocalFit, minimizer: Minimizer) -> Minimum:
-    values, gradient, rates, mirror_costs, summary = fit
-    return Minimum(values, summary.delta_nll, gradient, rates, minimizer, summary, mirror_costs)
+    values, gradient, rates, summary = fit
+    return Minimum(values, summary.delta_nll, gradient, rates, minimizer, summary)

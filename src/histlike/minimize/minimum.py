@@ -4,13 +4,13 @@ import math
 from typing import Literal, NamedTuple
 
 from histlike._util.arrays import Floats
-from histlike.engine.newton import CERTIFIED
+from histlike.engine.outcomes import CERTIFIED
 from histlike.engine.solver import Summary
 
 # What found a minimum. With "newton+migrad", MIGRAD brought a stalled fit to where Newton's
 # method could certify it.
 Minimizer = Literal["newton", "newton+migrad", "minuit"]
-_UNTROUBLED = Summary(CERTIFIED, 0.0, math.inf, 0.0, False, False, False)
+_UNTROUBLED = Summary(CERTIFIED, 0.0, math.inf, 0.0, False, False, False, math.inf)
 
 
 class LocalMinimum(NamedTuple):
@@ -28,9 +28,9 @@ class Minimum(NamedTuple):
     rates: Floats  # by bin, before any is clipped
     minimizer: Minimizer = "newton"
     summary: Summary = _UNTROUBLED
-    mirror_costs: Floats | None = None  # see `engine.wells`; None if no systematic has two wells
     others: tuple[LocalMinimum, ...] = ()  # the deepest first
     restarted: bool = False  # whether there was cause to look for another
+    retried: bool = False  # whether the fit from the given start failed
     # The first bin of each unbinned channel whose density the fit holds at 0, and where that is.
     zeros: tuple[tuple[int, float], ...] = ()
 

@@ -33,13 +33,14 @@ def first_fit(
     data: Dataset,
     bounds: Bounds,
     start: Floats,
+    is_refit: bool,
 ) -> Minimum:
     """Return the minimum nearest to a start or, if the fit fails there, that on some excess.
 
     A peak that starts where there is none can leave the range, and mimic a slope ever further out.
     """
     try:
-        return local.minimize(data, bounds, start)
+        return local.minimize(data, bounds, start, None, is_refit)
     except FitError as error:
         if isinstance(error, ZeroLikelihoodError) or not has_peaks(likelihood, bounds):
             raise

@@ -8,12 +8,12 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from histlike._util.arrays import Floats, read_only
+from histlike._util.arrays import Floats, Mask, read_only
 from histlike._util.errors import FitError
 from histlike.engine.evaluator import Dataset
 from histlike.engine.kinks import meets_barrier
-from histlike.engine.newton import NOT_DEEPER
-from histlike.engine.solver import Solver, Summary
+from histlike.engine.outcomes import NOT_DEEPER, RETURNED
+from histlike.engine.solver import Solver, Summary, known_point
 from histlike.engine.tolerances import (
     DEEPER,
     OUT_OF_REACH,
@@ -21,7 +21,6 @@ from histlike.engine.tolerances import (
     SAME_POINT,
     WORTH_REPORTING,
 )
-from histlike.engine.wells import mirror_margin
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.local import LocalMinimizer
 from histlike.minimize.minimum import Minimum
@@ -30,14 +29,14 @@ from histlike.minimize.solutions import SMALL_MODEL, solution_starts
 from histlike.minimize.start import feasible_start
 from histlike.model.likelihood import Likelihood
 
-# "quick" is for toys, and tries no random starts. "thorough" is for a best fit that is reported,
-# and also visits minima that are unlikely to be deeper, so that users hear of them.
-Effort = Literal["quick", "usual", "thorough"]
+# "quick" is for toys, and tries no random starts. A "refit" starts from a minimum nearby.
+# "thorough" is for a best fit that is reported, and visits shallower minima, to tell users of them.
+Effort = Literal["quick", "refit", "usual", "thorough"]
 
 _MIN_MIRRORED = 0.7  # A mirrored systematic starts at least this far from 0.
 _SMALL_VARIATION, _LARGE_VARIATION = 0.18, 0.25  # for no random starts, and for all
 # The random starts for a small model with large variations, and those for a model of any size.
-_STARTS = {"quick": (0, 0), "usual": (18, 0), "thorough": (72, 4)}
+_STARTS = {"quick": (0, 0), "refit": (18, 0), "usual": (18, 0), "thorough": (72, 4)}
 # The first of those are halved at `SMALL_MODEL`, and all at this number of shared parameters.
 _LARGE_MODEL = 1500
 _FEW_STARTS = 4
@@ -56,16 +55,23 @@ class Question(NamedTuple):
     effort: Effort
     clipped: Callable[[], Minimum]  # returns the fit from the nominal values with samples clipped
 
-    @property
-    def ceiling(self) -> float:
-        """The ΔNLL below which another minimum may be the better one."""
-        return self.best.delta_nll + max(self.best.change_if_clipped, 0) - DEEPER
+
+def ceiling(fit: Minimum | Summary) -> Any:
+    """Return the ΔNLL below which another minimum may be better than a fit, or each of many."""
+    return fit.delta_nll + fit.change_if_clipped * (fit.change_if_clipped > 0) - DEEPER
+
+
+def may_rest_on_negative_samples(deeper: Minimum | Summary, other: Minimum | Summary) -> Any:
+    """Tell whether one minimum may no longer be the deeper if negative samples are clipped."""
+    return deeper.delta_nll + deeper.change_if_clipped > ceiling(other) + DEEPER
 
 
 def mirrored_systematics(question: Question) -> Iterator[Floats]:
     """Yield the mirror image of each systematic that has two wells, the likeliest first."""
-    for j in _wells(question):
-        yield _mirrored(question.best.values, [j])
+    best = question.best
+    if count := np.count_nonzero(_wells(question)):
+        for j in np.argsort(best.summary.mirror_costs)[:count].tolist():
+            yield mirrored(best.values, np.arange(len(best.values)) == j)
 
 
 def all_mirrored(question: Question) -> Iterator[Floats]:
@@ -74,23 +80,21 @@ def all_mirrored(question: Question) -> Iterator[Floats]:
     While they are held, the other parameters adapt and stop pushing them back.
     """
     _, _, local, data, bounds, best, *_ = question
-    if len(wells := _wells(question)) > 1:
-        start = bounds.clip(_mirrored(best.values, wells))
-        held = bounds.fix_all(np.isin(np.arange(len(start)), wells), start)
-        yield local.minimize(data, held, start, -math.inf, best.values).values
+    if np.count_nonzero(wells := _wells(question)) > 1:
+        start = bounds.clip(mirrored(best.values, wells))
+        known = known_point(best.values, ceiling=-math.inf)
+        yield local.minimize(data, bounds.fix_all(wells, start), start, known).values
 
 
-def _wells(question: Question) -> list[int]:
-    if (costs := question.best.mirror_costs) is None:
-        return []
-    margin = _mirror_margin(question.best.summary, question.effort)
-    wells: list[int] = np.argsort(costs)[: np.count_nonzero(costs < margin)].tolist()
+def _wells(question: Question) -> Mask:
+    fit = question.best.summary
+    wells: Mask = fit.mirror_costs < mirror_margin(fit, question.effort)
     return wells
 
 
-def _mirrored(theta: Floats, wells: list[int]) -> Floats:
-    alphas = theta[wells]
-    return _with(theta, wells, -np.copysign(np.maximum(np.abs(alphas), _MIN_MIRRORED), alphas))
+def mirrored(theta: Floats, wells: Mask) -> Floats:
+    """Return θ, or each of its rows, with some systematics on the other side of 0."""
+    return np.where(wells, -np.copysign(np.maximum(np.abs(theta), _MIN_MIRRORED), theta), theta)
 
 
 def without_negative_samples(question: Question) -> Iterator[Floats]:
@@ -121,10 +125,10 @@ def other_solutions(question: Question) -> Iterator[Floats]:
     if not has_solutions(likelihood):
         return
     starts = solution_starts(likelihood, solver, data, bounds, best.values, effort == "thorough")
-    ceiling = best.delta_nll + OUT_OF_REACH
+    known = known_point(best.values, ceiling=best.delta_nll + OUT_OF_REACH)
     for end in _distinct_ends(question, starts, of_formulas=True):
         with suppress(FitError):
-            yield local.minimize(data, bounds, end, ceiling, best.values).values
+            yield local.minimize(data, bounds, end, known).values
 
 
 def other_peaks(question: Question) -> Iterator[Floats]:
@@ -137,7 +141,7 @@ def random_starts(question: Question) -> Iterator[Floats]:
     """Yield starts for the minima that products of modifiers make, which nothing foresees."""
     likelihood, _, _, data, _, best, effort, _ = question
     if count := budget(likelihood, effort):
-        starts = scattered(likelihood, data, best.values, count)
+        starts = scattered(likelihood, data.auxdata, best.values, random_offsets(likelihood, count))
         many = count > _FEW_STARTS
         yield from _distinct_ends(question, starts, of_formulas=False) if many else starts
 
@@ -146,17 +150,20 @@ def _distinct_ends(question: Question, starts: Floats, of_formulas: bool) -> Ite
     """Yield the new places to which fits from many starts lead, the deepest first.
 
     Nearly all lead back, which one compiled loop finds out far faster than Python. The solutions
-    of formulas can lie close together, so their fits are told apart by the uncertainties. Many of
-    their starts have a negative rate, and are dropped.
+    of formulas can lie close together, so their fits are told apart by the uncertainties.
     """
     likelihood, solver, local, data, bounds, best, *_ = question
     if not (local.is_plain and len(starts)):
         yield from starts
         return
-    scales, known = solver.scales(data, best.values), math.inf if of_formulas else best.values
-    ends, fits = solver.fit_roughly(data, *bounds, starts, question.ceiling, known)
+    depth = math.inf if of_formulas else best.delta_nll
+    known = known_point(best.values, depth, ceiling(best))
+    ends, fits = solver.fit_many(data, *bounds, starts, known)
+    if not len(order := np.flatnonzero(fits.outcome != RETURNED)):
+        return
+    scales = solver.scales(data, best.values)
     per_unit = np.sqrt(scales.natural_precision) * ~likelihood.parameters.derived
-    order = np.argsort(fits.delta_nll)
+    order = order[np.argsort(fits.delta_nll[order])]
     if of_formulas:
         inputs, order = likelihood.formula_inputs, order[np.isfinite(fits.delta_nll[order])]
         per_unit[inputs] = SAME_POINT / scales.conditional_sigma[inputs]
@@ -186,17 +193,24 @@ def has_solutions(likelihood: Likelihood) -> bool:
     return len(likelihood.compiled.formulas.ambiguous) > 0
 
 
-def has_starts(likelihood: Likelihood, fit: Summary, effort: Effort) -> Any:
-    """Tell whether any other generator may have a start for a fit, or for each of many."""
-    cause = fit.least_mirror_cost < _mirror_margin(fit, effort)
-    cause |= budget(likelihood, effort) > 0
-    if effort != "quick":  # A toy starts at its truth, and has whole counts.
-        cause |= (fit.change_if_clipped > RESTS_ON_NEGATIVE_SAMPLES) | (fit.at_barrier > 0)
-    return cause
+def has_starts(likelihood: Likelihood, fit: Summary, effort: Effort) -> bool:
+    """Tell whether any other generator may have a start for a fit."""
+    has_wells = fit.least_mirror_cost < mirror_margin(fit, effort)
+    return bool(has_wells or has_own_starts(fit, effort) or budget(likelihood, effort))
 
 
-def _mirror_margin(fit: Summary, effort: Effort) -> Any:
-    return mirror_margin(fit.delta_nll) + WORTH_REPORTING * (effort == "thorough")
+def has_own_starts(fit: Summary, effort: Effort) -> Any:
+    """Tell whether a fit, or each of many, has negative samples or barriers to look beyond."""
+    found = (fit.change_if_clipped > RESTS_ON_NEGATIVE_SAMPLES) | (fit.at_barrier > 0)
+    return found & (effort != "quick")  # A toy starts at its truth, and has whole counts.
+
+
+def mirror_margin(fit: Summary, effort: Effort) -> Any:
+    """Return the cost below which a mirrored well is visited; see `engine.wells`.
+
+    The worse the fit, the more the modifiers' products matter, which the costs leave out.
+    """
+    return 0.1 + 0.01 * fit.delta_nll + WORTH_REPORTING * (effort == "thorough")
 
 
 def budget(likelihood: Likelihood, effort: Effort) -> int:
@@ -213,25 +227,21 @@ def budget(likelihood: Likelihood, effort: Effort) -> int:
     return 2 * round(count / 2) if count >= 1 else 0
 
 
-def scattered(likelihood: Likelihood, data: Dataset, theta: Floats, count: int) -> Floats:
+def scattered(likelihood: Likelihood, auxdata: Floats, theta: Floats, offsets: Floats) -> Floats:
     """Return random starts as rows. The POIs and the parameters of formulas keep their values."""
-    offsets, factors = _offsets(count, len(theta)), likelihood.background_factors
-    starts = np.where(likelihood.systematics, data.auxdata + offsets, likelihood.nominal)
-    starts[:, factors] *= np.exp(offsets[:, factors])
-    kept = [*likelihood.poi_positions, *likelihood.compiled.formulas.ambiguous.tolist()]
-    starts[:, kept] = theta[kept]
-    return starts
+    scaled = likelihood.nominal * np.exp(offsets * likelihood.background_factors)
+    kept = np.zeros(len(likelihood.nominal), dtype=bool)
+    kept[[*likelihood.poi_positions, *likelihood.compiled.formulas.ambiguous.tolist()]] = True
+    return np.where(kept, theta, np.where(likelihood.systematics, auxdata + offsets, scaled))
+
+
+def random_offsets(likelihood: Likelihood, count: int) -> Floats:
+    """Return fixed random rows in opposite pairs, so that every fit can be repeated exactly."""
+    return _offsets(count, len(likelihood.nominal))
 
 
 @lru_cache(maxsize=16)
 def _offsets(count: int, n_parameters: int) -> Floats:
-    """Return fixed random rows in opposite pairs, so that every fit can be repeated exactly."""
     rows = np.random.default_rng(0).normal(size=(count // 2, 1, n_parameters))
     widths = np.linspace(0.8, 2.2 if count > 6 else 1.2, len(rows))[:, None, None]
     return read_only((rows * widths * [[1], [-1]]).reshape(count, n_parameters))
-
-
-def _with(theta: Floats, at: int | list[int], values: Floats | float) -> Floats:
-    start = theta.copy()
-    start[at] = values
-    return start

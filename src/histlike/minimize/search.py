@@ -10,7 +10,8 @@ from histlike._util.arrays import Floats
 from histlike._util.errors import FitError
 from histlike.engine import tolerances as tol
 from histlike.engine.evaluator import Dataset
-from histlike.engine.solver import Solver
+from histlike.engine.outcomes import RETURNED
+from histlike.engine.solver import Solver, known_point
 from histlike.minimize import restarts
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.local import LocalMinimizer
@@ -40,7 +41,7 @@ class Search:
     def deepest(self, data: Dataset, bounds: Bounds, start: Floats, effort: Effort) -> Minimum:
         """Return the best minimum that can be found, with the others that were met."""
         likelihood, local = self._likelihood, self._local
-        first = first_fit(likelihood, self._solver, local, data, bounds, start)
+        first = first_fit(likelihood, self._solver, local, data, bounds, start, effort == "refit")
         has_starts = restarts.has_starts(likelihood, first.summary, effort)
         if not (has_starts or has_peaks(likelihood, bounds) or restarts.has_solutions(likelihood)):
             return first
@@ -58,6 +59,8 @@ class Search:
             best = shelf
         if not met:
             return best
+        if not (met := [each for each in met if each.summary.outcome != RETURNED]):
+            return best._replace(restarted=True)
         if (nearest := self._nearest_solution(start, best, met)) is not best:
             met.append(best)
         return nearest._replace(others=self._distinct(data, nearest, met), restarted=True)
@@ -89,13 +92,14 @@ class Search:
 
     def _find_better(self, question: Question, met: list[Minimum]) -> Minimum | None:
         _, _, local, data, bounds, best, *_ = question
+        known = known_point(best.values, best.delta_nll, restarts.ceiling(best))
         for generator in restarts.GENERATORS:
             for start in _starts(generator, question):
                 try:
-                    found = local.minimize(data, bounds, start, question.ceiling, best.values)
+                    found = local.minimize(data, bounds, start, known)
                 except FitError:  # A far start may lie where no fit gets anywhere, as at a pole.
                     continue
-                if self.is_better(data, bounds, found, best):
+                if found.summary.outcome != RETURNED and self.is_better(data, bounds, found, best):
                     return found
                 met.append(found)
         return None
@@ -136,7 +140,7 @@ class Search:
         lead = other.delta_nll - deeper.delta_nll
         if lead < margin:
             return False
-        if deeper.change_if_clipped > lead + max(other.change_if_clipped, 0):
+        if restarts.may_rest_on_negative_samples(deeper, other):
             depths = [self._clipped_depth(data, bounds, each) for each in (deeper, other)]
             if not depths[0] < depths[1] - margin:
                 return other is new

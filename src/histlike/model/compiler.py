@@ -37,6 +37,7 @@ from histlike.workspace.structure import (
 _MAX_NUMBERS = 1_000_000_000  # in the matrices of one fit, at 8 bytes each
 # What a block costs beside its bins, in bins: for filling, copying and adding up its Hessian.
 _BLOCK_OVERHEAD = 60
+_COSTLY_HESSIAN = 6.0  # in gradients
 _MAX_LOW_RANK_JACOBIAN = 300_000  # Up to here, few bins and many parameters make one block.
 _BLAS_SPEEDUP = 20  # of a multiplication in BLAS over a look-up in a sparse table
 _NOT_PER_BIN = -1
@@ -89,7 +90,7 @@ def compile_model(
         n_data=n_data,
         # A penalty is too stiff for the low-rank solver to keep its digits.
         low_rank=len(blocks) == 1 and n_bins <= len(shared) and not penalties,
-        gradients_per_hessian=_gradients_per_hessian(blocks, len(shared)),
+        costly_hessian=_gradients_per_hessian(blocks, len(shared)) > _COSTLY_HESSIAN,
     )
 
 

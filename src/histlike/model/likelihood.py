@@ -81,11 +81,12 @@ class Likelihood:
         return read_only(mask)
 
     @cached_property
-    def background_factors(self) -> list[int]:
-        """The positions of the parameters that are neither constrained nor a POI."""
+    def background_factors(self) -> Mask:
+        """Which parameters are neither constrained nor a POI."""
         p = self.parameters
-        others = p.constrained | p.derived | self.systematics | self.in_shapes
-        return [j for j in np.flatnonzero(~others).tolist() if j not in self.poi_positions]
+        mask = ~(p.constrained | p.derived | self.systematics | self.in_shapes)
+        mask[self.poi_positions] = False
+        return read_only(mask)
 
     @cached_property
     def has_shapes(self) -> bool:

@@ -108,7 +108,7 @@ def _conditional(
         fits.values,
         root,
         slope / np.where(root > 0, root, np.nan),
-        np.isin(rows, list(fits.others)),
+        np.isfinite(fits.next_above),
     )
 
 

@@ -122,7 +122,11 @@ class ImpactRefitter:
             each.values[self.poi] for each in minimum.others if each.delta_nll < WORTH_REPORTING
         ]
         jump = max((abs(poi - minimum.values[self.poi]) for poi in pois), default=0.0)
-        is_rugged = minimum.mirror_costs is not None or minimum.others or minimum.rates.min() < 0
+        is_rugged = (
+            minimum.summary.least_mirror_cost < math.inf
+            or minimum.others
+            or minimum.rates.min() < 0
+        )
         jump += _UNKNOWN_JUMP * best.uncertainties[self.poi] if is_rugged else 0
         margin = _RUGGED_MARGIN if is_rugged else _SMOOTH_MARGIN
         per_bin = self.model.parameters.per_bin
@@ -170,9 +174,8 @@ class ImpactRefitter:
         fitter.prepare_refits(self.data, self.best.bounds, self.best.minimum.values)
         fits = fitter.fit_many(data, bounds, starts, "usual")
         pois, sigma = fits.values[:, self.poi], self.best.uncertainties[self.poi]
-        for i, others in fits.others.items():
-            close = (other.values[self.poi] for other in others if other.delta_nll < _CLOSE_CALL)
-            ambiguous[i] = any(abs(other - pois[i]) > 0.05 * sigma for other in close)
+        close = fits.next_above < _CLOSE_CALL
+        ambiguous[close] = np.abs(fits.next_values[close, self.poi] - pois[close]) > 0.05 * sigma
         return np.where(np.isfinite(fits.delta_nll), pois, math.nan), ambiguous
 
     def _refits(self, index: int, column: Floats) -> list[_Refit | None]:
