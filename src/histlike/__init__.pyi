@@ -106,6 +106,8 @@ from .infer.toys.coverage import CoverageResult as CoverageResult
 from .infer.toys.coverage import coverage as coverage
 from .infer.toys.run import ToySummary as ToySummary
 from .model.model import Model as Model
+from .present.cite import Citations as Citations
+from .present.cite import cite as cite
 from .present.hepdata import to_hepdata as to_hepdata
 from .present.plotting import plot as plot
 from .present.report import report as report

@@ -7,10 +7,12 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from enum import Enum
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import BadParameter, Option
 
+import histlike as hl
 from histlike._util.errors import HistlikeError
 
 
@@ -21,6 +23,37 @@ class Access(Enum):
     WRITE = "write"
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Citing:
+    """The options that ask what to cite. Every command has them."""
+
+    cite: Annotated[
+        bool,
+        Option(
+            "--cite",
+            help="List the papers for the methods used, on standard error.",
+            rich_help_panel="Output",
+        ),
+    ] = False
+    bibtex: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Write those papers as BibTeX.", rich_help_panel="Output"),
+        Access.WRITE,
+    ] = None
+
+    def show_citations(self, *used: "hl.Result | str") -> None:
+        """Print or write the papers for some results and methods, if that was asked for."""
+        if self.cite or self.bibtex:
+            from histlike.cli.output import say, write
+
+            citations = hl.cite(*used)
+            if self.cite:
+                say(f"\n{citations}")
+            if self.bibtex:
+                write(citations.bibtex, self.bibtex)
+
+
+_CITING = inspect.Parameter("citing", inspect.Parameter.KEYWORD_ONLY, annotation=Citing)
 _SCHEDULER = inspect.Parameter(
     "scheduler",
     inspect.Parameter.KEYWORD_ONLY,
@@ -36,8 +69,11 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
 
     The wrapper refuses to overwrite an input or a side file, or to write one file twice. It adds
     `--scheduler` next to `--workers`, and passes the Dask client to the function as `workers`.
+    A function that takes no `Citing` gets its options too, and cites no method.
     """
-    declared = inspect.signature(function).parameters
+    declared = dict(inspect.signature(function).parameters)
+    cites = any(Citing in getattr(p.annotation, "__mro__", ()) for p in declared.values())
+    declared |= {} if cites else {"citing": _CITING}
     groups: dict[str, Any] = {
         n: p.annotation for n, p in declared.items() if dataclasses.is_dataclass(p.annotation)
     }
@@ -56,7 +92,9 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
         with _client(values.pop("scheduler", None), values.get("workers")) as client:
             values |= {"workers": client} if client else {}
             grouped = {n: groups[n](**{key: values.pop(key) for key in fields[n]}) for n in groups}
+            citing = Citing() if cites else grouped.pop("citing")
             function(**grouped, **values)
+            citing.show_citations()
 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

@@ -11,17 +11,16 @@ from typing import Annotated, Literal
 from typer import Argument, BadParameter, Option
 
 import histlike as hl
-from histlike.cli.command import Access
+from histlike.cli.command import Access, Citing
 from histlike.cli.datacards import CardOptions
 from histlike.cli.options import Input, SideFilePath
-from histlike.cli.output import OutputFile, say, write_workspace
+from histlike.cli.output import OutputFile, output_option, say, write_workspace
 
 _Names = list[str] | None
 _Pairs = list[tuple[str, str]] | None
 _channel = partial(Option, "--channel", "-c", metavar="NAME")
 _sample = partial(Option, "--sample", "-s", metavar="NAME")
 _modifier = partial(Option, "--modifier", "-m", metavar="NAME")
-_effect = partial(Option, rich_help_panel="Output")
 _Channels = Annotated[_Names, _channel(help="Only this name, pattern or role. Repeatable.")]
 _Samples = Annotated[_Names, _sample(help="Only this name or pattern. Repeatable.")]
 _Modifiers = Annotated[_Names, _modifier(help="Only this name, pattern or group. Repeatable.")]
@@ -38,35 +37,40 @@ class Original(Input):
 
 
 @dataclass(frozen=True)
-class Edited:
+class Edited(Citing):
     """The options for writing an edited workspace, and for reporting the effect of the edit."""
 
     output_file: OutputFile = None
     effect: Annotated[
-        bool, _effect("--effect", help="Report the effect on the fit and the limit.")
+        bool, output_option("--effect", help="Report the effect on the fit and the limit.")
     ] = False
     asimov: Annotated[
-        bool, _effect("--asimov", help="Report that effect on Asimov data, to stay blind.")
+        bool, output_option("--asimov", help="Report that effect on Asimov data, to stay blind.")
     ] = False
 
-    def write(self, before: "hl.Workspace", after: "hl.Workspace") -> None:
+    def write(self, before: "hl.Workspace", after: "hl.Workspace", *methods: str) -> None:
         write_workspace(after, self.output_file)
+        effects = []
         if self.effect or self.asimov:
             try:
-                say(repr(hl.compare(before, after, asimov=self.asimov)))
+                effects.append(hl.compare(before, after, asimov=self.asimov))
             except hl.HistlikeError as error:
                 message = f"The edited workspace is written, but the effect is unknown. {error}"
                 raise hl.HistlikeError(message) from None
+            say(repr(effects[0]))
+        self.show_citations(*effects, *methods)
 
 
 def prune(
     source: Original,
     output: Edited,
-    channel: Annotated[_Names, _channel()] = None,
-    sample: Annotated[_Names, _sample()] = None,
-    modifier: Annotated[_Names, _modifier()] = None,
-    modifier_type: Annotated[_Names, Option("--modifier-type", "-t", metavar="TYPE")] = None,
-    measurement: Annotated[_Names, Option(metavar="NAME")] = None,
+    channel: Annotated[_Names, _channel(help="A name, pattern or role. Repeatable.")] = None,
+    sample: Annotated[_Names, _sample(help="A name or pattern. Repeatable.")] = None,
+    modifier: Annotated[_Names, _modifier(help="A name, pattern or group. Repeatable.")] = None,
+    modifier_type: Annotated[
+        _Names, Option("--modifier-type", "-t", metavar="TYPE", help="Such as normsys. Repeatable.")
+    ] = None,
+    measurement: Annotated[_Names, Option(metavar="NAME", help="A name. Repeatable.")] = None,
     below: Annotated[
         float | None,
         Option(
@@ -76,7 +80,7 @@ def prune(
         ),
     ] = None,
 ) -> None:
-    """Remove channels, samples, modifiers or measurements. Each option for a name can repeat."""
+    """Remove channels, samples, modifiers or measurements."""
     workspace = source.load()
     named = workspace.prune(
         channels=channel or (),
@@ -94,14 +98,14 @@ def prune(
 def rename(
     source: Original,
     output: Edited,
-    channel: Annotated[_Pairs, _channel(metavar="OLD NEW")] = None,
-    sample: Annotated[_Pairs, _sample(metavar="OLD NEW")] = None,
-    modifier: Annotated[_Pairs, _modifier(metavar="OLD NEW")] = None,
-    measurement: Annotated[_Pairs, Option(metavar="OLD NEW")] = None,
+    channel: Annotated[_Pairs, _channel(metavar="OLD NEW", help="Repeatable.")] = None,
+    sample: Annotated[_Pairs, _sample(metavar="OLD NEW", help="Repeatable.")] = None,
+    modifier: Annotated[_Pairs, _modifier(metavar="OLD NEW", help="Repeatable.")] = None,
+    measurement: Annotated[_Pairs, Option(metavar="OLD NEW", help="Repeatable.")] = None,
 ) -> None:
-    """Rename channels, samples, modifiers or measurements. Each option for a name can repeat.
+    """Rename channels, samples, modifiers or measurements.
 
-    OLD may be a pattern, whose wildcards fill those of NEW: -m 'ATLAS_*' '*', or -c '*' '*_2018'.
+    OLD may be a pattern, whose wildcards fill those of NEW.
     """
     names = {
         "channels": _new_names(channel, "--channel"),
@@ -128,7 +132,7 @@ def combine(
     files: Annotated[
         list[str],
         Argument(
-            metavar="WORKSPACES",
+            metavar="WORKSPACE",
             help="Two or more workspaces or datacards. One may be - for standard input.",
             show_default=False,
         ),
@@ -139,6 +143,7 @@ def combine(
         Option(
             "--join",
             "-j",
+            metavar="HOW",
             help="For a channel or measurement that two have: none refuses, outer needs them to "
             "agree, and left outer or right outer lets that side win.",
         ),
@@ -197,7 +202,9 @@ def rebin(
     merge: Annotated[int | None, Option(metavar="N", help="Join this many neighbours.")] = None,
     edges: Annotated[
         str | None,
-        Option(metavar="LIST", help="Keep only these edges, such as 0,50,200. Bins outside go."),
+        Option(
+            metavar="LIST", help="Keep only these edges, such as 0,50,200. Drop the bins outside."
+        ),
     ] = None,
     mc_precision: Annotated[
         float | None,
@@ -240,13 +247,14 @@ def smooth(
     sample: _Samples = None,
     bandwidth: Annotated[
         float | None,
-        Option(metavar="BINS", help="The reach of the smoothing, if not by cross-validation."),
+        Option(metavar="BINS", help="The bandwidth of LOWESS, if not by cross-validation."),
     ] = None,
 ) -> None:
     """Smooth histosys by LOWESS, weighted by the MC errors. Each template keeps its total."""
     workspace = source.load()
     where = {"channels": channel or None, "samples": sample or None}
-    output.write(workspace, workspace.smooth(modifier or None, bandwidth=bandwidth, **where))
+    smoothed = workspace.smooth(modifier or None, bandwidth=bandwidth, **where)
+    output.write(workspace, smoothed, "lowess")
 
 
 def symmetrize(
@@ -271,12 +279,12 @@ def decorrelate(
     output: Edited,
     modifier: Annotated[list[str], _modifier(help="A name, pattern or group. Repeatable.")],
     by: Annotated[
-        str, Option(metavar="channel|sample|bin|shape-norm", help="What the parts are.")
+        str, Option(metavar="channel|sample|bin|shape-norm", help="How to split them.")
     ] = "channel",
     channel: _Channels = None,
     sample: _Samples = None,
 ) -> None:
-    """Split parameters into independent ones. Outside the chosen places they stay one."""
+    """Split parameters into independent ones, in the chosen channels and samples or in all."""
     workspace = source.load()
     where = {"channels": channel or None, "samples": sample or None}
     output.write(workspace, workspace.decorrelate(modifier, by=by, **where))

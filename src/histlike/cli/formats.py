@@ -63,7 +63,9 @@ def xml2json(
     basedir: _Basedir = None,
     mount: _Mounts = None,
     output_file: OutputFile = None,
-    track_progress: Annotated[bool, Option("--track-progress/--hide-progress")] = True,
+    track_progress: Annotated[
+        bool, Option("--track-progress/--hide-progress", help="Whether to show a progress bar.")
+    ] = True,
     validation_as_error: Annotated[
         bool,
         Option(
@@ -104,9 +106,13 @@ def xml2json(
 def json2xml(
     source: Input,
     output_dir: Annotated[Path, Option(metavar="DIR", help="Where to write.")] = Path(),
-    specroot: Annotated[str, Option(help="The subfolder for the channels' XML.")] = "config",
-    dataroot: Annotated[str, Option(help="The subfolder for data.root.")] = "data",
-    resultprefix: Annotated[str, Option(help="The name of the top-level file.")] = "FitConfig",
+    specroot: Annotated[
+        str, Option(metavar="DIR", help="The subfolder for the channels' XML.")
+    ] = "config",
+    dataroot: Annotated[str, Option(metavar="DIR", help="The subfolder for data.root.")] = "data",
+    resultprefix: Annotated[
+        str, Option(metavar="NAME", help="The name of the top-level file.")
+    ] = "FitConfig",
     patch: Patches = None,
     force: _Force = False,
 ) -> None:

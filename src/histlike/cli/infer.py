@@ -11,6 +11,7 @@ from typer import Argument, BadParameter, Exit, Option
 
 import histlike as hl
 from histlike.cli.options import (
+    SEED_HELP,
     ConfidenceLevel,
     Level,
     ModelFitting,
@@ -41,7 +42,7 @@ _Between = Annotated[
 def cls(
     fitting: ToyFitting,
     output: OutputWithPlot,
-    test_poi: Annotated[float, Option(help="The signal strength to test.")] = 1.0,
+    test_poi: Annotated[float, Option(metavar="VALUE", help="The signal strength to test.")] = 1.0,
     test_stat: _TestStatistic = "qtilde",
     poi: Poi = None,
 ) -> None:
@@ -82,7 +83,8 @@ def coverage(
     output: Output,
     parameter: Parameter = None,
     truth: Annotated[
-        list[float] | None, Option(help="A true value, if not the nominal one. Repeatable.")
+        list[float] | None,
+        Option(metavar="VALUE", help="A true value, if not the nominal one. Repeatable."),
     ] = None,
     cl: Level = ONE_SIGMA,
     inner_toys: Annotated[
@@ -99,7 +101,9 @@ def posterior(
     fitting: ModelFitting,
     output: OutputWithPlot,
     parameter: Parameter = None,
-    cl: Annotated[float, Option(help="The probability within the interval or limit.")] = 0.95,
+    cl: Annotated[
+        float, Option(metavar="FRACTION", help="The probability within the interval or limit.")
+    ] = 0.95,
     interval: Annotated[
         Literal["central", "shortest"], Option(help="The kind of credible interval.")
     ] = "central",
@@ -116,16 +120,18 @@ def posterior(
     ] = None,
     draws: Annotated[
         int | None,
-        _sampling_option(metavar="N", help="Per chain. By default 2000, then 8000 if needed."),
+        _sampling_option(
+            metavar="N", help="The draws per chain. By default 2000, then 8000 if needed."
+        ),
     ] = None,
     chains: Annotated[int, _sampling_option(metavar="N", help="How many chains to run.")] = 4,
     target_accept: Annotated[
-        float, _sampling_option(help="NUTS's acceptance rate. Nearer 1 means smaller steps.")
+        float,
+        _sampling_option(
+            metavar="FRACTION", help="NUTS's acceptance rate. Nearer 1 means smaller steps."
+        ),
     ] = 0.95,
-    seed: Annotated[
-        int | None,
-        _sampling_option(metavar="S", min=0, help="The random seed. By default it is new."),
-    ] = None,
+    seed: Annotated[int | None, _sampling_option(metavar="N", min=0, help=SEED_HELP)] = None,
     workers: Workers = None,
 ) -> None:
     """Find Bayesian credible intervals and limits, with the constraints as priors."""
@@ -167,9 +173,11 @@ def _parse_bounds(text: str) -> tuple[str, tuple[float, float]]:
 
 
 def poisson_interval(
-    observed: Annotated[int, Argument(help="The number of events.")],
+    observed: Annotated[int, Argument(metavar="OBSERVED", help="The number of events.")],
     output: OutputWithPlot,
-    background: Annotated[float, Option("--background", "-b", help="The mean background.")] = 0,
+    background: Annotated[
+        float, Option("--background", "-b", metavar="EVENTS", help="The mean background.")
+    ] = 0,
     cl: Level = ONE_SIGMA,
     ordering: _Ordering = "feldman-cousins",
     monotonic: Annotated[
@@ -190,8 +198,8 @@ def poisson_interval(
 
 
 def binomial_interval(
-    successes: Annotated[int, Argument(help="How many passed.")],
-    trials: Annotated[int, Argument(help="How many were tried.")],
+    successes: Annotated[int, Argument(metavar="SUCCESSES", help="How many passed.")],
+    trials: Annotated[int, Argument(metavar="TRIALS", help="How many were tried.")],
     output: OutputWithPlot,
     cl: Level = ONE_SIGMA,
     ordering: _Ordering = "feldman-cousins",

@@ -60,7 +60,10 @@ def interval(
     ] = "feldman-cousins",
     nuisances: Annotated[
         Literal["plug-in", "berger-boos"],
-        Option(help="Toys at the fitted nuisances, or over their range.", rich_help_panel="Toys"),
+        Option(
+            help="Throw toys at the fitted nuisance parameters, or over their range.",
+            rich_help_panel="Toys",
+        ),
     ] = "plug-in",
     precision: Precision = None,
 ) -> None:
@@ -84,7 +87,7 @@ def scan(
     parameter: Parameter = None,
     between: Annotated[
         tuple[float, float] | None,
-        Option(metavar="LOW HIGH", help="The range, if not all within 2.5σ."),
+        Option(metavar="LOW HIGH", help="The range, if not 2.5σ to each side."),
     ] = None,
     points: Annotated[int, Option(metavar="N", help="The number of scan points.")] = 41,
 ) -> None:
@@ -99,7 +102,8 @@ def contour(
     x: Annotated[str, Option("--x", "-x", metavar="NAME", help="The first parameter.")],
     y: Annotated[str, Option("--y", "-y", metavar="NAME", help="The second parameter.")],
     cl: Annotated[
-        list[float] | None, Option(help="A confidence level, if not 68% and 95%. Repeatable.")
+        list[float] | None,
+        Option(metavar="FRACTION", help="A confidence level, if not 68% and 95%. Repeatable."),
     ] = None,
 ) -> None:
     """Trace the joint confidence regions of two parameters."""
@@ -116,7 +120,10 @@ def impacts(
     output: OutputWithPlot,
     method: Annotated[
         Literal["refit", "covariance", "shifted", "interval"],
-        Option(help="Refits at ±σ, the covariance, shifted global observables, or as in Combine."),
+        Option(
+            help="refit at ±1σ, use the covariance, shift the global observables, or refit at the "
+            "ends of each profile interval as Combine does."
+        ),
     ] = "refit",
     top: Annotated[
         int | None, Option(min=1, metavar="N", help="Refit only candidates for the top N.")
@@ -147,7 +154,10 @@ def correlations(
     fitting: ModelFitting,
     output: OutputWithPlot,
     above: Annotated[
-        float, Option(help="Keep only parameters with a correlation of at least this size.")
+        float,
+        Option(
+            metavar="SIZE", help="Keep only parameters with a correlation of at least this size."
+        ),
     ] = 0.0,
     plot_top: _PlotTop = None,
 ) -> None:
@@ -205,7 +215,8 @@ def yields(
         float | None, plot_option(metavar="FACTOR", help="Overlay the pre-fit signal times this.")
     ] = None,
     significance: Annotated[
-        bool, plot_option("--significance/--no-significance", help="A panel in the summary.")
+        bool,
+        plot_option("--significance/--no-significance", help="Whether the summary has this panel."),
     ] = True,
     x_range: _Range = None,
     y_range: _Range = None,

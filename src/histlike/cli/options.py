@@ -12,24 +12,26 @@ from typer import Argument, BadParameter, Option
 import histlike as hl
 from histlike.cli.command import Access
 from histlike.cli.datacards import MASS_HELP, CardOptions, card_option
+from histlike.cli.help import IGNORED
 from histlike.cli.output import say
 
 if TYPE_CHECKING:
     from histlike.infer.options import FitKeywords, ToyKeywords
 
 
+_input_option = partial(Option, rich_help_panel="Input")
 Patches = Annotated[
     list[str] | None,
-    Option("--patch", "-p", metavar="FILE", help="A JSON patch to apply. Repeatable."),
+    _input_option("--patch", "-p", metavar="FILE", help="A JSON patch to apply. Repeatable."),
     Access.READ,
 ]
 SideFilePath = Annotated[
     str | None,
-    Option(metavar="FILE", help="Labels, binning and groups, if not in NAME.meta.json."),
+    _input_option(metavar="FILE", help="Labels, binning and groups, if not in NAME.meta.json."),
     Access.READ,
 ]
 MeasurementName = Annotated[
-    str | None, Option(metavar="NAME", help="The measurement to use, if not the first.")
+    str | None, _input_option(metavar="NAME", help="The measurement to use, if not the first.")
 ]
 Poi = Annotated[
     str | None, Option(metavar="NAME", help="The parameter of interest, if not the measurement's.")
@@ -40,7 +42,7 @@ Parameter = Annotated[
         "--parameter",
         "--poi",
         metavar="NAME",
-        help="The parameter, if not the POI. Per bin: NAME[0].",
+        help="The parameter, if not the POI. That of one bin is spelt NAME[0].",
     ),
 ]
 Groups = Annotated[
@@ -53,8 +55,10 @@ Groups = Annotated[
 Workers = Annotated[
     int | None, Option(min=1, metavar="N", help="How many cores to use, if not all of them.")
 ]
-ConfidenceLevel = Annotated[float, Option(help="The confidence level, as a fraction.")]
-Level = Annotated[float, Option(help="The confidence level.", show_default="that of 1σ")]
+ConfidenceLevel = Annotated[float, Option(metavar="FRACTION", help="The confidence level.")]
+Level = Annotated[
+    float, Option(metavar="FRACTION", help="The confidence level.", show_default="0.6827, or 1σ")
+]
 IgnoreDigest = Annotated[
     bool, Option("--ignore-digest", help="Accept a background whose digest is not the patchset's.")
 ]
@@ -62,14 +66,12 @@ Ordering = Literal["feldman-cousins", "central", "upper", "lower"]
 
 _fit_option = partial(Option, rich_help_panel="Fitting")
 _toy_option = partial(Option, rich_help_panel="Toys")
-_pyhf_option = partial(Option, rich_help_panel="Accepted for compatibility with pyhf, and ignored")
+_pyhf_option = partial(Option, rich_help_panel=IGNORED)
 _DEFAULT_TOYS = 2000  # as in pyhf
-Seed = Annotated[
-    int | None,
-    _toy_option(metavar="S", min=0, help="The random seed. By default a new one is reported."),
-]
+SEED_HELP = "The random seed. By default a new one is drawn, and reported."
+Seed = Annotated[int | None, _toy_option(metavar="N", min=0, help=SEED_HELP)]
 Precision = Annotated[
-    float | None, _toy_option(metavar="X", help="Add toys until the relative uncertainty is X.")
+    float | None, _toy_option(metavar="FRACTION", help="Add toys until the result is this precise.")
 ]
 
 
@@ -81,8 +83,8 @@ class Input(CardOptions):
         list[str],
         Argument(
             metavar="WORKSPACE",
-            help="A workspace, HS3 file or datacard, gzipped or not, NAME.xml, or - for standard "
-            "input. Several datacards, each as FILE or LABEL=FILE, are joined.",
+            help="A workspace, HS3 file, datacard or top-level XML file. Without one, or with -, "
+            "standard input is read. Several datacards, as FILE or LABEL=FILE, are joined.",
             show_default=False,
         ),
         Access.READ,
@@ -157,11 +159,11 @@ class Fitting:
     ] = "auto"
     normsys: Annotated[
         Literal["code4", "code1"] | None,
-        _fit_option(help="Interpolation of normsys: the workspace's, or code4."),
+        _fit_option(help="The interpolation, if not the workspace's or code4."),
     ] = None
     histosys: Annotated[
         Literal["code4p", "code0"] | None,
-        _fit_option(help="Interpolation of histosys: the workspace's, or code4p."),
+        _fit_option(help="The interpolation, if not the workspace's or code4p."),
     ] = None
     backend: Annotated[
         Literal["numpy", "np", "jax", "pytorch", "torch", "tensorflow", "tf"],
@@ -201,13 +203,14 @@ class ToyFitting(ModelFitting):
     ] = None
     toys: Annotated[
         int | None,
-        _toy_option(metavar="N", min=1, help=f"The number of toys; by default {_DEFAULT_TOYS}."),
+        _toy_option(metavar="N", min=1, help=f"Use N toys. toybased alone means {_DEFAULT_TOYS}."),
     ] = None
     seed: Seed = None
     sampling: Annotated[
         Literal["frequentist", "hybrid"],
         _toy_option(
-            help="Nuisance parameters at their conditional fit, or drawn from constraints."
+            help="frequentist throws toys at the conditional fit, and hybrid draws the nuisance "
+            "parameters from their constraints."
         ),
     ] = "frequentist"
     resume: Annotated[

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import histlike as hl
-from histlike.cli.command import Access
+from histlike.cli.command import Access, Citing
 from histlike.cli.options import ModelFitting, Poi, Workers
 from histlike.cli.output import Output, say
 from histlike.cli.variations import labelled_fits
@@ -17,6 +17,7 @@ def report(
     output_file: Annotated[
         Path, Option("--output-file", "-o", metavar="FILE", help="The .html file."), Access.WRITE
     ],
+    citing: Citing,
     title: Annotated[
         str | None, Option(metavar="TEXT", help="The heading, if not the side file's title.")
     ] = None,
@@ -52,6 +53,7 @@ def report(
         **_settings(fitting),
     )
     say(f"{result!r}\nWrote {output_file}.")
+    citing.show_citations(result)
 
 
 def _settings(fitting: ModelFitting) -> dict[str, Any]:

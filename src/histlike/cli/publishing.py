@@ -7,7 +7,7 @@ from typer import Argument, BadParameter, Option
 
 import histlike as hl
 from histlike._util.errors import HistlikeError
-from histlike.cli.command import Access
+from histlike.cli.command import Access, Citing
 from histlike.cli.datacards import CardOptions
 from histlike.cli.options import (
     ConfidenceLevel,
@@ -22,6 +22,7 @@ from histlike.cli.output import (
     OutputFile,
     TableFormat,
     as_json,
+    output_option,
     say,
     write,
     write_workspace,
@@ -34,7 +35,7 @@ def publish(
     workspaces: Annotated[
         list[str],
         Argument(
-            metavar="WORKSPACE...",
+            metavar="WORKSPACE",
             help="One full workspace, one for each signal point, a folder of those, or a release.",
         ),
         Access.READ,
@@ -43,7 +44,10 @@ def publish(
         Path, Option("--output-dir", "-o", metavar="DIR", help="A new folder for the release.")
     ],
     cards: CardOptions,
-    title: Annotated[str | None, Option(help="The title, if not the side file's.")] = None,
+    citing: Citing,
+    title: Annotated[
+        str | None, Option(metavar="TEXT", help="The title, if not the side file's.")
+    ] = None,
     inspire: Annotated[
         str | None, Option(metavar="NUMBER", help="The paper's INSPIRE number, once it has one.")
     ] = None,
@@ -57,17 +61,21 @@ def publish(
     blind: Annotated[
         bool, Option("--blind", help="Publish the expected background in place of blinded data.")
     ] = False,
-    tolerance: Annotated[float, Option(help="The relative tolerance of each result.")] = 1e-3,
+    tolerance: Annotated[
+        float, Option(metavar="FRACTION", help="The relative tolerance of each result.")
+    ] = 1e-3,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier release.")] = False,
     cl: ConfidenceLevel = 0.95,
     measurement: MeasurementName = None,
     side_file: SideFilePath = None,
     workers: Workers = None,
-    json: Annotated[bool, Option("--json", help="Print JSON at a terminal too.")] = False,
-    table: Annotated[TableFormat | None, Option(help="Print a table instead of JSON.")] = None,
+    json: Annotated[bool, output_option("--json", help="Print JSON at a terminal too.")] = False,
+    table: Annotated[
+        TableFormat | None, output_option(help="Print a table instead of JSON.")
+    ] = None,
 ) -> None:
     """Write a likelihood's release, with a record of its results and a HEPData submission."""
-    output = Output(json=json, table=table)  # to report a clash of the two before any fit
+    output = Output(json=json, table=table, **vars(citing))  # which checks them before any fit
     result = hl.publish(
         [
             each if isinstance(each, str) else hl.load(each)
@@ -112,6 +120,7 @@ def verify(
 
 def simplify(
     source: Source,
+    citing: Citing,
     control: Annotated[
         list[str] | None,
         Option(
@@ -142,3 +151,4 @@ def simplify(
     if covariance:
         write(as_json(result.to_json()), covariance)
     say(repr(result))
+    citing.show_citations(result)

@@ -11,7 +11,7 @@ from typer import Argument, BadParameter, Option
 
 import histlike as hl
 from histlike._util.errors import HistlikeError, listing
-from histlike.cli.command import Access
+from histlike.cli.command import Access, Citing
 from histlike.cli.datacards import SignalOptions, card_option
 from histlike.cli.options import (
     ConfidenceLevel,
@@ -52,7 +52,7 @@ class _Signals(SignalOptions):
     files: Annotated[
         list[str],
         Argument(
-            metavar="FILES...",
+            metavar="FILE",
             help="An archive or a folder, a background and its patchset, patch files or "
             "CSV table of yields, or datacards by mass.",
         ),
@@ -164,21 +164,23 @@ class _Figures(_Axes):
         str | None,
         plot_option(
             metavar="FRACTION",
-            help="That of the cross-section, such as 0.15, or by mass: 200=0.1,900=0.2.",
+            help="The cross-section's uncertainty, such as 0.15, or by mass: 200=0.1,900=0.2.",
         ),
     ] = None
     forbidden: Annotated[
         list[str] | None,
         plot_option(metavar="CONDITION", help="Shade a region such as 'm1<m2+125'. Repeatable."),
     ] = None
-    forbidden_label: Annotated[str | None, _title_option(help="The words along its border.")] = None
+    forbidden_label: Annotated[
+        str | None, _title_option(help="The text along that region's border.")
+    ] = None
     published: Annotated[
         list[str] | None,
         _figure_option(help="Overlay this contour or limit, as from HEPData. Repeatable."),
         Access.READ,
     ] = None
     published_label: Annotated[
-        list[str] | None, _title_option(help="The legend's entry for each of those.")
+        list[str] | None, _title_option(help="The legend's entry for each --published.")
     ] = None
 
     @property
@@ -315,6 +317,7 @@ def _check_outputs(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
 
 def fetch(
     doi: Annotated[str, Argument(metavar="DOI", help="The DOI of a HEPData record or file.")],
+    citing: Citing,
     cache: Annotated[
         Path | None,
         Option(metavar="FOLDER", help="Where to keep it, if not $HISTLIKE_CACHE or your cache."),
@@ -328,6 +331,7 @@ def fetch(
 ) -> None:
     """Download a likelihood from HEPData, once, and print its path."""
     print(hl.fetch(doi, cache=cache, timeout=timeout, server=server))
+    citing.show_citations("hepdata")
 
 
 def look_elsewhere(

@@ -30,7 +30,7 @@ class Compared(ModelFitting):
     files: Annotated[
         list[str],
         Argument(
-            metavar="WORKSPACES",
+            metavar="WORKSPACE",
             help="Workspaces, HS3 files or datacards, or - for standard input.",
             show_default=False,
         ),
@@ -107,10 +107,7 @@ def compare(
     ] = None,
     poi: Poi = None,
 ) -> None:
-    """Compare the fits and the limits of two workspaces, or of one with two sets of options.
-
-    For example: histlike compare ws.json --after "--channel '!CR_W' --fix Jets"
-    """
+    """Compare the fits and the limits of two workspaces, or of one with two sets of options."""
     files = _each_file(fitting)
     if len(files) > 2 or (len(files) == 1 and not (before or after)):
         raise BadParameter("Give two workspaces, or one with --before or --after.")
@@ -137,10 +134,7 @@ def compare_fits(
         int | None, plot_option(min=1, metavar="N", help="Draw only the N largest pulls.")
     ] = None,
 ) -> None:
-    """Put the pulls of several fits in one table and on one plot.
-
-    For example: histlike compare-fits ws.json --fit all --fit 'CR only: --channel control'
-    """
+    """Put the pulls of several fits in one table and on one plot."""
     if fit:
         if len(fitting.files) > 1:
             raise BadParameter(
@@ -170,7 +164,7 @@ def leave_one_out(
     group: Groups = None,
     poi: Poi = None,
 ) -> None:
-    """Repeat the fit, the limit and the significance without each region and each group."""
+    """Repeat the fit, limit and significance without each region, and each group of systematics."""
     regions, groups = named_lists(region, "--region", bare=True), named_lists(group, "--group")
     result = hl.leave_one_out(
         fitting.model(), over=over, regions=regions, groups=groups, poi=poi, **fitting.options
@@ -207,7 +201,7 @@ def gof_by_channel(
     ] = None,
     seed: Annotated[
         int | None,
-        Option(metavar="S", min=0, help="The random seed, if not 0.", rich_help_panel="Toys"),
+        Option(metavar="N", min=0, help="The random seed, if not 0.", rich_help_panel="Toys"),
     ] = None,
     workers: Workers = None,
 ) -> None:

@@ -15,6 +15,7 @@ from histlike._util.errors import HistlikeError, WorkspaceError
 from histlike.cli.command import Access, command
 from histlike.cli.datacards import CardOptions
 from histlike.cli.edit import bin_numbers
+from histlike.cli.help import Command
 from histlike.cli.options import IgnoreDigest, Input, SideFilePath, Source
 from histlike.cli.output import Output, OutputFile, as_json, say, write, write_workspace
 
@@ -81,7 +82,7 @@ def init(
 
 def schema(
     kind: Annotated[
-        Literal["workspace", "side-file"], Argument(help="The kind of file that it describes.")
+        Literal["workspace", "side-file"], Argument(metavar="KIND", help="workspace or side-file.")
     ] = "workspace",
     output_file: OutputFile = None,
 ) -> None:
@@ -168,7 +169,7 @@ def diff(
 patchset = Typer(no_args_is_help=True, help="List, verify, extract or apply signal patches.")
 
 
-@patchset.command("extract")
+@patchset.command("extract", cls=Command)
 @command
 def patchset_extract(
     patchset: _Patchset = "-",
@@ -189,7 +190,7 @@ def patchset_extract(
     write(text, output_file)
 
 
-@patchset.command("apply")
+@patchset.command("apply", cls=Command)
 @command
 def patchset_apply(
     background: _Background = "-",
@@ -208,7 +209,7 @@ def patchset_apply(
         say(f"Warning: {warning}")
 
 
-@patchset.command("verify")
+@patchset.command("verify", cls=Command)
 @command
 def patchset_verify(background: _Background = "-", patchset: _Patchset = "-") -> None:
     """Check that a patchset was made for this background."""
@@ -217,7 +218,7 @@ def patchset_verify(background: _Background = "-", patchset: _Patchset = "-") ->
     print("All good.")
 
 
-@patchset.command("inspect")
+@patchset.command("inspect", cls=Command)
 @command
 def patchset_inspect(patchset: _Patchset = "-") -> None:
     """List the names of the patches."""
