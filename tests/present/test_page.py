@@ -4,6 +4,7 @@ import csv
 import hashlib
 import io
 import json
+import re
 import shutil
 import subprocess
 from urllib.parse import quote
@@ -14,6 +15,9 @@ import numpy as np
 import pytest
 
 import histlike as hl
+from histlike.present.latex import latex
+from histlike.present.page.values import table_data
+from histlike.present.table import Estimate, Number, Table, by_uncertainty
 
 OFFLINE = [
     "--disable-gpu",
@@ -261,6 +265,40 @@ def test_tables_are_copied_whole_and_plots_saved_one_by_one(visit, reviewed):
     drawing = ElementTree.fromstring(downloaded(page, page.get_by_role("button", name="SVG").first))
     assert {"Four tops, pre-fit", "W+jets", "T", "(μ)"} < set(drawing.itertext())
     assert drawing.find(".//{*}pattern").get("id") == "hatch"
+
+
+def test_the_page_rounds_as_the_tables_do(visit, reviewed):
+    random = np.random.default_rng(1)
+    sigmas = 10 ** random.uniform(-9, 9, 2000)
+    values = sigmas * random.normal(size=2000) * 10 ** random.uniform(-3, 4, 2000)
+    ties = [(0.125, 0.5), (-0.375, 0.5), (20450, 1100), (-20550, 1100), (2.5, 10), (1, 0.0999)]
+    pairs = [*zip(values.tolist(), sigmas.tolist(), strict=True), *ties, (1.5, 0)]
+    script = "(pairs) => pairs.map(([x, sigma]) => byUncertainty(x, sigma, true))"
+    found = visit(reviewed[0]).evaluate(script, [*map(list, pairs)])
+    wanted = [str(by_uncertainty(x, sigma, "+")) for x, sigma in pairs]
+    assert found == [re.sub(r"(e[-+])0", r"\1", each) for each in wanted]
+
+
+def test_the_page_writes_the_latex_that_the_tables_do(visit, reviewed):
+    names = [f"small_{n} -- 5% & {'long/name=' * (n % 5)}" for n in range(150)]
+    rows = [
+        [name, *(Estimate(-n * 30.0**k, 30.0**k) for k in range(-2, 7)), Number(n), ""]
+        for n, name in enumerate(names)
+    ]
+    table = Table("Yields of $x$", ["name", *"abcdefghij", "σ"], rows, "A caption.")
+    found = visit(reviewed[0]).evaluate("(table) => latex(table)", table_data(table))
+    assert found.count("clearpage") >= 1
+    assert found == latex([table])
+
+
+def test_the_mc_band_has_every_kind_of_per_bin_uncertainty(visit, tmp_path):
+    errors = h.staterror("stat", [3, 0]), h.shapesys("few", [4, 0])
+    background = h.sample("b", [50, 0], h.normsys("n", 1.1, 0.9), *errors)
+    signal = h.sample("s", [5, 2], h.normfactor())
+    hl.report(
+        h.workspace(h.channel("SR", [55, 2], signal, background)), file := tmp_path / "r.html"
+    )
+    assert visit(file).evaluate("report.regions[0].mc") == [["b", [0.1, 0]]]
 
 
 def test_a_plot_has_the_yields_and_the_data_to_scale(visit, reviewed):

@@ -136,6 +136,15 @@ def test_threads_draw_the_same_figure_and_nobody_sees_the_settings_change():
     assert seen == before == dict(dict.items(matplotlib.rcParams))
 
 
+def test_a_context_of_matplotlibs_own_leaves_none_of_our_settings_behind():
+    with matplotlib.rc_context():
+        before = dict(dict.items(matplotlib.rcParams))
+        with house_style(), matplotlib.rc_context():
+            assert matplotlib.rcParams["xtick.direction"] == "in"
+        assert dict(dict.items(matplotlib.rcParams)) == before
+        assert type(matplotlib.rcParams) is matplotlib.RcParams
+
+
 def test_a_setting_that_another_thread_makes_meanwhile_is_kept():
     with matplotlib.rc_context():
         with house_style():

@@ -37,7 +37,7 @@ def to_hepdata(result: Result, file: FilePath) -> Path:
     if not (tables := _data_tables(result)):
         raise HistlikeError(f"This {type(result).__name__} has no rows to write for HEPData.")
     comment = presentation_of(result).title or tables[0].name
-    files = submission_files({"comment": escaped(comment)}, tables)
+    files = submission_files({"comment": _text(comment)}, tables)
     if faults := list(size_faults(files)):
         raise HistlikeError(" ".join(faults))
     write_atomically(path, archive_bytes(files))

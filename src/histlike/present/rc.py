@@ -3,7 +3,8 @@
 import logging
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -53,6 +54,7 @@ _STYLE: dict[str, Any] = {
 }
 # matplotlib's parser of formulas is shared between threads, and so one thread draws at a time.
 _DRAWING = threading.RLock()
+_ACTIVE: ContextVar[Mapping[str, Any]] = ContextVar("rcParams")
 _MATHTEXT_LOG = logging.getLogger("matplotlib.mathtext")
 
 
@@ -65,34 +67,31 @@ def _is_wanted(record: logging.LogRecord) -> bool:
 def _settings() -> dict[str, Any]:
     for font in findSystemFonts(str(files("mplhep_data") / "fonts" / "texgyreheros")):
         fontManager.addfont(font)
-    settings = dict(dict.items(matplotlib.rcParamsDefault)) | dict(matplotlib.RcParams(_STYLE))
-    return {key: value for key, value in settings.items() if key != "backend"}
+    layers = matplotlib.rcParamsDefault, matplotlib.RcParams(_STYLE)
+    return {key: each[key] for each in layers for key in each if key != "backend"}
+
+
+class _InHouseStyle(matplotlib.RcParams):
+    """rcParams that a thread within `house_style` reads as histlike's, and others as they are."""
+
+    def __getitem__(self, key: Any) -> Any:
+        settings = _ACTIVE.get({}) if self is matplotlib.rcParams else {}  # and not a copy
+        return settings[key] if key in settings else super().__getitem__(key)
 
 
 @contextmanager
 def house_style(changes: Mapping[str, Any] | None = None) -> Iterator[None]:
     """Make matplotlib read histlike's rcParams, with these `changes`, in this thread alone.
 
-    matplotlib's own contexts write to the global rcParams, where every thread sees the change and
-    may restore the wrong values. Here nothing is written. All reading goes through
-    `rcParams._get`, which matplotlib keeps stable, and that is redirected.
+    `matplotlib.rc_context` writes to the global rcParams, where every thread sees the change and
+    may restore the wrong values. Here no value is written. Meanwhile rcParams is of a subclass.
     """
-    with _DRAWING:
-        owner, attributes = threading.get_ident(), vars(matplotlib.rcParams)
-        is_nested, outer = "_get" in attributes, matplotlib.rcParams._get
-        settings = ({} if is_nested else _settings()) | dict(changes or {})
-
-        def get(key: Any) -> Any:
-            is_ours = key in settings and threading.get_ident() == owner
-            return settings[key] if is_ours else outer(key)
-
-        attributes["_get"] = get
-        _MATHTEXT_LOG.addFilter(_is_wanted)
-        try:
-            yield
-        finally:
-            if is_nested:
-                attributes["_get"] = outer
-            else:
-                del attributes["_get"]
-                _MATHTEXT_LOG.removeFilter(_is_wanted)
+    with _DRAWING, ExitStack() as undo:
+        if (outer := _ACTIVE.get(None)) is None:
+            outer = _settings()
+            undo.callback(setattr, matplotlib.rcParams, "__class__", type(matplotlib.rcParams))
+            undo.callback(_MATHTEXT_LOG.removeFilter, _is_wanted)
+            matplotlib.rcParams.__class__ = _InHouseStyle
+            _MATHTEXT_LOG.addFilter(_is_wanted)
+        undo.callback(_ACTIVE.reset, _ACTIVE.set({**outer, **(changes or {})}))
+        yield

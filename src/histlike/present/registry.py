@@ -33,7 +33,7 @@ REGISTRY: dict[str, tuple[str, str | None]] = {
     "ImpactsResult": ("measure.impacts_tables", "measure.parameters.impacts_plot"),
     "BreakdownResult": ("measure.breakdown_tables", "measure.parameters.breakdown_plot"),
     "CorrelationsResult": ("measure.correlations_tables", "measure.parameters.correlations_plot"),
-    "SummaryResult": ("measure.summary_tables", "measure.parameters.summary_plot"),
+    "SummaryResult": ("measure.summary_tables", "measure.estimates.summary_plot"),
     "CompatibilityResult": ("measure.compatibility_tables", None),
     "EftResult": ("recipes.eft_tables", "measure.eft.eft_plot"),
     "FisherResult": ("recipes.fisher_tables", "measure.eft.fisher_plot"),

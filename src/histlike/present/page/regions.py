@@ -8,6 +8,7 @@ from matplotlib.colors import to_hex
 
 import histlike as hl
 from histlike._util.arrays import Floats
+from histlike.infer.measure.prefit import mc_uncertainty
 from histlike.infer.measure.yields import ChannelYields, Prediction, Yield
 from histlike.present.page.values import rounded, runs
 from histlike.present.plots.measure import curves, panels
@@ -61,16 +62,10 @@ def regions(
 
 def _data(channel: ChannelYields) -> dict[str, Any]:
     """Return the points of the bins and that of their sum. NaN stands for what is blinded."""
-    spectrum, given = channel.spectrum, channel.observed_uncertainties
-    unseen = (spectrum or channel).prefit.total.values * np.nan
-    observed, sigmas = (spectrum or channel).observed, unseen
-    observed = unseen if observed is None else observed
-    variances = spectrum.observed_variances if spectrum else None
-    if variances is not None and not np.allclose(variances, observed, equal_nan=True):
-        sigmas = np.sqrt(variances)  # The events have weights.
+    observed, sigmas = curves.data_of(channel)
     of_sum = np.sqrt(np.nansum(sigmas**2)) if np.isfinite(sigmas).any() else np.nan
-    if given:
-        sigmas, of_sum = given.bins, given.sum
+    if given := channel.observed_uncertainties:
+        of_sum = given.sum
     return {
         "bins": _points(observed, sigmas),
         "sum": _points(observed.sum(keepdims=True), np.array([of_sum])),
@@ -110,9 +105,10 @@ def yield_data(events: Yield) -> dict[str, Any]:
 
 
 def _mc_uncertainties(channel: Channel) -> Iterator[tuple[str, Any]]:
-    """Yield each sample's staterror, as a fraction of its yields."""
+    """Yield the MC uncertainty of each sample that has one, as a fraction of its yields."""
     for sample in channel.samples:
-        for factor in sample.factors:
-            if factor.type == "staterror" and factor.uncertainties is not None:
-                nominal = np.where(sample.nominal, np.abs(sample.nominal), np.inf)
-                yield sample.name, rounded(factor.uncertainties / nominal, 3)
+        if (errors := mc_uncertainty(sample, sample.nominal)).any():
+            yield (
+                sample.name,
+                rounded(errors / np.where(sample.nominal, abs(sample.nominal), np.inf), 3),
+            )

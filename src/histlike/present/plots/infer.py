@@ -243,7 +243,9 @@ def _belt(
             axes.hlines(within, low - margin, observed, color=_RED, lw=0.9, ls=":")
             entries.append((bar, with_signs(_in_brackets(pieces))))
     axes.set(xlim=(low - margin, high + margin), ylim=(bottom, top))
-    axes.set(xlabel=label(belt.observable, 50), ylabel=label(belt.parameter, 42))
+    axes.set(
+        xlabel=label(belt.observable, 50), ylabel=label(presentation.parameter(belt.parameter), 42)
+    )
     if counts:
         axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, steps=[1, 2, 5, 10]))
         axes.xaxis.minorticks_off()

@@ -54,7 +54,7 @@ def f_test_tables(result: hl.FTestResult) -> list[Table]:
         ]
         for each in result.orders
     ]
-    header = ["function", "free", "−2 ln L", "p of fit", "fall", "p (χ²)"]
+    header = ["function", "free", "−2 ln L", "p of fit", "−2Δln L", "p (χ²)"]
     header += ["F", "p (F)"] * binned + ["p (toys)"] * bool(result.toys)
     caption = (
         "Each function is tested against the one before. The chosen one is the first whose "

@@ -21,11 +21,13 @@ function delimited(content, separator) {
     .join("");
 }
 
-// Floats that each fit a page. They need no package.
+// Floats that each fit a page, and need no package. latex.py writes the same text.
 function latex({ title, header, rows, caption = "" }) {
-  const [ROWS, WIDTH, WRAPPED] = [38, 78, 36]; // on a page; the last two are in characters
+  const [ROWS, WIDTH, WRAPPED] = [38, 75, 36]; // on a page; the last two are in characters
   const text = (value) =>
-    Array.from(value, (character) => report.latex[character] ?? character).join("");
+    Array.from(value, (character) => report.latex[character] ?? character)
+      .join("")
+      .replace(/(?<=-)-/g, "{}-"); // Two hyphens would be a dash.
   const number = (value) =>
     value.replace(/e\+?(-?)0*(\d+)/, "\\times10^{$1$2}").replace("inf", "\\infty");
   const typeset = (cell) =>
@@ -33,8 +35,12 @@ function latex({ title, header, rows, caption = "" }) {
   const lengths = header.map((_, i) =>
     largest([header, ...rows].map((row) => cellText(row[i]).length)),
   );
-  const side = (i) =>
-    rows.some((row) => row[i].numbers) ? "r" : lengths[i] > WRAPPED ? "p{0.4\\linewidth}" : "l";
+  const isNumeric = (i) => rows.some((row) => row[i].numbers);
+  const isWrapped = (i) => lengths[i] > WRAPPED && !isNumeric(i);
+  const side = (i) => (isNumeric(i) ? "r" : isWrapped(i) ? "p{0.45\\linewidth}" : "l");
+  const ragged = (words) =>
+    `\\rightskip0pt plus1fil\\relax ${words.replace(/\\_|[/=]/g, "$&\\allowbreak{}")}`;
+  const entry = (cell, i) => (isWrapped(i) ? ragged(typeset(cell)) : typeset(cell));
   const floats = columnsThatFit(
     lengths.map((length) => Math.min(length, WRAPPED) + 2),
     WIDTH,
@@ -42,10 +48,10 @@ function latex({ title, header, rows, caption = "" }) {
     return inChunks(rows, ROWS).map((own) => [columns, own]);
   });
   const float = ([columns, own], n) => {
-    const line = (cells) => `    ${columns.map((i) => typeset(cells[i])).join(" & ")} \\\\`;
+    const line = (cells) => `    ${columns.map((i) => entry(cells[i], i)).join(" & ")} \\\\`;
     return [
       "\\begin{table}[!htbp]",
-      "  \\centering\\small",
+      "  \\centering\\small\\setlength\\tabcolsep{4pt}",
       `  ${["top", "mid", "bottom"].map((rule) => `\\providecommand\\${rule}rule{\\hline}`).join("")}`,
       `  \\caption{${text(n > 0 ? `${title}, continued.` : `${title}. ${caption}`.trim())}}\\smallskip`,
       `  \\begin{tabular}{${columns.map(side).join("")}}`,
@@ -61,7 +67,7 @@ function latex({ title, header, rows, caption = "" }) {
   // LaTeX fails if too many floats wait for a page.
   return inChunks(floats.map(float), 10)
     .map((own) => own.join("\n"))
-    .join("\\clearpage\n");
+    .join("\n\\clearpage\n");
 }
 
 function save(title, suffix, type, text) {

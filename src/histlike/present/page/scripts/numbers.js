@@ -28,11 +28,16 @@ function withPlaces(value, places, signed = false) {
   return Number(text) === 0 ? text.replace("-", "") : signed && value > 0 ? `+${text}` : text;
 }
 
+// Round to a whole number. A tie goes to the even one, as in Python.
+const nearestEven = (x) => (Math.abs(x % 1) === 0.5 ? 2 * Math.round(x / 2) : Math.round(x));
+
 // Round a value to the second significant digit of an uncertainty.
 function byUncertainty(value, sigma, signed = false) {
-  if (!(sigma > 0 && isFiniteValue(sigma) && isFiniteValue(value))) return short(value);
+  if (!(sigma > 0 && isFiniteValue(sigma) && isFiniteValue(value))) {
+    return (signed && value > 0 ? "+" : "") + short(value);
+  }
   const place = Math.floor(Math.log10(Number(sigma.toPrecision(2)))) - 1;
-  const kept = Math.round(value / 10 ** place) * 10 ** place;
+  const kept = nearestEven(value / 10 ** place) * 10 ** place;
   if ((place >= -6 && place <= 4) || kept === 0) {
     return withPlaces(kept, place >= -6 ? Math.max(-place, 0) : 0, signed);
   }

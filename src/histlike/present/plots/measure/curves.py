@@ -63,14 +63,9 @@ def curves_of(channel: ChannelYields, prefit: bool, overlaid: Collection[str]) -
     expected = spectrum.prefit if prefit else spectrum.postfit
     if not _describes(spectrum.x, smooth.total.values, spectrum.edges, expected.total.values):
         return None
-    widths, unseen = np.diff(spectrum.edges), np.full(len(spectrum.edges) - 1, np.nan)
+    widths, (observed, sigmas) = np.diff(spectrum.edges), data_of(channel)
     is_even = np.allclose(widths, widths[0], rtol=1e-6)
     unit = float(widths[0]) if is_even else 10.0 ** round(np.log10(np.median(widths)))
-    observed = unseen if spectrum.observed is None else spectrum.observed
-    variances, given = spectrum.observed_variances, channel.observed_uncertainties
-    sigmas = given.bins if given else unseen
-    if variances is not None and not given and not np.allclose(variances, observed, equal_nan=True):
-        sigmas = np.sqrt(variances)
     signals = [s.values for name, s in spectrum.prefit_curves.samples.items() if name in overlaid]
     return Curves(
         edges=spectrum.edges,
@@ -83,6 +78,19 @@ def curves_of(channel: ChannelYields, prefit: bool, overlaid: Collection[str]) -
         observed=observed,
         sigmas=sigmas,
     )
+
+
+def data_of(channel: ChannelYields) -> tuple[Floats, Floats]:
+    """Return the data in the bins that are drawn, and their errors, as `Curves` has them."""
+    binned = channel.spectrum or channel
+    unseen = np.full(len(binned.prefit.total.values), np.nan)
+    observed = unseen if binned.observed is None else binned.observed
+    if given := channel.observed_uncertainties:
+        return observed, given.bins
+    variances = channel.spectrum.observed_variances if channel.spectrum else None
+    if variances is not None and not np.allclose(variances, observed, equal_nan=True):
+        return observed, np.sqrt(variances)  # The events have weights.
+    return observed, unseen
 
 
 def _describes(x: Floats, density: Floats, edges: Floats, counts: Floats) -> bool:

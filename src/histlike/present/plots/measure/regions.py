@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
@@ -18,7 +17,6 @@ from histlike.infer.measure import differences
 from histlike.infer.measure.sample_sums import OF_SOURCES
 from histlike.infer.measure.yields import ChannelYields
 from histlike.present.layout import Entry, Sheet, column_text, row_text, truncation_note
-from histlike.present.plots.measure.panels import Stack, centre_ratio, mark_blinded
 from histlike.present.plots.measure.parameters import NAME_SIZE, name_rows
 from histlike.present.plotting import GREEN, GREY, YELLOW, Figure
 from histlike.present.rc import PALETTE
@@ -27,14 +25,8 @@ from histlike.present.tables.yields import data_name, differences_in
 from histlike.present.text import labels, widest
 from histlike.workspace.presentation import Presentation
 
-OF_PANEL = (
-    "Significances are of the profile likelihood ratio, with the prediction's uncertainty. "
-    "They are grey for fitted regions, whose prediction has followed the data."
-)
-
-_FITTED, _PREDICTED = "#b3b3b3", "#17518f"
 _MAX_SOURCES = 8
-_MAX_Z = 8.0  # Longer bars run off the axis.
+MAX_Z = 8.0  # Longer bars run off the axis.
 _MARKERS = "osD^vP<>"
 
 
@@ -64,7 +56,7 @@ def differences_plot(
     note = f"The regions outside {fit}. {differences.DEFINITION}"
     sheet = Sheet(left + 4.9, height + 0.7, presentation, note=note)
     z = np.array([each.z for each in found])
-    reach = float(np.clip(1.1 * np.abs(z).max(), 3.2, _MAX_Z))
+    reach = float(np.clip(1.1 * np.abs(z).max(), 3.2, MAX_Z))
     axes = sheet.axes(left, 0.1, 4.2, height, xlim=(-reach, reach))
     axes.set_xlabel(f"Significance of {data} − prediction")
     axes.xaxis.set_major_locator(MaxNLocator(9, integer=True, symmetric=True))
@@ -76,31 +68,6 @@ def differences_plot(
     for row, value in enumerate(z.tolist()):
         row_text(axes, 1.12, row, with_signs(Number(value, "+.1f")), size=9, ha="right")
     return sheet.figure
-
-
-def significance_panel(
-    axes: Axes, stack: Stack, channels: Sequence[ChannelYields], *, prefit: bool
-) -> None:
-    """Draw a bar for each region of a summary. Those whose data were fitted are paler."""
-    prediction = stack.total, stack.uncertainty
-    z = np.where(
-        np.isnan(stack.sigmas),
-        differences.count_significance(stack.observed, *prediction),
-        differences.gaussian_significance(stack.observed, stack.sigmas**2, *prediction),
-    )
-    for column, channel in enumerate(() if prefit else channels):
-        if channel.significance and not np.isnan(channel.significance.sum):
-            z[column] = channel.significance.sum  # which also knows of weighted events
-    z = np.where(np.isnan(stack.observed), 0, np.nan_to_num(z))
-    reach = float(np.clip(1.15 * np.abs(z).clip(max=_MAX_Z).max(), 2.9, _MAX_Z))
-    colours = [_FITTED if each.fitted and not prefit else _PREDICTED for each in channels]
-    axes.bar(stack.edges[:-1] + 0.5, z.clip(-reach, reach), 0.9, color=colours, lw=0)
-    for sign, marker in (1, "^"), (-1, "v"):
-        beyond = np.flatnonzero(sign * z > reach) + 0.5
-        axes.plot(beyond, np.full(len(beyond), 0.8 * sign * reach), marker, color="white")
-    axes.axhline(0, color=GREY, lw=0.8)
-    centre_ratio(axes, 0, reach, "Significance")
-    mark_blinded(axes, stack.edges, np.isnan(stack.observed))
 
 
 def sources_plot(

@@ -16,11 +16,11 @@ import histlike as hl
 from histlike._util.errors import HistlikeError
 from histlike.infer.measure import leave_one_out, poi_by_channel, pulls
 from histlike.present.layout import Entry, Sheet, first, natural_key, row_text, truncation_note
+from histlike.present.plots.measure.estimates import estimates_plot
 from histlike.present.plots.measure.factors import by_size, stacked
 from histlike.present.plots.measure.parameters import (
     NAME_SIZE,
     PULL_AXIS,
-    estimates_plot,
     name_rows,
     pull_range,
     set_value_range,

@@ -1,14 +1,12 @@
-"""Plots of yields against data, by bin or by region."""
+"""The plot of yields against data: its options, and a panel for each channel."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from itertools import groupby
-from typing import Literal, NamedTuple, TypeVar, get_args
+from typing import Literal, TypeVar, get_args
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
@@ -21,22 +19,22 @@ from histlike.present.layout import (
     Entry,
     Sheet,
     align_y_titles,
-    column_text,
     legend_shape,
     top_of_frame,
 )
 from histlike.present.plots.measure import curves, panels, regions
+from histlike.present.plots.measure.drawing import FRAME_TOP, Drawing
 from histlike.present.plots.measure.panels import (
     ABOVE,
     LEFT,
     MAIN_HEIGHT,
-    RATIO_HEIGHT,
     Layer,
     Stack,
 )
-from histlike.present.plotting import GREY, Figure
+from histlike.present.plots.measure.region_summary import region_summary
+from histlike.present.plotting import Figure
 from histlike.present.tables.yields import data_name
-from histlike.present.text import label, labels, widest
+from histlike.present.text import label, labels
 from histlike.workspace.presentation import Presentation
 
 MAX_PANELS = 12  # beyond which the summary is the default
@@ -44,36 +42,6 @@ MAX_PANELS = 12  # beyond which the summary is the default
 Shown = Literal["yields", "differences", "sources"]
 
 _Panel = TypeVar("_Panel", Stack, curves.Curves)
-_ROLES = ("control", "validation", "signal", None)
-_FRAME_TOP = 0.1  # in inches, of a lone frame
-
-
-class _Drawing(NamedTuple):
-    """What the panels and the summary are both drawn from."""
-
-    result: hl.YieldsResult
-    presentation: Presentation
-    channels: Sequence[ChannelYields]
-    stacks: Sequence[Stack]
-    order: Sequence[Layer]
-    entries: Sequence[Entry]
-    stage: str
-    note: str
-    log: bool | None
-    y_range: tuple[float, float] | None
-    ratio_range: tuple[float, float] | None
-
-    def draw_stack(self, main: Axes, ratio: Axes, stack: Stack, room: float, data: str) -> None:
-        panels.draw_stack(
-            main,
-            ratio,
-            stack,
-            self.order,
-            log=self.log,
-            room=room,
-            data=data,
-            ratio_range=self.ratio_range,
-        )
 
 
 def yields_plot(
@@ -133,7 +101,7 @@ def yields_plot(
     lower: curves.Lower = "residuals" if residuals else "pulls"
     note = _note(result, stacks, smooth, lower)
     log = False if y_range and y_range[0] <= 0 else log
-    drawing = _Drawing(
+    drawing = Drawing(
         result,
         presentation,
         channels,
@@ -147,7 +115,7 @@ def yields_plot(
         ratio_range,
     )
     return (
-        _region_summary(drawing, significance)
+        region_summary(drawing, significance)
         if summary
         else _panels(drawing, smooth, lower, x_range)
     )
@@ -181,7 +149,7 @@ def _note(
 
 
 def _panels(
-    drawing: _Drawing,
+    drawing: Drawing,
     smooth: Sequence[curves.Curves | None],
     lower: curves.Lower,
     x_range: tuple[float, float] | None,
@@ -203,10 +171,10 @@ def _panels(
         top = top_of_frame(
             presentation.style, [label(names[0], 56), *stages], drawing.entries, width
         )
-        height, corners = MAIN_HEIGHT + top.height, iter([(LEFT, _FRAME_TOP)])
-        body = size[1] + top.height + _FRAME_TOP - ABOVE
+        height, corners = MAIN_HEIGHT + top.height, iter([(LEFT, FRAME_TOP)])
+        body = size[1] + top.height + FRAME_TOP - ABOVE
         sheet = Sheet(size[0], body, presentation, note=drawing.note, framed=True)
-        top.draw(sheet, LEFT, _FRAME_TOP)
+        top.draw(sheet, LEFT, FRAME_TOP)
     else:
         columns, legend = legend_shape(drawing.entries, size[0] - LEFT - panels.RIGHT)
         height = MAIN_HEIGHT
@@ -220,7 +188,7 @@ def _panels(
             sheet, *next(corners), width, height, (curve or stack).edges
         )
         room = 1.06 - MAIN_HEIGHT / height - experiment.share_of(main)
-        data = _word(drawing.result, [each])
+        data = drawing.data_word([each])
         if curve:
             axis, signals = presentation.channel(each.name).axis, drawing.result.signals
             curves.draw_curves(
@@ -246,11 +214,6 @@ def _panels(
         if not lone:
             panels.panel_title(main, name, stage, width)
     return sheet.figure
-
-
-def _word(result: hl.YieldsResult, channels: Sequence[ChannelYields]) -> str:
-    """Return "Data", or for pseudo-data their kind in one word."""
-    return data_name(result, channels).split()[0].capitalize()
 
 
 def has_distribution(channel: ChannelYields) -> bool:
@@ -323,87 +286,3 @@ def _legend_entries(
     for layer, name in zip(shown, labels([layer.label for layer in shown], 32), strict=True):
         entries.append((Patch(facecolor=layer.color, edgecolor="black", lw=0.4), name))
     return [*entries, (Patch(**panels.BAND), "Uncertainty")]
-
-
-def _region_summary(drawing: _Drawing, significance: bool) -> Figure:
-    presentation, stage, marked = (
-        drawing.presentation,
-        drawing.stage,
-        drawing.result.validation_regions,
-    )
-    roles = [
-        "validation" if c.name in marked else presentation.channel(c.name).role
-        for c in drawing.channels
-    ]
-    by_role = sorted(range(len(roles)), key=lambda i: _ROLES.index(roles[i]))
-    channels, joined = (
-        [drawing.channels[i] for i in by_role],
-        _joined([drawing.stacks[i] for i in by_role]),
-    )
-    outside = [
-        stage != "Pre-fit" and not c.fitted and not presentation.style.paper for c in channels
-    ]
-    names = labels([presentation.channel(c.name).label or c.name for c in channels], 48)
-    names = [name + " *" * is_outside for name, is_outside in zip(names, outside, strict=True)]
-    width, longest = max(5.6, 0.21 * len(names)), widest(names, 9.5)
-    upright = longest < 0.95 * width / len(names)
-    top = top_of_frame(presentation.style, [stage], drawing.entries, width)
-    height, lower = MAIN_HEIGHT + top.height, (RATIO_HEIGHT + 0.06) * (1 + significance)
-    note = f"Each region is summed over its bins. {drawing.note}"
-    sheet = Sheet(
-        LEFT + width + panels.RIGHT,
-        _FRAME_TOP + height + lower + (0.4 if upright else longest + 0.25),
-        presentation,
-        note=note + f" {regions.OF_PANEL}" * significance + " * Not in the fit." * any(outside),
-        framed=True,
-    )
-    main, ratio = panels.panel_pair(sheet, LEFT, _FRAME_TOP, width, height, joined.edges)
-    room = (top.height + 0.15 + 0.25 * any(roles)) / height - experiment.share_of(main)
-    drawing.draw_stack(main, ratio, joined, room, _word(drawing.result, channels))
-    main.set_ylim(drawing.y_range or main.get_ylim())
-    top.draw(sheet, LEFT, _FRAME_TOP)
-    below = [ratio]
-    if significance:
-        place = _FRAME_TOP + height + lower - RATIO_HEIGHT
-        below.append(sheet.axes(LEFT, place, width, RATIO_HEIGHT, sharex=main))
-        regions.significance_panel(below[-1], joined, channels, prefit=stage == "Pre-fit")
-    ratio.set_xticks([])
-    ratio.xaxis.minorticks_off()
-    for x, name in enumerate(names):
-        column_text(below[-1], x + 0.5, -0.08, name, size=9.5, rotation=0 if upright else 90)
-    _mark_roles(main, below, [roles[i] for i in by_role], 1 - (top.height + 0.03) / height)
-    align_y_titles(main, *below)
-    return sheet.figure
-
-
-def _joined(stacks: Sequence[Stack]) -> Stack:
-    """Put stacks of one bin each side by side."""
-    zero = np.zeros(1)
-    overlays = [zero if each.overlay is None else each.overlay for each in stacks]
-    return Stack(
-        edges=np.arange(len(stacks) + 1.0),
-        samples={
-            name: np.concatenate([each.samples.get(name, zero) for each in stacks])
-            for name in {name for each in stacks for name in each.samples}
-        },
-        total=np.concatenate([each.total for each in stacks]),
-        uncertainty=np.concatenate([each.uncertainty for each in stacks]),
-        observed=np.concatenate([each.observed for each in stacks]),
-        sigmas=np.concatenate([each.sigmas for each in stacks]),
-        overlay=np.concatenate(overlays) if np.any(overlays) else None,
-        title="Value" if all(each.title == "Value" for each in stacks) else "Events",
-    )
-
-
-def _mark_roles(
-    main: Axes, below: Sequence[Axes], roles: Sequence[str | None], height: float
-) -> None:
-    start = 0
-    for role, members in groupby(roles):
-        if start:
-            main.axvline(start, ymax=height, color="black", lw=0.8, ls="--")
-            for axes in below:
-                axes.axvline(start, color="black", lw=0.8, ls="--")
-        end = start + len(list(members))
-        column_text(main, (start + end) / 2, height, (role or "").capitalize(), color=GREY, size=10)
-        start = end
