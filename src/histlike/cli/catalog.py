@@ -217,7 +217,7 @@ JOBS: dict[str, dict[str, Entry]] = {
         "prune": _in(
             "edit",
             "Remove channels, samples or modifiers",
-            "ws.json -c CR_W -m 'JER*' -o new.json",
+            "ws.json -c CR_W -m JER -o new.json",
             "ws.json --below 0.005 -o new.json",
         ),
         "rename": _in(

@@ -13,7 +13,7 @@ from typer import Argument, BadParameter, Option
 import histlike as hl
 from histlike.cli.command import Access, Citing
 from histlike.cli.datacards import CardOptions
-from histlike.cli.options import Input, SideFilePath
+from histlike.cli.options import Input, SideFilePath, number, numbers
 from histlike.cli.output import OutputFile, output_option, say, write_workspace
 
 _Names = list[str] | None
@@ -21,6 +21,8 @@ _Pairs = list[tuple[str, str]] | None
 _channel = partial(Option, "--channel", "-c", metavar="NAME")
 _sample = partial(Option, "--sample", "-s", metavar="NAME")
 _modifier = partial(Option, "--modifier", "-m", metavar="NAME")
+_REMOVED = "The exact name of one to remove. Repeatable."
+_RENAMED = "A name or pattern, and its new name. Repeatable."
 _Channels = Annotated[_Names, _channel(help="Only this name, pattern or role. Repeatable.")]
 _Samples = Annotated[_Names, _sample(help="Only this name or pattern. Repeatable.")]
 _Modifiers = Annotated[_Names, _modifier(help="Only this name, pattern or group. Repeatable.")]
@@ -64,13 +66,13 @@ class Edited(Citing):
 def prune(
     source: Original,
     output: Edited,
-    channel: Annotated[_Names, _channel(help="A name, pattern or role. Repeatable.")] = None,
-    sample: Annotated[_Names, _sample(help="A name or pattern. Repeatable.")] = None,
-    modifier: Annotated[_Names, _modifier(help="A name, pattern or group. Repeatable.")] = None,
+    channel: Annotated[_Names, _channel(help=_REMOVED)] = None,
+    sample: Annotated[_Names, _sample(help=_REMOVED)] = None,
+    modifier: Annotated[_Names, _modifier(help=_REMOVED)] = None,
     modifier_type: Annotated[
         _Names, Option("--modifier-type", "-t", metavar="TYPE", help="Such as normsys. Repeatable.")
     ] = None,
-    measurement: Annotated[_Names, Option(metavar="NAME", help="A name. Repeatable.")] = None,
+    measurement: Annotated[_Names, Option(metavar="NAME", help=_REMOVED)] = None,
     below: Annotated[
         float | None,
         Option(
@@ -98,10 +100,10 @@ def prune(
 def rename(
     source: Original,
     output: Edited,
-    channel: Annotated[_Pairs, _channel(metavar="OLD NEW", help="Repeatable.")] = None,
-    sample: Annotated[_Pairs, _sample(metavar="OLD NEW", help="Repeatable.")] = None,
-    modifier: Annotated[_Pairs, _modifier(metavar="OLD NEW", help="Repeatable.")] = None,
-    measurement: Annotated[_Pairs, Option(metavar="OLD NEW", help="Repeatable.")] = None,
+    channel: Annotated[_Pairs, _channel(metavar="OLD NEW", help=_RENAMED)] = None,
+    sample: Annotated[_Pairs, _sample(metavar="OLD NEW", help=_RENAMED)] = None,
+    modifier: Annotated[_Pairs, _modifier(metavar="OLD NEW", help=_RENAMED)] = None,
+    measurement: Annotated[_Pairs, Option(metavar="OLD NEW", help=_RENAMED)] = None,
 ) -> None:
     """Rename channels, samples, modifiers or measurements.
 
@@ -164,7 +166,7 @@ def combine(
     ] = None,
     label: Annotated[
         _Names,
-        Option(metavar="WORD", help="Once for each workspace: its mark on the names kept apart."),
+        Option(metavar="WORD", help="Marks the names that a workspace does not share. One each."),
     ] = None,
     prefix_channels: Annotated[
         bool, Option("--prefix-channels", help="Put each workspace's label before its channels.")
@@ -172,7 +174,7 @@ def combine(
 ) -> None:
     """Join workspaces, and list the parameters that this correlates.
 
-    The effect that it reports is that on the first workspace.
+    --effect compares the result with the first workspace.
     """
     from histlike.workspace.files import refuse_repeated_input
 
@@ -225,7 +227,7 @@ def rebin(
     ] = None,
 ) -> None:
     """Merge or drop bins. A merged bin that holds a blinded one is blinded."""
-    kept = None if edges is None else [_number(each, "--edges") for each in edges.split(",")]
+    kept = numbers(edges, "--edges")
     dropped, workspace = bin_numbers(drop, "--drop") or (), source.load()
     result = workspace.rebin(
         channel or None,
@@ -346,27 +348,20 @@ def _factors(texts: _Names, option: str) -> dict[str, float]:
         if not name:
             raise BadParameter(f"{text!r} has no factor. Give NAME=FACTOR.", param_hint=option)
         factors.pop(name, None)  # The order counts.
-        factors[name] = _number(factor, option)
+        factors[name] = number(factor, option)
     return factors
-
-
-def _number(text: str, option: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        raise BadParameter(f"{text!r} is not a number.", param_hint=option) from None
 
 
 def bin_numbers(text: str | None, option: str) -> list[int] | None:
     """Return the numbers in a list such as 3,15-18."""
     if text is None:
         return None
-    numbers: list[int] = []
+    found: list[int] = []
     for part in text.split(","):
         match = re.fullmatch(r"\s*([0-9]{1,6})(?:-([0-9]{1,6}))?\s*", part)
         span = range(int(match[1]), int(match[2] or match[1]) + 1) if match else None
         if not span:
             message = f"{part!r} is not a bin or a rising range. Give a list such as 3,15-18."
             raise BadParameter(message, param_hint=option)
-        numbers += span
-    return numbers
+        found += span
+    return found

@@ -126,7 +126,7 @@ def impacts(
         ),
     ] = "refit",
     top: Annotated[
-        int | None, Option(min=1, metavar="N", help="Refit only candidates for the top N.")
+        int | None, Option(min=1, metavar="N", help="Find only the N largest, which is faster.")
     ] = None,
     poi: Poi = None,
     workers: Workers = None,
@@ -190,7 +190,10 @@ def yields(
     group: Groups = None,
     show: Annotated[
         Literal["yields", "differences", "sources"],
-        plot_option(help="Draw the significances outside the fit, or the uncertainty by source."),
+        plot_option(
+            help="What to draw: the yields, the significances of the regions outside the fit, "
+            "or the uncertainty by source."
+        ),
     ] = "yields",
     plot_channel: _PlotChannels = None,
     summary: Annotated[
@@ -202,10 +205,11 @@ def yields(
     ] = False,
     log: Log = None,
     n_bins: Annotated[
-        int | None, plot_option(metavar="N", min=1, help="The bins in which events are drawn.")
+        int | None,
+        plot_option(metavar="N", min=1, help="How many bins to draw of an unbinned channel."),
     ] = None,
     residuals: Annotated[
-        bool, plot_option("--residuals", help="Below shapes, subtract the background.")
+        bool, plot_option("--residuals", help="Draw data − background in place of pulls.")
     ] = False,
     order: Annotated[
         str | None, plot_option(metavar="A,B", help="Samples or labels, from the top of the stack.")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, BadParameter, Option
 
 import histlike as hl
+from histlike._util.errors import HistlikeError, listing
 from histlike.cli.command import Access
 from histlike.cli.datacards import MASS_HELP, CardOptions, card_option
 from histlike.cli.help import IGNORED
@@ -68,6 +69,7 @@ _fit_option = partial(Option, rich_help_panel="Fitting")
 _toy_option = partial(Option, rich_help_panel="Toys")
 _pyhf_option = partial(Option, rich_help_panel=IGNORED)
 _DEFAULT_TOYS = 2000  # as in pyhf
+Toys = Annotated[int | None, _toy_option(metavar="N", min=1, help="The number of toys.")]
 SEED_HELP = "The random seed. By default a new one is drawn, and reported."
 Seed = Annotated[int | None, _toy_option(metavar="N", min=0, help=SEED_HELP)]
 Precision = Annotated[
@@ -252,17 +254,28 @@ class ToyFitting(ModelFitting):
         }
 
 
-def injected_number(text: str) -> float:
+def number(text: str, option: str) -> float:
     try:
         return float(text)
     except ValueError:
-        raise BadParameter(f"{text!r} is not a number.", param_hint="--inject") from None
+        raise BadParameter(f"{text!r} is not a number.", param_hint=option) from None
+
+
+def numbers(text: str | None, option: str) -> list[float] | None:
+    """Parse numbers with commas between them."""
+    return None if text is None else [number(each, option) for each in text.split(",")]
+
+
+def raise_if_failed(result: "hl.GridResult | hl.LookElsewhereResult") -> None:
+    """End a command whose result is printed, but lacks some of its points."""
+    if failed := result.failed:
+        raise HistlikeError(f"{len(failed)} of {len(result)} points failed: {listing(failed, 20)}.")
 
 
 def _injected(texts: list[str]) -> float | dict[str, float]:
     """Parse one VALUE for the POI, or any number of NAME=VALUE."""
     if len(texts) == 1 and "=" not in texts[0]:
-        return injected_number(texts[0])
+        return number(texts[0], "--inject")
     pairs = dict(name_and_value(text, "--inject") for text in texts)
     if None in pairs.values():
         raise BadParameter("Give one number, or NAME=VALUE each time.", param_hint="--inject")

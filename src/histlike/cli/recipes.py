@@ -7,7 +7,7 @@ from typer import BadParameter, Option
 
 import histlike as hl
 from histlike.cli.command import Access
-from histlike.cli.options import ModelFitting, Source
+from histlike.cli.options import ModelFitting, Source, numbers
 from histlike.cli.output import Log, OutputFile, OutputWithPlot, plot_option, write_workspace
 
 _Coefficients = Annotated[
@@ -95,8 +95,8 @@ def unfold(
     result = hl.unfold(
         fitting.model(),
         poi or None,
-        truth=_numbers(truth, "--truth"),
-        edges=_numbers(edges, "--edges"),
+        truth=numbers(truth, "--truth"),
+        edges=numbers(edges, "--edges"),
         predictions=read_json(predictions) if predictions else None,
         top_impacts=top_impacts,
         **fitting.options,
@@ -104,10 +104,3 @@ def unfold(
     output.show_and_plot(result, normalised=normalised, log=log)
     if hepdata:
         hl.to_hepdata(result, hepdata)
-
-
-def _numbers(text: str | None, option: str) -> list[float] | None:
-    try:
-        return None if text is None else [float(each) for each in text.split(",")]
-    except ValueError:
-        raise BadParameter("Give numbers with commas between them.", param_hint=option) from None

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, BadParameter, Option
 
 import histlike as hl
-from histlike._util.errors import HistlikeError, listing
+from histlike._util.errors import HistlikeError
 from histlike.cli.command import Access, Citing
 from histlike.cli.datacards import SignalOptions, card_option
 from histlike.cli.options import (
@@ -20,8 +20,10 @@ from histlike.cli.options import (
     MeasurementName,
     Poi,
     Seed,
+    Toys,
     Workers,
     comma_separated,
+    raise_if_failed,
 )
 from histlike.cli.output import (
     Output,
@@ -53,8 +55,8 @@ class _Signals(SignalOptions):
         list[str],
         Argument(
             metavar="FILE",
-            help="An archive or a folder, a background and its patchset, patch files or "
-            "CSV table of yields, or datacards by mass.",
+            help="An archive or a folder; a background with its patchset, patch files or a CSV "
+            "table of yields; or datacards by mass.",
         ),
         Access.READ,
     ]
@@ -65,7 +67,7 @@ class _Signals(SignalOptions):
         list[str] | None,
         _points_option(
             metavar="CONDITION",
-            help="Keep the points with m3=60, m2-m3=130 or 'm1<900'. Repeatable.",
+            help="Keep only some points, as in m3=60, m2-m3=130 or 'm1<900'. Repeatable.",
         ),
     ] = None
     labels: Annotated[
@@ -297,12 +299,7 @@ def grid(
     output.show(result)
     if any(point.cls for point in result):
         figures.save(result, styling)
-    _raise_if_failed(result)
-
-
-def _raise_if_failed(result: "hl.GridResult | hl.LookElsewhereResult") -> None:
-    if failed := result.failed:
-        raise HistlikeError(f"{len(failed)} of {len(result)} points failed: {listing(failed, 20)}.")
+    raise_if_failed(result)
 
 
 def _check_outputs(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
@@ -320,7 +317,7 @@ def fetch(
     citing: Citing,
     cache: Annotated[
         Path | None,
-        Option(metavar="FOLDER", help="Where to keep it, if not $HISTLIKE_CACHE or your cache."),
+        Option(metavar="DIR", help="Where to keep it, if not $HISTLIKE_CACHE or your cache."),
     ] = None,
     timeout: Annotated[
         float, Option(metavar="SECONDS", help="How long to wait for the server.")
@@ -338,10 +335,7 @@ def look_elsewhere(
     search: _Search,
     output: OutputWithPlot,
     axes: _Axes,
-    toys: Annotated[
-        int | None,
-        Option(metavar="N", min=1, help="The number of background toys.", rich_help_panel="Toys"),
-    ] = None,
+    toys: Toys = None,
     seed: Seed = None,
 ) -> None:
     """Find the largest excess among a search's signals, and its global significance."""
@@ -353,4 +347,4 @@ def look_elsewhere(
         place(release.points, release.labels, axes.x, axes.y)  # to report bad axes before any fit
     result = hl.look_elsewhere(release, toys=toys, seed=seed, **search.arguments)
     output.show_and_plot(result, **vars(axes))
-    _raise_if_failed(result)
+    raise_if_failed(result)

@@ -4,12 +4,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import BadParameter, Option
+from typer import Option
 
 import histlike as hl
-from histlike._util.errors import HistlikeError, listing
 from histlike.cli.command import Access
-from histlike.cli.options import ConfidenceLevel, ModelFitting, Poi, Seed, Workers, injected_number
+from histlike.cli.options import (
+    ConfidenceLevel,
+    ModelFitting,
+    Poi,
+    Seed,
+    Toys,
+    Workers,
+    number,
+    numbers,
+    raise_if_failed,
+)
 from histlike.cli.output import Output, OutputWithPlot
 
 _MASS = Option(metavar="NAME", help="The mass parameter, which is held at each value in turn.")
@@ -25,7 +34,7 @@ class _Masses:
     ] = None
     points: Annotated[
         int | None,
-        Option(metavar="N", help="Evenly spaced masses, and not half of the signal's width apart."),
+        Option(metavar="N", help="Use N even steps, in place of half the signal's width."),
     ] = None
     masses: Annotated[
         str | None, Option(metavar="A,B,...", help="The masses, in place of a range.")
@@ -33,12 +42,7 @@ class _Masses:
 
     @property
     def arguments(self) -> dict[str, Any]:
-        try:
-            masses = None if self.masses is None else list(map(float, self.masses.split(",")))
-        except ValueError:
-            raise BadParameter(
-                "Give numbers, such as 120,125,130.", param_hint="--masses"
-            ) from None
+        masses = numbers(self.masses, "--masses")
         return {"between": self.between, "points": self.points, "masses": masses}
 
 
@@ -46,9 +50,7 @@ class _Masses:
 class _Toys:
     """The options of toys that are thrown only on request."""
 
-    toys: Annotated[
-        int | None, Option(metavar="N", min=1, help="The number of toys.", rich_help_panel="Toys")
-    ] = None
+    toys: Toys = None
     seed: Seed = None
     workers: Workers = None
 
@@ -66,8 +68,7 @@ def bump_hunt(
     arguments: dict[str, Any] = {**grid.arguments, **vars(throwing), **fitting.options}
     result = hl.bump_hunt(fitting.model(), scan, cl=cl, poi=poi, **arguments)
     output.show_and_plot(result)
-    if failed := result.failed:
-        raise HistlikeError(f"{len(failed)} of {len(result)} masses failed: {listing(failed, 20)}.")
+    raise_if_failed(result)
 
 
 def f_test(
@@ -85,7 +86,7 @@ def f_test(
     ] = None,
     max_order: Annotated[int, Option(metavar="N", help="The highest order to try.")] = 6,
     signal: Annotated[
-        bool, Option("--signal", help="Let the POI float, and not hold it at 0.")
+        bool, Option("--signal", help="Fit the POI too, which is otherwise fixed at 0.")
     ] = False,
     cl: ConfidenceLevel = 0.95,
 ) -> None:
@@ -126,6 +127,6 @@ def bias(
     truths = dict(zip(names, map(hl.load, truth or ()), strict=True))
     arguments: dict[str, Any] = {**grid.arguments, **vars(throwing)}
     arguments |= replace(fitting, inject=None).options
-    arguments["inject"] = [injected_number(text) for text in fitting.inject or ["0"]]
+    arguments["inject"] = [number(text, "--inject") for text in fitting.inject or ["0"]]
     result = hl.bias(fitting.model(), truths, scan=scan, poi=poi, **arguments)
     output.show_and_plot(result)

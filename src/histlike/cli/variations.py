@@ -11,7 +11,7 @@ from typer import Argument, BadParameter, Option
 
 import histlike as hl
 from histlike.cli.command import Access, command
-from histlike.cli.options import Groups, ModelFitting, Poi, Workers, named_lists
+from histlike.cli.options import Groups, ModelFitting, Poi, Toys, Workers, named_lists
 from histlike.cli.output import Output, OutputWithPlot, plot_option
 
 _Regions = Annotated[
@@ -59,7 +59,7 @@ def _with_own(shared: ModelFitting, text: str | None, option: str, output: Outpu
         raise BadParameter(f"Cannot read {text!r}: {error}.", param_hint=option) from None
     try:
         typer.main.get_command(parser).main(arguments, standalone_mode=False, default_map=defaults)
-    except BadParameter.__base__ as error:  # type: ignore[misc]
+    except typer.TyperException as error:
         raise BadParameter(f"In {text!r}: {error.format_message()}", param_hint=option) from None
     return found[0]
 
@@ -196,9 +196,7 @@ def gof_by_channel(
         Literal["asymptotics", "toybased"] | None,
         Option(help="By default χ² where that holds, and else toys.", rich_help_panel="Toys"),
     ] = None,
-    toys: Annotated[
-        int | None, Option(metavar="N", min=1, help="The number of toys.", rich_help_panel="Toys")
-    ] = None,
+    toys: Toys = None,
     seed: Annotated[
         int | None,
         Option(metavar="N", min=0, help="The random seed, if not 0.", rich_help_panel="Toys"),
