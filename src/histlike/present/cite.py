@@ -8,6 +8,7 @@ from importlib.resources import files
 from typing import Any
 
 from histlike import __version__
+from histlike._util.arguments import checked
 from histlike._util.errors import ArgumentError, check_choice
 from histlike._util.result import Result
 from histlike._util.warnings import coded
@@ -83,6 +84,7 @@ def _indented(paper: Paper) -> str:
     return textwrap.fill(f"  {paper}", _WIDTH, subsequent_indent="    ", break_on_hyphens=False)
 
 
+@checked
 def cite(*results: Result | str) -> Citations:
     """Return the papers for the methods that some results have used.
 
