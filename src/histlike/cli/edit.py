@@ -11,17 +11,18 @@ from typing import Annotated, Literal
 from typer import Argument, BadParameter, Option
 
 import histlike as hl
-from histlike.cli.command import Access
+from histlike.cli.command import Access, Citing
 from histlike.cli.datacards import CardOptions
-from histlike.cli.options import Input, SideFilePath
-from histlike.cli.output import OutputFile, say, write_workspace
+from histlike.cli.options import Input, SideFilePath, number, numbers
+from histlike.cli.output import OutputFile, output_option, say, write_workspace
 
 _Names = list[str] | None
 _Pairs = list[tuple[str, str]] | None
 _channel = partial(Option, "--channel", "-c", metavar="NAME")
 _sample = partial(Option, "--sample", "-s", metavar="NAME")
 _modifier = partial(Option, "--modifier", "-m", metavar="NAME")
-_effect = partial(Option, rich_help_panel="Output")
+_REMOVED = "The exact name of one to remove. Repeatable."
+_RENAMED = "A name or pattern, and its new name. Repeatable."
 _Channels = Annotated[_Names, _channel(help="Only this name, pattern or role. Repeatable.")]
 _Samples = Annotated[_Names, _sample(help="Only this name or pattern. Repeatable.")]
 _Modifiers = Annotated[_Names, _modifier(help="Only this name, pattern or group. Repeatable.")]
@@ -38,35 +39,40 @@ class Original(Input):
 
 
 @dataclass(frozen=True)
-class Edited:
+class Edited(Citing):
     """The options for writing an edited workspace, and for reporting the effect of the edit."""
 
     output_file: OutputFile = None
     effect: Annotated[
-        bool, _effect("--effect", help="Report the effect on the fit and the limit.")
+        bool, output_option("--effect", help="Report the effect on the fit and the limit.")
     ] = False
     asimov: Annotated[
-        bool, _effect("--asimov", help="Report that effect on Asimov data, to stay blind.")
+        bool, output_option("--asimov", help="Report that effect on Asimov data, to stay blind.")
     ] = False
 
-    def write(self, before: "hl.Workspace", after: "hl.Workspace") -> None:
+    def write(self, before: "hl.Workspace", after: "hl.Workspace", *methods: str) -> None:
         write_workspace(after, self.output_file)
+        effects = []
         if self.effect or self.asimov:
             try:
-                say(repr(hl.compare(before, after, asimov=self.asimov)))
+                effects.append(hl.compare(before, after, asimov=self.asimov))
             except hl.HistlikeError as error:
                 message = f"The edited workspace is written, but the effect is unknown. {error}"
                 raise hl.HistlikeError(message) from None
+            say(repr(effects[0]))
+        self.show_citations(*effects, *methods)
 
 
 def prune(
     source: Original,
     output: Edited,
-    channel: Annotated[_Names, _channel()] = None,
-    sample: Annotated[_Names, _sample()] = None,
-    modifier: Annotated[_Names, _modifier()] = None,
-    modifier_type: Annotated[_Names, Option("--modifier-type", "-t", metavar="TYPE")] = None,
-    measurement: Annotated[_Names, Option(metavar="NAME")] = None,
+    channel: Annotated[_Names, _channel(help=_REMOVED)] = None,
+    sample: Annotated[_Names, _sample(help=_REMOVED)] = None,
+    modifier: Annotated[_Names, _modifier(help=_REMOVED)] = None,
+    modifier_type: Annotated[
+        _Names, Option("--modifier-type", "-t", metavar="TYPE", help="Such as normsys. Repeatable.")
+    ] = None,
+    measurement: Annotated[_Names, Option(metavar="NAME", help=_REMOVED)] = None,
     below: Annotated[
         float | None,
         Option(
@@ -76,7 +82,7 @@ def prune(
         ),
     ] = None,
 ) -> None:
-    """Remove channels, samples, modifiers or measurements. Each option for a name can repeat."""
+    """Remove channels, samples, modifiers or measurements."""
     workspace = source.load()
     named = workspace.prune(
         channels=channel or (),
@@ -94,14 +100,14 @@ def prune(
 def rename(
     source: Original,
     output: Edited,
-    channel: Annotated[_Pairs, _channel(metavar="OLD NEW")] = None,
-    sample: Annotated[_Pairs, _sample(metavar="OLD NEW")] = None,
-    modifier: Annotated[_Pairs, _modifier(metavar="OLD NEW")] = None,
-    measurement: Annotated[_Pairs, Option(metavar="OLD NEW")] = None,
+    channel: Annotated[_Pairs, _channel(metavar="OLD NEW", help=_RENAMED)] = None,
+    sample: Annotated[_Pairs, _sample(metavar="OLD NEW", help=_RENAMED)] = None,
+    modifier: Annotated[_Pairs, _modifier(metavar="OLD NEW", help=_RENAMED)] = None,
+    measurement: Annotated[_Pairs, Option(metavar="OLD NEW", help=_RENAMED)] = None,
 ) -> None:
-    """Rename channels, samples, modifiers or measurements. Each option for a name can repeat.
+    """Rename channels, samples, modifiers or measurements.
 
-    OLD may be a pattern, whose wildcards fill those of NEW: -m 'ATLAS_*' '*', or -c '*' '*_2018'.
+    OLD may be a pattern, whose wildcards fill those of NEW.
     """
     names = {
         "channels": _new_names(channel, "--channel"),
@@ -128,7 +134,7 @@ def combine(
     files: Annotated[
         list[str],
         Argument(
-            metavar="WORKSPACES",
+            metavar="WORKSPACE",
             help="Two or more workspaces or datacards. One may be - for standard input.",
             show_default=False,
         ),
@@ -139,6 +145,7 @@ def combine(
         Option(
             "--join",
             "-j",
+            metavar="HOW",
             help="For a channel or measurement that two have: none refuses, outer needs them to "
             "agree, and left outer or right outer lets that side win.",
         ),
@@ -159,7 +166,7 @@ def combine(
     ] = None,
     label: Annotated[
         _Names,
-        Option(metavar="WORD", help="Once for each workspace: its mark on the names kept apart."),
+        Option(metavar="WORD", help="Marks the names that a workspace does not share. One each."),
     ] = None,
     prefix_channels: Annotated[
         bool, Option("--prefix-channels", help="Put each workspace's label before its channels.")
@@ -167,7 +174,7 @@ def combine(
 ) -> None:
     """Join workspaces, and list the parameters that this correlates.
 
-    The effect that it reports is that on the first workspace.
+    --effect compares the result with the first workspace.
     """
     from histlike.workspace.files import refuse_repeated_input
 
@@ -197,7 +204,9 @@ def rebin(
     merge: Annotated[int | None, Option(metavar="N", help="Join this many neighbours.")] = None,
     edges: Annotated[
         str | None,
-        Option(metavar="LIST", help="Keep only these edges, such as 0,50,200. Bins outside go."),
+        Option(
+            metavar="LIST", help="Keep only these edges, such as 0,50,200. Drop the bins outside."
+        ),
     ] = None,
     mc_precision: Annotated[
         float | None,
@@ -218,7 +227,7 @@ def rebin(
     ] = None,
 ) -> None:
     """Merge or drop bins. A merged bin that holds a blinded one is blinded."""
-    kept = None if edges is None else [_number(each, "--edges") for each in edges.split(",")]
+    kept = numbers(edges, "--edges")
     dropped, workspace = bin_numbers(drop, "--drop") or (), source.load()
     result = workspace.rebin(
         channel or None,
@@ -240,13 +249,14 @@ def smooth(
     sample: _Samples = None,
     bandwidth: Annotated[
         float | None,
-        Option(metavar="BINS", help="The reach of the smoothing, if not by cross-validation."),
+        Option(metavar="BINS", help="The bandwidth of LOWESS, if not by cross-validation."),
     ] = None,
 ) -> None:
     """Smooth histosys by LOWESS, weighted by the MC errors. Each template keeps its total."""
     workspace = source.load()
     where = {"channels": channel or None, "samples": sample or None}
-    output.write(workspace, workspace.smooth(modifier or None, bandwidth=bandwidth, **where))
+    smoothed = workspace.smooth(modifier or None, bandwidth=bandwidth, **where)
+    output.write(workspace, smoothed, "lowess")
 
 
 def symmetrize(
@@ -271,12 +281,12 @@ def decorrelate(
     output: Edited,
     modifier: Annotated[list[str], _modifier(help="A name, pattern or group. Repeatable.")],
     by: Annotated[
-        str, Option(metavar="channel|sample|bin|shape-norm", help="What the parts are.")
+        str, Option(metavar="channel|sample|bin|shape-norm", help="How to split them.")
     ] = "channel",
     channel: _Channels = None,
     sample: _Samples = None,
 ) -> None:
-    """Split parameters into independent ones. Outside the chosen places they stay one."""
+    """Split parameters into independent ones, in the chosen channels and samples or in all."""
     workspace = source.load()
     where = {"channels": channel or None, "samples": sample or None}
     output.write(workspace, workspace.decorrelate(modifier, by=by, **where))
@@ -338,27 +348,20 @@ def _factors(texts: _Names, option: str) -> dict[str, float]:
         if not name:
             raise BadParameter(f"{text!r} has no factor. Give NAME=FACTOR.", param_hint=option)
         factors.pop(name, None)  # The order counts.
-        factors[name] = _number(factor, option)
+        factors[name] = number(factor, option)
     return factors
-
-
-def _number(text: str, option: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        raise BadParameter(f"{text!r} is not a number.", param_hint=option) from None
 
 
 def bin_numbers(text: str | None, option: str) -> list[int] | None:
     """Return the numbers in a list such as 3,15-18."""
     if text is None:
         return None
-    numbers: list[int] = []
+    found: list[int] = []
     for part in text.split(","):
         match = re.fullmatch(r"\s*([0-9]{1,6})(?:-([0-9]{1,6}))?\s*", part)
         span = range(int(match[1]), int(match[2] or match[1]) + 1) if match else None
         if not span:
             message = f"{part!r} is not a bin or a rising range. Give a list such as 3,15-18."
             raise BadParameter(message, param_hint=option)
-        numbers += span
-    return numbers
+        found += span
+    return found
