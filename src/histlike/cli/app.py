@@ -10,65 +10,36 @@ from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, completion
-from typer.core import TyperGroup
 
 import histlike as hl
 from histlike._util.errors import HistlikeError
+from histlike.cli.catalog import COMMANDS
 from histlike.cli.command import command
+from histlike.cli.help import Command, Group
 from histlike.cli.interrupt import interruptible
 from histlike.cli.output import say, write
-
-# Each row is a panel of the help, a module of this package, and commands that it defines.
-_ROWS = (
-    ("Fits and tests", "measure", "fit"),
-    ("Fits and tests", "infer", "cls limit significance"),
-    ("Measurements", "measure", "interval scan contour pulls impacts breakdown correlations"),
-    ("Measurements", "measure", "summary compatibility gof yields templates"),
-    ("Measurements", "infer", "coverage"),
-    ("EFT and unfolding", "recipes", "eft fisher linearize unfold"),
-    ("Measurements", "present", "report"),
-    ("Cross-checks", "variations", "compare compare-fits leave-one-out"),
-    ("Cross-checks", "variations", "poi-by-channel gof-by-channel"),
-    ("Parametric shapes", "spectra", "bump-hunt f-test bias"),
-    ("Publishing", "publishing", "publish verify simplify"),
-    ("Beyond asymptotics", "infer", "posterior poisson-interval binomial-interval"),
-    ("Published searches", "searches", "grid look-elsewhere fetch"),
-    ("Published searches", "reinterpret", "model-independent"),
-    ("Writing a model", "workspace", "init schema"),
-    ("Writing a model", "infer", "check"),
-    ("Workspaces", "workspace", "validate inspect"),
-    ("Blinding", "workspace", "blind unblind"),
-    ("Editing and comparing", "edit", "rebin smooth symmetrize decorrelate merge-samples scale"),
-    ("Editing and comparing", "edit", "prune rename combine"),
-    ("Editing and comparing", "workspace", "sort digest diff"),
-    ("Other formats", "formats", "convert xml2json json2xml"),
-    ("Shell", "app", "completions"),
-    ("Published searches", "workspace", "patchset"),
-)
-_COMMANDS = {name: (panel, module) for panel, module, names in _ROWS for name in names.split()}
 
 
 class _LazyCommands(Mapping[str, Any]):
     """The subcommands by name. Looking one up imports its module and builds its parser."""
 
     def __getitem__(self, name: str) -> Any:
-        panel, module_name = _COMMANDS[name]
-        module = importlib.import_module(f"histlike.cli.{module_name}")
-        target, parent = getattr(module, name.replace("-", "_")), typer.Typer()
+        module = importlib.import_module(f"histlike.cli.{COMMANDS[name].module}")
+        target, parent = getattr(module, name.replace("-", "_")), typer.Typer(rich_markup_mode=None)
         if isinstance(target, typer.Typer):
-            parent.add_typer(target, name=name, rich_help_panel=panel)
+            parent.add_typer(target, name=name, cls=Group)
         else:
-            parent.command(name, rich_help_panel=panel)(command(target))
+            parent.command(name, cls=Command)(command(target))
         return typer.main.get_group(parent).commands[name]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(_COMMANDS)
+        return iter(COMMANDS)
 
     def __len__(self) -> int:
-        return len(_COMMANDS)
+        return len(COMMANDS)
 
 
-class _LazyGroup(TyperGroup):
+class _LazyGroup(Group):
     def __init__(self, **settings: Any) -> None:
         settings["commands"] = _LazyCommands()
         super().__init__(**settings)
@@ -81,6 +52,7 @@ app = typer.Typer(
     cls=_LazyGroup,
     no_args_is_help=True,
     add_completion=False,
+    rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
@@ -92,9 +64,12 @@ completion.completion_init()  # type: ignore[attr-defined]
 
 
 def completions(
-    shell: Annotated[Literal["bash", "zsh", "fish", "powershell"], Argument(metavar="SHELL")],
+    shell: Annotated[
+        Literal["bash", "zsh", "fish", "powershell"],
+        Argument(metavar="SHELL", help="bash, zsh, fish or powershell."),
+    ],
 ) -> None:
-    """Print the completion script for bash, zsh, fish or powershell.
+    """Print the completion script for a shell.
 
     To use it in bash or zsh, add to your start-up file: eval "$(histlike completions bash)"
     """
@@ -110,15 +85,30 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
+def _print_citation(asked: bool) -> None:
+    if asked:
+        write(hl.cite("histfactory").bibtex, None)
+        raise typer.Exit
+
+
 @app.callback()
 def _histlike(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
+    cite: Annotated[
+        bool,
+        typer.Option(
+            "--cite",
+            callback=_print_citation,
+            help="Print BibTeX for histlike. After a command, it lists the papers for that run.",
+        ),
+    ] = False,
 ) -> None:
     """Fits, limits and more for HistFactory workspaces in pyhf's JSON format.
 
     Results print as a table at a terminal, and as JSON into a pipe or a file.
+    `histlike COMMAND --help` has the options and an example.
     """
 
 

@@ -12,12 +12,12 @@ from typer import BadParameter, Option
 
 import histlike as hl
 from histlike._util.errors import HistlikeError
-from histlike.cli.command import Access
+from histlike.cli.command import Access, Citing
 
 if TYPE_CHECKING:
     from histlike._util.result import Result
 
-_output_option = partial(Option, rich_help_panel="Output")
+output_option = partial(Option, rich_help_panel="Output")
 TableFormat = Literal["text", "markdown", "csv", "latex", "html"]
 _BY_SUFFIX: dict[str, TableFormat] = {
     ".md": "markdown",
@@ -28,7 +28,7 @@ _BY_SUFFIX: dict[str, TableFormat] = {
 
 OutputFile = Annotated[
     Path | None,
-    _output_option(
+    output_option(
         "--output-file", "-o", metavar="FILE", help="Write here instead of to standard output."
     ),
     Access.WRITE,
@@ -38,14 +38,14 @@ Log = Annotated[bool | None, plot_option("--log/--linear", help="The scale of th
 
 
 @dataclass(frozen=True)
-class Output:
+class Output(Citing):
     """The options for printing a result. The default is a table at a terminal, and else JSON."""
 
     output_file: OutputFile = None
-    json: Annotated[bool, _output_option("--json", help="Print JSON at a terminal too.")] = False
+    json: Annotated[bool, output_option("--json", help="Print JSON at a terminal too.")] = False
     table: Annotated[
         TableFormat | None,
-        _output_option(
+        output_option(
             help="A table instead of JSON. -o NAME.md, .csv, .tex or .html implies it, and "
             "NAME.tar.gz gets tables for HEPData."
         ),
@@ -83,6 +83,7 @@ class Output:
             write(table(result, form), self.output_file)
         for warning in result.warnings:
             say(warning_line(warning))
+        self.show_citations(result)
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ class Styling:
         str | None,
         plot_option(
             metavar="KEY=VALUE,...",
-            help="Such as experiment=CMS,status=Preliminary,energy=13,luminosity=138.",
+            help="The label, as in experiment=CMS,energy=13. Also status and luminosity.",
         ),
     ] = None
     paper: Annotated[

@@ -14,10 +14,13 @@ from histlike._util.values import one_or_many
 from histlike.infer.result import PseudoData
 from histlike.minimize.fitter import Optimizer
 from histlike.model.model import Data
+from histlike.workspace.presentation import Presentation
 
 Sampling = Literal["frequentist", "hybrid"]
 Fixed = Mapping[str, ArrayLike | None] | Iterable[str]
 Inject = float | Mapping[str, float]
+
+_SCALED = PseudoData(label="scaled data", description="counts scaled to another luminosity")
 
 
 class KeywordsWithoutInject(TypedDict, total=False):
@@ -121,6 +124,10 @@ class Options:
             return PseudoData(label="Asimov data", description=f"the pre-fit Asimov data{injected}")
         text = "data that were given in place of the workspace's"
         return None if self.data is None else PseudoData(label="given data", description=text)
+
+    def pseudo_data_of(self, presentation: Presentation) -> PseudoData | None:
+        """Return `pseudo_data`, or that the counts are scaled if the side file says so."""
+        return self.pseudo_data or (_SCALED if presentation.scaled_data else None)
 
     def on_prefit_asimov(self) -> "Options":
         """Return the same options for the pre-fit Asimov data, with nothing injected."""

@@ -40,7 +40,6 @@ BOUND_RELEASED = {"lower": "lower-bound-released", "upper": "upper-bound-release
 _NOTICEABLE_RATE = 1e-7  # in events
 _NOTICEABLE_CLIPPING = 0.05  # the change of −ln L at which users hear of negative samples
 _MAX_SOLUTIONS_SHOWN = 4
-_SCALED = PseudoData(label="scaled data", description="counts scaled to another luminosity")
 
 
 @dataclass
@@ -92,8 +91,7 @@ class Problem:
     @property
     def pseudo_data(self) -> PseudoData | None:
         """What the data are, if not the observed."""
-        scaled = _SCALED if self.model.presentation.scaled_data else None
-        return self.options.pseudo_data or scaled
+        return self.options.pseudo_data_of(self.model.presentation)
 
     @cached_property
     def shown(self) -> Dataset:
@@ -265,6 +263,7 @@ class Problem:
             minimizer=minimizer_of([requested, result.minimizer, *self._log.minimizers]),
             presentation=self.model.presentation,
             pseudo_data=self.pseudo_data,
+            used_methods=result.used_methods or self.model.likelihood.methods,
         )
 
     @property

@@ -30,6 +30,7 @@ class FittedResult(Result):
     minimizer: Minimizer | None = None
     presentation: Presentation = field(default_factory=Presentation)  # for plots
     pseudo_data: PseudoData | None = None
+    used_methods: tuple[str, ...] = ()  # for `cite`: those that no other field shows
 
     @property
     def observed_as(self) -> str:

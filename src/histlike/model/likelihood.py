@@ -16,6 +16,7 @@ from histlike.model.compiler import Choices, compile_model
 from histlike.model.corners import corners
 from histlike.model.events import observed_events
 from histlike.model.fingerprint import fingerprint
+from histlike.model.methods import methods_of
 from histlike.model.shapes import parameters as of_shapes
 from histlike.model.shapes.compiler import Shapes
 from histlike.workspace.parameters import Parameters
@@ -44,6 +45,11 @@ class Likelihood:
         """The counts, with NaN where they are blinded, and the auxiliary data."""
         counts = np.concatenate([channel.observed for channel in self.channels])
         return Dataset(read_only(counts), self.parameters.auxdata, observed_events(self.channels))
+
+    @cached_property
+    def methods(self) -> tuple[str, ...]:
+        """The names of the published methods that the channels use."""
+        return methods_of(self.channels)
 
     @cached_property
     def validation(self) -> Mask:

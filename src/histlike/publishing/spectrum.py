@@ -33,7 +33,8 @@ def _tables(result: UnfoldResult, kind: str, spectrum: Spectrum) -> Iterator[Dat
     if result.edges is not None:
         bins = [{"low": low, "high": high} for low, high in pairwise(result.edges.tolist())]
     sources = {name: spectrum.uncertainties_from(name) for name in spectrum.breakdown}
-    columns = [_column(quantity, "Data", spectrum.values, sources, widths)]
+    data = f"Fit to {result.pseudo_data.description}" if result.pseudo_data else "Data"
+    columns = [_column(quantity, data, spectrum.values, sources, widths)]
     columns += [
         _column(quantity, name, each.values, {"theory": each.uncertainties}, widths)
         for name, each in spectrum.predictions.items()

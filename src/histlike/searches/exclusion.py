@@ -10,7 +10,7 @@ from scipy.special import ndtri, ndtri_exp
 
 from histlike._util.arguments import checked
 from histlike._util.arrays import Floats, read_only
-from histlike._util.errors import HistlikeError, listing
+from histlike._util.errors import HistlikeError, check_choice, listing
 from histlike.infer.result import FittedResult
 from histlike.searches.cross_sections import CrossSections, Theory, cross_sections_at
 from histlike.searches.grid import GridResult
@@ -54,8 +54,9 @@ class ExclusionResult(FittedResult):
         """The main curve: "observed", or in a blind test "expected"."""
         return "observed" if "observed" in self.lines else "expected"
 
-    def reach(self, curve: str = "observed") -> tuple[float, float]:
-        """Return the largest x and the largest y that are excluded, or NaN if nothing is."""
+    def reach(self, curve: str | None = None) -> tuple[float, float]:
+        """Return the largest x and y that a curve excludes, or NaN. The default is `leading`."""
+        check_choice("The curve", curve := curve or self.leading, self.lines)
         excluded = np.vstack([self.mesh.points[self.margins[curve] > 0], *self.lines[curve]])
         x, y = excluded.max(axis=0).tolist() if len(excluded) else (math.nan, math.nan)
         return x, y
@@ -282,6 +283,7 @@ def limit_curve(
         pseudo_data=grid.pseudo_data,
         axis=axes[0],
         poi=limits[0].poi,
+        used_methods=tuple({name: None for each in limits for name in each.used_methods}),
         scale=along,
         presentation=grid.presentation,
         cl=grid.cl,

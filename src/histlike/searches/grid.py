@@ -135,7 +135,7 @@ def grid(
         cl=cl,
         has_limits=limits,
         presentation=release.presentation,
-        pseudo_data=settings.options.pseudo_data,
+        pseudo_data=settings.options.pseudo_data_of(release.presentation),
         points=points,
         warnings=(*point_warnings(points), *release.warnings),
     )

@@ -145,13 +145,15 @@ def model_independent(
         else each
         for label, each in tested
     ]
+    presentation = next(iter(labelled.values())).presentation
     return ModelIndependentResult(
         regions=tuple(each.row for each in rows),
         cl=cl,
         luminosity=luminosity,
         fit_regions=fit_regions,
-        presentation=next(iter(labelled.values())).presentation,
-        pseudo_data=settings.options.pseudo_data,
+        presentation=presentation,
+        pseudo_data=settings.options.pseudo_data_of(presentation),
+        used_methods=tuple(name for each in labelled.values() for name in each.likelihood.methods),
         toys=toys,
         seed=by_toys.get("seed"),
         sampling=by_toys.get("sampling"),

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -17,6 +17,7 @@ from histlike.infer.hypotest.hypothesis import HypothesisTest
 from histlike.infer.hypotest.limit import LimitResult, limit_of
 from histlike.infer.options import Options
 from histlike.infer.problem import Problem
+from histlike.infer.result import PseudoData
 from histlike.model.model import Model
 from histlike.model.signal import with_signal
 from histlike.searches.signals import Backgrounds, Point, Values
@@ -72,6 +73,7 @@ _RANGES = "excluded", "expected_excluded"  # of a limit; written only if there a
 def _to_record(result: CLsResult | LimitResult) -> dict[str, Any]:
     kept = {name: value for name, value in vars(result).items() if name != "presentation"}
     kept = {name: value for name, value in kept.items() if name not in _RANGES or value}
+    kept["pseudo_data"] = result.pseudo_data and asdict(result.pseudo_data)
     return kept | {"warnings": [coded(warning).to_record() for warning in result.warnings]}
 
 
@@ -79,6 +81,8 @@ def _from_record(record: Mapping[str, Any]) -> dict[str, Any]:
     """Return a record's fields with tuples for lists. Version 1 has warnings without codes."""
     restored: dict[str, Any] = {k: tuple(v) if type(v) is list else v for k, v in record.items()}
     restored |= {name: tuple(map(tuple, record[name])) for name in _RANGES if name in record}
+    if pseudo_data := record.get("pseudo_data"):
+        restored["pseudo_data"] = PseudoData(**pseudo_data)
     if warnings := record.get("warnings"):
         restored["warnings"] = tuple(CodedWarning(*one_or_many(each)) for each in warnings)
     return restored

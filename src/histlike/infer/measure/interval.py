@@ -114,6 +114,7 @@ def interval(
         lower_from_minos=from_minos[0],
         upper_from_minos=from_minos[1],
         toys=summary,
+        used_methods=(*problem.model.likelihood.methods, *{nuisances} - {"plug-in"}),
     )
 
 

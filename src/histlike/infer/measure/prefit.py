@@ -93,7 +93,7 @@ def _changed(model: Model, thetas: Floats) -> Iterator[Template]:
                 down=down,
                 mc_uncertainty=read_only(0 * nominal)
                 if channel.events
-                else _mc_uncertainty(sample, nominal),
+                else mc_uncertainty(sample, nominal),
                 observable=channel.observable.name if channel.observable else None,
                 edges=edges,
             )
@@ -105,7 +105,7 @@ def _differ(nominal: Floats, up: Floats, down: Floats) -> bool:
     return bool(np.any(np.abs([up - nominal, down - nominal]) > noise))
 
 
-def _mc_uncertainty(sample: Sample, events: Floats) -> Floats:
+def mc_uncertainty(sample: Sample, events: Floats) -> Floats:
     """Return the uncertainty of `events`, which are the sample's yields times its free factors."""
     variances = np.zeros(len(events))
     for factor in sample.factors:

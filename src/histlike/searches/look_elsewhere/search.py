@@ -184,7 +184,8 @@ def look_elsewhere(
     result = global_result(
         points, positions, release.labels, release.regions, thrown, workers, warnings
     )
-    return replace(result, pseudo_data=shared.pseudo_data, presentation=release.presentation)
+    pseudo_data = shared.pseudo_data_of(release.presentation)
+    return replace(result, pseudo_data=pseudo_data, presentation=release.presentation)
 
 
 def global_result(

@@ -176,6 +176,7 @@ def bias(
         warnings=tuple({coded(each).kind: each for each in reversed(warnings)}.values())[::-1],
         minimizer=minimizer_of(each.minimizer for each in outcomes),
         presentation=model.presentation,
+        used_methods=model.likelihood.methods,
     )
 
 

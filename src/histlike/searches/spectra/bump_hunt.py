@@ -165,7 +165,7 @@ def bump_hunt(
     thrown = _toys(hunt, [grid[i] for i in positions], chosen_seed(seed), toys) if toys else None
     local = [each.point for each in found]
     result = global_result(local, positions, (scan,), (), thrown, workers, warnings)
-    result = replace(result, presentation=model.presentation, pseudo_data=shared.pseudo_data)
+    result = replace(result, presentation=model.presentation, pseudo_data=problem.pseudo_data)
     return BumpHuntResult(
         **{field.name: getattr(result, field.name) for field in fields(result)},
         poi=model.labels[model.poi(poi)],

@@ -135,6 +135,8 @@ def f_test(
         toys=summary,
         warnings=tuple(dict.fromkeys([*warnings, *_doubts(orders, chosen, 1 - cl)])),
         minimizer=minimizer_of(each.minimum.minimizer for each in fits),
+        pseudo_data=fits[0].problem.pseudo_data,
+        used_methods=fits[-1].problem.model.likelihood.methods,
     )
 
 
