@@ -2,7 +2,9 @@
 
 import copy
 import json
+import os
 
+EFFORT = int(os.environ.get("HISTLIKE_FUZZ", "1"))
 ODD = [
     *(None, True, False, 0, -1, 1, 2, 0.5, -0.0, 5e-324, 1e-300, 1e-160, 1e18, 1e160, 1e308),
     *(-1e308, 2**63, 10**400, float("nan"), float("inf"), [], {}, [[]], [None], [0, 0], [[1, 0]]),

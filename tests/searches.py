@@ -7,7 +7,7 @@ import tarfile
 from typing import NamedTuple
 from unittest import mock
 
-from helpers import EXAMPLES, channel, normfactor, sample, workspace
+from helpers import EXAMPLES, channel, normfactor, read, sample, workspace
 
 import histlike as hl
 from histlike.cli.app import app
@@ -40,6 +40,12 @@ def patchset(of, patches, labels=("m1", "m2")):
         ],
         "version": "1.0.0",
     }
+
+
+def small_patchset():
+    """The first two patches of the example search."""
+    whole = read(SEARCH / "patchset.json")
+    return whole | {"patches": whole["patches"][:2]}
 
 
 def as_bytes(content):

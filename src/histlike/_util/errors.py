@@ -33,12 +33,14 @@ class ZeroLikelihoodError(FitError):
     """Data that the model cannot produce at any allowed parameter values."""
 
 
-def faults_found(origin: str, count: int, lines: Iterable[str]) -> WorkspaceError:
+def faults_found(
+    origin: str, count: int, lines: Iterable[str], at_least: bool = False
+) -> WorkspaceError:
     """Return the error for a number of faults, which shows the first of their lines."""
-    shown = list(islice(lines, MAX_FAULTS_SHOWN))
+    shown, bound = list(islice(lines, MAX_FAULTS_SHOWN)), "at least " if at_least else ""
     if count > len(shown):
-        shown.append(f"... and {count - len(shown)} more.")
-    head = f"Found {'a fault' if count == 1 else f'{count} faults'} in {origin}:"
+        shown.append(f"... and {bound}{count - len(shown)} more.")
+    head = f"Found {'a fault' if count == 1 else f'{bound}{count} faults'} in {origin}:"
     return WorkspaceError("\n  ".join([head, *shown]))
 
 

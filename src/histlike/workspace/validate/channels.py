@@ -22,7 +22,7 @@ from histlike.workspace.structure import (
     Variations,
 )
 from histlike.workspace.validate.datacard_forms import bin_faults, bin_modifiers, template_faults
-from histlike.workspace.validate.faults import Fault, indices_by_name, within
+from histlike.workspace.validate.faults import MAX_FAULTS, Fault, indices_by_name, within
 from histlike.workspace.validate.schema import OWN_INTERPOLATION, schema_faults
 from histlike.workspace.validate.shapes import (
     check_observable,
@@ -296,6 +296,8 @@ def _check_channel(
     samples = {}
     names = [_name(each) for each in sources]
     for position in sorted(range(len(sources)), key=names.__getitem__):
+        if len(faults) > MAX_FAULTS:
+            break
         sample = cache.get(id(sources[position]))
         if sample is None or sample.n_bins != n_bins:
             sample = check_sample(sources[position], n_bins)

@@ -7,6 +7,7 @@ from histlike._util.errors import WorkspaceError, faults_found
 from histlike._util.values import Json, JsonPath, member, named, pointer
 from histlike.workspace.modifiers import TYPES
 
+MAX_FAULTS = 1000  # Validation ends beyond so many, since each takes time to explain.
 ENTRY_NOUNS = {
     "channels": "channel",
     "samples": "sample",
@@ -71,6 +72,6 @@ def validation_error(
         f"{pointer(path) or '/'}: {subject(document, path, whole)} {message}"
         for path, message in ordered
     )
-    error = faults_found(origin, len(faults), lines)
+    error = faults_found(origin, len(faults), lines, at_least=len(faults) > MAX_FAULTS)
     error.faults = ordered
     return error

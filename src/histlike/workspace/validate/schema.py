@@ -1,36 +1,30 @@
 """The format of a document: its JSON Schema, and the version that its keys need.
 
-The message for a schema violation takes its remedy from the "description" in the schema.
+jsonschema-rs accepts a valid document quickly. `explanation.py` says what is wrong with any other.
 """
 
 import json
 import math
 from collections.abc import Container, Iterator
 from functools import cache
+from itertools import islice
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import jsonschema_rs
 
-from histlike._util.errors import listing, suggestion
-from histlike._util.values import Json, JsonPath, describe, is_finite, length, member, named
+from histlike._util.values import Json, JsonPath, is_finite, length, member, named
 from histlike.workspace.modifiers import ONE_BIN_TYPES
 from histlike.workspace.parameters import split_label
-from histlike.workspace.validate.faults import ENTRY_NOUNS, Fault
+from histlike.workspace.validate.faults import MAX_FAULTS, Fault
+
+if TYPE_CHECKING:
+    from histlike.workspace.validate.explanation import Explainer
 
 # Samples are checked one at a time, so that a patch pays only for those that it touches.
 Part = Literal["outline", "sample", "side-file", "patchset", "record"]
 
 _DEEPER_THAN_THE_SCHEMA = 12
-_TYPE_WORDS = {
-    "array": "a list",
-    "boolean": "true or false",
-    "integer": "a whole number",
-    "null": "null",
-    "number": "a finite number",
-    "object": "an object",
-    "string": "a string",
-}
 PLAIN, EXTENDED = "1.0.0", "histlike-1"
 # The key in the data of each type that overrides the measurement's interpolation code.
 OWN_INTERPOLATION = {"normsys": "log_smooth_within", "histosys": "smooth_within"}
@@ -66,16 +60,24 @@ def _validator(part: Part) -> jsonschema_rs.Validator:
     return jsonschema_rs.validator_for(_schema(part))
 
 
+@cache
+def _explainer(part: Part) -> "Explainer":
+    from histlike.workspace.validate.explanation import Explainer
+
+    return Explainer(_schema(part))
+
+
 def schema_faults(value: Json, part: Part) -> list[Fault]:
-    """Return every way in which a sample, the rest of a workspace, or another file is malformed."""
-    validator = _validator(part)
+    """Return the ways in which a sample, the rest of a workspace, or another file is malformed.
+
+    The search ends when it has found more than `MAX_FAULTS`.
+    """
     try:
-        if validator.is_valid(value):
+        if _validator(part).is_valid(value):
             return []
     except ValueError:  # It holds something that the validator cannot take.
         pass
-    errors = validator.iter_errors(sanitized(value))
-    return [fault for error in errors for fault in _explain(error, value, _schema(part))]
+    return list(islice(_explainer(part).faults(value, sanitized(value)), MAX_FAULTS + 1))
 
 
 def sanitized(value: Json, depth: int = 0) -> Json:
@@ -89,73 +91,6 @@ def sanitized(value: Json, depth: int = 0) -> Json:
     if value is None or type(value) in (bool, float) or is_finite(value):
         return value
     return math.inf  # which is of no JSON type
-
-
-def _explain(error: jsonschema_rs.ValidationError, whole: Json, schema: Json) -> Iterator[Fault]:
-    path: JsonPath = ()
-    found = whole
-    for step in error.instance_path:
-        index = str(step) if type(found) is dict else step  # a key of digits comes as a number
-        path, found = (*path, index), found[index]
-    *route, keyword = error.evaluation_path
-    rule, description = _follow(schema, route)
-    field = _field(path)
-    inside = f" in {field}" if field else ""
-    details: Json = error.kind.as_dict()
-
-    if keyword == "required":
-        key = details["property"]
-        _, description = _follow(schema, [*route, "properties", key])
-        yield Fault(path, f"has no {key!r}{inside}. {_remedy(description)}")
-    elif keyword == "additionalProperties":
-        known = rule["properties"]
-        for key in details["unexpected"]:
-            remedy = suggestion(key, known) or f" Remove it: the keys are {listing(known, 8)}."
-            yield Fault(path, f"has the unknown key {key!r}{inside}.{remedy}")
-    else:
-        finding = f"has {describe(found)} as {field}" if field else f"is {describe(found)}"
-        misspelt = keyword == "enum" and type(found) is str and len(rule["enum"]) > 1
-        hint = suggestion(found, rule["enum"]) if misspelt else ""
-        yield Fault(path, f"{finding}{_need(str(keyword), rule)}.{hint} {_remedy(description)}")
-
-
-def _follow(schema: Json, route: list[str | int]) -> tuple[Json, str]:
-    """Return the subschema at the end of a path through the schema, and its nearest description."""
-    rule, description = schema, schema["description"]
-    for step in route:
-        if step == "$ref":
-            rule = schema["$defs"][rule["$ref"].rpartition("/")[2]]
-        else:
-            rule = rule[int(step) if type(rule) is list else step]
-        if type(rule) is dict:
-            description = rule.get("description", description)
-    return rule, description
-
-
-def _field(path: JsonPath) -> str:
-    """Return the end of a path, below the named entry that holds it, as in 'hi_data[2]'."""
-    indices = ""
-    for key in reversed(path):
-        if isinstance(key, str):
-            return "" if indices and key in ENTRY_NOUNS else key + indices
-        indices = f"[{key}]{indices}"
-    return indices
-
-
-def _need(keyword: str, rule: Json) -> str:
-    match keyword:
-        case "type":
-            return f", where {_TYPE_WORDS[rule['type']]} belongs"
-        case "minimum":
-            return ", which cannot be negative"
-        case "exclusiveMinimum":
-            return ", which must be positive"
-    return ""
-
-
-def _remedy(description: str) -> str:
-    """Turn a description, which is always a noun phrase, into an instruction."""
-    return f"Give {description[0].lower()}{description[1:]}"
 
 
 def extensions(document: Json, plain: Container[int] = ()) -> Iterator[JsonPath]:

@@ -14,7 +14,7 @@ from histlike.workspace.validate.channels import (
     check_channels,
     plain_samples,
 )
-from histlike.workspace.validate.faults import indices_by_name, validation_error, within
+from histlike.workspace.validate.faults import MAX_FAULTS, indices_by_name, validation_error, within
 from histlike.workspace.validate.measurements import (
     CheckedMeasurement,
     absent_faults,
@@ -65,6 +65,8 @@ def _read(
     extended = member(document, "version") == EXTENDED
     warnings: list[str] = []
     channels = check_channels(document, cache, faults, warnings)
+    if len(faults) > MAX_FAULTS:  # Some samples are unread, so further checks would mislead.
+        raise validation_error(document, origin, without_blinded_counts(document, faults))
     samples = {id(each.source): each for channel in channels for each in channel.samples.values()}
     faults += version_faults(document, plain_samples(samples))
     parameters = lay_out_parameters(channels, faults, warnings)
