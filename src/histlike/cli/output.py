@@ -172,7 +172,7 @@ def as_json(document: Any) -> str:
 
 def write(text: str, file: Path | None) -> None:
     if file is None or str(file) == "-":
-        print(text, end="", flush=True)
+        print(text, end="")
     else:
         from histlike._util.files import encoded_for, write_atomically
 
