@@ -107,11 +107,10 @@ def _with_clipped_samples(model, values):
     return model.twice_nll(values) + max(2 * np.nan_to_num(terms).sum(), 0)
 
 
-def deepest_of_many_starts(model, by_scipy, by_newton, bounds=None):
-    """Return the least −2 ln L that local fits reach from random starts of every parameter.
+def local_minima(model, by_scipy, by_newton, bounds=None):
+    """Return the distinct points that local fits reach from random starts of every parameter.
 
     SciPy's fits share no minimiser with ours. Ours are far quicker, and so can be many.
-    A minimum gets no credit for the depth that it owes to negative samples.
     """
     bounds, fitter = bounds or declared_bounds(model.parameters), Fitter(model, "newton")
     data = model.likelihood.observed
@@ -120,7 +119,12 @@ def deepest_of_many_starts(model, by_scipy, by_newton, bounds=None):
         with suppress(FitError):
             ends.append(fitter.fit(data, bounds, start, None).values)
     distinct = {round(fitter.value(data, x), 4): x for x in ends}
-    depths = [_with_clipped_samples(model, x) for value, x in distinct.items() if value < np.inf]
+    return [x for value, x in sorted(distinct.items()) if value < np.inf]
+
+
+def deepest_of_many_starts(model, *starts):
+    """Return the least −2 ln L of `local_minima`, without what they owe to negative samples."""
+    depths = [_with_clipped_samples(model, x) for x in local_minima(model, *starts)]
     return min(depths, default=np.inf)
 
 
