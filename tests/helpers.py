@@ -11,7 +11,6 @@ EXAMPLES = REPOSITORY / "workspaces"
 CASES = REPOSITORY / "tests" / "cases"
 # Published likelihoods belong to their authors, so they are kept outside the repository.
 SHARED = REPOSITORY.parent / "shared"
-PUBLISHED = SHARED / "published"
 
 PUBLISHED_WORKSPACES = (
     "0L/SR2j-1600.json.gz",
@@ -38,12 +37,17 @@ PUBLISHED_WORKSPACES = (
 )
 
 
+def shared(relative: str) -> Path:
+    """Return a path in ../shared. Skip the test without that folder; fail if it lacks the path."""
+    if not SHARED.is_dir():
+        pytest.skip(f"the reference files are not in {SHARED}")
+    if not (SHARED / relative).exists():
+        pytest.fail(f"{SHARED} is present, but has no {relative}", pytrace=False)
+    return SHARED / relative
+
+
 def published(relative: str) -> Path:
-    """Return the path of a published file, or skip the test where it is absent."""
-    path = PUBLISHED / relative
-    if not path.exists():
-        pytest.skip(f"the published file {relative} is not in {PUBLISHED}")
-    return path
+    return shared(f"published/{relative}")
 
 
 def read(path: Path):

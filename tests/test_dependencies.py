@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import sys
 import tomllib
 from importlib import metadata
@@ -46,3 +47,22 @@ def test_the_installed_versions_are_the_lower_bounds():
     """The resolver silently takes a later version if a bound conflicts with another library's."""
     bounds = {r.name: Version(bound.version) for r in REQUIREMENTS for bound in r.specifier}
     assert {name: Version(metadata.version(name)) for name in bounds} == bounds
+
+
+def test_every_library_that_a_test_may_skip_without_is_installed_for_the_tests():
+    """Otherwise that test would never run."""
+    wanted = {canonicalize_name(Requirement(line).name) for line in OPTIONAL + EXTRAS["test"]}
+    wanted |= {canonicalize_name(each.name) for each in REQUIREMENTS}
+    for file in (h.REPOSITORY / "tests").rglob("*.py"):
+        for package in re.findall(r'importorskip\(\s*"(\w+)', file.read_text(encoding="utf-8")):
+            assert canonicalize_name(package) in wanted, file
+
+
+def test_a_missing_reference_file_fails_a_test_unless_all_are_missing(tmp_path, monkeypatch):
+    monkeypatch.setattr(h, "SHARED", tmp_path / "shared")
+    with pytest.raises(pytest.skip.Exception):
+        h.published("model.json")
+    h.SHARED.mkdir()
+    with pytest.raises(BaseException, match=r"has no published/model\.json") as caught:
+        h.published("model.json")
+    assert caught.type is pytest.fail.Exception

@@ -14,12 +14,9 @@ SUPERSEDED = {("1Lbb-impacts", "impacts/singletopInterference/prefit_up")}
 
 
 def checks():
-    for folder in (
-        h.CASES,
-        *(h.PUBLISHED.with_name(n) for n in ("published", "shapes", "combine")),
-    ):
+    for folder in (h.CASES, *(h.SHARED / name for name in ("published", "shapes", "combine"))):
         if not (folder / "checks.json").exists():
-            yield pytest.param(None, None, marks=pytest.mark.skip(f"{folder} is absent"))
+            yield pytest.param(folder, None, id=folder.name)
             continue
         for check in h.read(folder / "checks.json"):
             yield pytest.param(folder, check, id=check["name"])
@@ -40,7 +37,7 @@ def look_up(document, path):
 
 @pytest.mark.parametrize(("folder", "check"), list(checks()))
 def test_reference_check(folder, check, histlike, monkeypatch):
-    monkeypatch.chdir(folder)
+    monkeypatch.chdir(folder if check else h.shared(f"{folder.name}/checks.json"))
     run = histlike(*check["args"])
     assert run.status == (1 if "error_mentions" in check else 0), run.stderr
     for word in check.get("error_mentions", ()):

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import helpers as h
@@ -104,8 +105,11 @@ def test_refusals(tmp_path):
         run("digest", EXAMPLE, "-a", "sha-256")
 
 
-@pytest.mark.skipif(not (shutil.which("bash") and shutil.which("histlike")), reason="needs both")
-def test_completion_works_in_bash():
+@pytest.mark.skipif(not shutil.which("bash"), reason="bash is not installed")
+def test_completion_works_in_bash(tmp_path, monkeypatch):
+    (command := tmp_path / "histlike").write_text(f'#!/bin/sh\n"{sys.executable}" -m histlike "$@"')
+    command.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
     script = """
         eval "$(histlike completions bash)"
         ask() {

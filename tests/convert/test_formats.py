@@ -15,8 +15,8 @@ import histlike as hl
 from histlike.formats.hs3.writer import write_hs3
 
 XML = sorted(
-    str(path.relative_to(h.PUBLISHED))
-    for path in h.PUBLISHED.glob("xml/**/*.xml")
+    str(path.relative_to(h.SHARED / "published"))
+    for path in h.SHARED.glob("published/xml/**/*.xml")
     if "<Combination" in path.read_text()
 )
 
@@ -211,13 +211,13 @@ def test_blinded_data_and_inputs_are_safe(tmp_path):
         hl.convert_file(tmp_path / "other.xml", tmp_path / "m.xml")
 
 
-@pytest.mark.parametrize("name", XML)
+@pytest.mark.parametrize("name", XML or ["xml/absent.xml"])
 def test_published_xml_has_the_yields_that_pyhf_reads(name, without_pyhf_validation):
     path = h.published(name)
     workspace = hl.load_xml(path)
     assert np.isfinite(hl.fit(workspace.model()).twice_nll)
     if "2D" not in name:  # which pyhf cannot read
-        theirs = hl.load(pyhf.readxml.parse(path, h.PUBLISHED.joinpath(*name.split("/")[:2])))
+        theirs = hl.load(pyhf.readxml.parse(path, h.published("/".join(name.split("/")[:2]))))
         pyhf.readxml.clear_filecache()
         for ours, expected in zip(workspace.channels, theirs.channels, strict=True):
             assert ours.observed.tolist() == expected.observed.tolist()

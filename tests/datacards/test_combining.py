@@ -10,7 +10,6 @@ import random_cards
 import histlike as hl
 
 EXAMPLES = h.EXAMPLES / "cards"
-REAL = h.SHARED / "combine"
 ONE = "bin c\nobservation {}\nbin c c\nprocess sig bkg\nprocess 0 1\nrate {} 10\n"
 
 
@@ -20,12 +19,11 @@ def rates(workspace, **values):
     return {name: float(expected[bins].sum()) for name, bins in model.bins.items()}
 
 
-@pytest.mark.skipif(not REAL.is_dir(), reason="The real cards are absent.")
 @pytest.mark.parametrize(
     "folder", ["tutorial-rateparams", "tutorial-longexercise", "htt-8tev-em-mt"]
 )
 def test_joining_gives_what_combine_cards_wrote(folder, monkeypatch):
-    monkeypatch.chdir(REAL / folder)
+    monkeypatch.chdir(h.shared(f"combine/{folder}"))
     parts = Path("combined.txt").read_text().partition("\n")[0].split()[2:]
     mass = 200 if "exercise" in folder else 125
     ours, theirs = (hl.load(source, mass=mass).model() for source in (parts, "combined.txt"))

@@ -71,9 +71,10 @@ def test_histograms_are_read_as_uproot_reads_them(tmp_path, compression):
     assert_as_uproot_reads(tmp_path / "h.root")
 
 
-@pytest.mark.skipif(not (h.SHARED / "combine").is_dir(), reason="The real cards are absent.")
 def test_files_of_old_and_new_versions_of_root_are_read_as_uproot_reads_them():
-    for path in sorted((h.SHARED / "combine").rglob("*.root")):
+    paths = sorted(h.shared("combine").rglob("*.root"))
+    assert paths
+    for path in paths:
         assert_as_uproot_reads(path)
 
 

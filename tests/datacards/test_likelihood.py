@@ -8,9 +8,8 @@ from scipy.optimize import minimize
 
 import histlike as hl
 
-FOLDER = h.SHARED / "combine"
-REFERENCE = h.read(FOLDER / "reference.json")["cards"] if FOLDER.is_dir() else {}
-needs_reference = pytest.mark.skipif(not REFERENCE, reason=f"Combine's results are not in {FOLDER}")
+LISTING = h.SHARED / "combine" / "reference.json"
+REFERENCE = h.read(LISTING)["cards"] if LISTING.exists() else {}
 
 
 def cards_with(key):
@@ -18,8 +17,8 @@ def cards_with(key):
 
 
 def real_model(name):
-    card = REFERENCE[name]
-    return hl.load(FOLDER / card["directory"] / card["card"], mass=card["mass"]).model(), card
+    folder, card = h.shared("combine/reference.json").parent, REFERENCE[name]
+    return hl.load(folder / card["directory"] / card["card"], mass=card["mass"]).model(), card
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -32,7 +31,6 @@ def test_random_cards_have_combines_likelihood(seed, tmp_path):
     assert ours - ours[0] == pytest.approx(theirs - theirs[0], rel=1e-9, abs=1e-9)
 
 
-@needs_reference
 @pytest.mark.parametrize("name", cards_with("delta_nll"))
 def test_real_cards_have_combines_parameters_and_likelihood(name):
     model, card = real_model(name)
@@ -50,7 +48,6 @@ def test_real_cards_have_combines_parameters_and_likelihood(name):
         assert nll(column) - nll(0) == pytest.approx(card["delta_nll"][point], rel=1e-7, abs=1e-6)
 
 
-@needs_reference
 @pytest.mark.parametrize("name", cards_with("impacts"))
 def test_impacts_by_intervals_are_combines(name):
     model, card = real_model(name)
@@ -62,7 +59,6 @@ def test_impacts_by_intervals_are_combines(name):
         assert (ours.postfit_down, ours.postfit_up) == pytest.approx(each["delta_r"], abs=1e-3)
 
 
-@needs_reference
 @pytest.mark.parametrize("name", cards_with("saturated_gof"))
 def test_blind_limits_and_the_saturated_statistic_are_combines(name):
     model, card = real_model(name)

@@ -119,9 +119,7 @@ def test_a_resume_file_is_refused_once_the_marks_change(tmp_path):
 
 
 def test_a_resume_file_of_the_first_release_is_continued(tmp_path):
-    stored = h.SHARED / "stored" / "0.1.0"
-    if not stored.is_dir():
-        pytest.skip(f"the files of release 0.1.0 are not in {stored}")
+    stored = h.shared("stored/0.1.0")
     lines = (stored / "progress.jsonl").read_text().splitlines(keepends=True)
     (file := tmp_path / "progress.jsonl").write_text("".join(lines[:-1]))
     release = hl.load_release(stored / "search").where("m2=0")

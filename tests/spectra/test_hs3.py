@@ -127,9 +127,7 @@ def test_we_read_a_roofit_users_model(exported, name):
 
 @pytest.mark.parametrize("name", ["psi2s", "four_lepton", "dijet"])
 def test_roots_files_hold_the_reference_models(name):
-    folder = h.SHARED / "shapes"
-    if not folder.is_dir():
-        pytest.skip(f"{folder} is absent")
+    folder = h.shared("shapes")
     ours = hl.load(next(folder.glob(f"{name}.json*"))).model()
     roots = hl.load(folder / "hs3" / f"{name}.json").model()
     moved = {label: 1.01 * value for label, value in zip(ours.labels, ours.nominal, strict=True)}
