@@ -77,11 +77,27 @@ def test_a_staterror_does_not_grow_with_the_signal_in_a_card(constraint, tmp_pat
     assert limits[1].expected == pytest.approx(limits[0].expected, rel=1e-5)
 
 
-def test_a_range_that_moves_the_limit_of_a_card_is_named(tmp_path):
+def test_a_card_keeps_the_range_of_a_systematic(tmp_path):
+    """Without signal the fit wants +17σ, and an lnN alone would stop at 7 where this stops at 5."""
     background = h.sample("top", [1000], h.normsys("xsec", 1.02, 1 / 1.02))
     channel = h.channel("SR", [1400], h.sample("signal", [400], h.normfactor()), background)
-    result = hl.convert_file(hl.load(h.workspace(channel)), tmp_path / "card.txt")
-    assert "ends of the ranges of 'xsec'" in result.warnings[-1]
+    hl.convert_file(before := hl.load(h.workspace(channel)), tmp_path / "card.txt")
+    text, after = (tmp_path / "card.txt").read_text(), hl.load(tmp_path / "card.txt")
+    assert text.index("xsec param 0 1 [-5,5]") < text.index("lnN")
+    assert hl.limit(after).expected == pytest.approx(hl.limit(before).expected, rel=1e-4)
+    hl.convert_file(hl.load(h.EXAMPLES / "cards" / "signal.txt", mass=400), tmp_path / "again.txt")
+    assert "param 0 1" not in (tmp_path / "again.txt").read_text()
+
+
+def test_a_poor_fit_without_signal_keeps_its_expected_limit_in_a_card(tmp_path):
+    """Five systematics end on their bounds there. The rest of the change is that of normsys to lnN."""
+    document = h.read(h.published("agc/one_channel.json.gz")) | {"version": "histlike-1"}
+    for sample in document["channels"][0]["samples"]:
+        for modifier in (each for each in sample["modifiers"] if each["type"] == "normsys"):
+            modifier["data"]["log_smooth_within"] = 0.5
+    hl.convert_file(before := hl.load(document), tmp_path / "card.txt")
+    after = hl.load(tmp_path / "card.txt")
+    assert hl.limit(after).expected[2] == pytest.approx(hl.limit(before).expected[2], rel=2e-3)
 
 
 def test_the_effect_of_writing_a_card_is_that_of_the_file(tmp_path, histlike):

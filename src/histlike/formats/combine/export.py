@@ -4,12 +4,11 @@ import math
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from histlike._util.errors import HistlikeError, listing
+from histlike._util.errors import HistlikeError
 from histlike._util.warnings import CodedWarning
 from histlike.formats.combine.signals import POI
 from histlike.formats.combine.writer import WrittenCard
 from histlike.infer.measure.comparison import Comparison, compare
-from histlike.infer.measure.fit import fit
 from histlike.model.model import Model
 from histlike.workspace.datacards import Datacards
 from histlike.workspace.document import Workspace
@@ -59,22 +58,4 @@ def effect_of(before: Model, after: Model, to: str) -> tuple[Comparison | None, 
             if a and b:
                 moves.append(f"the {kind} limit from {a:.4g} to {b:.4g} ({b / a - 1:+.2%})")
     said = ", ".join(moves) or "there is no POI whose result could be compared"
-    cause = _ranges_reached(before, after, poi) if to == "datacard" and poi and found.limits else ""
-    return found, CodedWarning(f"As {written_as}, {said}.{cause}", "approximate")
-
-
-def _ranges_reached(before: Model, after: Model, poi: str) -> str:
-    """Return a sentence on the ranges that differ, and hold the fit behind the expected limit."""
-    old, new = before.parameters, after.parameters
-    reached = {name for each in (before, after) for name in fit(each, fixed={poi: 0}).at_bound}
-    names = [
-        name
-        for name in old.labels
-        if name in reached.intersection(new.labels)
-        and len({(p.lower[p.index(name)], p.upper[p.index(name)]) for p in (old, new)}) > 1
-    ]
-    sentence = (
-        f" The fit without signal reaches the ends of the ranges of {listing(names)}, which a card "
-        "does not record. Combine's --setParameterRanges sets them."
-    )
-    return sentence if names else ""
+    return found, CodedWarning(f"As {written_as}, {said}.", "approximate")

@@ -10,6 +10,7 @@ from histlike._util.errors import HistlikeError, listing
 from histlike.formats.combine.card import DATA, MC_STATISTICS
 from histlike.formats.combine.histfactory import Approximation, Changes
 from histlike.formats.combine.layout import MINUS_ONE, Names, OutChannel, OutColumn, lay_out
+from histlike.formats.combine.parameters import REACH, SHAPE_REACH
 from histlike.formats.combine.signals import POI
 from histlike.formats.hs3.tformula import to_tformula
 from histlike.formats.xml.files import RootHistogram, root_file
@@ -19,7 +20,6 @@ from histlike.workspace.formula import inputs_of
 _RULE = "-" * 80
 _PATTERNS = "$CHANNEL/$PROCESS/nominal $CHANNEL/$PROCESS/$SYSTEMATIC"
 _FAR = 1e6  # times the start, for the open end of a range that has one end
-_RANGES = "Systematics get Combine's ranges, which matters only if a fit reaches their ends."
 _SIDEBANDS = "Each of {} has its Poisson constraint as a channel, which is exact."
 _OFF_CENTRE = "A card cannot fix the systematics {} away from their centres."
 _WIDE = "A card confines the unconstrained systematics {} to ±1."
@@ -37,9 +37,10 @@ def write_card(workspace: Workspace, measurement: str, shapes_file: str) -> Writ
     """Return the datacard that is nearest to a measurement. It names `shapes_file`."""
     _refuse_unwritable(workspace, measurement)
     writer = _Writer(workspace, measurement)
+    rows = list(writer.rows())
     body: list[str | list[str]] = [
-        *writer.systematic_params(),
-        *writer.rows(),
+        *writer.systematic_params(rows),
+        *rows,
         *writer.factor_lines(),
         *writer.closing(),
     ]
@@ -177,7 +178,6 @@ class _Writer:
                 entry = _number(up) if math.isclose(down * up, 1) else f"{down:.12g}/{up:.12g}"
                 by_name.setdefault(name, {}).setdefault("lnN", {})[index] = entry
         for name, by_type in sorted(by_name.items()):
-            self.changes.add(_RANGES)
             for kind, entries in self.typed(name, by_type):
                 yield [
                     self.names(name),
@@ -204,20 +204,23 @@ class _Writer:
         else:
             yield from ((kind, by_type[kind]) for kind in kinds)
 
-    def systematic_params(self) -> Iterator[str]:
-        """Yield a `param` for each systematic without a unit Gaussian. It must precede the rows."""
-        p = self.p
+    def systematic_params(self, rows: Sequence[list[str]]) -> Iterator[str]:
+        """Yield a `param` for each systematic whose Gaussian or range is not that of its first row.
+
+        Combine gives a parameter what it meets first, so these lines must precede the rows.
+        """
+        p, kinds = self.p, {name: kind for name, kind, *_ in reversed(rows)}
         for label in filter(self.is_systematic, p.labels):
             index = p.index(label)
             if label in p.formulas:
                 continue
             if p.fixed[index] and p.init[index]:
                 self.losses.add(_OFF_CENTRE, label)
-            if p.sigma[index] and (p.sigma[index], p.asymmetry[index], p.auxdata[index]) != (
-                1,
-                0,
-                0,
-            ):
+            kind = kinds.get(self.names.given.get(label, ""))
+            reach = SHAPE_REACH if kind == "shape" else REACH
+            is_unit = (p.sigma[index], p.asymmetry[index], p.auxdata[index]) == (1, 0, 0)
+            has_own_range = kind and (p.lower[index], p.upper[index]) != (-reach, reach)
+            if p.sigma[index] and (has_own_range or not is_unit):
                 yield self.param(label)
 
     def param(self, label: str) -> str:
