@@ -154,3 +154,26 @@ def test_the_command_reads_a_table_and_never_overwrites_it(histlike, tmp_path):
     assert histlike("grid", BACKGROUND, table).json == hl.grid(BACKGROUND, ARRAYS).to_json()
     assert histlike("grid", BACKGROUND, table, "--table", "csv", "-o", table).status == 1
     assert table.read_text() == TEXT
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,SR[0],SR[1]\na,1,4\nb,2,0\nTotal,3,4\n",
+        "m1,m2,SR[0],SR[1]\n300,0,1,4\n400,0,2,0\nTOTAL:,,3,4\nAverage,,1.5,2\n",
+        ",SR[0],SR[1]\n0,1,4\nSubtotal,1,4\n1,2,0\nGrand Total,3,4\n",
+        "m1,SR[0],SR[1],Sum\n300,1,4,5\n400,2,0,2\n",
+    ],
+)
+def test_totals_are_neither_points_nor_labels(text, tmp_path):
+    release = hl.load_release(BACKGROUND, written(tmp_path, text))
+    yields = [point.patches["main"].yields["SR"].tolist() for point in release]
+    assert yields == [[1, 4, 0], [2, 0, 0]]
+    assert set(release.labels) <= {"m1", "m2"}
+    assert "Totals are left out" in hl.grid(release, workers=1).warnings[0]
+
+
+def test_the_total_of_a_data_frame_is_no_point():
+    frame = pytest.importorskip("pandas").DataFrame({"m1": [300, 400], "SR[0]": [1.0, 2.0]})
+    frame.loc["Total"] = frame.sum()
+    assert [point.values for point in hl.load_release(BACKGROUND, frame)] == [(300,), (400,)]

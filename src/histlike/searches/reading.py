@@ -117,13 +117,14 @@ def _release_of_table(
     if hasattr(others[0], "likelihood"):
         raise HistlikeError("A grid takes the background as a workspace or its file, not a Model.")
     background = as_workspace(others[0])
-    headings, points = points_of(tables[0], background, _ONLY_REGION)
+    headings, points, warnings = points_of(tables[0], background, _ONLY_REGION)
     given = _given_labels(None if labels is None else one_or_many(labels), len(headings))
     return Release(
         labels=given or tuple(headings),
         backgrounds={_ONLY_REGION: background},
         points=tuple(points),
         files=(*background.files, *file_of(tables[0])),
+        warnings=tuple(warnings),
     )
 
 

@@ -4,7 +4,7 @@ import csv
 import difflib
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from histlike._util.arrays import Floats, read_only
 from histlike._util.errors import HistlikeError, listing
 from histlike._util.files import FilePath, decompressed, origin_of, read_bytes
 from histlike._util.values import counted
+from histlike._util.warnings import CodedWarning
 from histlike.searches.signals import Point, Value
 from histlike.workspace.document import Workspace
 from histlike.workspace.parameters import split_label
@@ -24,6 +25,9 @@ _DOCUMENT_KEYS = {"channels", "observations", "patches", "version"}
 _SEPARATORS = ",;\t "
 _UNCERTAINTY = re.compile(r"(.+?)[ _.:-]*(?:err|error|unc|uncertainty|stat)", re.IGNORECASE)
 _SYSTEMATIC = re.compile(r"(?:syst?|systematic)[ _.:-]+(.+)", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"(?i)(grand |sub-?)?(totals?|sum|average|mean|Σ)( \(.*\)| of .*| (signal|yield|event)s?)?:?"
+)
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _LIKE_A_NUMBER = re.compile(r"[-+]?\.?\d[\d,.]*([eE][-+]?\d+)?")
 # How like a channel's name a heading may be, as `difflib` measures it, and still be a label.
@@ -33,12 +37,11 @@ _LIKE_BEFORE_YIELDS, _LIKE_AFTER_YIELDS = 0.8, 0.6
 class _Table(NamedTuple):
     origin: str
     columns: Mapping[str, Any]  # by heading: a cell for each row
-    lines: Sequence[int] | None = None  # in a file, of each row
+    rows: Sequence[str]  # what a message calls each row
+    index: Iterable[Any] = ()  # the labels that pandas or a spreadsheet puts before the rows
 
     def place(self, row: int) -> str:
-        if self.lines is None:
-            return f"row {row} of {self.origin}"
-        return f"line {self.lines[row]} of {self.origin}"
+        return f"{self.rows[row]} of {self.origin}"
 
 
 def is_table(source: Any) -> bool:
@@ -50,12 +53,15 @@ def is_table(source: Any) -> bool:
     return hasattr(source, "columns") or isinstance(source, np.ndarray)
 
 
-def points_of(source: Any, background: Workspace, region: str) -> tuple[list[str], list[Point]]:
-    """Return the labels and the points of a table, whose signals are for a region's background."""
+def points_of(
+    source: Any, background: Workspace, region: str
+) -> tuple[list[str], list[Point], list[str]]:
+    """Return the labels, points and warnings of a table of signals for a region's background."""
     sizes = binned_sizes(background.channels)
     table = (
         _read_csv(source, sizes) if isinstance(source, str | os.PathLike) else _of_arrays(source)
     )
+    table, warnings = _without_totals(table, sizes)
     yields: dict[str, Floats] = {}
     errors: dict[str, Floats] = {}
     systematics, labels, names = {}, {}, None
@@ -89,7 +95,31 @@ def points_of(source: Any, background: Workspace, region: str) -> tuple[list[str
             normsys={key: (1 + each[row], 1 - each[row]) for key, each in systematics.items()},
         )
         points.append(Point(name, values[row], {region: signal}))
-    return list(labels), points
+    return list(labels), points, warnings
+
+
+def _without_totals(table: _Table, sizes: Mapping[str, int]) -> tuple[_Table, list[str]]:
+    """Leave out the rows and the columns in which a spreadsheet sums up the others."""
+    # A mean may be a label, such as the place of a peak.
+    headings = [h for h in table.columns if _TOTAL.fullmatch(h) and h.lower() != "mean"]
+    headings = [h for h in headings if not _names_bins(h, sizes)]
+    columns = {h: np.asarray(cells) for h, cells in table.columns.items() if h not in headings}
+    texts = [c for c in columns.values() if c.ndim == 1 and c.dtype.kind not in "iuf"]
+    rows = {
+        row: str(cell)
+        for cells in (*texts, table.index)
+        for row, cell in enumerate(cells)
+        if _TOTAL.fullmatch(str(cell))
+    }
+    if not (words := [*headings, *rows.values()]):
+        return table, []
+    kept = [row for row in range(len(table.rows)) if row not in rows]
+    if not kept:
+        raise HistlikeError(f"Every row of {table.origin} is a total. Give one for each point.")
+    sentence = f"Totals are left out of {table.origin}: {listing(words)}. Rename one to keep it."
+    columns = {heading: cells[kept] for heading, cells in columns.items()}
+    table = table._replace(columns=columns, rows=[table.rows[row] for row in kept])
+    return table, [CodedWarning(sentence, "totals-left-out", words)]
 
 
 def _names_bins(heading: str, sizes: Mapping[str, int]) -> bool:
@@ -219,7 +249,8 @@ def _of_arrays(source: Any) -> _Table:
     if len(lengths) > 1 or 0 in lengths:
         found = " and ".join(f"{h!r} has {counted(n, 'row')}" for n, h in lengths.items())
         raise HistlikeError(f"In the table, {found}. Give every column a row for each point.")
-    return _Table("the table", columns)
+    rows = [f"row {row}" for row in range(*lengths)]
+    return _Table("the table", columns, rows, getattr(source, "index", ()))
 
 
 def _read_csv(path: FilePath, sizes: Mapping[str, int]) -> _Table:
@@ -254,7 +285,8 @@ def _read_csv(path: FilePath, sizes: Mapping[str, int]) -> _Table:
             columns[heading] = cells
         elif index and any(cells):  # The first column may be the index that pandas writes.
             raise HistlikeError(f"Column {index + 1} of {origin} has no heading. Give it one.")
-    return _Table(origin, columns, list(rows))
+    firsts = [] if headings[0] else [cells[0] for cells in rows.values()]
+    return _Table(origin, columns, [f"line {number}" for number in rows], firsts)
 
 
 def _headings(
