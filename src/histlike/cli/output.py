@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -182,17 +182,20 @@ def write(text: str, file: Path | None) -> None:
 def write_workspace(workspace: "hl.Workspace", file: Path | None) -> None:
     """Write a workspace to standard output, or to a file and its side file. Print its notes."""
     from histlike._util.files import encoded_for, is_stream, write_together
-    from histlike.workspace.files import new_side_file, readable
+    from histlike.workspace.files import SCALED_NOTE, new_side_file, readable
     from histlike.workspace.presentation import Presentation
     from histlike.workspace.side_file import side_file_name
 
     document, notes = workspace.to_json(), list(workspace.notes)
+    is_piped = file is None or str(file) == "-" or is_stream(file)
+    if is_piped and workspace.presentation.scaled_data:
+        document["observations"].append(SCALED_NOTE)
     # With a line for each event, a file would be too large to read back.
     has_events = any(channel.events for channel in workspace.channels)
     text = readable(document) + "\n" if has_events else as_json(document)
-    if file is None or str(file) == "-" or is_stream(file):
+    if file is None or is_piped:
         write(text, file)
-        if workspace.presentation != Presentation():
+        if replace(workspace.presentation, scaled_data=False) != Presentation():
             notes.append(
                 "The labels, binning and groups of the side file are not in this output. "
                 "Give --output-file NAME.json to keep them."

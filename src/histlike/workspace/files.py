@@ -47,6 +47,8 @@ from histlike.workspace.validate.channels import SampleCache, plain_samples
 from histlike.workspace.validate.schema import schema_faults, with_version
 
 _OPENED = {"channels", "samples", "modifiers", "distributions"}
+# It stands for the side file's `scaled_data` in a pipe. pyhf ignores it, as it matches no channel.
+SCALED_NOTE = {"name": "histlike: the counts are scaled, not observed", "data": [0]}
 
 
 class RawWorkspace(NamedTuple):
@@ -213,11 +215,22 @@ def _read(source: FilePath | Mapping[str, Any] | Datacards) -> RawWorkspace:
             return _read_cards(Datacards((source,)), content)
         document = parse_json(content, origin := origin_of(source))
     if member(document, "distributions") is None or member(document, "channels") is not None:
-        return RawWorkspace(document, origin)
+        return _without_scaled_note(RawWorkspace(document, origin))
     from histlike.formats.hs3.node import Node
     from histlike.formats.hs3.reader import read_hs3
 
     return read_hs3(Node(document, origin)).raw(f"{origin}, read from HS3")
+
+
+def _without_scaled_note(raw: RawWorkspace) -> RawWorkspace:
+    """Move the observation `SCALED_NOTE`, if there is one, into the side file."""
+    observations = member(raw.document, "observations")
+    notes = {i for i, n, _ in named(raw.document, "observations") if n == SCALED_NOTE["name"]}
+    if not notes:
+        return raw
+    kept = [each for index, each in enumerate(observations) if index not in notes]
+    side = SideFile({"scaled_data": True}, raw.origin)
+    return raw._replace(document=raw.document | {"observations": kept}, side=side, underlies=True)
 
 
 def readable(value: Json, indent: str = "") -> str:
