@@ -143,3 +143,24 @@ def test_one_set_of_cards_at_several_masses(tmp_path, histlike):
     assert found.json["points"][1]["limit_obs"] == pytest.approx(alone["limit_obs"])
     assert plot.exists()
     assert "do not tell their masses" in histlike("grid", *cards).stderr
+
+
+@pytest.mark.parametrize("options", [[], ["--map", ".*/sig:k[1,0,30]"]])
+def test_a_folder_of_cards_is_published_by_mass(card, histlike, options):
+    for mass, signal in (125, 2), (152.5, 4):
+        for channel in "ee", "mm":
+            card("x lnN - 1.1", ONE.format(9, signal), f"in/{mass}/{channel}.txt")
+    found = histlike("publish", "in", "-o", "out", "--workers", 1, *options).json
+    assert (found["labels"], found["points"]) == (["mass"], {"m125": [125], "m152p5": [152.5]})
+    published = hl.load_release("out").workspace((152.5,))
+    assert published.measurement().pois == (("k",) if options else ("r",))
+    wanted = hl.limit(hl.load(["in/152.5/ee.txt", "in/152.5/mm.txt"])).observed
+    assert hl.limit(published).observed == pytest.approx(wanted, rel=1e-4)
+    assert not hl.verify("out", workers=1).problems
+
+
+def test_cards_are_published_from_files_with_options_and_from_a_folder_of_one(card, histlike):
+    files = [card("", ONE.format(9, n), f"in{n}/stop_{n}00.txt") for n in (2, 4)]
+    found = histlike("publish", *files, "--mass", 1, "-o", "a", "--workers", 1).json
+    assert found["points"] == {"stop_200": [200], "stop_400": [400]}
+    assert list(hl.publish("in2", "b", workers=1).points) == ["stop_200"]

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from histlike._util.errors import HistlikeError, WorkspaceError, listing
 from histlike._util.files import expanded
@@ -14,6 +15,7 @@ from histlike.searches.signals import Point, Release
 from histlike.workspace.datacards import CARD_NAME, Datacards, head_of, is_card_file, split_label
 from histlike.workspace.document import Workspace, shared_document
 from histlike.workspace.patches import Patch
+from histlike.workspace.side_file import is_side_file_name
 
 REGION = "main"
 _NUMBER = r"(\d{1,9}(?:[.p]\d{1,9})?)"
@@ -48,12 +50,12 @@ def _cards_in(folder: Path) -> Iterator[Path]:
             yield path
 
 
-def release_of_cards(
+def read_by_mass(
     cards: Mapping[str, Path], masses: Sequence[float], options: Datacards
-) -> Release:
-    """Return a point for each mass. `options` has the keywords and the signal maps.
+) -> tuple[dict[Masses, Workspace | WorkspaceError], list[str]]:
+    """Return the workspace of each mass, and warnings. `options` has the keywords and signal maps.
 
-    With `masses`, each point reads all the cards with one of them. Otherwise each card has its
+    With `masses`, each workspace reads all the cards with one of them. Otherwise each card has its
     mass in its path, and the cards of one mass are joined.
     """
     groups = {(float(mass),): list(cards) for mass in masses} or _by_mass(cards)
@@ -75,17 +77,64 @@ def release_of_cards(
             warnings |= dict.fromkeys(workspace.warnings)
         except WorkspaceError as error:
             read[values] = error
+    return read, [*notes, *warnings]
+
+
+def release_of_cards(
+    cards: Mapping[str, Path], masses: Sequence[float], options: Datacards
+) -> Release:
+    """Return a point for each mass. The arguments are those of `read_by_mass`."""
+    read, warnings = read_by_mass(cards, masses, options)
     workspaces = [each for each in read.values() if isinstance(each, Workspace)]
     if not workspaces:
         raise next(each for each in read.values() if isinstance(each, WorkspaceError))
-    size = len(next(iter(read)))
     return Release(
-        labels=("mass",) if size == 1 else tuple(f"m{n + 1}" for n in range(size)),
+        labels=_labels(read),
         backgrounds={REGION: _base(workspaces)},
         points=tuple(_point(values, found) for values, found in read.items()),
         files=tuple(dict.fromkeys(file for each in workspaces for file in each.files)),
-        warnings=(*notes, *warnings),
+        warnings=tuple(warnings),
     )
+
+
+def _labels(read: Iterable[Masses]) -> tuple[str, ...]:
+    size = len(next(iter(read)))
+    return ("mass",) if size == 1 else tuple(f"m{n + 1}" for n in range(size))
+
+
+class CardFolders(NamedTuple):
+    workspaces: dict[str, Workspace]  # by the names of their points, which hold their masses
+    labels: tuple[str, ...] | None
+    warnings: list[str]
+
+
+def read_card_folders(sources: Sequence[object]) -> CardFolders | None:
+    """Return a workspace for each mass, if all the sources are folders of cards without JSON.
+
+    A folder may be given as `Datacards`, for the options of reading.
+    """
+    options = next((each for each in sources if isinstance(each, Datacards)), Datacards(()))
+    paths = [p for each in sources for p in (each.paths if isinstance(each, Datacards) else [each])]
+    if not all(map(_is_folder_without_workspaces, paths)) or not (cards := find_cards(paths)):
+        return None
+    first, *others = cards.values()
+    if not (others or options.mass or _folder_number(first) or _marked_numbers(first)):
+        only = replace(options, paths=tuple(cards), beside_first=True)
+        return CardFolders({first.stem: Workspace(only)}, None, [])  # type: ignore[arg-type]
+    read, warnings = read_by_mass(cards, [options.mass] if options.mass else [], options)
+    workspaces = {}
+    for masses, found in read.items():
+        if isinstance(found, WorkspaceError):
+            raise found
+        workspaces[_name(masses)] = found
+    return CardFolders(workspaces, _labels(read), warnings)
+
+
+def _is_folder_without_workspaces(source: object) -> bool:
+    if not isinstance(source, str | os.PathLike) or not (folder := expanded(source)).is_dir():
+        return False
+    documents = (path for pattern in ("*.json", "*.json.gz") for path in folder.glob(pattern))
+    return all(map(is_side_file_name, documents))
 
 
 def _base(workspaces: Sequence[Workspace]) -> Workspace:
@@ -96,9 +145,16 @@ def _base(workspaces: Sequence[Workspace]) -> Workspace:
     return Workspace(min(workspaces, key=lambda each: len(each.blinded)), side_file={})
 
 
+def _values(masses: Masses) -> Masses:
+    return tuple(int(mass) if mass.is_integer() else mass for mass in masses)
+
+
+def _name(masses: Masses) -> str:
+    return f"m{'_'.join(map(str, _values(masses)))}"
+
+
 def _point(masses: Masses, found: Workspace | WorkspaceError) -> Point:
-    values = tuple(int(mass) if mass.is_integer() else mass for mass in masses)
-    name = f"m{'_'.join(map(str, values))}"
+    name, values = _name(masses), _values(masses)
     if isinstance(found, WorkspaceError):
         return Point(name, values, {REGION: found})
     document = shared_document(found)
