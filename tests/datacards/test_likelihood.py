@@ -48,6 +48,26 @@ def test_real_cards_have_combines_parameters_and_likelihood(name):
         assert nll(column) - nll(0) == pytest.approx(card["delta_nll"][point], rel=1e-7, abs=1e-6)
 
 
+def test_the_asimov_data_of_a_gmn_are_combines():
+    model, card = real_model("synthetic-counting")
+    blind = hl.limit(model, asimov=True)
+    assert blind.expected[2] == pytest.approx(card["limits_blind"]["expected"][2], rel=2e-4)
+    wanted = card["prefit_expected_significance"]["value"]
+    assert hl.significance(model, asimov=True).expected == pytest.approx(wanted, rel=1e-4)
+    assert any("N + 1 events for 'side', 'empty'" in each for each in blind.warnings)
+
+
+@pytest.mark.parametrize("count", [0, 4])
+def test_asimov_data_expect_one_more_event_than_a_sideband_has(card, count):
+    header = f"bin c\nobservation 9\nbin c c\nprocess sig bkg\nprocess 0 1\nrate 5 {2 * count}\n"
+    model = hl.load(card(f"g gmN {count} - 2", header)).model()
+    # The sideband measures g = N, and the signal takes up the rest of 5 + 2(N + 1) events.
+    best = hl.fit(model, asimov=True)
+    assert (best["r"], best["g"]) == pytest.approx((7 / 5, count), abs=1e-4)
+    assert hl.fit(model, inject=2)["r"] == pytest.approx(12 / 5, abs=1e-4)
+    assert not [each for each in hl.check(model).findings if each.kind == "closure"]
+
+
 @pytest.mark.parametrize("name", cards_with("impacts"))
 def test_impacts_by_intervals_are_combines(name):
     model, card = real_model(name)

@@ -194,3 +194,12 @@ def test_an_mc_uncertainty_is_relative_to_the_samples_that_it_covers():
 
     assert cause(h.staterror("stat", [400.0])).startswith("staterror of 5.0% on 1e+04 events")
     assert cause().startswith("staterror of 30.0% on 1000 events")
+
+
+def test_a_mirror_solution_is_said_to_fit_equally_well():
+    samples = h.sample("s", [30, 10], h.normfactor()), h.sample("b", [50, 80])
+    settings = [{"name": "k", "inits": [1], "bounds": [[-5, 5]]}]
+    document = h.workspace(h.channel("SR", [80, 90], *samples), poi="k", parameters=settings)
+    document["measurements"][0]["config"]["expressions"] = {"mu": "k**2"}
+    findings = hl.check(hl.load(document | {"version": "histlike-1"})).findings
+    assert "a second minimum at -1, which fits equally well" in [each.cause for each in findings]

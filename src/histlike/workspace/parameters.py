@@ -88,6 +88,17 @@ class Parameters:
             if each.first_in_channel or each.types[0] in ONE_BIN_TYPES
         )
 
+    @property
+    def gamma_factors(self) -> Mask:
+        """A mask of the normfactors that start, as a gmN does, at N + 1 for a Poisson count of N.
+
+        That is the mean of their gamma distribution, where Combine generates pre-fit Asimov data.
+        """
+        mask = np.isclose(self.init * self.tau, self.auxdata + 1, rtol=0, atol=0.1) & ~self.fixed
+        if not (mask := mask & (self.tau > 0)).any():
+            return mask
+        return mask & self.mask(n for n, p in self.by_name.items() if p.types[0] == "normfactor")
+
     def constraint_of(self, name: str) -> str:
         """Return "gaussian", "poisson" or "none"."""
         first = self.components(name).start
