@@ -90,7 +90,7 @@ def test_a_card_keeps_the_range_of_a_systematic(tmp_path):
 
 
 def test_a_poor_fit_without_signal_keeps_its_expected_limit_in_a_card(tmp_path):
-    """Five systematics end on their bounds there. The rest of the change is that of normsys to lnN."""
+    """Five systematics end on their bounds there. As lnN they would change it by 0.6%."""
     document = h.read(h.published("agc/one_channel.json.gz")) | {"version": "histlike-1"}
     for sample in document["channels"][0]["samples"]:
         for modifier in (each for each in sample["modifiers"] if each["type"] == "normsys"):
