@@ -1,58 +1,40 @@
-"""Damaged input works or raises `HistlikeError`. HISTLIKE_FUZZ=50 searches 50 times as long."""
+"""Damaged workspaces and files in JSON give a sound result or a `HistlikeError`."""
 
 import io
 import json
-import os
 import zipfile
 from contextlib import suppress
-from random import Random
 
 import helpers as h
 import pytest
-from mutations import damaged, mutated
-from searches import tar_bytes
+from fuzzing import fitted, search, shown
+from kinds import KINDS
+from mutations import damaged, mutated, resized
+from searches import SEARCH, small_patchset, tar_bytes
 
 import histlike as hl
 from histlike.formats.hs3.writer import write_hs3
 from histlike.publishing.package import RECORD
 
-EFFORT = int(os.environ.get("HISTLIKE_FUZZ", "1"))
-SEARCH = h.EXAMPLES / "search"
 
-
-def search(attempt, count):
-    """Report a seed for each kind of fault. Some damage must pass, and some must be refused."""
-    faults, outcomes = {}, set()
-    for seed in range(count * EFFORT):
-        try:
-            attempt(Random(seed))
-            outcomes.add("passed")
-        except hl.HistlikeError:
-            outcomes.add("refused")
-        except Exception as error:
-            place = pytest.ExceptionInfo.from_exception(error).traceback
-            ours = [each for each in place if "histlike" in each.path.parts] or place
-            where = f"{type(error).__name__} at {ours[-1].path.name}:{ours[-1].lineno + 1}"
-            faults.setdefault(where, f"seed {seed}: {error!r:.120}")
-    assert not faults, "\n".join(f"{where}, {what}" for where, what in faults.items())
-    assert outcomes == {"passed", "refused"}
-
-
-def fitted(workspace):
-    result = hl.fit(workspace.model())
-    json.dumps(result.to_json(), allow_nan=False)
-    str(result)
-
-
-def small_patchset():
-    patchset = h.read(SEARCH / "patchset.json")
-    return patchset | {"patches": patchset["patches"][:2]}
-
-
-@pytest.mark.parametrize("name", ["counting", "control_region", "couplings", "spectrum"])
-def test_workspaces(name):
-    document = h.read(h.EXAMPLES / f"{name}.json")
+@pytest.mark.parametrize("kind", KINDS)
+def test_workspaces(kind):
+    document = KINDS[kind]()
     search(lambda random: fitted(hl.load(mutated(document, random))), 60)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_extreme_numbers_in_other_verbs(kind):
+    """Most other damage is refused at once, and so reaches no verb."""
+    document = KINDS[kind]()
+
+    def attempt(random):
+        workspace = hl.load(resized(document, random))
+        verb = random.choice([hl.cls, hl.significance, hl.interval, hl.yields, hl.pulls, hl.check])
+        takes_poi = verb in (hl.cls, hl.significance, hl.interval)
+        shown(verb(workspace, **{"poi": workspace.measurement().pois[0]} if takes_poi else {}))
+
+    search(attempt, 15)
 
 
 def test_formulas():
@@ -64,7 +46,7 @@ def test_formulas():
     search(attempt, 100)
 
 
-@pytest.mark.parametrize("size", [1e18, 1e151])
+@pytest.mark.parametrize("size", [1e18, 1e50])
 def test_a_fit_ends_where_rounding_hides_every_gain(size):
     document = h.read(h.EXAMPLES / "counting.json")
     document["channels"][0]["samples"][0]["data"][0] = size
@@ -72,8 +54,9 @@ def test_a_fit_ends_where_rounding_hides_every_gain(size):
         assert hl.fit(hl.load(document).model())["mu"] * size < 100
 
 
-def test_hs3():
-    document = write_hs3(hl.load(h.EXAMPLES / "control_region.json"))[0]
+@pytest.mark.parametrize("kind", ["control_region", "couplings", "unbinned"])
+def test_hs3(kind):
+    document = write_hs3(hl.load(KINDS[kind]()))[0]
     search(lambda random: fitted(hl.load(mutated(document, random))), 60)
 
 
@@ -99,7 +82,7 @@ def test_patchsets(tmp_path):
     search(attempt, 60)
 
 
-@pytest.mark.parametrize("name", ["couplings", "spectrum"])
+@pytest.mark.parametrize("name", ["couplings", "spectrum", "unfolding"])
 def test_side_files(name):
     document, side = (h.read(h.EXAMPLES / f"{name}{end}") for end in (".json", ".meta.json"))
     search(lambda random: fitted(hl.load(document, side_file=mutated(side, random))), 30)
@@ -127,10 +110,8 @@ def test_the_record_of_a_release(tmp_path):
 
     def attempt(random):
         (folder / RECORD).write_text(json.dumps(mutated(record, random)))
-        result = hl.verify(folder, workers=1)
-        json.dumps(result.to_json(), allow_nan=False)
+        result = shown(hl.verify(folder, workers=1))
         assert "has changed" in result.problems[0]
-        str(result)
         if result.errors:
             raise hl.HistlikeError(result.errors[0])
 
@@ -157,3 +138,21 @@ def test_a_damaged_resume_file_never_changes_a_number(job, tmp_path):
         assert run() == expected
 
     search(attempt, 40)
+
+
+def test_a_damaged_file_of_toys_gives_some_of_its_toys_or_none(tmp_path):
+    path, model = tmp_path / "toys", hl.load(h.EXAMPLES / "counting.json").model()
+    whole = hl.cls(model, toys=20, seed=1, resume=path, workers=1)
+    content = path.read_bytes()
+
+    def attempt(random):
+        path.write_bytes(damaged(content, random) if random.randrange(5) else content)
+        found = shown(hl.cls(model, merge=[path], workers=1))
+        assert found.toys.thrown < whole.toys.thrown or found.observed == whole.observed
+
+    search(attempt, 40)
+
+
+def test_predictions():
+    model, given = hl.load(h.EXAMPLES / "unfolding.json"), h.read(h.EXAMPLES / "predictions.json")
+    search(lambda random: shown(hl.unfold(model, predictions=mutated(given, random))), 25)

@@ -228,3 +228,19 @@ def test_any_value_anywhere_loads_or_is_refused_in_words(data):
         message = None
         assert json.loads(json.dumps(load(document).to_json(), allow_nan=False)) == document
     assert message is None or message.encode().startswith((b"Found", b"Expected"))
+
+
+@pytest.mark.parametrize(
+    ("modifier", "count", "place"),
+    [
+        (h.normsys("x", 1.1, 1e60), 5, "modifiers/0/data/lo"),
+        (h.histosys("x", [-1e300], [4]), 5, "modifiers/0/data/hi_data/0"),
+        (h.staterror("x", [1e51]), 5, "modifiers/0/data/0"),
+        (h.normfactor(), 1e200, "observations/0/data/0"),
+    ],
+)
+def test_numbers_whose_products_overflow_are_refused(modifier, count, place):
+    document = h.workspace(h.channel("SR", [count], h.sample("top", [5], modifier)), poi="")
+    message = validation_error(document)
+    assert f"{place}: " in message
+    assert "too large to compute with" in message

@@ -62,7 +62,7 @@ def test_staterror_on_a_negative_yield_takes_the_absolute_yield():
 
 @pytest.mark.parametrize("make", [h.staterror, h.shapesys])
 def test_extreme_uncertainties_leave_finite_constraints(make):
-    parameters = measure(make("mc", [1e-300, 1e300]), nominal=[1e300, 1e-300]).parameters
+    parameters = measure(make("mc", [1e-300, 1e50]), nominal=[1e50, 1e-300]).parameters
     assert parameters.fixed.tolist() == [False, True, True]
     assert np.isfinite([parameters.sigma, parameters.tau, parameters.auxdata]).all()
 

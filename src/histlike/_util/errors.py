@@ -2,16 +2,22 @@
 
 import difflib
 import importlib
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
 MAX_FAULTS_SHOWN = 50
+_LONGEST_WORD = 1000
 
 
 class HistlikeError(ValueError):
     """Bad input, or a question that has no answer."""
+
+    def __str__(self) -> str:
+        """Return the message, with any very long word that it quotes from a file cut short."""
+        return re.sub(rf"(\S{{{_LONGEST_WORD}}})\S+", r"\1...", super().__str__())
 
 
 class ArgumentError(HistlikeError, TypeError):

@@ -40,6 +40,7 @@ def published_lines(source: Vertices, axes: Sequence[str]) -> list[Floats]:
         ValueError,
         TypeError,
         LookupError,
+        OverflowError,
         AttributeError,
         RecursionError,
         csv.Error,

@@ -12,7 +12,7 @@ import numpy as np
 from histlike._util.arrays import Floats, Mask, read_only
 from histlike._util.values import Json, counted, describe, is_finite, length
 from histlike.workspace.shapes import Events, Observable, Ranges, merged, without
-from histlike.workspace.validate.faults import Fault
+from histlike.workspace.validate.faults import LARGEST, TOO_LARGE, Fault
 
 PER_EVENT = ("events", "weights")
 EVERYWHERE: Ranges = ((-inf, inf),)
@@ -120,6 +120,8 @@ def _value_faults(
     yield from found(
         "weights", ~np.isfinite(weights), "that are not finite numbers. Give one number per event."
     )
+    huge = np.isfinite(weights) & (np.abs(weights) > LARGEST)
+    yield from found("weights", huge, f"above {LARGEST:g}, {TOO_LARGE}. Scale them down.")
     if len(weights) != len(values):
         sizes = f"{counted(len(weights), 'weight')} for {counted(len(values), 'event')}"
         sizes = "not as many weights as events" if blinded else sizes

@@ -4,7 +4,7 @@ import io
 import math
 import re
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
@@ -107,28 +107,39 @@ class RootFiles(ExitStack):
         return self._histograms[file, key]
 
     def _read(self, file: str, key: str) -> RootHistogram:
+        opened = self._open(file)
         try:
-            found = self._open(file)[key]
+            found = opened[key]
             values = np.asarray(found.values(), dtype=np.float64).ravel(order="F")
             edges = found.axis().edges().tolist() if len(found.axes) == 1 else None
             errors = np.sqrt(np.abs(found.variances(), dtype=np.float64)).ravel(order="F")
         except KeyError:
-            hint = suggestion(key, self._files[file].keys(cycle=False))
+            hint = ""
+            with suppress(Exception):  # Another folder of the file may be damaged.
+                hint = suggestion(key, opened.keys(cycle=False))
             raise WorkspaceError(f"There is no histogram {key!r} in {file}.{hint}") from None
         except (AttributeError, TypeError):
             raise WorkspaceError(f"{key!r} in {file} is not a histogram. Name a TH1.") from None
-        except (OSError, ValueError, self._uproot.DeserializationError) as error:
-            cause = str(error).strip().partition("\n")[0]
-            raise WorkspaceError(f"Cannot read {file} as a ROOT file: {cause}") from None
+        except Exception as error:  # Damaged bytes raise errors of many classes in uproot.
+            raise _unreadable(file, error) from None
         return RootHistogram(values.tolist(), errors.tolist(), edges, found.values().shape)
 
     def _open(self, file: str) -> Any:
         if file not in self._files:
             found = self._locate(file)
             # An open file, because uproot would take a name with a colon for a URL to fetch.
-            stream = io.BytesIO(found) if isinstance(found, bytes) else found.open("rb")
-            self._files[file] = self.enter_context(self._uproot.open(self.enter_context(stream)))
+            try:
+                stream = io.BytesIO(found) if isinstance(found, bytes) else found.open("rb")
+                opened = self._uproot.open(self.enter_context(stream))
+            except Exception as error:
+                raise _unreadable(file, error) from None
+            self._files[file] = self.enter_context(opened)
         return self._files[file]
+
+
+def _unreadable(file: str, error: Exception) -> WorkspaceError:
+    cause = str(error).strip().partition("\n")[0].rstrip(".")
+    return WorkspaceError(f"Cannot read {file} as a ROOT file: {cause}. Get a fresh copy.")
 
 
 def root_file(histograms: Mapping[str, RootHistogram]) -> bytes:

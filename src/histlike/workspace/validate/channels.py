@@ -22,7 +22,14 @@ from histlike.workspace.structure import (
     Variations,
 )
 from histlike.workspace.validate.datacard_forms import bin_faults, bin_modifiers, template_faults
-from histlike.workspace.validate.faults import MAX_FAULTS, Fault, indices_by_name, within
+from histlike.workspace.validate.faults import (
+    LARGEST,
+    MAX_FAULTS,
+    TOO_LARGE,
+    Fault,
+    indices_by_name,
+    within,
+)
 from histlike.workspace.validate.schema import OWN_INTERPOLATION, schema_faults
 from histlike.workspace.validate.shapes import (
     check_observable,
@@ -68,11 +75,30 @@ def check_sample(source: Json, n_bins: int) -> CheckedSample:
     if faults:
         return CheckedSample(source, n_bins, modifiers, faults, None)
     record = _record(source, modifiers, n_bins)
+    if _sum_of_squares(record) > LARGEST**2 and (faults := list(_huge_numbers(source))[:1]):
+        return CheckedSample(source, n_bins, modifiers, faults, None)
     vanishing, is_plain = (
         _vanishing(record.normsys),
         len(source) == 3 and not record.has_datacard_forms,
     )
     return CheckedSample(source, n_bins, modifiers, faults, record, vanishing, is_plain)
+
+
+def _sum_of_squares(sample: Sample) -> float:
+    """Return a bound on the square of each of a sample's numbers, quicker than their maximum."""
+    arrays = [sample.nominal, *(f.uncertainties for f in sample.factors)]
+    for each in sample.normsys, sample.histosys:
+        arrays += (each.hi, each.lo) if each.names else ()
+    arrays += (each.sizes for each in (sample.additive, sample.counted) if each.names)
+    return sum([float(np.vdot(each, each)) for each in arrays if each is not None])
+
+
+def _huge_numbers(value: Json, path: JsonPath = ()) -> Iterator[Fault]:
+    if type(value) in (dict, list):
+        for key, item in value.items() if type(value) is dict else enumerate(value):
+            yield from _huge_numbers(item, (*path, key))
+    elif is_finite(value) and abs(value) > LARGEST:
+        yield Fault(path, f"has {value:g}, {TOO_LARGE}. Give numbers up to {LARGEST:g}.")
 
 
 def plain_samples(cache: SampleCache) -> set[int]:

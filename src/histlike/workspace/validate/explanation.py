@@ -14,7 +14,7 @@ from jsonschema import Draft202012Validator, ValidationError, validators
 
 from histlike._util.errors import listing, suggestion
 from histlike._util.values import Json, JsonPath, describe, is_finite
-from histlike.workspace.validate.faults import ENTRY_NOUNS, Fault
+from histlike.workspace.validate.faults import ENTRY_NOUNS, LARGEST, TOO_LARGE, Fault
 
 _TYPE_WORDS = {
     "array": "a list",
@@ -116,6 +116,8 @@ def _need(keyword: str, rule: Json) -> str:
     match keyword:
         case "type":
             return f", where {_TYPE_WORDS[rule['type']]} belongs"
+        case "minimum" | "maximum" if abs(rule[keyword]) >= LARGEST:
+            return f", {TOO_LARGE}"
         case "minimum":
             return ", which cannot be negative"
         case "exclusiveMinimum":

@@ -8,6 +8,8 @@ from histlike._util.values import Json, JsonPath, member, named, pointer
 from histlike.workspace.modifiers import TYPES
 
 MAX_FAULTS = 1000  # Validation ends beyond so many, since each takes time to explain.
+LARGEST = 1e50  # of a yield, a factor or a setting. Products of larger numbers overflow.
+TOO_LARGE = "which is too large to compute with"
 ENTRY_NOUNS = {
     "channels": "channel",
     "samples": "sample",
