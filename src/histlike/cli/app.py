@@ -2,7 +2,6 @@
 
 import gc
 import importlib
-import io
 import os
 import sys
 from collections.abc import Iterator, Mapping
@@ -18,6 +17,7 @@ from histlike.cli.command import command
 from histlike.cli.help import Command, Group
 from histlike.cli.interrupt import interruptible
 from histlike.cli.output import say, write
+from histlike.cli.streams import guard_standard_streams
 
 
 class _LazyCommands(Mapping[str, Any]):
@@ -126,8 +126,7 @@ def main() -> None:
     # collections that importing numba triggers.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(1_000_000)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # for terminals that have no σ
+    guard_standard_streams()
     try:
         with interruptible():
             run(sys.argv[1:])

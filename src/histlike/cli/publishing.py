@@ -36,7 +36,8 @@ def publish(
         list[str],
         Argument(
             metavar="WORKSPACE",
-            help="One full workspace, one for each signal point, a folder of those, or a release.",
+            help="One full workspace, one for each signal point, a folder of those or of datacards "
+            "by mass, or a release.",
         ),
         Access.READ,
     ],
@@ -77,10 +78,7 @@ def publish(
     """Write a likelihood's release, with a record of its results and a HEPData submission."""
     output = Output(json=json, table=table, **vars(citing))  # which checks them before any fit
     result = hl.publish(
-        [
-            each if isinstance(each, str) else hl.load(each)
-            for each in cards.sources_of(*workspaces)
-        ],
+        cards.sources_of(*workspaces),
         directory,
         title=title,
         inspire=inspire,

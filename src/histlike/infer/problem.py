@@ -18,7 +18,7 @@ from histlike.engine.tolerances import EQUALLY_DEEP, WORTH_REPORTING
 from histlike.infer.derived import other_solutions
 from histlike.infer.options import Options
 from histlike.infer.profiled_formulas import ProfiledFormulas
-from histlike.infer.pseudo_data import mixed, replaced_bins, true_values
+from histlike.infer.pseudo_data import mixed, off_centre_factors, replaced_bins, true_values
 from histlike.infer.result import FittedResult, PseudoData, minimizer_of
 from histlike.infer.selection import channels_with, fixed_bounds, unchosen_bins
 from histlike.minimize.bounds import Bounds
@@ -72,9 +72,10 @@ class Problem:
         # The bins that have Asimov data, and the parameters at which those are expected.
         self.replaced = replaced_bins(self)
         self.truth: Floats | None = None
+        self.off_centre = off_centre_factors(self)
         self.start = self.bounds.clip(model.parameters.init)
         if self.replaced.any():
-            self.start = self.truth = self.bounds.clip(model.nominal)
+            self.start = self.truth = self.bounds.clip(self.prefit)
             self.truth = true_values(self)
             self.start = self.bounds.clip(self.truth)
         # Whether some of the observed data that the answer would rest on must stay unseen.
@@ -87,6 +88,11 @@ class Problem:
     @property
     def model(self) -> Model:
         return self.profiled.fitter.model
+
+    @property
+    def prefit(self) -> Floats:
+        """The values at which pre-fit Asimov data are expected."""
+        return np.where(self.off_centre, self.model.parameters.init, self.model.nominal)
 
     @property
     def pseudo_data(self) -> PseudoData | None:
@@ -102,7 +108,7 @@ class Problem:
         if self.options.asimov_in is not None:
             return mixed(self.model.likelihood, self.given, asimov, self.replaced)
         if self.options.inject is None:
-            return asimov
+            return self.with_given_counts(asimov)
         # The constraints stay at their centres, so that an injected nuisance parameter is pulled.
         prefit = self._asimov(self.bounds.clip(self.model.nominal))
         return asimov._replace(auxdata=prefit.auxdata)
@@ -120,6 +126,11 @@ class Problem:
     def expected(self, values: Floats) -> Dataset:
         """Return the Asimov dataset of `values`, for the channels that are fitted."""
         return self._chosen(self._asimov(values))
+
+    def with_given_counts(self, asimov: Dataset) -> Dataset:
+        """Return Asimov data in which each `off_centre` factor keeps its sideband's count."""
+        given = self.model.parameters.auxdata
+        return asimov._replace(auxdata=np.where(self.off_centre, given, asimov.auxdata))
 
     def _asimov(self, values: Floats) -> Dataset:
         data = self.fitter.expected(values)

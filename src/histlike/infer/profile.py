@@ -218,9 +218,10 @@ class Profile:
 
 def asimov_profile(problem: Problem, bounds: Bounds, index: int, values: Floats) -> Profile:
     """Return a profile on the data expected at `values`, which are their best fit already."""
-    data = problem.expected(values)
+    data = problem.with_given_counts(problem.expected(values))
     best = Minimum(values, 0.0, np.zeros(len(values)), data.counts)
-    if problem.model.likelihood.envelopes:  # The penalties may favour another choice.
+    # An envelope's penalties may favour another choice, and a sideband another value.
+    if problem.model.likelihood.envelopes or problem.off_centre.any():
         best = problem.minimize(data, bounds, values, None)
         best = best._replace(rates=np.where(np.isnan(data.counts), np.nan, best.rates))
     return Profile(problem, data, bounds, index, best, searched=False)

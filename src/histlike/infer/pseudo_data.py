@@ -36,6 +36,21 @@ def replaced_bins(problem: Problem) -> Mask:
     return bins
 
 
+def off_centre_factors(problem: Problem) -> Mask:
+    """Return each gmN that pre-fit Asimov data have at N + 1, as in Combine, and warn of those."""
+    parameters = problem.model.parameters
+    if not problem.replaced.any() or problem.options.asimov_in is not None:
+        return np.zeros(len(parameters.labels), dtype=bool)
+    factors = parameters.gamma_factors & problem.bounds.free
+    problem.warn_of(
+        parameters.labelled(factors),
+        "asimov-off-centre",
+        "As in Combine, the Asimov data expect N + 1 events for {}, while the sideband keeps its "
+        "N. So a fit does not return exactly the values that generated them.",
+    )
+    return factors
+
+
 def true_values(problem: Problem) -> Floats:
     """Return the parameters whose expectation the Asimov data are."""
     injected = _injected(problem)

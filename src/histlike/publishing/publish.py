@@ -23,8 +23,10 @@ from histlike.publishing.package import UNLABELLED, readme
 from histlike.publishing.split import Split, split
 from histlike.publishing.verify import Stored, as_release, make_record, read_stored
 from histlike.searches.archive import holds_files
+from histlike.searches.cards import read_card_folders
 from histlike.searches.documents import values_in
 from histlike.searches.signals import Values
+from histlike.workspace.datacards import CARD_NAME, Datacards
 from histlike.workspace.digest import digest
 from histlike.workspace.document import Source, Workspace
 from histlike.workspace.marks import blinded_bins, marks_of
@@ -92,8 +94,9 @@ def publish(
 
     `directory` appears whole or not at all. Validation regions are left out.
 
-    - `sources`: one full workspace, files with one signal point each, a folder of those, a mapping
-      from names to workspaces, or an earlier release that is to gain a `title` or `inspire` number.
+    - `sources`: one full workspace, files with one signal point each, a folder of those or of
+      datacards by mass, a mapping from names to workspaces, or an earlier release that is to gain
+      a `title` or `inspire` number.
     - `labels`: names for the numbers in the points' names, which become their values.
     - `signal`: names or patterns of signal samples, besides those that a POI scales.
     - `blind`: publish the expected background in place of blinded counts, which are else an error.
@@ -119,9 +122,13 @@ def publish(
                 "results fit them. To leave them out, publish its workspaces again."
             )
     else:
+        if isinstance(sources, list) and (cards := read_card_folders(sources)):
+            sources, warnings = cards.workspaces, cards.warnings
+            choices = choices._replace(labels=cards.labels if labels is None else labels)
         inputs = named_sources(sources, side_file is not None)
         _protect([*inputs.values(), *filter(None, [side_file])], folder)
-        stored, warnings = _prepare(inputs, choices, workers)
+        stored, of_inputs = _prepare(inputs, choices, workers)
+        warnings += of_inputs
 
     metadata = stored.patchset.metadata
     reference = reference or metadata["references"]["hepdata"]
@@ -327,7 +334,8 @@ def _without_side_files(sources: list[Source], has_side_file: bool) -> list[Sour
 
 
 def _names(sources: Sequence[Source]) -> list[str]:
-    paths = [source for source in sources if isinstance(source, Path)]
+    files = (expanded(s.paths[0]) if isinstance(s, Datacards) else s for s in sources)
+    paths = [file for file in files if isinstance(file, Path)]
     if len(paths) < len(sources):
         if len(sources) > 1:
             raise HistlikeError(
@@ -335,7 +343,7 @@ def _names(sources: Sequence[Source]) -> list[str]:
                 "name to its workspace, such as {'stop_500_100': workspace}."
             )
         return ["signal"]
-    stems = [stem(path) for path in paths]
+    stems = [CARD_NAME.sub("", stem(path)) for path in paths]
     # One folder a point, each with a file of the same name, is as common as one file a point.
     by_folder = len(paths) > 1 and len(set(stems)) == 1
     return [path.absolute().parent.name for path in paths] if by_folder else stems

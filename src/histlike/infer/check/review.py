@@ -140,7 +140,8 @@ def closure_findings(reference: Reference) -> Iterator[Finding]:
     """
     problem, parameters = reference.problem, reference.model.parameters
     bounds, labels = problem.bounds, parameters.labels
-    truth = np.where(parameters.constrained, bounds.clip(parameters.init), reference.values)
+    started = parameters.constrained & ~parameters.gamma_factors  # A gmN starts off its centre.
+    truth = np.where(started, bounds.clip(parameters.init), reference.values)
     data = reference.asimov(truth)._replace(auxdata=parameters.auxdata.copy())
     sigmas = np.where(reference.flat | ~bounds.free, np.inf, reference.uncertainties)
     steps = np.minimum(sigmas, np.maximum(np.abs(truth), reference.widths)) / 2
@@ -172,7 +173,9 @@ def closure_findings(reference: Reference) -> Iterator[Finding]:
         )
     for j, excess, values in {other.parameter: other for other in fit.others}.values():
         if excess < _CLOSE_MINIMUM and not reference.flat[j]:
-            cause = f"a second minimum at {values[j]:.2g}, higher by {2 * excess:.2f} in −2 ln L"
+            gap = round(2 * excess, 2)
+            height = f"higher by {gap:.2f} in −2 ln L" if gap > 0 else "which fits equally well"
+            cause = f"a second minimum at {values[j]:.2g}, {height}"
             yield weighed("closure", weight(values), cause, parameter=labels[j])
 
 

@@ -68,7 +68,7 @@ class AsymptoticLimits:
         limits, sigma = [], 1 / math.sqrt(scales.information[test.index])
         for level in self._levels:
             limit = asimov.crossing(level, +1, level * sigma) if sigma < math.inf else math.inf
-            limits.append([limit])
+            limits.append([asimov.estimate + limit])
             sigma = limit / level
         return limits
 

@@ -65,7 +65,7 @@ def scan(
     """
     problem, index = problem.with_poi(parameter)
     bounds = search_bounds(problem, index)
-    expected = asimov_profile(problem, bounds, index, bounds.clip(problem.model.nominal))
+    expected = asimov_profile(problem, bounds, index, bounds.clip(problem.prefit))
     observed = None if problem.asimov else best_profile(problem, bounds, index)
     profiles = [expected] if observed is None else [observed, expected]
     values = _values(profiles, points) if between is None else np.linspace(*between, points)
