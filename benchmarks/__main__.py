@@ -7,9 +7,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-import histlike as hl
 from benchmarks import commands, datacards, formulas, models, report, scale, shapes, verbs
-from benchmarks.combination import combination
 from benchmarks.peers import PEERS
 from benchmarks.race import race
 from benchmarks.tasks import TASKS
@@ -51,11 +49,6 @@ def arguments() -> argparse.Namespace:
 
 def tables_without_a_race(found):
     """Yield a task, with the title, the header and the source of the rows of one of its tables."""
-    names = {"small": "workspaces/control_region", "1Lbb": "1Lbb/700_250"}
-    sized = {size: found[name] for size, name in names.items() if name in found}
-    sized["generated"] = hl.load(combination(channels=6, bins=10, samples=5, systematics=100))
-    ways = [f"{size}: {way}" for size in sized for way in ("Python", "process")]
-    yield "verbs", "Every verb", ["Verb", *ways], lambda: verbs.every_verb(sized)
     header = ["Task", "histlike", "nextstat", "Speed-up"]
     yield "small", "Three parameters", header, scale.scan_point
     yield "small", "Many toys", ["Toys", "Workers", "Time", "Peak memory"], scale.toy_runs
@@ -105,6 +98,10 @@ def main() -> None:
     for task, title, header, lines in tables_without_a_race(found):
         if task in args.tasks:
             print("\n" + report.table(title, header, lines()), flush=True)
+
+    if "verbs" in args.tasks:
+        for text in verbs.tables(verbs.arguments([])):
+            print("\n" + text, flush=True)
 
     if deeper := [
         f"FAILED: {peer} found a deeper minimum than histlike on {row.model}: {outcome.why}."
