@@ -27,6 +27,7 @@ _EMPTY = 1.5e-6  # Tools fill empty bins with up to 10⁻⁶ events.
 _MAX_SIGMAS = 3  # of the χ² between a variation and its smoothed form
 _MEDIAN_OF_NORMAL = 0.6745  # the median of |z|
 _ROUNDING = 1e-9
+_LEAST_REACH_FOR_FFT, _LEAST_WEIGHT_FOR_FFT = 16, 1e-5  # in bins, and as a share of the largest
 
 
 def smooth(
@@ -152,14 +153,12 @@ def local_fits(ratios: Floats, weights: Floats, bandwidth: float) -> tuple[Float
     offsets = np.arange(-reach, reach + 1.0)
     tricube = np.where(offsets == 0, 0, (1 - np.abs(offsets / bandwidth) ** 3) ** 3)
 
-    def sums(values: Floats, power: int) -> Floats:
-        padded = np.pad(values, [(0, 0)] * (values.ndim - 1) + [(reach, reach)])
-        windows = sliding_window_view(padded, len(offsets), axis=-1)
-        found: Floats = np.einsum("...j,j->...", windows, tricube * offsets**power)
-        return found
-
-    s0, s1, s2 = (sums(weights, power) for power in range(3))
-    t0, t1 = (sums(ratios * weights, power) for power in range(2))
+    kernels = tricube * offsets ** np.arange(3)[:, None]
+    s0, s1, s2 = (np.convolve(weights, each[::-1])[reach:][: len(weights)] for each in kernels)
+    # The FFT's rounding errors scale with the largest weights, and would swamp far smaller ones.
+    is_even = (s0 * s2 - s1**2 > _LEAST_WEIGHT_FOR_FFT * s0.max() * s2)[weights > 0].all()
+    sums = _sums_by_fft if reach > _LEAST_REACH_FOR_FFT and is_even else _sums
+    t0, t1 = sums(ratios * weights, kernels[:2])
 
     def intercept(s0: Floats, t0: Floats, alone: Floats) -> Floats:
         determinant = s0 * s2 - s1**2
@@ -169,6 +168,25 @@ def local_fits(ratios: Floats, weights: Floats, bandwidth: float) -> tuple[Float
 
     far = _weighted_means(ratios, weights)[1]
     return intercept(s0 + weights, t0 + weights * ratios, far), intercept(s0, t0, far)
+
+
+def _sums(values: Floats, kernels: Floats) -> list[Floats]:
+    """Return for each kernel the sum of its products with the values around each bin."""
+    width, n = kernels.shape[1], values.shape[-1]
+    padded = np.zeros((*values.shape[:-1], n + width - 1))
+    padded[..., width // 2 : width // 2 + n] = values
+    windows = sliding_window_view(padded, width, axis=-1)
+    return [np.einsum("...j,j->...", windows, each) for each in kernels]
+
+
+def _sums_by_fft(values: Floats, kernels: Floats) -> list[Floats]:
+    """Do as `_sums`, in a time that does not grow with the kernels' width."""
+    reach, n = kernels.shape[1] // 2, values.shape[-1]
+    step = 2 ** max((n + reach).bit_length() - 3, 0)
+    size = step * math.ceil((n + reach) / step)  # It has small prime factors.
+    spectrum = np.fft.rfft(values, size)
+    products = (spectrum * np.fft.rfft(each[::-1], size) for each in kernels)
+    return [np.fft.irfft(each, size)[..., reach : reach + n] for each in products]
 
 
 def _max_chi2(ratios: Floats, weights: Floats, filled: Mask) -> Floats:
