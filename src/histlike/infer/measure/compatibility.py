@@ -1,7 +1,7 @@
 """Whether several POIs agree with given values, or with each other."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
@@ -38,6 +38,8 @@ DEFINITION = (
 _NUDGE = 1e-2  # how far from the best fit ranks are taken, relative to each parameter's size
 _ROUNDING = 1e-9
 _FINER, _MAX_DIPS = 3, 4  # for the search of a common value that acts through formulas
+_MAX_DOUBLINGS, _FAR_ABOVE = 30, 5.0  # for that of any other. The second is a rise of −ln L.
+_NO_LIKELIHOOD = 1e100  # stands for an infinite −ln L, which Brent's method cannot take
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -176,27 +178,24 @@ def _held_equal(problem: Problem, bounds: Bounds, best: Minimum, indices: list[i
     lower, upper = bounds.lower[indices].max(), bounds.upper[indices].min()
     if lower > upper:
         raise HistlikeError("The bounds of these parameters have no value in common. Widen them.")
-    fits: list[Minimum] = []
+    fits: dict[float, Minimum | None] = {}  # None where the likelihood is 0
+    quiet = problem.without_warnings()  # The values that are only tried must not warn.
 
     def delta_nll(value: float) -> float:
-        try:
-            fits.append(_held(problem, bounds, best, indices, [value] * len(indices)))
-        except ZeroLikelihoodError:
-            return 1e100
-        return fits[-1].delta_nll
+        if value not in fits:
+            try:
+                fits[value] = _held(quiet, bounds, best, indices, [value] * len(indices))
+            except ZeroLikelihoodError:
+                fits[value] = None
+        return fit.delta_nll if (fit := fits[value]) else _NO_LIKELIHOOD
 
-    # With strong correlations the common value can lie well outside the separate ones.
-    estimates = best.values[indices]
-    reach = np.ptp(estimates) * np.array([-30, -10, -3, -1, 0, 0.5, 1, 2, 4, 11, 31])
-    grid = np.unique(np.clip([*estimates, *(estimates.min() + reach)], lower, upper))
-    solutions = np.clip([x for other in best.others for x in other.values[indices]], lower, upper)
-    if np.isin(indices, problem.model.likelihood.compiled.formulas.ambiguous).any():
-        # The common value may itself have several solutions.
-        across = np.linspace(lower, upper, len(grid)) if math.isfinite(upper - lower) else grid
-        grid = np.union1d(grid, np.r_[solutions, across])
-        grid = np.unique(np.interp(np.arange(_FINER * len(grid)) / _FINER, range(len(grid)), grid))
-    elif problem.profiled.widths:
-        grid = np.union1d(grid, solutions)
+    likelihood = problem.model.likelihood
+    is_ambiguous = np.isin(indices, likelihood.compiled.formulas.ambiguous).any()
+    if is_ambiguous or problem.profiled.widths or likelihood.in_shapes[indices].any():
+        grid = _wide_grid(best, indices, lower, upper, bool(is_ambiguous))
+    else:
+        widths = problem.fitter.scales(problem.data, best.values).conditional_sigma[indices]
+        grid = _walk(delta_nll, best.values[indices], widths, lower, upper)
     depths = np.array(list(map(delta_nll, grid)))
     around = np.r_[np.inf, depths, np.inf]
     dips = np.flatnonzero((depths <= around[:-2]) & (depths < around[2:]))
@@ -205,6 +204,39 @@ def _held_equal(problem: Problem, bounds: Bounds, best: Minimum, indices: list[i
         if left < right:
             precision = 1e-6 * (right - left)
             minimize_scalar(delta_nll, bounds=(left, right), options={"xatol": precision})
-    if not fits:
+    if not fits[value := min(fits, key=delta_nll)]:
         raise ZeroLikelihoodError("The likelihood is zero wherever these parameters are equal.")
-    return min(fits, key=lambda fit: fit.delta_nll)
+    return _held(problem, bounds, best, indices, [value] * len(indices))
+
+
+def _walk(
+    delta_nll: Callable[[float], float], estimates: Floats, widths: Floats, low: float, high: float
+) -> Floats:
+    """Return values out from the weighted mean, in doubling steps, until −ln L has risen far.
+
+    With strong correlations the common value can lie well outside the separate ones.
+    """
+    weights = np.clip(widths, 1 / _NO_LIKELIHOOD, _NO_LIKELIHOOD) ** -2
+    values = [centre := float(np.clip(weights @ estimates / weights.sum(), low, high))]
+    first = min(weights.sum() ** -0.5, float(np.abs(estimates).max()) + 1)
+    for side, bound in ((1, high), (-1, low)):
+        for doublings in range(_MAX_DOUBLINGS):
+            values.append(value := float(np.clip(centre + side * first * 2**doublings, low, high)))
+            if value == bound or delta_nll(value) > min(map(delta_nll, values)) + _FAR_ABOVE:
+                break
+    return np.unique(values)
+
+
+def _wide_grid(
+    best: Minimum, indices: list[int], lower: float, upper: float, is_ambiguous: bool
+) -> Floats:
+    """Return the values to try where formulas or shapes may give the common value several dips."""
+    estimates = best.values[indices]
+    reach = np.ptp(estimates) * np.array([-30, -10, -3, -1, 0, 0.5, 1, 2, 4, 11, 31])
+    grid = np.unique(np.clip([*estimates, *(estimates.min() + reach)], lower, upper))
+    solutions = np.clip([x for other in best.others for x in other.values[indices]], lower, upper)
+    if not is_ambiguous:
+        return np.union1d(grid, solutions)
+    across = np.linspace(lower, upper, len(grid)) if math.isfinite(upper - lower) else grid
+    grid = np.union1d(grid, np.r_[solutions, across])
+    return np.unique(np.interp(np.arange(_FINER * len(grid)) / _FINER, range(len(grid)), grid))
