@@ -61,6 +61,22 @@ def rebinned(
     return replace(likelihood, channels=tuple(channels)).recompiled()
 
 
+def narrowed(likelihood: Likelihood, name: str) -> Likelihood:
+    """Return the likelihood with as few other channels as can be, for the yields of one.
+
+    It has the same parameters, and is yet to be `rebinned` or `recompiled`. A channel with per-bin
+    parameters stays, as those would otherwise all count as shared.
+    """
+
+    def is_kept(channel: Channel) -> bool:
+        by_name, samples = likelihood.parameters.by_name, channel.samples
+        per_bin = (by_name[factor.name].first_in_channel for s in samples for factor in s.factors)
+        in_one_bin = (s.additive.names or s.counted.names for s in samples)
+        return channel.name == name or any(per_bin) or any(in_one_bin)
+
+    return replace(likelihood, channels=tuple(filter(is_kept, likelihood.channels)))
+
+
 def parent_bins(likelihood: Likelihood, binned: Likelihood) -> Indices:
     """Return the model's bin that holds each bin of `binned`, which only splits unbinned ones."""
     parents = []
@@ -113,8 +129,8 @@ def resolving(likelihood: Likelihood, channel: Channel, thetas: Floats) -> Float
     """Return edges of narrow bins, in which a channel's shapes are nearly straight at each θ."""
     low, high = channel.observable.edges[[0, -1]] if channel.observable else (0, 1)
     edges = np.linspace(low, high, _CURVE_POINTS + 1)
-    even, is_bent = rebinned(likelihood, {channel.name: edges}), np.zeros(_CURVE_POINTS, bool)
-    evaluator = spare_evaluator(even.compiled)
+    even = rebinned(narrowed(likelihood, channel.name), {channel.name: edges})
+    evaluator, is_bent = spare_evaluator(even.compiled), np.zeros(_CURVE_POINTS, bool)
     for theta in thetas:
         for curve in even.by_sample(evaluator.cells(theta)[0])[channel.name].values():
             is_bent[1:-1] |= np.abs(np.diff(curve, 2)) > _BENT * np.abs(curve).max()

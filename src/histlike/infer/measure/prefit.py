@@ -4,7 +4,7 @@ A pre-fit uncertainty is half the distance between the yields at ±1σ. For most
 read from the templates in one pass. Only the others need the whole model to be evaluated.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any, NamedTuple
@@ -16,9 +16,9 @@ from histlike._util.arrays import Floats, Indices, Mask, read_only
 from histlike._util.errors import HistlikeError
 from histlike._util.result import Result
 from histlike._util.warnings import CodedWarning
-from histlike.engine.evaluator import Evaluator
+from histlike.engine.evaluator import spare_evaluator
 from histlike.engine.propagation import SampleSums, YieldSpread
-from histlike.infer.measure.shape_templates import in_own_bins
+from histlike.infer.measure.shape_templates import in_fine_bins, in_own_bins
 from histlike.infer.problem import Problem
 from histlike.infer.verb import as_model
 from histlike.minimize.bounds import Bounds
@@ -78,22 +78,24 @@ def templates(model: Model | Workspace, parameter: str) -> TemplatesResult:
 def _changed(model: Model, thetas: Floats) -> Iterator[Template]:
     """Yield the samples that differ between the nominal, the up and the down row of parameters."""
     yields = list(map(model.expected_yields, thetas))
-    for channel, sample in ((c, s) for c in model.channels for s in c.samples):
-        rows = np.array([each[channel.name][sample.name] for each in yields])
-        edges = channel.observable.edges if channel.observable else None
+    for channel in model.channels:
+        name, edges = channel.name, channel.observable.edges if channel.observable else None
+        of = {s: np.array([each[name][s] for each in yields]) for s in yields[0][name]}
         if channel.events:
-            edges, rows = in_own_bins(model.likelihood, channel.name, sample.name, thetas)
-        if _differ(*rows):
+            fine, of = in_fine_bins(model.likelihood, name, thetas)
+        for sample in (each for each in channel.samples if _differ(*of[each.name])):
+            rows = of[sample.name]
+            if channel.events:
+                edges, rows = in_own_bins(model.likelihood, name, sample.name, thetas, fine, rows)
             nominal, up, down = map(read_only, rows)
+            errors = read_only(0 * nominal) if channel.events else _mc_uncertainty(sample, nominal)
             yield Template(
-                channel=channel.name,
+                channel=name,
                 sample=sample.name,
                 nominal=nominal,
                 up=up,
                 down=down,
-                mc_uncertainty=read_only(0 * nominal)
-                if channel.events
-                else _mc_uncertainty(sample, nominal),
+                mc_uncertainty=errors,
                 observable=channel.observable.name if channel.observable else None,
                 edges=edges,
             )
@@ -152,9 +154,7 @@ def prefit_shifts(
     widths = model.parameters.widths(problem.data.auxdata) * bounds.free
     values = bounds.clip(model.nominal)
     unusual = _unusual(model, values, widths)
-    evaluated = {
-        j: _evaluated(model, bounds, values, j, widths[j]) for j in np.flatnonzero(unusual).tolist()
-    }
+    evaluated = _evaluated(model, bounds, values, widths * unusual)
     usual_widths = np.where(unusual, 0, widths)
     nominal, multipliers = model.expected_yields(values), _multipliers(model, values)
     one_bin_slopes = model.likelihood.one_bin_slopes(values)
@@ -165,16 +165,16 @@ def prefit_shifts(
             events = events_of[sample.name]
             names, halves = _of_templates(channel, sample, events, next(multipliers))
             at = np.array([position[name] for name in names], dtype=np.intp)
-            usual = usual_widths[at] > 0
-            rows = [(j, of[channel.name][sample.name], False) for j, of in evaluated.items()]
-            rows += _of_factors(model, channel, sample, events, values, usual_widths)
+            usual, (others, other_halves) = usual_widths[at] > 0, next(evaluated)
+            shared = np.concatenate([at[usual], others])
+            rows = [*_of_factors(model, channel, sample, events, values, usual_widths)]
             for j, (b, slope) in one_bin_slopes[channel.name, sample.name].items():
                 rows.append((j, slope * usual_widths[j] * (np.arange(len(events)) == b), True))
             shifts = Shifts(
                 events,
-                np.concatenate([at[usual], [row[0] for row in rows]]).astype(np.intp),
-                np.vstack([halves[usual], *(row[1] for row in rows)]),
-                np.array([False] * np.count_nonzero(usual) + [row[2] for row in rows], dtype=bool),
+                np.concatenate([shared, [row[0] for row in rows]]).astype(np.intp),
+                np.vstack([halves[usual], other_halves, *(row[1] for row in rows)]),
+                np.array([False] * len(shared) + [row[2] for row in rows], dtype=bool),
             )
             of_samples.append(shifts)
         yield [_added(list(compress(of_samples, row)), n_bins) for row in members.tolist()]
@@ -189,10 +189,10 @@ def _added(of_samples: Sequence[Shifts], n_bins: int) -> Shifts:
         return of_samples[0]
     events, *rows = zip(*of_samples, strict=True)
     positions, halves, is_per_bin = map(np.concatenate, rows)
-    distinct, first, row = np.unique(positions, return_index=True, return_inverse=True)
-    total = np.zeros((len(distinct), halves.shape[1]))
-    np.add.at(total, row, halves)
-    return Shifts(np.sum(events, axis=0), distinct, total, is_per_bin[first])
+    order = np.argsort(positions, kind="stable")
+    first = np.flatnonzero(np.diff(positions[order], prepend=-1))
+    total, distinct = np.add.reduceat(halves[order], first), order[first]
+    return Shifts(np.sum(events, axis=0), positions[distinct], total, is_per_bin[distinct])
 
 
 def _unusual(model: Model, values: Floats, widths: Floats) -> Mask:
@@ -217,20 +217,32 @@ def _unusual(model: Model, values: Floats, widths: Floats) -> Mask:
 
 
 def _evaluated(
-    model: Model, bounds: Bounds, values: Floats, index: int, width: float
-) -> Mapping[str, Mapping[str, Floats]]:
-    """Return one parameter's half distances by channel and sample, from the model itself."""
-    step = width * (np.arange(len(values)) == index)
-    points = np.array([values + step, values - step])
-    if index in model.likelihood.formula_inputs or model.likelihood.in_shapes[index]:
-        points = bounds.clip(points)  # A formula or a shape may be undefined beyond the bounds.
-    up, down = map(model.expected_yields, points)
-    return {c: {s: (up[c][s] - down[c][s]) / 2 for s in up[c]} for c in up}
+    model: Model, bounds: Bounds, values: Floats, widths: Floats
+) -> Iterator[tuple[Indices, Floats]]:
+    """Yield for each sample those parameters with a width that change it, and their half distances.
+
+    These come from the model itself.
+    """
+    likelihood, indices = model.likelihood, np.flatnonzero(widths)
+    evaluator = spare_evaluator(likelihood.compiled)
+    halves = np.empty((len(indices), len(likelihood.compiled.has_yield)))
+    for row, j in zip(halves, indices.tolist(), strict=True):
+        points = values + np.outer((1, -1), widths * (np.arange(len(values)) == j))
+        if j in likelihood.formula_inputs or likelihood.in_shapes[j]:
+            points = bounds.clip(points)  # A formula or a shape may be undefined beyond the bounds.
+        up, down = (evaluator.cells(point)[0] for point in points)
+        row[:] = (up - down) / 2
+    first = 0
+    for n_bins in (channel.n_bins for channel in model.channels for _ in channel.samples):
+        own = halves[:, first : (first := first + n_bins)]
+        acts = own.any(axis=1)
+        yield indices[acts], own[acts]
 
 
 def _multipliers(model: Model, values: Floats) -> Iterator[Floats]:
     """Yield for each sample, by bin, the product of all its factors and normsys."""
-    by_sample = model.likelihood.by_sample(Evaluator(model.likelihood.compiled).cells(values)[1])
+    evaluator = spare_evaluator(model.likelihood.compiled)
+    by_sample = model.likelihood.by_sample(evaluator.cells(values)[1])
     return (each for samples in by_sample.values() for each in samples.values())
 
 
@@ -240,18 +252,19 @@ def _of_templates(
     """Return each α and its half distance at ±1, where every interpolation meets the templates."""
     normsys, histosys = sample.normsys, sample.histosys
     rows = {name: row for row, name in enumerate(dict.fromkeys(histosys.names + normsys.names))}
-    sides = []
-    start, hi, lo = templates_at_one(sample)
-    if sample.is_reshaped:  # The engine's multiplier is 0 in a bin that is on its floor.
-        multiplier = np.divide(events, start, out=np.zeros_like(events), where=start > 0)
-    for templates, factors in (hi, normsys.hi), (lo, normsys.lo):
-        varied = np.tile(events, (len(rows), 1))
-        varied[: len(templates)] += multiplier * (templates - start)
-        if channel.clip_samples and histosys.names:
-            varied[varied * multiplier < 0] = 0
-        varied[[rows[name] for name in normsys.names]] *= factors[:, None]
-        sides.append(varied)
-    return list(rows), (sides[0] - sides[1]) / 2
+    factors = np.ones((2, len(rows), 1))
+    factors[:, [rows[name] for name in normsys.names], 0] = normsys.hi, normsys.lo
+    halves = (factors[0] - factors[1]) * (events / 2)
+    if histosys.names:
+        start, *templates = templates_at_one(sample)
+        if sample.is_reshaped:  # The engine's multiplier is 0 in a bin that is on its floor.
+            multiplier = np.divide(events, start, out=np.zeros_like(events), where=start > 0)
+        shifts = multiplier * (np.array(templates) - start)
+        if channel.clip_samples:
+            shifts = np.where((events + shifts) * multiplier < 0, -events, shifts)
+        shifts *= factors[:, : len(histosys.names)]
+        halves[: len(histosys.names)] += (shifts[0] - shifts[1]) / 2
+    return list(rows), halves
 
 
 def _of_factors(

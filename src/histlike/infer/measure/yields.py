@@ -9,7 +9,7 @@ import numpy as np
 from histlike._util.arrays import Floats, read_only
 from histlike._util.result import ByName
 from histlike.engine.covariance import Covariance
-from histlike.engine.evaluator import Evaluator, exact_zeros
+from histlike.engine.evaluator import exact_zeros, spare_evaluator
 from histlike.engine.propagation import YieldSpread, channel_spreads, yield_spreads
 from histlike.infer.measure.best_fit import BestFit, best_fit
 from histlike.infer.measure.differences import count_significance, gaussian_significance
@@ -20,7 +20,7 @@ from histlike.infer.problem import Problem
 from histlike.infer.pseudo_data import shown_histogram
 from histlike.infer.result import FittedResult
 from histlike.infer.verb import verb
-from histlike.model.binning import rebinned, resolving
+from histlike.model.binning import narrowed, rebinned, resolving
 from histlike.model.events import unbinned
 from histlike.model.model import Model
 from histlike.workspace.structure import Channel
@@ -222,7 +222,8 @@ def _in_bins(
     problem: Problem, best: BestFit, name: str, edges: Floats, sums: _Sums
 ) -> tuple[Prediction, Prediction]:
     """Return the pre-fit and the post-fit prediction of a channel's shapes between other edges."""
-    model = replace(problem.model, likelihood=rebinned(problem.model.likelihood, {name: edges}))
+    likelihood = rebinned(narrowed(problem.model.likelihood, name), {name: edges})
+    model = replace(problem.model, likelihood=likelihood)
     return _prefit(problem, sums, model)[name], _postfit(model, best, sums, name)[name]
 
 
@@ -286,7 +287,7 @@ def _postfit(
     model: Model, best: BestFit, sums: _Sums, only: str | None = None
 ) -> dict[str, Prediction]:
     """Return the predictions. `only` names a channel whose bins are not those of the fit."""
-    values, evaluator = best.minimum.values, Evaluator(model.likelihood.compiled)
+    values, evaluator = best.minimum.values, spare_evaluator(model.likelihood.compiled)
     layout = all_sums(model, sums)
 
     def uncertainties(covariance: Covariance) -> Floats:
