@@ -8,6 +8,7 @@ import numpy as np
 
 from histlike._util.arrays import Floats, Mask
 from histlike._util.errors import FitError
+from histlike._util.progress import track
 from histlike.engine.covariance import Covariance, Curvature
 from histlike.engine.shapes.fitted import compressed
 from histlike.engine.tolerances import KINK_WIDTH, MIN_DAMPING
@@ -26,6 +27,7 @@ Status = Literal["converged", "confirmed"]
 _AT_CORNER = 1e-3  # of an uncertainty
 _CORRELATED = 0.2  # A parameter with less correlation adds under 2% to another's uncertainty.
 _HESSE_AGREEMENT = 0.05  # of an uncertainty
+_MAX_SEARCHED = 8  # If more uncertainties need a profile, its fits do not seek other minima.
 _MORE_DAMPING = 100.0  # the factor by which `BestFit.dampings` differ
 _NO_EFFECT = 0.01  # a change of the yields, in σ, over a parameter's whole range
 _OVERSTATED = 1.2  # times the longer side of the profile interval
@@ -73,12 +75,14 @@ def best_fit(problem: Problem, bounds: Bounds, start: Floats | None = None) -> B
     is_flat = exact.flat & ~_at_edge_of_plateau(problem, minimum, exact)
     cornered = _at_corners(problem, minimum, exact)
     halved = exact.near_kink | cornered
-    for index in np.flatnonzero(on_bound | exact.flat | halved).tolist():
+    profiled = on_bound | exact.flat | halved
+    for index in track(np.flatnonzero(profiled).tolist(), int(profiled.sum()), "Profiling"):
         profile = Profile(problem, data, bounds, index, minimum)
+        profile = profile.local() if profiled.sum() > _MAX_SEARCHED else profile
         sigmas[index] = _profile_uncertainty(profile, halved[index], is_flat[index])
         if profile.best is not minimum:  # The profile has led to a deeper minimum.
             return best_fit(problem, bounds, profile.best.values)
-    _mend_turning_points(problem, bounds, minimum, sigmas, on_bound | exact.flat | halved)
+    _mend_turning_points(problem, bounds, minimum, sigmas, profiled)
     undetermined = is_flat | np.isinf(sigmas)
     if (one_sided := exact.flat & ~undetermined).any():
         response = _with_prior(problem, bounds, minimum.values, one_sided, sigmas**2)

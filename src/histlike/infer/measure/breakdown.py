@@ -1,24 +1,27 @@
 """The POI's uncertainty, split by its sources."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Unpack
 
 import numpy as np
 
 from histlike._util.arrays import Floats, Mask
 from histlike._util.errors import HistlikeError, listing
+from histlike._util.progress import track
 from histlike._util.result import ByName
 from histlike._util.values import one_or_many
 from histlike.infer.dependence import jacobian_at, weighted_by_data
-from histlike.infer.measure.best_fit import BestFit, fit_unbounded_poi
+from histlike.infer.measure.best_fit import BestFit, best_fit, fit_unbounded_poi
+from histlike.infer.measure.crossings import smooth_intervals
 from histlike.infer.options import FitKeywords
 from histlike.infer.problem import Problem
 from histlike.infer.profile import Profile
 from histlike.infer.result import FittedResult
 from histlike.infer.selection import MC_STATISTICS
-from histlike.infer.verb import verb
+from histlike.infer.verb import verb, within
 
 DEFINITION = (
     "By fixing: the profile interval at t = 1, less in quadrature that with the group held at "
@@ -75,21 +78,75 @@ def breakdown(
     """
     problem, index = problem.with_poi(poi)
     members = group_members(problem, [index], groups)
-    best = fit_unbounded_poi(problem, index)
+    return _split(problem, fit_unbounded_poi(problem, index), index, members, lambda held: None)
+
+
+def each_breakdown(problem: Problem, names: Sequence[str]) -> dict[str, BreakdownResult]:
+    """Return the `breakdown` of each of several parameters, given a problem that has no fits yet.
+
+    Free factors that no bound comes near share one best fit, and the Hessians of their refits.
+    """
+    parameters, quiet = problem.model.parameters, problem.without_warnings()
+    members = group_members(common := _copy(problem), [], None)
+    is_plain = problem.bounds.free & ~parameters.constrained & ~np.any([*members.values()], axis=0)
+    indices = [j for j in map(parameters.index, names) if is_plain[j]]
+    best = best_fit(common, common.bounds) if len(indices) > 1 else None
+
+    @cache
+    def errors(held: bytes) -> dict[int, Floats]:
+        if best is None or best.minimum.others:
+            return {}
+        values = best.minimum.values
+        bounds = best.bounds.fix_all(np.frombuffer(held, bool), values)
+        found = smooth_intervals(quiet, bounds, best.minimum, indices, 1.0)
+        return {
+            j: np.array([upper - values[j], values[j] - lower])
+            for j, (lower, upper) in found.items()
+            if lower > bounds.lower[j]
+        }
+
+    def of_one(name: str) -> BreakdownResult:
+        j = parameters.index(name)
+        if best and j in errors(bytes(len(is_plain))):
+            own = _copy(common)
+            return own.completed(_split(own, best, j, members, lambda m: errors(bytes(m)).get(j)))
+        return (own := _copy(problem)).completed(within(own, breakdown, poi=name))
+
+    return {name: of_one(name) for name in track(names, len(names), "Splitting uncertainties")}
+
+
+def _copy(problem: Problem) -> Problem:
+    """Return the problem with its warnings so far, in a log of its own."""
+    copy = problem.without_warnings()
+    for warning in problem.warnings:
+        copy.warn(warning)
+    return copy
+
+
+def _split(
+    problem: Problem,
+    best: BestFit,
+    index: int,
+    members: Mapping[str, Mask],
+    known: Callable[[Mask], Floats | None],
+) -> BreakdownResult:
+    """Return one breakdown. `known` may have the errors with some parameters held."""
     profile = Profile(problem, problem.data, best.bounds, index, best.minimum)
     sigma, shares = float(best.uncertainties[index]), _shifted_variances(problem, best, index)
-    total = _errors(profile, sigma)
+
+    def errors(held: Mask) -> Floats:
+        return _errors(profile.fix(held), sigma) if (found := known(held)) is None else found
+
+    total = errors(np.zeros(len(shares), dtype=bool))
 
     def component(name: str, held: Mask, rest: Floats | None = None) -> Component:
-        up, down = less_in_quadrature(
-            total, _errors(profile.fix(held), sigma) if rest is None else rest
-        )
+        up, down = less_in_quadrature(total, errors(held) if rest is None else rest)
         shifted, labels = math.sqrt(shares[held].sum()), problem.model.parameters.labelled(held)
         return Component(name=name, up=up, down=down, shifted=shifted, parameters=labels)
 
     constrained = problem.model.parameters.constrained & best.bounds.free
     constrained[index] = False
-    statistical = _errors(profile.fix(constrained), sigma)
+    statistical = errors(constrained)
     systematic = component("systematic", constrained, statistical)
     found = [component(name, held) for name, held in members.items()]
     for side, error in zip((+1, -1), total, strict=True):
@@ -179,7 +236,16 @@ def _errors(profile: Profile, guess: float) -> Floats:
     """Return the upward and downward errors, at which t = −2Δln L reaches 1."""
     guess = guess if guess < math.inf else profile.width()
     rooms = [abs(profile.bound(side) - profile.estimate) for side in (+1, -1)]
-    return np.minimum([profile.crossing(1.0, side, guess) for side in (+1, -1)], rooms)
+    return np.minimum([_crossing(profile, side, guess) for side in (+1, -1)], rooms)
+
+
+def _crossing(profile: Profile, side: int, guess: float) -> float:
+    """Return the distance to t = 1. Formulas' other solutions are sought only where it ends."""
+    if profile.has_solutions:
+        local = profile.local()
+        distance = local.crossing(1.0, side, guess)
+        guess = distance if 0 < distance < math.inf else guess
+    return profile.crossing(1.0, side, guess)
 
 
 def _sum_component(name: str, error: Floats, shifted: float) -> Component:

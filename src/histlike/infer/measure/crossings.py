@@ -10,10 +10,12 @@ import numpy as np
 
 from histlike._util.arrays import Floats, Indices, Mask
 from histlike.engine.covariance import Curvature
+from histlike.engine.shapes.fitted import is_weighted
 from histlike.engine.tolerances import DEEPER
 from histlike.infer.problem import Problem
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.minimum import Minimum
+from histlike.minimize.peaks import has_peaks
 
 _BATCH = 64  # parameters. Each has two rows of values and bounds.
 _MAX_ROUNDS = 6
@@ -30,7 +32,10 @@ def smooth_intervals(
     `best` is the result of a thorough fit. A lower end may be a bound, but no upper end is.
     """
     likelihood = problem.model.likelihood
-    if likelihood.formula_inputs or likelihood.has_shapes or best.on_kink or not indices:
+    indices = [
+        j for j in indices if not (likelihood.in_shapes[j] or j in likelihood.formula_inputs)
+    ]
+    if not indices or not _has_one_valley(problem, bounds, best):
         return {}
     curvature = problem.fitter.curvature(problem.data, bounds, best.values)
     usable = curvature.covariance.varied & ~curvature.flat & ~curvature.near_kink
@@ -44,6 +49,21 @@ def smooth_intervals(
             if lower < upper and all(lower <= values[index] <= upper for values in rivals):
                 found[index] = lower, upper
     return found
+
+
+def _has_one_valley(problem: Problem, bounds: Bounds, best: Minimum) -> bool:
+    """Tell whether −2Δln L is smooth and χ², and no formula or shape gives it other solutions."""
+    likelihood = problem.model.likelihood
+    return not (
+        best.on_kink
+        or best.zeros
+        or (likelihood.formula_inputs and len(likelihood.kinks[0]))
+        or problem.profiled.widths
+        or likelihood.envelopes
+        or is_weighted(problem.data)
+        or has_peaks(likelihood, bounds)
+        or bounds.free[likelihood.compiled.formulas.ambiguous].any()
+    )
 
 
 def _ends(

@@ -11,7 +11,7 @@ from histlike._util.parallel import Workers
 from histlike._util.progress import track
 from histlike._util.result import ByName
 from histlike.infer.confidence import ONE_SIGMA
-from histlike.infer.measure.breakdown import BreakdownResult, breakdown, less_in_quadrature
+from histlike.infer.measure.breakdown import BreakdownResult, each_breakdown, less_in_quadrature
 from histlike.infer.measure.crossings import smooth_intervals
 from histlike.infer.measure.fit import fit
 from histlike.infer.measure.impacts import ImpactsResult, impacts
@@ -97,15 +97,13 @@ def summary(
     - `top_impacts`: add this many of the leading `impacts` on each, which `workers` refit.
     """
     model, names = problem.model, problem.model.chosen_pois(pois)
+    split = each_breakdown(problem, names) if breakdowns else {}
     best = problem.include(fit(model, **options))
     measured = estimates(problem, names, best.values)
-    parts, ranked = {}, {}
-    for name in names:
-        if breakdowns:
-            parts[name] = problem.include(breakdown(model, poi=name, **options))
-        if top_impacts is not None:
-            found = impacts(model, poi=name, top=top_impacts, workers=workers, **options)
-            ranked[name] = problem.include(found)
+    parts, ranked = {name: problem.include(each) for name, each in split.items()}, {}
+    for name in track(names if top_impacts else (), len(names), "Ranking"):
+        found = impacts(model, poi=name, top=top_impacts, workers=workers, **options)
+        ranked[name] = problem.include(found)
     at = [model.parameters.index(name) for name in names]
     return SummaryResult(
         pois=measured,
