@@ -24,9 +24,10 @@ class Case:
     file: Path
     scratch: Path
     maps: tuple[str, ...] = ()
+    mass: float | None = None
 
     def load(self) -> hl.Workspace:
-        return hl.load(self.file, signal_maps=self.maps)
+        return hl.load(self.file, signal_maps=self.maps, mass=self.mass)
 
     def _saved(self, workspace: hl.Workspace) -> Path:
         workspace.save(file := self.new.with_suffix(".json"))
@@ -36,8 +37,13 @@ class Case:
     model = cached_property(lambda self: self.workspace.model())
     poi = property(lambda self: self.model.pois[0])
     channel = property(lambda self: self.workspace.channels[0].name)
-    source = property(lambda self: " ".join([str(self.file), *(f"--map {m}" for m in self.maps)]))
     new = property(lambda self: Path(mkdtemp(dir=self.scratch), "new"))  # a name that is not taken
+
+    @property
+    def source(self) -> str:
+        """The file, with the options for reading it."""
+        mass = [] if self.mass is None else [f"--mass {self.mass:g}"]
+        return " ".join([str(self.file), *mass, *(f"--map {each}" for each in self.maps)])
 
     @cached_property
     def systematic(self) -> str:
@@ -106,7 +112,7 @@ def _filled(value: Any, case: Case) -> Any:
 
 
 def _verb(name, *given, words="{source}", kinds=tuple(KINDS), **options) -> Verb:
-    """Describe `hl.name(*given, **options)`, or the workspace's method, and the same as a command."""
+    """Describe `hl.name(*given, **options)`, or the workspace's method, and its command."""
     python = name.replace("-", "_")
     flags = (f"--{k.replace('_', '-')}" + f" {v}" * (v is not True) for k, v in options.items())
 
@@ -189,7 +195,7 @@ VERBS = {
     "poi-by-channel": _verb("poi-by-channel", "{workspace}", poi="{poi}"),
     "gof-by-channel": _on_model("gof-by-channel", calctype="asymptotics"),
     "bump-hunt": _on_poi("bump-hunt", **_MASSES),
-    "f-test": _verb("f-test", "{workspace}", sample="b0", max_order=2, kinds=SHAPES),
+    "f-test": _verb("f-test", "{workspace}", sample="c0/b0", max_order=2, kinds=SHAPES),
     "bias": _on_poi("bias", truth="{workspace}", **_MASSES)._replace(
         words="bias {source} --truth {file} --poi {poi} --scan mass --points 10 --workers 1"
     ),

@@ -103,7 +103,7 @@ def formulas(size: Size) -> dict:
 
 
 def shapes(size: Size) -> dict:
-    """Return a workspace of peaks on an exponential, in channels that are unbinned or binned in turn.
+    """Return a workspace of peaks on an exponential, in unbinned and binned channels in turn.
 
     Each POI scales a peak, and the backgrounds but one are broad peaks. A third of the systematics
     move the signal.

@@ -52,6 +52,7 @@ def arguments(words: list[str] | None = None) -> argparse.Namespace:
     add("--directions", choices=Size._fields, default=list(Size._fields))
     add("--ways", choices=WAYS, default=list(WAYS))
     add("--files", type=Path, default=[], help="time these models, in place of the kinds")
+    parser.add_argument("--mass", type=float, help="of the datacards among those files")
     parser.add_argument("--patience", type=float, default=20, metavar="SECONDS", help="for a call")
     return parser.parse_args(words)
 
@@ -116,7 +117,7 @@ def _cost(call: Callable[[], object], patience: float) -> Cost:
         seconds = math.inf
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
-    return Cost(seconds, _megabytes("VmHWM") - before if _PROCESS.exists() else 0.0)
+    return Cost(seconds, max(_megabytes("VmHWM") - before, 0) if _PROCESS.exists() else 0.0)
 
 
 def _costs(verb: Verb, cases: list[Case], way: str, patience: float) -> list[Cost]:
@@ -126,9 +127,9 @@ def _costs(verb: Verb, cases: list[Case], way: str, patience: float) -> list[Cos
         try:
             if not (call := call_of(verb, case, way)):
                 break
-            if index == 0:
-                _cost(call, patience)  # loads the modules and the kernels
             costs[index] = _cost(call, patience)
+            if index == 0 and costs[0].seconds < math.inf:  # That loaded modules and kernels.
+                costs[0] = _cost(call, patience)
         except hl.HistlikeError as error:
             print(f"Refused: {error!s:.300}", file=sys.stderr)
     return costs
@@ -179,7 +180,8 @@ def tables(asked: argparse.Namespace) -> Iterator[str]:
     ways, started = [way.capitalize() for way in asked.ways], set()
     with TemporaryDirectory() as scratch:
         for file in asked.files:
-            lines = rows(names, [Case(file, Path(scratch))], asked, set())
+            (case := Case(file, Path(scratch), mass=asked.mass)).load()  # or fail once
+            lines = rows(names, [case], asked, set())
             yield table(f"Every verb: {file}", ["Verb", *ways, "Memory"], lines)
         for kind in () if asked.files else asked.kinds:
             usual = KINDS[kind][0]

@@ -1,7 +1,7 @@
 """One line on the terminal that shows what a long call is doing, and how far it has come.
 
 Every command and public function runs as a `step`, and a loop within it may `track` its items. They
-only keep a list. A thread looks at that list, and draws once the outermost step has lasted a second.
+only keep a list. A thread reads that list, and draws once the outermost step has lasted a second.
 Only the main thread of the main process takes part, and only if standard error is a terminal.
 """
 
@@ -204,8 +204,8 @@ def _unwrapped(stream: Any) -> Any:
 
 
 def _text(steps: list[_Step], now: float, encoding: str) -> str:
-    """Return the line. It ends with the outermost count, which says most of the time that is left."""
-    full, empty, *spinner = _FANCY if encoding.lower().startswith("utf") else _ASCII
+    """Return the line. It ends with the outermost count, which best tells the time left."""
+    full, empty, *spinner = list(_FANCY if encoding.lower().startswith("utf") else _ASCII)
     elapsed, names, bar = now - steps[0].start, [], ""
     for each in (each for each in steps if now - each.start > _BRIEF_SECONDS):
         names.append(each.name)
