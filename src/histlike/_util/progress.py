@@ -21,7 +21,7 @@ _PATIENCE_SECONDS = 1.0  # before anything is drawn
 _BRIEF_SECONDS = 0.4  # An inner step is not named before this age, so that the line stays calm.
 _TICK_SECONDS = 0.1
 _IDLE_TICKS = 10  # The thread ends after these, so that a loop of quick calls starts only one.
-_BAR_WIDTH = 20
+_BAR_WIDTH, _USUAL_COLUMNS = 20, 80
 _FANCY, _ASCII = "━─⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏", "#-|/-\\"  # a bar's full and empty cells, then the spinner
 _ERASE = "\x1b[K"  # from the cursor to the end of the line
 # The cursor is saved and restored, and wrapping is off meanwhile. So the text follows what is
@@ -117,7 +117,13 @@ class _StatusLine:
                     return
                 if steps and now - steps[0].start > _PATIENCE_SECONDS and self._may_draw():
                     self._is_drawn = True
-                    self._write(_DRAW.format(_text(steps, now, self._terminal.encoding)))
+                    text = _text(steps, now, self._terminal.encoding)
+                    self._write(_DRAW.format(text[: self._columns() - 2]))
+
+    def _columns(self) -> int:
+        with suppress(OSError, ValueError):
+            return os.get_terminal_size(self._terminal.fileno()).columns or _USUAL_COLUMNS
+        return _USUAL_COLUMNS
 
     def _may_draw(self) -> bool:
         workers = sys.modules.get("multiprocessing.process")
@@ -204,7 +210,7 @@ def _unwrapped(stream: Any) -> Any:
 
 
 def _text(steps: list[_Step], now: float, encoding: str) -> str:
-    """Return the line. It ends with the outermost count, which best tells the time left."""
+    """Return the line. It has the outermost count, which best tells the time that is left."""
     full, empty, *spinner = list(_FANCY if encoding.lower().startswith("utf") else _ASCII)
     elapsed, names, bar = now - steps[0].start, [], ""
     for each in (each for each in steps if now - each.start > _BRIEF_SECONDS):
@@ -212,15 +218,15 @@ def _text(steps: list[_Step], now: float, encoding: str) -> str:
         if (total := each.total) > 1:
             done = each.done
             cells = (full * (_BAR_WIDTH * done // total)).ljust(_BAR_WIDTH, empty)
-            left = f", {_clock((now - each.start) * (total / done - 1))} left" if done else ""
+            left = f", {_clock((now - each.start) * (total / done - 1) + 1)} left" if done else ""
             bar = f"  {cells} {100 * done // total}%{left}"
             break
     frame = spinner[int(elapsed / _TICK_SECONDS) % len(spinner)]
-    return f"{frame} {_clock(elapsed)} {': '.join(dict.fromkeys(names))}{bar}"
+    return f"{frame} {_clock(elapsed)} {': '.join(dict.fromkeys(names[:1] + names[-1:]))}{bar}"
 
 
 def _clock(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
+    minutes, rest = divmod(int(seconds), 60)
     return (
         f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"
     )
