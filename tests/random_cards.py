@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from histlike.formats.xml.files import RootHistogram, root_file
+from histlike.formats.root_writer import RootHistogram, root_file
 
 FLOOR = 1e-9
 PROCESSES = ("sig", "b1", "b2")

@@ -12,7 +12,7 @@ from matplotlib.mathtext import MathTextParser
 import histlike as hl
 from histlike.formats.combine.root_files import RootFile
 from histlike.formats.combine.titles import axis_label
-from histlike.formats.xml.files import RootHistogram, root_file
+from histlike.formats.root_writer import RootHistogram, root_file
 
 EDGES = [0.0, 10.0, 50.0]
 HISTOGRAMS = {"data_obs": [5, 9], "s": [1, 2], "b": [4, 6], "b_xUp": [5, 6], "b_xDown": [3, 6]}

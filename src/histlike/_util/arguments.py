@@ -16,6 +16,7 @@ from typing import Any, Literal, NamedTuple, ParamSpec, TypeVar, Union, get_args
 import numpy as np
 
 from histlike._util.errors import ArgumentError, listing, suggestion
+from histlike._util.progress import shown
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -88,7 +89,8 @@ _CHOSEN_PARAMETER = ("parameter", "pois", "values")
 def checked(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """Make a public function raise `ArgumentError` for an argument of a wrong name, type or value.
 
-    The function receives iterators as lists, and NumPy's scalars as Python's.
+    The function receives iterators as lists, and NumPy's scalars as Python's. A long call
+    shows progress.
     """
     parameters = inspect.signature(function).parameters.values()
     positional = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
@@ -114,7 +116,7 @@ def checked(function: Callable[_P, _R]) -> Callable[_P, _R]:
             check_argument(name, value, hints.get(name, Any))
         return function(*args, **kwargs)
 
-    return call
+    return shown(call)
 
 
 def shared_keywords(function: Callable[..., Any]) -> Any:

@@ -21,6 +21,7 @@ from histlike._util.errors import (
     listing,
     suggestion,
 )
+from histlike._util.progress import hidden
 from histlike._util.values import Json, JsonPath, fewer_collections, pointer
 
 FilePath = str | os.PathLike[str]
@@ -87,7 +88,8 @@ def read_bytes(path: FilePath) -> bytes:
     origin = origin_of(path)
     try:
         if path == "-":
-            return _read_limited(_standard_input(), origin)
+            with hidden():  # The command before this one may be showing its own progress.
+                return _read_limited(_standard_input(), origin)
         with expanded(path).open("rb") as stream:
             return _read_limited(stream, origin)
     except WorkspaceError:
@@ -252,7 +254,7 @@ def write_together(files: Mapping[Path, bytes]) -> None:
     try:
         for target, data in files.items():
             if is_stream(target):
-                with target.open("ab") as stream:
+                with hidden(), target.open("ab") as stream:
                     stream.write(data)
             else:
                 real = Path(os.path.realpath(target))

@@ -102,7 +102,8 @@ def strict_json(value: Any) -> Any:
     if isinstance(value, str):
         return str(value)
     if isinstance(value, np.ndarray | np.generic):
-        return strict_json(value.tolist())
+        is_strict = value.dtype.kind == "f" and np.isfinite(value).all()
+        return value.tolist() if is_strict else strict_json(value.tolist())
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     if is_dataclass(value):

@@ -12,6 +12,7 @@ from typer import Argument, completion
 
 import histlike as hl
 from histlike._util.errors import HistlikeError
+from histlike._util.progress import step
 from histlike.cli.catalog import COMMANDS
 from histlike.cli.command import command
 from histlike.cli.help import Command, Group
@@ -115,7 +116,8 @@ def _histlike(
 def run(arguments: list[str]) -> None:
     """Run one command, and exit with its status."""
     try:
-        app(arguments, prog_name="histlike")
+        with step(arguments[0] if arguments else ""):
+            app(arguments, prog_name="histlike")
     except HistlikeError as error:
         say(f"Error: {error}")
         sys.exit(1)

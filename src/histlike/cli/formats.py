@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from typer import Argument, BadParameter, Option
 
 import histlike as hl
+from histlike._util.progress import hide_from_now_on
 from histlike.cli.command import Access
 from histlike.cli.datacards import CardOptions
 from histlike.cli.options import Input, MeasurementName, Patches
@@ -81,7 +82,9 @@ def xml2json(
     from histlike.workspace.presentation import Presentation
     from histlike.workspace.validate.schema import NOT_FOR_PYHF, PLAIN
 
-    raw = raw_from_xml(entrypoint, basedir, _parse_mounts(mount), track_progress)
+    if not track_progress:
+        hide_from_now_on()
+    raw = raw_from_xml(entrypoint, basedir, _parse_mounts(mount))
     edges = Presentation.from_checked_json(raw.side.document if raw.side else {})
     raw = with_side_files(raw, entrypoint, None)
     try:

@@ -7,11 +7,12 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import NoReturn
 
-_GRACE_SECONDS = 0.5  # for the main thread to remove unfinished files and its progress bar
-_SHOW_CURSOR = b"\x1b[?25h\n"
+from histlike._util.progress import hide_from_now_on
+
+_GRACE_SECONDS = 0.5  # for the main thread to remove unfinished files
 
 
 @contextmanager
@@ -47,9 +48,7 @@ def _watch(listener: socket.socket) -> None:
     while listener.recv(1)[0] != signal.SIGINT:
         pass
     time.sleep(_GRACE_SECONDS)
-    with suppress(OSError):
-        if os.isatty(2):
-            os.write(2, _SHOW_CURSOR)
+    hide_from_now_on()
     _exit_now()
 
 

@@ -12,6 +12,7 @@ from typer import BadParameter, Option
 
 import histlike as hl
 from histlike._util.errors import HistlikeError
+from histlike._util.json_text import indented
 from histlike.cli.command import Access, Citing
 
 if TYPE_CHECKING:
@@ -168,7 +169,7 @@ def _check_folder(file: Path | None, option: str) -> None:
 
 def as_json(document: Any) -> str:
     """Return JSON with the indentation and the order of keys that pyhf writes."""
-    return json.dumps(document, indent=4, sort_keys=True, allow_nan=False) + "\n"
+    return indented(document) + "\n"
 
 
 def write(text: str, file: Path | None) -> None:

@@ -1,6 +1,7 @@
 """The densities of shapes in plain NumPy, for validation and conversion. Fits use the engine's."""
 
 from collections.abc import Callable, Mapping
+from functools import cache
 from math import comb
 from typing import Any
 
@@ -14,7 +15,7 @@ from histlike.workspace.shapes import TAILS, Argument, Observable, Shape
 
 Values = Mapping[str, Any]  # of the parameters and expressions, by name
 
-_ORDER = 8  # of the Gauss–Legendre rule
+_GAUSS_LEGENDRE = cache(lambda: np.polynomial.legendre.leggauss(8))  # its nodes and weights
 _FIRST_PANELS = 256
 _MAX_HALVINGS = 40
 _MAX_PANELS = 200_000
@@ -101,7 +102,7 @@ def near_features(shape: Shape, observable: Observable, values: Values) -> Float
 
 def _adaptive(function: Callable[[Floats], Floats], edges: Floats, cuts: Floats) -> Floats:
     """Integrate by Gauss–Legendre quadrature, halving each panel until that changes nothing."""
-    nodes, weights = np.polynomial.legendre.leggauss(_ORDER)
+    nodes, weights = _GAUSS_LEGENDRE()
 
     def rule(start: Floats, width: Floats) -> Floats:
         return function(start[:, None] + width[:, None] * (nodes + 1) / 2) @ weights * width / 2

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from histlike._util.arguments import checked
 from histlike._util.errors import WorkspaceError, listing, suggestion
 from histlike._util.files import FilePath
+from histlike._util.progress import shown
 from histlike._util.values import Json, counted, fewer_collections, plain
 from histlike.workspace.datacards import as_cards
 from histlike.workspace.digest import workspace_digest
@@ -140,6 +141,7 @@ class Workspace(Editable):
             **checked.interpolation,
         )
 
+    @shown
     def model(
         self,
         measurement: str | None = None,
@@ -168,6 +170,7 @@ class Workspace(Editable):
             for each in self.channels
         }
 
+    @shown
     def patched(self, *patches: PatchSource, measurement: str | None = None) -> "Workspace":
         """Return the workspace with JSON patches applied in order. See `load`."""
         return Workspace(self, patches=patches, measurement=measurement)
@@ -218,6 +221,7 @@ class Workspace(Editable):
         result._notes = tuple(dict.fromkeys([*earlier, *edit.notes, *unusable]))
         return result
 
+    @shown
     def digest(self, algorithm: str = "sha256") -> str:
         """Return the hash of the document, the same as `pyhf digest` gives.
 
@@ -233,6 +237,7 @@ class Workspace(Editable):
         document: dict[str, Any] = plain(self._document)
         return document
 
+    @shown
     def save(self, path: FilePath, *, overwrite: bool = False) -> None:
         """Write the document, gzipped if the name ends in .gz, and its side file beside it.
 

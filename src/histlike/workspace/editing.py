@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, get_args
 from histlike._util.arguments import check_argument, checked
 from histlike._util.errors import ArgumentError, listing, suggestion
 from histlike._util.files import stem
+from histlike._util.progress import shown
 from histlike._util.values import one_or_many
 from histlike.workspace.edit.binning import Request
 from histlike.workspace.edit.blind import Part, blind, unblind
@@ -60,6 +61,7 @@ class Editable(ABC):
         self, edit: Edit, origin: str, *others: "Workspace", measurement: str | None = None
     ) -> "Workspace": ...
 
+    @shown
     def blind(
         self,
         channels: Iterable[str],
@@ -78,6 +80,7 @@ class Editable(ABC):
         edit = blind(subject.document, self.origin, channels, part, subject.roles)
         return self._edited(edit, self.origin)
 
+    @shown
     def unblind(
         self,
         channels: Iterable[str] | None = None,
@@ -96,6 +99,7 @@ class Editable(ABC):
         edit = unblind(subject.document, self.origin, channels, part, subject.roles)
         return self._edited(edit, self.origin)
 
+    @shown
     def prune(
         self,
         *,
@@ -117,10 +121,12 @@ class Editable(ABC):
         edit = prune(self._subject().document, self.origin, asked, below)
         return self._edited(edit, f"{self.origin} after pruning")
 
+    @shown
     def sort(self) -> "Workspace":
         """Return the workspace with every list ordered by name, and modifiers then by type."""
         return self._edited(sort(self._subject().document), self.origin)
 
+    @shown
     def rename(
         self,
         *,

@@ -5,13 +5,14 @@ uproot builds some twenty objects for each histogram, which takes 0.5 ms, and a 
 TH1D that is compressed with zlib or not at all, is read here from its bytes. uproot reads the rest.
 """
 
+import io
 import struct
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -57,12 +58,14 @@ class _Key(NamedTuple):
 class RootFile:
     """A ROOT file. As in ROOT, and unlike uproot, the first listed of a name's cycles is read."""
 
-    def __init__(self, path: Path, stack: ExitStack) -> None:
-        self._path, self._stack = path, stack
+    def __init__(self, source: Path | bytes, stack: ExitStack) -> None:
+        self._source, self._stack = source, stack
+        self._path = source if isinstance(source, Path) else "the output"
         self._folders: dict[str, dict[str, _Key]] = {}
         try:
-            self._stream, self._size = stack.enter_context(path.open("rb")), path.stat().st_size
+            self._stream = self._opened()
             head = self._stream.read(_NAME_BYTES[1].size)
+            self._size = self._stream.seek(0, io.SEEK_END)
             if not head.startswith(b"root"):
                 is_pointer = head.startswith(b"version https://git-lfs")
                 raise ValueError(f"it {'is a Git LFS pointer' if is_pointer else 'is none'}")
@@ -87,6 +90,11 @@ class RootFile:
         while folder and not self._keys(folder):
             folder = folder.rpartition("/")[0]
         return [f"{folder}/{each}".lstrip("/") for each in self._keys(folder) if ";" not in each]
+
+    def _opened(self) -> BinaryIO:
+        if isinstance(self._source, bytes):
+            return io.BytesIO(self._source)
+        return self._stack.enter_context(self._source.open("rb"))
 
     def _unreadable(self, error: Exception) -> CardError:
         cause = str(error).strip().partition("\n")[0].rstrip(".")
@@ -158,7 +166,7 @@ class RootFile:
         import uproot
 
         # An open file, because uproot would take a name with a colon for a URL to fetch.
-        stream = self._stack.enter_context(self._path.open("rb"))
+        stream = self._opened()
         return self._stack.enter_context(uproot.open(stream, object_cache=None))
 
 

@@ -13,7 +13,7 @@ from histlike.formats.combine.layout import MINUS_ONE, Names, OutChannel, OutCol
 from histlike.formats.combine.parameters import REACH, SHAPE_REACH
 from histlike.formats.combine.signals import POI
 from histlike.formats.hs3.tformula import to_tformula
-from histlike.formats.xml.files import RootHistogram, root_file
+from histlike.formats.root_writer import RootHistogram, root_file
 from histlike.workspace.document import Workspace
 from histlike.workspace.formula import inputs_of
 

@@ -5,15 +5,18 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from histlike._util.arrays import Floats
 from histlike._util.errors import WorkspaceError, listing, require, suggestion
+from histlike.formats.combine.faults import CardError
+from histlike.formats.combine.root_files import RootFile
+from histlike.formats.root_writer import RootHistogram
 
 _CONSTRAINTS = {"Gaussian": "Gauss", "Gauss": "Gauss", "Poisson": "Poisson", "Pois": "Poisson"}
 # From a path as the XML spells it to a file, or to the content of one that is yet to be written.
@@ -79,20 +82,12 @@ def parse_xml(content: bytes, origin: str, root: str) -> Element:
     return element
 
 
-class RootHistogram(NamedTuple):
-    values: list[float]
-    errors: list[float] | None = None
-    edges: list[float] | None = None  # None if it has several axes, which are unrolled
-    shape: tuple[int, ...] = ()  # the bins on each axis, of a histogram that was read
-    title: str = ""  # of the x axis, of a histogram that is to be written
-
-
 class RootFiles(ExitStack):
     """Reads histograms, and keeps their files open until it exits."""
 
     def __init__(self, locate: Locate) -> None:
         super().__init__()
-        self._locate, self._uproot = locate, require("uproot", "xml")
+        self._locate, self._plain = locate, dict[str, RootFile]()
         self._files: dict[str, Any] = {}
         self._histograms: dict[tuple[str, str], RootHistogram] = {}
 
@@ -103,8 +98,23 @@ class RootFiles(ExitStack):
             folder = found[2]
         key = "/".join(filter(None, [*folder.split("/"), *name.split("/")]))
         if (file, key) not in self._histograms:
-            self._histograms[file, key] = self._read(file, key)
+            self._histograms[file, key] = self._read_plain(file, key) or self._read(file, key)
         return self._histograms[file, key]
+
+    def _read_plain(self, file: str, key: str) -> RootHistogram | None:
+        """Read a TH1 quickly. uproot is left to read all else, and to say what is wrong."""
+        with suppress(CardError):
+            if file not in self._plain:
+                self._plain[file] = RootFile(self._locate(file), self)
+            if (found := self._plain[file].get(key, whole=True)) and found.edges is not None:
+                values, variances, edges = found.contents, found.variances, found.edges.tolist()
+                errors = np.sqrt(np.abs(values if variances is None else variances))
+                return RootHistogram(values.tolist(), errors.tolist(), edges, values.shape)
+        return None
+
+    @cached_property
+    def _uproot(self) -> Any:
+        return require("uproot", "xml")
 
     def _read(self, file: str, key: str) -> RootHistogram:
         opened = self._open(file)

@@ -20,7 +20,8 @@ from histlike._util.values import Json
 from histlike.formats.hs3.dialect import UNBOUNDED
 from histlike.formats.hs3.node import Node
 from histlike.formats.hs3.reader import Imported, merge_measurements, read_hs3
-from histlike.formats.xml.files import Locate, RootFiles, RootHistogram, Tag, parse_xml
+from histlike.formats.root_writer import RootHistogram
+from histlike.formats.xml.files import Locate, RootFiles, Tag, parse_xml
 from histlike.formats.xml.measurement import (
     Definitions,
     holds_lumi_at_one,
@@ -50,13 +51,11 @@ def load_xml(path: FilePath, *, basedir: FilePath | None = None, mounts: Mounts 
 
 
 def raw_from_xml(
-    path: FilePath, basedir: FilePath | None = None, mounts: Mounts = (), progress: bool = False
+    path: FilePath, basedir: FilePath | None = None, mounts: Mounts = ()
 ) -> RawWorkspace:
     """Read XML without validating the result. The options are those of `load_xml`."""
     files: list[Path] = []
-    raw = import_xml(path, basedir, mounts, files, progress).raw(
-        f"{origin_of(path)}, read from XML"
-    )
+    raw = import_xml(path, basedir, mounts, files).raw(f"{origin_of(path)}, read from XML")
     return raw._replace(files=tuple(file.absolute() for file in files))
 
 
@@ -65,7 +64,6 @@ def import_xml(
     basedir: FilePath | None = None,
     mounts: Mounts = (),
     inputs: list[Path] | None = None,
-    progress: bool = False,
 ) -> Imported:
     """Read the XML, unchecked, and add the files that it names to `inputs`."""
     inputs = [] if inputs is None else inputs
@@ -92,7 +90,7 @@ def import_xml(
             )
         return found
 
-    return read_xml(content, origin, locate, progress)
+    return read_xml(content, origin, locate)
 
 
 def _local(folder: FilePath) -> Path:
@@ -100,7 +98,7 @@ def _local(folder: FilePath) -> Path:
     return expanded(folder).absolute() if os.path.lexists(expanded(folder)) else Path(folder)
 
 
-def read_xml(content: bytes, origin: str, locate: Locate, progress: bool = False) -> Imported:
+def read_xml(content: bytes, origin: str, locate: Locate) -> Imported:
     """Return the workspace of a top-level file, with every measurement that it can hold."""
     top = Tag(parse_xml(content, origin, "Combination"), f"In {origin},")
     top.children("Function", "Input", "Measurement")
@@ -111,7 +109,7 @@ def read_xml(content: bytes, origin: str, locate: Locate, progress: bool = False
         reader = _ChannelReader(files, lumi_is_one=all(map(holds_lumi_at_one, measurements)))
         for function in top.all("Function"):
             reader.add_function(function)
-        for each in track(inputs, len(inputs), "Channels") if progress else inputs:
+        for each in track(inputs, len(inputs), "Channels"):
             found = locate(path := (each.element.text or "").strip())
             content = found if isinstance(found, bytes) else read_bytes(found)
             reader.add_channel(Tag(parse_xml(content, path, "Channel"), f"In {path},"))

@@ -16,7 +16,7 @@ from histlike._util.arrays import Floats
 from histlike._util.errors import require
 from histlike._util.values import Json, unused_name
 from histlike.formats.hs3.dialect import FLAT, OPEN_END, UNBOUNDED
-from histlike.formats.xml.files import RootHistogram, root_file
+from histlike.formats.root_writer import RootHistogram, root_file
 from histlike.formats.xml.reader import INVERSE_LUMI
 
 _DTD = "HistFactorySchema.dtd"

@@ -8,6 +8,7 @@ import numpy as np
 
 from histlike._util.arrays import Floats
 from histlike._util.errors import MAX_FAULTS_SHOWN, WorkspaceError
+from histlike._util.progress import step
 from histlike._util.values import Json, JsonPath, fewer_collections
 from histlike.workspace.build.builder import Builder, measurement_json, setters_of
 from histlike.workspace.build.declarations import (
@@ -57,7 +58,7 @@ def workspace(
     of `eft`, `morphing` and `unfolding`. A mistake names the line that declared it.
     """
     origin = origin_of_call("workspace", "workspace")
-    with fewer_collections():
+    with step("build"), fewer_collections():
         listed = list(_flatten(parts, origin))
         if poi is not None or not any(isinstance(part, MeasurementSpec) for part in listed):
             implied = {n: None for part in listed if isinstance(part, PoiSpec) for n in part.names}
