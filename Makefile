@@ -4,7 +4,7 @@ BIN = $(VENV)/bin
 LOWEST ?= build/lowest
 TESTS ?= -n auto
 
-.PHONY: demo test test-lowest lint benchmark clean
+.PHONY: demo test test-lowest lint docs pictures benchmark clean
 
 demo: $(VENV)/.histlike
 	$(BIN)/histlike cls workspaces/shape_analysis.json --table text
@@ -33,6 +33,14 @@ lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The site, in build/site. Any warning, such as of a broken link, fails the build.
+docs: $(VENV)/.docs
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning --doctree-dir build/doctrees docs build/site
+
+# Renews the pictures in docs/images, which a repository browser shows in place of the gallery's.
+pictures: $(VENV)/.docs
+	$(BIN)/python -m docs.tools.gallery
+
 benchmark: $(VENV)/.benchmark
 	$(BIN)/python -m benchmarks
 
@@ -50,6 +58,6 @@ $(VENV)/.histlike: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.test $(VENV)/.lint $(VENV)/.benchmark: $(VENV)/.%: $(VENV)/.histlike
+$(VENV)/.test $(VENV)/.lint $(VENV)/.docs $(VENV)/.benchmark: $(VENV)/.%: $(VENV)/.histlike
 	$(BIN)/pip install --quiet --editable ".[$*]"
 	touch $@

@@ -1,0 +1,1 @@
+"""What builds the site from the manual's Markdown. Only `extension` needs Sphinx."""
