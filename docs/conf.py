@@ -12,7 +12,7 @@ release = histlike.__version__
 extensions = ["myst_parser", "docs.tools.extension"]
 
 myst_heading_anchors = 3
-myst_enable_extensions = ["attrs_block"]
+myst_enable_extensions = ["attrs_block", "deflist"]
 smartquotes = False  # They would turn the two hyphens of an option into a dash.
 add_module_names = False
 toc_object_entries_show_parents = "hide"

@@ -28,8 +28,10 @@ MAIN_CLASSES = (hl.Workspace, hl.Model, hl.Release, hl.Patchset)
 # Most verbs end their docstrings with these lists of options, which the page gives once.
 SHARED = {"options-of-the-fit": FitKeywords, "options-of-toys": ToyKeywords}
 
+Attribute = tuple[str, str, str]  # its name, its type and its meaning
+
 _DOCTEST = re.compile(r"^>>> .*(?:\n.+)*", re.MULTILINE)
-_FIELD = re.compile(r"^(?:    # (.*)\n)?    (\w+): (.*?)(?: = .*?)?(?:  # (.*))?$", re.MULTILINE)
+_FIELD = re.compile(r"^((?:    # .*\n)*)    (\w+): (.*?)(?: = .*?)?(?:  # (.*))?$", re.MULTILINE)
 
 
 def functions() -> str:
@@ -63,12 +65,25 @@ def builder() -> str:
 def results() -> str:
     """Return the types of results, those of their entries, and the errors."""
     groups = {"Results": [], "Their entries": [], "Errors": []}
-    for _, each in _public(hl):
-        if inspect.isclass(each) and each not in MAIN_CLASSES:
+    for _, each in sorted(_types().items()):
+        if each not in MAIN_CLASSES:
             title = "Results" if issubclass(each, hl.Result) else "Their entries"
             groups["Errors" if issubclass(each, Exception) else title].append(_class(each))
     sections = ("\n\n".join([f"## {title}", *entries]) for title, entries in groups.items())
     return "\n\n".join([_module("histlike"), *sections])
+
+
+@functools.cache
+def _types() -> dict[str, type]:
+    """Return the public classes by name, and those of the fields of results."""
+    public = {name: each for name, each in _public(hl) if inspect.isclass(each)}
+    entries = {}
+    for result in (each for each in public.values() if issubclass(each, hl.Result)):
+        names = vars(inspect.getmodule(result))
+        for _, hint, _ in _fields(result, _field_names(result)):
+            found = filter(inspect.isclass, map(names.get, re.findall(r"\w+", hint)))
+            entries |= {each.__name__: each for each in found if _field_names(each)}
+    return entries | public
 
 
 def _public(module: Any) -> list[tuple[str, Any]]:
@@ -89,6 +104,7 @@ def _markdown(docstring: str | None) -> str:
     for label, keywords in SHARED.items():
         link = f"It takes the [{label.replace('-', ' ')}](#{label})."
         text = text.replace(inspect.getdoc(keywords), link)
+    text = text.replace("(#options-of-toys).\n\nIt takes", "(#options-of-toys) and")
     # Docstrings have no emphasis, so a star outside code belongs to a pattern or a formula.
     pieces = re.split(rf"({_DOCTEST.pattern}|`[^`]*`)", text, flags=re.MULTILINE)
     pieces[::2] = [re.sub(r"([*<])", r"\\\1", each) for each in pieces[::2]]
@@ -118,7 +134,12 @@ def _class(kind: type) -> str:
         parts.append(f"It is a kind of {{py:class}}`{bases[0].__name__}`.")
     inherited = {name for base in bases for name in (*dir(base), *_field_names(base))}
     fields = [name for name in _field_names(kind) if name not in inherited]
-    parts += ["\n".join(_fields(kind, fields)), *_members(kind, {*inherited, *fields})]
+    members = _members(kind, {*inherited, *fields})
+    attributes = [*_fields(kind, fields), *_properties(members)]
+    parts.append("\n".join(_attribute(*each) for each in attributes))
+    for name, each in members.items():
+        if inspect.isfunction(each) and inspect.getdoc(each):
+            parts.append(_function("method", name, each))
     return _directive("class", kind.__name__, "\n\n".join(parts), depth=5)
 
 
@@ -132,21 +153,32 @@ def _own_classes(kind: type) -> list[type]:
     return [each for each in kind.__mro__ if each.__module__.startswith("histlike")]
 
 
-def _fields(kind: type, names: list[str]) -> Iterator[str]:
-    """Yield an item of a list for each field, with the type and the comment in its source."""
+def _fields(kind: type, names: list[str]) -> Iterator[Attribute]:
+    """Yield each field with the type and the comment that it has in the source."""
     source = "".join(textwrap.dedent(inspect.getsource(each)) for each in _own_classes(kind)[::-1])
-    found = {name: (type_, beside or above) for above, name, type_, beside in _FIELD.findall(source)}
+    found = {name: (hint, beside or above) for above, name, hint, beside in _FIELD.findall(source)}
     for name in names:
-        type_, comment = found[name]
-        yield f"- **`{name}`** (`{type_}`){': ' if comment else ''}{_markdown(comment)}"
+        hint, comment = found[name]
+        yield name, hint, comment.replace("    # ", "")
 
 
-def _members(kind: type, skipped: set[str]) -> Iterator[str]:
+def _members(kind: type, skipped: set[str]) -> dict[str, Any]:
     members = {name: each for base in _own_classes(kind)[::-1] for name, each in vars(base).items()}
-    for name, each in sorted(members.items()):
-        if name.startswith("_") or name in skipped:
-            continue
+    return {name: members[name] for name in sorted({*members} - skipped) if name[0] != "_"}
+
+
+def _properties(members: dict[str, Any]) -> Iterator[Attribute]:
+    for name, each in members.items():
         if isinstance(each, property | functools.cached_property):
-            yield _directive("property", name, _markdown(inspect.getdoc(each)))
-        elif inspect.isfunction(each) and inspect.getdoc(each):
-            yield _function("method", name, each)
+            source = inspect.getsource(each.fget if isinstance(each, property) else each.func)
+            yield name, re.search(r'-> "?(.*?)"?:', source)[1], inspect.getdoc(each) or ""
+
+
+def _attribute(name: str, hint: str, meaning: str) -> str:
+    """Return an item of a list, in which public types are links."""
+    words = (
+        f"{{py:class}}`{word}`" if word in _types() else re.sub(r"([][_])", r"\\\1", word)
+        for word in re.split(r"(\w+)", hint)
+    )
+    item = f"- **`{name}`** ({''.join(words)})"
+    return f"{item}: {' '.join(_markdown(meaning).split())}" if meaning else item

@@ -1,5 +1,6 @@
 """The reference of the commands as MyST Markdown, from their own help."""
 
+import contextlib
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -8,89 +9,84 @@ from typing import Any
 import typer
 
 from histlike.cli.app import app
+from histlike.cli.catalog import JOBS
 
-# A set of options that at least this many commands have in common is described only once.
-MIN_SHARING = 5
+# An option that at least this many commands have is described only once.
+MIN_SHARING = 7
 
-Panel = tuple[str, tuple[str, ...]]  # its title, and a row of a table for each option
+Row = tuple[str, str]  # an option as it is spelt, and its meaning
+
+
+class _Help:
+    """A command's help in parts. It stands in for the formatter that lays out `--help`."""
+
+    def __init__(self, name: str, command: Any, parent: Any) -> None:
+        self.description: str = command.help
+        self.examples: list[str] = []
+        self.rows: list[tuple[str, Row]] = []  # each with the title of its section
+        self.context = command.context_class(command, parent, name)
+        self.usage = " ".join(command.collect_usage_pieces(self.context))
+        command.format_options(self.context, self)
+
+    @contextlib.contextmanager
+    def section(self, title: str) -> Iterator[None]:
+        self._title = re.sub(r"\x1b\[\d+m", "", title)
+        yield
+
+    def write(self, example: str) -> None:
+        self.examples.append(example.strip())
+
+    def write_dl(self, rows: list[Row], col_max: int) -> None:
+        self.rows += [(self._title, row) for row in rows if "--help" not in row[0]]
 
 
 def reference() -> str:
-    """Return an index, the shared options, and a section for each command, grouped by job."""
-    groups = defaultdict(dict)
-    for name, command in typer.main.get_command(app).commands.items():
-        groups[command.rich_help_panel].update(_with_subcommands(name, command))
-    commands = {name: each for group in groups.values() for name, each in group.items()}
-    shared = _shared_rows(commands)
+    """Return a section for each command, grouped by job, and then the options that they share."""
+    root = typer.main.get_command(app)
+    context = root.context_class(root, info_name="histlike")
+    jobs = {
+        job: [each for name in names for each in _helps(name, root.commands[name], context)]
+        for job, names in JOBS.items()
+    }
+    counts = Counter(row for helps in jobs.values() for each in helps for row in each.rows)
+    shared = defaultdict(list)
+    for (title, row), count in counts.items():
+        if count >= MIN_SHARING and title != "Arguments":
+            shared[title].append(row)
 
     parts = []
-    for title, group in groups.items():
-        parts.append(f"## {title}")
-        for name, command in group.items():
-            parts += _section(name, command, shared)
-    parts.append("(shared-options)=\n## Shared options")
-    for title in dict.fromkeys(title for title, _ in shared):
-        parts += [f"### {title}", _table([row for each, row in shared if each == title])]
+    for job, helps in jobs.items():
+        parts += [f"## {job}", *(part for each in helps for part in _section(each, shared))]
+    parts.append("## Shared options")
+    for title, rows in shared.items():
+        parts += [f"### {'General' if title == 'Options' else title}", _list(rows)]
     return "\n\n".join(parts)
 
 
-def _with_subcommands(name: str, command: Any) -> Iterator[tuple[str, Any]]:
-    yield name, command
+def _helps(name: str, command: Any, parent: Any) -> Iterator[_Help]:
+    """Yield the help of a command, and of its subcommands."""
+    yield (own := _Help(name, command, parent))
     for word, each in getattr(command, "commands", {}).items():
-        yield f"{name} {word}", each
+        yield _Help(word, each, own.context)
 
 
-def _shown(command: Any) -> list[Any]:
-    return [each for each in command.params if not each.hidden]
-
-
-def _key(parameter: Any) -> tuple[str, str]:
-    return parameter.rich_help_panel or "Options", _row(parameter)
-
-
-def _shared_rows(commands: dict[str, Any]) -> list[tuple[str, str]]:
-    """Return the panel and the row of each option that many commands have."""
-    counts = Counter(
-        _key(each)
-        for command in commands.values()
-        for each in _shown(command)
-        if each.param_type_name == "option"
-    )
-    return [key for key, count in counts.items() if count >= MIN_SHARING]
-
-
-def _section(name: str, command: Any, shared: list[tuple[str, str]]) -> Iterator[str]:
+def _section(command: _Help, shared: dict[str, list[Row]]) -> Iterator[str]:
+    path = command.context.command_path
+    name = path.removeprefix("histlike ").replace("[OPTIONS] ", "")
     yield f"(command-{name.replace(' ', '-')})=\n### {name}"
-    arguments = [_value(each) for each in _shown(command) if each.param_type_name == "argument"]
-    if hasattr(command, "commands"):
-        arguments = ["COMMAND"]
-    yield f"```text\n{' '.join(['histlike', name, '[OPTIONS]', *arguments])}\n```"
-    yield _as_text(command.help)
-    if rows := [_row(each) for each in _shown(command) if _key(each) not in shared]:
-        yield _table(rows)
-    if flags := [f"`{each.opts[0]}`" for each in _shown(command) if _key(each) in shared]:
-        yield f"[Shared options](#shared-options): {', '.join(flags)}."
+    yield _as_text(command.description)
+    yield "\n".join(["```sh", f"# {path} {command.usage}", *command.examples, "```"])
+    common = [row for title, row in command.rows if row in shared.get(title, ())]
+    if own := [row for _, row in command.rows if row not in common]:
+        yield _list(own)
+    if common:
+        flags = (re.search(r"--[a-z-]+", spelling)[0] for spelling, _ in common)
+        yield f"[Shared options](#shared-options): `{'`, `'.join(flags)}`."
 
 
-def _table(rows: list[str]) -> str:
-    return "\n".join(["{.options}", "| Give | Meaning |", "|---|---|", *rows])
-
-
-def _row(parameter: Any) -> str:
-    if parameter.param_type_name == "argument":
-        spelling = f"`{_value(parameter)}`"
-    else:
-        spelling = ", ".join(f"`{flag}`" for flag in parameter.opts + parameter.secondary_opts)
-        spelling += "" if parameter.is_flag else f" `{_value(parameter)}`"
-    meaning = _as_text(parameter.help or "")
-    if parameter.default not in (None, False, True, (), []) or type(parameter.default) in (int, float):
-        meaning += f" The default is `{parameter.default}`."
-    cells = (" ".join(cell.split()).replace("|", r"\|") for cell in (spelling, meaning))
-    return f"| {' | '.join(cells)} |"
-
-
-def _value(parameter: Any) -> str:
-    return parameter.metavar or parameter.name.upper()
+def _list(rows: list[Row]) -> str:
+    lines = (f"`{spelling}`\n: {' '.join(_as_text(meaning).split())}" for spelling, meaning in rows)
+    return "{.options}\n" + "\n\n".join(lines)
 
 
 def _as_text(words: str) -> str:

@@ -3,6 +3,7 @@
 That is the navigation, the generated pages, fresh pictures, and links from names to the reference.
 """
 
+import operator
 import os
 import re
 from pathlib import Path
@@ -11,6 +12,7 @@ from docutils import nodes
 from sphinx import addnodes
 from sphinx.application import Sphinx
 
+import histlike as hl
 from docs.tools import gallery, pages
 
 _PYTHON_NAME = re.compile(r"(?:hl\.|(?=build\.|Workspace\.|Model\.))([\w.]+)(?:\(\))?")
@@ -49,12 +51,21 @@ def _link_names(app: Sphinx, document: nodes.document) -> None:
         if isinstance(literal.parent, addnodes.pending_xref | nodes.reference | nodes.title):
             continue
         if found := _PYTHON_NAME.fullmatch(literal.astext()):
-            target = {"refdomain": "py", "reftype": "obj", "reftarget": f"histlike.{found[1]}"}
+            target = {"refdomain": "py", "reftype": "obj", "reftarget": _entry(found[1])}
         elif found := _COMMAND_NAME.fullmatch(literal.astext()):
             target = {"refdomain": "", "reftype": "myst", "reftarget": f"command-{found[1]}"}
         else:
             continue
-        link = addnodes.pending_xref(refdoc=app.env.docname, refexplicit=True, refwarn=True, **target)
+        link = addnodes.pending_xref(
+            refdoc=app.env.docname, refexplicit=True, refwarn=True, **target
+        )
         link.source, link.line = literal.source, literal.line
         literal.replace_self(link)
         link += nodes.inline("", "", literal)
+
+
+def _entry(name: str) -> str:
+    """Return the entry of the reference for a name. That of an attribute is its class's."""
+    if not callable(operator.attrgetter(name)(hl)):
+        name = name.rpartition(".")[0]
+    return f"histlike.{name}"

@@ -21,7 +21,8 @@ def completed(page: Path) -> str:
     text = page.read_text(encoding="utf-8")
     if included := re.search(r"<!-- replaced by: (.*) -->", text):
         return _as_seen_from(page.parent, page.parent / included[1])
-    return re.sub(r"<!-- generated: (\w+) -->", lambda found: GENERATORS[found[1]](), text)
+    # The line below the comment is for readers of the repository, and goes too.
+    return re.sub(r"<!-- generated: (\w+) -->\n.*", lambda found: GENERATORS[found[1]](), text)
 
 
 def contents(index: str) -> str:
