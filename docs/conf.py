@@ -24,3 +24,4 @@ html_static_path = ["tools/site.css"]
 html_css_files = ["site.css"]
 html_show_copyright = False
 html_copy_source = False
+html_show_search_summary = False  # A browser cannot fetch those from files on a disk.
