@@ -76,9 +76,7 @@ def test_the_examples_still_run(page, histlike, tmp_path, monkeypatch):
 
 def test_each_change_is_of_one_example_and_has_an_upgrade_step():
     printed = [each.want.strip() for page in PAGES for each in python_examples(page).examples]
-    entries = re.split(
-        r"^- ", (h.REPOSITORY / "CHANGELOG.md").read_text("utf-8"), flags=re.MULTILINE
-    )
+    entries = (h.REPOSITORY / "CHANGELOG.md").read_text("utf-8").split("\n### ")
     for before, (_, words) in CHANGED.items():
         assert printed.count(before) == 1
         assert [each for each in entries if words in " ".join(each.split()) and "Upgrade" in each]

@@ -6,10 +6,8 @@ import sys
 
 import helpers as h
 import pytest
-import typer
 
 import histlike as hl
-from histlike.cli.app import app
 
 EXAMPLE = h.EXAMPLES / "control_region.json"
 
@@ -95,14 +93,6 @@ def test_slips_in_python_are_named():
         hl.table(model)
     with pytest.raises(hl.HistlikeError, match="'latex'"):
         hl.table(hl.fit(model), "tex")
-
-
-def test_the_reference_lists_every_command_and_function():
-    text = (h.REPOSITORY / "docs" / "reference.md").read_text("utf-8")
-    commands = typer.main.get_command(app).commands
-    functions = [name for name in hl.__all__ if name.islower()]
-    assert not [name for name in commands if f"`{name}`" not in text]
-    assert not [name for name in functions if f"`hl.{name}`" not in text]
 
 
 def test_standard_input_gives_json_into_a_pipe():

@@ -1,4 +1,4 @@
-"""ROOT itself reads what we write, and we what it reads and writes. See docs/converting.md."""
+"""ROOT itself reads what we write, and we what it reads and writes: docs/reference/root.md."""
 
 import json
 import os

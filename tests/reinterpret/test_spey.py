@@ -125,7 +125,7 @@ def test_a_blinded_workspace_has_only_expected_answers(backend, pair):
 
 def test_the_example_of_the_manual(backend, monkeypatch):
     monkeypatch.chdir(h.REPOSITORY)
-    page = (h.REPOSITORY / "docs" / "reinterpreting.md").read_text(encoding="utf-8")
+    page = (h.REPOSITORY / "docs" / "how-to" / "reinterpret.md").read_text(encoding="utf-8")
     (code,) = re.findall(r"```python\n(import spey\n.*?)```", page, re.DOTALL)
     exec(code, names := {})
     assert f"{names['limit']:.2f}" == re.search(r"limit = .*# (.*)", code)[1]

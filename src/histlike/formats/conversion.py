@@ -61,6 +61,8 @@ _ALPHA_RANGES = {
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ConversionResult(Result):
+    """The files that a conversion wrote, and how their likelihood differs from the source's."""
+
     format: Format
     files: tuple[str, ...]
     points: int  # at which the likelihoods were compared, for each measurement; 0 with `effect`

@@ -42,12 +42,19 @@ def pyhf_optimizer(
       or its Minuit one where uncertainties are asked for.
     - `maxiter`, `verbose`, `tolerance`: attributes, as of pyhf's optimisers, which tune the default
       fallback. histlike's own fits always run until they converge.
+
+    Every minimum is checked against pyhf's own `logpdf`. Uncertainties come from the exact Hessian,
+    and the result object has no `minuit`. Custom modifiers, batches, histosys code 2, clipping
+    other than a `clip_bin_data` of 0 to 1e-6, other objectives and fits that cannot be certified
+    go to the fallback, which the logger `histlike.convert.plugin` reports.
     """
     require("pyhf", "pyhf")
     return PyhfOptimizer(deepest, fallback, maxiter, verbose, tolerance)
 
 
 class PyhfOptimizer:
+    """An optimiser for pyhf that fits with histlike's engine. Get one from `pyhf_optimizer`."""
+
     name = "histlike"
 
     def __init__(

@@ -96,27 +96,32 @@ def plot(
     - `style`: any of `experiment`, `status`, `energy` and `luminosity`, over the side file's.
     - `paper`: whether to leave out the title, the footnote and the diagnostic marks.
 
-    Which other options apply depends on the result; docs/plots.md has their defaults.
+    Which other options apply depends on the result.
 
-    - `top`: how many entries to draw (impacts, pulls, correlations, templates), or None for all.
-    - `per_bin`: whether to draw per-bin parameters (pulls).
+    - `top`: how many entries to draw, or None for all. By default 20 (impacts, correlations),
+      900 (pulls), 120 (compare_fits) or 6 (templates).
+    - `per_bin`: False leaves out the per-bin parameters (pulls, compare_fits).
     - `channel`, `sample`: names or patterns to draw (yields has `channel`, templates both).
-    - `summary`, `prefit`: one bin per channel, and the yields before the fit (yields).
+    - `summary`, `prefit`: one bin per channel, and the yields before the fit (yields). The summary
+      is the default for more than 12 channels, or if all have one bin.
     - `order`: names or labels of samples, from the top of the stack down (yields).
     - `per_width`: the width of bin to which yields are scaled, or False (yields, templates).
+      By default unequal bins are scaled to the narrowest, unless the data are Gaussian.
     - `x_range`, `y_range`, `ratio_range`: the two ends of an axis (yields).
     - `signal_scale`: overlay the pre-fit signal times this factor (yields).
     - `significance`: whether the summary has a panel of significances (yields).
     - `residuals`: the data less the background, in place of pulls (yields of shapes).
     - `show`: "differences" for the significances of the regions outside the fit, or "sources" for
       the uncertainty by source (yields).
-    - `log`: a logarithmic y axis (yields, cls_scan, limit, unfold).
+    - `log`: a logarithmic y axis (yields, cls_scan, limit, unfold). Yields have one by default
+      if they span more than a factor of 50 and pass 30 events.
     - `normalised`: draw only the normalised spectrum, or if False the absolute one (unfold).
     - `x`, `y`: the axes (grid, look_elsewhere).
     - `x_label`, `y_label`: their titles (also exclusion and limit_curve).
     - `x_scale`, `y_scale`, `theory_uncertainty`: as for `exclusion` (grid).
     - `published`: a file or vertices to overlay, or several by label (also limit_curve).
-    - `forbidden`, `forbidden_label`: inequalities to shade, and the words along them (exclusion).
+    - `forbidden`, `forbidden_label`: inequalities to shade, and the words along them (grid and
+      exclusion). The saved contours are not cut.
     - `limit_map`: colour the plane by the upper limit (exclusion).
     """
     if file is not None:

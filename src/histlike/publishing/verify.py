@@ -261,7 +261,7 @@ def verify(source: FilePath, *, workers: Workers = None) -> VerifyResult:
     """Check the files of a folder or archive from `publish`, and recompute its record.
 
     Where a number of an untouched release differs because a default has been corrected since,
-    its `cause` says which. `workers` is the number of processes, or an executor.
+    its `cause` says which. `workers` is as for `grid`.
     """
     path = expanded(source)
     files = package.read_package(path)

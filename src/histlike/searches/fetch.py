@@ -49,6 +49,9 @@ def fetch(
     - `cache`: the folder for downloads. By default it is $HISTLIKE_CACHE, or the user's cache.
     - `timeout`: how many seconds the server may stay silent.
     - `server`: a mirror to ask in place of both HEPData and doi.org.
+
+    A file or a record's version that is in the cache needs no network. If a record has no
+    likelihood, or several, the error lists the DOIs to choose from.
     """
     text = doi.strip().lower().removesuffix("?view=true")
     match = _DOI.fullmatch(text) or _RECORD.fullmatch(text) or _RESOURCE.fullmatch(text)

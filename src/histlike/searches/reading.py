@@ -57,7 +57,9 @@ def load_release(
     """Read a search as it was published, and check the digests of its patchsets.
 
     Each source is a folder, a tar or zip archive, a workspace, a patchset, a patch file or a
-    datacard. Datacards have their masses in their paths, as 125/card.txt or card_m125.txt do.
+    datacard. Datacards have their masses in their paths, as 125/card.txt or card_m125.txt do,
+    or else take the numbers in which their paths differ. Of several workspaces beside loose patch
+    files, the background is the one with "bkg" or "background" in its name.
     A background may instead come with a table of yields, which has a row for each point: a CSV
     file, arrays by heading, a data frame or a structured array.
 

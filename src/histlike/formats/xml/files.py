@@ -13,6 +13,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
+from histlike._util.arrays import Floats
 from histlike._util.errors import WorkspaceError, listing, require, suggestion
 from histlike.formats.combine.faults import CardError
 from histlike.formats.combine.root_files import RootFile

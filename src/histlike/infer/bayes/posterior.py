@@ -103,7 +103,11 @@ def _shortest(draws: Floats, cl: float) -> list[tuple[float, float]]:
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class PosteriorResult(FittedResult):
-    """The marginal posterior of one parameter, from chains that have converged."""
+    """The marginal posterior of one parameter, from chains that have converged.
+
+    `lower` and `upper` are the credible interval at `cl`, and the two limits are one-sided. `r_hat`
+    and `ess` are this parameter's rank-normalised split R-hat and bulk effective sample size.
+    """
 
     parameter: str
     cl: float

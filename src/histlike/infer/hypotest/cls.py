@@ -64,7 +64,8 @@ def cls(
     """Return CLs and its expected band. A signal with CLs < 0.05 is excluded at 95% CL.
 
     - `mu`: the value of the POI to test.
-    - `test_stat`: "qtilde" or "q", or with toys also "lep" or "tevatron".
+    - `test_stat`: "qtilde" or "q", or with toys also "lep" or "tevatron". Those two are
+      −2 ln L(μ)/L(0), with the nuisance parameters nominal, or profiled on each side.
     - `poi`: the parameter to test, if it is not the measurement's POI.
 
     Read, J. Phys. G 28 (2002) 2693.

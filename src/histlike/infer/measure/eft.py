@@ -118,6 +118,7 @@ def eft(
     - `normsys`, `histosys`: as in `Workspace.model`.
     - `data`, `asimov`, `channels`, `fixed`, `optimizer`: as in `fit`.
 
+    The intervals are where −2Δln L is below 1 and 3.84, which assumes Wilks' theorem.
     A linear fit, the eigenbasis and the interpolation codes need a `Workspace` as the `model`.
     """
 

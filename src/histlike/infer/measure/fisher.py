@@ -75,7 +75,8 @@ def fisher(
 
     - `pois` (or `poi`): the coefficients; by default every POI that is not fixed.
 
-    The result is an expectation, and does not depend on the observed data.
+    The Fisher matrix is at the pre-fit values, with the nuisance parameters profiled, and does not
+    depend on the observed data. A direction is flat if its uncertainty is beyond the bounds.
     """
     model, names = problem.model, free_coefficients(problem, pois)
     indices = [model.parameters.index(name) for name in names]

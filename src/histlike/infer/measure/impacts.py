@@ -55,6 +55,8 @@ class Impact(Pull):
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ImpactsResult(FittedResult, ByName[Impact]):
+    """The POI's best fit, and the impacts on it. `result[name]` gives one parameter's."""
+
     poi: str
     value: float
     uncertainty: float

@@ -32,6 +32,8 @@ from histlike.workspace.structure import Channel, Sample
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Template:
+    """The yields of one sample in one channel, with a parameter nominal and at ±1σ."""
+
     channel: str
     sample: str
     nominal: Floats

@@ -24,7 +24,10 @@ _LARGE, _NARROW = 2.0, 0.5
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Pull:
-    """One fitted parameter. A free factor has a value, but neither pull nor constraint."""
+    """One fitted parameter. A free factor has a value, but neither pull nor constraint.
+
+    For a fit θ ± σ and a constraint θ₀ ± σ₀, `pull` is (θ − θ₀)/σ₀ and `constraint` is σ/σ₀.
+    """
 
     name: str
     value: float

@@ -45,6 +45,8 @@ class Yield:
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Prediction:
+    """The yields of one channel, before or after the fit."""
+
     total: Yield
     background: Yield  # the samples that no POI scales
     samples: Mapping[str, Yield]
@@ -84,6 +86,8 @@ class Spectrum:
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class ChannelYields:
+    """The data and the predictions of one channel."""
+
     name: str
     # NaN in a blinded bin, and None if all are blinded. The Asimov data, if those were fitted.
     observed: Floats | None

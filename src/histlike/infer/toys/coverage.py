@@ -26,6 +26,8 @@ from histlike.minimize.fitter import Fitter
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CoveragePoint:
+    """What the toys give for one true value."""
+
     truth: float
     coverage: float  # the fraction of intervals that contain the true value
     coverage_uncertainty: float
@@ -38,6 +40,8 @@ class CoveragePoint:
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class CoverageResult(FittedResult):
+    """The coverage, the bias and the pulls of a parameter, at each true value."""
+
     parameter: str
     cl: float
     intervals: str  # "asymptotic" or "Feldman-Cousins"
@@ -65,8 +69,8 @@ def coverage(
     - `truths`: the true values to test, by default the nominal one.
     - `cl`: the confidence level of the intervals, by default 68.27%.
     - `inner_toys`: test Feldman-Cousins intervals, from this many toys each, not asymptotic ones.
-    - `toys` (2000 by default), `seed`, `sampling`, `workers`, `resume`, `merge`: as for `cls`.
-    - `data`, `asimov`, `channels`, `fixed`, `optimizer`: as for `fit`.
+
+    It throws 2000 toys at each true value, unless `toys` says otherwise.
     """
     options = problem.options
     if not options.merge and options.toys is None:

@@ -57,8 +57,7 @@ class ToySummary:
     failed: int  # toys whose fit failed; each counts on the side that weakens the result
     uncertainties: Mapping[str, Any]  # standard deviations, by the result's JSON keys
     bounds: tuple[str, ...] = ()  # the keys whose values are only bounds, for want of toys
-    # For plots:
-    statistic: str = ""
+    statistic: str = ""  # This and the fields below are for plots.
     observed: float | None = None
     distributions: tuple[Distribution, ...] = ()
     cls_curves: Floats | None = None  # rows of μ, five expected CLs, and the observed

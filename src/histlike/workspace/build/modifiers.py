@@ -208,6 +208,9 @@ def histosys(
 
     `symmetrize` gives both sides the "average" or the "largest" shift in each bin. `split` moves
     the change of the total to a normsys of the same name, and `shape_only` discards it.
+
+    A mirrored or symmetrised template stops at 0. A variation keeps its whole effect, and is not
+    split, if the total of a template or of the nominal yields is not positive.
     """
     origin = origin_of_call("histosys", name)
     choose(origin, "symmetrize", symmetrize, get_args(Symmetry))
