@@ -10,6 +10,7 @@ from histlike.engine.state import State
 CERTIFIED, NOT_DEEPER, RETURNED, SADDLE, STALLED, INFEASIBLE, RUNNING = range(7)
 # `State.known` holds the values of the parameters, and then these.
 KNOWN_DELTA_NLL, CEILING = -2, -1
+_PER_SIGMA = 0.3  # the distance that one uncertainty of a formula's parameter counts as
 
 
 @kernel
@@ -20,6 +21,9 @@ def early_outcome(state: State, edm: float) -> int:
         total = 0.0
         for p in range(len(state.theta)):
             total += state.natural_precision[p] * (state.theta[p] - state.known[p]) ** 2
+        for k in range(len(state.model.formulas.ambiguous)):  # Solutions can lie close together.
+            j = state.model.formulas.ambiguous[k]
+            total += _PER_SIGMA**2 * state.information[j] * (state.theta[j] - state.known[j]) ** 2
         if math.sqrt(total) < tol.SAME_POINT:
             return RETURNED
     is_above = edm < tol.EDM_NEARBY and value > state.known[CEILING] + 10 * edm

@@ -14,10 +14,11 @@ from histlike.infer.derived import conditional_widths
 from histlike.infer.problem import Problem
 from histlike.infer.roots import Curve, Piece, distance_to_root
 from histlike.minimize.bounds import Bounds
+from histlike.minimize.fitter import SIMPLE_UP_TO
 from histlike.minimize.minimum import LocalMinimum, Minimum
 
 _ELLIPTICAL = 1.5  # the factor by which t may differ from the Hessian's parabola
-_LEAST_EIGENVALUE = 1e-14  # of a correlation matrix, below which only rounding is left
+_FEW_FITS = 3
 
 
 class Profile:
@@ -43,6 +44,7 @@ class Profile:
         self._problem = problem
         self._fits = {self.estimate: best}
         self._searched, self._is_local = searched, False
+        self._simple_at: tuple[Minimum, bool] | None = None  # a best fit, and whether it is simple
 
     @property
     def estimate(self) -> float:
@@ -75,26 +77,24 @@ class Profile:
         return self.best.others
 
     def is_elliptical(self, root_t: float) -> bool:
-        """Tell whether t is about as the Hessian predicts, out to `root_t` along all of its axes.
+        """Tell whether the region out to `root_t` has no arm that could lead to another branch."""
+        if self.is_formula or self.best.on_kink:
+            return False
+        fitter, values = self._problem.fitter, self.best.values
+        return fitter.is_elliptical(self.data, self.bounds, values, root_t, _ELLIPTICAL)
 
-        The region around the best fit then has no arm that could lead to another branch.
+    def _has_simple_minima(self) -> bool:
+        """Tell whether conditional fits need only follow the minima.
+
+        That takes a search to find out, which only a profile with several fits makes up for.
         """
-        fitter, best = self._problem.fitter, self.best
-        ambiguous = fitter.model.likelihood.compiled.formulas.ambiguous
-        ambiguous = ambiguous[self.bounds.free[ambiguous]]
-        if self.is_formula or best.on_kink or self.bounds.on_bound(best.values)[ambiguous].any():
+        if self.is_formula or not (self._searched or len(self._fits) > _FEW_FITS):
             return False
-        curvature = fitter.curvature(self.data, self.bounds, best.values)
-        if curvature.flat.any():
-            return False
-        columns = curvature.covariance.columns(ambiguous)
-        columns = columns / np.sqrt(curvature.variances[ambiguous])
-        correlation = columns[ambiguous] / np.sqrt(curvature.variances[ambiguous])[:, None]
-        sizes, axes = np.linalg.eigh(correlation)
-        steps = root_t * (columns @ axes / np.sqrt(sizes.clip(_LEAST_EIGENVALUE))).T
-        points = self.bounds.clip(best.values + np.vstack([steps, -steps]))
-        rises = (2 * (fitter.value(self.data, point) - best.delta_nll) for point in points)
-        return all(1 / _ELLIPTICAL < rise / root_t**2 < _ELLIPTICAL for rise in rises)
+        self.other_minima()
+        if self._simple_at is None or self._simple_at[0] is not self.best:
+            found = self._problem.fitter.has_simple_minima(self.data, self.bounds, self.best)
+            self._simple_at = self.best, found
+        return self._simple_at[1]
 
     def local(self) -> "Profile":
         """Return a copy whose new fits only follow their neighbours, and seek no other minimum.
@@ -133,7 +133,14 @@ class Profile:
                 raise
             except FitError:
                 start = self.best.values
-        return problem.fit(self.data, bounds, start, "refit")
+        if not self.has_solutions:
+            return problem.fit(self.data, bounds, start, "refit")
+        if self._has_simple_minima():
+            found = problem.fit(self.data, bounds, start, "refit")
+            others = (each.delta_nll for each in self.best.others)
+            if found.delta_nll - self.best.delta_nll < min([SIMPLE_UP_TO, *others]):
+                return found
+        return problem.fit(self.data, bounds, start)
 
     def fix(self, held: Mask) -> "Profile":
         """Return the profile with these other parameters held at the best fit."""

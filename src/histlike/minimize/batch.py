@@ -1,6 +1,6 @@
 """Many fits that are alike, as toys and refits are, with their restarts in compiled loops."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,6 @@ from histlike.engine.tolerances import DEEPER, OUT_OF_REACH
 from histlike.minimize import restarts
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.restarts import Effort
-from histlike.minimize.solutions import solution_starts
 from histlike.model.likelihood import Likelihood
 
 _MAX_IMPROVEMENTS = 20
@@ -41,12 +40,29 @@ class Batch:
         self._next_values = np.empty(self._values.shape)
         self._next_nll = np.full(len(starts), np.inf)
 
+    def typical(self) -> tuple[Dataset, Bounds, Floats]:
+        """Return the data and the values of a median fit, and bounds that include those of all."""
+        order = np.argsort(self._ended.delta_nll)
+        row = int(order[max(np.isfinite(self._ended.delta_nll).sum() - 1, 0) // 2])
+        lower, upper = np.atleast_2d(*self._bounds)
+        widest = Bounds(lower.min(axis=0), upper.max(axis=0))
+        return of_rows(self._data, self._bounds, row)[0], widest, self._values[row].copy()
+
+    def try_solutions(self, solutions: Iterable[Floats]) -> None:
+        """Restart every fit with the parameters of its formulas at each of these points."""
+        rows, inputs = (
+            np.flatnonzero(self._ended.outcome == CERTIFIED),
+            self._likelihood.formula_inputs,
+        )
+        for solution in solutions:
+            starts = self._values[rows]
+            starts[:, inputs] = solution[inputs]
+            self._restart(rows, starts)
+
     def searched(self, effort: Effort) -> tuple[Fits, Mask]:
         """Return the deepest minima found, and which of them still need a `Search`."""
-        likelihood, ended = self._likelihood, self._ended
+        ended = self._ended
         rows = np.flatnonzero(ended.outcome == CERTIFIED)
-        if restarts.has_solutions(likelihood) and len(rows):
-            self._try_other_solutions(rows)
         for _ in range(_MAX_IMPROVEMENTS):
             before = ended.delta_nll[rows]
             for chosen, starts in self._starts(rows, effort):
@@ -88,24 +104,11 @@ class Batch:
             known = known_point(values[rows], ceiling=roughly)
             yield rows, self._solver.fit_many(data, *held, starts, known)[0]
 
-    def _try_other_solutions(self, rows: Indices) -> None:
-        """Restart every fit from the starts of a typical one, as their solutions are alike."""
-        likelihood, inputs = self._likelihood, self._likelihood.formula_inputs
-        typical = int(rows[np.argsort(self._ended.delta_nll[rows])[(len(rows) - 1) // 2]])
-        data, _ = of_rows(self._data, self._bounds, typical)
-        lower, upper = np.atleast_2d(*self._bounds)
-        widest, theta = Bounds(lower.min(axis=0), upper.max(axis=0)), self._values[typical].copy()
-        for start in (theta, *solution_starts(likelihood, self._solver, data, widest, theta)):
-            starts = self._values[rows]
-            starts[:, inputs] = start[inputs]
-            self._restart(rows, starts, may_return=False)
-
-    def _restart(self, rows: Indices, starts: Floats, may_return: bool = True) -> None:
+    def _restart(self, rows: Indices, starts: Floats) -> None:
         """Fit some rows from other starts, and keep what is deeper."""
         old = Summary._make(each[rows] for each in self._ended)
         data, bounds = of_rows(self._data, self._bounds, rows)
-        depth = old.delta_nll if may_return else np.inf
-        known = known_point(self._values[rows], depth, restarts.ceiling(old))
+        known = known_point(self._values[rows], old.delta_nll, restarts.ceiling(old))
         ends, new = self._solver.fit_many(data, *bounds, starts, known)
 
         lead, is_minimum = old.delta_nll - new.delta_nll, new.outcome == CERTIFIED
@@ -122,7 +125,6 @@ class Batch:
 
         other_nll = np.where(deeper, old.delta_nll, new.delta_nll)
         is_next = (is_minimum | (new.outcome == NOT_DEEPER)) & (other_nll < self._next_nll[rows])
-        is_next &= may_return
         self._next_nll[rows[is_next]] = other_nll[is_next]
         other = np.where(deeper[:, None], self._values[rows], ends)
         self._next_values[rows[is_next]] = other[is_next]

@@ -24,15 +24,19 @@ from histlike.minimize.local import LocalMinimizer
 from histlike.minimize.local import Optimizer as Optimizer
 from histlike.minimize.minimum import Minimum
 from histlike.minimize.peaks import has_peaks
-from histlike.minimize.restarts import Effort, random_offsets, scattered
+from histlike.minimize.restarts import Effort, has_solutions, random_offsets, scattered
 from histlike.minimize.search import Search
+from histlike.minimize.solutions import solution_starts
 from histlike.minimize.unbinned import fit_events
 from histlike.model.model import Model
 
 # The coefficients of a smooth function may be near 0 and yet correlated to within 1e-7, as those of
 # a dijet spectrum are. So they count as flat only over this many times their natural range.
 _SHAPE_RANGE = 100.0
+# Minima are simple if each up to this ΔNLL above the best is elliptical at this √t, by this factor.
+SIMPLE_UP_TO, _SIMPLE_ROOT_T, _SIMPLE_WITHIN = 12.0, 3.0, 3.0
 _MAX_RETRIES = 2
+_LEAST_EIGENVALUE = 1e-14  # of a correlation matrix, below which only rounding is left
 
 
 class Fitter:
@@ -94,9 +98,10 @@ class Fitter:
         """Make a fit from each row of `starts`. `data` and `bounds` may have rows too."""
         likelihood = self._likelihood
         if self._local.is_plain and not (self._has_densities or likelihood.envelopes):
-            fits, unfinished = Batch(likelihood, self._solver, data, bounds, starts).searched(
-                effort
-            )
+            batch = Batch(likelihood, self._solver, data, bounds, starts)
+            if has_solutions(likelihood) and len(starts):
+                batch.try_solutions(self._solution_starts(*batch.typical()))
+            fits, unfinished = batch.searched(effort)
             unfinished |= has_peaks(likelihood, bounds)
         else:
             values, unfinished = np.zeros(len(starts)), np.ones(len(starts), dtype=bool)
@@ -117,6 +122,23 @@ class Fitter:
                     _, fits.next_above[i], fits.next_values[i] = found.others[0]
         return fits._replace(retried=retried)
 
+    def _solution_starts(self, data: Dataset, bounds: Bounds, theta: Floats) -> list[Floats]:
+        """Return starts for the solutions of fits that are like this one."""
+        starts = partial(solution_starts, self._likelihood, self._solver, data, bounds, theta)
+        with suppress(FitError):
+            best = self._search.deepest(data, bounds, theta, "thorough")
+            if self.has_simple_minima(data, bounds, best):
+                return [best.values, *(each.values for each in best.others), *starts("refit")]
+        return [theta, *starts("usual")]
+
+    def has_simple_minima(self, data: Dataset, bounds: Bounds, best: Minimum) -> bool:
+        """Tell whether the solutions that a search has found would serve for fits nearby."""
+        near = [each.values for each in best.others if each.delta_nll < SIMPLE_UP_TO]
+        return not best.on_kink and all(
+            self.is_elliptical(data, bounds, values, _SIMPLE_ROOT_T, _SIMPLE_WITHIN)
+            for values in (best.values, *near)
+        )
+
     def prepare_refits(self, data: Dataset, bounds: Bounds, values: Floats) -> None:
         """Factorise the Hessian at a minimum, so that steps of nearby fits cost one gradient."""
         bounds, data = self.held(bounds, values), fitted.compressed(data)
@@ -134,6 +156,27 @@ class Fitter:
         if self._has_densities:
             found.near_kink[fitted.moving_dips(self._solver) & varied] = True
         return found
+
+    def is_elliptical(
+        self, data: Dataset, bounds: Bounds, values: Floats, root_t: float, within: float
+    ) -> bool:
+        """Tell whether t is `within` a factor of the Hessian's, out to `root_t` along all its axes.
+
+        The region around a minimum then has no arm that could lead to another solution.
+        """
+        ambiguous = self._likelihood.compiled.formulas.ambiguous
+        ambiguous = ambiguous[bounds.free[ambiguous]]
+        if bounds.on_bound(values)[ambiguous].any():
+            return False
+        if (curvature := self.curvature(data, bounds, values)).flat.any():
+            return False
+        sigmas = np.sqrt(curvature.variances[ambiguous])
+        columns = curvature.covariance.columns(ambiguous) / sigmas
+        sizes, axes = np.linalg.eigh(columns[ambiguous] / sigmas[:, None])
+        steps = root_t * (columns @ axes / np.sqrt(sizes.clip(_LEAST_EIGENVALUE))).T
+        least, points = self.value(data, values), bounds.clip(values + np.vstack([steps, -steps]))
+        rises = (2 * (self.value(data, point) - least) for point in points)
+        return all(1 / within < rise / root_t**2 < within for rise in rises)
 
     def held(self, bounds: Bounds, values: Floats) -> Bounds:
         """Return the bounds near `values`, where the discrete choices have been made."""

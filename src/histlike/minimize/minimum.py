@@ -10,6 +10,10 @@ from histlike.engine.solver import Summary
 # What found a minimum. With "newton+migrad", MIGRAD brought a stalled fit to where Newton's
 # method could certify it.
 Minimizer = Literal["newton", "newton+migrad", "minuit"]
+# How hard to search. "quick" is for toys, and tries no random starts. A "refit" starts from a
+# minimum nearby, whose solutions are known. "thorough" is for a best fit that is reported, and
+# visits shallower minima too, so that users hear of them.
+Effort = Literal["quick", "refit", "usual", "thorough"]
 _UNTROUBLED = Summary(CERTIFIED, 0.0, math.inf, 0.0, False, False, False, math.inf)
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,15 +23,12 @@ from histlike.engine.tolerances import (
 )
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.local import LocalMinimizer
+from histlike.minimize.minimum import Effort as Effort
 from histlike.minimize.minimum import Minimum
 from histlike.minimize.peaks import peak_starts
 from histlike.minimize.solutions import SMALL_MODEL, solution_starts
 from histlike.minimize.start import feasible_start
 from histlike.model.likelihood import Likelihood
-
-# "quick" is for toys, and tries no random starts. A "refit" starts from a minimum nearby.
-# "thorough" is for a best fit that is reported, and visits shallower minima, to tell users of them.
-Effort = Literal["quick", "refit", "usual", "thorough"]
 
 _MIN_MIRRORED = 0.7  # A mirrored systematic starts at least this far from 0.
 _SMALL_VARIATION, _LARGE_VARIATION = 0.18, 0.25  # for no random starts, and for all
@@ -124,8 +121,8 @@ def other_solutions(question: Question) -> Iterator[Floats]:
     likelihood, solver, local, data, bounds, best, effort, _ = question
     if not has_solutions(likelihood):
         return
-    starts = solution_starts(likelihood, solver, data, bounds, best.values, effort == "thorough")
-    known = known_point(best.values, ceiling=best.delta_nll + OUT_OF_REACH)
+    starts = solution_starts(likelihood, solver, data, bounds, best.values, effort)
+    known = known_point(best.values, best.delta_nll, best.delta_nll + OUT_OF_REACH)
     for end in _distinct_ends(question, starts, of_formulas=True):
         with suppress(FitError):
             yield local.minimize(data, bounds, end, known).values
@@ -156,8 +153,7 @@ def _distinct_ends(question: Question, starts: Floats, of_formulas: bool) -> Ite
     if not (local.is_plain and len(starts)):
         yield from starts
         return
-    depth = math.inf if of_formulas else best.delta_nll
-    known = known_point(best.values, depth, ceiling(best))
+    known = known_point(best.values, best.delta_nll, ceiling(best))
     ends, fits = solver.fit_many(data, *bounds, starts, known)
     if not len(order := np.flatnonzero(fits.outcome != RETURNED)):
         return

@@ -15,11 +15,12 @@ from histlike.engine.evaluator import Dataset
 from histlike.engine.solver import Solver
 from histlike.engine.structs import Index
 from histlike.minimize.bounds import Bounds
+from histlike.minimize.minimum import Effort
 from histlike.model.corners import has_corners
 from histlike.model.likelihood import Likelihood
 
 # The least numbers of scattered starts for one parameter, for two, and for more.
-_STARTS = (6, 24, 32)
+_STARTS, _STARTS_OF_REFIT = (6, 24, 32), 4
 SMALL_MODEL = 24  # shared parameters. With fewer, starts cost little.
 _MORE_IF_SMALL, _THOROUGH = 1.5, 1.5
 _LARGEST_BOX = 5.0  # times `far`. The smallest is the geometric mean of `near` and `far`.
@@ -34,7 +35,7 @@ def solution_starts(
     data: Dataset,
     bounds: Bounds,
     theta: Floats,
-    thorough: bool = False,
+    effort: Effort,
 ) -> Floats:
     """Return the starts for a minimum θ, as rows."""
     formulas, free = likelihood.compiled.formulas, bounds.free
@@ -51,7 +52,7 @@ def solution_starts(
     likely = likely if len(signed) > 1 else likely[:-1]
     if not len(inputs):
         return likely
-    count = _budget(likelihood, len(inputs), thorough)
+    count = _budget(likelihood, len(inputs), effort)
     columns = np.searchsorted(scanned, inputs)
     near, far = (each[:, columns].max(axis=0) for each in (scans.near, scans.far))
     limits = Bounds(bounds.lower[inputs], bounds.upper[inputs])
@@ -62,11 +63,13 @@ def solution_starts(
     return np.vstack([likely, scattered])
 
 
-def _budget(likelihood: Likelihood, n_parameters: int, thorough: bool) -> int:
+def _budget(likelihood: Likelihood, n_parameters: int, effort: Effort) -> int:
     """Return the number of scattered starts, which falls smoothly as they cost more."""
+    if effort == "refit":
+        return _STARTS_OF_REFIT
     if_small = _MORE_IF_SMALL / (1 + (len(likelihood.compiled.shared) / SMALL_MODEL) ** 4)
     least = _STARTS[min(n_parameters, len(_STARTS)) - 1]
-    return 2 * round(least * (1 + if_small) * (_THOROUGH if thorough else 1) / 2)
+    return 2 * round(least * (1 + if_small) * (_THOROUGH if effort == "thorough" else 1) / 2)
 
 
 def _in_boxes(centre: Floats, near: Floats, far: Floats, bounds: Bounds, count: int) -> Floats:
