@@ -5,31 +5,21 @@ Matrices here are C-ordered, so their lower triangle is Fortran's upper one.
 """
 
 import math
-from typing import Any
 
 import numpy as np
-from llvmlite import binding
-from numba import types
-from numba.extending import get_cython_function_address
 
 from histlike._util.arrays import Floats
-from histlike.engine.jit import flag, inline, kernel
+from histlike._util.cython_blas import address_of
+from histlike.engine.jit import inline, kernel
+from histlike.engine.native.pointers import c_function, stack_words
 from histlike.engine.structs import Matrix
 
 # Up to this size a plain loop is done before LAPACK has taken the lock on its buffers.
 _TINY = 8
 _UPPER, _PLAIN, _TRANSPOSED = (np.array([ord(flag)], dtype=np.uint8) for flag in "UNT")
 _ONE, _MINUS_ONE = np.array([1.0]), np.array([-1.0])
-
-
-def _routine(module: str, name: str, n_arguments: int) -> Any:
-    symbol = f"histlike_{name}"  # Cached code can link to a symbol, but not to an address.
-    binding.add_symbol(symbol, get_cython_function_address(f"scipy.linalg.{module}", name))
-    return types.ExternalFunction(symbol, types.void(*[types.voidptr] * n_arguments))
-
-
-_dsyrk = _routine("cython_blas", "dsyrk", 10)
-_dpotrf = _routine("cython_lapack", "dpotrf", 5)
+# Fortran takes an integer by its address. The low half of a word, which comes first, serves as one.
+_dsyrk, _dpotrf = c_function(address_of, "dsyrk"), c_function(address_of, "dpotrf")
 
 
 @inline
@@ -68,20 +58,10 @@ def dot(x: Floats, y: Floats) -> float:
 
 @kernel
 def _syrk(out: Matrix, subtract: bool, a: Matrix, by_rows: bool, n: int, k: int) -> None:
-    sizes = np.empty(4, np.int32)
+    sizes = stack_words()
     sizes[0], sizes[1], sizes[2], sizes[3] = n, k, a.shape[1], out.shape[1]
-    _dsyrk(
-        _UPPER.ctypes,
-        (_TRANSPOSED if by_rows else _PLAIN).ctypes,
-        sizes.ctypes,
-        sizes[1:].ctypes,
-        (_MINUS_ONE if subtract else _ONE).ctypes,
-        a.ctypes,
-        sizes[2:].ctypes,
-        _ONE.ctypes,
-        out.ctypes,
-        sizes[3:].ctypes,
-    )
+    form, sign = _TRANSPOSED if by_rows else _PLAIN, _MINUS_ONE if subtract else _ONE
+    _dsyrk(_UPPER, form, sizes, sizes[1:], sign, a, sizes[2:], _ONE, out, sizes[3:])
 
 
 @kernel
@@ -89,7 +69,7 @@ def add_column_products(out: Matrix, subtract: bool, a: Matrix) -> None:
     """Add AᵀA to the lower triangle of the leading square of `out`, or subtract it."""
     k, n = a.shape
     if n > _TINY:
-        _syrk(out, subtract, a, flag(False), n, k)
+        _syrk(out, subtract, a, False, n, k)
         return
     for row in range(k):
         for i in range(n):
@@ -102,7 +82,7 @@ def add_row_products(out: Matrix, a: Matrix) -> None:
     """Add AAᵀ to the lower triangle of `out`, for as many rows of A as `out` has."""
     n, k = len(out), a.shape[1]
     if n > _TINY:
-        _syrk(out, flag(False), a, flag(True), n, k)
+        _syrk(out, False, a, True, n, k)
         return
     for i in range(n):
         for j in range(i + 1):
@@ -114,9 +94,9 @@ def cholesky(a: Matrix) -> bool:
     """Replace the lower triangle of A = LLᵀ by L, and return whether A is positive definite."""
     n = len(a)
     if n > _TINY:
-        numbers = np.empty(2, np.int32)
-        numbers[0] = n
-        _dpotrf(_UPPER.ctypes, numbers.ctypes, a.ctypes, numbers.ctypes, numbers[1:].ctypes)
+        numbers = stack_words()
+        numbers[0], numbers[1] = n, 0
+        _dpotrf(_UPPER, numbers, a, numbers, numbers[1:])
         return bool(numbers[1] == 0)
     for i in range(n):
         for j in range(i + 1):

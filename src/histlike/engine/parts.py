@@ -6,10 +6,8 @@ a yield form or those of a data term, and ignores the others.
 
 from typing import TYPE_CHECKING, Any
 
-from llvmlite import ir
-from numba import extending, types
-
-from histlike.engine.jit import inline
+from histlike.engine.jit import address_of, inline
+from histlike.engine.native.pointers import call_at
 from histlike.engine.structs import Struct
 
 if TYPE_CHECKING:
@@ -58,17 +56,7 @@ class Part(Struct):
 
 
 def linked(routine: Any, state: PartState) -> Link:
-    return Link(routine.link().address, state)
-
-
-@extending.intrinsic  # type: ignore[untyped-decorator]
-def _call(_: Any, function: Any, state: Any, block: Any, task: Any, first: Any, stop: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address, *rest = arguments
-        kind = ir.FunctionType(ir.DoubleType(), [each.type for each in rest])
-        return builder.call(builder.inttoptr(address, kind.as_pointer()), rest)
-
-    return types.float64(types.int64, state, block, *[types.int64] * 3), generate
+    return Link(address_of(routine), state)
 
 
 @inline
@@ -77,5 +65,5 @@ def run_parts(block: Any, task: int, first: int = 0, stop: int = 0) -> float:
     total = 0.0
     for number in range(len(block.links)):
         link = block.links[number]
-        total += _call(link.function, link.state, block, task, first, stop)
+        total += call_at(link.function, link.state, block, task, first, stop)
     return total

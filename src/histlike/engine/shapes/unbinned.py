@@ -6,15 +6,14 @@ if LLᵀ is the Gauss-Newton matrix by u, the solvers see the rows Lᵀu, each w
 """
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from llvmlite import ir
-from numba import extending
 
 from histlike._util.arrays import Floats
 from histlike.engine.jit import inline, kernel, routine
 from histlike.engine.linalg import add_scaled, copy, dot, fill
+from histlike.engine.native.pointers import Words, reinterpret
 from histlike.engine.norms import NEGLIGIBLE_YIELD
 from histlike.engine.parts import (
     ADD_HALF_HESSIAN,
@@ -58,7 +57,7 @@ from histlike.engine.shapes.positivity import (
 )
 from histlike.engine.shapes.program import CHUNK
 from histlike.engine.state import BlockState
-from histlike.engine.structs import Index, Matrix, numba_type
+from histlike.engine.structs import Index, Matrix
 
 if TYPE_CHECKING:
     from histlike.engine.evaluator import Dataset
@@ -100,7 +99,7 @@ class EventTerm(Part):
             total=new_sum(n),
             dips=new_dips(n),
             status=np.zeros(4, np.uint32),
-            addresses=np.zeros(2 * (len(self.edges) - 1), np.uint32),
+            addresses=np.zeros(len(self.edges) - 1, np.int64),
         )
         vars(state)["loaded"] = []
         return linked(_run, state)
@@ -125,7 +124,7 @@ class EventTermState(DensityTerm):
     mixture: Mixture
     dips: Dips
     status: Index
-    addresses: Index  # by bin, in two halves: of its `EventSet`, or 0 if it is left out
+    addresses: Words  # by bin: of its `EventSet`, or 0 if it is left out
     total: Sum  # over the events
     summed_at: Floats  # the variables at which that was last differentiated
     shift: Floats  # of the variables from there
@@ -144,7 +143,7 @@ class EventTermState(DensityTerm):
             vars(self)["loaded"] = fitted  # This also keeps the events alive.
             self.addresses[:] = 0
             for b, events in fitted:
-                self.addresses.view(np.int64)[b] = events._address
+                self.addresses[b] = events._address
             self.status[_IS_FITTED], self.status[_HAS_SUM] = bool(fitted), False
             is_large = any(events.is_large for _, events in fitted)
             self.status[_EXPANDS] = self.status[_MAY_EXPAND] and is_large
@@ -166,14 +165,9 @@ class EventTermState(DensityTerm):
         return [] if self.model.is_guard else asimov_events(self.mixture)
 
 
-@extending.intrinsic  # type: ignore[untyped-decorator]
-def _events_at(_: Any, addresses: Any, b: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(addresses)(context, builder, arguments[0]).data
-        pointers = builder.bitcast(data, ir.IntType(64).as_pointer().as_pointer())
-        return builder.load(builder.gep(pointers, [arguments[1]]))
-
-    return numba_type(EventSet)(addresses, numba_type(int)), generate
+@reinterpret
+def _events_at(address: int) -> EventSet:
+    raise NotImplementedError
 
 
 @routine
@@ -239,10 +233,10 @@ def _sum_events(state: EventTermState, derivatives: int) -> float:
     mixture, total, value, lost = state.mixture, state.total, 0.0, 0.0
     if derivatives:
         begin_sum(mixture, total)
-    for b in range(len(state.addresses) // 2):
-        if not (state.addresses[2 * b] or state.addresses[2 * b + 1]):
+    for b in range(len(state.addresses)):
+        if not state.addresses[b]:
             continue
-        events = _events_at(state.addresses, b)
+        events = _events_at(state.addresses[b])
         value, lost = _add_exactly(value, lost, _integral(mixture, b) - events.offset)
         if derivatives:
             add_bin_integral(mixture, b)
