@@ -19,7 +19,7 @@ _TINY = 8
 _UPPER, _PLAIN, _TRANSPOSED = (np.array([ord(flag)], dtype=np.uint8) for flag in "UNT")
 _ONE, _MINUS_ONE = np.array([1.0]), np.array([-1.0])
 # Fortran takes an integer by its address. The low half of a word, which comes first, serves as one.
-_dsyrk, _dpotrf = c_function(address_of, "dsyrk"), c_function(address_of, "dpotrf")
+_dsyrk, _dpotrf, _dpotri = (c_function(address_of, name) for name in ("dsyrk", "dpotrf", "dpotri"))
 
 
 @inline
@@ -107,6 +107,15 @@ def cholesky(a: Matrix) -> bool:
                 return False
             a[i, j] = math.sqrt(rest) if i == j else rest / a[j, j]
     return True
+
+
+@kernel
+def cholesky_invert(factor: Matrix) -> None:
+    """Replace the lower triangle L by that of (LLᵀ)⁻¹."""
+    numbers = stack_words()
+    numbers[0] = len(factor)
+    if len(factor):
+        _dpotri(_UPPER, numbers, factor, numbers, numbers[1:])
 
 
 @kernel

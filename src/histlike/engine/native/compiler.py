@@ -79,7 +79,8 @@ def _translate(function: Any) -> Any:
     """Return the LLVM module of a C function that has the symbol of a linked function."""
     compiled = numba.cfunc(_signature(function), **_OPTIONS)(function)
     symbol = symbol_of(function)
-    code = binding.parse_assembly(compiled.inspect_llvm().replace("noinline", "alwaysinline"))
+    text = compiled.inspect_llvm().replace("noinline", "alwaysinline")
+    code = binding.parse_assembly(text.replace("@numba_lgamma", "@lgamma"))
     code.get_function(compiled.native_name).name = symbol
     return code
 
@@ -125,12 +126,12 @@ def _machine_code(code: Any, level: str, module: str) -> bytes:
 def _optimise(code: Any, machine: Any) -> None:
     if hasattr(binding, "create_pass_builder"):
         options = binding.create_pipeline_tuning_options()
-        options.speed_level, options.loop_vectorization, options.slp_vectorization = 3, True, False
+        options.speed_level, options.loop_vectorization, options.slp_vectorization = 2, True, False
         builder = binding.create_pass_builder(machine, options)
         builder.getModulePassManager().run(code, builder)
     else:  # llvmlite 0.43
         builder = binding.create_pass_manager_builder()
-        builder.opt_level, builder.inlining_threshold, builder.loop_vectorize = 3, 275, True
+        builder.opt_level, builder.inlining_threshold, builder.loop_vectorize = 2, 225, True
         passes = binding.create_module_pass_manager()
         machine.add_analysis_passes(passes)
         builder.populate(passes)

@@ -199,7 +199,16 @@ def _get_item(context: Any, builder: Any, signature: Any, arguments: Any) -> Any
     if isinstance(signature.return_type, StructType):  # from a tuple, which never changes
         table = builder.bitcast(pointer, WORD.as_pointer())
         return read_table(builder, table, 0, signature.return_type, constant=True)
-    return context.unpack_value(builder, signature.return_type, pointer)
+    value = _of_dtype(builder, builder.load(pointer), signature.return_type)
+    return builder.trunc(value, ir.IntType(1)) if signature.return_type == types.boolean else value
+
+
+def _of_dtype(builder: Any, access: Any, dtype: Any) -> Any:
+    """Tell LLVM that, as in C, arrays of two dtypes never overlap."""
+    node = builder.module.add_metadata
+    kind = node([str(dtype), node(["dtypes"]), WORD(0)])
+    access.set_metadata("tbaa", node([kind, kind, WORD(0)]))
+    return access
 
 
 def _set_item_type(array: Any, index: Any, value: Any) -> Any:
@@ -213,7 +222,8 @@ def _set_item(context: Any, builder: Any, signature: Any, arguments: Any) -> Non
         signature.args[0].dtype,
     )
     value = context.cast(builder, arguments[2], signature.args[2], dtype)
-    context.pack_value(builder, dtype, value, pointer)
+    value = builder.zext(value, ir.IntType(8)) if dtype == types.boolean else value
+    _of_dtype(builder, builder.store(value, pointer), dtype)
 
 
 teach(operator.getitem, _item_type, _get_item, (ArrayType, types.Any))

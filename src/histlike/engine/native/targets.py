@@ -36,6 +36,8 @@ def target_machine(level: str) -> Any:
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     relocation = {"x86": "static", "pow": "pic"}.get(TRIPLE[:3], "default")
+    # LLVM would otherwise vectorise with half the width of AVX-512, which is a fifth slower.
+    features = "-prefer-256-bit" if level == "x86-64-v4" else ""
     return binding.Target.from_triple(TRIPLE).create_target_machine(
-        cpu=level, opt=3, reloc=relocation, codemodel="jitdefault", jit=True
+        cpu=level, features=features, opt=2, reloc=relocation, codemodel="jitdefault", jit=True
     )
