@@ -5,6 +5,7 @@
     calls        lets Python call it
     cache        keeps it on disk, for each level of processor in `targets`
     workers      run the compiler in other processes, when the cache has nothing
+    ahead        is `histlike compile`, which fills the cache
     compiler     has numba translate each kernel, and LLVM optimise each module
     lowering     teaches numba our structs, arrays and `pointers`; `vectors` adds the lanes
 

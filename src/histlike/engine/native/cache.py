@@ -15,10 +15,11 @@ from pathlib import Path
 
 import llvmlite
 
-from histlike._util.files import write_atomically
 from histlike.engine.native.definitions import ENGINE, Source
 from histlike.engine.native.targets import TRIPLE
 
+REMEDY = "Set NUMBA_CACHE_DIR to a folder that you, and nobody else, can write to."
+_INSTALLED = ENGINE / "__pycache__"
 _CHECKSUM_BYTES = 32
 _LONGEST_WAIT_SECONDS = 60.0  # for another process that compiles, which may have been suspended
 _POLL_SECONDS = 0.05
@@ -29,14 +30,13 @@ def folders() -> Iterator[Path]:
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
         yield Path(chosen, "histlike")
         return
-    yield ENGINE / "__pycache__"
+    yield _INSTALLED
     with suppress(RuntimeError):  # There may be no home.
         yield Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "histlike")
-    import getpass
     import tempfile
 
-    with suppress(OSError, KeyError):
-        user = os.getuid() if sys.platform != "win32" else getpass.getuser()
+    with suppress(OSError):
+        user = os.geteuid() if sys.platform != "win32" else "cache"
         yield Path(tempfile.gettempdir(), f"histlike-{user}")
 
 
@@ -45,18 +45,33 @@ def read(source: Source, level: str, folder: Path | None = None) -> bytes | None
     name = _name(source, level)
     for place in [folder] if folder else folders():
         with suppress(OSError):
-            if _is_trusted(place) and _is_trusted(place / name):
-                content = (place / name).read_bytes()
-                if content[:_CHECKSUM_BYTES] == _checksum(name, code := content[_CHECKSUM_BYTES:]):
-                    return code
+            if not _is_trusted(place, place.stat()):
+                continue
+            with (place / name).open("rb") as file:
+                if _is_trusted(place, os.fstat(file.fileno())):
+                    checksum, code = file.read(_CHECKSUM_BYTES), file.read()
+                    if checksum == _checksum(name, code):
+                        return code
     return None
 
 
 def write(source: Source, level: str, folder: Path, code: bytes) -> None:
-    """Keep a module's code for all who can read the folder, and for nobody else to change."""
-    file = folder / _name(source, level)
-    write_atomically(file, _checksum(file.name, code) + code)
-    file.chmod(0o644)
+    """Keep a module's code atomically, for all to read and, whatever the umask, none to change."""
+    import tempfile
+
+    name = _name(source, level)
+    descriptor, draft = tempfile.mkstemp(dir=folder)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(_checksum(name, code) + code)
+        Path(draft).chmod(0o644)
+        Path(draft).replace(folder / name)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+    if folder == _INSTALLED:  # Any other folder may also serve other versions.
+        for other in folder.glob(f"{source.module}-*.kernels"):
+            if source.digest not in other.name:
+                other.unlink(missing_ok=True)
 
 
 def writable_folders() -> Iterator[Path]:
@@ -64,7 +79,7 @@ def writable_folders() -> Iterator[Path]:
     for folder in folders():
         with suppress(OSError):
             folder.mkdir(0o755, parents=True, exist_ok=True)
-            if os.access(folder, os.W_OK) and _is_trusted(folder):
+            if os.access(folder, os.W_OK) and _is_trusted(folder, folder.stat()):
                 yield folder
 
 
@@ -102,14 +117,15 @@ def _checksum(name: str, code: bytes) -> bytes:
     return hashlib.sha256(name.encode() + code).digest()
 
 
-def _is_trusted(path: Path) -> bool:
-    """Tell whether only this user, and those who could edit histlike itself, can write there."""
+def _is_trusted(folder: Path, status: os.stat_result) -> bool:
+    """Tell whether only this user, and those who could edit histlike itself, can write there.
+
+    The status is that of the folder, or of a file in it.
+    """
     if sys.platform == "win32":  # All the places are the user's own, or the installation's.
         return True
-    status, package = path.stat(), ENGINE.stat()
-    shared = package.st_mode & (stat.S_IWOTH | stat.S_IWGRP * (status.st_gid == package.st_gid))
-    has_other_writers = status.st_mode & (stat.S_IWOTH | stat.S_IWGRP) & ~shared
-    is_installed = path.is_relative_to(ENGINE)
-    return not has_other_writers and (
-        is_installed or status.st_uid in (os.geteuid(), 0, package.st_uid)
-    )
+    package = ENGINE.stat()
+    same_writers = stat.S_IWOTH | (stat.S_IWGRP if status.st_gid == package.st_gid else 0)
+    if status.st_mode & (stat.S_IWOTH | stat.S_IWGRP) & ~(package.st_mode & same_writers):
+        return False
+    return folder == _INSTALLED or status.st_uid in (os.geteuid(), 0, package.st_uid)

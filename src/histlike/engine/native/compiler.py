@@ -16,7 +16,7 @@ from numba import types
 from numba.extending import overload
 
 from histlike.engine.native import lowering
-from histlike.engine.native.definitions import DEFINITIONS, Definition, linked_in, symbol_of
+from histlike.engine.native.definitions import DEFINITIONS, LINKED, Definition, symbol_of
 from histlike.engine.native.lowering import numba_type, teach
 from histlike.engine.native.targets import TRIPLE, target_machine
 
@@ -36,7 +36,7 @@ def compile_module(module: str, levels: Sequence[str]) -> list[bytes]:
         if definition not in _TAUGHT:
             _teach(definition)
             _TAUGHT.add(definition)
-    functions = linked_in(module)
+    functions = list(LINKED[module].values())
     code = binding.parse_assembly(_from_tables(functions))
     for function in functions:
         code.link_in(_translate(function))

@@ -6,6 +6,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from histlike._util.errors import HistlikeError
+
 ENGINE = Path(__file__).parents[1]
 
 
@@ -34,20 +36,21 @@ class Source(NamedTuple):
 
 
 DEFINITIONS: list[Definition] = []
-SOURCES: dict[str, Source] = {}
+SOURCES: dict[str, Source] = {}  # by module
+LINKED: dict[str, dict[str, Any]] = {}  # by module and then by name
 
 
 def define(definition: Definition) -> None:
     DEFINITIONS.append(definition)
-    function = definition.function
-    if definition.kind == "linked" and (module := function.__module__) not in SOURCES:
-        # The source is read on import, as it may be edited before the first call.
+    if definition.kind != "linked":
+        return
+    function, module = definition.function, definition.function.__module__
+    if module not in SOURCES:  # The source is read now, as it may be edited before the first call.
+        LINKED[module] = {}
         SOURCES[module] = _source(module, Path(function.__code__.co_filename), _digest_on_import)
-
-
-def linked_in(module: str) -> list[Any]:
-    linked = (each.function for each in DEFINITIONS if each.kind == "linked")
-    return [function for function in linked if function.__module__ == module]
+    elif function.__name__ in LINKED[module] and not is_unchanged(SOURCES[module]):
+        raise HistlikeError(f"The kernels of {module} cannot be reloaded. Restart Python.")
+    LINKED[module][function.__name__] = function
 
 
 def symbol_of(function: Any) -> str:

@@ -7,7 +7,6 @@ from typing import Any
 
 from llvmlite import binding
 
-from histlike._util.errors import HistlikeError
 from histlike.engine.native import cache as disk
 from histlike.engine.native.definitions import DEFINITIONS, SOURCES, Source, is_unchanged
 from histlike.engine.native.targets import own_level, target_machine
@@ -54,9 +53,7 @@ def _machine_code(sources: list[Source]) -> list[bytes]:
     def keep(source: Source, compiled: list[bytes]) -> None:
         (codes[source],) = compiled
         if is_unchanged(source) and not _store(source, level, codes[source]):
-            _say_once(
-                "The compiled kernels cannot be kept. Set NUMBA_CACHE_DIR to a writable folder."
-            )
+            _say_once("The compiled kernels cannot be kept. " + disk.REMEDY)
 
     with disk.turn_to_compile(next(disk.writable_folders(), None)):
         codes |= {source: code for source in sources if (code := disk.read(source, level))}
@@ -68,7 +65,7 @@ def _machine_code(sources: list[Source]) -> list[bytes]:
 
 def _store(source: Source, level: str, code: bytes) -> bool:
     for folder in disk.writable_folders():
-        with suppress(OSError, HistlikeError):  # as on a full disk
+        with suppress(OSError):  # as on a full disk
             disk.write(source, level, folder, code)
             return True
     return False

@@ -172,7 +172,7 @@ def _locate(context: Any, builder: Any, kinds: Any, array: Any, index: Any) -> l
     rows, *rest = (builder.extract_value(array, 1 + axis) for axis in range(kind.ndim))
     shape, column = rest, None
     if isinstance(index_kind, types.SliceType):
-        ends = []
+        ends: list[Any] = []
         for end in range(2):
             at = _from_start(context, builder, types.int64, builder.extract_value(index, end), rows)
             least = ends[0] if ends else WORD(0)

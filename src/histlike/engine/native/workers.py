@@ -1,7 +1,7 @@
 """Compiling in other processes, one for each core.
 
 Only there can numba be told not to optimise, which it would otherwise do again in every caller.
-A worker reads the names of modules from its standard input, and ends when that does.
+A worker reads its tasks from standard input, and ends as soon as that does or its parent.
 """
 
 import gc
@@ -10,17 +10,19 @@ import os
 import pickle
 import subprocess
 import sys
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from queue import Empty, SimpleQueue
 
 from histlike._util.cores import usable_cores
-from histlike.engine.native.definitions import SOURCES, Source, linked_in
+from histlike.engine.native.definitions import LINKED, SOURCES, Source
 
 _MAX_WORKERS = 6  # Each takes 200 MB, and half a second to start.
 _PROGRAM = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 _SETTINGS = {"NUMBA_OPT": "0", "NUMBA_LLVM_REFPRUNE_PASS": "0", "OPENBLAS_NUM_THREADS": "1"}
+_GREETING = b"histlike's worker\n"  # Whatever Python prints before this is ignored.
 
 Keep = Callable[[Source, list[bytes]], None]
 
@@ -35,6 +37,7 @@ def compile_modules(sources: Sequence[Source], levels: Sequence[str], keep: Keep
         assert worker.stdin
         assert worker.stdout
         with suppress(Empty, OSError, EOFError, pickle.UnpicklingError):
+            any(line.endswith(_GREETING) for line in worker.stdout)
             while source := waiting.get_nowait():
                 worker.stdin.write(pickle.dumps((source, levels)))
                 worker.stdin.flush()
@@ -58,7 +61,7 @@ def compile_modules(sources: Sequence[Source], levels: Sequence[str], keep: Keep
 
 
 def _size(source: Source) -> int:
-    return sum(len(each.__code__.co_code) for each in linked_in(source.module))
+    return sum(len(each.__code__.co_code) for each in LINKED[source.module].values())
 
 
 def _can_start_python() -> bool:
@@ -86,13 +89,28 @@ def _stop(worker: subprocess.Popen[bytes]) -> None:
 def serve() -> None:
     """Be a worker. One whose source is not what the parent imported ends at once."""
     gc.disable()
-    answers, sys.stdout = sys.stdout.buffer, sys.stderr
-    from histlike.engine.native.compiler import compile_module
+    tasks = SimpleQueue[tuple[Source, Sequence[str]]]()
 
-    while True:
-        source, levels = pickle.load(sys.stdin.buffer)
-        importlib.import_module(source.module)
-        if SOURCES[source.module] != source:
-            return
-        answers.write(pickle.dumps(compile_module(source.module, levels)))
-        answers.flush()
+    def listen() -> None:
+        try:
+            while True:
+                tasks.put(pickle.load(sys.stdin.buffer))
+        finally:
+            os._exit(0)
+
+    threading.Thread(target=listen, daemon=True).start()
+    sys.stdout.flush()
+    answers, answer, sys.stdout = sys.stdout.buffer, _GREETING, sys.stderr
+    try:
+        from histlike.engine.native.compiler import compile_module
+
+        while True:
+            answers.write(answer)
+            answers.flush()
+            source, levels = tasks.get()
+            importlib.import_module(source.module)
+            if SOURCES[source.module] != source:
+                break
+            answer = pickle.dumps(compile_module(source.module, levels))
+    finally:
+        os._exit(1)  # An orderly exit would wait for standard input.
