@@ -65,7 +65,9 @@ def llvm_type(kind: Any) -> Any:
         return WORD.as_pointer()
     if isinstance(kind, types.Integer):
         return ir.IntType(kind.bitwidth)
-    return {types.float64: ir.DoubleType(), types.boolean: ir.IntType(1)}.get(kind, ir.VoidType())
+    if kind == types.void:
+        return cgutils.voidptr_t  # numba's C functions return a null pointer for None.
+    return ir.DoubleType() if kind == types.float64 else ir.IntType(1)
 
 
 @extending.register_model(StructType)
@@ -98,11 +100,14 @@ def teach(
 
 def read_table(builder: Any, table: Any, position: int, kind: Any, constant: bool = False) -> Any:
     """Read a value from a table of words. LLVM may move that out of any loop if it is constant."""
-    stored = WORD if kind == types.boolean else llvm_type(kind)
-    value = builder.load(builder.bitcast(builder.gep(table, [WORD(position)]), stored.as_pointer()))
-    if constant:
-        value.set_metadata("invariant.load", builder.module.add_metadata([]))
-    return builder.trunc(value, ir.IntType(1)) if kind == types.boolean else value
+    words = [builder.load(builder.gep(table, [WORD(position + k)])) for k in range(n_words(kind))]
+    for word in words if constant else ():
+        word.set_metadata("invariant.load", builder.module.add_metadata([]))
+    if isinstance(kind, ArrayType):
+        return _array(builder, builder.inttoptr(words[0], WORD.as_pointer()), *words[1:])
+    if isinstance(kind, StructType):
+        return builder.inttoptr(words[0], WORD.as_pointer())
+    return (builder.bitcast if kind == types.float64 else builder.trunc)(words[0], llvm_type(kind))
 
 
 @extending.infer_getattr
