@@ -2,16 +2,22 @@
 
 import difflib
 import importlib
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
 MAX_FAULTS_SHOWN = 50
+_LONGEST_WORD = 1000
 
 
 class HistlikeError(ValueError):
     """Bad input, or a question that has no answer."""
+
+    def __str__(self) -> str:
+        """Return the message, with any very long word that it quotes from a file cut short."""
+        return re.sub(rf"(\S{{{_LONGEST_WORD}}})\S+", r"\1...", super().__str__())
 
 
 class ArgumentError(HistlikeError, TypeError):
@@ -33,12 +39,14 @@ class ZeroLikelihoodError(FitError):
     """Data that the model cannot produce at any allowed parameter values."""
 
 
-def faults_found(origin: str, count: int, lines: Iterable[str]) -> WorkspaceError:
+def faults_found(
+    origin: str, count: int, lines: Iterable[str], at_least: bool = False
+) -> WorkspaceError:
     """Return the error for a number of faults, which shows the first of their lines."""
-    shown = list(islice(lines, MAX_FAULTS_SHOWN))
+    shown, bound = list(islice(lines, MAX_FAULTS_SHOWN)), "at least " if at_least else ""
     if count > len(shown):
-        shown.append(f"... and {count - len(shown)} more.")
-    head = f"Found {'a fault' if count == 1 else f'{count} faults'} in {origin}:"
+        shown.append(f"... and {bound}{count - len(shown)} more.")
+    head = f"Found {'a fault' if count == 1 else f'{bound}{count} faults'} in {origin}:"
     return WorkspaceError("\n  ".join([head, *shown]))
 
 

@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -12,12 +12,12 @@ from typer import BadParameter, Option
 
 import histlike as hl
 from histlike._util.errors import HistlikeError
-from histlike.cli.command import Access
+from histlike.cli.command import Access, Citing
 
 if TYPE_CHECKING:
     from histlike._util.result import Result
 
-_output_option = partial(Option, rich_help_panel="Output")
+output_option = partial(Option, rich_help_panel="Output")
 TableFormat = Literal["text", "markdown", "csv", "latex", "html"]
 _BY_SUFFIX: dict[str, TableFormat] = {
     ".md": "markdown",
@@ -28,7 +28,7 @@ _BY_SUFFIX: dict[str, TableFormat] = {
 
 OutputFile = Annotated[
     Path | None,
-    _output_option(
+    output_option(
         "--output-file", "-o", metavar="FILE", help="Write here instead of to standard output."
     ),
     Access.WRITE,
@@ -38,14 +38,14 @@ Log = Annotated[bool | None, plot_option("--log/--linear", help="The scale of th
 
 
 @dataclass(frozen=True)
-class Output:
+class Output(Citing):
     """The options for printing a result. The default is a table at a terminal, and else JSON."""
 
     output_file: OutputFile = None
-    json: Annotated[bool, _output_option("--json", help="Print JSON at a terminal too.")] = False
+    json: Annotated[bool, output_option("--json", help="Print JSON at a terminal too.")] = False
     table: Annotated[
         TableFormat | None,
-        _output_option(
+        output_option(
             help="A table instead of JSON. -o NAME.md, .csv, .tex or .html implies it, and "
             "NAME.tar.gz gets tables for HEPData."
         ),
@@ -83,6 +83,7 @@ class Output:
             write(table(result, form), self.output_file)
         for warning in result.warnings:
             say(warning_line(warning))
+        self.show_citations(result)
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ class Styling:
         str | None,
         plot_option(
             metavar="KEY=VALUE,...",
-            help="Such as experiment=CMS,status=Preliminary,energy=13,luminosity=138.",
+            help="The label, as in experiment=CMS,energy=13. Also status and luminosity.",
         ),
     ] = None
     paper: Annotated[
@@ -172,7 +173,7 @@ def as_json(document: Any) -> str:
 
 def write(text: str, file: Path | None) -> None:
     if file is None or str(file) == "-":
-        print(text, end="", flush=True)
+        print(text, end="")
     else:
         from histlike._util.files import encoded_for, write_atomically
 
@@ -182,17 +183,20 @@ def write(text: str, file: Path | None) -> None:
 def write_workspace(workspace: "hl.Workspace", file: Path | None) -> None:
     """Write a workspace to standard output, or to a file and its side file. Print its notes."""
     from histlike._util.files import encoded_for, is_stream, write_together
-    from histlike.workspace.files import new_side_file, readable
+    from histlike.workspace.files import SCALED_NOTE, new_side_file, readable
     from histlike.workspace.presentation import Presentation
     from histlike.workspace.side_file import side_file_name
 
     document, notes = workspace.to_json(), list(workspace.notes)
+    is_piped = file is None or str(file) == "-" or is_stream(file)
+    if is_piped and workspace.presentation.scaled_data:
+        document["observations"].append(SCALED_NOTE)
     # With a line for each event, a file would be too large to read back.
     has_events = any(channel.events for channel in workspace.channels)
     text = readable(document) + "\n" if has_events else as_json(document)
-    if file is None or str(file) == "-" or is_stream(file):
+    if file is None or is_piped:
         write(text, file)
-        if workspace.presentation != Presentation():
+        if replace(workspace.presentation, scaled_data=False) != Presentation():
             notes.append(
                 "The labels, binning and groups of the side file are not in this output. "
                 "Give --output-file NAME.json to keep them."

@@ -16,6 +16,7 @@ from histlike.model.compiler import Choices, compile_model
 from histlike.model.corners import corners
 from histlike.model.events import observed_events
 from histlike.model.fingerprint import fingerprint
+from histlike.model.methods import methods_of
 from histlike.model.shapes import parameters as of_shapes
 from histlike.model.shapes.compiler import Shapes
 from histlike.workspace.parameters import Parameters
@@ -44,6 +45,11 @@ class Likelihood:
         """The counts, with NaN where they are blinded, and the auxiliary data."""
         counts = np.concatenate([channel.observed for channel in self.channels])
         return Dataset(read_only(counts), self.parameters.auxdata, observed_events(self.channels))
+
+    @cached_property
+    def methods(self) -> tuple[str, ...]:
+        """The names of the published methods that the channels use."""
+        return methods_of(self.channels)
 
     @cached_property
     def validation(self) -> Mask:
@@ -81,11 +87,12 @@ class Likelihood:
         return read_only(mask)
 
     @cached_property
-    def background_factors(self) -> list[int]:
-        """The positions of the parameters that are neither constrained nor a POI."""
+    def background_factors(self) -> Mask:
+        """Which parameters are neither constrained nor a POI."""
         p = self.parameters
-        others = p.constrained | p.derived | self.systematics | self.in_shapes
-        return [j for j in np.flatnonzero(~others).tolist() if j not in self.poi_positions]
+        mask = ~(p.constrained | p.derived | self.systematics | self.in_shapes)
+        mask[self.poi_positions] = False
+        return read_only(mask)
 
     @cached_property
     def has_shapes(self) -> bool:
