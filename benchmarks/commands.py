@@ -19,7 +19,7 @@ REPEATS = 3
 
 
 class Command(NamedTuple):
-    """Words to run in a scratch folder that holds `1Lbb.json` and a link, `published`."""
+    """Words to run in a scratch folder that holds `1Lbb.json` and two links to folders."""
 
     words: str
     versus: str | None = None  # a peer's command that prints the same CLs
@@ -29,6 +29,9 @@ class Command(NamedTuple):
 COMMANDS = (
     Command("histlike cls 1Lbb.json", versus="pyhf cls 1Lbb.json"),
     Command("histlike cls 1Lbb.json", versus="pyhf cls 1Lbb.json", first_run=True),
+    Command("histlike fit workspaces/diphoton.json"),
+    Command("histlike fit workspaces/diphoton.json", first_run=True),
+    Command("histlike compile", first_run=True),
     Command("histlike grid published/1Lbb/1Lbb-likelihoods.tar.gz"),
     Command("histlike grid published/1Lbb/1Lbb-likelihoods.tar.gz --workers 1"),
     Command("histlike grid published/1Lbb/1Lbb-likelihoods.tar.gz --limits"),
@@ -73,6 +76,7 @@ def whole_processes(published: Path) -> Iterator[tuple[Command, Usage, Usage | N
     """Yield each command with its best run, and that of the command it is compared with."""
     with TemporaryDirectory() as folder:
         Path(folder, "published").symlink_to(published.resolve())
+        Path(folder, "workspaces").symlink_to(Path(__file__).parents[1] / "workspaces")
         unzipped = gzip.decompress((published / "1Lbb/700_250.json.gz").read_bytes())
         Path(folder, "1Lbb.json").write_bytes(unzipped)
 

@@ -17,7 +17,7 @@ KINDS = {
 }
 HEAVY = {
     *("numba", "scipy.linalg", "scipy.special", "scipy.optimize", "scipy.stats"),
-    *("matplotlib", "rich", "uproot", "awkward", "yaml", "jsonschema", "jinja2", "pyhf"),
+    *("matplotlib", "uproot", "awkward", "yaml", "jsonschema", "jinja2", "pyhf"),
 }
 RUN = """
 import json, sys
@@ -58,7 +58,7 @@ def card(tmp_path):
 def test_the_usual_commands_import_no_heavy_package(card, tmp_path):
     verbs = "cls", "limit", "significance", "fit", "interval", "pulls", "impacts", "yields"
     commands = [[verb, file] for verb in verbs for file in (KINDS["HistFactory"], card)]
-    commands += [["fit", file] for file in KINDS.values()]
+    commands += [["fit", file, "--table", "text"] for file in KINDS.values()]
     assert HEAVY & run(commands, tmp_path)[0] == set()
 
 

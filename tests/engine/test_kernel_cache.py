@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from histlike.engine.native import cache, calls, definitions, loader, targets
+from histlike.engine import linalg
+from histlike.engine.native import cache, definitions, loader, targets
 
 CALLEES = """
 from histlike.engine.jit import inline, routine
@@ -197,7 +198,7 @@ def stored(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     (installation := tmp_path / "engine").mkdir(0o755)
     monkeypatch.setattr(cache, "ENGINE", installation)
-    source = definitions.SOURCES[calls.__name__]
+    source = definitions.SOURCES[linalg.__name__]
     cache.write(source, "level", folder := next(cache.writable_folders()), b"code")
     assert cache.read(source, "level") == b"code"
     return source, next(folder.iterdir())
@@ -237,7 +238,7 @@ def test_without_a_writable_installation_or_home_a_temporary_folder_serves(tmp_p
     monkeypatch.setenv("XDG_CACHE_HOME", str(blocked))
     monkeypatch.setattr(cache, "_INSTALLED", blocked)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    source = definitions.SOURCES[calls.__name__]
+    source = definitions.SOURCES[linalg.__name__]
     assert loader._store(source, "level", b"code")
     assert cache.read(source, "level") == b"code"
     assert len(list(tmp_path.glob("histlike-*/*.kernels"))) == 1
@@ -257,5 +258,5 @@ def test_a_processor_gets_the_highest_level_that_it_has_all_of(monkeypatch, lack
 def test_the_digest_covers_every_folder_of_the_engine():
     folders = {file.parent for file in definitions.ENGINE.rglob("*.py")}
     covered = []
-    definitions._source("", Path(calls.__file__), lambda folder: covered.append(folder) or b"")
+    definitions._source("", Path(linalg.__file__), lambda folder: covered.append(folder) or b"")
     assert set(covered) == folders

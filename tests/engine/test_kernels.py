@@ -61,6 +61,13 @@ def test_a_struct_of_another_class_is_refused():
         written(Leaf(1.0, True, 1), False, 1.0, MATRIX)
 
 
+def test_a_struct_is_frozen_and_needs_every_field():
+    with pytest.raises(AttributeError, match="cannot assign"):
+        Leaf(1.0, count=1, is_on=True).count = 2
+    with pytest.raises(TypeError, match="Leaf takes scale, is_on, count"):
+        Leaf(1.0, True, 1, 2)
+
+
 def test_a_call_leaks_no_reference():
     struct, out = Tree((), np.zeros(0, bool), index([])), np.zeros((3, 2))
     before = [*map(sys.getrefcount, (struct, struct._address, out))]

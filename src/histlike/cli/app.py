@@ -123,7 +123,7 @@ def run(arguments: list[str]) -> None:
 
 def main() -> None:
     # Most of a short run is start-up. Starting BLAS threads adds to it, and so do the garbage
-    # collections that importing numba triggers.
+    # collections that imports trigger.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(1_000_000)
     guard_standard_streams()

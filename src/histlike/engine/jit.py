@@ -13,7 +13,7 @@ import numpy as np
 
 from histlike._util.cores import usable_cores
 from histlike.engine.native import loader
-from histlike.engine.native.calls import built_in
+from histlike.engine.native.calls import caller
 from histlike.engine.native.definitions import Definition, define, symbol_of
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -24,13 +24,14 @@ def kernel(function: _Function) -> _Function:
 
     It takes numbers, arrays and structs, and returns a number or nothing.
     """
-    made: list[tuple[Callable[..., Any], object]] = []
+    run = None
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
-        if not made:
-            made.append(built_in(function))
-        return made[0][0](*arguments)
+        nonlocal run
+        if run is None:
+            run = caller(function)
+        return run(arguments)
 
     define(Definition("linked", call, function))
     return cast(_Function, call)
@@ -83,7 +84,7 @@ def over_blocks(function: Callable[[Any, int, int], None]) -> Callable[[Any], No
 
 @cache
 def address_of(function: Callable[..., Any]) -> int:
-    """Return the address of a `routine`, for `pointers.call_at`."""
+    """Return the address of a `routine`, for a `pointers.by_address` function."""
     return loader.address_of(symbol_of(function))
 
 

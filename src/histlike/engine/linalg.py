@@ -5,21 +5,34 @@ Matrices here are C-ordered, so their lower triangle is Fortran's upper one.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from histlike._util.arrays import Floats
-from histlike._util.cython_blas import address_of
 from histlike.engine.jit import inline, kernel
-from histlike.engine.native.pointers import c_function, stack_words
+from histlike.engine.native.pointers import lapack, stack_words
 from histlike.engine.structs import Matrix
 
 # Up to this size a plain loop is done before LAPACK has taken the lock on its buffers.
 _TINY = 8
 _UPPER, _PLAIN, _TRANSPOSED = (np.array([ord(flag)], dtype=np.uint8) for flag in "UNT")
 _ONE, _MINUS_ONE = np.array([1.0]), np.array([-1.0])
+
+
 # Fortran takes an integer by its address. The low half of a word, which comes first, serves as one.
-_dsyrk, _dpotrf, _dpotri = (c_function(address_of, name) for name in ("dsyrk", "dpotrf", "dpotri"))
+@lapack
+def dsyrk(
+    uplo: Any, trans: Any, n: Any, k: Any, alpha: Any, a: Any, lda: Any, beta: Any, c: Any, ldc: Any
+) -> None: ...
+
+
+@lapack
+def dpotrf(uplo: Any, n: Any, a: Any, lda: Any, info: Any) -> None: ...
+
+
+@lapack
+def dpotri(uplo: Any, n: Any, a: Any, lda: Any, info: Any) -> None: ...
 
 
 @inline
@@ -61,7 +74,7 @@ def _syrk(out: Matrix, subtract: bool, a: Matrix, by_rows: bool, n: int, k: int)
     sizes = stack_words()
     sizes[0], sizes[1], sizes[2], sizes[3] = n, k, a.shape[1], out.shape[1]
     form, sign = _TRANSPOSED if by_rows else _PLAIN, _MINUS_ONE if subtract else _ONE
-    _dsyrk(_UPPER, form, sizes, sizes[1:], sign, a, sizes[2:], _ONE, out, sizes[3:])
+    dsyrk(_UPPER, form, sizes, sizes[1:], sign, a, sizes[2:], _ONE, out, sizes[3:])
 
 
 @kernel
@@ -96,7 +109,7 @@ def cholesky(a: Matrix) -> bool:
     if n > _TINY:
         numbers = stack_words()
         numbers[0], numbers[1] = n, 0
-        _dpotrf(_UPPER, numbers, a, numbers, numbers[1:])
+        dpotrf(_UPPER, numbers, a, numbers, numbers[1:])
         return bool(numbers[1] == 0)
     for i in range(n):
         for j in range(i + 1):
@@ -115,7 +128,7 @@ def cholesky_invert(factor: Matrix) -> None:
     numbers = stack_words()
     numbers[0] = len(factor)
     if len(factor):
-        _dpotri(_UPPER, numbers, factor, numbers, numbers[1:])
+        dpotri(_UPPER, numbers, factor, numbers, numbers[1:])
 
 
 @kernel

@@ -7,7 +7,7 @@ a yield form or those of a data term, and ignores the others.
 from typing import TYPE_CHECKING, Any
 
 from histlike.engine.jit import address_of, inline
-from histlike.engine.native.pointers import call_at
+from histlike.engine.native.pointers import by_address
 from histlike.engine.structs import Struct
 
 if TYPE_CHECKING:
@@ -59,11 +59,16 @@ def linked(routine: Any, state: PartState) -> Link:
     return Link(address_of(routine), state)
 
 
+@by_address
+def _run_at(function: int, state: Any, block: Any, task: int, first: int, stop: int) -> float:
+    raise NotImplementedError
+
+
 @inline
 def run_parts(block: Any, task: int, first: int = 0, stop: int = 0) -> float:
     """Have each part of a `BlockState` do a task, and return the sum of their values."""
     total = 0.0
     for number in range(len(block.links)):
         link = block.links[number]
-        total += call_at(link.function, link.state, block, task, first, stop)
+        total += _run_at(link.function, link.state, block, task, first, stop)
     return total

@@ -1,15 +1,14 @@
 """Frozen dataclasses that kernels receive as one pointer.
 
-numba passes a tuple of arrays member by member, and counts references to each on every call.
-That takes longer than a small fit. A `Struct` instead keeps a table of the addresses and shapes
-of its arrays, from which a kernel reads only the fields that it uses. Python keeps the arrays
-alive, so the kernel counts no references.
+Passing a model's arrays one by one would take longer than a small fit. A `Struct` instead keeps a
+table of the addresses and shapes of its arrays, from which a kernel reads only the fields that it
+uses. Python keeps the arrays alive. A tuple of structs is an array of their addresses.
 """
 
 import ctypes
 import struct
 from array import array
-from dataclasses import dataclass
+from dataclasses import FrozenInstanceError, dataclass
 from math import prod
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, dataclass_transform
 
@@ -21,19 +20,22 @@ from histlike._util.arrays import Floats, Mask
 Matrix = Annotated[Floats, "two-dimensional"]
 # Unsigned indices spare the kernels a test for negative ones at every look-up.
 Index = NDArray[np.uint32]
+Words = NDArray[np.int64]
 
 # The dtype and the number of dimensions of each array that a kernel can take.
-ARRAYS: dict[Any, tuple[type, int]] = {
-    Floats: (float, 1),
-    Matrix: (float, 2),
-    Index: (np.uint32, 1),
-    Mask: (bool, 1),
-    NDArray[np.int64]: (int, 1),
-    NDArray[np.uint8]: (np.uint8, 1),
+ARRAYS: dict[Any, tuple[np.dtype[Any], int]] = {
+    Floats: (np.dtype(float), 1),
+    Matrix: (np.dtype(float), 2),
+    Index: (np.dtype(np.uint32), 1),
+    Mask: (np.dtype(bool), 1),
+    Words: (np.dtype(np.int64), 1),
 }
-# In NumPy's C interface the address of an array's data follows the header of a Python object.
-# Reading it there is several times quicker than `array.ctypes.data`.
-_pointer_at, _DATA = ctypes.c_int64.from_address, object.__basicsize__
+_word_at, _OBJECT_HEADER = ctypes.c_int64.from_address, object.__basicsize__
+
+
+def data_address(array: NDArray[Any]) -> int:
+    """Return `array.ctypes.data`, several times sooner: the first member of a PyArrayObject."""
+    return _word_at(id(array) + _OBJECT_HEADER).value
 
 
 def index(numbers: ArrayLike) -> Index:
@@ -48,13 +50,18 @@ class Struct:
     _address: ClassVar[int]  # of the table; each instance has its own
 
     def __init_subclass__(cls) -> None:
-        dataclass(cls, frozen=True, eq=False)
+        # Generating the methods for each class would add 15 ms to every start.
+        dataclass(cls, init=False, repr=False, eq=False)
         cls._fields = [
-            (name, np.dtype(ARRAYS[kind][0]) if kind in ARRAYS else kind)
+            (name, ARRAYS[kind][0] if kind in ARRAYS else kind)
             for name, kind in cls.__annotations__.items()
         ]
 
-    def __post_init__(self) -> None:
+    def __init__(self, *values: Any, **named: Any) -> None:
+        names = self.__match_args__  # type: ignore[attr-defined]
+        vars(self).update(zip(names, values, strict=False), **named)
+        if len(values) + len(named) != len(names):
+            raise TypeError(f"{type(self).__name__} takes {', '.join(names)}.")
         self._tabulate({})
 
     @classmethod
@@ -73,14 +80,14 @@ class Struct:
         for name, shape in shapes.items():
             offsets[name], size = size, size + prod(shape)
         memory = np.zeros(size) if shapes else None
-        base = 0 if memory is None else _pointer_at(id(memory) + _DATA).value
+        base = 0 if memory is None else data_address(memory)
         for name, kind in self._fields:
             if name in shapes:
                 words += (base + 8 * offsets[name], *shapes[name])
             elif type(value := own[name]) is np.ndarray:
                 if value.dtype is not kind or not value.flags.c_contiguous:
                     own[name] = value = np.ascontiguousarray(value, kind)
-                words += (_pointer_at(id(value) + _DATA).value, *value.shape)
+                words += (data_address(value), *value.shape)
             elif type(value) is tuple:
                 tuples.append(array("q", [each._address for each in value]))
                 words += tuples[-1].buffer_info()
@@ -93,6 +100,9 @@ class Struct:
         own.update(_buffers=(memory, offsets, shapes))
 
     if not TYPE_CHECKING:  # A type checker would then accept any attribute.
+
+        def __setattr__(self, name, value):
+            raise FrozenInstanceError(f"cannot assign to field {name!r}")
 
         def __getattr__(self, name):
             memory, offsets, shapes = vars(self).get("_buffers", (None, (), ()))

@@ -24,7 +24,7 @@ from histlike.engine.native.targets import TRIPLE, target_machine
 # LLVM happens to arrange a sum.
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
 _TAUGHT: set[Definition] = set()
-# Besides each other and their `c_function`s, kernels can link to these functions of C.
+# Besides each other and LAPACK, kernels can link to these functions of C.
 _LIBM = {*dir(math), "fmod", "fmax", "fmin"} - {"gamma"}
 
 
@@ -58,19 +58,28 @@ def _teach(definition: Definition) -> None:
         options = _OPTIONS | {"forceinline": kind == "inlined", "no_cfunc_wrapper": True}
         overload(name, jit_options=options, strict=False)(lambda *_: function)
         return
-    declared, symbol = _signature(function), definition.symbol
+    symbol, annotations = definition.symbol, function.__annotations__
 
     def typed(*given: Any) -> Any:
-        if kind == "c_function":
-            return declared.return_type
-        return declared if len(given) == len(declared.args) else None
+        """Convert the arguments to their annotated types, where those are not `Any`."""
+        *wanted, returned = annotations.values()
+        pairs = zip(wanted, given, strict=True)
+        return numba_type(returned)(
+            *(its if each is Any else numba_type(each) for each, its in pairs)
+        )
 
     def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        if kind == "c_function":
-            arguments = lowering.c_arguments(context, builder, signature, arguments)
-        return lowering.call(builder, symbol, declared.return_type, arguments)
+        target = symbol
+        if kind == "reinterpret":
+            return builder.inttoptr(arguments[0], lowering.WORD.as_pointer())
+        if kind == "by_address":
+            target, *arguments = arguments
+        if kind == "lapack":
+            pairs = zip(signature.args, arguments, strict=True)
+            arguments = [lowering.first_entry(context, builder, *pair) for pair in pairs]
+        return lowering.call(builder, target, signature.return_type, arguments)
 
-    teach(name, typed, lowering.reinterpret if kind == "reinterpret" else call)
+    teach(name, typed, call)
     if not binding.address_of_symbol(symbol):
         binding.add_symbol(symbol, 1)  # numba links its own copy of the code, which never runs.
 

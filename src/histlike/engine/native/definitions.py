@@ -15,10 +15,10 @@ class Definition(NamedTuple):
     """What a kernel does when it calls `name`.
 
     It calls a *linked* function, which is compiled once, for its annotated types. A *copied* or
-    *inlined* one is compiled into the caller. The other two kinds are described in `pointers`.
+    *inlined* one is compiled into the caller. The other kinds are described in `pointers`.
     """
 
-    kind: Literal["linked", "copied", "inlined", "c_function", "reinterpret"]
+    kind: Literal["linked", "copied", "inlined", "lapack", "by_address", "reinterpret"]
     name: Callable[..., Any]
     function: Any
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from llvmlite import binding
 
+from histlike._util import cython_blas
 from histlike.engine.native import cache as disk
 from histlike.engine.native.definitions import DEFINITIONS, SOURCES, Source, is_unchanged
 from histlike.engine.native.targets import own_level, target_machine
@@ -36,8 +37,8 @@ def _engine() -> Any:
 
 def _link(codes: list[bytes]) -> None:
     for definition in DEFINITIONS:
-        if definition.kind == "c_function":
-            binding.add_symbol(definition.symbol, definition.function())
+        if definition.kind == "lapack":
+            binding.add_symbol(definition.symbol, cython_blas.address_of(definition.name.__name__))
     for code in codes:
         _engine().add_object_file(binding.ObjectFileRef.from_data(code))
     _engine().finalize_object()

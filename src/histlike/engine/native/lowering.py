@@ -4,6 +4,7 @@ An array here is just an address and a shape. numba's own has strides and a coun
 which make several times as many instructions for LLVM to remove again.
 """
 
+import inspect
 import operator
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -13,10 +14,10 @@ import numba
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
-from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_global
+from numba.core.typing.templates import AttributeTemplate
 
 from histlike.engine.native import pointers
-from histlike.engine.structs import ARRAYS, Struct
+from histlike.engine.structs import ARRAYS, Struct, Words
 
 WORD = ir.IntType(64)
 _NUMBERS = {None: types.void, bool: types.boolean, int: types.int64, float: types.float64}
@@ -40,18 +41,16 @@ class ArrayType(types.Type):  # type: ignore[misc]
 @cache
 def numba_type(annotation: Any) -> Any:
     """Return the numba type of a field or of a kernel's argument."""
-    if get_origin(annotation) is tuple:
-        return ArrayType(numba_type(get_args(annotation)[0]), 1)
-    if annotation in ARRAYS:
-        dtype, ndim = ARRAYS[annotation]
-        return ArrayType(numba_type(dtype), ndim)
     if annotation in _NUMBERS:
         return _NUMBERS[annotation]
-    if not isinstance(annotation, type):
-        raise TypeError(f"A kernel cannot take or return {annotation!r}.")
-    return (
-        StructType(annotation) if issubclass(annotation, Struct) else numba.from_dtype(annotation)
-    )
+    if annotation in ARRAYS:
+        dtype, ndim = ARRAYS[annotation]
+        return ArrayType(numba.from_dtype(dtype), ndim)
+    if get_origin(annotation) is tuple and get_args(annotation)[-1] is ...:
+        return ArrayType(numba_type(get_args(annotation)[0]), 1)
+    if isinstance(annotation, type) and issubclass(annotation, Struct):
+        return StructType(annotation)
+    raise TypeError(f"A kernel cannot take or return {annotation!r}.")
 
 
 def n_words(kind: Any) -> int:
@@ -63,11 +62,9 @@ def llvm_type(kind: Any) -> Any:
         return ir.LiteralStructType([WORD.as_pointer(), *[WORD] * kind.ndim])
     if isinstance(kind, StructType):
         return WORD.as_pointer()
-    if isinstance(kind, types.Integer):
-        return ir.IntType(kind.bitwidth)
     if kind == types.void:
         return cgutils.voidptr_t  # numba's C functions return a null pointer for None.
-    return ir.DoubleType() if kind == types.float64 else ir.IntType(1)
+    return {types.float64: ir.DoubleType(), types.int64: WORD, types.boolean: ir.IntType(1)}[kind]
 
 
 @extending.register_model(StructType)
@@ -86,14 +83,11 @@ def teach(
     None if they do not suit. `generate` emits the instructions, for any types or for these `cases`.
     """
 
-    class Typing(AbstractTemplate):  # type: ignore[misc]
-        key = staticmethod(name)
+    def typer(*arguments: Any) -> Any:
+        return returns(*arguments)
 
-        def generic(self, arguments: Any, keywords: Any) -> Any:
-            result = None if keywords else returns(*arguments)
-            return result(*arguments) if isinstance(result, types.Type) else result
-
-    infer_global(name, types.Function(Typing))
+    typer.__signature__ = inspect.signature(name)  # type: ignore[attr-defined]
+    extending.type_callable(name)(lambda _: typer)
     for case in cases or [[types.VarArg(types.Any)]]:
         extending.lower_builtin(name, *case)(generate)
 
@@ -252,32 +246,9 @@ def call(builder: Any, function: Any, returns: Any, arguments: Sequence[Any]) ->
     return None if returns == types.void else result
 
 
-def c_arguments(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
-    """Return arguments as C takes them: an array is a pointer, and an integer is a word."""
-    return [
-        first_entry(context, builder, kind, value)
-        if isinstance(kind, ArrayType | types.Array)
-        else context.cast(builder, value, kind, types.int64)
-        if isinstance(kind, types.Integer)
-        else value
-        for kind, value in zip(signature.args, arguments, strict=True)
-    ]
-
-
-def _call_at(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    address, *rest = c_arguments(context, builder, signature, arguments)
-    return call(builder, address, types.float64, rest)
-
-
 def _stack_words(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     words = cgutils.alloca_once(builder, WORD, pointers.N_STACK_WORDS)
     return _array(builder, words, WORD(pointers.N_STACK_WORDS))
 
 
-def reinterpret(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    stored = cgutils.alloca_once_value(builder, cgutils.pack_struct(builder, arguments))
-    return read_table(builder, builder.bitcast(stored, WORD.as_pointer()), 0, signature.return_type)
-
-
-teach(pointers.call_at, lambda *_: types.float64, _call_at)
-teach(pointers.stack_words, lambda: numba_type(pointers.Words), _stack_words)
+teach(pointers.stack_words, lambda: numba_type(Words), _stack_words)

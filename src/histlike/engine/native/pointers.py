@@ -1,17 +1,17 @@
-"""Addresses and C functions, for the few kernels that need them. Python cannot run these."""
+"""Addresses and C functions, for the few kernels that need them.
+
+The functions that these decorators mark have no body, and Python cannot run them.
+"""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import numpy as np
-from numpy.typing import NDArray
-
 from histlike.engine.native.definitions import Definition, define
+from histlike.engine.structs import Words
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-Words = NDArray[np.int64]
-N_STACK_WORDS = 64
+N_STACK_WORDS = 8
 
 
 def stack_words() -> Words:
@@ -19,29 +19,19 @@ def stack_words() -> Words:
     raise NotImplementedError
 
 
-def call_at(address: int, *arguments: Any) -> float:
-    """Call the C function at an address. An array is passed as the address of its first entry."""
-    raise NotImplementedError
+def lapack(function: _Function) -> _Function:
+    """Mark the routine of BLAS or LAPACK with this name. Each argument is an array."""
+    define(Definition("lapack", function, function))
+    return function
 
 
-def c_function(find: Callable[[str], int], name: str, returns: Any = None) -> Callable[..., Any]:
-    """Return a stand-in for a C function, which kernels call as by `call_at`.
-
-    Cached code can link to a name, but not to an address, so each process has to `find` that.
-    """
-
-    def address() -> int:
-        return find(name)
-
-    address.__name__, address.__annotations__ = name, {"return": returns}
-    define(Definition("c_function", address, address))
-    return address
+def by_address(function: _Function) -> _Function:
+    """Mark a call of the `routine` at the address in the first argument, with the others."""
+    define(Definition("by_address", function, function))
+    return function
 
 
 def reinterpret(function: _Function) -> _Function:
-    """Make a function without a body read the bits of its arguments as the type that it returns.
-
-    A struct is one address, and an array is an address and then its shape.
-    """
+    """Mark a function that returns the struct whose table is at an address."""
     define(Definition("reinterpret", function, function))
     return function

@@ -43,7 +43,7 @@ def compile_modules(sources: Sequence[Source], levels: Sequence[str], keep: Keep
     def delegate(source: Source) -> list[bytes] | None:
         worker = idle.get()
         try:
-            return worker and _ask(worker, source, levels)
+            return _ask(worker, source, levels) if worker else None
         finally:
             idle.put(worker)
 
@@ -86,13 +86,13 @@ def _worker() -> Iterator[subprocess.Popen[bytes] | None]:
                 worker.kill()
 
 
-def _ask(worker: Any, source: Source, levels: Sequence[str]) -> Any:
+def _ask(worker: Any, source: Source, levels: Sequence[str]) -> list[bytes] | None:
     """Return a worker's code for a module, or None if the worker has ended."""
     with suppress(OSError, EOFError, pickle.UnpicklingError):
         pickle.dump((source, levels), worker.stdin)
         worker.stdin.flush()
         if any(line.endswith(_ANSWER) for line in worker.stdout):
-            return pickle.load(worker.stdout)
+            return list(pickle.load(worker.stdout))
     return None
 
 

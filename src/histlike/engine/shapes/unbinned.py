@@ -13,7 +13,7 @@ import numpy as np
 from histlike._util.arrays import Floats
 from histlike.engine.jit import inline, kernel, routine
 from histlike.engine.linalg import add_scaled, copy, dot, fill
-from histlike.engine.native.pointers import Words, reinterpret
+from histlike.engine.native.pointers import reinterpret
 from histlike.engine.norms import NEGLIGIBLE_YIELD
 from histlike.engine.parts import (
     ADD_HALF_HESSIAN,
@@ -57,7 +57,7 @@ from histlike.engine.shapes.positivity import (
 )
 from histlike.engine.shapes.program import CHUNK
 from histlike.engine.state import BlockState
-from histlike.engine.structs import Index, Matrix
+from histlike.engine.structs import Index, Matrix, Words
 
 if TYPE_CHECKING:
     from histlike.engine.evaluator import Dataset
