@@ -9,7 +9,7 @@ import numpy as np
 from histlike._util.arrays import Floats, read_only
 from histlike._util.result import ByName
 from histlike.engine.covariance import Covariance
-from histlike.engine.evaluator import Evaluator, exact_zeros
+from histlike.engine.evaluator import exact_zeros, spare_evaluator
 from histlike.engine.propagation import YieldSpread, channel_spreads, yield_spreads
 from histlike.infer.measure.best_fit import BestFit, best_fit
 from histlike.infer.measure.differences import count_significance, gaussian_significance
@@ -20,7 +20,7 @@ from histlike.infer.problem import Problem
 from histlike.infer.pseudo_data import shown_histogram
 from histlike.infer.result import FittedResult
 from histlike.infer.verb import verb
-from histlike.model.binning import rebinned, resolving
+from histlike.model.binning import narrowed, rebinned, resolving
 from histlike.model.events import unbinned
 from histlike.model.model import Model
 from histlike.workspace.structure import Channel
@@ -45,6 +45,8 @@ class Yield:
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Prediction:
+    """The yields of one channel, before or after the fit."""
+
     total: Yield
     background: Yield  # the samples that no POI scales
     samples: Mapping[str, Yield]
@@ -84,6 +86,8 @@ class Spectrum:
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class ChannelYields:
+    """The data and the predictions of one channel."""
+
     name: str
     # NaN in a blinded bin, and None if all are blinded. The Asimov data, if those were fitted.
     observed: Floats | None
@@ -222,7 +226,8 @@ def _in_bins(
     problem: Problem, best: BestFit, name: str, edges: Floats, sums: _Sums
 ) -> tuple[Prediction, Prediction]:
     """Return the pre-fit and the post-fit prediction of a channel's shapes between other edges."""
-    model = replace(problem.model, likelihood=rebinned(problem.model.likelihood, {name: edges}))
+    likelihood = rebinned(narrowed(problem.model.likelihood, name), {name: edges})
+    model = replace(problem.model, likelihood=likelihood)
     return _prefit(problem, sums, model)[name], _postfit(model, best, sums, name)[name]
 
 
@@ -286,7 +291,7 @@ def _postfit(
     model: Model, best: BestFit, sums: _Sums, only: str | None = None
 ) -> dict[str, Prediction]:
     """Return the predictions. `only` names a channel whose bins are not those of the fit."""
-    values, evaluator = best.minimum.values, Evaluator(model.likelihood.compiled)
+    values, evaluator = best.minimum.values, spare_evaluator(model.likelihood.compiled)
     layout = all_sums(model, sums)
 
     def uncertainties(covariance: Covariance) -> Floats:
