@@ -25,6 +25,7 @@ def sliced(x: Floats, matrix: Matrix, first: int, stop: int) -> float:
     total = 1000.0 * len(x[first:stop]) + 100 * len(x[first:]) + 10 * len(x[:stop])
     for i in range(len(x[first:stop])):
         total += x[first:stop][i] + matrix[first:stop][i, -1] * matrix[first:stop].shape[1]
+    total += (0.5, 0.25)[stop & 1 if first else 0]
     return total + x[-1] + matrix[-2][-3]
 
 

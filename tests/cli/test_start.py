@@ -8,7 +8,7 @@ import helpers as h
 import pytest
 
 import histlike as hl
-from histlike.engine.native import cache
+from histlike.engine.native import cache, targets
 
 KINDS = {
     "HistFactory": h.EXAMPLES / "shape_analysis.json",
@@ -66,9 +66,8 @@ def test_cls_needs_no_minuit(tmp_path):
     assert "iminuit" not in run([["cls", KINDS["HistFactory"]]], tmp_path)[0]
 
 
-def test_nothing_compiles_after_compile_even_on_another_processor(histlike, card, tmp_path):
-    compiled = histlike("compile")
-    assert (compiled.status, str(hl.compile()) in compiled.stderr) == (0, True)
+def test_nothing_compiles_after_compile_even_on_another_processor(card, tmp_path):
+    assert "numba" not in run([["compile"]], tmp_path)[0]  # No worker failed.
     files = *KINDS.values(), card
     commands = [[verb, file] for verb in ("fit", "yields", "gof") for file in files]
     commands += [
@@ -81,7 +80,7 @@ def test_nothing_compiles_after_compile_even_on_another_processor(histlike, card
 
 
 def test_the_oldest_processor_finds_the_same_minimum(tmp_path):
-    hl.compile()
+    assert any(hl.compile().glob(f"*-{targets.LEVELS[0]}.kernels"))
     found = json.loads(run([["fit", KINDS["shapes"]]], tmp_path, ON_AN_OLD_NODE)[1])
     wanted = hl.fit(hl.load(KINDS["shapes"]))
     assert found["twice_nll"] == pytest.approx(wanted.twice_nll, abs=1e-7)

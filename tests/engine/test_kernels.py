@@ -86,14 +86,14 @@ def test_a_kernel_releases_the_gil():
         assert met.result()
 
 
-def test_a_kernel_that_could_raise_is_refused(tmp_path):
+def test_a_kernel_that_needs_numbas_library_is_refused(tmp_path):
     (program := tmp_path / "program.py").write_text(
-        "from histlike.engine.jit import kernel\n"
+        "import math\nfrom histlike.engine.jit import kernel\n"
         "from histlike.engine.native import compiler, targets\n"
         "@kernel\n"
-        "def pick(i: int) -> float: return (1.0, 2.0)[i]\n"
+        "def factorial(x: float) -> float: return math.gamma(x + 1)\n"
         "compiler.compile_module('__main__', [targets.own_level()])"
     )
     command = [sys.executable, program]
     errors = subprocess.run(command, capture_output=True, text=True, check=False).stderr
-    assert "TypeError: A kernel in __main__ may raise an exception" in errors
+    assert "TypeError: A kernel in __main__ needs numba's library" in errors

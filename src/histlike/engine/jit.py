@@ -1,7 +1,8 @@
 """The decorators that mark functions for compiling. `native` does the rest.
 
 A kernel is a function at the top level of a module, in the part of Python that numba compiles.
-It cannot allocate or raise. Its arrays have `len`, `shape`, indices and slices, and no more.
+It must not allocate or raise, and indices are not checked. Its arrays have `len`, `shape`, indices
+and slices without a step, and no more.
 """
 
 from collections.abc import Callable

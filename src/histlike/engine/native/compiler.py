@@ -26,6 +26,15 @@ _OPTIONS = {"error_model": "numpy", "_nrt": False}
 _TAUGHT: set[Definition] = set()
 # Besides each other and LAPACK, kernels can link to these functions of C.
 _LIBM = {*dir(math), "fmod", "fmax", "fmin"} - {"gamma"}
+# A C function of numba's begins to report an exception by taking the GIL. Kernels raise none, but
+# LLVM cannot always prove that. This replaces the report, which needs numba's library, by a trap.
+_TRAP = """
+declare void @llvm.trap()
+define void @numba_gil_ensure(i32* %state) {
+  call void @llvm.trap()
+  unreachable
+}
+"""
 
 
 def compile_module(module: str, levels: Sequence[str]) -> list[bytes]:
@@ -40,6 +49,7 @@ def compile_module(module: str, levels: Sequence[str]) -> list[bytes]:
     code = binding.parse_assembly(_from_tables(functions))
     for function in functions:
         code.link_in(_translate(function))
+    code.link_in(binding.parse_assembly(_TRAP))
     for value in (*code.functions, *code.global_variables):
         if not (value.is_declaration or value.name.startswith(f"{module}.")):
             value.linkage = "internal"
@@ -127,7 +137,7 @@ def _machine_code(code: Any, level: str, module: str) -> bytes:
     }
     if unknown := sorted(name for name in needed - known if not name.startswith("llvm.")):
         raise TypeError(
-            f"A kernel in {module} may raise an exception, or needs numba's library: {unknown}."
+            f"A kernel in {module} needs numba's library, which is not loaded: {unknown}."
         )
     return bytes(machine.emit_object(code))
 
