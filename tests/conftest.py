@@ -40,7 +40,7 @@ class Run(NamedTuple):
 
 @pytest.fixture
 def histlike(capsys):
-    """Run the command within this process, which spares each test the import of numba."""
+    """Run the command within this process, which spares each test the imports."""
 
     def command(*arguments):
         capsys.readouterr()

@@ -4,6 +4,7 @@ from ._util.errors import HistlikeError as HistlikeError
 from ._util.errors import WorkspaceError as WorkspaceError
 from ._util.result import Result as Result
 from ._util.warnings import CodedWarning as CodedWarning
+from .engine.native.ahead import compile as compile
 from .formats.cabinetry_results import to_cabinetry as to_cabinetry
 from .formats.conversion import ConversionResult as ConversionResult
 from .formats.conversion import convert_file as convert_file

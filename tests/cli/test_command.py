@@ -142,7 +142,7 @@ def modules_after(commands, folder):
     return set(json.loads(finished.stdout.splitlines()[-1]))
 
 
-def test_commands_on_documents_do_not_import_numba(histlike, tmp_path):
+def test_commands_on_documents_do_not_import_the_engine(histlike, tmp_path):
     assert histlike("json2xml", EXAMPLE, "--output-dir", tmp_path).status == 0
     background, patchset = (h.EXAMPLES / "search" / f"{n}.json" for n in ("BkgOnly", "patchset"))
     commands = [
@@ -161,7 +161,7 @@ def test_commands_on_documents_do_not_import_numba(histlike, tmp_path):
         ["patchset", "apply", background, patchset, "--values", "600,0"],
         ["xml2json", "FitConfig.xml"],
     ]
-    assert {"numba", "matplotlib"} & modules_after(commands, tmp_path) == set()
+    assert {"llvmlite", "matplotlib"} & modules_after(commands, tmp_path) == set()
 
 
 def test_a_command_imports_only_its_own_commands_and_tables(tmp_path):
@@ -175,20 +175,6 @@ def test_a_command_imports_only_its_own_commands_and_tables(tmp_path):
 def test_a_misspelt_command_gets_a_suggestion(histlike):
     run = histlike("limt")
     assert (run.status, "Did you mean 'limit'" in run.stderr) == (2, True)
-
-
-def test_with_no_cache_folder_it_compiles_and_says_so(tmp_path):
-    # A file stands where each of numba's cache folders would be, which stops even the superuser.
-    package, no_caches = tmp_path / "histlike", shutil.ignore_patterns("__pycache__")
-    shutil.copytree(hl.__path__[0], package, ignore=no_caches)
-    shutil.copytree(h.REPOSITORY / "schemas", package / "schemas", dirs_exist_ok=True)
-    (blocked := package / "engine" / "__pycache__").touch()
-    folders = dict.fromkeys(("NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"), str(blocked))
-    environment = os.environ | folders | {"PYTHONPATH": str(tmp_path)}
-    finished = process("templates", EXAMPLE, "--parameter", "lumi", env=environment)
-    assert json.loads(finished.stdout)["templates"]
-    assert finished.stderr.count("compiling") == 1
-    assert "NUMBA_CACHE_DIR" in finished.stderr
 
 
 def test_an_output_named_gz_is_gzipped(histlike, tmp_path):

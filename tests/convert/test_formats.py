@@ -117,9 +117,11 @@ def test_any_damage_to_hs3_is_reported_without_a_traceback():
     assert refused > 300
 
 
-def test_loading_hs3_needs_no_numba(tmp_path):
+def test_loading_hs3_needs_no_engine(tmp_path):
     (path := tmp_path / "m.json").write_text(json.dumps(hs3(NORMSYS)))
-    code = f"import sys, histlike; histlike.load({str(path)!r}); sys.exit('numba' in sys.modules)"
+    code = (
+        f"import sys, histlike; histlike.load({str(path)!r}); sys.exit('llvmlite' in sys.modules)"
+    )
     assert subprocess.run([sys.executable, "-c", code], timeout=60).returncode == 0
 
 

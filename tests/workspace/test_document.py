@@ -93,10 +93,10 @@ def test_an_unknown_measurement_gets_a_suggestion():
         load(CONTROL_REGION).measurement("serach")
 
 
-def test_validating_does_not_import_numba():
+def test_validating_does_not_import_the_engine():
     code = (
         "import sys; from histlike.workspace.inspection import inspect, validate;"
-        "validate(sys.argv[1]); inspect(sys.argv[1]); print('numba' in sys.modules)"
+        "validate(sys.argv[1]); inspect(sys.argv[1]); print('llvmlite' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code, CONTROL_REGION]).strip() == b"False"
 

@@ -46,11 +46,11 @@ def test_commands_print_what_pyhf_prints(files, line):
     assert same  # and not the texts themselves, whose difference would take minutes to print
 
 
-def test_commands_do_not_load_numba():
+def test_commands_do_not_load_the_engine():
     code = (
         "import sys; from histlike.cli.app import app; "
         "app(['patchset', 'verify', *sys.argv[1:]], standalone_mode=False); "
-        "sys.exit('numba' in sys.modules)"
+        "sys.exit('llvmlite' in sys.modules)"
     )
     arguments = [SEARCH / "BkgOnly.json", SEARCH / "patchset.json"]
     done = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True)

@@ -3,8 +3,9 @@
 import threading
 from typing import Any
 
-import scipy.linalg  # noqa: F401  # Its BLAS must be loaded before it can be controlled.
 from threadpoolctl import ThreadpoolController
+
+from histlike._util.cython_blas import address_of
 
 
 class _SerialBlas:
@@ -14,6 +15,7 @@ class _SerialBlas:
     """
 
     def __init__(self) -> None:
+        address_of("dsyrk")  # SciPy's BLAS must be loaded before it can be controlled.
         self._libraries = ThreadpoolController().select(user_api="blas").lib_controllers
         self._lock = threading.Lock()
         self._inside = 0

@@ -272,6 +272,7 @@ JOBS: dict[str, dict[str, Entry]] = {
         ),
     },
     "Set up": {
+        "compile": _in("compile", "Compile all kernels ahead, as for a shared installation", ""),
         "completions": _in("app", "Print the completion script for a shell", "bash"),
     },
 }

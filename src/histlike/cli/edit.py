@@ -1,6 +1,6 @@
 """Commands that edit a model, and can report what that does to its results.
 
-Only that report imports numba.
+Only that report imports the engine.
 """
 
 import re

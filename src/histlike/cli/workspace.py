@@ -1,6 +1,6 @@
 """Commands that read, blind and compare workspaces and patchsets.
 
-Those that pyhf also has take its options and print its output. None imports numba.
+Those that pyhf also has take its options and print its output. None imports llvmlite.
 """
 
 import os

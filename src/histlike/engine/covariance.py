@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dpotri
 
 from histlike._util.arrays import Floats, Indices, Mask
 from histlike.engine import entry
 from histlike.engine import tolerances as tol
 from histlike.engine.evaluator import Evaluator
 from histlike.engine.kinks import holds_at_kink, jump
+from histlike.engine.linalg import cholesky_invert
 from histlike.engine.solvers import RIGID
 from histlike.engine.state import N_KINKS, BlockState, State
 
@@ -131,7 +131,7 @@ def invert(evaluator: Evaluator, varied: Mask, extra: Floats) -> Covariance | No
     state.diagonal[:] = np.where(varied, state.constraint_second + extra, RIGID)
     if not entry.compute(state, entry.FACTOR):
         return None
-    inverse = dpotri(state.shared_factor.T)[0].T if len(shared) else np.empty((0, 0))
+    cholesky_invert(inverse := state.shared_factor.copy())
     for first in range(0, len(shared), _MIRRORED_ROWS):  # This needs no second large matrix.
         rows = slice(first, first + _MIRRORED_ROWS)
         inverse[rows, rows] = np.tril(inverse[rows, rows]) + np.tril(inverse[rows, rows], -1).T

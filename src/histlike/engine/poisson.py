@@ -13,9 +13,6 @@ more would feel no force that brings it back, so the models that are fitted stil
 
 import math
 
-import numpy as np
-from scipy.special import gammaln, xlogy
-
 from histlike._util.arrays import Floats
 from histlike.engine.jit import inline, kernel
 from histlike.engine.norms import NEGLIGIBLE_YIELD
@@ -97,11 +94,14 @@ def poisson_derivatives(bins: PoissonBins, counts: Floats, rates: Floats, rows: 
                 rows.residual[b], rows.weight[b] = deviance_derivatives(n, nu)
 
 
+@kernel
 def poisson_constant(counts: Floats) -> float:
     """Return −ln L where each rate equals its count: the constant that the deviance leaves out."""
-    small, large = counts[counts < _STIRLING_FROM], counts[counts >= _STIRLING_FROM]
-    return float(
-        np.sum(gammaln(small + 1) + small - xlogy(small, small))
-        # This is Stirling's series, as the terms above would cancel to a few digits.
-        + np.sum(0.5 * np.log(2 * np.pi * large) + 1 / (12 * large))
-    )
+    total = 0.0
+    for b in range(len(counts)):
+        n = counts[b]
+        if n >= _STIRLING_FROM:  # This is Stirling's series, as the other terms would cancel.
+            total += 0.5 * math.log(2 * math.pi * n) + 1 / (12 * n)
+        elif n != 0 and not math.isnan(n):
+            total += math.lgamma(n + 1) + n - n * math.log(n)
+    return total

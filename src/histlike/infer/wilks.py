@@ -11,9 +11,9 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtri
 
 from histlike._util.arrays import Floats
+from histlike._util.special import ndtri
 from histlike.engine.covariance import Covariance
 from histlike.infer.dependence import inverse_variances, weighted_by_data
 from histlike.infer.derived import conditional_widths

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import numpy as np
-from iminuit import Minuit
 
 from histlike._util.arrays import Floats, Mask
 from histlike.engine import tolerances as tol
 from histlike.engine.covariance import Covariance
 from histlike.engine.evaluator import Dataset, Evaluator
 from histlike.minimize.bounds import Bounds
-from histlike.model.minuit import new_minuit
+
+if TYPE_CHECKING:  # Most fits need no iminuit, so it is imported where it is used.
+    from iminuit import Minuit
 
 # Minuit's matrices are dense. Past this many parameters a rescue would cost more than it is worth.
 MAX_RESCUED_PARAMETERS = 1000
@@ -23,7 +25,7 @@ _CURVATURE_AGREEMENT = 0.01
 
 
 @contextmanager
-def _silent(minuit: Minuit) -> Iterator[None]:
+def _silent(minuit: "Minuit") -> Iterator[None]:
     """Keep Minuit's own messages out of standard output, where a command writes its JSON."""
     level, minuit.print_level = minuit.print_level, -1
     try:
@@ -40,6 +42,8 @@ def migrad(
     Minuit's transformation has no slope on a bound, which it can neither reach nor leave.
     So a parameter that presses on a bound is held there, and any other starts inside.
     """
+    from histlike.model.minuit import new_minuit
+
     sigmas = evaluator.scales(data, start).conditional_sigma
     theta, margin = start.copy(), np.minimum(sigmas, bounds.upper - bounds.lower)
     inside = Bounds(bounds.lower + _OFF_BOUND * margin, bounds.upper - _OFF_BOUND * margin)
@@ -82,6 +86,8 @@ def _within_reach(bounds: Bounds, theta: Floats, sigmas: Floats) -> Bounds:
 
 def hesse(evaluator: Evaluator, data: Dataset, values: Floats, varied: Mask) -> Covariance | None:
     """Return HESSE's covariance, from values of the likelihood alone, if it finds one."""
+    from iminuit import Minuit
+
     sigmas, matrix = (
         evaluator.scales(data, values).conditional_sigma[varied],
         np.zeros((len(values),) * 2),
@@ -112,6 +118,8 @@ def minos(
     cl: float,
 ) -> tuple[float | None, float | None]:
     """Return the ends of MINOS's interval. Each is None unless MINOS finds a valid crossing."""
+    from histlike.model.minuit import new_minuit
+
     sigmas = evaluator.scales(data, values).conditional_sigma
     limits = _within_reach(bounds, values, sigmas)
     minuit = new_minuit(evaluator, data, labels, values, *limits, exact_hessian=False)
@@ -132,6 +140,7 @@ def confirms(evaluator: Evaluator, data: Dataset, values: Floats, direction: Flo
 
     They see only values of the likelihood along that line, and none of our derivatives.
     """
+    from iminuit import Minuit
 
     def cost(z: float) -> float:
         return evaluator.value(data, values + z * direction)

@@ -5,7 +5,6 @@ from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
 
 from histlike._util.arrays import Floats, Indices, Mask
 from histlike._util.errors import HistlikeError
@@ -312,6 +311,8 @@ def whitening(channels: Sequence[Channel]) -> tuple[Indices, Indices, Floats]:
     parts, first = [(np.arange(0), np.arange(0), np.empty(0))], 0
     for channel in channels:
         if channel.covariance is not None:
+            from scipy.linalg import cholesky, solve_triangular  # slow to import
+
             root = cholesky(channel.covariance, lower=True)
             matrix = solve_triangular(root, np.eye(channel.n_bins), lower=True)
             rows, columns = np.nonzero(matrix)

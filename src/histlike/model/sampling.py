@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
 from histlike._util.arrays import Floats
+from histlike._util.special import ndtr, ndtri
 from histlike.engine.evaluator import Dataset, spare_evaluator
 from histlike.model.binning import FineBins
 from histlike.model.likelihood import Likelihood

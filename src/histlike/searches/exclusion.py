@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri, ndtri_exp
 
 from histlike._util.arguments import checked
 from histlike._util.arrays import Floats, read_only
 from histlike._util.errors import HistlikeError, check_choice, listing
+from histlike._util.special import ndtri, ndtri_exp
 from histlike.infer.result import FittedResult
 from histlike.searches.cross_sections import CrossSections, Theory, cross_sections_at
 from histlike.searches.grid import GridResult

@@ -7,7 +7,6 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import Delaunay
 
 from histlike._util.arrays import Floats, Indices, read_only
 from histlike._util.errors import HistlikeError, listing
@@ -147,6 +146,8 @@ def _in_unit_square(points: Floats, scales: Sequence[Scale]) -> Floats:
 
 def triangulate(points: Floats, scales: tuple[Scale, ...] = (Scale(), Scale())) -> Mesh:
     """Return the Delaunay triangulation, without the slivers that bridge a concave border."""
+    from scipy.spatial import Delaunay  # slow to import
+
     scaled = _in_unit_square(points, scales)
     if _rank(list(scaled.T)) < 2:
         raise HistlikeError("On these scales the points lie on a line. Choose linear scales.")

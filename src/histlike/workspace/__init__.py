@@ -1,4 +1,4 @@
-"""Workspace documents: read, validate and patch. Nothing here imports numba."""
+"""Workspace documents: read, validate and patch. Nothing here imports the engine."""
 
 import lazy_loader
 

@@ -154,7 +154,7 @@ class Workspace(Editable):
         - `normsys`: the interpolation, "code1" or "code4". By default the measurement's own.
         - `histosys`: likewise, "code0" or "code4p".
         """
-        from histlike.model.model import new_model  # which imports numba
+        from histlike.model.model import new_model  # which imports the engine
 
         chosen = self.measurement(measurement)
         channels = self.channels_of(chosen.name)

@@ -113,7 +113,7 @@ class Channel:
         """The standard deviation of each bin of a Gaussian channel; None for a Poisson one."""
         return self.sigmas if self.covariance is None else self.covariance.diagonal() ** 0.5
 
-    def scattered(self, size: int, random: np.random.Generator) -> Floats:
+    def scattered(self, size: int, random: "np.random.Generator") -> Floats:
         """Return rows of random errors of a Gaussian channel's data."""
         normal = random.standard_normal((size, self.n_bins))
         if self.covariance is None:

@@ -8,7 +8,7 @@ distribution, positive for a deficit. Tails are taken in log space, where they c
 import math
 from typing import Literal
 
-from scipy.special import log_ndtr, ndtri_exp
+from histlike._util.special import log_ndtr, ndtri_exp
 
 # The last two are −2 ln L(μ)/L(0), with the nuisance parameters nominal or profiled.
 TestStatistic = Literal["qtilde", "q", "lep", "tevatron"]

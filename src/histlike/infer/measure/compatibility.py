@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.special import chdtrc, ndtri
 
 from histlike._util.arrays import Floats
 from histlike._util.errors import HistlikeError, ZeroLikelihoodError, listing
+from histlike._util.special import chdtrc, ndtri
 from histlike.engine.tolerances import DEEPER
 from histlike.infer.confidence import LEVELS
 from histlike.infer.dependence import (
@@ -175,6 +174,8 @@ def _held(
 
 def _held_equal(problem: Problem, bounds: Bounds, best: Minimum, indices: list[int]) -> Minimum:
     """Return the best fit in which these parameters share one value."""
+    from scipy.optimize import minimize_scalar  # slow to import
+
     lower, upper = bounds.lower[indices].max(), bounds.upper[indices].min()
     if lower > upper:
         raise HistlikeError("The bounds of these parameters have no value in common. Widen them.")

@@ -2,9 +2,9 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import xlog1py
 
 from histlike._util.arrays import Floats
+from histlike._util.special import xlog1py
 
 DEFINITION = (
     "The significance is that of the profile likelihood ratio for a Poisson count, whose post-fit "

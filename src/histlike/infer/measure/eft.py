@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, Unpack
 
-from scipy.special import ndtri
-
 from histlike._util.arguments import checked
 from histlike._util.arrays import Floats
 from histlike._util.blas import serial_blas
 from histlike._util.errors import ArgumentError
 from histlike._util.progress import track
 from histlike._util.result import Indexed, look_up
+from histlike._util.special import ndtri
 from histlike._util.warnings import CodedWarning, coded
 from histlike.engine.tolerances import DEEPER
 from histlike.infer.confidence import LEVELS

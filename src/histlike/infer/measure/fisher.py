@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Unpack
 
 import numpy as np
-from scipy.linalg import qr
 
 from histlike._util.arrays import Floats, read_only
 from histlike._util.errors import HistlikeError, listing
@@ -152,6 +151,8 @@ def _eigenvectors(scaled: Floats, units: Floats) -> list[tuple[float, Floats]]:
     values, vectors = np.linalg.eigh(scaled)
     null, kept = vectors[:, values < _FLAT].T, values >= _FLAT
     if len(null):
+        from scipy.linalg import qr  # slow to import
+
         pivots = np.sort(qr(null, pivoting=True)[2][: len(null)])
         null = np.linalg.solve(null[:, pivots], null)
         null = np.where(np.abs(null) > _ROUNDING, null, 0) * units

@@ -7,10 +7,10 @@ from functools import partial
 from typing import Any, Literal, NamedTuple, Unpack
 
 import numpy as np
-from scipy.special import chdtrc, xlogy
 
 from histlike._util.arrays import Floats, Mask
 from histlike._util.errors import HistlikeError
+from histlike._util.special import chdtrc, xlogy
 from histlike._util.warnings import CodedWarning
 from histlike.engine.propagation import RateSlopes
 from histlike.infer.dependence import inverse_variances, jacobian_at, rank, weighted_by_data

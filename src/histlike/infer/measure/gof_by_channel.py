@@ -6,11 +6,11 @@ from functools import partial
 from typing import Unpack
 
 import numpy as np
-from scipy.special import chdtrc
 
 from histlike._util.arrays import Floats, Mask
 from histlike._util.parallel import Workers, run_tasks
 from histlike._util.result import ByName
+from histlike._util.special import chdtrc
 from histlike.infer.measure.gof import (
     CHI2_DOES_NOT_HOLD,
     ENSEMBLE,

@@ -7,9 +7,9 @@ from itertools import compress
 from typing import Any, Unpack
 
 import numpy as np
-from scipy.special import ndtri
 
 from histlike._util.errors import HistlikeError
+from histlike._util.special import ndtri
 from histlike.infer.confidence import ONE_SIGMA, Ordering
 from histlike.infer.derived import conditional_widths
 from histlike.infer.options import ToyKeywords

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import chdtrc
 
 from histlike._util.arrays import Floats, read_only
 from histlike._util.errors import HistlikeError, listing
+from histlike._util.special import chdtrc
 from histlike.model.model import checked_numbers
 
 Predictions: TypeAlias = Mapping[str, ArrayLike | Mapping[str, ArrayLike]]

@@ -7,11 +7,11 @@ from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
-from scipy.special import ndtri
 
 from histlike._util.arrays import Floats
 from histlike._util.errors import HistlikeError
 from histlike._util.parallel import run_tasks
+from histlike._util.special import ndtri
 from histlike.infer.confidence import ONE_SIGMA
 from histlike.infer.measure.interval import search_bounds
 from histlike.infer.options import Options, ToyKeywords

@@ -7,10 +7,10 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
 from histlike._util.arrays import Floats
 from histlike._util.errors import HistlikeError, ZeroLikelihoodError
+from histlike._util.special import ndtri
 from histlike.infer.hypotest.asymptotics import BAND, TestStatistic, log_tail, shifted_test_stat
 from histlike.infer.hypotest.hypothesis import HypothesisTest
 from histlike.infer.options import Options

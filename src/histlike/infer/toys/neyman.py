@@ -8,10 +8,10 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.special import chdtri, ndtri
 
 from histlike._util.arrays import Floats, read_only
 from histlike._util.errors import HistlikeError, ZeroLikelihoodError
+from histlike._util.special import ndtri
 from histlike.infer.confidence import Belt, Ordering
 from histlike.infer.options import Options
 from histlike.infer.problem import Problem
@@ -219,6 +219,8 @@ class Construction:
             return [bounds.clip(profile.best.values)] * len(self._hypotheses)
         truths = [fit.values]
         for j in self._directions:
+            from scipy.special import chdtri  # slow to import
+
             radius = math.sqrt(chdtri(len(self._directions), self._beta))
             along = Profile(problem, profile.data, bounds, j, fit)
             for side in (+1, -1):

@@ -13,10 +13,10 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 from matplotlib.tri import Triangulation
-from scipy.special import log_ndtr
 
 import histlike as hl
 from histlike._util.arrays import Floats
+from histlike._util.special import log_ndtr
 from histlike.present.experiment import share_of
 from histlike.present.layout import Entry, Sheet, leave_room, row_text, top_of_frame
 from histlike.present.plotting import GREEN, GREY, YELLOW, Figure

@@ -8,9 +8,9 @@ import math
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import ndtr
 
 from histlike._util.arrays import Floats, Mask
+from histlike._util.special import ndtr
 from histlike.searches.plane import triangulate
 
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol, Unpack
 
 import numpy as np
-from scipy.special import ndtr
 
 from histlike._util.arguments import checked
 from histlike._util.arrays import Floats
 from histlike._util.errors import HistlikeError
 from histlike._util.parallel import Workers, run_tasks
 from histlike._util.result import Indexed
+from histlike._util.special import ndtr
 from histlike.infer.options import FitKeywords, Options
 from histlike.infer.result import FittedResult, minimizer_of
 from histlike.infer.toys.hypotest import z_of, z_uncertainty

@@ -9,9 +9,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from scipy.special import xlogy
 
 from histlike._util.arrays import Floats
+from histlike._util.special import xlogy
 from histlike.infer.measure.yields import ChannelYields, Prediction
 from histlike.present.layout import Entry
 from histlike.present.plots.measure import panels
