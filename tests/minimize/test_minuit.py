@@ -46,7 +46,7 @@ def test_a_fit_that_cannot_be_certified_is_an_error_that_names_a_bin(model, monk
 
 def test_minuit_needs_no_newton_step(model, monkeypatch):
     wanted = hl.fit(model), hl.limit(model)
-    monkeypatch.setattr(entry, "fit_rows", None)
+    monkeypatch.setattr(entry, "fit", None)
     fit, limit = hl.fit(model, optimizer="minuit"), hl.limit(model, optimizer="minuit")
     assert (fit.minimizer, limit.minimizer) == ("minuit", "minuit")
     assert fit.uncertainties == pytest.approx(wanted[0].uncertainties, rel=5e-3)

@@ -113,5 +113,6 @@ class CompiledModel(Struct):
     has_yield: Mask  # for every bin of every sample in turn: whether it is a cell
     n_bins: int  # with hidden ones, as for each profiled formula, after those of the data
     n_data: int
+    size: int  # the numbers in the Jacobians and in the Hessian of the shared parameters
     low_rank: bool  # whether a Gauss-Newton step is best solved among the bins
     costly_hessian: bool  # whether a factorisation is worth keeping for far steps and later fits

@@ -11,14 +11,15 @@ from histlike._util.arrays import Floats, Indices, Mask
 from histlike.engine import entry
 from histlike.engine import tolerances as tol
 from histlike.engine.evaluator import Evaluator
+from histlike.engine.jit import kernel
 from histlike.engine.kinks import holds_at_kink, jump
-from histlike.engine.linalg import cholesky_invert
+from histlike.engine.linalg import add_scaled, cholesky_invert, copy
 from histlike.engine.solvers import RIGID
 from histlike.engine.state import N_KINKS, BlockState, State
+from histlike.engine.structs import Matrix
 
 _WELL_MEASURED = 0.01  # Below this share of its variance from the damping, no parameter is flat.
 _NOTICEABLE_KINK = 0.02  # the share of a parameter's variance that a kink must take to matter
-_MIRRORED_ROWS = 256
 
 
 class PerBinCovariance(NamedTuple):
@@ -32,6 +33,8 @@ class PerBinCovariance(NamedTuple):
 
     def times(self, vectors: Floats) -> Floats:
         """Return the product of the covariance of the own errors with columns over `parameters`."""
+        if self.root.shape[1] == 1:
+            return self.root**2 * vectors
         errors, result = np.zeros((2, len(vectors) + self.root.shape[1], vectors.shape[1]))
         for k, column in enumerate(self.root.T):
             np.add.at(errors, self.first + k, column[:, None] * vectors)
@@ -54,9 +57,8 @@ class Covariance:
         variances = np.zeros(len(self.varied))
         variances[self.shared] = self.of_shared.diagonal()
         for block in self.blocks:
-            if len(block.parameters):
-                carried = block.response @ self.among(block.shared) * block.response
-                variances[block.parameters] = carried.sum(axis=1) + (block.root**2).sum(axis=1)
+            carried = block.response @ self.among(block.shared) * block.response
+            variances[block.parameters] = carried.sum(axis=1) + (block.root**2).sum(axis=1)
         return np.maximum(variances, 0)
 
     def among(self, rows: Indices) -> Floats:
@@ -85,7 +87,16 @@ class Covariance:
         return self.columns([index])[:, 0]
 
     def matrix(self) -> Floats:
-        matrix = self.columns(np.arange(len(self.varied)))
+        n = len(self.varied)
+        matrix, with_shared = np.zeros((n, n)), np.zeros((n, len(self.shared)))
+        with_shared[self.shared] = self.of_shared
+        for block in self.blocks:
+            with_shared[block.parameters] = block.response @ self.of_shared[block.shared]
+        matrix[self.shared] = with_shared.T
+        for block in self.blocks:
+            own = block.parameters
+            matrix[own] = block.response @ with_shared[:, block.shared].T
+            matrix[own[:, None], own] += block.times(np.eye(len(own)))
         return (matrix + matrix.T) / 2
 
 
@@ -110,8 +121,8 @@ def curvature(evaluator: Evaluator, varied: Mask) -> Curvature:
     damping += tol.HESSIAN_ROUNDING * state.information[:n]
     if covariance := invert(evaluator, varied, tol.MIN_DAMPING * damping):
         variances = covariance.variances()
-        if np.all(variances * damping < _WELL_MEASURED):
-            return Curvature(covariance, variances, np.zeros_like(varied), near_kink)
+        if not np.count_nonzero(~(variances * damping < _WELL_MEASURED)):
+            return Curvature(covariance, variances, np.zeros(len(varied), dtype=bool), near_kink)
     covariance, damping = invert_damped(evaluator, varied, damping)
     variances = covariance.variances()
     stiffer = invert(evaluator, varied, 100 * damping) or covariance
@@ -131,31 +142,48 @@ def invert(evaluator: Evaluator, varied: Mask, extra: Floats) -> Covariance | No
     state.diagonal[:] = np.where(varied, state.constraint_second + extra, RIGID)
     if not entry.compute(state, entry.FACTOR):
         return None
-    cholesky_invert(inverse := state.shared_factor.copy())
-    for first in range(0, len(shared), _MIRRORED_ROWS):  # This needs no second large matrix.
-        rows = slice(first, first + _MIRRORED_ROWS)
-        inverse[rows, rows] = np.tril(inverse[rows, rows]) + np.tril(inverse[rows, rows], -1).T
-        inverse[:first, rows] = inverse[rows, :first].T
-    inverse[~varied[shared]] = inverse[:, ~varied[shared]] = 0
-    return Covariance(varied, shared, inverse, tuple(_per_bin(b, varied) for b in state.blocks))
+    _invert_shared(state, inverse := np.empty((len(shared), len(shared))))
+    blocks = tuple(_per_bin(state, block) for block in state.blocks if len(block.within_bin))
+    return Covariance(varied, shared, inverse, blocks)
 
 
-def _per_bin(block: BlockState, varied: Mask) -> PerBinCovariance:
-    """Return the root B⁻ᵀ and the response −B⁻ᵀY, where [B, Y] are the factor's per-bin rows."""
-    model, size = block.model, block.factor_within_bin.shape[1]
-    parameters, first = model.value[model.n_columns :], model.per_bin.first.astype(np.intp)
-    coupling = block.factor[model.n_shared :]
-    if size == 1:
-        root: Floats = 1 / block.factor_within_bin
-    else:
-        place = np.arange(len(first)) - first
-        of_bins = np.tile(np.eye(size), (model.n_bins, 1, 1))
-        of_bins[model.per_bin.bin, place] = block.factor_within_bin
-        root = np.linalg.inv(of_bins)[model.per_bin.bin, :, place].astype(float)
-    root *= varied[parameters, None]
-    partners = np.minimum(first + np.arange(size)[:, None], len(first) - 1)
-    response = -sum(root[:, k, None] * coupling[partners[k]] for k in range(size))
-    return PerBinCovariance(parameters, model.shared, np.asarray(response), root, first)
+@kernel
+def _invert_shared(state: State, out: Matrix) -> None:
+    """Write the inverse of the factorised Schur complement, with 0 for held parameters."""
+    for j in range(len(out)):
+        copy(out[j], state.shared_factor[j][: j + 1])
+    cholesky_invert(out)
+    for j in range(len(out)):
+        is_held = state.diagonal[state.model.shared[j]] == RIGID
+        for k in range(j + 1):
+            either = is_held or state.diagonal[state.model.shared[k]] == RIGID
+            out[j, k] = out[k, j] = 0.0 if either else out[j, k]
+
+
+def _per_bin(state: State, block: BlockState) -> PerBinCovariance:
+    model, root = block.model, np.zeros(block.within_bin.shape)
+    _invert_per_bin(state, block, root, response := np.zeros((len(root), model.n_shared)))
+    first = model.per_bin.first.astype(np.intp)
+    return PerBinCovariance(model.value[model.n_columns :], model.shared, response, root, first)
+
+
+@kernel
+def _invert_per_bin(state: State, block: BlockState, root: Matrix, response: Matrix) -> None:
+    """Fill zeros with B⁻ᵀ and with −B⁻ᵀY, where [B, Y] are the per-bin rows of the factor."""
+    model, within = block.model, block.factor_within_bin
+    for i in range(len(root) - 1, -1, -1):
+        first = int(model.per_bin.first[i])
+        root[i, i - first] += 1.0
+        add_scaled(response[i], -1.0, block.factor[model.n_shared + i])
+        is_held = state.diagonal[model.value[model.n_columns + i]] == RIGID
+        scale = 0.0 if is_held else 1 / within[i, i - first]
+        for k in range(root.shape[1]):
+            root[i, k] *= scale
+        for j in range(model.n_shared):
+            response[i, j] *= scale
+        for k in range(i - first):
+            add_scaled(root[first + k], -within[i, k], root[i])
+            add_scaled(response[first + k], -within[i, k], response[i])
 
 
 def _round_off_kinks(evaluator: Evaluator, varied: Mask) -> Mask:
@@ -164,7 +192,7 @@ def _round_off_kinks(evaluator: Evaluator, varied: Mask) -> Mask:
     Along its row, −2 ln L rises as x²/s² + 2k|x|, with another slope k on each side. Return the
     parameters whose variances that changes.
     """
-    state, near = evaluator.state, np.zeros_like(varied)
+    state, near = evaluator.state, np.zeros(len(varied), dtype=bool)
     if not (kinks := list(_kinks(state))):
         return near
     slopes = np.array([[1 - b.lagrange[row], b.lagrange[row]] for b, row in kinks]).T

@@ -2,7 +2,6 @@
 
 import math
 
-from histlike._util.arrays import Floats
 from histlike.engine.formulas import differentiate_formulas, evaluate_formulas
 from histlike.engine.hessian import fill_hessian
 from histlike.engine.jacobian import linearise
@@ -14,20 +13,20 @@ from histlike.engine.likelihood import (
     differentiate,
     evaluate,
 )
-from histlike.engine.linalg import copy
+from histlike.engine.linalg import copy, fill
 from histlike.engine.newton import newton
 from histlike.engine.outcomes import INFEASIBLE, RETURNED, RUNNING
 from histlike.engine.quasi_newton import quasi_newton
 from histlike.engine.solvers import STEP, factorise, solve
-from histlike.engine.state import FACTORISED, State
+from histlike.engine.state import FACTORISED, N_SUMMARY, State
 from histlike.engine.structs import Matrix
 from histlike.engine.wells import mirror_costs
 
 # What `compute` can be asked for. Each of the first four includes those before it.
 VALUE, GRADIENT, JACOBIAN, HESSIAN, FORMULAS, NEW_WEIGHTS, FACTOR, SOLVE = range(8)
-# The columns of the summary of a fit. The mirror cost of each parameter follows them.
+# The places of the summary in `State.result`.
 OUTCOME, DELTA_NLL, LEAST_MIRROR_COST, CHANGE_IF_CLIPPED = range(4)
-ON_KINK, ON_PLATEAU, AT_BARRIER, N_SUMMARY = range(4, 8)
+ON_KINK, ON_PLATEAU, AT_BARRIER = range(4, N_SUMMARY)
 _QUASI_NEWTON_PASS, _NEWTON_PASS = range(2)
 
 
@@ -65,6 +64,14 @@ def rates_of_rows(state: State, thetas: Matrix, out: Matrix) -> None:
 
 
 @kernel
+def fit(state: State, skip_hessian: bool) -> None:
+    """Run `newton` on the question in the state, and fill its `result`."""
+    clip_theta(state)
+    summarise(state, newton(state, skip_hessian))
+    state.switches[FACTORISED] *= state.model.costly_hessian
+
+
+@kernel
 def fit_rows(
     state: State,
     counts: Matrix,
@@ -72,50 +79,57 @@ def fit_rows(
     lower: Matrix,
     upper: Matrix,
     known: Matrix,
-    thetas: Matrix,
-    summaries: Matrix,
-    skip_hessian: bool,
+    starts: Matrix,
+    results: Matrix,
 ) -> None:
-    """Fit each row of `thetas`. The other matrices have a row for each fit, or one for all.
+    """Fit from each row of `starts`. The matrices before it have a row for each, or one for all.
 
     One compiled loop spares small models the cost of Python. Fits that quasi-Newton steps can
     finish go first, because any other overwrites the factorised Hessian that those need.
     """
-    for i in range(len(thetas)):
-        summaries[i, OUTCOME] = RUNNING
-    is_prepared = skip_hessian and state.switches[FACTORISED]
-    for this_pass in range(_QUASI_NEWTON_PASS if is_prepared else _NEWTON_PASS, _NEWTON_PASS + 1):
-        for i in range(len(thetas)):
-            if summaries[i, OUTCOME] != RUNNING:
+    for i in range(len(starts)):
+        results[i, OUTCOME] = RUNNING
+    first_pass = _QUASI_NEWTON_PASS if state.switches[FACTORISED] else _NEWTON_PASS
+    for this_pass in range(first_pass, _NEWTON_PASS + 1):
+        for i in range(len(starts)):
+            if results[i, OUTCOME] != RUNNING:
                 continue
             copy(state.counts, counts[i % len(counts)])
             copy(state.auxdata, auxdata[i % len(auxdata)])
             copy(state.lower, lower[i % len(lower)])
             copy(state.upper, upper[i % len(upper)])
             copy(state.known, known[i % len(known)])
-            for p in range(len(state.theta)):
-                state.theta[p] = min(max(thetas[i, p], state.lower[p]), state.upper[p])
+            copy(state.theta, starts[i])
             if this_pass == _NEWTON_PASS:
-                outcome = newton(state, skip_hessian)
+                fit(state, True)
             else:
+                clip_theta(state)
                 forget_kinks(state)
-                outcome = quasi_newton(state) if evaluate(state, AT_THETA) < math.inf else RUNNING
-            summarise(state, outcome, thetas[i], summaries[i])
-    state.switches[FACTORISED] *= state.model.costly_hessian
+                is_finite = evaluate(state, AT_THETA) < math.inf
+                summarise(state, quasi_newton(state) if is_finite else RUNNING)
+            copy(results[i], state.result)
 
 
 @kernel
-def summarise(state: State, outcome: int, theta: Floats, summary: Floats) -> None:
-    """Write θ with the formulas' values in their places, and the summary of the fit that ended."""
-    formulas, n, value = state.model.formulas, len(theta), state.delta_nll[0]
+def clip_theta(state: State) -> None:
+    for p in range(len(state.theta)):
+        state.theta[p] = min(max(state.theta[p], state.lower[p]), state.upper[p])
+
+
+@kernel
+def summarise(state: State, outcome: int) -> None:
+    """Fill `result` for the fit that has ended. Its θ has the formulas' values in their places."""
+    formulas, n, result = state.model.formulas, len(state.theta), state.result
+    fill(result, 0.0)
+    theta, value = result[N_SUMMARY + n :], state.delta_nll[0]
     copy(theta, state.theta)
-    summary[OUTCOME], summary[DELTA_NLL] = outcome, value
+    result[OUTCOME], result[DELTA_NLL] = outcome, value
     if outcome == INFEASIBLE or outcome == RUNNING or outcome == RETURNED:  # noqa: SIM109
         return
-    summary[LEAST_MIRROR_COST] = mirror_costs(state, summary[N_SUMMARY:])
-    summary[CHANGE_IF_CLIPPED] = change_if_clipped(state)
-    summary[ON_KINK], summary[ON_PLATEAU] = is_on_kink(state), is_on_plateau(state)
-    summary[AT_BARRIER] = any_barrier(state, value)
+    result[LEAST_MIRROR_COST] = mirror_costs(state, result[N_SUMMARY : N_SUMMARY + n])
+    result[CHANGE_IF_CLIPPED] = change_if_clipped(state)
+    result[ON_KINK], result[ON_PLATEAU] = is_on_kink(state), is_on_plateau(state)
+    result[AT_BARRIER] = any_barrier(state, value)
     evaluate_formulas(formulas, len(formulas.position), state.tape, state.values)
     for e in range(len(formulas.position)):
         if formulas.position[e] < n:

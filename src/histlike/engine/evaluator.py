@@ -1,9 +1,8 @@
 """The kernels as Python sees them."""
 
 import math
-import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -14,14 +13,11 @@ from histlike.engine.compiled import CompiledModel
 from histlike.engine.gaussian import gaussian_constant
 from histlike.engine.norms import NEGLIGIBLE_YIELD
 from histlike.engine.poisson import poisson_constant
-from histlike.engine.state import BlockState, new_state
+from histlike.engine.state import BlockState, give_back, take_state
 from histlike.engine.tolerances import KINK_WIDTH
 
 if TYPE_CHECKING:
     from histlike.engine.shapes.events import EventSet
-
-
-_MAX_KEPT = 1_000_000  # numbers in the Jacobians and the Hessian of an evaluator that is kept
 
 
 class Dataset(NamedTuple):
@@ -52,8 +48,16 @@ class Evaluator:
     """
 
     def __init__(self, compiled: CompiledModel) -> None:
-        self.compiled, self.state = compiled, new_state(compiled)
+        self.compiled, self.state = compiled, take_state(compiled)
         self.parts = [link.state for block in self.state.blocks for link in block.links]
+        self.is_reusable = True  # whether its buffers will serve the next as new ones would
+
+    def __del__(self) -> None:
+        if getattr(self, "is_reusable", False):
+            give_back(self.state)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.compiled,)
 
     def load_parts(self, data: Dataset | None) -> None:
         for part in self.parts:
@@ -143,17 +147,6 @@ class Evaluator:
             for position, run in zip(formulas.position.tolist(), runs, strict=True)
             if position < len(theta)
         }
-
-
-def spare_evaluator(compiled: CompiledModel) -> Evaluator:
-    """Return an evaluator for one call. That of a small model is kept, one for each thread."""
-    if (kept := vars(compiled).get("_spare")) is None:
-        kept = vars(compiled).setdefault("_spare", threading.local())
-    if (evaluator := getattr(kept, "evaluator", None)) is None:
-        evaluator = Evaluator(compiled)
-        size = sum(block.n_bins * block.n_columns for block in compiled.blocks)
-        kept.evaluator = evaluator if size + len(compiled.shared) ** 2 < _MAX_KEPT else None
-    return evaluator
 
 
 def _with_additions(block: BlockState) -> Floats:

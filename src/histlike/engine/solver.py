@@ -1,7 +1,6 @@
 """Newton's method and the searches around it, as Python sees them."""
 
 import math
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from histlike.engine.evaluator import Dataset, Evaluator
 from histlike.engine.newton import newton
 from histlike.engine.outcomes import CEILING, CERTIFIED, KNOWN_DELTA_NLL
 from histlike.engine.scans import FIRST_DIP, scan
+from histlike.engine.state import FACTORISED, N_SUMMARY
 from histlike.engine.structs import Index
 
 # One fit uses threads if its blocks' Jacobians have this many entries. Python then runs its steps.
@@ -76,52 +76,49 @@ class Solver(Evaluator):
         skip_hessian: bool = False,
     ) -> LocalFit:
         """Run `newton` from `start`, with `threads` if they are allowed and pay."""
-        theta, summary = start.copy(), np.zeros(entry.N_SUMMARY + len(start))
-        if threads and self._threads_pay:
-            self._load(data, lower, upper, start)
-            self.state.known[:] = known
-            entry.summarise(self.state, newton(self.state, skip_hessian), theta, summary)
+        self._load(data, lower, upper, start)
+        state = self.state
+        state.known[:] = known
+        if threads and self.compiled.size >= _THREADS_FROM and self._threads_pay():
+            entry.clip_theta(state)
+            entry.summarise(state, newton(state, skip_hessian))
+            state.switches[FACTORISED] *= self.compiled.costly_hessian
         else:
-            rows = _rows(data.counts), _rows(data.auxdata), _rows(lower), _rows(upper), known[None]
-            self.load_parts(data)
-            entry.fit_rows(self.state, *rows, theta[None], summary[None], skip_hessian)
-        return self._result(theta, summary)
+            entry.fit(state, skip_hessian)
+        return self._result(len(start))
 
-    @cached_property
     def _threads_pay(self) -> bool:
         return sum(b.n_bins * b.n_columns for b in self.compiled.blocks[1:]) >= _THREADS_FROM
 
     def describe(self, data: Dataset, lower: Floats, upper: Floats, minimum: Floats) -> LocalFit:
         """Return what `fit` would for a minimum that something else has found."""
-        theta, summary = minimum.copy(), np.zeros(entry.N_SUMMARY + len(minimum))
-        self._load(data, lower, upper, minimum)
+        self._load(data, lower, upper, np.clip(minimum, lower, upper))
         entry.compute(self.state, entry.GRADIENT)
-        entry.summarise(self.state, CERTIFIED, theta, summary)
-        return self._result(theta, summary)
+        entry.summarise(self.state, CERTIFIED)
+        return self._result(len(minimum))
 
     def _load(self, data: Dataset, lower: Floats, upper: Floats, theta: Floats) -> None:
         state = self.state
         state.counts[: len(data.counts)], state.auxdata[:] = data.counts, data.auxdata
+        state.lower[:], state.upper[:], state.theta[:] = lower, upper, theta
         self.load_parts(data)
-        state.lower[:], state.upper[:], state.theta[:] = lower, upper, np.clip(theta, lower, upper)
 
-    def _result(self, theta: Floats, summary: Floats) -> LocalFit:
-        state, numbers = self.state, summary[: entry.N_SUMMARY].tolist()
-        gradient, rates = state.gradient[: len(theta)], state.rates[: self.compiled.n_data]
-        ended = Summary._make([*numbers, summary[entry.N_SUMMARY :]])
-        return LocalFit(theta, gradient.copy(), rates.copy(), ended)
+    def _result(self, n: int) -> LocalFit:
+        state, result = self.state, self.state.result.copy()
+        ended = Summary._make([*result[:N_SUMMARY].tolist(), result[N_SUMMARY : N_SUMMARY + n]])
+        rates = state.rates[: self.compiled.n_data]
+        return LocalFit(result[N_SUMMARY + n :], state.gradient[:n].copy(), rates.copy(), ended)
 
     def fit_many(
         self, data: Dataset, lower: Floats, upper: Floats, starts: Floats, known: Floats
     ) -> tuple[Floats, Summary]:
         """Fit from each row of `starts`. Return the values, and how the fits ended."""
-        thetas = np.array(starts, order="C")
-        summaries = np.zeros((len(starts), entry.N_SUMMARY + thetas.shape[1]))
+        results, stop = np.empty((len(starts), len(self.state.result))), N_SUMMARY + starts.shape[1]
         rows = _rows(data.counts), _rows(data.auxdata), _rows(lower), _rows(upper), _rows(known)
         self.load_parts(data)
-        entry.fit_rows(self.state, *rows, thetas, summaries, True)
-        columns = summaries[:, : entry.N_SUMMARY].T
-        return thetas, Summary._make([*columns, summaries[:, entry.N_SUMMARY :]])
+        entry.fit_rows(self.state, *rows, _rows(starts), results)
+        ended = Summary._make([*results[:, :N_SUMMARY].T, results[:, N_SUMMARY:stop]])
+        return results[:, stop:].copy(), ended
 
     def curvature(
         self,

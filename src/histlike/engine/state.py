@@ -14,6 +14,8 @@ from histlike.engine.structs import Index, Matrix, Struct
 QUASI_NEWTON_MEMORY = 8
 # The places in `State.switches`.
 EXACT, FACTORISED, N_KINKS, DROPPED_STEPS = range(4)
+N_SUMMARY = 7
+_MAX_KEPT = 1_000_000  # numbers in the Jacobians and the Hessian of a state that is kept for reuse
 DENSE, LOW_RANK = 1, 2  # the matrix that is `FACTORISED`, if any
 
 
@@ -102,6 +104,7 @@ class State(Struct):
     by_shared: Floats
     history: Matrix  # the last steps of the quasi-Newton method, and the changes of the gradient
     scratch: Floats
+    result: Floats  # of a fit: its summary, the mirror costs, and θ; see `entry`
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Copy by making new buffers, as some of them must share their memory."""
@@ -113,6 +116,23 @@ _BY_PARAMETER = (
     *("auxdata", "lower", "upper", "theta", "constraint_second", "diagonal"),
     *("step", "target", "correction", "trial", "scratch"),
 )
+
+
+def take_state(model: CompiledModel) -> State:
+    """Return buffers that were given back, or else new ones, which take longer than a small fit."""
+    try:
+        state: State = vars(model)["_spare"].pop()
+    except (KeyError, IndexError):
+        return new_state(model)
+    vars(state)["model"], state.switches[FACTORISED] = model, 0
+    return state
+
+
+def give_back(state: State) -> None:
+    """Keep the buffers of a small model for `take_state`."""
+    model = vars(state).pop("model")  # A cycle of references would delay the freeing of both.
+    if model.size < _MAX_KEPT:
+        vars(model).setdefault("_spare", []).append(state)
 
 
 def new_state(model: CompiledModel) -> State:
@@ -129,6 +149,7 @@ def new_state(model: CompiledModel) -> State:
         "by_shared": (n_shared,),
         "history": (2 * QUASI_NEWTON_MEMORY, n + 2),
         "known": (n + 2,),
+        "result": (N_SUMMARY + 2 * n,),
         "root_weight": (rank,),
     }
     # The Schur complement of a model's only block is factorised where it is.

@@ -5,7 +5,6 @@ table of the addresses and shapes of its arrays, from which a kernel reads only 
 uses. Python keeps the arrays alive. A tuple of structs is an array of their addresses.
 """
 
-import ctypes
 import struct
 from array import array
 from dataclasses import FrozenInstanceError, dataclass
@@ -30,12 +29,6 @@ ARRAYS: dict[Any, tuple[np.dtype[Any], int]] = {
     Mask: (np.dtype(bool), 1),
     Words: (np.dtype(np.int64), 1),
 }
-_word_at, _OBJECT_HEADER = ctypes.c_int64.from_address, object.__basicsize__
-
-
-def data_address(array: NDArray[Any]) -> int:
-    """Return `array.ctypes.data`, several times sooner: the first member of a PyArrayObject."""
-    return _word_at(id(array) + _OBJECT_HEADER).value
 
 
 def index(numbers: ArrayLike) -> Index:
@@ -80,14 +73,14 @@ class Struct:
         for name, shape in shapes.items():
             offsets[name], size = size, size + prod(shape)
         memory = np.zeros(size) if shapes else None
-        base = 0 if memory is None else data_address(memory)
+        base = 0 if memory is None else memory.ctypes.data
         for name, kind in self._fields:
             if name in shapes:
                 words += (base + 8 * offsets[name], *shapes[name])
             elif type(value := own[name]) is np.ndarray:
                 if value.dtype is not kind or not value.flags.c_contiguous:
                     own[name] = value = np.ascontiguousarray(value, kind)
-                words += (data_address(value), *value.shape)
+                words += (value.ctypes.data, *value.shape)
             elif type(value) is tuple:
                 tuples.append(array("q", [each._address for each in value]))
                 words += tuples[-1].buffer_info()

@@ -3,7 +3,7 @@
 import numpy as np
 
 from histlike._util.arrays import Floats, Mask
-from histlike.engine.evaluator import spare_evaluator
+from histlike.engine.evaluator import Evaluator
 from histlike.engine.propagation import RateSlopes, rate_slopes
 from histlike.model.model import Model
 from histlike.workspace.parameters import split_label
@@ -18,7 +18,7 @@ _ROUNDING = 1e-9
 
 
 def jacobian_at(model: Model, values: Floats) -> RateSlopes:
-    return rate_slopes(spare_evaluator(model.likelihood.compiled), values)
+    return rate_slopes(Evaluator(model.likelihood.compiled), values)
 
 
 def rank(slopes: RateSlopes, parameters: Mask, weights: Floats) -> int:
@@ -32,7 +32,7 @@ def rank(slopes: RateSlopes, parameters: Mask, weights: Floats) -> int:
 def gradients_at(model: Model, values: Floats, indices: list[int]) -> Floats:
     """Return the gradient of each of these parameters or formulas by the parameters, as rows."""
     rows = np.zeros((len(indices), len(values)))
-    formulas = spare_evaluator(model.likelihood.compiled).formula_gradients(values)
+    formulas = Evaluator(model.likelihood.compiled).formula_gradients(values)
     for row, index in zip(rows, indices, strict=True):
         sources, slopes = formulas.get(index, (np.array([index]), np.ones(1)))
         row[sources] = np.nan_to_num(slopes, posinf=0, neginf=0)

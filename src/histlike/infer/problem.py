@@ -4,12 +4,12 @@ import copy
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from histlike._util.arrays import Floats, Mask
+from histlike._util.cached import cached_property
 from histlike._util.errors import HistlikeError, listing
 from histlike._util.warnings import CodedWarning, coded
 from histlike.engine.evaluator import Dataset, Evaluator

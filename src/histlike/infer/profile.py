@@ -2,11 +2,11 @@
 
 import copy
 import math
-from functools import cached_property
 
 import numpy as np
 
 from histlike._util.arrays import Floats, Mask
+from histlike._util.cached import cached_property
 from histlike._util.errors import FitError, ZeroLikelihoodError
 from histlike.engine.evaluator import Dataset
 from histlike.engine.tolerances import DEEPER, PROFILE_PENALTY_WIDTH
@@ -18,7 +18,6 @@ from histlike.minimize.fitter import SIMPLE_UP_TO
 from histlike.minimize.minimum import LocalMinimum, Minimum
 
 _ELLIPTICAL = 1.5  # the factor by which t may differ from the Hessian's parabola
-_FEW_FITS = 3
 
 
 class Profile:
@@ -44,6 +43,7 @@ class Profile:
         self._problem = problem
         self._fits = {self.estimate: best}
         self._searched, self._is_local = searched, False
+        self._n_searches = 0
         self._simple_at: tuple[Minimum, bool] | None = None  # a best fit, and whether it is simple
 
     @property
@@ -88,7 +88,7 @@ class Profile:
 
         That takes a search to find out, which only a profile with several fits makes up for.
         """
-        if self.is_formula or not (self._searched or len(self._fits) > _FEW_FITS):
+        if self.is_formula or not (self._searched or self._n_searches):
             return False
         self.other_minima()
         if self._simple_at is None or self._simple_at[0] is not self.best:
@@ -140,6 +140,7 @@ class Profile:
             others = (each.delta_nll for each in self.best.others)
             if found.delta_nll - self.best.delta_nll < min([SIMPLE_UP_TO, *others]):
                 return found
+        self._n_searches += 1
         return problem.fit(self.data, bounds, start)
 
     def fix(self, held: Mask) -> "Profile":

@@ -8,11 +8,11 @@ that of a squared coefficient does near 0. For Gaussian data the coverage follow
 
 import math
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 
 import numpy as np
 
 from histlike._util.arrays import Floats
+from histlike._util.cached import cached_property
 from histlike._util.special import ndtri
 from histlike.engine.covariance import Covariance
 from histlike.infer.dependence import inverse_variances, weighted_by_data

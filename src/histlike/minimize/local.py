@@ -3,12 +3,12 @@
 import math
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from histlike._util.arrays import Floats
+from histlike._util.cached import cached_property
 from histlike._util.errors import FitError, listing
 from histlike.engine import outcomes
 from histlike.engine.evaluator import Dataset
@@ -52,7 +52,7 @@ class LocalMinimizer:
     @cached_property
     def with_clipped_samples(self) -> "LocalMinimizer":
         """The minimiser of the model in which no nominally positive sample can be negative."""
-        clipped = self._likelihood.recompiled(clip_all_samples=True)
+        clipped = self._likelihood.with_clipped_samples
         return LocalMinimizer(clipped, Solver(clipped.compiled), "newton", self._threads)
 
     def minimize(

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from histlike._util.arrays import Floats, Indices, read_only
-from histlike.engine.evaluator import Dataset, spare_evaluator
+from histlike.engine.evaluator import Dataset, Evaluator
 from histlike.engine.shapes.events import EventSet, event_set
 from histlike.engine.shapes.fitted import smooth_panels
 from histlike.model.events import histogram_of, unbinned
@@ -130,7 +130,7 @@ def resolving(likelihood: Likelihood, channel: Channel, thetas: Floats) -> Float
     low, high = channel.observable.edges[[0, -1]] if channel.observable else (0, 1)
     edges = np.linspace(low, high, _CURVE_POINTS + 1)
     even = rebinned(narrowed(likelihood, channel.name), {channel.name: edges})
-    evaluator, is_bent = spare_evaluator(even.compiled), np.zeros(_CURVE_POINTS, bool)
+    evaluator, is_bent = Evaluator(even.compiled), np.zeros(_CURVE_POINTS, bool)
     for theta in thetas:
         for curve in even.by_sample(evaluator.cells(theta)[0])[channel.name].values():
             is_bent[1:-1] |= np.abs(np.diff(curve, 2)) > _BENT * np.abs(curve).max()
@@ -162,7 +162,7 @@ class FineBins:
         self.bin: Indices = np.arange(likelihood.compiled.n_data)  # of the model, by fine bin
         if not likelihood.observed.events:
             return
-        evaluator = spare_evaluator(likelihood.compiled)
+        evaluator = Evaluator(likelihood.compiled)
         ends = thetas[sorted({0, len(thetas) // 2, len(thetas) - 1})]
         panels = zip(*(smooth_panels(evaluator, theta) for theta in ends), strict=True)
         rates, sizes = np.nan_to_num(evaluator.rates(ends[-1])), np.ones(len(self.bin), np.intp)
@@ -175,7 +175,7 @@ class FineBins:
 
     def rates(self, thetas: Floats, data: Dataset) -> Floats:
         """Return a row of rates for each row of parameters, with NaN in the bins that data lack."""
-        rates = spare_evaluator(self.likelihood.compiled).expected_counts(thetas)
+        rates = Evaluator(self.likelihood.compiled).expected_counts(thetas)
         return np.where(np.isnan(data.counts[self.bin]), np.nan, rates)
 
     def binned(self, data: Dataset) -> Dataset:
@@ -207,7 +207,7 @@ class FineBins:
 
         They are quantiles of the density, so models that are alike draw events that are alike.
         """
-        rates, columns = spare_evaluator(self.likelihood.compiled).expected_counts(thetas), []
+        rates, columns = Evaluator(self.likelihood.compiled).expected_counts(thetas), []
         for name, fine, edges in self._stretches():
             cumulative, rows = np.pad(rates[:, fine], ((0, 0), (1, 0))).cumsum(axis=1), []
             for i, count in enumerate(counts[:, self.bin[fine.start]].astype(np.intp).tolist()):

@@ -87,6 +87,7 @@ def compile_model(
         has_yield=tables.has_yield,
         n_bins=n_bins,
         n_data=n_data,
+        size=sum(block.n_bins * block.n_columns for block in blocks) + len(shared) ** 2,
         # A penalty is too stiff for the low-rank solver to keep its digits.
         low_rank=len(blocks) == 1 and n_bins <= len(shared) and not penalties,
         costly_hessian=_gradients_per_hessian(blocks, len(shared)) > _COSTLY_HESSIAN,

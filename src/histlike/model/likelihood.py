@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
 from histlike._util.arrays import Floats, Indices, Mask, read_only
+from histlike._util.cached import cached_property
 from histlike.engine.compiled import CompiledModel
 from histlike.engine.evaluator import Dataset, Evaluator
 from histlike.engine.tolerances import NEGLIGIBLE_COUNT
@@ -253,6 +253,11 @@ class Likelihood:
                     j, events = self.parameters.index(name), yields[key[0]][key[1]][b]
                     slopes[key][j] = b, shares[j] if j in shares else events / (theta[j] or 1)
         return slopes
+
+    @cached_property
+    def with_clipped_samples(self) -> "Likelihood":
+        """The likelihood in which no nominally positive sample can be negative."""
+        return self.recompiled(clip_all_samples=True)
 
     def recompiled(self, **changes: Any) -> "Likelihood":
         """Return the likelihood with other `Choices`."""

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from histlike._util.arrays import Floats, Mask
 from histlike._util.errors import HistlikeError, check_choice, listing, suggestion
-from histlike.engine.evaluator import Dataset, Evaluator, saturated_nll, spare_evaluator
+from histlike.engine.evaluator import Dataset, Evaluator, saturated_nll
 from histlike.model.compiler import Choices, compile_model
 from histlike.model.events import as_given, given_events, unbinned
 from histlike.model.likelihood import Likelihood
@@ -123,25 +123,25 @@ class Model:
         """
         dataset, compiled = self._fitted(data), self.likelihood.compiled_everywhere
         theta = self.vector(values)
-        delta_nll = spare_evaluator(compiled).value(dataset, theta) + self.likelihood.penalty(theta)
+        delta_nll = Evaluator(compiled).value(dataset, theta) + self.likelihood.penalty(theta)
         return 2 * (delta_nll + saturated_nll(compiled, dataset))
 
     def gradient(self, values: Values | None = None, *, data: Data | None = None) -> Floats:
         """Return the exact gradient of `twice_nll`. It is 0 for what a formula gives."""
-        return 2 * spare_evaluator(self.likelihood.compiled_everywhere).gradient(
+        return 2 * Evaluator(self.likelihood.compiled_everywhere).gradient(
             self._fitted(data), self.vector(values)
         )
 
     def hessian(self, values: Values | None = None, *, data: Data | None = None) -> Floats:
         """Return the exact Hessian of `twice_nll`."""
-        return 2 * spare_evaluator(self.likelihood.compiled_everywhere).hessian(
+        return 2 * Evaluator(self.likelihood.compiled_everywhere).hessian(
             self._fitted(data), self.vector(values)
         )
 
     def expected_yields(self, values: Values | None = None) -> dict[str, dict[str, Floats]]:
         """Return the yields by channel and sample."""
         return self.likelihood.by_sample(
-            spare_evaluator(self.likelihood.compiled).cells(self.vector(values))[0]
+            Evaluator(self.likelihood.compiled).cells(self.vector(values))[0]
         )
 
     def asimov(self, values: Values | None = None) -> Floats:
@@ -149,9 +149,7 @@ class Model:
 
         These are pre-fit Asimov data by default, and post-fit ones for a fit's `values`.
         """
-        return self._flattened(
-            spare_evaluator(self.likelihood.compiled).expected(self.vector(values))
-        )
+        return self._flattened(Evaluator(self.likelihood.compiled).expected(self.vector(values)))
 
     def sample(
         self,
@@ -184,9 +182,7 @@ class Model:
 
         An unbinned channel has its density as weighted quadrature nodes.
         """
-        return self._by_channel(
-            spare_evaluator(self.likelihood.compiled).expected(self.vector(values))
-        )
+        return self._by_channel(Evaluator(self.likelihood.compiled).expected(self.vector(values)))
 
     def minuit(self, *, data: Data | None = None) -> "Minuit":
         """Return an `iminuit.Minuit` for `twice_nll` and its free parameters, ready to run."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from histlike._util.arrays import Floats
 from histlike._util.special import ndtr, ndtri
-from histlike.engine.evaluator import Dataset, spare_evaluator
+from histlike.engine.evaluator import Dataset, Evaluator
 from histlike.model.binning import FineBins
 from histlike.model.likelihood import Likelihood
 
@@ -26,7 +26,7 @@ def draw(
     """
     sigma, tau, labels = likelihood.parameters.sigma, likelihood.parameters.tau, likelihood.labels
     if rates is None:
-        rates = spare_evaluator(likelihood.compiled).expected_counts(thetas)
+        rates = Evaluator(likelihood.compiled).expected_counts(thetas)
     counts, auxdata = np.empty((size, rates.shape[1])), np.zeros((size, len(labels)))
     means = np.where(likelihood.gaussian, 0, rates)
     for random, bins in _split(source, "channel", likelihood.bins.items()):

@@ -13,7 +13,7 @@ import numpy as np
 
 from histlike.engine.native.definitions import symbol_of
 from histlike.engine.native.loader import address_of
-from histlike.engine.structs import ARRAYS, data_address
+from histlike.engine.structs import ARRAYS
 
 _NUMBER_FORMATS = {float: "d", int: "q", bool: "?7x"}
 _FROM_TABLE = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_char_p)
@@ -37,7 +37,7 @@ def caller(function: Any) -> Callable[[tuple[Any, ...]], Any]:
                 if array is None and isinstance(value, kind):
                     words[i] = value._address
                 elif array and _is_array(value, *array):
-                    words[i : i + 1] = data_address(value), *value.shape
+                    words[i : i + 1] = value.ctypes.data, *value.shape
                 else:
                     raise TypeError(f"Argument {i} is {value!r}.")
             table = pack(*words)

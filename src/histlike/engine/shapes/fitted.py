@@ -48,6 +48,7 @@ def is_weighted(data: Dataset) -> bool:
 
 
 def allow_expansions(evaluator: Evaluator) -> None:
+    evaluator.is_reusable = False
     for term, _ in _terms(evaluator):
         term.allow_expansions()
 

@@ -6,8 +6,8 @@ any, Newton's method finds the one crossing. Otherwise each curve is followed fr
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
 
+from histlike._util.cached import cached_property
 from histlike._util.errors import HistlikeError
 from histlike.infer.hypotest.asymptotics import (
     BAND,

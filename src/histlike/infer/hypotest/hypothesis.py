@@ -1,11 +1,11 @@
 """The fits behind a test of the POI: CLs, limits and significance share them."""
 
 import math
-from functools import cached_property
 
 import numpy as np
 
 from histlike._util.arrays import Floats
+from histlike._util.cached import cached_property
 from histlike.engine.tolerances import EQUALLY_DEEP
 from histlike.infer.dependence import is_signal_strength
 from histlike.infer.problem import Problem

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,8 +22,6 @@ from histlike.minimize.bounds import Bounds
 from histlike.minimize.minimum import Minimum
 from histlike.model.corners import on_corners
 
-Status = Literal["converged", "confirmed"]
-
 _AT_CORNER = 1e-3  # of an uncertainty
 _CORRELATED = 0.2  # A parameter with less correlation adds under 2% to another's uncertainty.
 _HESSE_AGREEMENT = 0.05  # of an uncertainty
@@ -39,7 +37,7 @@ class BestFit(NamedTuple):
 
     bounds: Bounds
     minimum: Minimum
-    status: Status
+    smooth: Curvature | None  # the exact one, unless the fit ends on a kink or on a corner
     covariance: Covariance  # with the parameters on a bound held there
     uncertainties: Floats
     uncorrelated: Mask  # on a bound or along a flat direction, where the covariance says nothing
@@ -62,7 +60,7 @@ class BestFit(NamedTuple):
 
 
 def best_fit(problem: Problem, bounds: Bounds, start: Floats | None = None) -> BestFit:
-    """Search thoroughly, find the uncertainties, and have Minuit check the result."""
+    """Search thoroughly, and find the uncertainties."""
     data, fitter = problem.data, problem.fitter
     minimum = problem.fit(data, bounds, problem.start if start is None else start, "thorough")
     curvature = exact = _curvature(problem, bounds, minimum)
@@ -72,6 +70,9 @@ def best_fit(problem: Problem, bounds: Bounds, start: Floats | None = None) -> B
     response = curvature.covariance
     covariance = fitter.sandwich(data, minimum.values, response)
     sigmas = np.sqrt(curvature.variances if covariance is response else covariance.variances())
+    doubts = on_bound | exact.flat | exact.near_kink
+    if not (np.count_nonzero(doubts) or minimum.on_kink or problem.model.parameters.formulas):
+        return BestFit(bounds, minimum, exact, covariance, sigmas, doubts, doubts, None, response)
     is_flat = exact.flat & ~_at_edge_of_plateau(problem, minimum, exact)
     cornered = _at_corners(problem, minimum, exact)
     halved = exact.near_kink | cornered
@@ -88,12 +89,10 @@ def best_fit(problem: Problem, bounds: Bounds, start: Floats | None = None) -> B
         response = _with_prior(problem, bounds, minimum.values, one_sided, sigmas**2)
         covariance = fitter.sandwich(data, minimum.values, response)
     _warn(problem, on_bound, undetermined, exact.near_kink, cornered)
-    checked = problem.optimizer == "auto" and not (minimum.on_kink or cornered.any())
-    confirmed = checked and fitter.is_confirmed(data, minimum.values, exact)
     return BestFit(
         bounds,
         minimum,
-        "confirmed" if confirmed else "converged",
+        None if minimum.on_kink or cornered.any() else exact,
         covariance,
         sigmas,
         on_bound | undetermined | one_sided,
@@ -154,7 +153,7 @@ def _curvature(problem: Problem, bounds: Bounds, minimum: Minimum) -> Curvature:
     data, fitter, values = problem.data, problem.fitter, minimum.values
     found = fitter.curvature(data, bounds, values, minimum.on_kink)
     ranges = bounds.upper - bounds.lower
-    if not (idle := _NO_EFFECT * np.sqrt(found.variances) > ranges).any():
+    if not np.count_nonzero(idle := _NO_EFFECT * np.sqrt(found.variances) > ranges):
         return found
     idle[idle] = np.sqrt(fitter.scales(data, values).information[idle]) * ranges[idle] < _NO_EFFECT
     others = fitter.curvature(data, bounds.fix_all(idle, values), values, minimum.on_kink)

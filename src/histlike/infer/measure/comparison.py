@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Unpack
 
 from histlike._util.arguments import checked
+from histlike._util.cached import cached_property
 from histlike._util.errors import HistlikeError
 from histlike._util.result import Indexed, look_up
 from histlike._util.warnings import CodedWarning, coded

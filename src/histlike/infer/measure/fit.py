@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
 import numpy as np
 
 from histlike._util.arrays import Floats, Mask, read_only
+from histlike._util.cached import cached_property
 from histlike._util.result import Indexed
 from histlike.engine.covariance import Covariance
 from histlike.engine.evaluator import saturated_nll
@@ -20,13 +20,15 @@ from histlike.infer.derived import (
     propagate,
     secants,
 )
-from histlike.infer.measure.best_fit import BestFit, Status, best_fit
+from histlike.infer.measure.best_fit import BestFit, best_fit
 from histlike.infer.options import FitKeywords
 from histlike.infer.problem import Problem
 from histlike.infer.result import FittedResult
 from histlike.infer.verb import verb
 from histlike.model.model import Model
 from histlike.workspace.parameters import Parameters
+
+Status = Literal["converged", "confirmed"]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -140,7 +142,7 @@ def fit(problem: Problem, **_: Unpack[FitKeywords]) -> FitResult:
         values=read_only(values.copy()),
         uncertainties=read_only(sigmas),
         twice_nll=2 * (minimum.delta_nll + saturated_nll(model.likelihood.compiled, problem.data)),
-        status=best.status,
+        status=_status(problem, best),
         fixed=parameters.labelled(~bounds.free & ~parameters.derived),
         derived=parameters.labelled(parameters.derived),
         solutions=tuple(other_solutions(model, bounds, minimum, WORTH_REPORTING)),
@@ -150,6 +152,14 @@ def fit(problem: Problem, **_: Unpack[FitKeywords]) -> FitResult:
         _uncorrelated=best.uncorrelated | np.isinf(sigmas),
         _formulas=formulas,
     )
+
+
+def _status(problem: Problem, best: BestFit) -> Status:
+    """Have Minuit check the minimum and the covariance, where the likelihood is smooth."""
+    if problem.optimizer != "auto" or best.smooth is None:
+        return "converged"
+    agrees = problem.fitter.is_confirmed(problem.data, best.minimum.values, best.smooth)
+    return "confirmed" if agrees else "converged"
 
 
 def _with_formulas(model: Model, best: BestFit) -> Derived:

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from histlike._util.arrays import Floats, Mask
+from histlike._util.cached import cached_property
 from histlike.engine.evaluator import Dataset
 from histlike.engine.tolerances import WORTH_REPORTING
 from histlike.infer.dependence import jacobian_at

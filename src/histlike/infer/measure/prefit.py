@@ -16,7 +16,7 @@ from histlike._util.arrays import Floats, Indices, Mask, read_only
 from histlike._util.errors import HistlikeError
 from histlike._util.result import Result
 from histlike._util.warnings import CodedWarning
-from histlike.engine.evaluator import spare_evaluator
+from histlike.engine.evaluator import Evaluator
 from histlike.engine.propagation import SampleSums, YieldSpread
 from histlike.infer.measure.shape_templates import in_fine_bins, in_own_bins
 from histlike.infer.problem import Problem
@@ -226,7 +226,7 @@ def _evaluated(
     These come from the model itself.
     """
     likelihood, indices = model.likelihood, np.flatnonzero(widths)
-    evaluator = spare_evaluator(likelihood.compiled)
+    evaluator = Evaluator(likelihood.compiled)
     halves = np.empty((len(indices), len(likelihood.compiled.has_yield)))
     for row, j in zip(halves, indices.tolist(), strict=True):
         points = values + np.outer((1, -1), widths * (np.arange(len(values)) == j))
@@ -243,7 +243,7 @@ def _evaluated(
 
 def _multipliers(model: Model, values: Floats) -> Iterator[Floats]:
     """Yield for each sample, by bin, the product of all its factors and normsys."""
-    evaluator = spare_evaluator(model.likelihood.compiled)
+    evaluator = Evaluator(model.likelihood.compiled)
     by_sample = model.likelihood.by_sample(evaluator.cells(values)[1])
     return (each for samples in by_sample.values() for each in samples.values())
 

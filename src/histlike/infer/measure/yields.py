@@ -9,7 +9,7 @@ import numpy as np
 from histlike._util.arrays import Floats, read_only
 from histlike._util.result import ByName
 from histlike.engine.covariance import Covariance
-from histlike.engine.evaluator import exact_zeros, spare_evaluator
+from histlike.engine.evaluator import Evaluator, exact_zeros
 from histlike.engine.propagation import YieldSpread, channel_spreads, yield_spreads
 from histlike.infer.measure.best_fit import BestFit, best_fit
 from histlike.infer.measure.differences import count_significance, gaussian_significance
@@ -291,7 +291,7 @@ def _postfit(
     model: Model, best: BestFit, sums: _Sums, only: str | None = None
 ) -> dict[str, Prediction]:
     """Return the predictions. `only` names a channel whose bins are not those of the fit."""
-    values, evaluator = best.minimum.values, spare_evaluator(model.likelihood.compiled)
+    values, evaluator = best.minimum.values, Evaluator(model.likelihood.compiled)
     layout = all_sums(model, sums)
 
     def uncertainties(covariance: Covariance) -> Floats:

@@ -1,12 +1,12 @@
 """Tail probabilities from plain and from weighted toys, with their Monte Carlo uncertainties."""
 
 import math
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from histlike._util.arrays import Floats, Indices, Mask
+from histlike._util.cached import cached_property
 from histlike.infer.toys.mixture import LOG_ZERO
 
 # With few events a statistic is discrete, and toys tie with the observation within this tolerance.
