@@ -34,7 +34,6 @@ from benchmarks.report import duration, table
 from histlike.cli.app import run
 
 WAYS = "python", "command", "process"
-GROWTH = 10
 REPEAT_FOR = 0.01  # seconds; a shorter call is repeated, for its least time
 _PROCESS = Path("/proc/self")
 
@@ -52,6 +51,7 @@ def arguments(words: list[str] | None = None) -> argparse.Namespace:
     add("--directions", choices=Size._fields, default=list(Size._fields))
     add("--ways", choices=WAYS, default=list(WAYS))
     add("--files", type=Path, default=[], help="time these models, in place of the kinds")
+    parser.add_argument("--growth", type=int, default=10, help="the factor in each direction")
     parser.add_argument("--mass", type=float, help="of the datacards among those files")
     parser.add_argument("--patience", type=float, default=20, metavar="SECONDS", help="for a call")
     return parser.parse_args(words)
@@ -187,13 +187,13 @@ def tables(asked: argparse.Namespace) -> Iterator[str]:
             usual = KINDS[kind][0]
             counts = {name: count for name, count in usual._asdict().items() if count}
             grown = [name for name in counts if name in asked.directions]
-            sizes = [usual, *(usual._replace(**{name: GROWTH * counts[name]}) for name in grown)]
+            sizes = [usual, *(usual._replace(**{name: asked.growth * counts[name]}) for name in grown)]
             if chosen := [name for name in names if kind in VERBS[name].kinds]:
                 cases = [generated(kind, size, scratch) for size in sizes]
                 title = f"Every verb: {kind}, with " + ", ".join(
                     f"{n} {x}" for x, n in counts.items()
                 )
-                header = ["Verb", *ways, *(f"{name} ×{GROWTH}" for name in grown), "Memory"]
+                header = ["Verb", *ways, *(f"{name} ×{asked.growth}" for name in grown), "Memory"]
                 yield table(title, header, rows(chosen, cases, asked, started))
 
 
