@@ -12,7 +12,7 @@ from matplotlib.mathtext import MathTextParser
 import histlike as hl
 from histlike.formats.combine.root_files import RootFile
 from histlike.formats.combine.titles import axis_label
-from histlike.formats.xml.files import RootHistogram, root_file
+from histlike.formats.root_writer import RootHistogram, root_file
 
 EDGES = [0.0, 10.0, 50.0]
 HISTOGRAMS = {"data_obs": [5, 9], "s": [1, 2], "b": [4, 6], "b_xUp": [5, 6], "b_xDown": [3, 6]}
@@ -71,9 +71,10 @@ def test_histograms_are_read_as_uproot_reads_them(tmp_path, compression):
     assert_as_uproot_reads(tmp_path / "h.root")
 
 
-@pytest.mark.skipif(not (h.SHARED / "combine").is_dir(), reason="The real cards are absent.")
 def test_files_of_old_and_new_versions_of_root_are_read_as_uproot_reads_them():
-    for path in sorted((h.SHARED / "combine").rglob("*.root")):
+    paths = sorted(h.shared("combine").rglob("*.root"))
+    assert paths
+    for path in paths:
         assert_as_uproot_reads(path)
 
 

@@ -4,16 +4,19 @@ import io
 import math
 import re
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from histlike._util.arrays import Floats
 from histlike._util.errors import WorkspaceError, listing, require, suggestion
+from histlike.formats.combine.faults import CardError
+from histlike.formats.combine.root_files import RootFile
+from histlike.formats.root_writer import RootHistogram
 
 _CONSTRAINTS = {"Gaussian": "Gauss", "Gauss": "Gauss", "Poisson": "Poisson", "Pois": "Poisson"}
 # From a path as the XML spells it to a file, or to the content of one that is yet to be written.
@@ -79,20 +82,12 @@ def parse_xml(content: bytes, origin: str, root: str) -> Element:
     return element
 
 
-class RootHistogram(NamedTuple):
-    values: list[float]
-    errors: list[float] | None = None
-    edges: list[float] | None = None  # None if it has several axes, which are unrolled
-    shape: tuple[int, ...] = ()  # the bins on each axis, of a histogram that was read
-    title: str = ""  # of the x axis, of a histogram that is to be written
-
-
 class RootFiles(ExitStack):
     """Reads histograms, and keeps their files open until it exits."""
 
     def __init__(self, locate: Locate) -> None:
         super().__init__()
-        self._locate, self._uproot = locate, require("uproot", "xml")
+        self._locate, self._plain = locate, dict[str, RootFile]()
         self._files: dict[str, Any] = {}
         self._histograms: dict[tuple[str, str], RootHistogram] = {}
 
@@ -103,32 +98,58 @@ class RootFiles(ExitStack):
             folder = found[2]
         key = "/".join(filter(None, [*folder.split("/"), *name.split("/")]))
         if (file, key) not in self._histograms:
-            self._histograms[file, key] = self._read(file, key)
+            self._histograms[file, key] = self._read_plain(file, key) or self._read(file, key)
         return self._histograms[file, key]
 
+    def _read_plain(self, file: str, key: str) -> RootHistogram | None:
+        """Read a TH1 quickly. uproot is left to read all else, and to say what is wrong."""
+        with suppress(CardError):
+            if file not in self._plain:
+                self._plain[file] = RootFile(self._locate(file), self)
+            if (found := self._plain[file].get(key, whole=True)) and found.edges is not None:
+                values, variances, edges = found.contents, found.variances, found.edges.tolist()
+                errors = np.sqrt(np.abs(values if variances is None else variances))
+                return RootHistogram(values.tolist(), errors.tolist(), edges, values.shape)
+        return None
+
+    @cached_property
+    def _uproot(self) -> Any:
+        return require("uproot", "xml")
+
     def _read(self, file: str, key: str) -> RootHistogram:
+        opened = self._open(file)
         try:
-            found = self._open(file)[key]
+            found = opened[key]
             values = np.asarray(found.values(), dtype=np.float64).ravel(order="F")
             edges = found.axis().edges().tolist() if len(found.axes) == 1 else None
             errors = np.sqrt(np.abs(found.variances(), dtype=np.float64)).ravel(order="F")
         except KeyError:
-            hint = suggestion(key, self._files[file].keys(cycle=False))
+            hint = ""
+            with suppress(Exception):  # Another folder of the file may be damaged.
+                hint = suggestion(key, opened.keys(cycle=False))
             raise WorkspaceError(f"There is no histogram {key!r} in {file}.{hint}") from None
         except (AttributeError, TypeError):
             raise WorkspaceError(f"{key!r} in {file} is not a histogram. Name a TH1.") from None
-        except (OSError, ValueError, self._uproot.DeserializationError) as error:
-            cause = str(error).strip().partition("\n")[0]
-            raise WorkspaceError(f"Cannot read {file} as a ROOT file: {cause}") from None
+        except Exception as error:  # Damaged bytes raise errors of many classes in uproot.
+            raise _unreadable(file, error) from None
         return RootHistogram(values.tolist(), errors.tolist(), edges, found.values().shape)
 
     def _open(self, file: str) -> Any:
         if file not in self._files:
             found = self._locate(file)
             # An open file, because uproot would take a name with a colon for a URL to fetch.
-            stream = io.BytesIO(found) if isinstance(found, bytes) else found.open("rb")
-            self._files[file] = self.enter_context(self._uproot.open(self.enter_context(stream)))
+            try:
+                stream = io.BytesIO(found) if isinstance(found, bytes) else found.open("rb")
+                opened = self._uproot.open(self.enter_context(stream))
+            except Exception as error:
+                raise _unreadable(file, error) from None
+            self._files[file] = self.enter_context(opened)
         return self._files[file]
+
+
+def _unreadable(file: str, error: Exception) -> WorkspaceError:
+    cause = str(error).strip().partition("\n")[0].rstrip(".")
+    return WorkspaceError(f"Cannot read {file} as a ROOT file: {cause}. Get a fresh copy.")
 
 
 def root_file(histograms: Mapping[str, RootHistogram]) -> bytes:

@@ -88,7 +88,7 @@ def _changed(model: Model, thetas: Floats) -> Iterator[Template]:
             if channel.events:
                 edges, rows = in_own_bins(model.likelihood, name, sample.name, thetas, fine, rows)
             nominal, up, down = map(read_only, rows)
-            errors = read_only(0 * nominal) if channel.events else _mc_uncertainty(sample, nominal)
+            errors = read_only(0 * nominal) if channel.events else mc_uncertainty(sample, nominal)
             yield Template(
                 channel=name,
                 sample=sample.name,
@@ -107,7 +107,7 @@ def _differ(nominal: Floats, up: Floats, down: Floats) -> bool:
     return bool(np.any(np.abs([up - nominal, down - nominal]) > noise))
 
 
-def _mc_uncertainty(sample: Sample, events: Floats) -> Floats:
+def mc_uncertainty(sample: Sample, events: Floats) -> Floats:
     """Return the uncertainty of `events`, which are the sample's yields times its free factors."""
     variances = np.zeros(len(events))
     for factor in sample.factors:

@@ -7,6 +7,9 @@ from histlike._util.errors import WorkspaceError, faults_found
 from histlike._util.values import Json, JsonPath, member, named, pointer
 from histlike.workspace.modifiers import TYPES
 
+MAX_FAULTS = 1000  # Validation ends beyond so many, since each takes time to explain.
+LARGEST = 1e50  # of a yield, a factor or a setting. Products of larger numbers overflow.
+TOO_LARGE = "which is too large to compute with"
 ENTRY_NOUNS = {
     "channels": "channel",
     "samples": "sample",
@@ -71,6 +74,6 @@ def validation_error(
         f"{pointer(path) or '/'}: {subject(document, path, whole)} {message}"
         for path, message in ordered
     )
-    error = faults_found(origin, len(faults), lines)
+    error = faults_found(origin, len(faults), lines, at_least=len(faults) > MAX_FAULTS)
     error.faults = ordered
     return error
