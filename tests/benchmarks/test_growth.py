@@ -48,16 +48,29 @@ def test_a_common_value_takes_few_fits_however_many_channels(fits):
     assert common == pytest.approx([result.combined.value] * len(common), 1e-3)
 
 
-@pytest.mark.parametrize("document", [histfactory(Size(pois=5)), shapes(SHAPES._replace(pois=5))])
+@pytest.mark.parametrize(
+    "document",
+    [
+        histfactory(Size(pois=5)),
+        histfactory(Size(bins=4, pois=12)),
+        shapes(SHAPES._replace(pois=5)),
+    ],
+)
 def test_many_pois_together_get_the_answers_of_each_alone(document):
     model = hl.load(document).model()
-    together = hl.summary(model, breakdowns=True)
+    together = hl.summary(model, breakdowns=True, top_impacts=3, workers=1)
     for estimate in together.pois:
         alone, found = hl.breakdown(model, poi=estimate.name), together.breakdowns[estimate.name]
         assert found.warnings == alone.warnings
         for part in (alone.total, alone.statistical, alone.systematic, *alone.groups):
             numbers = [[each.up, each.down, each.shifted] for each in (part, found[part.name])]
             assert numbers[1] == pytest.approx(numbers[0], abs=2e-3 * alone.total.up)
+        ranked, found = hl.impacts(model, poi=estimate.name, top=3), together.impacts[estimate.name]
+        assert found.warnings == ranked.warnings
+        for one, other in zip(found.impacts, ranked.impacts, strict=True):
+            numbers = [[x.postfit_up, x.postfit_down, x.prefit_up or 0] for x in (one, other)]
+            assert one.name == other.name
+            assert numbers[0] == pytest.approx(numbers[1], abs=1e-3 * alone.total.up)
         interval = hl.interval(model, estimate.name)
         assert estimate.pieces[0] == pytest.approx((interval.lower, interval.upper), abs=1e-4)
 

@@ -87,7 +87,7 @@ def each_breakdown(problem: Problem, names: Sequence[str]) -> dict[str, Breakdow
     Free factors that no bound comes near share one best fit, and the Hessians of their refits.
     """
     parameters, quiet = problem.model.parameters, problem.without_warnings()
-    members = group_members(common := _copy(problem), [], None)
+    members = group_members(common := with_own_log(problem), [], None)
     is_plain = problem.bounds.free & ~parameters.constrained & ~np.any([*members.values()], axis=0)
     indices = [j for j in map(parameters.index, names) if is_plain[j]]
     best = best_fit(common, common.bounds) if len(indices) > 1 else None
@@ -108,14 +108,14 @@ def each_breakdown(problem: Problem, names: Sequence[str]) -> dict[str, Breakdow
     def of_one(name: str) -> BreakdownResult:
         j = parameters.index(name)
         if best and j in errors(bytes(len(is_plain))):
-            own = _copy(common)
+            own = with_own_log(common)
             return own.completed(_split(own, best, j, members, lambda m: errors(bytes(m)).get(j)))
-        return (own := _copy(problem)).completed(within(own, breakdown, poi=name))
+        return (own := with_own_log(problem)).completed(within(own, breakdown, poi=name))
 
     return {name: of_one(name) for name in track(names, len(names), "Splitting uncertainties")}
 
 
-def _copy(problem: Problem) -> Problem:
+def with_own_log(problem: Problem) -> Problem:
     """Return the problem with its warnings so far, in a log of its own."""
     copy = problem.without_warnings()
     for warning in problem.warnings:

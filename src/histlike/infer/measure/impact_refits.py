@@ -55,7 +55,7 @@ class ImpactRefitter:
     data: Dataset
     optimizer: Optimizer
     best: BestFit
-    poi: int
+    pois: list[int]  # One refit gives the changes of all these.
     method: Method
     widths: Floats  # σ₀
 
@@ -73,19 +73,24 @@ class ImpactRefitter:
     def _prefit(self) -> Floats:
         return prefit_widths(self.model, self.widths)
 
-    def __call__(self, indices: Sequence[int]) -> list[Changes]:
+    def __call__(self, indices: Sequence[int]) -> list[list[Changes]]:
+        """Return for each parameter what its shifts do to each POI."""
         plans = [self._refits(index, self.best.response.column(index)) for index in indices]
         intervals = self._move_to_ends(indices, plans) if self.method == "interval" else {}
         pois, ambiguous = self._pois([refit for plan in plans for refit in plan if refit])
-        found, doubts = iter(pois.tolist()), iter(ambiguous.tolist())
-        estimate, results = float(self.best.minimum.values[self.poi]), []
+        found = iter((pois - self.best.minimum.values[self.pois]).tolist())
+        doubts, results = iter(ambiguous), []
         for index, plan in zip(indices, plans, strict=True):
-            changes = [next(found) - estimate if refit else None for refit in plan]
-            up, down, prefit_up, prefit_down = (None if _is_nan(c) else c for c in changes)
-            clipped, failed = any(r.clipped for r in plan if r), any(map(_is_nan, changes))
-            in_doubt = sum(next(doubts) for refit in plan if refit) > 0
-            flags = clipped, failed, in_doubt
-            results.append(Changes(up, down, prefit_up, prefit_down, *flags, intervals.get(index)))
+            rows = [next(found) if refit else [None] * len(self.pois) for refit in plan]
+            clipped, failed = any(r.clipped for r in plan if r), any(_is_nan(r[0]) for r in rows)
+            in_doubt = np.zeros(len(self.pois), dtype=bool)
+            for _ in filter(None, plan):
+                in_doubt |= next(doubts)
+            results.append(own := list[Changes]())
+            for *changes, doubt in zip(*rows, in_doubt.tolist(), strict=True):
+                up, down, prefit_up, prefit_down = (None if _is_nan(c) else c for c in changes)
+                flags = clipped, failed, doubt
+                own.append(Changes(up, down, prefit_up, prefit_down, *flags, intervals.get(index)))
         return results
 
     def _move_to_ends(
@@ -106,28 +111,31 @@ class ImpactRefitter:
             ends.setdefault(index, []).append(value)
         return {index: (min(values), max(values)) for index, values in ends.items()}
 
-    def linear(self, indices: Sequence[int]) -> list[Changes]:
+    def linear(self, poi: int, indices: Sequence[int]) -> list[Changes]:
         """Return the changes that the covariance predicts. They need only its POI column."""
-        with_poi = self.best.covariance.column(self.poi)
+        with_poi = self.best.covariance.column(poi)
         return [linear_changes(self.best, self._prefit, with_poi, index) for index in indices]
 
-    def may_exceed(self, indices: Sequence[int], size: float) -> list[int]:
-        """Return the parameters whose post-fit impacts may be as large as this, without a refit."""
+    def may_exceed(
+        self, poi: int, indices: Sequence[int], size: float, known: dict[int, Floats]
+    ) -> list[int]:
+        """Return the parameters whose post-fit impacts may be as large as this, without a refit.
+
+        `known` gathers the bounds on their sizes, which are found for all POIs at once.
+        """
         if self.method == "interval":  # An interval may reach much further than σ.
             return list(indices)
         best, fitter = self.best, Fitter(self.model)
-        minimum, with_poi = best.minimum, best.response.column(self.poi)
+        minimum, with_poi = best.minimum, best.response.column(poi)
         # Any shift may also tip the fit into another minimum, known or not.
-        pois = [
-            each.values[self.poi] for each in minimum.others if each.delta_nll < WORTH_REPORTING
-        ]
-        jump = max((abs(poi - minimum.values[self.poi]) for poi in pois), default=0.0)
+        pois = [each.values[poi] for each in minimum.others if each.delta_nll < WORTH_REPORTING]
+        jump = max((abs(poi - minimum.values[poi]) for poi in pois), default=0.0)
         is_rugged = (
             minimum.summary.least_mirror_cost < math.inf
             or minimum.others
             or minimum.rates.min() < 0
         )
-        jump += _UNKNOWN_JUMP * best.uncertainties[self.poi] if is_rugged else 0
+        jump += _UNKNOWN_JUMP * best.uncertainties[poi] if is_rugged else 0
         margin = _RUGGED_MARGIN if is_rugged else _SMOOTH_MARGIN
         per_bin = self.model.parameters.per_bin
 
@@ -141,42 +149,51 @@ class ImpactRefitter:
                 and jump + max(margin, _PER_BIN_MARGIN) * abs(with_poi[index]) / sigma < size
             ):
                 return True
-            return bool(jump + self._size_bound(fitter, index, with_poi, margin) < size)
+            if index not in known:
+                known[index] = self._size_bounds(fitter, index, margin)
+            return bool(jump + known[index][self.pois.index(poi)] < size)
 
         return [index for index in indices if not is_small(index)]
 
-    def _size_bound(self, fitter: Fitter, index: int, with_poi: Floats, margin: float) -> float:
+    @cached_property
+    def _responses(self) -> Floats:
+        return self.best.response.columns(self.pois).T
+
+    def _size_bounds(self, fitter: Fitter, index: int, margin: float) -> Floats:
         """Follow the covariance's prediction by one Newton step, which finds one-sided effects."""
-        column, bound = self.best.response.column(index), 0.0
+        column, bounds = self.best.response.column(index), np.zeros(len(self.pois))
         held = self.method != "shifted" and column[index] > 0
-        response = with_poi - held * column * column[self.poi] / (column[index] or 1)
+        following = held * column[self.pois] / (column[index] or 1)
         may_be_clipped = (self.data.counts < 1) & (self.best.minimum.rates > 0)
         for refit in filter(None, self._refits(index, column)[:2]):
             if (
                 may_be_clipped.any()
                 and not fitter.expected(refit.start).counts[may_be_clipped].all()
             ):
-                return math.inf
-            linear = abs(refit.start[self.poi] - self.best.minimum.values[self.poi])
-            correction = abs(response @ fitter.gradient(refit.data, refit.start))
-            bound = max(bound, float(margin * linear + _CORRECTION_MARGIN * correction))
-        return bound if math.isfinite(bound) else math.inf
+                return bounds + math.inf
+            linear = np.abs(refit.start - self.best.minimum.values)[self.pois]
+            gradient = fitter.gradient(refit.data, refit.start)
+            with np.errstate(invalid="ignore"):
+                correction = np.abs(self._responses @ gradient - following * (column @ gradient))
+            bounds = np.maximum(bounds, margin * linear + _CORRECTION_MARGIN * correction)
+        return np.where(np.isfinite(bounds), bounds, math.inf)
 
     def _pois(self, refits: list[_Refit]) -> tuple[Floats, Mask]:
-        """Return the POI after each refit, NaN if that has no answer, and which are ambiguous."""
-        ambiguous = np.zeros(len(refits), dtype=bool)
+        """Return the POIs after each refit, NaN if that has no answer, and which are ambiguous."""
+        ambiguous = np.zeros((len(refits), len(self.pois)), dtype=bool)
         starts = np.array([refit.start for refit in refits]).reshape(-1, len(self.widths))
         if not refits:
-            return starts[:, self.poi], ambiguous
+            return starts[:, self.pois], ambiguous
         data = self.data._replace(auxdata=np.array([refit.data.auxdata for refit in refits]))
         bounds = Bounds(*map(np.array, zip(*(refit.bounds for refit in refits), strict=True)))
         fitter = Fitter(self.model, self.optimizer)
         fitter.prepare_refits(self.data, self.best.bounds, self.best.minimum.values)
         fits = fitter.fit_many(data, bounds, starts, "usual")
-        pois, sigma = fits.values[:, self.poi], self.best.uncertainties[self.poi]
+        pois, sigmas = fits.values[:, self.pois], self.best.uncertainties[self.pois]
         close = fits.next_above < _CLOSE_CALL
-        ambiguous[close] = np.abs(fits.next_values[close, self.poi] - pois[close]) > 0.05 * sigma
-        return np.where(np.isfinite(fits.delta_nll), pois, math.nan), ambiguous
+        others = fits.next_values[close][:, self.pois]
+        ambiguous[close] = np.abs(others - pois[close]) > 0.05 * sigmas
+        return np.where(np.isfinite(fits.delta_nll)[:, None], pois, math.nan), ambiguous
 
     def _refits(self, index: int, column: Floats) -> list[_Refit | None]:
         """Return the fits for post-fit up and down, then pre-fit up and down."""

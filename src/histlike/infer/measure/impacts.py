@@ -9,8 +9,10 @@ import numpy as np
 from histlike._util.arrays import Floats
 from histlike._util.backend import SharedFunction
 from histlike._util.parallel import Workers, run_tasks
+from histlike._util.progress import track
 from histlike._util.result import ByName
-from histlike.infer.measure.best_fit import BestFit, fit_unbounded_poi
+from histlike.infer.measure.best_fit import BestFit, best_fit, fit_unbounded_poi
+from histlike.infer.measure.breakdown import with_own_log
 from histlike.infer.measure.impact_refits import (
     Changes,
     ImpactRefitter,
@@ -22,8 +24,10 @@ from histlike.infer.measure.pulls import Pull, pulls_of
 from histlike.infer.options import FitKeywords
 from histlike.infer.problem import Problem
 from histlike.infer.result import FittedResult
-from histlike.infer.verb import verb
+from histlike.infer.verb import verb, within
 
+_BATCH = 16  # parameters
+_CLEARANCE = 1.001  # A shift that ends on a bound would pass it if it were so much longer.
 DEFINITIONS = {
     "refit": "Change of the POI on a refit with the parameter held at its fitted value "
     "± its post-fit uncertainty σ, or ± its pre-fit one σ₀.",
@@ -102,19 +106,36 @@ def impacts(
     pulls = nuisance_pulls(problem, best, [index])
     if method == "shifted":
         pulls = {i: pull for i, pull in pulls.items() if pull.pull is not None}
-    widths = problem.model.parameters.widths(problem.data.auxdata)
-    refitter = ImpactRefitter(
-        problem.model, problem.data, problem.optimizer, best, index, method, widths
-    )
-    ranked = _rank(refitter, pulls, top or len(pulls), workers)
-    _warn(problem, index, best, ranked)
-    return ImpactsResult(
-        poi=problem.model.labels[index],
-        value=float(best.minimum.values[index]),
-        uncertainty=float(best.uncertainties[index]),
-        method=method,
-        impacts=tuple(ranked),
-    )
+    ranker = _Ranker(problem, best, [index], method, workers)
+    return ranker.result(problem, index, ranker.rank(index, pulls, top or len(pulls)))
+
+
+def each_impacts(
+    problem: Problem, names: Sequence[str], top: int, workers: Workers
+) -> dict[str, ImpactsResult]:
+    """Return the leading `impacts` on each of several parameters, for a problem without fits yet.
+
+    Those POIs that no refit takes to a bound share one best fit, and every refit.
+    """
+    likelihood, common = problem.model.likelihood, with_own_log(problem)
+    indices = list(map(problem.model.parameters.index, names))
+    shared = [j for j in indices if j in likelihood.poi_positions and problem.bounds.free[j]]
+    ranker = None
+    if len(shared) > 1:
+        best = best_fit(common, common.bounds)
+        pulls = nuisance_pulls(common, best, shared)
+        ranker = _Ranker(common, best, shared, "refit", workers)
+
+    def of_one(name: str, j: int) -> ImpactsResult:
+        if ranker and j in shared and not best.uncorrelated[j]:
+            ranked = ranker.rank(j, pulls, top)
+            if ranker.stays_within_bounds(j):
+                return (own := with_own_log(common)).completed(ranker.result(own, j, ranked))
+        own = with_own_log(problem)
+        return own.completed(within(own, impacts, poi=name, top=top, workers=workers))
+
+    pairs = track(zip(names, indices, strict=True), len(names), "Ranking")
+    return {name: of_one(name, j) for name, j in pairs}
 
 
 def nuisance_pulls(problem: Problem, best: BestFit, measured: Sequence[int]) -> dict[int, Pull]:
@@ -137,36 +158,65 @@ def linear_impacts(
     )
 
 
-def _rank(
-    refitter: ImpactRefitter, pulls: dict[int, Pull], top: int, workers: Workers
-) -> list[Impact]:
-    shared, is_linear = SharedFunction(refitter), refitter.method == "covariance"
+class _Ranker:
+    """Ranks the impacts on some POIs, and refits each parameter once for them all."""
 
-    def refitted(indices: Sequence[int]) -> list[Changes]:
-        batches = [indices[i : i + 16] for i in range(0, len(indices), 16)]
-        return [
-            each for batch in run_tasks(shared, batches, workers, "Refitting") for each in batch
-        ]
+    def __init__(
+        self, problem: Problem, best: BestFit, pois: list[int], method: Method, workers: Workers
+    ) -> None:
+        model, data = problem.model, problem.data
+        widths = model.parameters.widths(data.auxdata)
+        self._refitter = ImpactRefitter(model, data, problem.optimizer, best, pois, method, widths)
+        self._shared, self._workers, self._best = SharedFunction(self._refitter), workers, best
+        self._refitted: dict[int, list[Changes]] = {}
+        self._size_bounds: dict[int, Floats] = {}
 
-    def measured(indices: Sequence[int]) -> list[Impact]:
-        if refitter.best.unmeasured[refitter.poi]:  # Its change would be the damping's choice.
+    def rank(self, poi: int, pulls: Mapping[int, Pull], top: int) -> list[Impact]:
+        refitter = self._refitter
+
+        def leading(found: list[Impact]) -> list[Impact]:
+            return sorted(found, key=lambda impact: (-impact.size, impact.name))[:top]
+
+        if refitter.method == "covariance" or top >= len(pulls):
+            return leading(self._measured(poi, pulls, list(pulls)))
+        predicted = dict(zip(pulls, refitter.linear(poi, list(pulls)), strict=True))
+        likely_first = sorted(pulls, key=lambda i: -abs(predicted[i].postfit_up or 0))
+        found = leading(self._measured(poi, pulls, likely_first[:top]))
+        rest = refitter.may_exceed(poi, likely_first[top:], found[-1].size, self._size_bounds)
+        return leading(found + self._measured(poi, pulls, rest))
+
+    def _measured(self, poi: int, pulls: Mapping[int, Pull], indices: list[int]) -> list[Impact]:
+        refitter = self._refitter
+        if self._best.unmeasured[poi]:  # Its change would be the damping's choice.
             return [_impact(pulls[i], Changes(None, None, None, None), 0) for i in indices]
+        is_linear, column = refitter.method == "covariance", refitter.pois.index(poi)
         hard = [] if is_linear else [i for i in indices if not refitter.of_placeholders[i]]
-        changes = dict(zip(hard, refitted(hard), strict=True))
+        new = [i for i in hard if i not in self._refitted]
+        batches = [new[i : i + _BATCH] for i in range(0, len(new), _BATCH)]
+        answers = run_tasks(self._shared, batches, self._workers, "Refitting")
+        self._refitted.update(zip(new, [each for batch in answers for each in batch], strict=True))
+        changes = {i: self._refitted[i][column] for i in hard}
         easy = [i for i in indices if i not in changes]
-        changes.update(zip(easy, refitter.linear(easy), strict=True))
-        noise = 1e-3 * float(refitter.best.uncertainties[refitter.poi])
+        changes.update(zip(easy, refitter.linear(poi, easy), strict=True))
+        noise = 1e-3 * float(self._best.uncertainties[poi])
         return [_impact(pulls[i], changes[i], noise) for i in indices]
 
-    def ranked(found: list[Impact]) -> list[Impact]:
-        return sorted(found, key=lambda impact: (-impact.size, impact.name))[:top]
+    def stays_within_bounds(self, poi: int) -> bool:
+        """Tell whether a POI is clear of its bounds in every refit so far."""
+        column, best = self._refitter.pois.index(poi), self._best
+        shifts = [x or 0 for each in self._refitted.values() for x in each[column][:4]]
+        values = best.minimum.values[poi] + _CLEARANCE * np.array(shifts)
+        return bool(np.all((best.bounds.lower[poi] < values) & (values < best.bounds.upper[poi])))
 
-    if is_linear or top >= len(pulls):
-        return ranked(measured(list(pulls)))
-    predicted = dict(zip(pulls, refitter.linear(list(pulls)), strict=True))
-    likely_first = sorted(pulls, key=lambda i: -abs(predicted[i].postfit_up or 0))
-    found = ranked(measured(likely_first[:top]))
-    return ranked(found + measured(refitter.may_exceed(likely_first[top:], found[-1].size)))
+    def result(self, problem: Problem, poi: int, ranked: list[Impact]) -> ImpactsResult:
+        _warn(problem, poi, self._best, ranked)
+        return ImpactsResult(
+            poi=problem.model.labels[poi],
+            value=float(self._best.minimum.values[poi]),
+            uncertainty=float(self._best.uncertainties[poi]),
+            method=self._refitter.method,
+            impacts=tuple(ranked),
+        )
 
 
 def _impact(pull: Pull, changes: Changes, noise: float) -> Impact:

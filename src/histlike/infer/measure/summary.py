@@ -14,7 +14,7 @@ from histlike.infer.confidence import ONE_SIGMA
 from histlike.infer.measure.breakdown import BreakdownResult, each_breakdown, less_in_quadrature
 from histlike.infer.measure.crossings import smooth_intervals
 from histlike.infer.measure.fit import fit
-from histlike.infer.measure.impacts import ImpactsResult, impacts
+from histlike.infer.measure.impacts import ImpactsResult, each_impacts
 from histlike.infer.measure.interval import (
     Piece,
     check_coverage,
@@ -98,12 +98,11 @@ def summary(
     """
     model, names = problem.model, problem.model.chosen_pois(pois)
     split = each_breakdown(problem, names) if breakdowns else {}
+    leading = each_impacts(problem, names, top_impacts, workers) if top_impacts else {}
     best = problem.include(fit(model, **options))
     measured = estimates(problem, names, best.values)
-    parts, ranked = {name: problem.include(each) for name, each in split.items()}, {}
-    for name in track(names if top_impacts else (), len(names), "Ranking"):
-        found = impacts(model, poi=name, top=top_impacts, workers=workers, **options)
-        ranked[name] = problem.include(found)
+    parts = {name: problem.include(each) for name, each in split.items()}
+    ranked = {name: problem.include(each) for name, each in leading.items()}
     at = [model.parameters.index(name) for name in names]
     return SummaryResult(
         pois=measured,
