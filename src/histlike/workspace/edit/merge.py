@@ -1,6 +1,7 @@
 """Merging samples into one, which has their summed yields at ±1σ of each systematic."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -63,6 +64,8 @@ def merge_samples(subject: Subject, samples: Patterns, into: str) -> Edit:
             f"Only {names[0]!r} is chosen. Name two or more samples, or rename it."
         )
     inexact, united = set[str](), dict[str, str]()
+    everywhere = (sample for _, sample in samples_of(subject.document))
+    users = Counter(name for each in everywhere for name in of_type(each, *MC_STATISTICS))
 
     def changed(channel: Json) -> Json:
         sources = [each for each in channel["samples"] if each["name"] in names]
@@ -73,7 +76,7 @@ def merge_samples(subject: Subject, samples: Patterns, into: str) -> Edit:
         merged = sources[0]
         if len(members) > 1:
             merged = _merged(members, inexact)
-            merged["modifiers"] += _mc_statistics(subject, channel["name"], members, united)
+            merged["modifiers"] += _mc_statistics(subject, channel["name"], members, users, united)
             errors = [set(of_type(each, *PER_BIN_ERRORS)) for each in sources]
             inexact.update(of_type(merged, *PER_BIN_ERRORS).keys() - set.intersection(*errors))
         kept = (s for s in channel["samples"] if s is sources[0] or s["name"] not in names)
@@ -222,20 +225,19 @@ def _systematics(members: Sequence[_Member], inexact: set[str]) -> Iterator[Json
 
 
 def _mc_statistics(
-    subject: Subject, channel: str, members: Sequence[_Member], united: dict[str, str]
+    subject: Subject,
+    channel: str,
+    members: Sequence[_Member],
+    users: Mapping[str, int],
+    united: dict[str, str],
 ) -> Iterator[Json]:
     """Yield the merged sample's MC statistics. `united` gains the names that become one.
 
     Those of one type that only the members have become one, in each bin. Any that other samples
-    share keep their names. Errors add in quadrature.
+    share keep their names. Errors add in quadrature. `users` counts the samples of each name.
     """
-    own = {(channel, each.source["name"]) for each in members}
-    shared = {
-        name
-        for other, sample in samples_of(subject.document)
-        if (other, sample["name"]) not in own
-        for name in of_type(sample, *MC_STATISTICS)
-    }
+    own = Counter(name for each in members for name in of_type(each.source, *MC_STATISTICS))
+    shared = {name for name, count in own.items() if count < users[name]}
     found: dict[object, list[tuple[Json, Floats]]] = {}
     for member in members:
         for name, each in of_type(member.source, *MC_STATISTICS).items():
