@@ -173,6 +173,7 @@ VERBS = {
     "impacts by intervals": _on_poi("impacts", method="interval", workers=1),
     "summary": _on_model("summary", workers=1),
     "summary with breakdowns": _on_model("summary", breakdowns=True, workers=1),
+    "summary with impacts": _on_model("summary", top_impacts=5, workers=1),
     "compatibility": _on_model("compatibility"),
     "gof": _on_model("gof", calctype="asymptotics"),
     "yields by source": _on_model("yields", by_source=True),
@@ -205,7 +206,7 @@ VERBS = {
     ),
     "verify": _verb("verify", "{release}", words="{release}", workers=1),
     "simplify": _verb("simplify", "{single}", words="{single_file} -o {new}.json", kinds=BINNED),
-    "posterior": _on_poi("posterior", seed=1, workers=1, kinds=PLAIN),
+    "posterior": _on_poi("posterior", draws=500, seed=1, workers=1, kinds=PLAIN),
     **{
         name: _verb(name, "{background}", "{signals}", words="{background} {signals}", **options)
         for name, options in (

@@ -79,9 +79,8 @@ def _command(verb: Verb, case: Case) -> None:
 
 def call_of(verb: Verb, case: Case, way: str) -> Callable[[], object] | None:
     """Return what is timed, with its inputs made, or None if the verb cannot be used that way."""
-    if way == "python":
-        return verb.prepare(case)
-    return verb.words and _words(verb, case) and partial(_command, verb, case)
+    words = case.model and verb.words and _words(verb, case)
+    return verb.prepare(case) if way == "python" else words and partial(_command, verb, case)
 
 
 def _least_time(call: Callable[[], object]) -> float:
@@ -187,7 +186,10 @@ def tables(asked: argparse.Namespace) -> Iterator[str]:
             usual = KINDS[kind][0]
             counts = {name: count for name, count in usual._asdict().items() if count}
             grown = [name for name in counts if name in asked.directions]
-            sizes = [usual, *(usual._replace(**{name: asked.growth * counts[name]}) for name in grown)]
+            sizes = [
+                usual,
+                *(usual._replace(**{name: asked.growth * counts[name]}) for name in grown),
+            ]
             if chosen := [name for name in names if kind in VERBS[name].kinds]:
                 cases = [generated(kind, size, scratch) for size in sizes]
                 title = f"Every verb: {kind}, with " + ", ".join(
