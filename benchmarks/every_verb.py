@@ -12,7 +12,7 @@ import numpy as np
 import histlike as hl
 from benchmarks.kinds import KINDS
 
-BINNED = "histfactory", "formulas", "datacards"
+TEMPLATES, BINNED = ("histfactory", "datacards"), ("histfactory", "formulas", "datacards")
 PLAIN, FORMULAS, SHAPES = ("histfactory",), ("formulas",), ("shapes",)
 TOYS, SIGNALS = 50, 10
 
@@ -186,7 +186,7 @@ VERBS = {
     "eft": _on_model("eft", kinds=FORMULAS),
     "fisher": _on_model("fisher"),
     "linearize": _verb("linearize", "{workspace}", kinds=FORMULAS),
-    "unfold": _on_model("unfold", kinds=("histfactory", "datacards")),
+    "unfold": _on_model("unfold", kinds=TEMPLATES),
     "compare": _verb("compare", "{model}", "{model}", words="{source} {file}", poi="{poi}"),
     "compare-fits": _each_time(
         lambda case: hl.compare_fits({"a": case.model, "b": case.model}),
@@ -205,7 +205,7 @@ VERBS = {
         "publish {single_file} -o {new} --workers 1",
     ),
     "verify": _verb("verify", "{release}", words="{release}", workers=1),
-    "simplify": _verb("simplify", "{single}", words="{single_file} -o {new}.json", kinds=BINNED),
+    "simplify": _verb("simplify", "{single}", words="{single_file} -o {new}.json", kinds=TEMPLATES),
     "posterior": _on_poi("posterior", draws=500, seed=1, workers=1, kinds=PLAIN),
     **{
         name: _verb(name, "{background}", "{signals}", words="{background} {signals}", **options)
@@ -237,8 +237,8 @@ VERBS = {
     "sort": _edit("sort", ""),
     "digest": _edit("digest", ""),
     "diff": _verb("diff", "{workspace}", "{workspace}", words="{source} {file}"),
-    "convert to HS3": _converting(".hs3.json", tuple(KINDS)),
-    "convert to a card": _converting(".txt", ("histfactory", "datacards")),
+    "convert to HS3": _converting(".hs3.json", PLAIN + FORMULAS + SHAPES),
+    "convert to a card": _converting(".txt", TEMPLATES),
     "json2xml": _converting(".xml", PLAIN)._replace(words="json2xml {file} --output-dir {new}"),
     "xml2json": Verb(lambda case: partial(hl.load_xml, case.xml), "xml2json {xml}", PLAIN),
     "patchset": Verb(

@@ -35,6 +35,7 @@ from histlike.cli.app import run
 
 WAYS = "python", "command", "process"
 REPEAT_FOR = 0.01  # seconds; a shorter call is repeated, for its least time
+SLOW = 0.05  # seconds in Python. The command adds little to that, so it is timed at one size.
 _PROCESS = Path("/proc/self")
 
 
@@ -53,7 +54,7 @@ def arguments(words: list[str] | None = None) -> argparse.Namespace:
     add("--files", type=Path, default=[], help="time these models, in place of the kinds")
     parser.add_argument("--growth", type=int, default=10, help="the factor in each direction")
     parser.add_argument("--mass", type=float, help="of the datacards among those files")
-    parser.add_argument("--patience", type=float, default=20, metavar="SECONDS", help="for a call")
+    parser.add_argument("--patience", type=float, default=10, metavar="SECONDS", help="for a call")
     return parser.parse_args(words)
 
 
@@ -158,13 +159,16 @@ def rows(
     ways = [way for way in asked.ways if way != "process"]
     for name in names:
         verb, sized = VERBS[name], cases[:1] if name in SIZELESS else cases
-        costs = [_costs(verb, sized, way, asked.patience) for way in ways]
+        costs: list[list[Cost]] = []
+        for way in ways:
+            is_slow = costs and costs[0][0].seconds > SLOW
+            costs.append(_costs(verb, sized[:1] if is_slow else sized, way, asked.patience))
         row = [name, *(_cell(each[0].seconds) for each in costs)]
         if "process" in asked.ways:
             is_due = verb.words and name not in started
             row.append(_cell(_process_time(verb, cases[0])) if is_due else "")
             started.add(name)
-        timed = [each for each in costs if math.isfinite(each[0].seconds)]
+        timed = [each for each in costs if math.isfinite(each[0].seconds) and len(each) > 1]
         row += [
             " / ".join(_cell(each[i].seconds / each[0].seconds, _factor) for each in timed)
             for i in range(1, len(sized))
