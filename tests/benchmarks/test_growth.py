@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import histlike as hl
+from histlike import build
 from histlike._util.json_text import indented
 from histlike.minimize.fitter import Fitter
 from histlike.workspace.edit.smooth import local_fits
@@ -99,3 +100,26 @@ _FINITE = st.floats(allow_nan=False, allow_infinity=False)
 @given(st.recursive(_SCALARS | _FINITE, lambda x: st.lists(x) | st.dictionaries(st.text(), x)))
 def test_indented_json_is_that_of_the_standard_library(value):
     assert indented(value) == json.dumps(value, indent=4, sort_keys=True)
+
+
+def test_an_impacts_interval_ends_on_the_deepest_branch():
+    """Along the best fit's own valley, the interval of a1 would end at −0.606 and not at −0.635."""
+    random, nominal = np.random.default_rng(0), np.full(4, 100.0)
+    parts = [build.channel("c", random.poisson(nominal + 25)), build.sample("b", nominal)]
+    parts += [build.sample("s", [5, 10, 15, 20]), build.normfactor("mu", samples="s")]
+    for name in ("a0", "a1"):
+        up, down = nominal + random.uniform(0, 20, (2, 4))
+        parts.append(build.histosys(name, up, down, samples="b"))
+    model = build.workspace(*parts, poi="mu").model()
+    (wanted,) = hl.interval(model, "a1").pieces
+    assert hl.impacts(model, method="interval")["a1"].interval == pytest.approx(wanted, abs=1e-3)
+
+
+def test_merging_keeps_the_name_of_mc_statistics_that_another_channel_shares():
+    document = histfactory(Size(channels=2, samples=2, systematics=0, pois=1))
+    for channel in document["channels"]:
+        signal, first, second = (each["modifiers"][0] for each in channel["samples"])
+        signal["name"], first["name"] = f"of_signal_{channel['name']}", "everywhere"
+        second["name"] = f"own_{channel['name']}"
+    merged = hl.load(document).merge_samples("b*", into="b").to_json()["channels"][0]["samples"][1]
+    assert [each["name"] for each in merged["modifiers"]] == ["everywhere", "own_c0"]

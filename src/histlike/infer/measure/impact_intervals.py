@@ -7,6 +7,7 @@ from histlike.engine.evaluator import Dataset
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.fitter import Fitter
 from histlike.minimize.minimum import Minimum
+from histlike.minimize.restarts import Effort
 
 # The last step is not checked. From this near to √t = 1 it errs by about a part in 10⁴.
 _NEAR = 5e-3
@@ -16,12 +17,19 @@ _MAX_ROUNDS = 40
 
 
 def interval_ends(
-    fitter: Fitter, data: Dataset, bounds: Bounds, best: Minimum, held: Indices, starts: Floats
+    fitter: Fitter,
+    data: Dataset,
+    bounds: Bounds,
+    best: Minimum,
+    held: Indices,
+    starts: Floats,
+    effort: Effort | None,
 ) -> Floats:
     """Return the fits at which −2Δln L reaches 1, with a row for each held parameter.
 
     Each row of `starts` is a guess, and says by its side of the best fit which end is sought. A
     row whose end lies beyond a bound is extrapolated past it, so that the caller can tell.
+    Without an `effort`, the fits only follow the valley of the best fit.
     """
     rows, centres = np.arange(len(held)), best.values[held]
     points, sides = starts.copy(), np.sign(starts[rows, held] - centres)
@@ -36,7 +44,7 @@ def interval_ends(
         x, lower, upper = distances[active], *(np.tile(end, (len(active), 1)) for end in bounds)
         at = np.arange(len(active)), held[active]
         lower[at] = upper[at] = centres[active] + sides[active] * x
-        fits = fitter.fit_many(data, Bounds(lower, upper), points[active], "quick")
+        fits = fitter.fit_many(data, Bounds(lower, upper), points[active], effort)
         rise = np.nan_to_num(fits.delta_nll - best.delta_nll, nan=np.inf, posinf=np.inf)
         roots = np.sqrt(2 * np.maximum(rise, 0))
         low = inside[active] = np.where(roots < 1, x, inside[active])

@@ -16,6 +16,7 @@ from histlike.infer.measure.best_fit import BestFit
 from histlike.infer.measure.impact_intervals import interval_ends
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.fitter import Fitter, Optimizer
+from histlike.minimize.restarts import Effort
 from histlike.model.model import Model
 
 Method = Literal["refit", "covariance", "shifted", "interval"]
@@ -24,6 +25,7 @@ _NO_CHANGE = 1e-7  # in events
 _CLOSE_CALL = 0.05  # Two minima whose −ln L differs by less make a refit ambiguous.
 # The factors by which an impact may exceed the terms of its prediction.
 _SMOOTH_MARGIN, _PER_BIN_MARGIN, _RUGGED_MARGIN, _CORRECTION_MARGIN = 1.05, 2.0, 3.0, 6.0
+_AT_THE_END = 2e-3  # the distance of −2Δln L from 1
 _UNKNOWN_JUMP = 0.02  # of the POI's uncertainty
 
 
@@ -73,11 +75,17 @@ class ImpactRefitter:
     def _prefit(self) -> Floats:
         return prefit_widths(self.model, self.widths)
 
-    def __call__(self, indices: Sequence[int]) -> list[list[Changes]]:
-        """Return for each parameter what its shifts do to each POI."""
+    def __call__(self, indices: Sequence[int], searched: bool = False) -> list[list[Changes]]:
+        """Return for each parameter what its shifts do to each POI.
+
+        Intervals are first followed from the best fit. They are `searched` for other minima only
+        where the refit at an end, which always is, finds a deeper one.
+        """
         plans = [self._refits(index, self.best.response.column(index)) for index in indices]
-        intervals = self._move_to_ends(indices, plans) if self.method == "interval" else {}
-        pois, ambiguous = self._pois([refit for plan in plans for refit in plan if refit])
+        intervals = (
+            self._move_to_ends(indices, plans, searched) if self.method == "interval" else {}
+        )
+        pois, ambiguous, rises = self._pois([refit for plan in plans for refit in plan if refit])
         found = iter((pois - self.best.minimum.values[self.pois]).tolist())
         doubts, results = iter(ambiguous), []
         for index, plan in zip(indices, plans, strict=True):
@@ -91,10 +99,17 @@ class ImpactRefitter:
                 up, down, prefit_up, prefit_down = (None if _is_nan(c) else c for c in changes)
                 flags = clipped, failed, doubt
                 own.append(Changes(up, down, prefit_up, prefit_down, *flags, intervals.get(index)))
+        if self.method == "interval" and not searched:
+            rise = iter(rises.tolist())
+            by_plan = [[refit and (next(rise), refit.clipped) for refit in plan] for plan in plans]
+            again = [row for row, own in enumerate(by_plan) if any(map(_is_no_end, own[:2]))]
+            redone = self([indices[row] for row in again], searched=True) if again else []
+            for row, own in zip(again, redone, strict=True):
+                results[row] = own
         return results
 
     def _move_to_ends(
-        self, indices: Sequence[int], plans: list[list[_Refit | None]]
+        self, indices: Sequence[int], plans: list[list[_Refit | None]], searched: bool
     ) -> dict[int, tuple[float, float]]:
         """Move the post-fit refits to the ends of the profile intervals, and return those."""
         best, fitter = self.best, Fitter(self.model, self.optimizer)
@@ -102,7 +117,8 @@ class ImpactRefitter:
         found = [(row, side, r) for row, p in enumerate(plans) for side, r in enumerate(p[:2]) if r]
         held = np.array([indices[row] for row, _, _ in found], dtype=np.intp)
         starts = np.array([refit.start for _, _, refit in found]).reshape(-1, len(self.widths))
-        points = interval_ends(fitter, self.data, best.bounds, best.minimum, held, starts)
+        effort: Effort | None = "quick" if searched else None
+        points = interval_ends(fitter, self.data, best.bounds, best.minimum, held, starts, effort)
         ends: dict[int, list[float]] = {}
         for (row, side, refit), index, point in zip(found, held.tolist(), points, strict=True):
             value = float(best.bounds.clip(point)[index])
@@ -129,7 +145,7 @@ class ImpactRefitter:
         minimum, with_poi = best.minimum, best.response.column(poi)
         # Any shift may also tip the fit into another minimum, known or not.
         pois = [each.values[poi] for each in minimum.others if each.delta_nll < WORTH_REPORTING]
-        jump = max((abs(poi - minimum.values[poi]) for poi in pois), default=0.0)
+        jump = max((abs(other - minimum.values[poi]) for other in pois), default=0.0)
         is_rugged = (
             minimum.summary.least_mirror_cost < math.inf
             or minimum.others
@@ -178,12 +194,12 @@ class ImpactRefitter:
             bounds = np.maximum(bounds, margin * linear + _CORRECTION_MARGIN * correction)
         return np.where(np.isfinite(bounds), bounds, math.inf)
 
-    def _pois(self, refits: list[_Refit]) -> tuple[Floats, Mask]:
-        """Return the POIs after each refit, NaN if that has no answer, and which are ambiguous."""
+    def _pois(self, refits: list[_Refit]) -> tuple[Floats, Mask, Floats]:
+        """Return the POIs after each refit, or NaN; which are ambiguous; and the rise of −ln L."""
         ambiguous = np.zeros((len(refits), len(self.pois)), dtype=bool)
         starts = np.array([refit.start for refit in refits]).reshape(-1, len(self.widths))
         if not refits:
-            return starts[:, self.pois], ambiguous
+            return starts[:, self.pois], ambiguous, np.empty(0)
         data = self.data._replace(auxdata=np.array([refit.data.auxdata for refit in refits]))
         bounds = Bounds(*map(np.array, zip(*(refit.bounds for refit in refits), strict=True)))
         fitter = Fitter(self.model, self.optimizer)
@@ -193,7 +209,8 @@ class ImpactRefitter:
         close = fits.next_above < _CLOSE_CALL
         others = fits.next_values[close][:, self.pois]
         ambiguous[close] = np.abs(others - pois[close]) > 0.05 * sigmas
-        return np.where(np.isfinite(fits.delta_nll)[:, None], pois, math.nan), ambiguous
+        rises = fits.delta_nll - self.best.minimum.delta_nll
+        return np.where(np.isfinite(rises)[:, None], pois, math.nan), ambiguous, rises
 
     def _refits(self, index: int, column: Floats) -> list[_Refit | None]:
         """Return the fits for post-fit up and down, then pre-fit up and down."""
@@ -244,6 +261,11 @@ def _shifts(best: BestFit, prefit: Floats, index: int) -> list[float | None]:
         side * float(size) if 0 < size < math.inf else None
         for side, size in zip((+1, -1, +1, -1), sizes, strict=True)
     ]
+
+
+def _is_no_end(refit: tuple[float, bool] | None) -> bool:
+    """Tell by its rise, and by whether a bound stopped it, if a refit misses an interval's end."""
+    return refit is not None and not (refit[1] or abs(2 * refit[0] - 1) < _AT_THE_END)
 
 
 def _is_nan(change: float | None) -> bool:
