@@ -12,7 +12,7 @@ import numpy as np
 import histlike as hl
 from benchmarks.kinds import KINDS
 
-BINNED = "histfactory", "formulas", "datacards"
+TEMPLATES, BINNED = ("histfactory", "datacards"), ("histfactory", "formulas", "datacards")
 PLAIN, FORMULAS, SHAPES = ("histfactory",), ("formulas",), ("shapes",)
 TOYS, SIGNALS = 50, 10
 
@@ -173,6 +173,7 @@ VERBS = {
     "impacts by intervals": _on_poi("impacts", method="interval", workers=1),
     "summary": _on_model("summary", workers=1),
     "summary with breakdowns": _on_model("summary", breakdowns=True, workers=1),
+    "summary with impacts": _on_model("summary", top_impacts=5, workers=1),
     "compatibility": _on_model("compatibility"),
     "gof": _on_model("gof", calctype="asymptotics"),
     "yields by source": _on_model("yields", by_source=True),
@@ -185,7 +186,7 @@ VERBS = {
     "eft": _on_model("eft", kinds=FORMULAS),
     "fisher": _on_model("fisher"),
     "linearize": _verb("linearize", "{workspace}", kinds=FORMULAS),
-    "unfold": _on_model("unfold", kinds=("histfactory", "datacards")),
+    "unfold": _on_model("unfold", kinds=TEMPLATES),
     "compare": _verb("compare", "{model}", "{model}", words="{source} {file}", poi="{poi}"),
     "compare-fits": _each_time(
         lambda case: hl.compare_fits({"a": case.model, "b": case.model}),
@@ -204,8 +205,8 @@ VERBS = {
         "publish {single_file} -o {new} --workers 1",
     ),
     "verify": _verb("verify", "{release}", words="{release}", workers=1),
-    "simplify": _verb("simplify", "{single}", words="{single_file} -o {new}.json", kinds=BINNED),
-    "posterior": _on_poi("posterior", seed=1, workers=1, kinds=PLAIN),
+    "simplify": _verb("simplify", "{single}", words="{single_file} -o {new}.json", kinds=TEMPLATES),
+    "posterior": _on_poi("posterior", draws=500, seed=1, workers=1, kinds=PLAIN),
     **{
         name: _verb(name, "{background}", "{signals}", words="{background} {signals}", **options)
         for name, options in (
@@ -236,8 +237,8 @@ VERBS = {
     "sort": _edit("sort", ""),
     "digest": _edit("digest", ""),
     "diff": _verb("diff", "{workspace}", "{workspace}", words="{source} {file}"),
-    "convert to HS3": _converting(".hs3.json", tuple(KINDS)),
-    "convert to a card": _converting(".txt", ("histfactory", "datacards")),
+    "convert to HS3": _converting(".hs3.json", PLAIN + FORMULAS + SHAPES),
+    "convert to a card": _converting(".txt", TEMPLATES),
     "json2xml": _converting(".xml", PLAIN)._replace(words="json2xml {file} --output-dir {new}"),
     "xml2json": Verb(lambda case: partial(hl.load_xml, case.xml), "xml2json {xml}", PLAIN),
     "patchset": Verb(

@@ -34,8 +34,8 @@ from benchmarks.report import duration, table
 from histlike.cli.app import run
 
 WAYS = "python", "command", "process"
-GROWTH = 10
 REPEAT_FOR = 0.01  # seconds; a shorter call is repeated, for its least time
+SLOW = 0.05  # seconds in Python. The command adds little to that, so it is timed at one size.
 _PROCESS = Path("/proc/self")
 
 
@@ -52,8 +52,9 @@ def arguments(words: list[str] | None = None) -> argparse.Namespace:
     add("--directions", choices=Size._fields, default=list(Size._fields))
     add("--ways", choices=WAYS, default=list(WAYS))
     add("--files", type=Path, default=[], help="time these models, in place of the kinds")
+    parser.add_argument("--growth", type=int, default=10, help="the factor in each direction")
     parser.add_argument("--mass", type=float, help="of the datacards among those files")
-    parser.add_argument("--patience", type=float, default=20, metavar="SECONDS", help="for a call")
+    parser.add_argument("--patience", type=float, default=10, metavar="SECONDS", help="for a call")
     return parser.parse_args(words)
 
 
@@ -79,9 +80,8 @@ def _command(verb: Verb, case: Case) -> None:
 
 def call_of(verb: Verb, case: Case, way: str) -> Callable[[], object] | None:
     """Return what is timed, with its inputs made, or None if the verb cannot be used that way."""
-    if way == "python":
-        return verb.prepare(case)
-    return verb.words and _words(verb, case) and partial(_command, verb, case)
+    words = case.model and verb.words and _words(verb, case)
+    return verb.prepare(case) if way == "python" else words and partial(_command, verb, case)
 
 
 def _least_time(call: Callable[[], object]) -> float:
@@ -159,13 +159,16 @@ def rows(
     ways = [way for way in asked.ways if way != "process"]
     for name in names:
         verb, sized = VERBS[name], cases[:1] if name in SIZELESS else cases
-        costs = [_costs(verb, sized, way, asked.patience) for way in ways]
+        costs: list[list[Cost]] = []
+        for way in ways:
+            is_slow = costs and costs[0][0].seconds > SLOW
+            costs.append(_costs(verb, sized[:1] if is_slow else sized, way, asked.patience))
         row = [name, *(_cell(each[0].seconds) for each in costs)]
         if "process" in asked.ways:
             is_due = verb.words and name not in started
             row.append(_cell(_process_time(verb, cases[0])) if is_due else "")
             started.add(name)
-        timed = [each for each in costs if math.isfinite(each[0].seconds)]
+        timed = [each for each in costs if math.isfinite(each[0].seconds) and len(each) > 1]
         row += [
             " / ".join(_cell(each[i].seconds / each[0].seconds, _factor) for each in timed)
             for i in range(1, len(sized))
@@ -187,13 +190,16 @@ def tables(asked: argparse.Namespace) -> Iterator[str]:
             usual = KINDS[kind][0]
             counts = {name: count for name, count in usual._asdict().items() if count}
             grown = [name for name in counts if name in asked.directions]
-            sizes = [usual, *(usual._replace(**{name: GROWTH * counts[name]}) for name in grown)]
+            sizes = [
+                usual,
+                *(usual._replace(**{name: asked.growth * counts[name]}) for name in grown),
+            ]
             if chosen := [name for name in names if kind in VERBS[name].kinds]:
                 cases = [generated(kind, size, scratch) for size in sizes]
                 title = f"Every verb: {kind}, with " + ", ".join(
                     f"{n} {x}" for x, n in counts.items()
                 )
-                header = ["Verb", *ways, *(f"{name} ×{GROWTH}" for name in grown), "Memory"]
+                header = ["Verb", *ways, *(f"{name} ×{asked.growth}" for name in grown), "Memory"]
                 yield table(title, header, rows(chosen, cases, asked, started))
 
 

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import histlike as hl
+from histlike import build
 from histlike._util.json_text import indented
 from histlike.minimize.fitter import Fitter
 from histlike.workspace.edit.smooth import local_fits
@@ -48,16 +49,29 @@ def test_a_common_value_takes_few_fits_however_many_channels(fits):
     assert common == pytest.approx([result.combined.value] * len(common), 1e-3)
 
 
-@pytest.mark.parametrize("document", [histfactory(Size(pois=5)), shapes(SHAPES._replace(pois=5))])
+@pytest.mark.parametrize(
+    "document",
+    [
+        histfactory(Size(pois=5)),
+        histfactory(Size(bins=4, pois=12)),
+        shapes(SHAPES._replace(pois=5)),
+    ],
+)
 def test_many_pois_together_get_the_answers_of_each_alone(document):
     model = hl.load(document).model()
-    together = hl.summary(model, breakdowns=True)
+    together = hl.summary(model, breakdowns=True, top_impacts=3, workers=1)
     for estimate in together.pois:
         alone, found = hl.breakdown(model, poi=estimate.name), together.breakdowns[estimate.name]
         assert found.warnings == alone.warnings
         for part in (alone.total, alone.statistical, alone.systematic, *alone.groups):
             numbers = [[each.up, each.down, each.shifted] for each in (part, found[part.name])]
             assert numbers[1] == pytest.approx(numbers[0], abs=2e-3 * alone.total.up)
+        ranked, found = hl.impacts(model, poi=estimate.name, top=3), together.impacts[estimate.name]
+        assert found.warnings == ranked.warnings
+        for one, other in zip(found.impacts, ranked.impacts, strict=True):
+            numbers = [[x.postfit_up, x.postfit_down, x.prefit_up or 0] for x in (one, other)]
+            assert one.name == other.name
+            assert numbers[0] == pytest.approx(numbers[1], abs=1e-3 * alone.total.up)
         interval = hl.interval(model, estimate.name)
         assert estimate.pieces[0] == pytest.approx((interval.lower, interval.upper), abs=1e-4)
 
@@ -86,3 +100,26 @@ _FINITE = st.floats(allow_nan=False, allow_infinity=False)
 @given(st.recursive(_SCALARS | _FINITE, lambda x: st.lists(x) | st.dictionaries(st.text(), x)))
 def test_indented_json_is_that_of_the_standard_library(value):
     assert indented(value) == json.dumps(value, indent=4, sort_keys=True)
+
+
+def test_an_impacts_interval_ends_on_the_deepest_branch():
+    """Along the best fit's own valley, the interval of a1 would end at −0.606 and not at −0.635."""
+    random, nominal = np.random.default_rng(0), np.full(4, 100.0)
+    parts = [build.channel("c", random.poisson(nominal + 25)), build.sample("b", nominal)]
+    parts += [build.sample("s", [5, 10, 15, 20]), build.normfactor("mu", samples="s")]
+    for name in ("a0", "a1"):
+        up, down = nominal + random.uniform(0, 20, (2, 4))
+        parts.append(build.histosys(name, up, down, samples="b"))
+    model = build.workspace(*parts, poi="mu").model()
+    (wanted,) = hl.interval(model, "a1").pieces
+    assert hl.impacts(model, method="interval")["a1"].interval == pytest.approx(wanted, abs=1e-3)
+
+
+def test_merging_keeps_the_name_of_mc_statistics_that_another_channel_shares():
+    document = histfactory(Size(channels=2, samples=2, systematics=0, pois=1))
+    for channel in document["channels"]:
+        signal, first, second = (each["modifiers"][0] for each in channel["samples"])
+        signal["name"], first["name"] = f"of_signal_{channel['name']}", "everywhere"
+        second["name"] = f"own_{channel['name']}"
+    merged = hl.load(document).merge_samples("b*", into="b").to_json()["channels"][0]["samples"][1]
+    assert [each["name"] for each in merged["modifiers"]] == ["everywhere", "own_c0"]

@@ -16,6 +16,7 @@ from histlike.infer.measure.best_fit import BestFit
 from histlike.infer.measure.impact_intervals import interval_ends
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.fitter import Fitter, Optimizer
+from histlike.minimize.restarts import Effort
 from histlike.model.model import Model
 
 Method = Literal["refit", "covariance", "shifted", "interval"]
@@ -24,6 +25,7 @@ _NO_CHANGE = 1e-7  # in events
 _CLOSE_CALL = 0.05  # Two minima whose −ln L differs by less make a refit ambiguous.
 # The factors by which an impact may exceed the terms of its prediction.
 _SMOOTH_MARGIN, _PER_BIN_MARGIN, _RUGGED_MARGIN, _CORRECTION_MARGIN = 1.05, 2.0, 3.0, 6.0
+_AT_THE_END = 2e-3  # the distance of −2Δln L from 1
 _UNKNOWN_JUMP = 0.02  # of the POI's uncertainty
 
 
@@ -55,7 +57,7 @@ class ImpactRefitter:
     data: Dataset
     optimizer: Optimizer
     best: BestFit
-    poi: int
+    pois: list[int]  # One refit gives the changes of all these.
     method: Method
     widths: Floats  # σ₀
 
@@ -73,23 +75,41 @@ class ImpactRefitter:
     def _prefit(self) -> Floats:
         return prefit_widths(self.model, self.widths)
 
-    def __call__(self, indices: Sequence[int]) -> list[Changes]:
+    def __call__(self, indices: Sequence[int], searched: bool = False) -> list[list[Changes]]:
+        """Return for each parameter what its shifts do to each POI.
+
+        Intervals are first followed from the best fit. They are `searched` for other minima only
+        where the refit at an end, which always is, finds a deeper one.
+        """
         plans = [self._refits(index, self.best.response.column(index)) for index in indices]
-        intervals = self._move_to_ends(indices, plans) if self.method == "interval" else {}
-        pois, ambiguous = self._pois([refit for plan in plans for refit in plan if refit])
-        found, doubts = iter(pois.tolist()), iter(ambiguous.tolist())
-        estimate, results = float(self.best.minimum.values[self.poi]), []
+        intervals = (
+            self._move_to_ends(indices, plans, searched) if self.method == "interval" else {}
+        )
+        pois, ambiguous, rises = self._pois([refit for plan in plans for refit in plan if refit])
+        found = iter((pois - self.best.minimum.values[self.pois]).tolist())
+        doubts, results = iter(ambiguous), []
         for index, plan in zip(indices, plans, strict=True):
-            changes = [next(found) - estimate if refit else None for refit in plan]
-            up, down, prefit_up, prefit_down = (None if _is_nan(c) else c for c in changes)
-            clipped, failed = any(r.clipped for r in plan if r), any(map(_is_nan, changes))
-            in_doubt = sum(next(doubts) for refit in plan if refit) > 0
-            flags = clipped, failed, in_doubt
-            results.append(Changes(up, down, prefit_up, prefit_down, *flags, intervals.get(index)))
+            rows = [next(found) if refit else [None] * len(self.pois) for refit in plan]
+            clipped, failed = any(r.clipped for r in plan if r), any(_is_nan(r[0]) for r in rows)
+            in_doubt = np.zeros(len(self.pois), dtype=bool)
+            for _ in filter(None, plan):
+                in_doubt |= next(doubts)
+            results.append(own := list[Changes]())
+            for *changes, doubt in zip(*rows, in_doubt.tolist(), strict=True):
+                up, down, prefit_up, prefit_down = (None if _is_nan(c) else c for c in changes)
+                flags = clipped, failed, doubt
+                own.append(Changes(up, down, prefit_up, prefit_down, *flags, intervals.get(index)))
+        if self.method == "interval" and not searched:
+            rise = iter(rises.tolist())
+            by_plan = [[refit and (next(rise), refit.clipped) for refit in plan] for plan in plans]
+            again = [row for row, own in enumerate(by_plan) if any(map(_is_no_end, own[:2]))]
+            redone = self([indices[row] for row in again], searched=True) if again else []
+            for row, own in zip(again, redone, strict=True):
+                results[row] = own
         return results
 
     def _move_to_ends(
-        self, indices: Sequence[int], plans: list[list[_Refit | None]]
+        self, indices: Sequence[int], plans: list[list[_Refit | None]], searched: bool
     ) -> dict[int, tuple[float, float]]:
         """Move the post-fit refits to the ends of the profile intervals, and return those."""
         best, fitter = self.best, Fitter(self.model, self.optimizer)
@@ -97,7 +117,8 @@ class ImpactRefitter:
         found = [(row, side, r) for row, p in enumerate(plans) for side, r in enumerate(p[:2]) if r]
         held = np.array([indices[row] for row, _, _ in found], dtype=np.intp)
         starts = np.array([refit.start for _, _, refit in found]).reshape(-1, len(self.widths))
-        points = interval_ends(fitter, self.data, best.bounds, best.minimum, held, starts)
+        effort: Effort | None = "quick" if searched else None
+        points = interval_ends(fitter, self.data, best.bounds, best.minimum, held, starts, effort)
         ends: dict[int, list[float]] = {}
         for (row, side, refit), index, point in zip(found, held.tolist(), points, strict=True):
             value = float(best.bounds.clip(point)[index])
@@ -106,28 +127,31 @@ class ImpactRefitter:
             ends.setdefault(index, []).append(value)
         return {index: (min(values), max(values)) for index, values in ends.items()}
 
-    def linear(self, indices: Sequence[int]) -> list[Changes]:
+    def linear(self, poi: int, indices: Sequence[int]) -> list[Changes]:
         """Return the changes that the covariance predicts. They need only its POI column."""
-        with_poi = self.best.covariance.column(self.poi)
+        with_poi = self.best.covariance.column(poi)
         return [linear_changes(self.best, self._prefit, with_poi, index) for index in indices]
 
-    def may_exceed(self, indices: Sequence[int], size: float) -> list[int]:
-        """Return the parameters whose post-fit impacts may be as large as this, without a refit."""
+    def may_exceed(
+        self, poi: int, indices: Sequence[int], size: float, known: dict[int, Floats]
+    ) -> list[int]:
+        """Return the parameters whose post-fit impacts may be as large as this, without a refit.
+
+        `known` gathers the bounds on their sizes, which are found for all POIs at once.
+        """
         if self.method == "interval":  # An interval may reach much further than σ.
             return list(indices)
         best, fitter = self.best, Fitter(self.model)
-        minimum, with_poi = best.minimum, best.response.column(self.poi)
+        minimum, with_poi = best.minimum, best.response.column(poi)
         # Any shift may also tip the fit into another minimum, known or not.
-        pois = [
-            each.values[self.poi] for each in minimum.others if each.delta_nll < WORTH_REPORTING
-        ]
-        jump = max((abs(poi - minimum.values[self.poi]) for poi in pois), default=0.0)
+        pois = [each.values[poi] for each in minimum.others if each.delta_nll < WORTH_REPORTING]
+        jump = max((abs(other - minimum.values[poi]) for other in pois), default=0.0)
         is_rugged = (
             minimum.summary.least_mirror_cost < math.inf
             or minimum.others
             or minimum.rates.min() < 0
         )
-        jump += _UNKNOWN_JUMP * best.uncertainties[self.poi] if is_rugged else 0
+        jump += _UNKNOWN_JUMP * best.uncertainties[poi] if is_rugged else 0
         margin = _RUGGED_MARGIN if is_rugged else _SMOOTH_MARGIN
         per_bin = self.model.parameters.per_bin
 
@@ -141,42 +165,52 @@ class ImpactRefitter:
                 and jump + max(margin, _PER_BIN_MARGIN) * abs(with_poi[index]) / sigma < size
             ):
                 return True
-            return bool(jump + self._size_bound(fitter, index, with_poi, margin) < size)
+            if index not in known:
+                known[index] = self._size_bounds(fitter, index, margin)
+            return bool(jump + known[index][self.pois.index(poi)] < size)
 
         return [index for index in indices if not is_small(index)]
 
-    def _size_bound(self, fitter: Fitter, index: int, with_poi: Floats, margin: float) -> float:
+    @cached_property
+    def _responses(self) -> Floats:
+        return self.best.response.columns(self.pois).T
+
+    def _size_bounds(self, fitter: Fitter, index: int, margin: float) -> Floats:
         """Follow the covariance's prediction by one Newton step, which finds one-sided effects."""
-        column, bound = self.best.response.column(index), 0.0
+        column, bounds = self.best.response.column(index), np.zeros(len(self.pois))
         held = self.method != "shifted" and column[index] > 0
-        response = with_poi - held * column * column[self.poi] / (column[index] or 1)
+        following = held * column[self.pois] / (column[index] or 1)
         may_be_clipped = (self.data.counts < 1) & (self.best.minimum.rates > 0)
         for refit in filter(None, self._refits(index, column)[:2]):
             if (
                 may_be_clipped.any()
                 and not fitter.expected(refit.start).counts[may_be_clipped].all()
             ):
-                return math.inf
-            linear = abs(refit.start[self.poi] - self.best.minimum.values[self.poi])
-            correction = abs(response @ fitter.gradient(refit.data, refit.start))
-            bound = max(bound, float(margin * linear + _CORRECTION_MARGIN * correction))
-        return bound if math.isfinite(bound) else math.inf
+                return bounds + math.inf
+            linear = np.abs(refit.start - self.best.minimum.values)[self.pois]
+            gradient = fitter.gradient(refit.data, refit.start)
+            with np.errstate(invalid="ignore"):
+                correction = np.abs(self._responses @ gradient - following * (column @ gradient))
+            bounds = np.maximum(bounds, margin * linear + _CORRECTION_MARGIN * correction)
+        return np.where(np.isfinite(bounds), bounds, math.inf)
 
-    def _pois(self, refits: list[_Refit]) -> tuple[Floats, Mask]:
-        """Return the POI after each refit, NaN if that has no answer, and which are ambiguous."""
-        ambiguous = np.zeros(len(refits), dtype=bool)
+    def _pois(self, refits: list[_Refit]) -> tuple[Floats, Mask, Floats]:
+        """Return the POIs after each refit, or NaN; which are ambiguous; and the rise of −ln L."""
+        ambiguous = np.zeros((len(refits), len(self.pois)), dtype=bool)
         starts = np.array([refit.start for refit in refits]).reshape(-1, len(self.widths))
         if not refits:
-            return starts[:, self.poi], ambiguous
+            return starts[:, self.pois], ambiguous, np.empty(0)
         data = self.data._replace(auxdata=np.array([refit.data.auxdata for refit in refits]))
         bounds = Bounds(*map(np.array, zip(*(refit.bounds for refit in refits), strict=True)))
         fitter = Fitter(self.model, self.optimizer)
         fitter.prepare_refits(self.data, self.best.bounds, self.best.minimum.values)
         fits = fitter.fit_many(data, bounds, starts, "usual")
-        pois, sigma = fits.values[:, self.poi], self.best.uncertainties[self.poi]
+        pois, sigmas = fits.values[:, self.pois], self.best.uncertainties[self.pois]
         close = fits.next_above < _CLOSE_CALL
-        ambiguous[close] = np.abs(fits.next_values[close, self.poi] - pois[close]) > 0.05 * sigma
-        return np.where(np.isfinite(fits.delta_nll), pois, math.nan), ambiguous
+        others = fits.next_values[close][:, self.pois]
+        ambiguous[close] = np.abs(others - pois[close]) > 0.05 * sigmas
+        rises = fits.delta_nll - self.best.minimum.delta_nll
+        return np.where(np.isfinite(rises)[:, None], pois, math.nan), ambiguous, rises
 
     def _refits(self, index: int, column: Floats) -> list[_Refit | None]:
         """Return the fits for post-fit up and down, then pre-fit up and down."""
@@ -227,6 +261,11 @@ def _shifts(best: BestFit, prefit: Floats, index: int) -> list[float | None]:
         side * float(size) if 0 < size < math.inf else None
         for side, size in zip((+1, -1, +1, -1), sizes, strict=True)
     ]
+
+
+def _is_no_end(refit: tuple[float, bool] | None) -> bool:
+    """Tell by its rise, and by whether a bound stopped it, if a refit misses an interval's end."""
+    return refit is not None and not (refit[1] or abs(2 * refit[0] - 1) < _AT_THE_END)
 
 
 def _is_nan(change: float | None) -> bool:
