@@ -65,7 +65,7 @@ class Profile:
     def has_solutions(self) -> bool:
         """Whether formulas allow some free parameter a second solution."""
         ambiguous = self._problem.model.likelihood.compiled.formulas.ambiguous
-        return bool(self.bounds.free[ambiguous].any())
+        return len(ambiguous) > 0 and bool(self.bounds.free[ambiguous].any())
 
     def other_minima(self) -> tuple[LocalMinimum, ...]:
         """Return the other minima. Those of formulas are searched for, if not done yet."""
@@ -169,7 +169,9 @@ class Profile:
     def _starts(self, value: float) -> list[Floats]:
         """Return the nearest fit. A local profile also tries the nearest on the other side."""
         nearest = self.nearest_fitted(value)
-        opposite = [x for x in self._fits if self._is_local and (x < value) != (nearest < value)]
+        if not self._is_local:
+            return [self._fits[nearest].values]
+        opposite = [x for x in self._fits if (x < value) != (nearest < value)]
         places = [nearest, *sorted(opposite, key=lambda x: abs(x - value))[:1]]
         return [self._fits[place].values for place in places]
 

@@ -59,9 +59,12 @@ class Batch:
             starts[:, inputs] = solution[inputs]
             self._restart(rows, starts)
 
-    def searched(self, effort: Effort) -> tuple[Fits, Mask]:
+    def searched(self, effort: Effort | None) -> tuple[Fits, Mask]:
         """Return the deepest minima found, and which of them still need a `Search`."""
         ended = self._ended
+        if effort is None:
+            fits = Fits(self._values, ended.delta_nll.copy(), self._next_values, self._next_nll)
+            return fits, ended.outcome != CERTIFIED
         rows = np.flatnonzero(ended.outcome == CERTIFIED)
         for _ in range(_MAX_IMPROVEMENTS):
             before = ended.delta_nll[rows]

@@ -94,12 +94,14 @@ class Fitter:
         """Tell whether a minimum is to be used in place of another."""
         return self._search.is_better(data, bounds, new, old)
 
-    def fit_many(self, data: Dataset, bounds: Bounds, starts: Floats, effort: Effort) -> Fits:
+    def fit_many(
+        self, data: Dataset, bounds: Bounds, starts: Floats, effort: Effort | None
+    ) -> Fits:
         """Make a fit from each row of `starts`. `data` and `bounds` may have rows too."""
         likelihood = self._likelihood
         if self._local.is_plain and not (self._has_densities or likelihood.envelopes):
             batch = Batch(likelihood, self._solver, data, bounds, starts)
-            if has_solutions(likelihood) and len(starts):
+            if effort and has_solutions(likelihood) and len(starts):
                 batch.try_solutions(self._solution_starts(*batch.typical()))
             fits, unfinished = batch.searched(effort)
             unfinished |= has_peaks(likelihood, bounds)

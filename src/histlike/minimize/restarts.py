@@ -31,6 +31,7 @@ from histlike.minimize.start import feasible_start
 from histlike.model.likelihood import Likelihood
 
 _MIN_MIRRORED = 0.7  # A mirrored systematic starts at least this far from 0.
+_POOR_FIT = 300.0  # the ΔNLL beyond which no more wells are visited
 _SMALL_VARIATION, _LARGE_VARIATION = 0.18, 0.25  # for no random starts, and for all
 # The random starts for a small model with large variations, and those for a model of any size.
 _STARTS = {"quick": (0, 0), "refit": (18, 0), "usual": (18, 0), "thorough": (72, 4)}
@@ -206,7 +207,8 @@ def mirror_margin(fit: Summary, effort: Effort) -> Any:
 
     The worse the fit, the more the modifiers' products matter, which the costs leave out.
     """
-    return 0.1 + 0.01 * fit.delta_nll + WORTH_REPORTING * (effort == "thorough")
+    least = min if isinstance(fit.delta_nll, float) else np.minimum  # NumPy is slow on one number.
+    return 0.1 + 0.01 * least(fit.delta_nll, _POOR_FIT) + WORTH_REPORTING * (effort == "thorough")
 
 
 def budget(likelihood: Likelihood, effort: Effort) -> int:

@@ -180,7 +180,7 @@ class Parameters:
         return pruned, np.array(positions, dtype=np.intp)
 
     def labelled(self, mask: Mask) -> tuple[str, ...]:
-        return tuple(self.labels[index] for index in mask.nonzero()[0])
+        return tuple([self.labels[index] for index in mask.nonzero()[0].tolist()])
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)

@@ -87,6 +87,8 @@ def can_be_negative(
     nominal, ends = np.asarray(nominal, dtype=float), np.asarray(ranges, dtype=float)
     up, down = hi - nominal, nominal - lo
     odd, even = (up + down) / 2, (up - down) / 2
+    if np.all(np.abs(ends).max(axis=-1, initial=0) @ (np.abs(odd) + np.abs(even)) <= nominal):
+        return False  # No shift is larger than its straight line.
     least = nominal.copy()
     for row, (lower, upper) in enumerate(ends):
         alpha = np.append(np.clip(_WITHIN_ONE, lower, upper), (lower, upper))[:, None]

@@ -26,9 +26,9 @@ class Node(NamedTuple):
 
     def get(self, key: str, default: Json = None) -> "Node":
         """Return a member, which is required unless there is a default."""
-        if not self.has(key) and default is None:
+        if (value := self._typed(dict, "an object").get(key)) is None and default is None:
             raise self.error(f"{key!r} is missing. Add it, or export the file again.")
-        return self._child(key, self.value[key] if self.has(key) else default)
+        return self._child(key, default if value is None else value)
 
     def each(self, key: str) -> Iterator["Node"]:
         """Yield the items of a list that may be absent."""

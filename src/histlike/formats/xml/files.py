@@ -3,7 +3,7 @@
 import io
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +13,6 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from histlike._util.arrays import Floats
 from histlike._util.errors import WorkspaceError, listing, require, suggestion
 from histlike.formats.combine.faults import CardError
 from histlike.formats.combine.root_files import RootFile
@@ -151,23 +150,3 @@ class RootFiles(ExitStack):
 def _unreadable(file: str, error: Exception) -> WorkspaceError:
     cause = str(error).strip().partition("\n")[0].rstrip(".")
     return WorkspaceError(f"Cannot read {file} as a ROOT file: {cause}. Get a fresh copy.")
-
-
-def root_file(histograms: Mapping[str, RootHistogram]) -> bytes:
-    """Return the content of a ROOT file that has a TH1D for each histogram."""
-    uproot, stream = require("uproot", "xml"), io.BytesIO()
-    with uproot.recreate(stream, compression=None) as file:
-        file.update({name: _th1(uproot.writing.identify, h) for name, h in histograms.items()})
-        return stream.getvalue()
-
-
-def _th1(identify: Any, histogram: RootHistogram) -> Any:
-    def with_flow(values: list[float]) -> Floats:
-        return np.array([0.0, *values, 0.0], dtype=">f8")
-
-    n_bins, total = len(histogram.values), sum(histogram.values)
-    edges = np.array(histogram.edges or range(n_bins + 1), dtype=">f8")
-    axis = identify.to_TAxis("xaxis", histogram.title, n_bins, edges[0], edges[-1], edges)
-    variances = with_flow(np.square(histogram.errors or [0.0] * n_bins).tolist())
-    contents = with_flow(histogram.values)
-    return identify.to_TH1x(None, "", contents, total, total, total, 0.0, 0.0, variances, axis)

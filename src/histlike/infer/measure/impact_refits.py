@@ -3,17 +3,18 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from histlike._util.arrays import Floats, Mask
+from histlike._util.arrays import Floats, Indices, Mask
 from histlike._util.cached import cached_property
 from histlike.engine.evaluator import Dataset
 from histlike.engine.tolerances import WORTH_REPORTING
 from histlike.infer.dependence import jacobian_at
 from histlike.infer.measure.best_fit import BestFit
 from histlike.infer.measure.impact_intervals import interval_ends
+from histlike.minimize.batch import of_rows
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.fitter import Fitter, Optimizer
 from histlike.minimize.restarts import Effort
@@ -42,11 +43,15 @@ class Changes(NamedTuple):
     interval: tuple[float, float] | None = None  # the parameter's own, if the method finds it
 
 
-class _Refit(NamedTuple):
+class _Refits(NamedTuple):
+    """The fits that shift some parameters, a row each."""
+
+    which: Indices  # among those parameters
+    shift: Indices  # post-fit up and down, then pre-fit up and down
     data: Dataset
     bounds: Bounds
-    start: Floats  # where the covariance expects it to end
-    clipped: bool
+    starts: Floats  # where the covariance expects each to end
+    clipped: Mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,8 +77,8 @@ class ImpactRefitter:
         return idle & ~slopes.is_shared & (self.widths > 0)
 
     @cached_property
-    def _prefit(self) -> Floats:
-        return prefit_widths(self.model, self.widths)
+    def _shifts(self) -> Floats:
+        return shifts_of(self.model, self.best, self.widths)
 
     def __call__(self, indices: Sequence[int], searched: bool = False) -> list[list[Changes]]:
         """Return for each parameter what its shifts do to each POI.
@@ -81,56 +86,60 @@ class ImpactRefitter:
         Intervals are first followed from the best fit. They are `searched` for other minima only
         where the refit at an end, which always is, finds a deeper one.
         """
-        plans = [self._refits(index, self.best.response.column(index)) for index in indices]
-        intervals = (
-            self._move_to_ends(indices, plans, searched) if self.method == "interval" else {}
-        )
-        pois, ambiguous, rises = self._pois([refit for plan in plans for refit in plan if refit])
-        found = iter((pois - self.best.minimum.values[self.pois]).tolist())
-        doubts, results = iter(ambiguous), []
-        for index, plan in zip(indices, plans, strict=True):
-            rows = [next(found) if refit else [None] * len(self.pois) for refit in plan]
-            clipped, failed = any(r.clipped for r in plan if r), any(_is_nan(r[0]) for r in rows)
-            in_doubt = np.zeros(len(self.pois), dtype=bool)
-            for _ in filter(None, plan):
-                in_doubt |= next(doubts)
-            results.append(own := list[Changes]())
-            for *changes, doubt in zip(*rows, in_doubt.tolist(), strict=True):
-                up, down, prefit_up, prefit_down = (None if _is_nan(c) else c for c in changes)
-                flags = clipped, failed, doubt
-                own.append(Changes(up, down, prefit_up, prefit_down, *flags, intervals.get(index)))
+        at = np.array(indices, dtype=np.intp)
+        refits = self._refits(at, self.best.response.columns(at).T)
+        intervals: dict[int, tuple[float, float]] = {}
+        if self.method == "interval":
+            refits, intervals = self._at_ends(at, refits, searched)
+        pois, ambiguous, rises = self._pois(refits)
+        changes = np.full((len(at), len(self.pois), 4), np.nan)
+        changes[refits.which, :, refits.shift] = pois - self.best.minimum.values[self.pois]
+        flags = np.zeros((len(at), len(self.pois), 3), dtype=bool)
+        flags[refits.which[refits.clipped], :, 0] = True
+        flags[refits.which[~np.isfinite(rises)], :, 1] = True
+        rows, columns = ambiguous.nonzero()
+        flags[refits.which[rows], columns, 2] = True
+        results = [
+            [Changes._make([*_or_none(x), *y, intervals.get(i)]) for x, y in zip(*own, strict=True)]
+            for i, *own in zip(indices, changes.tolist(), flags.tolist(), strict=True)
+        ]
         if self.method == "interval" and not searched:
-            rise = iter(rises.tolist())
-            by_plan = [[refit and (next(rise), refit.clipped) for refit in plan] for plan in plans]
-            again = [row for row, own in enumerate(by_plan) if any(map(_is_no_end, own[:2]))]
-            redone = self([indices[row] for row in again], searched=True) if again else []
+            is_end = refits.clipped | (np.abs(2 * rises - 1) < _AT_THE_END)
+            again = np.unique(refits.which[(refits.shift < 2) & ~is_end]).tolist()
+            redone = self(at[again].tolist(), searched=True) if again else []
             for row, own in zip(again, redone, strict=True):
                 results[row] = own
         return results
 
-    def _move_to_ends(
-        self, indices: Sequence[int], plans: list[list[_Refit | None]], searched: bool
-    ) -> dict[int, tuple[float, float]]:
-        """Move the post-fit refits to the ends of the profile intervals, and return those."""
+    def _at_ends(
+        self, indices: Indices, refits: _Refits, searched: bool
+    ) -> tuple[_Refits, dict[int, tuple[float, float]]]:
+        """Return the refits with the post-fit ones at the ends of profile intervals, and those."""
         best, fitter = self.best, Fitter(self.model, self.optimizer)
         fitter.prepare_refits(self.data, best.bounds, best.minimum.values)
-        found = [(row, side, r) for row, p in enumerate(plans) for side, r in enumerate(p[:2]) if r]
-        held = np.array([indices[row] for row, _, _ in found], dtype=np.intp)
-        starts = np.array([refit.start for _, _, refit in found]).reshape(-1, len(self.widths))
+        rows = np.flatnonzero(refits.shift < 2)
+        held, starts, clipped = (
+            indices[refits.which[rows]],
+            refits.starts.copy(),
+            refits.clipped.copy(),
+        )
         effort: Effort | None = "quick" if searched else None
-        points = interval_ends(fitter, self.data, best.bounds, best.minimum, held, starts, effort)
-        ends: dict[int, list[float]] = {}
-        for (row, side, refit), index, point in zip(found, held.tolist(), points, strict=True):
-            value = float(best.bounds.clip(point)[index])
-            clipped = value != point[index] or (refit.clipped and value == refit.start[index])
-            plans[row][side] = _Refit(self.data, best.bounds.fix(index, value), point, clipped)
-            ends.setdefault(index, []).append(value)
-        return {index: (min(values), max(values)) for index, values in ends.items()}
+        starts[rows] = interval_ends(
+            fitter, self.data, best.bounds, best.minimum, held, starts[rows], effort
+        )
+        values = best.bounds.clip(starts)[rows, held]
+        clipped[rows] &= values == refits.starts[rows, held]
+        clipped[rows] |= values != starts[rows, held]
+        lower, upper = map(np.copy, refits.bounds)
+        lower[rows, held] = upper[rows, held] = values
+        ends = {j: values[held == j].tolist() for j in held.tolist()}
+        moved = refits._replace(bounds=Bounds(lower, upper), starts=starts, clipped=clipped)
+        return moved, {j: (min(own), max(own)) for j, own in ends.items()}
 
     def linear(self, poi: int, indices: Sequence[int]) -> list[Changes]:
         """Return the changes that the covariance predicts. They need only its POI column."""
         with_poi = self.best.covariance.column(poi)
-        return [linear_changes(self.best, self._prefit, with_poi, index) for index in indices]
+        return linear_changes(self.best, self._shifts, with_poi, indices)
 
     def may_exceed(
         self, poi: int, indices: Sequence[int], size: float, known: dict[int, Floats]
@@ -181,30 +190,26 @@ class ImpactRefitter:
         held = self.method != "shifted" and column[index] > 0
         following = held * column[self.pois] / (column[index] or 1)
         may_be_clipped = (self.data.counts < 1) & (self.best.minimum.rates > 0)
-        for refit in filter(None, self._refits(index, column)[:2]):
-            if (
-                may_be_clipped.any()
-                and not fitter.expected(refit.start).counts[may_be_clipped].all()
-            ):
+        refits = self._refits(np.array([index]), column[None])
+        for row in np.flatnonzero(refits.shift < 2).tolist():
+            data, start = of_rows(refits.data, refits.bounds, row)[0], refits.starts[row]
+            if may_be_clipped.any() and not fitter.expected(start).counts[may_be_clipped].all():
                 return bounds + math.inf
-            linear = np.abs(refit.start - self.best.minimum.values)[self.pois]
-            gradient = fitter.gradient(refit.data, refit.start)
+            linear = np.abs(start - self.best.minimum.values)[self.pois]
+            gradient = fitter.gradient(data, start)
             with np.errstate(invalid="ignore"):
                 correction = np.abs(self._responses @ gradient - following * (column @ gradient))
             bounds = np.maximum(bounds, margin * linear + _CORRECTION_MARGIN * correction)
         return np.where(np.isfinite(bounds), bounds, math.inf)
 
-    def _pois(self, refits: list[_Refit]) -> tuple[Floats, Mask, Floats]:
+    def _pois(self, refits: _Refits) -> tuple[Floats, Mask, Floats]:
         """Return the POIs after each refit, or NaN; which are ambiguous; and the rise of −ln L."""
-        ambiguous = np.zeros((len(refits), len(self.pois)), dtype=bool)
-        starts = np.array([refit.start for refit in refits]).reshape(-1, len(self.widths))
-        if not refits:
-            return starts[:, self.pois], ambiguous, np.empty(0)
-        data = self.data._replace(auxdata=np.array([refit.data.auxdata for refit in refits]))
-        bounds = Bounds(*map(np.array, zip(*(refit.bounds for refit in refits), strict=True)))
+        ambiguous = np.zeros((len(refits.starts), len(self.pois)), dtype=bool)
+        if not len(refits.starts):
+            return refits.starts[:, self.pois], ambiguous, np.empty(0)
         fitter = Fitter(self.model, self.optimizer)
         fitter.prepare_refits(self.data, self.best.bounds, self.best.minimum.values)
-        fits = fitter.fit_many(data, bounds, starts, "usual")
+        fits = fitter.fit_many(refits.data, refits.bounds, refits.starts, "usual")
         pois, sigmas = fits.values[:, self.pois], self.best.uncertainties[self.pois]
         close = fits.next_above < _CLOSE_CALL
         others = fits.next_values[close][:, self.pois]
@@ -212,61 +217,50 @@ class ImpactRefitter:
         rises = fits.delta_nll - self.best.minimum.delta_nll
         return np.where(np.isfinite(rises)[:, None], pois, math.nan), ambiguous, rises
 
-    def _refits(self, index: int, column: Floats) -> list[_Refit | None]:
-        """Return the fits for post-fit up and down, then pre-fit up and down."""
-        width = float(self.widths[index])
+    def _refits(self, indices: Indices, columns: Floats) -> _Refits:
+        """Return the refits of some parameters, given their `columns` of the response as rows."""
         if self.method == "shifted":
-            return [*(self._moved(index, side * width, column) for side in (+1, -1)), None, None]
-        shifts = _shifts(self.best, self._prefit, index)
-        return [self._held(index, shift, column) if shift else None for shift in shifts]
+            return self._moved(indices, columns)
+        which, shift = np.nonzero(~np.isnan(self._shifts[indices]))
+        (lower, upper), values = self.best.bounds, self.best.minimum.values
+        rows, j, columns = np.arange(len(which)), indices[which], columns[which]
+        wanted = values[j] + self._shifts[j, shift]
+        held = np.minimum(np.maximum(wanted, lower[j]), upper[j])
+        variances = np.where(self.best.uncorrelated[j], np.inf, columns[rows, j])
+        starts = values + columns * ((held - values[j]) / variances)[:, None]
+        starts[rows, j] = held
+        bounds = self.best.bounds.fix_all(j[:, None] == np.arange(len(values)), starts)
+        return _Refits(which, shift, self.data, bounds, starts, held != wanted)
 
-    def _held(self, index: int, shift: float, column: Floats) -> _Refit:
-        bounds, values = self.best.bounds, self.best.minimum.values
-        wanted = values[index] + shift
-        value = min(max(wanted, bounds.lower[index]), bounds.upper[index])
-        start = values.copy()
-        if not self.best.uncorrelated[index]:
-            start += column * ((value - values[index]) / column[index])
-        start[index] = value
-        return _Refit(self.data, bounds.fix(index, value), start, bool(value != wanted))
-
-    def _moved(self, index: int, shift: float, column: Floats) -> _Refit:
-        auxdata, tau = self.data.auxdata.copy(), self.model.parameters.tau[index]
-        auxdata[index] += shift * (tau or 1)
-        clipped = bool(tau and auxdata[index] < 0)  # a Poisson count
-        auxdata[index] *= not clipped
-        start = self.best.minimum.values + column / shift
-        return _Refit(self.data._replace(auxdata=auxdata), self.best.bounds, start, clipped)
-
-
-def prefit_widths(model: Model, widths: Floats) -> Floats:
-    """Return σ₀ above and below the centre of each constraint, as columns."""
-    return widths[:, None] + np.outer(model.parameters.asymmetry, (+1, -1))
+    def _moved(self, indices: Indices, columns: Floats) -> _Refits:
+        """Return the refits with the centre of each constraint moved up and down."""
+        rows = np.arange(2 * len(indices))
+        which, shift = np.divmod(rows, 2)
+        j, auxdata = indices[which], np.tile(self.data.auxdata, (len(rows), 1))
+        sizes, tau = (1 - 2 * shift) * self.widths[j], self.model.parameters.tau[j]
+        centres = auxdata[rows, j] + sizes * np.where(tau > 0, tau, 1)
+        clipped = (tau > 0) & (centres < 0)  # a Poisson count
+        auxdata[rows, j] = np.where(clipped, 0, centres)
+        starts = self.best.minimum.values + columns[which] / sizes[:, None]
+        data = self.data._replace(auxdata=auxdata)
+        return _Refits(which, shift, data, self.best.bounds, starts, clipped)
 
 
-def linear_changes(best: BestFit, prefit: Floats, covariances: Floats, index: int) -> Changes:
-    """Return what one parameter does to a quantity that has these covariances with each."""
-    sigma = best.uncertainties[index]
-    slope = 0.0 if best.uncorrelated[index] else float(covariances[index] / sigma**2)
-    up, down, prefit_up, prefit_down = (
-        slope * shift if shift else None for shift in _shifts(best, prefit, index)
-    )
-    return Changes(up, down, prefit_up, prefit_down)
+def shifts_of(model: Model, best: BestFit, widths: Floats) -> Floats:
+    """Return +σ, −σ, +σ₀ and −σ₀ as columns, with NaN where a parameter has no such width."""
+    sigmas, asymmetry = best.uncertainties, model.parameters.asymmetry
+    sizes = np.array([sigmas, sigmas, widths + asymmetry, widths - asymmetry]).T
+    return np.where((sizes > 0) & (sizes < math.inf), sizes * (+1, -1, +1, -1), np.nan)
 
 
-def _shifts(best: BestFit, prefit: Floats, index: int) -> list[float | None]:
-    """Return +σ, −σ, +σ₀ and −σ₀, where the parameter has such a width."""
-    sizes = (best.uncertainties[index], best.uncertainties[index], *prefit[index])
-    return [
-        side * float(size) if 0 < size < math.inf else None
-        for side, size in zip((+1, -1, +1, -1), sizes, strict=True)
-    ]
+def linear_changes(
+    best: BestFit, shifts: Floats, covariances: Floats, indices: Sequence[int]
+) -> list[Changes]:
+    """Return what some parameters do to a quantity that has these covariances with each."""
+    at = list(indices)
+    slopes = covariances[at] / np.where(best.uncorrelated, np.inf, best.uncertainties)[at] ** 2
+    return [Changes(*_or_none(row)) for row in (slopes[:, None] * shifts[at]).tolist()]
 
 
-def _is_no_end(refit: tuple[float, bool] | None) -> bool:
-    """Tell by its rise, and by whether a bound stopped it, if a refit misses an interval's end."""
-    return refit is not None and not (refit[1] or abs(2 * refit[0] - 1) < _AT_THE_END)
-
-
-def _is_nan(change: float | None) -> bool:
-    return change is not None and math.isnan(change)
+def _or_none(changes: list[float]) -> list[Any]:
+    return [None if math.isnan(change) else change for change in changes]

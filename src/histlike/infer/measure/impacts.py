@@ -18,7 +18,7 @@ from histlike.infer.measure.impact_refits import (
     ImpactRefitter,
     Method,
     linear_changes,
-    prefit_widths,
+    shifts_of,
 )
 from histlike.infer.measure.pulls import Pull, pulls_of
 from histlike.infer.options import FitKeywords
@@ -39,6 +39,7 @@ DEFINITIONS = {
 }
 ONE_SIDED, CLIPPED, FAILED = "one-sided", "shift stopped at a bound", "refit failed"
 AMBIGUOUS = "refit has two minima"
+_OF_PULL = tuple(field.name for field in fields(Pull))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -152,12 +153,11 @@ def linear_impacts(
 ) -> tuple[Impact, ...]:
     """Rank the impacts on a quantity that has these covariances with the parameters."""
     model, at = problem.model, np.array(list(pulls), np.intp)
-    prefit = prefit_widths(model, model.parameters.widths(problem.data.auxdata))
+    shifts = shifts_of(model, best, model.parameters.widths(problem.data.auxdata))
     sigmas = np.where(best.uncorrelated, np.inf, best.uncertainties)
     leading = at[np.argsort(-np.abs(covariances[at]) / sigmas[at], kind="stable")[:top]].tolist()
-    return tuple(
-        _impact(pulls[i], linear_changes(best, prefit, covariances, i), 0) for i in leading
-    )
+    changes = linear_changes(best, shifts, covariances, leading)
+    return tuple(_impact(pulls[i], own, 0) for i, own in zip(leading, changes, strict=True))
 
 
 class _Ranker:
@@ -199,7 +199,7 @@ class _Ranker:
         self._refitted.update(zip(new, [each for batch in answers for each in batch], strict=True))
         changes = {i: self._refitted[i][column] for i in hard}
         easy = [i for i in indices if i not in changes]
-        changes.update(zip(easy, refitter.linear(poi, easy), strict=True))
+        changes.update(zip(easy, refitter.linear(poi, easy) if easy else (), strict=True))
         noise = 1e-3 * float(self._best.uncertainties[poi])
         return [_impact(pulls[i], changes[i], noise) for i in indices]
 
@@ -226,7 +226,7 @@ def _impact(pull: Pull, changes: Changes, noise: float) -> Impact:
     one_sided = up * down > 0 and min(abs(up), abs(down)) > noise
     flags = {ONE_SIDED: one_sided, CLIPPED: changes.clipped, FAILED: changes.failed}
     flags[AMBIGUOUS] = changes.ambiguous
-    inherited = {field.name: getattr(pull, field.name) for field in fields(Pull)}
+    inherited = {name: getattr(pull, name) for name in _OF_PULL}
     inherited["flags"] += tuple(flag for flag, holds in flags.items() if holds)
     return Impact(
         **inherited,
