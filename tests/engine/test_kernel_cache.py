@@ -232,6 +232,13 @@ def test_code_for_another_processor_is_not_loaded(stored):
     assert cache.read(source, "other") is None
 
 
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_a_chosen_folder_replaces_all_but_a_shared_installations(tmp_path, monkeypatch, is_shared):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(os, "access", lambda *_: not is_shared)
+    assert [*cache.folders()] == [tmp_path / "histlike", *[cache._INSTALLED] * is_shared]
+
+
 def test_without_a_writable_installation_or_home_a_temporary_folder_serves(tmp_path, monkeypatch):
     (blocked := tmp_path / "file").touch()
     monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)

@@ -1,6 +1,8 @@
 """Compiling every kernel ahead of its use."""
 
+import compileall
 import importlib
+import os
 from pathlib import Path
 
 from histlike._util.errors import HistlikeError
@@ -33,6 +35,8 @@ def compile() -> Path:
                 f"Cannot write to {folder}: {error.strerror}. {cache.REMEDY}"
             ) from None
 
+    if os.access(ENGINE, os.W_OK):  # Not every installer compiles the Python files.
+        compileall.compile_dir(ENGINE.parent, quiet=2)
     _import_kernels()
     with cache.turn_to_compile(folder):
         missing = [

@@ -29,6 +29,8 @@ def folders() -> Iterator[Path]:
     """Yield the places of the cache, in the order in which they are tried."""
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
         yield Path(chosen, "histlike")
+        if not os.access(ENGINE, os.W_OK):  # A shared installation may have been compiled ahead.
+            yield _INSTALLED
         return
     yield _INSTALLED
     with suppress(RuntimeError):  # There may be no home.

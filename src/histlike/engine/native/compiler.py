@@ -22,7 +22,7 @@ from histlike.engine.native.targets import TRIPLE, target_machine
 
 # There is no fastmath. It gains little here, and lets the last digits of a result depend on how
 # LLVM happens to arrange a sum.
-_OPTIONS = {"error_model": "numpy", "_nrt": False}
+_OPTIONS = {"error_model": "numpy"}
 _TAUGHT: set[Definition] = set()
 # Besides each other and LAPACK, kernels can link to these functions of C.
 _LIBM = {*dir(math), "fmod", "fmax", "fmin"} - {"gamma"}
