@@ -38,7 +38,8 @@ define void @numba_gil_ensure(i32* %state) {
 
 
 def compile_module(module: str, levels: Sequence[str]) -> list[bytes]:
-    """Return the machine code of a module that is imported, for each level of processor."""
+    """Return the machine code of a module, for each level of processor."""
+    importlib.import_module(module)  # This waits if another thread is still importing it.
     if "histlike.engine.shapes.lanes" in sys.modules:
         importlib.import_module("histlike.engine.native.vectors")
     for definition in DEFINITIONS:
@@ -50,10 +51,14 @@ def compile_module(module: str, levels: Sequence[str]) -> list[bytes]:
     for function in functions:
         code.link_in(_translate(function))
     code.link_in(binding.parse_assembly(_TRAP))
-    for value in (*code.functions, *code.global_variables):
+    for value in _values(code):
         if not (value.is_declaration or value.name.startswith(f"{module}.")):
             value.linkage = "internal"
     return [_machine_code(code.clone(), level, module) for level in levels]
+
+
+def _values(code: Any) -> list[Any]:
+    return [*code.functions, *code.global_variables]
 
 
 def _signature(function: Any) -> Any:
@@ -68,15 +73,13 @@ def _teach(definition: Definition) -> None:
         options = _OPTIONS | {"forceinline": kind == "inlined", "no_cfunc_wrapper": True}
         overload(name, jit_options=options, strict=False)(lambda *_: function)
         return
-    symbol, annotations = definition.symbol, function.__annotations__
+    symbol, (*wanted, returned) = definition.symbol, function.__annotations__.values()
 
     def typed(*given: Any) -> Any:
         """Convert the arguments to their annotated types, where those are not `Any`."""
-        *wanted, returned = annotations.values()
         pairs = zip(wanted, given, strict=True)
-        return numba_type(returned)(
-            *(its if each is Any else numba_type(each) for each, its in pairs)
-        )
+        kinds = (found if declared is Any else numba_type(declared) for declared, found in pairs)
+        return numba_type(returned)(*kinds)
 
     def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         target = symbol
@@ -98,6 +101,7 @@ def _translate(function: Any) -> Any:
     """Return the LLVM module of a C function that has the symbol of a linked function."""
     compiled = numba.cfunc(_signature(function), **_OPTIONS)(function)
     symbol = symbol_of(function)
+    # numba keeps a function apart from its C wrapper, and takes lgamma from its own library.
     text = compiled.inspect_llvm().replace("noinline", "alwaysinline")
     code = binding.parse_assembly(text.replace("@numba_lgamma", "@lgamma"))
     code.get_function(compiled.native_name).name = symbol
@@ -132,10 +136,8 @@ def _machine_code(code: Any, level: str, module: str) -> bytes:
     _optimise(code, machine)
     # LLVM would end the process that loads code with a symbol that it cannot find.
     known = _LIBM | {definition.symbol for definition in _TAUGHT}
-    needed = {
-        each.name for each in (*code.functions, *code.global_variables) if each.is_declaration
-    }
-    if unknown := sorted(name for name in needed - known if not name.startswith("llvm.")):
+    needed = (each.name for each in _values(code) if each.is_declaration)
+    if unknown := [name for name in needed if name not in known and not name.startswith("llvm.")]:
         raise TypeError(
             f"A kernel in {module} needs numba's library, which is not loaded: {unknown}."
         )
