@@ -197,3 +197,21 @@ def test_response_matrices_for_the_builder():
         shown(hl.unfold(b.workspace(channel, signal, signal.histosys("scale", varied))))
 
     search(attempt, 60)
+
+
+@pytest.mark.parametrize("above", ["Templates,,\n\n", "# with sum_ww\n", "sep=;\n"])
+def test_lines_above_the_heading_of_a_table_of_templates_are_passed_over(above, file):
+    path, table = file("card.txt", CARD_OF_TABLE), file("t.csv", TEMPLATES)
+    wanted = hl.load(path).to_json()
+    table.write_text(above + TEMPLATES.replace(",", ";"))
+    assert hl.load(path).to_json() == wanted
+    table.write_text(above + TEMPLATES.replace(",12,", ",x,"))
+    with pytest.raises(hl.HistlikeError, match=f"line {len(above.splitlines()) + 2} of the table"):
+        hl.load(path)
+
+
+def test_a_damaged_card_or_yaml_file_is_blamed_on_its_line(file):
+    with pytest.raises(hl.HistlikeError, match=r"card\.txt, line 10: "):
+        hl.load(file("card.txt", CARD.replace("0.9/1.05", "0.9/1.05\0")))
+    with pytest.raises(hl.HistlikeError, match=r"Line 2 of .* is not YAML: .*'\\t'"):
+        published_lines(file("line.yaml", "a:\n\t- b\n"), ["m1", "m2"])

@@ -36,6 +36,9 @@ def published_lines(source: Vertices, axes: Sequence[str]) -> list[Floats]:
         lines = [np.array(line, dtype=float) for line in found]
     except WorkspaceError:
         raise
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise HistlikeError(f"Line {line} of {origin} is not YAML: {error.problem}.") from None
     except (
         ValueError,
         TypeError,

@@ -38,7 +38,7 @@ class _Table(NamedTuple):
     origin: str
     columns: Mapping[str, Any]  # by heading: a cell for each row
     rows: Sequence[str]  # what a message calls each row
-    index: Iterable[Any] = ()  # the labels that pandas or a spreadsheet puts before the rows
+    margin: Iterable[Any] = ()  # the labels that pandas or a spreadsheet puts before the rows
 
     def place(self, row: int) -> str:
         return f"{self.rows[row]} of {self.origin}"
@@ -107,7 +107,7 @@ def _without_totals(table: _Table, sizes: Mapping[str, int]) -> tuple[_Table, li
     texts = [c for c in columns.values() if c.ndim == 1 and c.dtype.kind not in "iuf"]
     rows = {
         row: str(cell)
-        for cells in (*texts, table.index)
+        for cells in (*texts, table.margin)
         for row, cell in enumerate(cells)
         if _TOTAL.fullmatch(str(cell))
     }

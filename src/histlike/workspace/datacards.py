@@ -108,7 +108,6 @@ def is_card(content: bytes, path: FilePath = "") -> bool:
     if re.match(rb"\s*\{", content):
         return False
     text = text_of(content)
-    if "\0" in text[:_HEAD_BYTES]:  # as in an archive of cards
-        return False
     is_named = CARD_NAME.search(os.fspath(path)) and not text.lstrip().startswith(("{", "["))
-    return bool(is_named or _KEYWORD.search(text))
+    is_text = "\0" not in text[:_HEAD_BYTES]  # unlike an archive of cards
+    return bool(is_named or (is_text and _KEYWORD.search(text)))

@@ -47,7 +47,7 @@ class _CsvFile:
         if not set(_VALUES) < set(heads):
             raise CardError(
                 f"the table {path} has the columns {listing(heads) or 'none'}. Give it "
-                f"{', '.join(_SELECTORS + _VALUES)}, in its first line."
+                f"{', '.join(_SELECTORS + _VALUES)}, as headings."
             )
         selectors = [head for head in heads[: heads.index("bin")] if head not in ("", *_VALUES)]
         if set(selectors) <= set(_SELECTORS) <= set(heads):
@@ -90,14 +90,14 @@ class _CsvFile:
 
 
 def _numbered_rows(path: Path) -> list[tuple[int, list[str]]]:
-    """Return the rows of a table that are not empty. Its heading tells its separator."""
+    """Return a table's heading, which tells its separator, and the rows below that have values."""
     try:
-        text = text_of(read_bytes(path))
-        separator = max(",;\t", key=text.lstrip().partition("\n")[0].count)
-        rows = csv.reader(
-            io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True
-        )
-        return [(rows.line_num, [cell.strip() for cell in row]) for row in rows if any(row)]
+        lines = io.StringIO(text_of(read_bytes(path)), newline=None).readlines()
+        headings = (i for i, line in enumerate(lines) if _VALUES[-1] in line.lower())
+        first = next((i for i in headings if not lines[i].startswith("#")), 0)
+        separator = max(",;\t", key="".join(lines[first : first + 1]).count)
+        rows = csv.reader(lines[first:], delimiter=separator, skipinitialspace=True)
+        return [(first + rows.line_num, [cell.strip() for cell in row]) for row in rows if any(row)]
     except (WorkspaceError, csv.Error) as error:
         raise CardError(f"cannot read the table {path}. {error}") from None
 
