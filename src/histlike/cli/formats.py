@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from typer import Argument, BadParameter, Option
 
 import histlike as hl
+from histlike._util.progress import hide_from_now_on
 from histlike.cli.command import Access
 from histlike.cli.datacards import CardOptions
 from histlike.cli.options import Input, MeasurementName, Patches
@@ -63,7 +64,9 @@ def xml2json(
     basedir: _Basedir = None,
     mount: _Mounts = None,
     output_file: OutputFile = None,
-    track_progress: Annotated[bool, Option("--track-progress/--hide-progress")] = True,
+    track_progress: Annotated[
+        bool, Option("--track-progress/--hide-progress", help="Whether to show a progress bar.")
+    ] = True,
     validation_as_error: Annotated[
         bool,
         Option(
@@ -79,7 +82,9 @@ def xml2json(
     from histlike.workspace.presentation import Presentation
     from histlike.workspace.validate.schema import NOT_FOR_PYHF, PLAIN
 
-    raw = raw_from_xml(entrypoint, basedir, _parse_mounts(mount), track_progress)
+    if not track_progress:
+        hide_from_now_on()
+    raw = raw_from_xml(entrypoint, basedir, _parse_mounts(mount))
     edges = Presentation.from_checked_json(raw.side.document if raw.side else {})
     raw = with_side_files(raw, entrypoint, None)
     try:
@@ -104,9 +109,13 @@ def xml2json(
 def json2xml(
     source: Input,
     output_dir: Annotated[Path, Option(metavar="DIR", help="Where to write.")] = Path(),
-    specroot: Annotated[str, Option(help="The subfolder for the channels' XML.")] = "config",
-    dataroot: Annotated[str, Option(help="The subfolder for data.root.")] = "data",
-    resultprefix: Annotated[str, Option(help="The name of the top-level file.")] = "FitConfig",
+    specroot: Annotated[
+        str, Option(metavar="DIR", help="The subfolder for the channels' XML.")
+    ] = "config",
+    dataroot: Annotated[str, Option(metavar="DIR", help="The subfolder for data.root.")] = "data",
+    resultprefix: Annotated[
+        str, Option(metavar="NAME", help="The name of the top-level file.")
+    ] = "FitConfig",
     patch: Patches = None,
     force: _Force = False,
 ) -> None:

@@ -10,8 +10,8 @@ from typing import Annotated, Any, Literal
 from typer import Argument, BadParameter, Option
 
 import histlike as hl
-from histlike._util.errors import HistlikeError, listing
-from histlike.cli.command import Access
+from histlike._util.errors import HistlikeError
+from histlike.cli.command import Access, Citing
 from histlike.cli.datacards import SignalOptions, card_option
 from histlike.cli.options import (
     ConfidenceLevel,
@@ -20,8 +20,10 @@ from histlike.cli.options import (
     MeasurementName,
     Poi,
     Seed,
+    Toys,
     Workers,
     comma_separated,
+    raise_if_failed,
 )
 from histlike.cli.output import (
     Output,
@@ -52,9 +54,9 @@ class _Signals(SignalOptions):
     files: Annotated[
         list[str],
         Argument(
-            metavar="FILES...",
-            help="An archive or a folder, a background and its patchset, patch files or "
-            "CSV table of yields, or datacards by mass.",
+            metavar="FILE",
+            help="An archive or a folder; a background with its patchset, patch files or a CSV "
+            "table of yields; or datacards by mass.",
         ),
         Access.READ,
     ]
@@ -65,7 +67,7 @@ class _Signals(SignalOptions):
         list[str] | None,
         _points_option(
             metavar="CONDITION",
-            help="Keep the points with m3=60, m2-m3=130 or 'm1<900'. Repeatable.",
+            help="Keep only some points, as in m3=60, m2-m3=130 or 'm1<900'. Repeatable.",
         ),
     ] = None
     labels: Annotated[
@@ -164,21 +166,23 @@ class _Figures(_Axes):
         str | None,
         plot_option(
             metavar="FRACTION",
-            help="That of the cross-section, such as 0.15, or by mass: 200=0.1,900=0.2.",
+            help="The cross-section's uncertainty, such as 0.15, or by mass: 200=0.1,900=0.2.",
         ),
     ] = None
     forbidden: Annotated[
         list[str] | None,
         plot_option(metavar="CONDITION", help="Shade a region such as 'm1<m2+125'. Repeatable."),
     ] = None
-    forbidden_label: Annotated[str | None, _title_option(help="The words along its border.")] = None
+    forbidden_label: Annotated[
+        str | None, _title_option(help="The text along that region's border.")
+    ] = None
     published: Annotated[
         list[str] | None,
         _figure_option(help="Overlay this contour or limit, as from HEPData. Repeatable."),
         Access.READ,
     ] = None
     published_label: Annotated[
-        list[str] | None, _title_option(help="The legend's entry for each of those.")
+        list[str] | None, _title_option(help="The legend's entry for each --published.")
     ] = None
 
     @property
@@ -295,12 +299,7 @@ def grid(
     output.show(result)
     if any(point.cls for point in result):
         figures.save(result, styling)
-    _raise_if_failed(result)
-
-
-def _raise_if_failed(result: "hl.GridResult | hl.LookElsewhereResult") -> None:
-    if failed := result.failed:
-        raise HistlikeError(f"{len(failed)} of {len(result)} points failed: {listing(failed, 20)}.")
+    raise_if_failed(result)
 
 
 def _check_outputs(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
@@ -315,9 +314,10 @@ def _check_outputs(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
 
 def fetch(
     doi: Annotated[str, Argument(metavar="DOI", help="The DOI of a HEPData record or file.")],
+    citing: Citing,
     cache: Annotated[
         Path | None,
-        Option(metavar="FOLDER", help="Where to keep it, if not $HISTLIKE_CACHE or your cache."),
+        Option(metavar="DIR", help="Where to keep it, if not $HISTLIKE_CACHE or your cache."),
     ] = None,
     timeout: Annotated[
         float, Option(metavar="SECONDS", help="How long to wait for the server.")
@@ -328,16 +328,14 @@ def fetch(
 ) -> None:
     """Download a likelihood from HEPData, once, and print its path."""
     print(hl.fetch(doi, cache=cache, timeout=timeout, server=server))
+    citing.show_citations("hepdata")
 
 
 def look_elsewhere(
     search: _Search,
     output: OutputWithPlot,
     axes: _Axes,
-    toys: Annotated[
-        int | None,
-        Option(metavar="N", min=1, help="The number of background toys.", rich_help_panel="Toys"),
-    ] = None,
+    toys: Toys = None,
     seed: Seed = None,
 ) -> None:
     """Find the largest excess among a search's signals, and its global significance."""
@@ -349,4 +347,4 @@ def look_elsewhere(
         place(release.points, release.labels, axes.x, axes.y)  # to report bad axes before any fit
     result = hl.look_elsewhere(release, toys=toys, seed=seed, **search.arguments)
     output.show_and_plot(result, **vars(axes))
-    _raise_if_failed(result)
+    raise_if_failed(result)
