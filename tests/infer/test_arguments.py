@@ -22,8 +22,8 @@ def parameters(name):
     return inspect.signature(getattr(hl, name)).parameters
 
 
-VERBS = [n for n in FUNCTIONS if "Model | " in str(next(iter(parameters(n).values())).annotation)]
-VERBS = [name for name in VERBS if "model" in parameters(name)]
+VERBS = [name for name in FUNCTIONS if list(parameters(name))[:1] == ["model"]]
+VERBS = [name for name in VERBS if "Model | " in str(parameters(name)["model"].annotation)]
 
 # Values that look plausible, by option. Every option is also given a bare `object()`.
 NOT_BOOL, NOT_NAME = ["postfit", "False", 1, None], [3, ["mu"], True]

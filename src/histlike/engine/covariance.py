@@ -53,10 +53,13 @@ class Covariance:
     of_shared: Floats
     blocks: tuple[PerBinCovariance, ...]
 
+    def _with_per_bin(self) -> list[PerBinCovariance]:
+        return [block for block in self.blocks if len(block.parameters)]
+
     def variances(self) -> Floats:
         variances = np.zeros(len(self.varied))
         variances[self.shared] = self.of_shared.diagonal()
-        for block in self.blocks:
+        for block in self._with_per_bin():
             carried = block.response @ self.among(block.shared) * block.response
             variances[block.parameters] = carried.sum(axis=1) + (block.root**2).sum(axis=1)
         return np.maximum(variances, 0)
@@ -69,13 +72,13 @@ class Covariance:
     def times(self, vectors: Floats) -> Floats:
         """Return V times a matrix. Its rows of zeros cost next to nothing."""
         result, forces = np.zeros(vectors.shape), vectors[self.shared]
-        for block in self.blocks:
+        for block in self._with_per_bin():
             if (own := vectors[block.parameters]).any():
                 forces[block.shared] += block.response.T @ own
                 result[block.parameters] = block.times(own)
         pushed = forces.any(axis=1)
         result[self.shared] = shifts = self.of_shared[pushed].T @ forces[pushed]
-        for block in self.blocks:
+        for block in self._with_per_bin():
             result[block.parameters] += block.response @ shifts[block.shared]
         return result
 
@@ -90,10 +93,10 @@ class Covariance:
         n = len(self.varied)
         matrix, with_shared = np.zeros((n, n)), np.zeros((n, len(self.shared)))
         with_shared[self.shared] = self.of_shared
-        for block in self.blocks:
+        for block in self._with_per_bin():
             with_shared[block.parameters] = block.response @ self.of_shared[block.shared]
         matrix[self.shared] = with_shared.T
-        for block in self.blocks:
+        for block in self._with_per_bin():
             own = block.parameters
             matrix[own] = block.response @ with_shared[:, block.shared].T
             matrix[own[:, None], own] += block.times(np.eye(len(own)))
@@ -143,8 +146,7 @@ def invert(evaluator: Evaluator, varied: Mask, extra: Floats) -> Covariance | No
     if not entry.compute(state, entry.FACTOR):
         return None
     _invert_shared(state, inverse := np.empty((len(shared), len(shared))))
-    blocks = tuple(_per_bin(state, block) for block in state.blocks if len(block.within_bin))
-    return Covariance(varied, shared, inverse, blocks)
+    return Covariance(varied, shared, inverse, tuple(_per_bin(state, b) for b in state.blocks))
 
 
 @kernel
@@ -162,7 +164,9 @@ def _invert_shared(state: State, out: Matrix) -> None:
 
 def _per_bin(state: State, block: BlockState) -> PerBinCovariance:
     model, root = block.model, np.zeros(block.within_bin.shape)
-    _invert_per_bin(state, block, root, response := np.zeros((len(root), model.n_shared)))
+    response = np.zeros((len(root), model.n_shared))
+    if len(root):
+        _invert_per_bin(state, block, root, response)
     first = model.per_bin.first.astype(np.intp)
     return PerBinCovariance(model.value[model.n_columns :], model.shared, response, root, first)
 

@@ -44,7 +44,8 @@ class Scales(NamedTuple):
 class Evaluator:
     """Evaluates ΔNLL, the offset −ln L of `likelihood`, and its derivatives.
 
-    An evaluator owns buffers, so it serves one thread. What it returns is never overwritten.
+    An evaluator owns buffers, so it serves one thread, and its `state` is valid only while it
+    exists. What it returns is never overwritten.
     """
 
     def __init__(self, compiled: CompiledModel) -> None:

@@ -99,8 +99,9 @@ class LogPosterior:
     ) -> None:
         n, n_bins = len(chart.free), len(data.counts)
         shear = shear or Shear(np.empty((0, n)), np.empty((0, n_bins)), np.empty(0))
-        points = []
-        for evaluator in Evaluator(model.likelihood.compiled), Evaluator(model.likelihood.compiled):
+        # An evaluator gives its buffers back when it goes, so they are kept.
+        points, self._evaluators = [], [Evaluator(model.likelihood.compiled) for _ in range(2)]
+        for evaluator in self._evaluators:
             evaluator.value(data, held)
             points.append(_Point(np.empty(n), np.empty((3, n)), np.empty(n_bins), evaluator.state))
         self._model, self._data, self._held = model, data, held

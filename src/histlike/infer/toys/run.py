@@ -30,6 +30,7 @@ from histlike.minimize.bounds import Bounds
 
 MAX_TOYS = 100_000_000
 _EVENTS_PER_BATCH = 2_000_000
+_SAME_VALUE = 1e-5  # the relative difference of two searches for one asymptotic limit
 
 # A file of version 1 holds toys thrown at one hypothesis each. Version 2 holds weighted toys.
 _UNWEIGHTED, _WEIGHTED = 1, 2
@@ -138,6 +139,11 @@ class ToyRun:
         if resumed := self._resumable.get((batch.ensemble, batch.number, batch.size)):
             done[key] = resumed
         return key in done and len(done[key].statistics) >= batch.size
+
+    def resumed_value(self, mu: float) -> float:
+        """Return the μ of the resume file that equals this one but for rounding, or else this."""
+        saved = (ensemble.mu for ensemble, _, _ in self._resumable)
+        return next((each for each in saved if math.isclose(each, mu, rel_tol=_SAME_VALUE)), mu)
 
     def statistics(self, ensemble: Ensemble) -> Floats:
         """Return a row for each toy of an ensemble, from this run and the merged ones."""

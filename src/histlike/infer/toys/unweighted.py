@@ -95,6 +95,7 @@ class UnweightedExclusion:
             return math.ceil(1 / (alpha * self._clb(index, guesses[index])))
 
         main = OBSERVED if len(guesses) > OBSERVED else MEDIAN
+        guesses = [self.run.resumed_value(guess) for guess in guesses]
         for guess in guesses:
             if self.run.toys and guess < math.inf:  # These few toys give every curve its slope.
                 self._throw(guess, pilot_size(self.run.toys))
@@ -117,7 +118,7 @@ class UnweightedExclusion:
         for index in sorted(range(len(guesses)), key=lambda i: (i != main, abs(i - 2))):
             if self.run.toys and guesses[index] < math.inf and needed[index] <= most:
                 reached = refine_crossing(
-                    self._throw,
+                    lambda mu, size: self._throw(self.run.resumed_value(mu), size),
                     partial(curve, index),
                     alpha,
                     guess=guesses[index],
