@@ -23,6 +23,7 @@ TOPICS = {
     "histlike.publishing": "Publishing",
     "histlike.present": "Plots, tables and the report",
     "histlike.formats": "Other formats",
+    "histlike.engine": "Installation",
 }
 MAIN_CLASSES = (hl.Workspace, hl.Model, hl.Release, hl.Patchset)
 # Most verbs end their docstrings with these lists of options, which the page gives once.

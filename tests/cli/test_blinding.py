@@ -126,7 +126,7 @@ SCRIPTS = {
 # These read no workspace, or read it from a format that has no marks.
 WITHOUT_MARKS = {
     *("poisson-interval", "binomial-interval", "fetch", "init", "schema", "completions"),
-    *("xml2json", "patchset extract", "patchset inspect"),
+    *("compile", "xml2json", "patchset extract", "patchset inspect"),
 }
 # These need shapes, and tests/spectra/test_blinded_range.py has them.
 WITH_SHAPES = {"bump-hunt", "f-test", "bias"}

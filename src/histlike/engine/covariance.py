@@ -87,6 +87,7 @@ class Covariance:
         return self.times((np.arange(len(self.varied))[:, None] == indices).astype(float))
 
     def column(self, index: int) -> Floats:
+        """Return one column. Unlike those of `columns`, its digits depend on no other."""
         return self.columns([index])[:, 0]
 
     def matrix(self) -> Floats:

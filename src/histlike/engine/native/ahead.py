@@ -5,6 +5,7 @@ import importlib
 import os
 from pathlib import Path
 
+from histlike._util.arguments import checked
 from histlike._util.errors import HistlikeError
 from histlike.engine.native import cache
 from histlike.engine.native.definitions import ENGINE, SOURCES, Source, is_unchanged
@@ -12,6 +13,7 @@ from histlike.engine.native.targets import LEVELS
 from histlike.engine.native.workers import compile_modules
 
 
+@checked
 def compile() -> Path:
     """Compile all of histlike's kernels now, and return the folder that holds them.
 

@@ -84,7 +84,7 @@ def can_be_negative(
     >>> [can_be_negative([10], [[13]], [[7]], [[-a, a]], "code4p") for a in (3, 4)]
     [False, True]
     """
-    nominal, ends = np.asarray(nominal, dtype=float), np.asarray(ranges, dtype=float)
+    nominal, ends = np.asarray(nominal, dtype=float), np.reshape(ranges, (-1, 2)).astype(float)
     up, down = hi - nominal, nominal - lo
     odd, even = (up + down) / 2, (up - down) / 2
     if np.all(np.abs(ends).max(axis=-1, initial=0) @ (np.abs(odd) + np.abs(even)) <= nominal):

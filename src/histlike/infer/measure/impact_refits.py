@@ -87,7 +87,7 @@ class ImpactRefitter:
         where the refit at an end, which always is, finds a deeper one.
         """
         at = np.array(indices, dtype=np.intp)
-        refits = self._refits(at, self.best.response.columns(at).T)
+        refits = self._refits(at, np.array([self.best.response.column(j) for j in indices]))
         intervals: dict[int, tuple[float, float]] = {}
         if self.method == "interval":
             refits, intervals = self._at_ends(at, refits, searched)

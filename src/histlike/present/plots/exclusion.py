@@ -45,6 +45,7 @@ def grid_plot(
     result: hl.GridResult,
     *,
     presentation: Presentation,
+    limit_map: bool = False,
     x: str | None = None,
     y: str | None = None,
     x_label: str | None = None,
@@ -60,9 +61,11 @@ def grid_plot(
     shared: dict[str, Any] = {"x_label": x_label, "y_label": y_label, "published": published}
     shared["presentation"] = presentation
     if isinstance(shape, hl.ExclusionResult):
-        return exclusion_plot(shape, forbidden=forbidden, forbidden_label=forbidden_label, **shared)
-    if forbidden:
-        raise HistlikeError("The points lie on a line, so leave out the forbidden region.")
+        shared |= {"forbidden": forbidden, "forbidden_label": forbidden_label}
+        return exclusion_plot(shape, limit_map=limit_map, **shared)
+    if forbidden or limit_map:
+        unwanted = "the forbidden region" if forbidden else "limit_map"
+        raise HistlikeError(f"The points lie on a line, so leave out {unwanted}.")
     return searches.limit_curve_plot(shape, **shared)
 
 
