@@ -2,7 +2,7 @@
 
 Each has its likelihood in code that shares nothing with histlike. A fit is right if that code
 finds no deeper point, and agrees on the difference of −2 ln L between two points. The whole
-campaign is `python tests/hard_kinds.py 300`; names of kinds may follow the number.
+campaign is `python tests/hard_kinds.py FIRST STOP`; names of kinds may follow the seeds.
 """
 
 import sys
@@ -249,7 +249,7 @@ def shapes(seed):
     truth |= {"n_sig": random.choice([0, 1, 4]) * n**0.5, "n_bkg": n}
 
     edges = np.linspace(s.LOW, s.HIGH, 31)
-    nodes, weights = np.polynomial.legendre.leggauss(12)
+    nodes, weights = np.polynomial.legendre.leggauss(24)
     grid, weights = (edges[:-1, None] + 1 + nodes).ravel(), np.tile(weights, 30)
 
     def density(x, p):
@@ -261,7 +261,7 @@ def shapes(seed):
 
     def in_bins(p):
         cells = density(grid, p) * weights
-        return cells.reshape(*cells.shape[:-1], 30, 12).sum(axis=-1)
+        return cells.reshape(*cells.shape[:-1], 30, -1).sum(axis=-1)
 
     counts = random.poisson(in_bins(truth))
     if form == "binned":
@@ -312,9 +312,9 @@ def verdict(kind, seed):
 
 
 if __name__ == "__main__":
-    for name in sys.argv[2:] or KINDS:
+    for name in sys.argv[3:] or KINDS:
         tally = Counter()
-        for number in range(int(sys.argv[1])):
+        for number in range(int(sys.argv[1]), int(sys.argv[2])):
             outcome, detail = verdict(name, number)
             tally[outcome] += 1
             if detail:

@@ -23,7 +23,7 @@ from histlike.minimize.choices import deepest_choice, with_choices_held
 from histlike.minimize.local import LocalMinimizer
 from histlike.minimize.local import Optimizer as Optimizer
 from histlike.minimize.minimum import Minimum
-from histlike.minimize.peaks import has_peaks
+from histlike.minimize.peaks import has_peak_starts
 from histlike.minimize.restarts import Effort, has_solutions, random_offsets, scattered
 from histlike.minimize.search import Search
 from histlike.minimize.solutions import solution_starts
@@ -104,7 +104,7 @@ class Fitter:
             if effort and has_solutions(likelihood) and len(starts):
                 batch.try_solutions(self._solution_starts(*batch.typical()))
             fits, unfinished = batch.searched(effort)
-            unfinished |= has_peaks(likelihood, bounds)
+            unfinished |= has_peak_starts(likelihood, bounds)
         else:
             values, unfinished = np.zeros(len(starts)), np.ones(len(starts), dtype=bool)
             fits = Fits(bounds.clip(starts), values, np.empty(starts.shape), values + math.inf)

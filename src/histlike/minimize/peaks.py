@@ -1,4 +1,4 @@
-"""Starts for the other places that a peak may take: each excess in the data is a local minimum."""
+"""Starts for the other places and widths of a peak: each excess in the data is a local minimum."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,18 +12,22 @@ from histlike.minimize.bounds import Bounds
 from histlike.minimize.local import LocalMinimizer
 from histlike.minimize.minimum import Minimum
 from histlike.model.likelihood import Likelihood
-from histlike.model.shapes.parameters import Peak, scan_points
+from histlike.model.shapes.parameters import Peak, Width, scan_points
 
 _MAX_STARTS = 3
 # With its yield held, a peak of z standard deviations is worse by z·(z − z′) on an excess of z′.
-_WORTH_A_FIT = 12.0
+# A scan holds the background too, which in a fit may make up for much of that.
+_WORTH_A_FIT = 25.0
 _BROAD, _NARROWER = 0.1, 8.0  # A σ above this share of the range is tried this many times smaller.
+_OTHER_WIDTH = 3.0  # A weak peak is tried this many times narrower, and wider.
 _VICINITY = 30  # A cluster of events is compared with a stretch this many times as long.
 _UNSEEN = 3.0  # A peak that no place makes worse by this has too small a yield to scan with.
 
 
-def has_peaks(likelihood: Likelihood, bounds: Bounds) -> bool:
-    return any(bounds.free[..., peak.position].any() for peak in likelihood.peaks)
+def has_peak_starts(likelihood: Likelihood, bounds: Bounds) -> bool:
+    """Tell whether the place, the width or a tail of any peak is free, in one fit or in many."""
+    shapes: list[Peak | Width] = [*likelihood.peaks, *likelihood.widths]
+    return any(bounds.free[..., each.position].any() for each in shapes)
 
 
 def first_fit(
@@ -42,7 +46,7 @@ def first_fit(
     try:
         return local.minimize(data, bounds, start, None, is_refit)
     except FitError as error:
-        if isinstance(error, ZeroLikelihoodError) or not has_peaks(likelihood, bounds):
+        if isinstance(error, ZeroLikelihoodError):
             raise
         start = bounds.clip(start)
         for other in peak_starts(likelihood, evaluator, data, bounds, start, np.inf):
@@ -79,6 +83,28 @@ def peak_starts(
             theta = _with_nominal_peak(likelihood, bounds, values)
             yield from _dips(theta, j, points, _heights(evaluator, data, theta, j, points), ~is_own)
         yield from _narrower(likelihood, evaluator, data, bounds, values, peak)
+
+
+def width_starts(
+    likelihood: Likelihood,
+    evaluator: Evaluator,
+    data: Dataset,
+    bounds: Bounds,
+    values: Floats,
+    depth: float,
+) -> Iterator[Floats]:
+    """Yield starts with another width or tail, for each peak that is too weak to rule those out."""
+    for at, places in (width for width in likelihood.widths if bounds.free[width.position]):
+        for factor in 1 / _OTHER_WIDTH, _OTHER_WIDTH:
+            theta = bounds.clip(np.where(np.arange(len(values)) == at, factor * values, values))
+            if theta[at] == values[at] or evaluator.value(data, theta) > depth + _WORTH_A_FIT:
+                continue
+            yield theta
+            for peak in (p for p in likelihood.peaks if p.position in places):
+                if bounds.free[j := peak.position]:
+                    points = _points(likelihood, peak, bounds, values[j])
+                    heights = _heights(evaluator, data, theta, j, points)
+                    yield from _dips(theta, j, points, heights, heights < depth + _WORTH_A_FIT)
 
 
 def _narrower(

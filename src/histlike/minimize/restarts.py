@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +25,7 @@ from histlike.minimize.bounds import Bounds
 from histlike.minimize.local import LocalMinimizer
 from histlike.minimize.minimum import Effort as Effort
 from histlike.minimize.minimum import Minimum
-from histlike.minimize.peaks import peak_starts
+from histlike.minimize.peaks import peak_starts, width_starts
 from histlike.minimize.solutions import SMALL_MODEL, solution_starts
 from histlike.minimize.start import feasible_start
 from histlike.model.likelihood import Likelihood
@@ -135,6 +135,21 @@ def other_peaks(question: Question) -> Iterator[Floats]:
     return peak_starts(likelihood, solver, data, bounds, best.values, best.delta_nll)
 
 
+def other_widths(question: Question) -> Iterator[Floats]:
+    """Yield starts with each weak peak narrower and wider.
+
+    Among few events a peak may take over the background, so a thorough search also starts from the
+    nominal yields and background.
+    """
+    likelihood, solver, _, data, bounds, best, effort, _ = question
+    starts = partial(width_starts, likelihood, solver, data, bounds, depth=best.delta_nll)
+    yield from starts(best.values)
+    if effort == "thorough" and likelihood.widths:
+        nominal, places = likelihood.nominal.copy(), [peak.position for peak in likelihood.peaks]
+        nominal[places] = best.values[places]
+        yield from starts(bounds.clip(nominal))
+
+
 def random_starts(question: Question) -> Iterator[Floats]:
     """Yield starts for the minima that products of modifiers make, which nothing foresees."""
     likelihood, _, _, data, _, best, effort, _ = question
@@ -181,6 +196,7 @@ GENERATORS: tuple[Callable[[Question], Iterator[Floats]], ...] = (
     across_barriers,
     other_solutions,
     other_peaks,
+    other_widths,
     random_starts,
 )
 

@@ -16,7 +16,7 @@ from histlike.minimize import restarts
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.local import LocalMinimizer
 from histlike.minimize.minimum import LocalMinimum, Minimum
-from histlike.minimize.peaks import first_fit, has_peaks
+from histlike.minimize.peaks import first_fit, has_peak_starts
 from histlike.minimize.restarts import Effort, Question
 from histlike.model.likelihood import Likelihood
 
@@ -42,8 +42,11 @@ class Search:
         """Return the best minimum that can be found, with the others that were met."""
         likelihood, local = self._likelihood, self._local
         first = first_fit(likelihood, self._solver, local, data, bounds, start, effort == "refit")
-        has_starts = restarts.has_starts(likelihood, first.summary, effort)
-        if not (has_starts or has_peaks(likelihood, bounds) or restarts.has_solutions(likelihood)):
+        if not (
+            restarts.has_starts(likelihood, first.summary, effort)
+            or restarts.has_solutions(likelihood)
+            or has_peak_starts(likelihood, bounds)
+        ):
             return first
 
         @cache

@@ -114,6 +114,10 @@ class Likelihood:
         return of_shapes.peaks_of(self.channels, self.parameters)
 
     @cached_property
+    def widths(self) -> list[of_shapes.Width]:
+        return of_shapes.widths_of(self.channels, self.parameters)
+
+    @cached_property
     def envelopes(self) -> tuple[of_shapes.Envelope, ...]:
         return tuple(of_shapes.envelopes_of(self.channels, self.parameters, self.held))
 

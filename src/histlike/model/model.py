@@ -20,6 +20,7 @@ from histlike.workspace.parameters import Measurement, Parameters, is_label
 from histlike.workspace.presentation import Presentation
 from histlike.workspace.signal import Systematic, Yields, checked_signal
 from histlike.workspace.structure import Channel, HistosysCode, NormsysCode
+from histlike.workspace.validate.faults import LARGEST, TOO_LARGE
 from histlike.workspace.validate.measurements import poi_advice
 
 if TYPE_CHECKING:
@@ -355,7 +356,7 @@ def checked_numbers(
     """Return a checked copy. It may be NaN only where the `observed` counts are blinded."""
     try:
         numbers = np.array(value, dtype=np.float64, ndmin=1)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise HistlikeError(f"{what} must be numbers, not {value!r:.60}.") from None
     if numbers.ndim != 1 or len(numbers) not in lengths:
         wanted = " or ".join(map(str, dict.fromkeys(lengths)))
@@ -366,4 +367,6 @@ def checked_numbers(
         faulty[: len(observed)] &= ~(np.isnan(observed) & np.isnan(numbers[: len(observed)]))
     if faulty.any():
         raise HistlikeError(f"{what} must be finite, but has {numbers[faulty][0]}.")
+    if (huge := np.abs(numbers) > LARGEST).any():
+        raise HistlikeError(f"{what} has {numbers[huge][0]:g}, {TOO_LARGE}. Correct it.")
     return numbers

@@ -110,7 +110,7 @@ def _promoted(by_rank: Sequence[Finding]) -> Iterator[Finding]:
     """Yield the findings, with minor ones raised to warnings once they matter in quadrature."""
     squares = dict.fromkeys(KINDS, 0.0)
     for finding in reversed(by_rank):
-        squares[finding.kind] += (finding.weight or 0) ** 2
+        squares[finding.kind] += min(finding.weight or 0, MATTERS) ** 2
         adds_up = finding.severity == "minor" and squares[finding.kind] >= MATTERS**2
         yield replace(finding, severity="warning") if adds_up else finding
 

@@ -15,7 +15,7 @@ from histlike.engine.tolerances import DEEPER
 from histlike.infer.problem import Problem
 from histlike.minimize.bounds import Bounds
 from histlike.minimize.minimum import Minimum
-from histlike.minimize.peaks import has_peaks
+from histlike.minimize.peaks import has_peak_starts
 
 _BATCH = 64  # parameters. Each has two rows of values and bounds.
 _MAX_ROUNDS = 6
@@ -61,7 +61,7 @@ def _has_one_valley(problem: Problem, bounds: Bounds, best: Minimum) -> bool:
         or problem.profiled.widths
         or likelihood.envelopes
         or is_weighted(problem.data)
-        or has_peaks(likelihood, bounds)
+        or has_peak_starts(likelihood, bounds)
         or bounds.free[likelihood.compiled.formulas.ambiguous].any()
     )
 

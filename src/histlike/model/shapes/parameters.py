@@ -1,14 +1,14 @@
 """What the fitter must know of the parameters of shapes: discrete choices, and peaks' places."""
 
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from histlike._util.arrays import Floats, Mask
 from histlike.workspace.formula import OPERATORS, Formula, inputs_of
 from histlike.workspace.parameters import Parameters
-from histlike.workspace.shapes import Argument, Shape
+from histlike.workspace.shapes import Argument, Observable, Shape
 from histlike.workspace.structure import Channel, Sample
 
 _POINTS_PER_WIDTH, _MAX_POINTS, _POINTS_IF_UNKNOWN = 1.5, 400, 64
@@ -40,6 +40,13 @@ class Peak(NamedTuple):
     origin: float = 0.0
     per_x: float = 1.0
     sigma: int = -1  # the position of its σ, if that is a parameter
+
+
+class Width(NamedTuple):
+    """A parameter of a peak's width or tails. Peaks of other widths may fit other fluctuations."""
+
+    position: int
+    places: tuple[int, ...]  # the positions of the parameters that move the peak; none for a tail
 
 
 def sources(parameters: Parameters, names: Collection[str]) -> Mask:
@@ -75,16 +82,42 @@ def outside_envelopes(channels: Sequence[Channel], parameters: Parameters) -> Ma
 
 def peaks_of(channels: Sequence[Channel], parameters: Parameters) -> list[Peak]:
     peaks: dict[int, Peak] = {}
-    for channel, _, top in shaped(channels):
-        for shape in _simple_shapes(top):
-            mean, observable = shape.arguments.get("mean"), channel.observable
-            names = mean.names if isinstance(mean, Formula) else ()
-            if shape.density is not None and observable is not None:
-                names = _locations(shape.density, observable.name)
-            for j in np.flatnonzero(sources(parameters, names) & ~parameters.constrained).tolist():
-                found = _peak(shape, parameters, j, np.ptp(observable.edges) if observable else 0)
-                peaks[j] = min(peaks.get(j, found), found)
+    for shape, observable, names in _peaked_shapes(channels):
+        for j in _unconstrained(parameters, names):
+            found = _peak(shape, parameters, j, np.ptp(observable.edges))
+            peaks[j] = min(peaks.get(j, found), found)
     return list(peaks.values())
+
+
+def widths_of(channels: Sequence[Channel], parameters: Parameters) -> list[Width]:
+    widths: dict[int, Width] = {}
+    for shape, _, names in _peaked_shapes(channels):
+        places = tuple(_unconstrained(parameters, names))
+        of_tails = (
+            each for key, each in shape.arguments.items() if key.startswith(("alpha", "n_"))
+        )
+        tails = [name for each in of_tails if isinstance(each, Formula) for name in each.names]
+        for j in sorted({*_unconstrained(parameters, shape.names)}.difference(places)):
+            widths.setdefault(j, Width(j, () if j in _unconstrained(parameters, tails) else places))
+    return list(widths.values())
+
+
+def _peaked_shapes(
+    channels: Sequence[Channel],
+) -> Iterator[tuple[Shape, Observable, tuple[str, ...]]]:
+    """Yield each shape that has a place, with its observable and the names that move it."""
+    for channel, _, top in shaped(channels):
+        observable = cast(Observable, channel.observable)
+        for shape in _simple_shapes(top):
+            if (mean := shape.arguments.get("mean")) is not None:
+                yield shape, observable, mean.names if isinstance(mean, Formula) else ()
+            elif shape.density and (names := _locations(shape.density, observable.name)):
+                yield shape, observable, names
+
+
+def _unconstrained(parameters: Parameters, names: Collection[str]) -> list[int]:
+    found: list[int] = np.flatnonzero(sources(parameters, names) & ~parameters.constrained).tolist()
+    return found
 
 
 def scan_points(peak: Peak, lower: float, upper: float) -> Floats:

@@ -1,5 +1,6 @@
 """Which densities can turn negative within the bounds of their parameters."""
 
+import math
 from collections.abc import Callable
 
 from histlike.workspace.formula import OPERATORS, Formula
@@ -15,10 +16,21 @@ def may_be_negative(shape: Shape, observable: Observable, parameters: Parameters
             return observable.low < 0
         return name in parameters.formulas or bool(parameters.lower[parameters.index(name)] < 0)
 
-    if shape.type == "chebyshev":
-        return any(isinstance(each, Formula) for each in shape.coefficients)
+    if shape.type == "chebyshev":  # Each of its polynomials lies between −1 and 1.
+        varies = any(isinstance(each, Formula) for each in shape.coefficients)
+        return varies and sum(_largest(each, parameters) for each in shape.coefficients) > 1
     given = shape.coefficients if shape.density is None else (shape.density,)
     return any(_is_signed(each, is_signed) for each in given)
+
+
+def _largest(argument: Argument, parameters: Parameters) -> float:
+    """Return a bound on the absolute value of a number or a parameter. A formula has none."""
+    if not isinstance(argument, Formula):
+        return abs(argument)
+    if len(argument.nodes) > 1 or not argument.names or argument.names[0] in parameters.formulas:
+        return math.inf
+    j = parameters.index(argument.names[0])
+    return float(max(-parameters.lower[j], parameters.upper[j]))
 
 
 def _is_signed(argument: Argument, of_name: Callable[[str], bool]) -> bool:
