@@ -11,6 +11,7 @@ from oracles import counting, published_model, pyhf_model
 from scipy.optimize import minimize, minimize_scalar
 
 import histlike as hl
+from benchmarks import kinds
 from histlike._util.errors import ZeroLikelihoodError
 
 
@@ -118,3 +119,10 @@ def test_no_toy_stalls_far_from_its_minimum(monkeypatch):
     """One of these toys starts at a ΔNLL of 3e9, where the Hessian takes much damping."""
     monkeypatch.setattr("histlike.minimize.local.migrad", lambda *_: pytest.fail("A fit stalled."))
     hl.cls(published_model("1Lbb/700_250.json.gz"), toys=40, seed=1, workers=1)
+
+
+def test_a_fit_that_runs_off_names_the_parameters():
+    # Beyond its own channel, each of the 20 signals has the same flat tail.
+    workspace = hl.load(kinds.histfactory(kinds.Size(pois=20)))
+    with pytest.raises(hl.FitError, match=r"ran off to huge values of .*'mu_c0'"):
+        hl.poi_by_channel(workspace, poi="mu")

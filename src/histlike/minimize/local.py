@@ -31,6 +31,7 @@ _DOWNHILL, _PROGRESS = 1e-5, 1e-10  # the least slope and the least gain that co
 _NEAR_KINK = 1e-3  # in events
 _CORNER_WIDTHS = tuple(0.03**n for n in range(1, 9))
 _AS_IF_SHARP = 1e-7  # the change of ΔNLL by the rounding of corners that counts as none
+_RUN_OFF = 1e6  # times its nominal value, from which a parameter of a failed fit has run off
 _SADDLE_STEPS = np.outer([1, -1], 0.3 ** np.arange(8)).ravel()  # in natural ranges
 
 
@@ -198,6 +199,13 @@ class LocalMinimizer:
     @np.errstate(all="ignore")  # A fit may fail because its numbers overflow.
     def _failure(self, data: Dataset, bounds: Bounds, theta: Floats, opening: str) -> FitError:
         solver, likelihood = self._solver, self._likelihood
+        far = bounds.free & (np.abs(theta) > _RUN_OFF * (1 + np.abs(likelihood.nominal)))
+        if far.any():
+            return FitError(
+                f"{opening}. It ran off to huge values of "
+                f"{listing(likelihood.parameters.labelled(far))}, so the data hardly measure "
+                "these, or cannot tell them apart. Fix some of them, or add a region that does."
+            )
         force = np.abs(solver.gradient(data, theta)) * solver.scales(data, theta).conditional_sigma
         force[~bounds.free | bounds.on_bound(theta)] = 0
         parameters = [likelihood.labels[p] for p in np.argsort(-force)[:3] if force[p] != 0]
