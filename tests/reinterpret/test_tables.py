@@ -82,6 +82,11 @@ def test_every_spelling_of_a_table_gives_the_same_points(text, tmp_path):
     assert [point.name for point in found] == ["signal_300_0", "signal_400_50.5"]
 
 
+def test_a_name_in_roots_latex_is_no_comment(tmp_path):
+    file = written(tmp_path, "name,CR\n#tilde{g}_200,3\n#old,4\nb,5\n")
+    assert [point.name for point in hl.load_release(BACKGROUND, file)] == ["#tilde{g}_200", "b"]
+
+
 def test_a_structured_array_and_a_data_frame_are_tables(tmp_path):
     pandas = pytest.importorskip("pandas")
     frame, wanted = pandas.read_csv(written(tmp_path, TEXT)), numbers(hl.grid(BACKGROUND, ARRAYS))
@@ -112,6 +117,7 @@ def test_a_row_of_zeros_is_not_excluded():
         ("6.25", "6,25", "Line 3 .* has 7 cells"),
         ("6.25", '"6,25"', "'6,25' in line 3"),
         ("50.5", '"50,5"', "'50,5' in line 3"),
+        ("400", "#REF!", "'m1' is '#REF!' in line 3"),
         ("50.5", "n/a", "'m2' is 'n/a' in line 3"),
         ("6.25", "", "is '' in line 3"),
         ("6.25", "1e999", "is inf in line 3"),

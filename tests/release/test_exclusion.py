@@ -79,6 +79,7 @@ def test_limit_curve(falling):
     [
         ("\ufeff# pb\r\nmass;xs\r\n100;2\r\n\r\n700\t2e0 # last\r\n", None),
         ("100;2,5\n700;1,5\n", "Line 1 .* decimal points"),
+        ("100,2\n#REF!,5\n700,2\n", "Line 2 .* '#REF!,5'"),
         ("100 2\n600 1\n", "cover the points"),
         ("100 2\n700 0\n", "positive"),
         ("100 2\n100 3\n700 1\n", "repeats"),

@@ -9,7 +9,8 @@ import numpy as np
 
 from histlike._util.arrays import Floats, read_only
 from histlike._util.errors import HistlikeError, listing
-from histlike._util.files import FilePath, origin_of, read_bytes
+from histlike._util.files import FilePath, origin_of
+from histlike.searches.lines import read_text, without_comment
 
 CrossSections = FilePath | Mapping[float, float]  # by mass
 
@@ -67,12 +68,8 @@ def cross_sections_at(masses: Floats, source: CrossSections, unit: str | None = 
 
 def _read_table(path: FilePath, unit: str | None) -> tuple[dict[float, float], str | None]:
     """Return the cross-sections by mass, and their unit: `unit`, or the first that is named."""
-    origin = origin_of(path)
-    try:
-        lines = read_bytes(path).decode("utf-8-sig").splitlines()
-    except UnicodeDecodeError:
-        raise HistlikeError(f"{origin} is not UTF-8 text. Save it as UTF-8.") from None
-    rows = {n: text for n, line in enumerate(lines) if any(_cells(text := line.partition("#")[0]))}
+    origin, lines = origin_of(path), read_text(path).splitlines()
+    rows = {n: text for n, line in enumerate(lines) if any(_cells(text := without_comment(line)))}
     numeric = (n for n, text in rows.items() if _STARTS_WITH_NUMBER.match(text))
     if (first := next(numeric, None)) is None:
         raise HistlikeError(f"No line of {origin} has a mass and then a cross-section.")

@@ -12,9 +12,10 @@ import numpy as np
 
 from histlike._util.arrays import Floats, read_only
 from histlike._util.errors import HistlikeError, listing
-from histlike._util.files import FilePath, decompressed, origin_of, read_bytes
+from histlike._util.files import FilePath, origin_of
 from histlike._util.values import counted
 from histlike._util.warnings import CodedWarning
+from histlike.searches.lines import is_comment, read_text
 from histlike.searches.signals import Point, Value
 from histlike.workspace.document import Workspace
 from histlike.workspace.parameters import split_label
@@ -255,17 +256,13 @@ def _of_arrays(source: Any) -> _Table:
 
 def _read_csv(path: FilePath, sizes: Mapping[str, int]) -> _Table:
     """Read the rows below the line that names the channels. `#` starts a line of comment."""
-    origin = origin_of(path)
-    try:
-        lines = decompressed(read_bytes(path), origin).decode("utf-8-sig").splitlines()
-    except UnicodeDecodeError:
-        raise HistlikeError(f"{origin} is not UTF-8 text. Save it as UTF-8.") from None
+    origin, lines = origin_of(path), read_text(path).splitlines()
     if not (found := max(_headings(lines, sizes, origin), default=None)):
         raise _no_yields(origin, sizes)
     _, first, separator, headings = found
     rows = {}
     for number, line in enumerate(lines[first + 1 :], start=first + 2):
-        cells = [] if line.lstrip().startswith("#") else _cells(line, separator, origin)
+        cells = [] if is_comment(line) else _cells(line, separator, origin)
         if not any(cells):
             continue
         if any(cells[len(headings) :]) or any(headings[len(cells) :]):
