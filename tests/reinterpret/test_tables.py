@@ -82,6 +82,13 @@ def test_every_spelling_of_a_table_gives_the_same_points(text, tmp_path):
     assert [point.name for point in found] == ["signal_300_0", "signal_400_50.5"]
 
 
+@pytest.mark.parametrize("separator", [",", ";", "\t", " "])
+@pytest.mark.parametrize("text", ["m1,SR[2]\n300,9\n", "m1,SR[1],SR[2]\n300,0,9\n"])
+def test_the_last_column_may_be_a_bin(text, separator, tmp_path):
+    found = hl.grid(BACKGROUND, written(tmp_path, text.replace(",", separator)), workers=1)
+    assert found.to_json() == hl.grid(BACKGROUND, {"m1": [300], "SR[2]": [9]}, workers=1).to_json()
+
+
 def test_a_name_in_roots_latex_is_no_comment(tmp_path):
     file = written(tmp_path, "name,CR\n#tilde{g}_200,3\n#old,4\nb,5\n")
     assert [point.name for point in hl.load_release(BACKGROUND, file)] == ["#tilde{g}_200", "b"]

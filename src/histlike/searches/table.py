@@ -299,8 +299,14 @@ def _headings(
             continue
         for separator in _SEPARATORS:
             cells = _cells(line.lstrip("# "), separator, origin)
-            if count := sum(_names_bins(cell, sizes) for cell in cells):
+            if count := sum(_names_bins(c, sizes) and not _is_unsplit(c, sizes) for c in cells):
                 yield (separator != " ", count, -index), index, separator, cells
+
+
+def _is_unsplit(cell: str, sizes: Mapping[str, int]) -> bool:
+    """Tell whether a cell such as "m1,SR[0]" is several, which another separator would part."""
+    name = cell if cell in sizes else split_label(cell)[0]
+    return name not in sizes and any(separator in name for separator in _SEPARATORS)
 
 
 def _cells(line: str, separator: str, origin: str) -> list[str]:
