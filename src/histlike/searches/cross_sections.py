@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -17,10 +18,11 @@ CrossSections = FilePath | Mapping[float, float]  # by mass
 _DEFAULT_UNIT = "pb"
 _IN_BARNS = {"ab": 1e-18, "fb": 1e-15, "pb": 1e-12, "nb": 1e-9, "µb": 1e-6, "mb": 1e-3}
 _PREFIXES = {"u": "µ", "μ": "µ", "micro": "µ"}
-# A unit as a word of its own. The lookarounds leave out a luminosity, as in 139/fb or 139 fb^-1.
+# A unit as a word of its own. The lookarounds leave out a luminosity, as in 139/fb or 139 fb^-1,
+# and Pb, which is lead.
 _UNIT = re.compile(
     r"(?<![^\W\d_])(?<!\d/)(?<!\d /)"
-    r"(?:(?P<short>[afpnuµμm])b|(?P<upper>[FP])B|"
+    r"(?:(?P<short>[afpnuµμm])b|(?P<upper>F(?=[Bb])|P(?=B))[Bb]|"
     r"(?P<long>(?i:atto|femto|pico|nano|micro|milli))(?i:barns?))"
     r"(?![^\W\d_]|[\s$^{(*}]*[-−⁻][1¹])"
 )
@@ -70,8 +72,7 @@ def _read_table(path: FilePath, unit: str | None) -> tuple[dict[float, float], s
     """Return the cross-sections by mass, and their unit: `unit`, or the first that is named."""
     origin, lines = origin_of(path), read_text(path).splitlines()
     rows = {n: text for n, line in enumerate(lines) if any(_cells(text := without_comment(line)))}
-    numeric = (n for n, text in rows.items() if _STARTS_WITH_NUMBER.match(text))
-    if (first := next(numeric, None)) is None:
+    if (first := _first_row(rows)) is None:
         raise HistlikeError(f"No line of {origin} has a mass and then a cross-section.")
     width = len(_cells(rows[first]))
     columns, stated = _read_headings(lines[:first], width, unit, origin)
@@ -93,6 +94,14 @@ def _read_table(path: FilePath, unit: str | None) -> tuple[dict[float, float], s
         unit = unit or own or stated
         table[mass] = value * _conversion(own or stated, unit)
     return table, unit
+
+
+def _first_row(rows: Mapping[int, str]) -> int | None:
+    """Return where the numbers start. A title such as "13 TeV" may stand above their heading."""
+    groups = groupby(rows, key=lambda number: bool(_STARTS_WITH_NUMBER.match(rows[number])))
+    runs = [list(run) for is_numeric, run in groups if is_numeric]
+    readable = (run for run in runs if any(_read_row(_cells(rows[n]), 0, 1) for n in run))
+    return next(readable, runs[0])[0] if runs else None
 
 
 def _cells(line: str) -> list[str]:
