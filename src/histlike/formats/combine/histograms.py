@@ -12,6 +12,7 @@ import numpy as np
 from histlike._util.arrays import Floats
 from histlike._util.errors import WorkspaceError, listing
 from histlike._util.files import read_bytes
+from histlike._util.values import counted
 from histlike.formats.combine.faults import CardError
 from histlike.formats.combine.root_files import Histogram, RootFile
 from histlike.workspace.datacards import text_of
@@ -57,8 +58,8 @@ class _CsvFile:
         for line, row in rows:
             if len(row) <= max(*keys, *values) or any(row[len(heads) :]):
                 raise CardError(
-                    f"line {line} of the table {path} has {len(row)} values, and its heading "
-                    f"{len(heads)}. Give one for each column."
+                    f"line {line} of the table {path} has {counted(len(row), 'value')}, and its "
+                    f"heading {len(heads)}. Give one for each column."
                 )
             name = ":".join([row[column] for column in keys])
             self._rows.setdefault(name, []).append((line, [row[column] for column in values]))
