@@ -129,6 +129,13 @@ FIRST_VERSION = {"version": 1, "axes": ["m2", "m1"], "contours": {"observed": [[
         ("a.csv", "curve,line,m1,m2\nobserved,0,1,2\nobserved,0,3,4\nexpected,0,5,6\n"),
         ("a.csv", "curve,line,m1,m2\nexpected_-2,0,5,6\nexpected,0,1,2\nexpected,0,3,4\n"),
         ("a.json", json.dumps(FIRST_VERSION)),
+        ("a.csv", "Curve, Line, M1, M2,\nobserved,0,1,2,\n observed ,0,3,4,checked\n"),
+        ("a.csv", ",m1,m2\n0,1,2\n1,3,4\n"),
+        ("a.csv", "name,M2,M1 (GeV)\n-,GeV,GeV\na,2,1\nb,4,3\n"),
+        ("a.txt", "# m2 [GeV]  m1 [GeV]\n2 1\n4 3  # the last, so far\n"),
+        ("a.txt", "# m2 against m1\n1 2\n3 4\n"),
+        ("a.csv", "x,x LOW,x HIGH,limit\n1,0.5,1.5,2\n3,2.5,3.5,4\n"),
+        ("a.csv", "95% CL limit\nEnergy,13000\nx,y\n1,2\n3,4\n"),
     ],
 )
 def test_published_contours_are_read(tmp_path, name, text):
@@ -141,6 +148,29 @@ def test_published_contours_are_read(tmp_path, name, text):
 def test_other_files_are_refused(tmp_path, name, text):
     (file := tmp_path / name).write_bytes(text)
     with pytest.raises(hl.HistlikeError, match=name):
+        published_lines(file, ["m1", "m2"])
+
+
+def test_a_published_limit_follows_the_column_of_its_mass(tmp_path):
+    (file := tmp_path / "a.csv").write_text(",m1,observed,expected\n0,1,2,9\n1,3,4,9\n")
+    assert np.array(published_lines(file, ["m1"])).tolist() == [[[1, 2], [3, 4]]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("x,y\nNaN,0\n1,2\n3,4\n", r"Line 2 .* \['NaN', '0'\]"),
+        ("1,2\n#DIV/0!,0\n3,4\n", r"Line 2 .* \['#DIV/0!', '0'\]"),
+        ("1,2\n,0\n3,4\n", r"Line 2 .* \['', '0'\]"),
+        ("900,2\n1,000,4\n", "Line 2 .* has 3 cells"),
+        (",x,y\n0,1,2\n1,3,4\n", "first column in line 1 .* has no heading"),
+        ("\tm1\tm2\n0\t1\t2\n1\t3\t4\n", "Line 2 .* more cells than the heading in line 1"),
+        ("# Müller\n1,2\n3,4\n", "not UTF-8"),
+    ],
+)
+def test_a_vertex_is_never_dropped_or_guessed(tmp_path, text, message):
+    (file := tmp_path / "a.csv").write_bytes(text.encode("latin-1"))
+    with pytest.raises(hl.HistlikeError, match=message):
         published_lines(file, ["m1", "m2"])
 
 
