@@ -79,6 +79,7 @@ def test_limit_curve(falling):
     [
         ("\ufeff# pb\r\nmass;xs\r\n100;2\r\n\r\n700\t2e0 # last\r\n", None),
         ("100;2,5\n700;1,5\n", "Line 1 .* decimal points"),
+        ("100,2\n#REF!,5\n700,2\n", "Line 2 .* '#REF!,5'"),
         ("100 2\n600 1\n", "cover the points"),
         ("100 2\n700 0\n", "positive"),
         ("100 2\n100 3\n700 1\n", "repeats"),
@@ -133,6 +134,9 @@ def test_titles(falling, tmp_path):
         ("| 100 GeV | 2 fb ± 6% |\n| 700 GeV | 0.002 pb ± 9% |\n", None, "fb", 2),
         ("error,xsec [fb],mass\n0.1,2,100\n0.1,2,700\n", None, "fb", 2),
         ("# in fb, at NLO\n100 2\n700 2\n", None, "fb", 2),
+        ("13 TeV, NNLO\nm,xsec [fb]\n100,2\n700,2\n", None, "fb", 2),
+        ("Mass,Cross Section In Fb\n100,2\n700,2\n", None, "fb", 2),
+        ("# Pb-Pb, in nb\n100 2\n700 2\n", None, "nb", 2),
         ("100 2 fb\n700 2 fb\n", None, "fb", 2),
         ("100\t2\t0.3\n700\t2\t0.3\n", "fb", "fb", 2),
         ("100 2 0.3\n700 2 0.3\n", None, "pb", 2),
