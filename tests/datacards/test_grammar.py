@@ -35,7 +35,6 @@ def settings(source, name, **options):
         lambda text: text.replace("\n", "\r\n").encode(),
         lambda text: text.replace("\n", "\r").encode(),
         lambda text: text.encode("utf-8-sig"),
-        lambda text: text.encode("utf-16"),
         lambda text: gzip.compress(text.encode()),
         lambda text: f"Müller's card, for the paper\n[draft]\n{text}".encode("latin-1"),
         lambda text: text.replace("\n", "  # a comment\n------\n\n").encode(),
@@ -49,6 +48,12 @@ def test_cards_as_people_type_them(card, retype):
     plain = card(PLAIN)
     Path("typed").write_bytes(retype(Path(plain).read_text()))
     assert hl.load("typed").to_json() == hl.load(plain).to_json()
+
+
+def test_a_card_in_utf_16_is_told_so(card):
+    Path("wide.txt").write_text(Path(card(PLAIN)).read_text(), encoding="utf-16")
+    with pytest.raises(hl.WorkspaceError, match=r"wide\.txt is not UTF-8 text"):
+        hl.load("wide.txt")
 
 
 def test_the_process_lines_come_in_either_order_and_a_rate_of_0_removes_a_column(card):

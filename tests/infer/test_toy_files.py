@@ -53,3 +53,14 @@ def test_a_file_with_a_bad_header_is_refused_and_left_alone(option, change, mess
     with pytest.raises(hl.HistlikeError, match=message):
         ask("normsys", toys=8, **{option: file})
     assert file.read_text() == text
+
+
+def test_merging_tells_of_damaged_toys(tmp_path):
+    model = hl.build.counting(signal=[5], background=[9], uncertainty=[1], observed=[8]).model()
+    hl.cls(model, toys=5000, seed=1, resume=(path := tmp_path / "job.toys"))
+    whole = hl.cls(model, merge=path)
+    assert "damaged-toys" not in [each.code for each in whole.warnings]
+    path.write_bytes(path.read_bytes()[:-20])
+    cut = hl.cls(model, merge=path)
+    assert cut.toys.thrown < whole.toys.thrown
+    assert any("1 line of" in each and each.code == "damaged-toys" for each in cut.warnings)

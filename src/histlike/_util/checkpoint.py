@@ -34,6 +34,7 @@ class Checkpoint:
         self.path, self._kind, self._action = expanded(path), kind, action
         self.header: Json = {"format": kind.format, "version": kind.version} | header
         self.records: list[Json] = []
+        self.n_damaged = 0  # the lines that are left out
         self.exists = self._cut_short = False
         for line in self._lines():
             found, self._cut_short = _parsed(line), not line.endswith(b"\n")
@@ -42,6 +43,8 @@ class Checkpoint:
                 self.header, self.exists = found, True
             elif type(found) is dict and found.pop("crc32", None) == self._checksum(found):
                 self.records.append(found)
+            else:
+                self.n_damaged += bool(line.strip())
 
     def create(self, **more: Json) -> None:
         """Write the header with these further entries, unless the file exists."""

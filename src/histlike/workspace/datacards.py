@@ -1,7 +1,6 @@
 """Datacards as a source of a workspace: how to name them, and how to tell one from JSON."""
 
 import gzip
-import json
 import os
 import re
 import zlib
@@ -10,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, TypedDict
 
-from histlike._util.errors import HistlikeError
+from histlike._util.errors import HistlikeError, WorkspaceError
 from histlike._util.files import FilePath, decompressed, expanded, is_file, origin_of, read_bytes
 from histlike._util.values import one_or_many
 
@@ -86,8 +85,15 @@ def content_of(source: FilePath) -> bytes:
 
 
 def text_of(content: bytes) -> str:
-    """Return the text of a card or a table. Other encodings than Unicode's spoil only free text."""
-    return content.decode(json.detect_encoding(content), errors="replace")
+    """Return the text of a card or a table. Bytes that are not UTF-8 spoil only free text."""
+    return content.decode("utf-8-sig", errors="replace")
+
+
+def checked_text(content: bytes, origin: str) -> str:
+    """Return `text_of` a file, unless it is UTF-16, in which every other byte of ASCII is 0."""
+    if content.count(0) > len(content) / 4:
+        raise WorkspaceError(f"{origin} is not UTF-8 text. Save it as UTF-8.")
+    return text_of(content)
 
 
 def is_card_file(source: FilePath) -> bool:

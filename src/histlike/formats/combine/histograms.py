@@ -15,7 +15,7 @@ from histlike._util.files import read_bytes
 from histlike._util.values import counted
 from histlike.formats.combine.faults import CardError
 from histlike.formats.combine.root_files import Histogram, RootFile
-from histlike.workspace.datacards import text_of
+from histlike.workspace.datacards import checked_text
 
 _SELECTORS, _VALUES = ("channel", "process", "systematic"), ("bin", "sum_w", "sum_ww")
 _OTHER_TABLES = (".json", ".html", ".pkl", ".xlsx", ".h5", ".parquet")
@@ -93,7 +93,7 @@ class _CsvFile:
 def _numbered_rows(path: Path) -> list[tuple[int, list[str]]]:
     """Return a table's heading, which tells its separator, and the rows below that have values."""
     try:
-        lines = io.StringIO(text_of(read_bytes(path)), newline=None).readlines()
+        lines = io.StringIO(checked_text(read_bytes(path), str(path)), newline=None).readlines()
         headings = (i for i, line in enumerate(lines) if _VALUES[-1] in line.lower())
         first = next((i for i in headings if not lines[i].startswith("#")), 0)
         separator = max(",;\t", key="".join(lines[first : first + 1]).count)

@@ -28,7 +28,14 @@ from histlike.formats.combine.patterns import Patterns
 from histlike.formats.combine.signals import signal_model
 from histlike.formats.combine.templates import DEFAULT_MASS, RESERVED_WORDS, Effect, Shelf
 from histlike.formats.combine.titles import axis_label
-from histlike.workspace.datacards import Datacards, content_of, is_card, split_label, text_of
+from histlike.workspace.datacards import (
+    Datacards,
+    checked_text,
+    content_of,
+    is_card,
+    split_label,
+    text_of,
+)
 from histlike.workspace.files import RawWorkspace
 from histlike.workspace.presentation import ChannelStyle, Presentation
 from histlike.workspace.side_file import find_side_files, read_side_file, side_marks
@@ -106,7 +113,7 @@ def _read_cards(
             _check_joinable(label, path, findings)
         # combineCards.py puts each card's folder in front of the names of its files.
         folders = (Path(), expanded(path).parent)[:: -1 if is_joined or cards.beside_first else 1]
-        card = parse_card(text_of(found), origin, folders, findings, patterns)
+        card = parse_card(checked_text(found, origin), origin, folders, findings, patterns)
         parsed.append((label or f"ch{number}", card))
     return join(parsed, findings, patterns) if is_joined else parsed[0][1]
 

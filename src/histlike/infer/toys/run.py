@@ -19,7 +19,7 @@ from histlike._util.backend import SharedFunction
 from histlike._util.checkpoint import Checkpoint, Kind
 from histlike._util.errors import HistlikeError
 from histlike._util.parallel import run_tasks
-from histlike._util.values import Json
+from histlike._util.values import Json, counted
 from histlike.infer.confidence import Belt
 from histlike.infer.options import Options, Sampling
 from histlike.infer.problem import Problem
@@ -208,6 +208,12 @@ class ToyRun:
                     "does, so the same toys would count twice. Give each run its own seed."
                 )
             owners[theirs], paths[file.header["version"]] = str(file.path), file.path
+            if file.n_damaged:
+                self.problem.warn(
+                    f"The toys in {counted(file.n_damaged, 'line')} of {file.path} are cut short "
+                    "or damaged, and are left out. If its job was stopped, resume that.",
+                    "damaged-toys",
+                )
             for ensemble, number, outcome in _saved_batches(file):
                 self._done[ensemble][theirs, number] = outcome
         if self.weighted and len(paths) > 1:
