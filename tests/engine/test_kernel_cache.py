@@ -169,6 +169,20 @@ def test_workers_are_not_disturbed_by_the_users_settings(new_package):
 
 
 @posix_only
+def test_a_process_that_is_forked_while_a_thread_compiles_can_run_kernels(package):
+    fork = """
+import os, signal, threading
+from histlike.engine.native import loader
+holder = threading.Thread(target=loader._LOCK.acquire)
+holder.start(), holder.join()
+if child := os.fork():
+    os._exit(os.waitpid(child, 0)[1] != 0)
+signal.alarm(20)
+"""
+    assert package.run(fork) == (12, False)
+
+
+@posix_only
 @pytest.mark.parametrize("how", ["SIGINT", "SIGKILL"])
 def test_no_worker_outlives_a_process_that_is_stopped(new_package, how):
     # A worker that imports this holds a lock until it ends, and never finishes by itself.

@@ -1,5 +1,7 @@
 """The machine code of this process. It comes from the cache, or is compiled and put there."""
 
+import os
+import sys
 import threading
 from contextlib import suppress
 from functools import cache
@@ -14,6 +16,16 @@ from histlike.engine.native.targets import own_level, target_machine
 
 _LOCK = threading.RLock()
 _LOADED: set[Source] = set()
+
+
+def _renew_lock() -> None:
+    """Free a forked process from waiting for a thread that compiles only in its parent."""
+    global _LOCK  # noqa: PLW0603
+    _LOCK = threading.RLock()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_renew_lock)
 
 
 def address_of(symbol: str) -> int:
