@@ -154,13 +154,16 @@ def test_kernels_run_where_no_folder_can_hold_a_cache(package):
     assert "cannot be kept" in package.errors
 
 
-def test_kernels_compile_where_no_other_python_can_be_started(new_package):
-    assert new_package.run("sys.executable = 'no-such-python'") == (12, True)
+@pytest.mark.parametrize("disabled", "01")
+def test_kernels_compile_where_no_other_python_can_be_started(new_package, disabled):
+    embedded = "sys.executable = 'no-such-python'"
+    assert new_package.run(embedded, NUMBA_DISABLE_JIT=disabled) == (12, True)
     assert new_package.imported_numba
     assert new_package.run() == (12, False)
 
 
 def test_workers_are_not_disturbed_by_the_users_settings(new_package):
+    (new_package.folder / ".numba_config.yaml").write_text("disable_jit: 1")
     (site := new_package.folder / "site").mkdir()
     (site / "sitecustomize.py").write_text("print('Bienvenue', end=' ')")
     path = os.pathsep.join([str(site), *filter(None, [os.environ.get("PYTHONPATH")])])

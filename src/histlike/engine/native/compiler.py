@@ -7,7 +7,8 @@ it needs of them. So modules compile side by side, and LLVM optimises each funct
 import importlib
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numba
@@ -48,13 +49,24 @@ def compile_module(module: str, levels: Sequence[str]) -> list[bytes]:
             _TAUGHT.add(definition)
     functions = list(LINKED[module].values())
     code = binding.parse_assembly(_from_tables(functions))
-    for function in functions:
-        code.link_in(_translate(function))
+    with _jit_enabled():
+        for function in functions:
+            code.link_in(_translate(function))
     code.link_in(binding.parse_assembly(_TRAP))
     for value in _values(code):
         if not (value.is_declaration or value.name.startswith(f"{module}.")):
             value.linkage = "internal"
     return [_machine_code(code.clone(), level, module) for level in levels]
+
+
+@contextmanager
+def _jit_enabled() -> Iterator[None]:
+    """Override NUMBA_DISABLE_JIT, which is meant for the user's own functions."""
+    was_disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
+    try:
+        yield
+    finally:
+        numba.config.DISABLE_JIT = was_disabled
 
 
 def _values(code: Any) -> list[Any]:

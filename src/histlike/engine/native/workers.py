@@ -26,6 +26,7 @@ _MAX_WORKERS = 6  # Each takes 200 MB, and half a second to start.
 _PROGRAM = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 _SETTINGS = {
     "NUMBA_OPT": "0",
+    "NUMBA_DISABLE_JIT": "0",  # A .numba_config.yaml could set it.
     "NUMBA_DISABLE_INTEL_SVML": "1",
     "NUMBA_LLVM_REFPRUNE_PASS": "0",
     "OPENBLAS_NUM_THREADS": "1",
