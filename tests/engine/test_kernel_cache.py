@@ -186,6 +186,17 @@ signal.alarm(20)
 
 
 @posix_only
+def test_a_worker_leaves_standard_input_free_for_the_libraries_that_it_loads(new_package):
+    new_package.callees.write_text(
+        CALLEES + "import os, sys\n"
+        "if 'histlike.engine.native.compiler' in sys.modules:\n"
+        "    assert os.path.samestat(os.fstat(0), os.stat(os.devnull))\n"
+    )
+    assert new_package.run() == (12, True)
+    assert not new_package.imported_numba
+
+
+@posix_only
 @pytest.mark.parametrize("how", ["SIGINT", "SIGKILL"])
 def test_no_worker_outlives_a_process_that_is_stopped(new_package, how):
     # A worker that imports this holds a lock until it ends, and never finishes by itself.

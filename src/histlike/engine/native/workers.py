@@ -99,14 +99,21 @@ def _ask(worker: Any, source: Source, levels: Sequence[str]) -> list[bytes] | No
 
 
 def serve() -> None:
-    """Be a worker. One whose source is not what the parent imported ends at once."""
+    """Compile the modules that the parent asks for, until it closes the pipe.
+
+    On any error, or if the source is not what the parent imported, the worker ends silently. The
+    parent then compiles the module itself.
+    """
     gc.disable()
     tasks = SimpleQueue[tuple[Source, Sequence[str]]]()
+    # On Windows, loading OpenBLAS inspects standard input, and hangs while a thread reads that.
+    requests = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 
     def listen() -> None:
         try:
             while True:
-                tasks.put(pickle.load(sys.stdin.buffer))
+                tasks.put(pickle.load(requests))
         finally:
             os._exit(0)
 
