@@ -88,6 +88,6 @@ def test_the_oldest_processor_finds_the_same_minimum(tmp_path):
 
 def test_compile_says_when_it_cannot_keep_the_code(histlike, tmp_path, monkeypatch):
     (blocked := tmp_path / "file").touch()
-    monkeypatch.setenv("NUMBA_CACHE_DIR", str(blocked))
+    monkeypatch.setattr(cache, "folders", lambda: [blocked])
     refused = histlike("compile")
     assert (refused.status, cache.REMEDY in refused.stderr) == (1, True)

@@ -150,7 +150,11 @@ def test_on_a_full_disk_kernels_run_and_leave_no_file(new_package):
 def test_kernels_run_where_no_folder_can_hold_a_cache(package):
     # No folder can be made in the place of a file, even by root.
     (blocked := package.folder / "file").touch()
-    assert package.run(NUMBA_CACHE_DIR=str(blocked)) == (12, True)
+    nowhere = (
+        "import pathlib\nfrom histlike.engine.native import cache\n"
+        f"cache.folders = lambda: [pathlib.Path({str(blocked)!r})]"
+    )
+    assert package.run(nowhere) == (12, True)
     assert "cannot be kept" in package.errors
 
 
@@ -226,6 +230,9 @@ def stored(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     (installation := tmp_path / "engine").mkdir(0o755)
     monkeypatch.setattr(cache, "ENGINE", installation)
+    monkeypatch.setattr(cache, "_INSTALLED", installation / "__pycache__")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     source = definitions.SOURCES[linalg.__name__]
     cache.write(source, "level", folder := next(cache.writable_folders()), b"code")
     assert cache.read(source, "level") == b"code"
@@ -240,7 +247,7 @@ def test_code_that_others_can_write_is_not_loaded(stored, bit, is_folder):
     path = file.parent if is_folder else file
     path.chmod(path.stat().st_mode | bit)
     assert cache.read(source, "level") is None
-    assert bool(list(cache.writable_folders())) != is_folder
+    assert (file.parent in cache.writable_folders()) != is_folder
 
 
 @posix_only
@@ -263,8 +270,16 @@ def test_code_for_another_processor_is_not_loaded(stored):
 @pytest.mark.parametrize("is_shared", [False, True])
 def test_a_chosen_folder_replaces_all_but_a_shared_installations(tmp_path, monkeypatch, is_shared):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(os, "access", lambda *_: not is_shared)
+    monkeypatch.setattr(os, "access", lambda path, _: not (is_shared and path == cache.ENGINE))
     assert [*cache.folders()] == [tmp_path / "histlike", *[cache._INSTALLED] * is_shared]
+
+
+@posix_only
+def test_the_usual_places_serve_if_the_chosen_folder_cannot(stored):
+    source, file = stored
+    file.parent.chmod(0o777)
+    assert loader._store(source, "level", b"other code")
+    assert cache.read(source, "level") == b"other code"
 
 
 def test_without_a_writable_installation_or_home_a_temporary_folder_serves(tmp_path, monkeypatch):

@@ -26,12 +26,16 @@ _POLL_SECONDS = 0.05
 
 
 def folders() -> Iterator[Path]:
-    """Yield the places of the cache, in the order in which they are tried."""
+    """Yield the places of the cache, in the order in which they are tried.
+
+    `NUMBA_CACHE_DIR` replaces the usual places, unless this user cannot keep code there.
+    """
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
-        yield Path(chosen, "histlike")
-        if not os.access(ENGINE, os.W_OK):  # A shared installation may have been compiled ahead.
-            yield _INSTALLED
-        return
+        yield (folder := Path(chosen, "histlike"))
+        if _prepare(folder):
+            if not os.access(ENGINE, os.W_OK):  # A shared installation may be compiled ahead.
+                yield _INSTALLED
+            return
     yield _INSTALLED
     with suppress(RuntimeError):  # There may be no home.
         yield Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "histlike")
@@ -58,7 +62,7 @@ def read(source: Source, level: str, folder: Path | None = None) -> bytes | None
 
 
 def write(source: Source, level: str, folder: Path, code: bytes) -> None:
-    """Keep a module's code atomically, for all to read and, whatever the umask, none to change."""
+    """Write a module's code atomically. Whatever the umask, others can read but not change it."""
     import tempfile
 
     name = _name(source, level)
@@ -78,16 +82,21 @@ def write(source: Source, level: str, folder: Path, code: bytes) -> None:
 
 def writable_folders() -> Iterator[Path]:
     """Yield the places that this user can write to and can trust, and make them if need be."""
-    for folder in folders():
-        with suppress(OSError):
-            folder.mkdir(0o755, parents=True, exist_ok=True)
-            if os.access(folder, os.W_OK) and _is_trusted(folder, folder.stat()):
-                yield folder
+    return filter(_prepare, folders())
+
+
+def _prepare(folder: Path) -> bool:
+    """Make a folder if need be, and tell whether this user can write to it and can trust it."""
+    try:
+        folder.mkdir(0o755, parents=True, exist_ok=True)
+        return os.access(folder, os.W_OK) and _is_trusted(folder, folder.stat())
+    except OSError:
+        return False
 
 
 @contextmanager
 def turn_to_compile(folder: Path | None) -> Iterator[None]:
-    """Wait for any other process that is compiling for this folder.
+    """Wait, for a minute at most, for any other process that is compiling for this folder.
 
     This only saves work, so it is skipped where there are no locks.
     """
