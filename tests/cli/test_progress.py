@@ -1,6 +1,7 @@
 """The line of progress, as a terminal receives it."""
 
 import inspect
+import io
 import os
 import re
 import select
@@ -155,6 +156,29 @@ def test_nothing_is_drawn_in_a_pipe_by_a_worker_or_for_a_quick_call(program, set
     terminal.finish()
     assert (terminal.received, terminal.process.returncode) == ("", 0)
     assert not terminal.piped[1]
+
+
+def test_a_shell_that_only_claims_to_be_a_terminal_gets_no_line(monkeypatch):
+    class Shell(io.StringIO):
+        def isatty(self):
+            return True
+
+    monkeypatch.setattr(sys, "stderr", shell := Shell())
+    with progress.step("fit"):
+        assert sys.stderr is shell
+
+
+def test_compiling_is_shown_outside_any_command(tmp_path):
+    terminal = Terminal(
+        "from histlike.engine import linalg\n"
+        "from histlike.engine.native import cache, loader, workers\n"
+        "cache.read = lambda *_: None\n"
+        "workers.compile_modules = lambda *_: (time.sleep(0.5), sys.exit())\n"
+        "loader.address_of('')",
+        env={"NUMBA_CACHE_DIR": str(tmp_path)},
+    )
+    terminal.wait_for("compiling", go_on=False)
+    assert len(terminal.finish()) == 1
 
 
 def test_a_terminal_without_unicode_gets_ascii():

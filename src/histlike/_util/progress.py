@@ -200,8 +200,9 @@ def _is_main_thread() -> bool:
 
 def _at_terminal() -> bool:
     try:
-        return sys.stderr.isatty()
-    except (AttributeError, ValueError):  # It is absent, a logger's stand-in, or closed.
+        # IDLE's shell claims to be a terminal, but has no descriptor and prints escape codes.
+        return sys.stderr.isatty() and os.isatty(sys.stderr.fileno())
+    except (AttributeError, OSError, ValueError):  # It is absent, a logger's stand-in, or closed.
         return False
 
 

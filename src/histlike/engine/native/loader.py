@@ -10,6 +10,7 @@ from typing import Any
 from llvmlite import binding
 
 from histlike._util import cython_blas
+from histlike._util.progress import step
 from histlike.engine.native import cache as disk
 from histlike.engine.native.definitions import DEFINITIONS, SOURCES, Source, is_unchanged
 from histlike.engine.native.targets import own_level, target_machine
@@ -31,7 +32,8 @@ if sys.platform != "win32":
 def address_of(symbol: str) -> int:
     """Return the address of a linked function.
 
-    All that is imported is loaded with it. That includes its callees, and makes pauses rare.
+    This first loads the kernels of every module imported so far, and compiles those that the cache
+    lacks. They include the function's callees, and taking them all at once makes pauses rare.
     """
     with _LOCK:
         if new := [source for source in list(SOURCES.values()) if source not in _LOADED]:
@@ -68,7 +70,7 @@ def _machine_code(sources: list[Source]) -> list[bytes]:
         if is_unchanged(source) and not _store(source, level, codes[source]):
             _say_once("The compiled kernels cannot be kept. " + disk.REMEDY)
 
-    with disk.turn_to_compile(next(disk.writable_folders(), None)):
+    with step("compiling"), disk.turn_to_compile(next(disk.writable_folders(), None)):
         codes |= {source: code for source in sources if (code := disk.read(source, level))}
         if missing := [source for source in sources if source not in codes]:
             _say_once("histlike is compiling its kernels, which takes a few seconds, once.")
