@@ -61,6 +61,19 @@ def test_a_struct_of_another_class_is_refused():
         written(Leaf(1.0, True, 1), False, 1.0, MATRIX)
 
 
+def test_a_field_is_converted_to_its_annotated_type():
+    struct = Tree([Leaf(np.array(0.5), True, np.array(7))], np.ma.zeros(1, bool), [0])
+    assert written(struct, False, 1.0, out := np.zeros((1, 1))) == 7
+    assert out[0, 0] == 0.5
+
+
+def test_a_field_that_a_kernel_would_misread_is_refused():
+    with pytest.raises(TypeError, match=r"Tree\.mask"):
+        Tree((), np.zeros((1, 1), bool), index([]))
+    with pytest.raises(TypeError, match=r"Tree\.leaves"):
+        Tree((tree(),), np.zeros(1, bool), index([]))
+
+
 def test_a_struct_is_frozen_and_needs_every_field():
     with pytest.raises(AttributeError, match="cannot assign"):
         Leaf(1.0, count=1, is_on=True).count = 2

@@ -9,7 +9,16 @@ import struct
 from array import array
 from dataclasses import FrozenInstanceError, dataclass
 from math import prod
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, dataclass_transform
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    ClassVar,
+    Self,
+    dataclass_transform,
+    get_args,
+    get_origin,
+)
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -35,20 +44,24 @@ def index(numbers: ArrayLike) -> Index:
     return np.array(numbers, dtype=np.uint32)
 
 
+def _layout(annotation: Any) -> tuple[Any, int]:
+    if get_origin(annotation) is tuple:
+        return get_args(annotation)[0], 1
+    return ARRAYS.get(annotation, (annotation, 0))
+
+
 @dataclass_transform(frozen_default=True, eq_default=False)
 class Struct:
     """A subclass declares arrays, numbers, other structs and tuples of structs as its fields."""
 
-    _fields: ClassVar[list[tuple[str, Any]]]  # with the dtype of each that is an array
+    # The name, type and dimensions of each. For an array or a tuple, the type is that of its items.
+    _fields: ClassVar[list[tuple[str, Any, int]]]
     _address: ClassVar[int]  # of the table; each instance has its own
 
     def __init_subclass__(cls) -> None:
         # Generating the methods for each class would add 15 ms to every start.
         dataclass(cls, init=False, repr=False, eq=False)
-        cls._fields = [
-            (name, ARRAYS[kind][0] if kind in ARRAYS else kind)
-            for name, kind in cls.__annotations__.items()
-        ]
+        cls._fields = [(name, *_layout(kind)) for name, kind in cls.__annotations__.items()]
 
     def __init__(self, *values: Any, **named: Any) -> None:
         names = self.__match_args__  # type: ignore[attr-defined]
@@ -69,25 +82,36 @@ class Struct:
         return self
 
     def _tabulate(self, shapes: dict[str, tuple[int, ...]]) -> None:
+        """Write the table. Kernels read it by the annotations, so the values must match those."""
         own, words, tuples, offsets, size = vars(self), list[int](), [], {}, 0
         for name, shape in shapes.items():
             offsets[name], size = size, size + prod(shape)
         memory = np.zeros(size) if shapes else None
         base = 0 if memory is None else memory.ctypes.data
-        for name, kind in self._fields:
+        for name, kind, ndim in self._fields:
             if name in shapes:
                 words += (base + 8 * offsets[name], *shapes[name])
-            elif type(value := own[name]) is np.ndarray:
-                if value.dtype is not kind or not value.flags.c_contiguous:
-                    own[name] = value = np.ascontiguousarray(value, kind)
-                words += (value.ctypes.data, *value.shape)
-            elif type(value) is tuple:
-                tuples.append(array("q", [each._address for each in value]))
-                words += tuples[-1].buffer_info()
+                fits = len(shapes[name]) == ndim
             elif kind is float:
-                words += struct.unpack("q", struct.pack("d", value))
+                words += struct.unpack("q", struct.pack("d", own[name]))
+                fits = True
+            elif kind is int or kind is bool:
+                words.append(int(own[name]))
+                fits = True
+            elif not ndim:
+                words.append(own[name]._address)
+                fits = isinstance(own[name], kind)
+            elif isinstance(kind, type):
+                own[name] = items = tuple(own[name])
+                tuples.append(array("q", [each._address for each in items]))
+                words += tuples[-1].buffer_info()
+                fits = all(isinstance(each, kind) for each in items)
             else:
-                words.append(value._address if isinstance(value, Struct) else int(value))
+                own[name] = value = np.ascontiguousarray(own[name], kind)
+                words += (value.ctypes.data, *value.shape)
+                fits = value.ndim == ndim
+            if not fits:
+                raise TypeError(f"{type(self).__name__}.{name} does not have its annotated type.")
         table = array("q", words)
         own.update(_address=table.buffer_info()[0], _tables=(table, tuples))
         own.update(_buffers=(memory, offsets, shapes))
@@ -105,4 +129,4 @@ class Struct:
             return view
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple(getattr(self, name) for name, _ in self._fields)
+        return type(self), tuple(getattr(self, name) for name, *_ in self._fields)

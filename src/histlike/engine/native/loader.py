@@ -21,7 +21,7 @@ _LOADED: set[Source] = set()
 
 def _renew_lock() -> None:
     """Free a forked process from waiting for a thread that compiles only in its parent."""
-    global _LOCK  # noqa: PLW0603
+    global _LOCK
     _LOCK = threading.RLock()
 
 
