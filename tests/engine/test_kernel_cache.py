@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from histlike import HistlikeError
 from histlike.engine import linalg
 from histlike.engine.native import cache, definitions, loader, targets
 
@@ -303,6 +304,12 @@ def test_a_processor_gets_the_highest_level_that_it_has_all_of(monkeypatch, lack
     features = {name: name != lacking for name in targets.binding.get_host_cpu_features()}
     monkeypatch.setattr(targets.binding, "get_host_cpu_features", lambda: features)
     assert targets.own_level.__wrapped__() == level
+
+
+def test_a_big_endian_processor_is_refused(monkeypatch):
+    monkeypatch.setattr(sys, "byteorder", "big")
+    with pytest.raises(HistlikeError, match="little-endian"):
+        targets.own_level.__wrapped__()
 
 
 def test_the_digest_covers_every_folder_of_the_engine():

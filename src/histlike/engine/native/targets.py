@@ -3,10 +3,13 @@
 These are a few levels and not each model, so that the mixed nodes of a cluster can share a cache.
 """
 
+import sys
 from functools import cache
 from typing import Any
 
 from llvmlite import binding
+
+from histlike._util.errors import HistlikeError
 
 # What each level of the x86-64 psABI adds to the one before, in LLVM's words.
 _X86_LEVELS = {
@@ -22,6 +25,8 @@ LEVELS = tuple(_X86_LEVELS) if TRIPLE.startswith("x86_64") else ("generic",)
 @cache
 def own_level() -> str:
     """Return the highest level that this processor can run."""
+    if sys.byteorder != "little":  # LAPACK would read the wrong half of each 64-bit integer.
+        raise HistlikeError(f"histlike needs a little-endian processor, and this is {TRIPLE}.")
     best, *higher = LEVELS
     features = binding.get_host_cpu_features() if higher else {}
     for level in higher:
