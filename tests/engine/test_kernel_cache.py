@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from histlike import HistlikeError
 from histlike.engine import linalg
 from histlike.engine.native import cache, definitions, loader, targets
 
@@ -150,21 +151,53 @@ def test_on_a_full_disk_kernels_run_and_leave_no_file(new_package):
 def test_kernels_run_where_no_folder_can_hold_a_cache(package):
     # No folder can be made in the place of a file, even by root.
     (blocked := package.folder / "file").touch()
-    assert package.run(NUMBA_CACHE_DIR=str(blocked)) == (12, True)
+    nowhere = (
+        "import pathlib\nfrom histlike.engine.native import cache\n"
+        f"cache.folders = lambda: [pathlib.Path({str(blocked)!r})]"
+    )
+    assert package.run(nowhere) == (12, True)
     assert "cannot be kept" in package.errors
 
 
-def test_kernels_compile_where_no_other_python_can_be_started(new_package):
-    assert new_package.run("sys.executable = 'no-such-python'") == (12, True)
+@pytest.mark.parametrize("disabled", "01")
+def test_kernels_compile_where_no_other_python_can_be_started(new_package, disabled):
+    embedded = "sys.executable = 'no-such-python'"
+    assert new_package.run(embedded, NUMBA_DISABLE_JIT=disabled) == (12, True)
     assert new_package.imported_numba
     assert new_package.run() == (12, False)
 
 
 def test_workers_are_not_disturbed_by_the_users_settings(new_package):
+    (new_package.folder / ".numba_config.yaml").write_text("disable_jit: 1")
     (site := new_package.folder / "site").mkdir()
     (site / "sitecustomize.py").write_text("print('Bienvenue', end=' ')")
     path = os.pathsep.join([str(site), *filter(None, [os.environ.get("PYTHONPATH")])])
     assert new_package.run(PYTHONPATH=path, NUMBA_DISABLE_JIT="1") == (12, True)
+    assert not new_package.imported_numba
+
+
+@posix_only
+def test_a_process_that_is_forked_while_a_thread_compiles_can_run_kernels(package):
+    fork = """
+import os, signal, threading
+from histlike.engine.native import loader
+holder = threading.Thread(target=loader._LOCK.acquire)
+holder.start(), holder.join()
+if child := os.fork():
+    os._exit(os.waitpid(child, 0)[1] != 0)
+signal.alarm(20)
+"""
+    assert package.run(fork) == (12, False)
+
+
+@posix_only
+def test_a_worker_leaves_standard_input_free_for_the_libraries_that_it_loads(new_package):
+    new_package.callees.write_text(
+        CALLEES + "import os, sys\n"
+        "if 'histlike.engine.native.compiler' in sys.modules:\n"
+        "    assert os.path.samestat(os.fstat(0), os.stat(os.devnull))\n"
+    )
+    assert new_package.run() == (12, True)
     assert not new_package.imported_numba
 
 
@@ -198,6 +231,9 @@ def stored(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     (installation := tmp_path / "engine").mkdir(0o755)
     monkeypatch.setattr(cache, "ENGINE", installation)
+    monkeypatch.setattr(cache, "_INSTALLED", installation / "__pycache__")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     source = definitions.SOURCES[linalg.__name__]
     cache.write(source, "level", folder := next(cache.writable_folders()), b"code")
     assert cache.read(source, "level") == b"code"
@@ -212,7 +248,7 @@ def test_code_that_others_can_write_is_not_loaded(stored, bit, is_folder):
     path = file.parent if is_folder else file
     path.chmod(path.stat().st_mode | bit)
     assert cache.read(source, "level") is None
-    assert bool(list(cache.writable_folders())) != is_folder
+    assert (file.parent in cache.writable_folders()) != is_folder
 
 
 @posix_only
@@ -235,8 +271,16 @@ def test_code_for_another_processor_is_not_loaded(stored):
 @pytest.mark.parametrize("is_shared", [False, True])
 def test_a_chosen_folder_replaces_all_but_a_shared_installations(tmp_path, monkeypatch, is_shared):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(os, "access", lambda *_: not is_shared)
+    monkeypatch.setattr(os, "access", lambda path, _: not (is_shared and path == cache.ENGINE))
     assert [*cache.folders()] == [tmp_path / "histlike", *[cache._INSTALLED] * is_shared]
+
+
+@posix_only
+def test_the_usual_places_serve_if_the_chosen_folder_cannot(stored):
+    source, file = stored
+    file.parent.chmod(0o777)
+    assert loader._store(source, "level", b"other code")
+    assert cache.read(source, "level") == b"other code"
 
 
 def test_without_a_writable_installation_or_home_a_temporary_folder_serves(tmp_path, monkeypatch):
@@ -260,6 +304,12 @@ def test_a_processor_gets_the_highest_level_that_it_has_all_of(monkeypatch, lack
     features = {name: name != lacking for name in targets.binding.get_host_cpu_features()}
     monkeypatch.setattr(targets.binding, "get_host_cpu_features", lambda: features)
     assert targets.own_level.__wrapped__() == level
+
+
+def test_a_big_endian_processor_is_refused(monkeypatch):
+    monkeypatch.setattr(sys, "byteorder", "big")
+    with pytest.raises(HistlikeError, match="little-endian"):
+        targets.own_level.__wrapped__()
 
 
 def test_the_digest_covers_every_folder_of_the_engine():

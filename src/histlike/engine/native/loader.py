@@ -1,5 +1,7 @@
 """The machine code of this process. It comes from the cache, or is compiled and put there."""
 
+import os
+import sys
 import threading
 from contextlib import suppress
 from functools import cache
@@ -8,6 +10,7 @@ from typing import Any
 from llvmlite import binding
 
 from histlike._util import cython_blas
+from histlike._util.progress import step
 from histlike.engine.native import cache as disk
 from histlike.engine.native.definitions import DEFINITIONS, SOURCES, Source, is_unchanged
 from histlike.engine.native.targets import own_level, target_machine
@@ -16,10 +19,21 @@ _LOCK = threading.RLock()
 _LOADED: set[Source] = set()
 
 
+def _renew_lock() -> None:
+    """Free a forked process from waiting for a thread that compiles only in its parent."""
+    global _LOCK
+    _LOCK = threading.RLock()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_renew_lock)
+
+
 def address_of(symbol: str) -> int:
     """Return the address of a linked function.
 
-    All that is imported is loaded with it. That includes its callees, and makes pauses rare.
+    This first loads the kernels of every module imported so far, and compiles those that the cache
+    lacks. They include the function's callees, and taking them all at once makes pauses rare.
     """
     with _LOCK:
         if new := [source for source in list(SOURCES.values()) if source not in _LOADED]:
@@ -56,7 +70,7 @@ def _machine_code(sources: list[Source]) -> list[bytes]:
         if is_unchanged(source) and not _store(source, level, codes[source]):
             _say_once("The compiled kernels cannot be kept. " + disk.REMEDY)
 
-    with disk.turn_to_compile(next(disk.writable_folders(), None)):
+    with step("compiling"), disk.turn_to_compile(next(disk.writable_folders(), None)):
         codes |= {source: code for source in sources if (code := disk.read(source, level))}
         if missing := [source for source in sources if source not in codes]:
             _say_once("histlike is compiling its kernels, which takes a few seconds, once.")
