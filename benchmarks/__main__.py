@@ -82,6 +82,8 @@ def main() -> None:
     print(report.setting())
     for task in dict.fromkeys(row.task for row in rows):
         print("\n" + report.task_table(task, [row for row in rows if row.task == task]), flush=True)
+    if any(row.other and not row.model.startswith(report.EXAMPLES) for row in rows):
+        print("\n" + report.summary_table(rows), flush=True)
     if "processes" in args.tasks and args.published.is_dir():
         print("\n" + report.process_table(commands.whole_processes(args.published)), flush=True)
     if "memory" in args.tasks:

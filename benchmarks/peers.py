@@ -73,12 +73,12 @@ class Peer:
         self.name, self.text, self.library = name, text, PEERS[name][0]
         self.process = None
 
-    def run(self, task: str, ours: Answer, patience: float) -> Outcome:
+    def run(self, task: str, ours: Answer, rounding: float, patience: float) -> Outcome:
         """Check and time a task, unless it takes more than `patience` seconds."""
         try:
             if self.process is None:
                 self._start()
-            self.pipe.send((task, ours, patience))
+            self.pipe.send((task, ours, rounding, patience))
             # Python code stops itself on time, but native code has to be killed.
             if self.pipe.poll(patience + 0.5):
                 self.pipe.recv()
@@ -120,10 +120,10 @@ def _serve(name: str, text: str, pipe: Connection) -> None:
     built = build(text)
     pipe.send("built")
     while True:
-        task_name, ours, patience = pipe.recv()
+        task_name, ours, rounding, patience = pipe.recv()
         task = TASKS[task_name]
         call = partial(getattr(task, library), *built)
-        outcome = _first_call(call, partial(task.disagreement, ours), patience)
+        outcome = _first_call(call, partial(task.disagreement, ours, rounding=rounding), patience)
         pipe.send("in time")
         if outcome.status == "right":
             outcome = Outcome("right", best_time(call, outcome.seconds))

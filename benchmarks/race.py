@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import histlike as hl
 from benchmarks.peers import Outcome, Peer, best_time, timed
-from benchmarks.tasks import TASKS
+from benchmarks.tasks import TASKS, peers_rounding
 
 CLEARLY_SLOWER = 1.5  # times the fastest right peer so far
 MIN_PATIENCE = 0.5  # seconds; leaves room for the slowness of a first call
@@ -40,7 +40,7 @@ def race(
             seconds = best_time(call, timed(call)[0]) / task.units.get("histlike", 1)
             outcomes, allowed = {}, patience
             for peer in (each for each in peers if getattr(task, each.library)):
-                outcome = peer.run(task_name, ours, allowed)
+                outcome = peer.run(task_name, ours, peers_rounding(model), allowed)
                 if outcome.status == "right":
                     allowed = min(allowed, max(CLEARLY_SLOWER * outcome.seconds, MIN_PATIENCE))
                 each = outcome.seconds / task.units.get(peer.library, 1)

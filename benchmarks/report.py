@@ -14,7 +14,9 @@ import histlike as hl
 from benchmarks.commands import Command, Usage
 from benchmarks.peers import Outcome
 from benchmarks.race import Row
+from benchmarks.tasks import TASKS
 
+EXAMPLES = ("workspaces/", "hs3/")  # the folders of models that are not published likelihoods
 PACKAGES = ("numpy", "scipy", "numba", "iminuit", "pyhf", "jax", "nextstat")
 
 
@@ -81,6 +83,32 @@ def task_table(task: str, rows: Sequence[Row]) -> str:
         if outcome.why
     ]
     return "\n\n".join(filter(None, [*parts, "\n".join(notes)]))
+
+
+def summary_table(rows: Sequence[Row]) -> str:
+    """Return the means over the published likelihoods, by task and for all tasks but `fit`."""
+    published = [row for row in rows if not row.model.startswith(EXAMPLES)]
+    groups = {task: [row for row in published if row.task == task] for task in TASKS}
+    groups["all but fit"] = [row for row in published if row.task != "fit"]
+    lines = []
+    for name, group in groups.items():
+        if rated := [row for row in group if row.other]:
+            worst = min(rated, key=lambda row: row.other.seconds / row.seconds)
+            lines.append(
+                [name, _speedup(rated), _speedup([worst]), str(len(rated)), _over_any(group)]
+            )
+    header = ["Task", "Geometric mean", "Worst case", "Models", "Over any answer"]
+    return table("Published likelihoods", header, lines)
+
+
+def _over_any(rows: Sequence[Row]) -> str:
+    """Return the geometric mean of the ratios to the fastest peer, whatever its answer."""
+    ratios = [
+        min(times) / row.seconds
+        for row in rows
+        if (times := [each.seconds for each in row.peers.values() if each.status != "failed"])
+    ]
+    return f"{_rounded(geometric_mean(ratios))}×"
 
 
 def _usage(usage: Usage | None) -> list[str]:

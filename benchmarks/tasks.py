@@ -14,6 +14,7 @@ Answer = dict[str, float]
 SIGMAS = (-2, -1, 0, 1, 2)
 TOYS = {"histlike": 500, "nextstat": 20}  # per hypothesis
 DEEPER = 1e-3  # in −2 ln L; above the rounding of the largest likelihoods
+ROUNDINGS = 4  # that a peer's n ln ν − ν − ln n! can take, in −2 ln L
 
 
 class DeeperMinimumError(Exception):
@@ -30,9 +31,9 @@ class Task:
     tolerance: Callable[[str, Answer], float]  # of one number, given histlike's answer
     units: Mapping[str, int] = field(default_factory=dict)  # by library; divides a call's time
 
-    def disagreement(self, ours: Answer, theirs: Answer) -> str | None:
+    def disagreement(self, ours: Answer, theirs: Answer, rounding: float = 0) -> str | None:
         """Return how a peer's answer differs from histlike's, or None if they agree."""
-        if "twice_nll" in ours and theirs["twice_nll"] < ours["twice_nll"] - DEEPER:
+        if "twice_nll" in ours and theirs["twice_nll"] < ours["twice_nll"] - DEEPER - rounding:
             raise DeeperMinimumError(f"−2 ln L is {theirs['twice_nll']}, below {ours['twice_nll']}")
         shared = [name for name in ours if name in theirs]
         for name in shared:
@@ -44,6 +45,15 @@ class Task:
 def band(observed: Any, expected: Any) -> Answer:
     names = ["observed", *(f"expected {n:+}σ" for n in SIGMAS)]
     return dict(zip(names, map(float, [observed, *expected]), strict=True))
+
+
+def peers_rounding(model) -> float:
+    """Return the rounding error of a peer's −2 ln L that comes from the largest auxiliary count.
+
+    With 2·10¹¹ of them, as in 3LRJR, pyhf's value jumps by 0.002 between neighbouring points.
+    """
+    tau = max(model.parameters.tau.max(), 1)
+    return ROUNDINGS * math.ulp(tau * math.log(tau))
 
 
 def histlike_fit(model):

@@ -1,10 +1,10 @@
 import math
 
 import pytest
-from helpers import EXAMPLES
+from helpers import EXAMPLES, published
 
 import histlike as hl
-from benchmarks.tasks import TASKS, DeeperMinimumError
+from benchmarks.tasks import TASKS, DeeperMinimumError, peers_rounding
 
 
 @pytest.fixture(scope="module")
@@ -30,3 +30,11 @@ def test_a_deeper_minimum_is_an_error(model):
     ours = TASKS["fit"].histlike(model)
     with pytest.raises(DeeperMinimumError):
         TASKS["fit"].disagreement(ours, ours | {"twice_nll": ours["twice_nll"] - 0.005})
+
+
+def test_the_rounding_of_a_huge_auxiliary_count_is_not_a_deeper_minimum(model):
+    huge = hl.load(published("3LRJR/200_1.json.gz")).model()
+    ours, theirs = {"twice_nll": 272.0658}, {"twice_nll": 272.0642}
+    assert TASKS["fit"].disagreement(ours, theirs, peers_rounding(huge)) is None
+    with pytest.raises(DeeperMinimumError):
+        TASKS["fit"].disagreement(ours, theirs, peers_rounding(model))

@@ -13,7 +13,7 @@ from histlike.engine.compiled import CompiledModel
 from histlike.engine.gaussian import gaussian_constant
 from histlike.engine.norms import NEGLIGIBLE_YIELD
 from histlike.engine.poisson import poisson_constant
-from histlike.engine.state import BlockState, give_back, take_state
+from histlike.engine.state import BlockState, State, give_back, take_state
 from histlike.engine.tolerances import KINK_WIDTH
 
 if TYPE_CHECKING:
@@ -53,7 +53,8 @@ class Evaluator:
         self.parts = [link.state for block in self.state.blocks for link in block.links]
         self.is_reusable = True  # whether its buffers will serve the next as new ones would
 
-    def __del__(self) -> None:
+    def __del__(self, give_back: Callable[[State], None] = give_back) -> None:
+        # The default argument outlives this module's names, which Python clears at exit.
         if getattr(self, "is_reusable", False):
             give_back(self.state)
 

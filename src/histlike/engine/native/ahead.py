@@ -20,8 +20,8 @@ def compile() -> Path:
     Nothing compiles afterwards, on any processor of this architecture, and nothing needs to be
     written. So run it once after making a shared or read-only installation, or before batch jobs.
 
-    The folder is in `NUMBA_CACHE_DIR` if that is set. Otherwise it is in the installation if you
-    can write there, or else in your own cache.
+    The folder is in the first of these that you can write to: `NUMBA_CACHE_DIR` if it is set, the
+    installation, and your own cache.
     """
     if (folder := next(cache.writable_folders(), None)) is None:
         raise HistlikeError(f"There is no folder for the compiled kernels. {cache.REMEDY}")
