@@ -77,7 +77,11 @@ class Covariance:
                 forces[block.shared] += block.response.T @ own
                 result[block.parameters] = block.times(own)
         pushed = forces.any(axis=1)
-        result[self.shared] = shifts = self.of_shared[pushed].T @ forces[pushed]
+        return self._add_shifts(result, self.of_shared[pushed].T @ forces[pushed])
+
+    def _add_shifts(self, result: Floats, shifts: Floats) -> Floats:
+        """Set the shifts of the shared parameters, and add the per-bin ones' response to them."""
+        result[self.shared] = shifts
         for block in self._with_per_bin():
             result[block.parameters] += block.response @ shifts[block.shared]
         return result
@@ -88,6 +92,8 @@ class Covariance:
 
     def column(self, index: int) -> Floats:
         """Return one column. Unlike those of `columns`, its digits depend on no other."""
+        if len(row := (self.shared == index).nonzero()[0]):
+            return self._add_shifts(np.zeros(len(self.varied)), self.of_shared[row[0]])
         return self.columns([index])[:, 0]
 
     def matrix(self) -> Floats:
