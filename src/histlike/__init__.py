@@ -2,7 +2,7 @@
 
 import lazy_loader
 
-__version__ = "0.2.0.dev0"
+__version__ = "0.2.0"
 
 # The public names are listed in __init__.pyi. Each loads on first use, so that reading
 # a workspace does not wait for the engine.
