@@ -80,20 +80,21 @@ def whole_processes(published: Path) -> Iterator[tuple[Command, Usage, Usage | N
         unzipped = gzip.decompress((published / "1Lbb/700_250.json.gz").read_bytes())
         Path(folder, "1Lbb.json").write_bytes(unzipped)
 
-        def best(words: str) -> Usage:
-            return min(measure(words, folder) for _ in range(REPEATS))
-
-        peers = {words: best(words) for words in {each.versus for each in COMMANDS} if words}
         for command in COMMANDS:
-            if command.first_run:
-                with TemporaryDirectory() as cache:
-                    ours = measure(command.words, folder, NUMBA_CACHE_DIR=cache)
-            else:
-                ours = best(command.words)
-            theirs = peers.get(command.versus)
+            rounds = [_in_turn(command, folder) for _ in range(REPEATS)]
+            ours = min(usage for usage, _ in rounds)
+            theirs = min((usage for _, usage in rounds if usage), default=None)
             if theirs and (why := TASKS["cls"].disagreement(_cls(ours), _cls(theirs))):
                 sys.exit(f"`{command.versus}` disagrees with `{command.words}`: {why}.")
             yield command, ours, theirs
+
+
+def _in_turn(command: Command, folder: str) -> tuple[Usage, Usage | None]:
+    """Run a command and then its peer's, so that both meet the same load on the machine."""
+    with TemporaryDirectory() as cache:
+        environment = {"NUMBA_CACHE_DIR": cache} if command.first_run else {}
+        ours = measure(command.words, folder, **environment)
+    return ours, measure(command.versus, folder) if command.versus else None
 
 
 def _cls(usage: Usage) -> dict[str, float]:
