@@ -136,7 +136,10 @@ def _costs(verb: Verb, cases: list[Case], way: str, patience: float) -> list[Cos
 
 
 def _process_time(verb: Verb, case: Case) -> float:
-    words, start = _words(verb, case), children_time()
+    try:
+        words, start = _words(verb, case), children_time()
+    except hl.HistlikeError:  # The verb's inputs cannot be made from this model.
+        return math.nan
     done = subprocess.run([sys.executable, "-m", "histlike", *words], capture_output=True)
     return math.nan if done.returncode else children_time() - start
 

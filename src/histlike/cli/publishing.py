@@ -37,7 +37,7 @@ def publish(
         Argument(
             metavar="WORKSPACE",
             help="One full workspace, one for each signal point, a folder of those or of datacards "
-            "by mass, or a release.",
+            "by mass, or a release that this command wrote.",
         ),
         Access.READ,
     ],
