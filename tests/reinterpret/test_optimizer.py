@@ -1,5 +1,6 @@
 """The plug-in as a whole pyhf optimiser, and under SModelS."""
 
+import importlib
 import logging
 import pickle
 import warnings
@@ -71,9 +72,8 @@ def test_smodels_gets_the_same_answers_from_our_fits(caplog):
     with warnings.catch_warnings():  # SModelS changes the filters, and uses what NumPy deprecates.
         warnings.simplefilter("ignore")
         level = logging.getLogger("pyhf").level
-        interface = pytest.importorskip(
-            "smodels.statistics.pyhfInterface", reason="SModelS is not installed"
-        )
+        pytest.importorskip("smodels", minversion="3.2")  # Earlier ones take other arguments.
+        interface = importlib.import_module("smodels.statistics.pyhfInterface")
         logging.getLogger("pyhf").setLevel(level)
         kinds = interface.observed, interface.apriori, interface.aposteriori
         theirs, _, _ = smodels_answers(interface, kinds)
