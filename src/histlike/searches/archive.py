@@ -1,6 +1,7 @@
 """The files in a folder or an archive. Nothing is unpacked to disk."""
 
 import lzma
+import math
 import os
 import tarfile
 import zipfile
@@ -16,7 +17,8 @@ from histlike._util.files import MAX_BYTES, decompressed, read_bytes
 
 MAX_TOTAL_BYTES = 2**30  # unpacked
 MAX_FILES = 100_000
-_MAX_READ_BYTES = 2**20  # at once, from a tar file
+_MAX_HEADER_BYTES = 2**20  # of one file in a tar file
+_PIECE_BYTES = 2**19
 
 _DAMAGE = (
     *(tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError),
@@ -33,26 +35,36 @@ class _Member(NamedTuple):
 
 
 class _LimitedReads:
-    """A stream that refuses a large read. tarfile reads a header whole, whatever its size."""
+    """A stream that refuses to give more bytes than are `left`."""
 
     def __init__(self, stream: IO[bytes], name: str) -> None:
-        self._stream, self._name = stream, name
+        self._stream, self._name, self.left = stream, name, math.inf
 
     def __getattr__(self, attribute: str) -> Any:
         return getattr(self._stream, attribute)
 
     def read(self, size: int) -> bytes:
-        if not 0 <= size <= _MAX_READ_BYTES:
+        if not 0 <= size <= self.left:
             raise WorkspaceError(
                 f"{self._name} has a header over the limit of 1 MiB. Get a fresh copy."
             )
+        self.left -= size
         return self._stream.read(size)
 
 
 class _TarFile(tarfile.TarFile):
+    """A tar file with a limit on each header, which tarfile would read whole, whatever its size."""
+
     def __init__(self, name: Any, mode: Any, fileobj: Any, **options: Any) -> None:
-        self.stream: Any = _LimitedReads(fileobj, name)  # `open` has set up the decompression.
-        super().__init__(name, mode, self.stream, **options)
+        self.unpacked: Any = _LimitedReads(fileobj, name)  # `open` has set up the decompression.
+        super().__init__(name, mode, self.unpacked, **options)
+
+    def next(self) -> tarfile.TarInfo | None:
+        self.unpacked.left = _MAX_HEADER_BYTES
+        try:
+            return super().next()
+        finally:
+            self.unpacked.left = math.inf
 
 
 def _is_tar(path: Path) -> bool:
@@ -162,14 +174,14 @@ def _in_tar(path: Path, is_wanted: _Filter) -> Iterator[_Member]:
             yield _Member(member.name, member.size, partial(read, member) if wanted else None)
         # tarfile takes a damaged or missing header for the end, but a true end has more zeros.
         # Reading those also tests the checksum of the compression.
-        rest = _read_in_pieces(archive.stream)
+        rest = _read_in_pieces(archive.unpacked)
         if not rest or rest.strip(b"\0"):
             raise tarfile.ReadError("its end is missing")
 
 
 def _read_in_pieces(stream: IO[bytes]) -> bytes:
-    size = _MAX_READ_BYTES // 2  # A buffered stream may read ahead.
-    return b"".join(islice(iter(partial(stream.read, size), b""), MAX_BYTES // size))
+    pieces = iter(partial(stream.read, _PIECE_BYTES), b"")
+    return b"".join(islice(pieces, MAX_BYTES // _PIECE_BYTES))
 
 
 def _in_zip(path: Path, is_wanted: _Filter) -> Iterator[_Member]:
